@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.24)
+project(posweep VERSION 0.1.0 LANGUAGES C CXX)
+
+option(POSWEEP_TESTS "Build the tests" ON)
+option(POSWEEP_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(cmake/targets.cmake)
+include(cmake/torch.cmake)
+
+add_subdirectory(support)
+add_subdirectory(datasets)
+add_subdirectory(analysis)
+add_subdirectory(dist)
+add_subdirectory(encodings)
+add_subdirectory(trainer)
+add_subdirectory(launch)
+
+if(POSWEEP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,3 @@
+posweep_library(encodings)
+posweep_use_torch(posweep_encodings)
+target_link_libraries(posweep_encodings PUBLIC posweep_support)

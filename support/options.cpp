@@ -1,0 +1,195 @@
+#include "support/options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/text.h"
+
+namespace posweep {
+
+Options::Options(Config map, std::string section)
+    : map_(std::move(map)), section_(std::move(section)) {
+  if (!map_.is_map() && !map_.is_null()) {
+    throw InputError(map_.where(), fmt::format("{} must be a map of keys, as in {{key: value}}",
+                                               section_.empty() ? "the file" : section_));
+  }
+}
+
+std::string Options::name_of(const std::string& key) const {
+  return section_.empty() ? key : section_ + "." + key;
+}
+
+const Config* Options::ask(const std::string& key, const Config& fallback,
+                           const std::string& help) {
+  known_.push_back({key, fallback.scalar(), help});
+  return map_.find(key);
+}
+
+void Options::remember(const std::string& key, const Config& value, const Config& fallback) {
+  resolved_.set(key, value);
+  if (value.canonical() != fallback.canonical()) {
+    identity_.set(key, value);
+  }
+}
+
+void Options::check_range(const std::string& key, const Config& given, Range range) const {
+  const double value = given.as_number(name_of(key));
+  const bool too_low = range.open_low ? value <= range.low : value < range.low;
+  const bool too_high = range.open_high ? value >= range.high : value > range.high;
+  if (!too_low && !too_high) {
+    return;
+  }
+  std::vector<std::string> bounds;
+  if (std::isfinite(range.low)) {
+    bounds.push_back(fmt::format("{} {}", range.open_low ? "above" : "at least", range.low));
+  }
+  if (std::isfinite(range.high)) {
+    bounds.push_back(fmt::format("{} {}", range.open_high ? "below" : "at most", range.high));
+  }
+  throw InputError(given.where(), fmt::format("{} must be {}, but is {}", name_of(key),
+                                              join(bounds, " and "), given.scalar()));
+}
+
+std::int64_t Options::integer(const std::string& key, std::int64_t fallback, Range range,
+                              const std::string& help) {
+  std::int64_t value = fallback;
+  if (const Config* given = ask(key, Config::integer(fallback), help)) {
+    value = given->as_integer(name_of(key));
+    check_range(key, *given, range);
+  }
+  remember(key, Config::integer(value), Config::integer(fallback));
+  return value;
+}
+
+double Options::number(const std::string& key, double fallback, Range range,
+                       const std::string& help) {
+  double value = fallback;
+  if (const Config* given = ask(key, Config::number(fallback), help)) {
+    value = given->as_number(name_of(key));
+    check_range(key, *given, range);
+  }
+  remember(key, Config::number(value), Config::number(fallback));
+  return value;
+}
+
+bool Options::flag(const std::string& key, bool fallback, const std::string& help) {
+  const Config* given = ask(key, Config::flag(fallback), help);
+  const bool value = given == nullptr ? fallback : given->as_flag(name_of(key));
+  remember(key, Config::flag(value), Config::flag(fallback));
+  return value;
+}
+
+std::string Options::text(const std::string& key, const std::string& fallback,
+                          const std::string& help) {
+  const Config* given = ask(key, Config::text(fallback), help);
+  std::string value = given == nullptr ? fallback : given->as_text(name_of(key));
+  remember(key, Config::text(value), Config::text(fallback));
+  return value;
+}
+
+std::string Options::choice(const std::string& key, const std::vector<std::string>& choices,
+                            const std::string& help) {
+  const Config fallback = Config::text(choices.front());
+  const Config* given = ask(key, fallback, fmt::format("{} ({})", help, join(choices, ", ")));
+  const std::string written = (given == nullptr ? fallback : *given).as_text(name_of(key));
+  const auto chosen = std::ranges::find(choices, lowercase(written), lowercase);
+  if (chosen == choices.end()) {
+    refuse(key, fmt::format("cannot be {}; {}", quote(written), suggest(written, choices)));
+  }
+  remember(key, Config::text(*chosen), fallback);
+  return *chosen;
+}
+
+std::optional<std::int64_t> Options::optional_integer(const std::string& key, Range range,
+                                                      const std::string& help) {
+  const Config* given = take(key, help);
+  if (given == nullptr) {
+    return std::nullopt;
+  }
+  const std::int64_t value = given->as_integer(name_of(key));
+  check_range(key, *given, range);
+  remember(key, Config::integer(value), {});
+  return value;
+}
+
+std::optional<double> Options::optional_number(const std::string& key, Range range,
+                                               const std::string& help) {
+  const Config* given = take(key, help);
+  if (given == nullptr) {
+    return std::nullopt;
+  }
+  check_range(key, *given, range);
+  const double value = given->as_number(name_of(key));
+  remember(key, Config::number(value), {});
+  return value;
+}
+
+std::vector<Config> Options::ask_list(const std::string& key, const std::string& help) {
+  const Config* given = take(key, help);
+  return given == nullptr ? std::vector<Config>() : given->as_list();
+}
+
+std::vector<std::int64_t> Options::integers(const std::string& key, Range range,
+                                            const std::string& help) {
+  std::vector<std::int64_t> values;
+  std::vector<Config> items = ask_list(key, help);
+  for (Config& item : items) {
+    values.push_back(item.as_integer(name_of(key)));
+    check_range(key, item, range);
+    item = Config::integer(values.back());
+  }
+  remember(key, Config::list(items), Config::list());
+  return values;
+}
+
+std::vector<double> Options::numbers(const std::string& key, Range range, const std::string& help) {
+  std::vector<double> values;
+  std::vector<Config> items = ask_list(key, help);
+  for (Config& item : items) {
+    values.push_back(item.as_number(name_of(key)));
+    check_range(key, item, range);
+    item = Config::number(values.back());
+  }
+  remember(key, Config::list(items), Config::list());
+  return values;
+}
+
+const Config* Options::take(const std::string& key, const std::string& help) {
+  return ask(key, {}, help);
+}
+
+void Options::record(const std::string& key, const Config& resolved, const Config& identity) {
+  resolved_.set(key, resolved);
+  if (identity.is_scalar() || !identity.items().empty() || !identity.entries().empty()) {
+    identity_.set(key, identity);
+  }
+}
+
+void Options::exclude_from_identity(const std::string& key) { identity_.erase(key); }
+
+void Options::refuse(const std::string& key, const std::string& problem) const {
+  const Config* given = map_.find(key);
+  const bool placed = given != nullptr && !given->where().file.empty();
+  throw InputError(placed ? given->where() : map_.where(), name_of(key) + " " + problem);
+}
+
+void Options::finish() const {
+  std::vector<std::string> keys;
+  keys.reserve(known_.size());
+  for (const OptionInfo& option : known_) {
+    keys.push_back(option.key);
+  }
+  for (const auto& [key, value] : map_.entries()) {
+    if (std::ranges::find(keys, key) == keys.end()) {
+      const bool glued = key.find(':') != std::string::npos;  // "{lr:0.1}" is one key to YAML
+      throw InputError(
+          value.where(),
+          fmt::format("unknown key {}{}; {}", quote(key), section_.empty() ? "" : " in " + section_,
+                      glued ? "put a space after the colon" : suggest(key, keys)));
+    }
+  }
+}
+
+}  // namespace posweep

@@ -1,0 +1,182 @@
+#include "support/yaml.h"
+
+#include <fmt/format.h>
+#include <utf8proc.h>
+#include <yaml-cpp/depthguard.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <fstream>
+#include <map>
+
+#include "support/text.h"
+
+namespace posweep {
+namespace {
+
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    utf8proc_int32_t character = 0;
+    const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                         std::ssize(text), &character);
+    if (length < 0) {
+      return false;
+    }
+    text.remove_prefix(static_cast<std::size_t>(length));
+  }
+  return true;
+}
+
+InputError too_deep(const Location& where) {
+  return {where, fmt::format("values nest more than {} deep; look for an alias inside its own "
+                             "anchor, or for unclosed brackets",
+                             kMaxYamlDepth)};
+}
+
+/// Copies yaml-cpp's graph of shared nodes into a tree of bounded size.
+class Converter {
+ public:
+  explicit Converter(std::string source) : source_(std::move(source)) {}
+
+  Location location(const YAML::Mark& mark) const { return {source_, mark.line + 1}; }
+
+  Config convert(const YAML::Node& node, const Location& where, int depth) {
+    if (depth > kMaxYamlDepth) {
+      throw too_deep(where);
+    }
+    if (++values_ > kMaxYamlValues) {
+      throw InputError(where, fmt::format("the file holds more than {} values once aliases are "
+                                          "expanded; use fewer aliases or split the file",
+                                          kMaxYamlValues));
+    }
+    if (node.Tag().size() > 1 && !node.Tag().starts_with("tag:yaml.org,2002:")) {
+      throw InputError(where, fmt::format("the tag {} has no meaning here; remove it, or put the "
+                                          "value in quotes",
+                                          quote(node.Tag())));
+    }
+    if (node.IsScalar()) {
+      return Config::text(checked_text(node, where)).located(where);
+    }
+    if (node.IsSequence()) {
+      std::vector<Config> items;
+      for (const YAML::Node& item : node) {
+        items.push_back(convert(item, location(item.Mark()), depth + 1));
+      }
+      return Config::list(std::move(items)).located(where);
+    }
+    return (node.IsMap() ? convert_map(node, depth) : Config()).located(where);
+  }
+
+ private:
+  std::string checked_text(const YAML::Node& node, const Location& where) {
+    text_bytes_ += node.Scalar().size();
+    if (text_bytes_ > 16 * kMaxYamlBytes) {
+      throw InputError(where,
+                       "the file holds more than 16 MiB of text once aliases are expanded; "
+                       "use fewer aliases");
+    }
+    if (!is_utf8(node.Scalar())) {
+      throw InputError(where, "this text is not valid UTF-8; save the file as UTF-8");
+    }
+    return node.Scalar();
+  }
+
+  Config convert_map(const YAML::Node& node, int depth) {
+    std::vector<Config::Entry> entries;
+    std::map<std::string, int> line_of_key;
+    std::vector<Config> merged;
+    for (const auto& pair : node) {
+      const Location where = location(pair.first.Mark());
+      if (!pair.first.IsScalar()) {
+        throw InputError(where, "a key must be a plain name; look for a stray colon or bracket");
+      }
+      const std::string key = checked_text(pair.first, where);
+      if (const auto [first, fresh] = line_of_key.emplace(key, where.line); !fresh) {
+        throw InputError(where, fmt::format("the key {} is repeated (first on line {}); keep one",
+                                            quote(key), first->second));
+      }
+      Config value = convert(pair.second, where, depth + 1);
+      if (key == "<<") {
+        merged = value.as_list();
+      } else {
+        entries.push_back({key, std::move(value)});
+      }
+    }
+    // As YAML defines it: the map's own keys win, then the earlier of the merged maps.
+    for (const Config& source : merged) {
+      if (!source.is_map()) {
+        throw InputError(source.where(), "'<<' merges maps; point it at a map, as in '<<: *base'");
+      }
+      for (const Config::Entry& entry : source.entries()) {
+        if (line_of_key.emplace(entry.key, 0).second) {
+          entries.push_back(entry);
+        }
+      }
+    }
+    return Config::map(std::move(entries));
+  }
+
+  std::string source_;
+  int values_ = 0;
+  std::size_t text_bytes_ = 0;
+};
+
+/// yaml-cpp ends lines at LF only: with bare CRs, one comment would swallow the rest of the file.
+std::string with_line_feeds(std::string text) {
+  if (text.find('\0') == std::string::npos) {  // UTF-16 is left to yaml-cpp
+    for (std::size_t i = 0; i < text.size(); ++i) {
+      if (text[i] == '\r' && text[i + 1] != '\n') {
+        text[i] = '\n';
+      }
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+Config parse_yaml(const std::string& text, const std::string& source_name) {
+  if (text.size() > kMaxYamlBytes) {
+    throw InputError({source_name},
+                     "a settings file may hold at most 1 MiB; is this the right file?");
+  }
+  Converter converter(source_name);
+  std::vector<YAML::Node> documents;
+  try {
+    documents = YAML::LoadAll(with_line_feeds(text));
+  } catch (const YAML::DeepRecursion& error) {
+    throw too_deep(converter.location(error.mark));
+  } catch (const YAML::Exception& error) {
+    throw InputError(converter.location(error.mark),
+                     fmt::format("not valid YAML ({}); check the brackets, the quotes and the "
+                                 "indentation, which takes spaces and no tabs",
+                                 error.msg));
+  }
+  const YAML::Node* only = nullptr;
+  for (const YAML::Node& document : documents) {
+    if (!document.IsNull() && only != nullptr) {
+      throw InputError(converter.location(document.Mark()),
+                       "a second YAML document starts here; remove the '---' above it");
+    }
+    only = document.IsNull() ? only : &document;
+  }
+  if (only == nullptr) {
+    return Config().located({source_name});
+  }
+  return converter.convert(*only, converter.location(only->Mark()), 0);
+}
+
+Config load_yaml(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  const std::error_code cause(errno, std::generic_category());
+  if (!file || std::filesystem::is_directory(path)) {
+    throw InputError({path.string()},
+                     "cannot be read: " + (file ? "it is a folder, not a file" : cause.message()));
+  }
+  std::string text(kMaxYamlBytes + 1, '\0');
+  file.read(text.data(), std::ssize(text));
+  text.resize(static_cast<std::size_t>(file.gcount()));
+  return parse_yaml(text, path.string());
+}
+
+}  // namespace posweep

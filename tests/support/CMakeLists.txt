@@ -1,0 +1,1 @@
+posweep_test(support posweep_support)

@@ -1,0 +1,3 @@
+posweep_library(trainer)
+posweep_use_torch(posweep_trainer)
+target_link_libraries(posweep_trainer PUBLIC posweep_encodings posweep_dist)
