@@ -1,0 +1,121 @@
+#pragma once
+
+#include <ATen/TensorOperators.h>
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "encodings/parameters.h"
+#include "encodings/table.h"
+#include "support/random.h"
+
+namespace posweep {
+
+/// What every hook is told. Below, B is the batch, T the length, W the width, H the heads and
+/// D the width of a head.
+struct EncodingContext {
+  std::int64_t layer = 0;  // from 0
+  std::int64_t length = 0;
+  std::int64_t train_length = 0;
+  bool causal = true;
+  bool training = false;
+  /// The dataset's own position ids, int64 [streams, B, T]; undefined where it has none.
+  at::Tensor position_ids;
+  /// In training it depends on the seed and the step alone; in evaluation on the seed alone. For a
+  /// draw a sequence, add its sample id: rows are dealt to ranks and threads in any way.
+  RandomKey random;
+  std::span<const std::int64_t> sample_ids;  // [B]
+  at::Device device = at::kCPU;
+
+  /// 0, 1, ..., T - 1 in float64, so that angles stay exact whatever the training precision.
+  at::Tensor positions() const;
+};
+
+/// Turns pairs of features: (x, y) becomes (x cos - y sin, x sin + y cos). The tables are
+/// [1 or B, T, pairs] and get no gradient; features beyond the pairs pass through.
+struct Rotation {
+  at::Tensor query_cos;
+  at::Tensor query_sin;
+  at::Tensor key_cos;
+  at::Tensor key_sin;
+  bool interleaved = false;  // pair k is (2k, 2k + 1), else (k, k + pairs)
+};
+
+struct QueriesAndKeys {
+  at::Tensor queries;  // [B, H, T, D]
+  at::Tensor keys;
+};
+
+/// Q consecutive queries, and the K keys from position 0 on that any of them may see.
+struct AttentionBlock {
+  at::Tensor input;    // [B, T, W], from which the layer made its queries and keys
+  at::Tensor queries;  // [B, H, Q, D]
+  at::Tensor keys;     // [B, H, K, D]
+  std::int64_t first_query = 0;
+  at::Tensor distances;  // int64 [Q, K]: the query's position minus the key's
+  double scale = 1;      // of the scores
+};
+
+/// A positional encoding: the answers to up to four questions, in ordinary differentiable ATen
+/// operations. One object serves every layer, and keeps no state but its parameters.
+class Encoding {
+ public:
+  virtual ~Encoding() = default;
+
+  /// 1. New token embeddings, [B, T, W].
+  virtual at::Tensor embed(const at::Tensor& tokens, const EncodingContext& /*context*/) const {
+    return tokens;
+  }
+
+  /// 2. A change to queries and keys. A rotation runs inside the fused kernel; any other change
+  /// returns new tensors from transform().
+  virtual std::optional<Rotation> rotation(const EncodingContext& /*context*/) const { return {}; }
+  virtual std::optional<QueriesAndKeys> transform(const QueriesAndKeys& /*given*/,
+                                                  const EncodingContext& /*context*/) const {
+    return {};
+  }
+
+  /// 3. What to add to a scaled score, [H, N], for int64 `distances` [N] of query minus key. They
+  /// are negative only where attention is not causal. Undefined for nothing.
+  virtual at::Tensor distance_bias(const at::Tensor& /*distances*/,
+                                   const EncodingContext& /*context*/) const {
+    return {};
+  }
+
+  /// 4. Anything else, a block of queries at a time, if works_on_blocks(). Blocks are recomputed
+  /// in the backward pass. The scores [B, H, Q, K] are scaled and biased but not yet masked.
+  virtual bool works_on_blocks() const { return false; }
+  virtual at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& /*block*/,
+                                   const EncodingContext& /*context*/) const {
+    return scores;
+  }
+  /// `output` [B, H, Q, D] is `probabilities` [B, H, Q, K] times the values.
+  virtual at::Tensor adjust_output(const at::Tensor& output, const at::Tensor& /*probabilities*/,
+                                   const AttentionBlock& /*block*/,
+                                   const EncodingContext& /*context*/) const {
+    return output;
+  }
+
+  /// Multiplies the model's own scale of the scores.
+  virtual double score_factor() const { return 1; }
+  /// Puts parameters back in their range after an optimizer step, in place and without gradients.
+  virtual void constrain() const {}
+  /// Longer windows are "not applicable", and never evaluated.
+  virtual std::optional<std::int64_t> longest_input() const { return {}; }
+  /// Appends the encodings whose hooks 2 to 4 act in `layer`.
+  virtual void list_for_layer(std::int64_t /*layer*/, std::vector<const Encoding*>& list) const {
+    list.push_back(this);
+  }
+};
+
+/// The row of the table for a class that is constructed from an EncodingSetup.
+template <typename Type>
+EncodingType describe_encoding(std::string name, std::string summary) {
+  return {std::move(name), std::move(summary),
+          [](const EncodingSetup& setup) { return std::make_unique<Type>(setup); }};
+}
+
+}  // namespace posweep

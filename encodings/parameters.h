@@ -1,0 +1,89 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace posweep {
+
+/// How a parameter starts. The values drawn depend only on the seed, its name and its shape.
+struct Init {
+  enum class Kind : std::uint8_t { normal, uniform, values };
+
+  static Init constant(double value) { return values({value}); }
+  /// Repeated until the parameter is full.
+  static Init values(std::vector<double> numbers) { return {Kind::values, std::move(numbers)}; }
+  /// With several deviations, each serves an equal run of the values, as for stacked matrices.
+  static Init normal(std::vector<double> deviations) {
+    return {Kind::normal, std::move(deviations)};
+  }
+  static Init normal(double deviation) { return normal(std::vector{deviation}); }
+  static Init uniform(double low, double high) { return {Kind::uniform, {low, high}}; }
+
+  Kind kind = Kind::values;
+  std::vector<double> numbers;
+};
+
+enum class Role : std::uint8_t {
+  matrix,          // has weight decay
+  token_table,     // has weight decay; counts as an embedding parameter
+  position_table,  // counts as an embedding parameter
+  other,
+};
+
+struct ParameterSlot {
+  std::string name;
+  std::vector<std::int64_t> shape;
+  Init init;
+  Role role = Role::other;
+  at::Tensor tensor;  // undefined until the trainer gives the model its memory
+
+  std::int64_t size() const;
+};
+
+/// In the order of declaration.
+using ParameterList = std::vector<std::shared_ptr<ParameterSlot>>;
+
+/// A handle to a learned tensor. An empty one stands for an undefined tensor.
+class Parameter {
+ public:
+  Parameter() = default;
+  explicit Parameter(std::shared_ptr<ParameterSlot> slot) : slot_(std::move(slot)) {}
+
+  explicit operator bool() const { return slot_ != nullptr; }
+  at::Tensor operator*() const { return slot_ ? slot_->tensor : at::Tensor(); }
+
+ private:
+  std::shared_ptr<ParameterSlot> slot_;
+};
+
+/// A parameter for each layer in which an encoding acts, by layer.
+using LayerParameter = std::map<std::int64_t, Parameter>;
+
+/// Declares parameters under a dotted prefix. Declaring allocates nothing.
+class ParameterScope {
+ public:
+  ParameterScope(ParameterList& list, std::int64_t layers);
+
+  ParameterScope nested(const std::string& name) const;
+  ParameterScope restricted_to(std::vector<std::int64_t> layers) const;
+  const std::vector<std::int64_t>& layers() const { return layers_; }
+
+  Parameter declare(const std::string& name, const std::vector<std::int64_t>& shape,
+                    const Init& init, Role role = Role::other) const;
+  /// One named "layers.L.NAME" for each layer or, if `shared`, one named NAME for all.
+  LayerParameter declare_by_layer(const std::string& name, const std::vector<std::int64_t>& shape,
+                                  const Init& init, Role role = Role::other,
+                                  bool shared = false) const;
+
+ private:
+  ParameterList* list_;
+  std::string prefix_;
+  std::vector<std::int64_t> layers_;
+};
+
+}  // namespace posweep

@@ -1,0 +1,68 @@
+#include "encodings/read.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "encodings/encoding.h"
+#include "support/text.h"
+
+namespace posweep {
+
+void EncodingTable::add(EncodingType type) {
+  if (std::ranges::find(types_, type.name, &EncodingType::name) != types_.end()) {
+    throw std::logic_error("the encoding " + type.name + " is in the table twice");
+  }
+  types_.push_back(std::move(type));
+}
+
+const EncodingType& EncodingTable::find(const Config& name) const {
+  const std::string wanted = name.as_text("an encoding (write 'none' for no encoding)");
+  std::vector<std::string> names;
+  for (const EncodingType& type : types_) {
+    if (lowercase(type.name) == lowercase(wanted)) {
+      return type;
+    }
+    names.push_back(type.name);
+  }
+  throw InputError(name.where(),
+                   fmt::format("unknown encoding {}; {}", quote(wanted), suggest(wanted, names)));
+}
+
+std::vector<OptionInfo> EncodingTable::options_of(const EncodingType& type,
+                                                  const ModelShape& shape) const {
+  Options options({}, type.name);
+  ParameterList parameters;
+  try {
+    type.read({options, shape, ParameterScope(parameters, shape.layers), *this});
+  } catch (const InputError&) {
+    // A type with a required key refuses to be read without it, but has asked for it by then.
+    return options.known();
+  }
+  return options.known();
+}
+
+std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& shape,
+                                        const ParameterScope& parameters,
+                                        const EncodingTable& table, EncodingSettings* settings) {
+  const EncodingType& type = table.find(entry.is_map() ? entry.at("type") : entry);
+  Options options(entry.is_map() ? entry : Config().located(entry.where()), type.name);
+  options.take("type", "");
+  options.record("type", Config::text(type.name), Config::text(type.name));
+  auto encoding = type.read({options, shape, parameters, table});
+  options.finish();
+  if (settings != nullptr) {
+    *settings = {options.resolved(), options.identity()};
+  }
+  return encoding;
+}
+
+EncodingSettings check_encoding(const Config& entry, const ModelShape& shape,
+                                const EncodingTable& table) {
+  ParameterList parameters;
+  EncodingSettings settings;
+  read_encoding(entry, shape, ParameterScope(parameters, shape.layers), table, &settings);
+  return settings;
+}
+
+}  // namespace posweep

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+
+#include "encodings/table.h"
+#include "support/config.h"
+
+namespace posweep {
+
+struct EncodingSettings {
+  Config resolved;  // `type` and every option
+  Config identity;  // `type` and the options that differ from their defaults
+};
+
+/// `entry` is a type's name, or a map of `type` and that type's options.
+std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& shape,
+                                        const ParameterScope& parameters,
+                                        const EncodingTable& table,
+                                        EncodingSettings* settings = nullptr);
+
+/// Reads the entry only to check it.
+EncodingSettings check_encoding(const Config& entry, const ModelShape& shape,
+                                const EncodingTable& table);
+
+}  // namespace posweep

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "support/config.h"
+#include "support/options.h"
+
+namespace posweep {
+
+class Encoding;
+class EncodingTable;
+class ParameterScope;
+
+/// The model that an encoding is to serve.
+struct ModelShape {
+  std::int64_t layers = 1;
+  std::int64_t width = 64;
+  std::int64_t heads = 4;
+  std::int64_t train_length = 128;
+  bool causal = true;
+
+  std::int64_t head_width() const { return width / heads; }
+};
+
+/// What an encoding's reader is given. It asks `options` for each of its keys, refuses what cannot
+/// work with `shape`, and declares its parameters in `parameters`. It does no arithmetic on
+/// tensors: a sweep is checked and planned by calling every reader, on any machine.
+struct EncodingSetup {
+  Options& options;
+  const ModelShape& shape;
+  const ParameterScope& parameters;
+  const EncodingTable& table;
+};
+
+struct EncodingType {
+  std::string name;
+  std::string summary;
+  std::function<std::unique_ptr<Encoding>(const EncodingSetup&)> read;
+};
+
+/// The encodings that a program knows, by name.
+class EncodingTable {
+ public:
+  void add(EncodingType type);
+  const std::vector<EncodingType>& types() const { return types_; }
+
+  /// Ignores case. An unknown name is an InputError that suggests the nearest.
+  const EncodingType& find(const Config& name) const;
+
+  /// The keys that a type takes, with their defaults for `shape`.
+  std::vector<OptionInfo> options_of(const EncodingType& type, const ModelShape& shape = {}) const;
+
+ private:
+  std::vector<EncodingType> types_;
+};
+
+EncodingTable built_in_encodings();
+
+}  // namespace posweep
