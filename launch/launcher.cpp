@@ -1,0 +1,44 @@
+#include "launch/launcher.h"
+
+#include <array>
+#include <cstdlib>
+
+#include "support/numbers.h"
+
+namespace posweep {
+namespace {
+
+struct LauncherVariables {
+  const char* rank;
+  const char* size;
+};
+
+// Slurm's come last: under an mpirun in a job they describe its daemons, not our ranks.
+constexpr std::array kLaunchers = {
+    LauncherVariables{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    LauncherVariables{"PMI_RANK", "PMI_SIZE"},
+    LauncherVariables{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+};
+
+std::optional<std::int64_t> integer_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? std::nullopt : parse_integer(value);
+}
+
+}  // namespace
+
+std::optional<Launch> find_launch() {
+  for (const LauncherVariables& launcher : kLaunchers) {
+    const auto rank = integer_variable(launcher.rank);
+    const auto size = integer_variable(launcher.size);
+    if (rank && size) {
+      return Launch{static_cast<int>(*rank), static_cast<int>(*size), launcher.size};
+    }
+  }
+  if (const auto rank = integer_variable("PMIX_RANK")) {
+    return Launch{.rank = static_cast<int>(*rank), .size = 0};
+  }
+  return std::nullopt;
+}
+
+}  // namespace posweep
