@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "analysis/report_options.h"
+#include "analysis/tables/table_file.h"
+
+namespace posweep {
+
+/// What `plan` should warn of where the ends of the headline comparison have `seeds` seeds that
+/// enter verdicts (the fewer of the two ends, without a tuning seed).
+std::optional<std::string> few_seeds_warning(int seeds, int encodings,
+                                             const ReportOptions& options);
+
+/// What a caller changes of a report. The defaults suit a sweep's own folder.
+struct ReportRequest {
+  /// Empty: the sweep's folder, or `NAME-report` beside a table `NAME.csv`.
+  std::filesystem::path out;
+  /// Keys of the `report:` section, which win over the stored ones.
+  Config overrides;
+  TableSelection selection;
+  /// For a table: its seeds are shared between encodings. A sweep's always are.
+  bool paired = false;
+};
+
+/// Writes verdicts.csv, agreement.csv, report.html and figures/, and returns the text for stdout:
+/// the answer, then perplexity by encoding and size. The sweep may be in any state.
+///
+/// Reads these files of `folder`, by column name; only results.csv must exist.
+/// - results.csv, a row for every run of the sweep whatever its status, in the sweep file's order:
+///   run_id, dataset, seq_len, size, budget, encoding, seed, lr, selected, tuning, params,
+///   non_embedding_params, status, tokens, protocol, loss, seconds, core_seconds, flops, epochs.
+///   `selected` and `tuning` are true or false, and a number that is not known yet is empty. A run
+///   that still waits for its tuned rate has an empty `lr` and `selected` true or empty.
+/// - curves.csv: run_id, step, tokens, split, loss.
+/// - metrics.csv: run_id, step, split, protocol, metric, eval_len, subset, value.
+/// - samples.csv: run_id, text.
+/// - report.json, as store_report_options() left it.
+std::string report_sweep(const std::filesystem::path& folder, const ReportRequest& request = {});
+
+/// The same from anyone's table, which needs `encoding`, `size`, and `loss` or `perplexity`.
+std::string report_table(const std::filesystem::path& file, const ReportRequest& request = {});
+
+}  // namespace posweep

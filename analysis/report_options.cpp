@@ -1,0 +1,164 @@
+#include "analysis/report_options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "support/files.h"
+#include "support/numbers.h"
+#include "support/text.h"
+#include "support/yaml.h"
+
+namespace posweep {
+namespace {
+
+constexpr std::int64_t kStoredVersion = 1;
+constexpr const char* kStoredName = "report.json";
+
+const std::vector<std::string>& levels_of(const SweepNames& names, Axis axis) {
+  const ByAxis<const std::vector<std::string>*> levels = {
+      {&names.sizes, &names.seq_lens, &names.datasets, &names.budgets}};
+  return *levels[axis];
+}
+
+/// Whether two spellings name one amount: 1e9 and "1e+09 tokens", 1k and 1000.
+bool same_amount(const std::string& given, const std::string& name) {
+  const auto given_words = split(given, ' ');
+  const auto name_words = split(name, ' ');
+  if (given_words.empty() || name_words.empty()) {
+    return false;
+  }
+  const auto amount = parse_number(given_words[0]);
+  return amount && amount == parse_number(name_words[0]) &&
+         (given_words.size() == 1 || given_words.back() == name_words.back());
+}
+
+/// The spelling among `known` of the name under `key`; empty where the key is absent.
+std::string read_name(Options& options, const std::string& key,
+                      const std::vector<std::string>& known, const std::string& help) {
+  const Config* value = options.take(key, help);
+  if (value == nullptr) {
+    return {};
+  }
+  std::string name = value->as_text(key);
+  if (std::ranges::find(known, name) == known.end()) {
+    std::vector<std::string> alike;
+    std::ranges::copy_if(known, std::back_inserter(alike), [&](const std::string& candidate) {
+      return lowercase(candidate) == lowercase(name) || same_amount(name, candidate);
+    });
+    if (alike.size() != 1) {
+      options.refuse(key, fmt::format("is {}, which is not among the runs; {}", quote(name),
+                                      suggest(name, known)));
+    }
+    name = alike[0];
+  }
+  options.record(key, Config::text(name), {});
+  return name;
+}
+
+Headline read_headline(Options& options, const SweepNames& names) {
+  Headline headline;
+  std::vector<std::string> axis_names;
+  std::ranges::transform(kAxes, std::back_inserter(axis_names), axis_name);
+  const std::string chosen = options.choice("axis", axis_names, "the axis of the headline");
+  headline.axis = *std::ranges::find(kAxes, chosen, axis_name);
+  const auto& levels = levels_of(names, headline.axis);
+  headline.from = read_name(options, "from", levels, "its first end; by default the first level");
+  headline.to = read_name(options, "to", levels, "its other end; by default the last level");
+  headline.axis_given = options.has("axis") || options.has("from") || options.has("to");
+  if (headline.axis_given && levels.size() < 2) {
+    options.refuse("axis", fmt::format("is {}, which has only one level to compare", chosen));
+  }
+  if (!headline.from.empty() && headline.from == headline.to) {
+    options.refuse("to", "must differ from `from`");
+  }
+  for (const Axis axis : kAxes) {
+    headline.at[axis] =
+        read_name(options, axis_name(axis), levels_of(names, axis),
+                  fmt::format("the {} that is held fixed; by default the {}", axis_name(axis),
+                              axis == Axis::dataset ? "first" : "largest"));
+  }
+  if (!headline.at[headline.axis].empty()) {
+    options.refuse(chosen, "cannot be fixed, as the headline runs along it; use `from` and `to`");
+  }
+  options.finish();
+  return headline;
+}
+
+ReportOptions read_section(const Config& section, const SweepNames& names,
+                           std::vector<OptionInfo>& keys) {
+  Options options(section, "report");
+  ReportOptions read;
+  read.margin = options.number("margin", read.margin, Range::above(0),
+                               "a gap smaller than this, in nats a token, does not matter");
+  read.baseline = read_name(options, "baseline", names.encodings,
+                            "the encoding that figures measure gaps to; by default the first");
+  read.baseline_only =
+      options.choice("pairs", {"all", "baseline"}, "which pairs are tested") == "baseline";
+  if (read.baseline_only && read.baseline.empty()) {
+    options.refuse("pairs", "is baseline, so report.baseline must name an encoding");
+  }
+  if (options.choice("correction", {"fdr", "holm"},
+                     "hold the false discovery rate or the family-wise error at 5%") == "holm") {
+    read.correction = Correction::holm;
+  }
+  const Config* given = options.take("headline", "the comparison that the answer rests on");
+  Options headline(given == nullptr ? Config() : *given, "report.headline");
+  read.headline = read_headline(headline, names);
+  Config resolved_headline = headline.resolved();
+  if (!read.headline.axis_given) {
+    resolved_headline.erase("axis");
+  }
+  options.record("headline", resolved_headline, {});
+  options.finish();
+  read.resolved = options.resolved();
+  keys = options.known();
+  for (const OptionInfo& key : headline.known()) {
+    keys.push_back({"headline." + key.key, key.fallback, key.help});
+  }
+  return read;
+}
+
+}  // namespace
+
+const char* axis_name(Axis axis) {
+  static constexpr ByAxis<const char*> kNames = {{"size", "seq_len", "dataset", "budget"}};
+  return kNames[axis];
+}
+
+ReportOptions read_report_options(const Config& section, const SweepNames& names) {
+  std::vector<OptionInfo> keys;
+  return read_section(section, names, keys);
+}
+
+std::vector<OptionInfo> report_option_keys() {
+  std::vector<OptionInfo> keys;
+  read_section({}, {}, keys);
+  return keys;
+}
+
+void store_report_options(const std::filesystem::path& folder, const std::string& sweep_name,
+                          const ReportOptions& options) {
+  const Config stored =
+      Config::map({{"version", Config::integer(kStoredVersion)},
+                   {"name", Config::text(sweep_name)},
+                   {"report", options.resolved.is_map() ? options.resolved : Config::map()}});
+  write_file(folder / kStoredName, stored.json());
+}
+
+StoredReportOptions load_report_options(const std::filesystem::path& folder) {
+  if (!std::filesystem::exists(folder / kStoredName)) {
+    return {};
+  }
+  const Config stored = load_yaml(folder / kStoredName);
+  const Config& version = stored.at("version");
+  if (version.as_integer("version") > kStoredVersion) {
+    throw InputError(version.where(),
+                     fmt::format("this file has format version {}, but this posweep reads up to "
+                                 "{}; use a newer posweep",
+                                 version.scalar(), kStoredVersion));
+  }
+  return {stored.at("name").as_text("name"), stored.at("report")};
+}
+
+}  // namespace posweep

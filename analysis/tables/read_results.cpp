@@ -1,0 +1,331 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "analysis/tables/results.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace posweep::analysis {
+namespace {
+
+/// A run with its names still as text.
+struct Row {
+  Run run;
+  ByAxis<std::string> levels;
+  std::string encoding;
+  const CsvRow* source = nullptr;
+};
+
+/// 512.0 is how pandas writes 512 in a column that has gaps.
+std::string plain_integer(const std::string& text) {
+  const bool digits = text.find_first_not_of("0123456789.,") == std::string::npos;
+  const auto value = digits ? label_value(text) : std::nullopt;
+  return value && *value == std::floor(*value) && *value < 0x1p53 ? fmt::format("{:.0f}", *value)
+                                                                  : text;
+}
+
+class RowReader {
+ public:
+  explicit RowReader(const TableFile& table) : table_(table) {
+    for (const char* name : {"encoding", "size", column("perplexity") ? "perplexity" : "loss"}) {
+      if (!column(name)) {
+        throw InputError(
+            {table.name()},
+            fmt::format("the table has no column {0}; it needs encoding, size, and loss or "
+                        "perplexity. Its columns are {1}; name one with --column {0}=THEIRS",
+                        name, join(table.header(), ", ")));
+      }
+    }
+  }
+
+  Row read(const CsvRow& source) {
+    Row row{.encoding = name(source, "encoding"), .source = &source};
+    row.levels[Axis::size] = name(source, "size");
+    row.levels[Axis::seq_len] = plain_integer(name(source, "seq_len"));
+    row.levels[Axis::dataset] = name(source, "dataset");
+    row.levels[Axis::budget] = text(source, "budget");
+    Run& run = row.run;
+    run.id = text(source, "run_id");
+    run.seed = plain_integer(text(source, "seed"));
+    run.budget = row.levels[Axis::budget];
+    run.protocol = text(source, "protocol");
+    run.selected = flag(source, "selected", true);
+    run.tuning = flag(source, "tuning", false);
+    run.lr = number(source, "lr").value_or(kUnknown);
+    run.epochs = number(source, "epochs").value_or(kUnknown);
+    run.seconds = number(source, "seconds").value_or(kUnknown);
+    run.core_seconds = number(source, "core_seconds").value_or(kUnknown);
+    run.params = count(source, "params");
+    run.non_embedding_params = count(source, "non_embedding_params");
+    run.tokens = count(source, "tokens");
+    run.flops = count(source, "flops");
+    const auto loss = read_loss(source);
+    run.outcome = read_outcome(source, loss);
+    run.loss = run.outcome == Outcome::done ? *loss : kUnknown;
+    return row;
+  }
+
+ private:
+  std::optional<std::size_t> column(std::string_view key) {
+    const auto known = columns_.find(key);
+    return known != columns_.end() ? known->second : columns_[key] = table_.column(key);
+  }
+
+  std::string text(const CsvRow& row, std::string_view key) {
+    return column(key) ? row.cells[*column(key)] : std::string();
+  }
+
+  std::string name(const CsvRow& row, std::string_view key) {
+    std::string found = text(row, key);
+    if (found.empty() && column(key)) {
+      throw InputError({table_.name(), row.line},
+                       fmt::format("this row has no {}; fill it in, or remove the row", key));
+    }
+    return found;
+  }
+
+  std::optional<double> number(const CsvRow& row, std::string_view key) {
+    return column(key) ? table_.number(row, *column(key)) : std::nullopt;
+  }
+
+  double count(const CsvRow& row, std::string_view key) {
+    return column(key) ? table_.count(row, *column(key)).value_or(kUnknown) : kUnknown;
+  }
+
+  bool flag(const CsvRow& row, std::string_view key, bool fallback) {
+    static const std::map<std::string, bool> kWords = {
+        {"true", true},   {"yes", true}, {"1", true},  {"1.0", true},
+        {"false", false}, {"no", false}, {"0", false}, {"0.0", false}};
+    const std::string word = lowercase(text(row, key));
+    if (!word.empty() && !kWords.contains(word)) {
+      table_.refuse(row, *column(key), "must be true or false");
+    }
+    return word.empty() ? fallback : kWords.at(word);
+  }
+
+  std::optional<double> read_loss(const CsvRow& row) {
+    if (const auto loss = number(row, "loss")) {
+      return loss;
+    }
+    const auto perplexity = number(row, "perplexity");
+    if (perplexity && *perplexity < 1) {
+      table_.refuse(row, *column("perplexity"), "is below 1, so it is no perplexity");
+    }
+    return perplexity ? std::optional(std::log(*perplexity)) : std::nullopt;
+  }
+
+  Outcome read_outcome(const CsvRow& row, std::optional<double> loss) {
+    static const std::map<std::string, Outcome> kStatuses = {
+        {"done", Outcome::done},          {"finished", Outcome::done},
+        {"completed", Outcome::done},     {"diverged", Outcome::diverged},
+        {"failed", Outcome::failed},      {"crashed", Outcome::failed},
+        {"pending", Outcome::unfinished}, {"running", Outcome::unfinished},
+        {"stopped", Outcome::unfinished}, {"killed", Outcome::unfinished}};
+    const std::string status = lowercase(text(row, "status"));
+    if (!status.empty() && !kStatuses.contains(status)) {
+      table_.refuse(row, *column("status"),
+                    "must be done, diverged, failed, pending, running or stopped");
+    }
+    if (!status.empty() && kStatuses.at(status) != Outcome::done) {
+      return kStatuses.at(status);
+    }
+    if (!loss) {
+      return Outcome::unfinished;
+    }
+    return std::isfinite(*loss) ? Outcome::done : Outcome::diverged;
+  }
+
+  const TableFile& table_;
+  std::map<std::string_view, std::optional<std::size_t>> columns_;
+};
+
+/// A budget that only follows the size, or another axis, is no axis of its own.
+void drop_dependent_budgets(std::vector<Row>& rows) {
+  std::map<std::pair<ByAxis<std::string>, std::string>, std::string> budgets;
+  for (const Row& row : rows) {
+    auto others = row.levels;
+    others[Axis::budget].clear();
+    if (budgets.try_emplace({others, row.encoding}, row.run.budget).first->second !=
+        row.run.budget) {
+      return;
+    }
+  }
+  const bool single = std::ranges::all_of(
+      rows, [&](const Row& row) { return row.run.budget == rows[0].run.budget; });
+  for (Row& row : rows) {
+    row.levels[Axis::budget] = single ? row.run.budget : "";
+  }
+}
+
+/// Names in the order of their first rows, or alphabetically where the rows have no order.
+std::vector<std::string> distinct(const std::vector<std::string>& names, Origin origin) {
+  std::vector<std::string> found;
+  std::set<std::string> seen;
+  std::ranges::copy_if(names, std::back_inserter(found),
+                       [&](const std::string& name) { return seen.insert(name).second; });
+  if (origin != Origin::sweep) {
+    std::ranges::sort(found, {},
+                      [](const std::string& name) { return std::pair(lowercase(name), name); });
+  }
+  return found;
+}
+
+/// The first measure that every level has decides; an empty map where there is none.
+std::map<std::string, double> magnitudes(const std::vector<Row>& rows, Axis axis,
+                                         std::size_t levels) {
+  using Measure = double (*)(const Row&, Axis);
+  const Measure params = [](const Row& row, Axis) { return row.run.params; };
+  const Measure body = [](const Row& row, Axis) { return row.run.non_embedding_params; };
+  const Measure label = [](const Row& row, Axis of) {
+    return label_value(row.levels[of]).value_or(kUnknown);
+  };
+  const Measure named = [](const Row& row, Axis of) {  // as in "pythia-160m"
+    const std::string& name = row.levels[of];
+    return label_value(name.substr(name.find_last_of("-_ =/") + 1)).value_or(kUnknown);
+  };
+  for (const Measure measure :
+       axis == Axis::size ? std::vector{params, body, label, named} : std::vector{label}) {
+    std::map<std::string, double> found;
+    for (const Row& row : rows) {
+      if (const double value = measure(row, axis); std::isfinite(value)) {
+        double& least = found.try_emplace(row.levels[axis], value).first->second;
+        least = std::min(least, value);
+      }
+    }
+    if (found.size() == levels) {
+      return found;
+    }
+  }
+  return {};
+}
+
+std::vector<std::string> ordered_levels(const std::vector<Row>& rows, Axis axis, Origin origin,
+                                        const TableFile& table) {
+  std::vector<std::string> names;
+  std::ranges::transform(rows, std::back_inserter(names),
+                         [&](const Row& row) { return row.levels[axis]; });
+  std::vector<std::string> levels = distinct(names, origin);
+  if (axis == Axis::dataset || levels.size() < 2) {
+    return levels;
+  }
+  const auto magnitude = magnitudes(rows, axis, levels.size());
+  if (!magnitude.empty()) {
+    std::ranges::stable_sort(levels, {}, [&](const auto& name) { return magnitude.at(name); });
+  } else if (axis == Axis::size && origin != Origin::sweep) {
+    throw InputError({table.name()},
+                     fmt::format("cannot tell which of the sizes {} is the largest; add a column "
+                                 "params, or write sizes as numbers such as 125M",
+                                 join(levels, ", ")));
+  }
+  return levels;
+}
+
+/// What tells two rows of one run apart, as advice.
+std::string difference(const CsvRow& first, const CsvRow& second, const TableFile& table) {
+  std::vector<std::string> columns;
+  for (std::size_t i = 0; i < first.cells.size(); ++i) {
+    if (first.cells[i] != second.cells[i] && i != table.column("loss") &&
+        i != table.column("perplexity")) {
+      columns.push_back(table.header()[i]);
+    }
+  }
+  if (columns.empty()) {
+    return table.column("seed") ? "remove one, or correct its seed"
+                                : "remove one, or add a column seed if they are repeats";
+  }
+  return fmt::format(
+      "they differ in {}: keep one with --where COLUMN=VALUE, or name the column with --column, "
+      "as in --column seed=COLUMN",
+      join(columns, ", "));
+}
+
+void refuse_repeats(const std::vector<Row>& rows, const TableFile& table) {
+  std::map<std::tuple<Place, std::size_t, std::string>, const Row*> seen;
+  for (const Row& row : rows) {
+    if (!row.run.counts()) {
+      continue;
+    }
+    const auto [first, fresh] =
+        seen.try_emplace({row.run.place, row.run.encoding, row.run.seed}, &row);
+    if (!fresh) {
+      const CsvRow& other = *first->second->source;
+      throw InputError(
+          {table.name(), row.source->line},
+          fmt::format("lines {} and {} are both the run of encoding {} at size {}{}; {}",
+                      other.line, row.source->line, quote(row.encoding),
+                      quote(row.levels[Axis::size]),
+                      row.run.seed.empty() ? "" : " with seed " + row.run.seed,
+                      difference(other, *row.source, table)));
+    }
+  }
+}
+
+/// "RoPE" beside "rope", or "125M" beside "125m", would silently split one level in two.
+void refuse_two_spellings(const std::vector<Row>& rows, const TableFile& table) {
+  std::map<std::pair<std::string_view, std::string>, std::pair<std::string, int>> seen;
+  const auto check = [&](const char* column, const std::string& name, std::string meaning,
+                         int line) {
+    const auto& [spelling, first_line] =
+        seen.try_emplace({column, std::move(meaning)}, name, line).first->second;
+    if (spelling != name) {
+      throw InputError({table.name(), line},
+                       fmt::format("{} is {} here but {} on line {}; spell them alike, or give "
+                                   "them names that differ more",
+                                   column, quote(name), quote(spelling), first_line));
+    }
+  };
+  for (const Row& row : rows) {
+    check("encoding", row.encoding, lowercase(row.encoding), row.source->line);
+    for (const Axis axis : kAxes) {
+      const std::string& name = row.levels[axis];
+      const auto value = axis == Axis::dataset ? std::nullopt : parse_number(name);
+      check(axis_name(axis), name, value ? exact_text(*value) : lowercase(name), row.source->line);
+    }
+  }
+}
+
+std::size_t index_of(const std::vector<std::string>& names, const std::string& name) {
+  return static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
+}
+
+}  // namespace
+
+Results read_results(const TableFile& table, Origin origin) {
+  RowReader reader(table);
+  if (table.rows().empty()) {
+    throw InputError({table.name()}, "the table has a header but no runs");
+  }
+  if (origin == Origin::paired_table && !table.column("seed")) {
+    throw InputError({table.name()},
+                     "--paired needs a column seed; name one with --column seed=THEIRS");
+  }
+  std::vector<Row> rows;
+  std::vector<std::string> encodings;
+  for (const CsvRow& source : table.rows()) {
+    encodings.push_back(rows.emplace_back(reader.read(source)).encoding);
+  }
+  encodings = distinct(encodings, origin);
+  if (origin != Origin::sweep) {
+    refuse_two_spellings(rows, table);
+  }
+  drop_dependent_budgets(rows);
+  ByAxis<std::vector<std::string>> levels;
+  for (const Axis axis : kAxes) {
+    levels[axis] = ordered_levels(rows, axis, origin, table);
+  }
+  std::vector<Run> runs;
+  for (Row& row : rows) {
+    row.run.encoding = index_of(encodings, row.encoding);
+    for (const Axis axis : kAxes) {
+      row.run.place[axis] = index_of(levels[axis], row.levels[axis]);
+    }
+    runs.push_back(row.run);
+  }
+  refuse_repeats(rows, table);
+  return {std::move(levels), std::move(encodings), std::move(runs), origin != Origin::table};
+}
+
+}  // namespace posweep::analysis

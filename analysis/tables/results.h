@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "analysis/report_options.h"
+#include "analysis/tables/table_file.h"
+
+namespace posweep::analysis {
+
+inline constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+
+/// For each axis, an index into its levels.
+using Place = ByAxis<std::size_t>;
+
+enum class Outcome : std::uint8_t { done, diverged, failed, unfinished };
+
+/// A row of the results table. A number that the table lacks is kUnknown.
+struct Run {
+  std::string id;
+  Place place;
+  std::size_t encoding = 0;
+  std::string seed;
+  std::string budget;  // also where the budget is no axis
+  std::string protocol;
+  Outcome outcome = Outcome::done;
+  bool selected = true;
+  bool tuning = false;
+  double loss = kUnknown;  // finite where done
+  double lr = kUnknown;
+  double params = kUnknown;
+  double non_embedding_params = kUnknown;
+  double tokens = kUnknown;
+  double flops = kUnknown;
+  double epochs = kUnknown;
+  double seconds = kUnknown;
+  double core_seconds = kUnknown;
+
+  /// Whether it belongs in tables and verdicts.
+  bool counts() const { return selected && !tuning; }
+};
+
+/// The runs that count of one encoding at one place, ordered by seed.
+using Cell = std::vector<const Run*>;
+
+class Results {
+ public:
+  /// Each axis has at least one level; one that the table lacks is called "".
+  Results(ByAxis<std::vector<std::string>> levels, std::vector<std::string> encodings,
+          std::vector<Run> runs, bool paired);
+  // Cells point into the runs, which a move keeps in place.
+  Results(Results&&) = default;
+  Results& operator=(Results&&) = default;
+
+  const std::vector<std::string>& levels(Axis axis) const { return levels_[axis]; }
+  const std::vector<std::string>& encodings() const { return encodings_; }
+  const std::vector<Run>& runs() const { return runs_; }
+  bool paired() const { return paired_; }
+  SweepNames names() const;
+
+  bool has(const Place& place) const { return cells_.contains(place); }
+  const Cell& cell(const Place& place, std::size_t encoding) const;
+  /// The places that have runs, in lines along `axis`.
+  std::vector<std::vector<Place>> lines(Axis axis) const;
+
+  const std::string& level(const Place& place, Axis axis) const {
+    return levels_[axis][place[axis]];
+  }
+  /// "size 10m", "length 512"
+  std::string describe(const Place& place, Axis axis) const;
+  /// The other axes that have several levels, as "dataset pile, length 512". May be empty.
+  std::string describe_others(const Place& place, Axis axis) const;
+
+ private:
+  ByAxis<std::vector<std::string>> levels_;
+  std::vector<std::string> encodings_;
+  std::vector<Run> runs_;
+  bool paired_;
+  std::map<Place, std::vector<Cell>> cells_;
+};
+
+/// "length" for seq_len, else the axis's name.
+const char* axis_word(Axis axis);
+
+/// The losses of a cell's finished runs.
+std::vector<double> losses(const Cell& cell);
+int count_of(const Cell& cell, Outcome outcome);
+
+enum class Origin : std::uint8_t {
+  sweep,         // paired, and in the order of its sweep file
+  paired_table,  // in any order
+  table,
+};
+
+Results read_results(const TableFile& table, Origin origin);
+
+}  // namespace posweep::analysis
