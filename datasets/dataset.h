@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace posweep {
+
+class Tokenizer;
 
 enum class Split : std::uint8_t { train, valid, test };
 
@@ -70,6 +73,9 @@ class Dataset {
   virtual TextSize text_size(Split split, std::int64_t max_tokens, int subset = -1) const = 0;
   /// The names that Batch::subsets index, such as The Pile's; most datasets have none.
   virtual std::vector<std::string> subset_names() const = 0;
+
+  /// Null where the ids stand for no known text. See datasets/tokenizer.h.
+  virtual std::shared_ptr<const Tokenizer> tokenizer() const { return nullptr; }
 };
 
 }  // namespace posweep

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+namespace posweep {
+
+/// Returns when `folder` exists. If nobody has made it or is making it, `fill` is given a work
+/// folder, which is then renamed to `folder`. Callers on any number of hosts wait for each other.
+///
+/// The work folder holds whatever a killed or failed earlier `fill` left. Only an InputError, which
+/// another try would meet again, removes it.
+void produce_once(const std::filesystem::path& folder,
+                  const std::function<void(const std::filesystem::path& work)>& fill);
+
+}  // namespace posweep

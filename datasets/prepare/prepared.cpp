@@ -1,0 +1,133 @@
+#include "datasets/prepare/prepared.h"
+
+#include <fmt/format.h>
+
+#include <system_error>
+
+#include "datasets/tokenizer.h"
+#include "support/files.h"
+#include "support/yaml.h"
+
+namespace posweep {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr const char* kManifest = "manifest.json";
+
+fs::path tokenizer_path(const fs::path& folder, std::string_view kind) {
+  return folder / (kind == "bpe" ? "tokenizer.json" : "vocabulary.txt");
+}
+
+CorpusSplit open_split(const fs::path& folder, Split split, const Config& entry,
+                       const Corpus& corpus) {
+  const Split stream = entry.at("stream").as_text("stream") == "train" ? Split::train : split;
+  CorpusSplit part{.tokens = SharedBytes::map(tokens_path(folder, stream)),
+                   .first = entry.at("first").as_integer("first"),
+                   .count = entry.at("tokens").as_integer("tokens"),
+                   .fingerprint = entry.at("fingerprint").as_text("fingerprint")};
+  if (!corpus.subset_names.empty()) {
+    part.subset_marks = SharedBytes::map(subsets_path(folder, stream));
+  }
+  const std::int64_t held = std::ssize(part.tokens.view()) / token_width(corpus.vocabulary_size);
+  if (part.first < 0 || part.count < 0 || part.count > held - part.first) {
+    throw InputError(fmt::format("{} is too short", tokens_path(folder, stream).string()));
+  }
+  return part;
+}
+
+Corpus open_version_1(const fs::path& folder, const Config& manifest) {
+  Corpus corpus{.vocabulary_size = manifest.at("vocabulary_size").as_integer("vocabulary_size")};
+  if (const Config* tokenizer = manifest.find("tokenizer")) {
+    const std::string kind = tokenizer->as_text("tokenizer");
+    corpus.tokenizer = load_tokenizer(kind, read_file(tokenizer_path(folder, kind)));
+  }
+  for (const Config& name : manifest.at("subsets").items()) {
+    corpus.subset_names.push_back(name.as_text("subsets"));
+  }
+  for (const Split split : kSplits) {
+    corpus.splits[split] =
+        open_split(folder, split, manifest.at("splits").at(split_name(split)), corpus);
+  }
+  return corpus;
+}
+
+[[noreturn]] void refuse_damaged(const fs::path& folder, const std::exception& cause) {
+  throw InputError(
+      fmt::format("the prepared data in {} is damaged ({}); delete that folder and "
+                  "it will be prepared again",
+                  folder.string(), cause.what()));
+}
+
+}  // namespace
+
+fs::path tokens_path(const fs::path& folder, Split stream) {
+  return folder / fmt::format("{}.tokens", split_name(stream));
+}
+
+fs::path subsets_path(const fs::path& folder, Split stream) {
+  return folder / fmt::format("{}.subsets", split_name(stream));
+}
+
+void write_manifest(const fs::path& folder, const Corpus& corpus, const Config& notes) {
+  Config manifest;
+  manifest.set("format_version", Config::integer(kPreparedVersion));
+  manifest.set("vocabulary_size", Config::integer(corpus.vocabulary_size));
+  manifest.set("token_bytes", Config::integer(token_width(corpus.vocabulary_size)));
+  if (corpus.tokenizer) {
+    manifest.set("tokenizer", Config::text(corpus.tokenizer->kind()));
+    write_file(tokenizer_path(folder, corpus.tokenizer->kind()), corpus.tokenizer->saved());
+  }
+  std::vector<Config> names;
+  names.reserve(corpus.subset_names.size());
+  for (const std::string& name : corpus.subset_names) {
+    names.push_back(Config::text(name));
+  }
+  manifest.set("subsets", Config::list(std::move(names)));
+  Config splits;
+  for (const Split split : kSplits) {
+    const CorpusSplit& part = corpus.splits[split];
+    Config entry;
+    entry.set("stream", Config::text(split_name(part.first > 0 ? Split::train : split)));
+    entry.set("first", Config::integer(part.first));
+    entry.set("tokens", Config::integer(part.count));
+    entry.set("fingerprint", Config::text(part.fingerprint));
+    splits.set(split_name(split), entry);
+  }
+  manifest.set("splits", splits);
+  manifest.set("notes", notes);
+  write_file(folder / kManifest, manifest.json());
+}
+
+Config read_manifest(const fs::path& folder) {
+  Config manifest;
+  std::int64_t version = 0;
+  try {
+    manifest = load_yaml(folder / kManifest);
+    version = manifest.at("format_version").as_integer("format_version");
+  } catch (const std::runtime_error& error) {
+    refuse_damaged(folder, error);
+  }
+  if (version > kPreparedVersion) {
+    throw InputError(
+        fmt::format("the prepared data in {} has format version {}, and this posweep "
+                    "reads up to {}; update posweep",
+                    folder.string(), version, kPreparedVersion));
+  }
+  return manifest;
+}
+
+Corpus open_prepared(const fs::path& folder) {
+  const Config manifest = read_manifest(folder);
+  try {
+    return open_version_1(folder, manifest);
+  } catch (const InputError& error) {
+    refuse_damaged(folder, error);
+  } catch (const std::system_error& error) {
+    if (error.code() == std::errc::no_such_file_or_directory) {
+      refuse_damaged(folder, error);
+    }
+    throw;
+  }
+}
+
+}  // namespace posweep

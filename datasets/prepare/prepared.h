@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+
+#include "datasets/corpus.h"
+#include "support/config.h"
+
+namespace posweep {
+
+/// Of the folder that docs/data.md describes.
+inline constexpr int kPreparedVersion = 1;
+
+std::filesystem::path tokens_path(const std::filesystem::path& folder, Split stream);
+std::filesystem::path subsets_path(const std::filesystem::path& folder, Split stream);
+
+/// Completes a folder that already holds the corpus's streams. `notes` is for people.
+void write_manifest(const std::filesystem::path& folder, const Corpus& corpus, const Config& notes);
+Config read_manifest(const std::filesystem::path& folder);
+
+/// A newer version, or files that disagree with the manifest, are an InputError.
+Corpus open_prepared(const std::filesystem::path& folder);
+
+}  // namespace posweep

@@ -1,0 +1,95 @@
+#include "datasets/prepare/recipe.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "datasets/prepare/prepared.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+namespace posweep {
+namespace {
+
+constexpr double kDefaultValidFraction = 0.1;
+constexpr std::int64_t kDefaultValidCap = 5'000'000;
+constexpr std::int64_t kLargestHashedSource = std::int64_t{64} << 20U;
+
+std::string describe(const SourceFile& file, bool by_content) {
+  if (!file.url.empty()) {
+    return file.sha256.empty() ? file.url : file.sha256;
+  }
+  if (by_content) {
+    return fmt::format("{} {} {}", file.path.filename().string(), sha256_of_file(file.path),
+                       file.sha256);
+  }
+  // The change time catches a file replaced by one with the same size and modification time.
+  struct stat status{};
+  ::stat(file.path.c_str(), &status);
+  return fmt::format("{} {} {}.{} {}.{} {}", file.path.string(), status.st_size,
+                     status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+                     status.st_ctim.tv_nsec, file.sha256);
+}
+
+}  // namespace
+
+std::int64_t Recipe::token_limit(Split split) const {
+  const std::int64_t limit = max_tokens.value_or(std::numeric_limits<std::int64_t>::max());
+  return split == Split::train ? limit : valid_tokens.value_or(limit);
+}
+
+std::int64_t Recipe::held_out(std::int64_t tokens) const {
+  if (!files[Split::valid].empty()) {
+    return 0;
+  }
+  if (valid_tokens) {
+    return std::min(tokens, *valid_tokens);
+  }
+  const double kept = 1 - valid_fraction.value_or(kDefaultValidFraction);
+  // The small term keeps an exact product, such as 0.7 x 10, from being rounded down.
+  const auto train = static_cast<std::int64_t>((kept * static_cast<double>(tokens)) + 1e-6);
+  return valid_fraction ? tokens - train : std::min(tokens - train, kDefaultValidCap);
+}
+
+std::int64_t Recipe::source_bytes() const {
+  std::int64_t total = 0;
+  for (const auto& list : files.values) {
+    for (const SourceFile& file : list) {
+      total += file.bytes;
+    }
+  }
+  return total;
+}
+
+std::string Recipe::key() const {
+  Sha256 hash;
+  const auto add = [&](std::string_view part) {
+    hash.update(fmt::format("{}:{}", part.size(), part));
+  };
+  add(fmt::format("{} {} {} {} {} {}", kPreparedVersion, tokenizer.kind, valid_fraction.value_or(0),
+                  valid_tokens.value_or(0), max_tokens.value_or(0), vocabulary_size.value_or(0)));
+  for (const std::string& part : {reading.format, reading.records, reading.text_field,
+                                  reading.subset_field, join(reading.exclude_subsets, "\n")}) {
+    add(part);
+  }
+  for (const SourceFile& file : tokenizer.files) {
+    add(describe(file, true));
+  }
+  const bool by_content = source_bytes() <= kLargestHashedSource;
+  for (const Split split : kSplits) {
+    add(split_name(split));
+    for (const SourceFile& file : files[split]) {
+      add(describe(file, by_content));
+    }
+  }
+  return hash.finish().substr(0, 24);
+}
+
+void Recipe::refuse(const std::string& problem) const {
+  throw InputError(where, fmt::format("dataset {} {}", quote(name), problem));
+}
+
+}  // namespace posweep

@@ -1,0 +1,227 @@
+#include "datasets/prepare/token_writer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "datasets/prepare/prepared.h"
+#include "datasets/tokenizer.h"
+#include "support/files.h"
+
+namespace posweep {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::size_t kChunkBytes = std::size_t{1} << 19U;
+constexpr std::size_t kMostSubsets = 4096;
+constexpr int kMostThreads = 32;  // one reader feeds no more, and each takes memory
+constexpr std::int64_t kMarkBytes = sizeof(std::uint64_t);
+
+constexpr auto kStateFields = std::to_array<std::pair<const char*, std::int64_t StreamState::*>>({
+    {"files", &StreamState::files},
+    {"tokens", &StreamState::tokens},
+    {"marks", &StreamState::marks},
+    {"last_subset", &StreamState::last_subset},
+    {"trailing_separators", &StreamState::trailing_separators},
+    {"documents", &StreamState::documents},
+    {"empty_documents", &StreamState::empty_documents},
+    {"replaced", &StreamState::replaced},
+});
+
+}  // namespace
+
+Config StreamState::saved() const {
+  Config map;
+  for (const auto& [key, field] : kStateFields) {
+    map.set(key, Config::integer(this->*field));
+  }
+  return map;
+}
+
+StreamState StreamState::load(const Config& saved) {
+  StreamState state;
+  for (const auto& [key, field] : kStateFields) {
+    state.*field = saved.at(key).as_integer(key);
+  }
+  return state;
+}
+
+GrowingBytes::GrowingBytes(fs::path path, std::int64_t size) : path_(std::move(path)) {
+  if (!path_.empty()) {
+    append_to_file(path_, "");
+    if (std::cmp_less(fs::file_size(path_), size)) {
+      throw InputError(path_.string() + " lost tokens since an earlier attempt; run this again");
+    }
+    fs::resize_file(path_, size);
+  }
+}
+
+void GrowingBytes::append(std::string_view bytes) {
+  if (path_.empty()) {
+    memory_ += bytes;
+  } else if (!bytes.empty()) {
+    append_to_file(path_, bytes);
+  }
+}
+
+void GrowingBytes::sync() const {
+  if (!path_.empty()) {
+    sync_to_disk(path_);
+  }
+}
+
+SharedBytes GrowingBytes::finish(std::int64_t size) {
+  if (path_.empty()) {
+    memory_.resize(size);
+    return SharedBytes::own(std::move(memory_));
+  }
+  fs::resize_file(path_, size);
+  sync();
+  return SharedBytes::map(path_);
+}
+
+TokenWriter::TokenWriter(Corpus& corpus, Settings settings, StreamState state)
+    : corpus_(corpus),
+      settings_(std::move(settings)),
+      state_(state),
+      tokens_(settings_.folder.empty() ? "" : tokens_path(settings_.folder, settings_.stream),
+              state.tokens * token_width(corpus.vocabulary_size)),
+      marks_(settings_.folder.empty() ? "" : subsets_path(settings_.folder, settings_.stream),
+             state.marks * kMarkBytes),
+      submit_at_(kChunkBytes) {
+  for (const std::string& name : corpus.subset_names) {
+    subsets_.emplace(name, subsets_.size());
+  }
+}
+
+int TokenWriter::subset_number(std::string_view name) {
+  name = name.empty() ? kNoSubset : name;
+  if (const auto known = subsets_.find(name); known != subsets_.end()) {
+    return known->second;
+  }
+  if (subsets_.size() == kMostSubsets) {
+    throw InputError(
+        fmt::format("subset_field has over {} different values; name a field that "
+                    "groups documents, such as their source",
+                    kMostSubsets));
+  }
+  corpus_.subset_names.emplace_back(name);
+  return subsets_.emplace(name, subsets_.size()).first->second;
+}
+
+void TokenWriter::add_text(std::string_view text, std::string_view subset) {
+  if (text.empty()) {
+    return;
+  }
+  if (!in_document_) {
+    chunk_.pieces.push_back({.subset = subset_number(subset)});
+    in_document_ = true;
+  }
+  chunk_.text += text;
+  chunk_.pieces.back().end = chunk_.text.size();
+  line_ended_ = text.ends_with('\n');
+  if (chunk_.text.size() >= submit_at_) {
+    submit();
+  }
+}
+
+void TokenWriter::end_document() {
+  if (!std::exchange(in_document_, false)) {
+    ++state_.empty_documents;
+    return;
+  }
+  ++state_.documents;
+  chunk_.pieces.back().separated = corpus_.tokenizer->end_of_text() || !line_ended_;
+}
+
+void TokenWriter::add_ids(std::span<const std::uint32_t> ids) {
+  write({.text = pack_tokens(ids, token_width(corpus_.vocabulary_size)),
+         .pieces = {{.end = ids.size(), .subset = subset_number({})}}});
+}
+
+TokenWriter::Chunk TokenWriter::encode(const Corpus& corpus, Chunk chunk) {
+  std::vector<std::uint32_t> ids;
+  std::size_t start = 0;
+  for (Piece& piece : chunk.pieces) {
+    const Tokenizer& tokenizer = *corpus.tokenizer;
+    tokenizer.encode_into(std::string_view(chunk.text).substr(start, piece.end - start), ids);
+    if (piece.separated && tokenizer.end_of_text()) {
+      ids.push_back(*tokenizer.end_of_text());
+    } else if (piece.separated) {
+      tokenizer.encode_into("\n", ids);
+    }
+    start = std::exchange(piece.end, ids.size());
+  }
+  chunk.text = pack_tokens(ids, token_width(corpus.vocabulary_size));
+  return chunk;
+}
+
+void TokenWriter::submit() {
+  Chunk rest;
+  if (in_document_) {
+    const std::size_t start = chunk_.pieces.size() > 1 ? chunk_.pieces.rbegin()[1].end : 0;
+    const std::size_t cut =
+        start + corpus_.tokenizer->last_safe_cut(std::string_view(chunk_.text).substr(start));
+    rest.text = chunk_.text.substr(cut);
+    rest.pieces.push_back({.end = rest.text.size(), .subset = chunk_.pieces.back().subset});
+    chunk_.pieces.back().end = cut;
+  }
+  // Doubling keeps text that offers no cut from being searched again and again.
+  submit_at_ = std::max(kChunkBytes, 2 * rest.text.size());
+  const int threads = std::min(settings_.threads, kMostThreads);
+  running_.push_back(std::async(threads > 1 ? std::launch::async : std::launch::deferred, encode,
+                                std::cref(corpus_), std::exchange(chunk_, std::move(rest))));
+  drain(threads > 1 ? threads : 0);
+}
+
+void TokenWriter::drain(std::size_t keep) {
+  while (running_.size() > keep) {
+    write(running_.front().get());
+    running_.pop_front();
+  }
+}
+
+void TokenWriter::write(const Chunk& encoded) {
+  std::string marks;
+  std::size_t start = 0;
+  for (const Piece& piece : encoded.pieces) {
+    if (piece.end == start) {
+      continue;
+    }
+    if (piece.subset != state_.last_subset && state_.tokens < settings_.limit) {
+      const std::uint64_t mark = (static_cast<std::uint64_t>(state_.tokens) << kSubsetBits) +
+                                 static_cast<std::uint64_t>(piece.subset);
+      marks.append(reinterpret_cast<const char*>(&mark), kMarkBytes);
+      ++state_.marks;
+      state_.last_subset = piece.subset;
+    }
+    state_.tokens += static_cast<std::int64_t>(piece.end - start);
+    state_.trailing_separators = piece.separated ? 1 : 0;
+    start = piece.end;
+  }
+  tokens_.append(encoded.text);
+  marks_.append(marks);
+}
+
+void TokenWriter::sync() {
+  submit();
+  drain(0);
+  tokens_.sync();
+  marks_.sync();
+}
+
+CorpusSplit TokenWriter::finish() {
+  if (in_document_) {
+    end_document();
+  }
+  sync();
+  // Separators stand only between documents, so that one file gives exactly its own tokens.
+  state_.tokens = std::min(state_.tokens - state_.trailing_separators, settings_.limit);
+  state_.trailing_separators = 0;
+  return {.tokens = tokens_.finish(state_.tokens * token_width(corpus_.vocabulary_size)),
+          .subset_marks = marks_.finish(state_.marks * kMarkBytes),
+          .count = state_.tokens};
+}
+
+}  // namespace posweep

@@ -1,0 +1,1 @@
+posweep_test(datasets posweep_datasets)
