@@ -71,11 +71,12 @@ class Encoding {
   }
 
   /// 2. A change to queries and keys. A rotation runs inside the fused kernel; any other change
-  /// returns new tensors from transform().
+  /// is made by transform(), before the rotation, if transforms().
   virtual std::optional<Rotation> rotation(const EncodingContext& /*context*/) const { return {}; }
-  virtual std::optional<QueriesAndKeys> transform(const QueriesAndKeys& /*given*/,
-                                                  const EncodingContext& /*context*/) const {
-    return {};
+  virtual bool transforms() const { return false; }
+  virtual QueriesAndKeys transform(const QueriesAndKeys& given,
+                                   const EncodingContext& /*context*/) const {
+    return given;
   }
 
   /// 3. What to add to a scaled score, [H, N], for int64 `distances` [N] of query minus key. They

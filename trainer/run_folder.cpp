@@ -78,12 +78,8 @@ const char* status_name(RunStatus status) {
   return kStatusNames.at(static_cast<std::size_t>(status));
 }
 
-RunState RunFolder::state() const {
-  const fs::path file = path_ / "state.json";
-  if (!fs::exists(file)) {
-    return {};
-  }
-  const Config stored = load_yaml(file);
+RunState state_from_json(const std::string& json, const std::string& source_name) {
+  const Config stored = parse_yaml(json, source_name);
   const auto integer = [&](const char* key) { return stored.at(key).as_integer(key); };
   const auto number = [&](const char* key) { return stored.at(key).as_number(key); };
   const auto text = [&](const char* key) { return stored.at(key).as_text(key); };
@@ -109,7 +105,7 @@ RunState RunFolder::state() const {
           .core_seconds = number("core_seconds")};
 }
 
-void RunFolder::write_state(const RunState& state) const {
+std::string state_to_json(const RunState& state) {
   const Config stored = Config::map({{"format", Config::integer(kStateFormat)},
                                      {"status", Config::text(status_name(state.status))},
                                      {"step", Config::integer(state.step)},
@@ -121,7 +117,16 @@ void RunFolder::write_state(const RunState& state) const {
                                      {"cause", Config::text(state.cause)},
                                      {"seconds", Config::number(state.seconds)},
                                      {"core_seconds", Config::number(state.core_seconds)}});
-  write_file(path_ / "state.json", stored.json());
+  return stored.json();
+}
+
+RunState RunFolder::state() const {
+  const fs::path file = path_ / "state.json";
+  return fs::exists(file) ? state_from_json(read_file(file), file.string()) : RunState();
+}
+
+void RunFolder::write_state(const RunState& state) const {
+  write_file(path_ / "state.json", state_to_json(state));
 }
 
 std::vector<CurvePoint> RunFolder::curve() const {

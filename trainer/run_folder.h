@@ -28,6 +28,9 @@ struct RunState {
   double core_seconds = 0;     // the same, times ranks and threads
 };
 
+std::string state_to_json(const RunState& state);
+RunState state_from_json(const std::string& json, const std::string& source_name);
+
 /// A row of a run's curve.csv.
 struct CurvePoint {
   std::int64_t step = 0;  // optimizer steps done

@@ -260,6 +260,11 @@ RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
   const EncodingSettings encoding =
       check_encoding(settings.at("encoding"), spec.shape(), encodings);
   run.record("encoding", encoding.resolved, encoding.identity);
+  if (const Config* changed = run.identity().find("eval")) {
+    spec.evaluation_identity = *changed;
+    spec.evaluation_identity.erase("every");
+    spec.evaluation_identity.erase("curve_tokens");
+  }
   for (const char* key : {"device", "eval", "checkpoint", "parallel"}) {
     run.exclude_from_identity(key);
   }

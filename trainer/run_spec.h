@@ -110,6 +110,8 @@ struct RunSpec {
   Config resolved;
   /// The keys that change the weights and differ from their defaults.
   Config identity;
+  /// Likewise for the final evaluation.
+  Config evaluation_identity;
 
   ModelShape shape() const;
 };

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace posweep::testing {
+
+/// Every type of the table with its defaults, then options that take other paths; each in YAML.
+std::vector<std::string> encoding_cases();
+
+}  // namespace posweep::testing

@@ -1,0 +1,159 @@
+#include "tests/trainer/rig.h"
+
+#include <ATen/ops/tensor.h>
+#include <c10/core/GradMode.h>
+
+#include <limits>
+
+#include "datasets/memory.h"
+#include "support/yaml.h"
+#include "trainer/run_cost.h"
+
+namespace posweep::testing {
+namespace {
+
+class SomeTargetsIgnored final : public Dataset {
+ public:
+  explicit SomeTargetsIgnored(std::shared_ptr<const Dataset> inner) : inner_(std::move(inner)) {}
+
+  Batch training_batch(std::int64_t seed, std::int64_t length, std::int64_t first,
+                       std::int64_t count) const override {
+    Batch batch = inner_->training_batch(seed, length, first, count);
+    for (std::int64_t place = 0; place < count * length; ++place) {
+      const std::int64_t sample = batch.sample_ids[place / length];
+      if (RandomKey(sample).uniform(place % length) < static_cast<double>(sample % 3) / 2) {
+        batch.targets[place] = kIgnoredTarget;
+      }
+    }
+    return batch;
+  }
+
+  std::int64_t vocabulary_size() const override { return inner_->vocabulary_size(); }
+  std::string fingerprint() const override { return "ignored " + inner_->fingerprint(); }
+  std::string fingerprint(Split split) const override { return inner_->fingerprint(split); }
+  std::int64_t token_count(Split split) const override { return inner_->token_count(split); }
+  std::int64_t window_count(Split split, const WindowPlan& plan) const override {
+    return inner_->window_count(split, plan);
+  }
+  Batch evaluation_batch(Split split, const WindowPlan& plan, std::int64_t first,
+                         std::int64_t count) const override {
+    return inner_->evaluation_batch(split, plan, first, count);
+  }
+  TextSize text_size(Split split, std::int64_t max_tokens, int subset) const override {
+    return inner_->text_size(split, max_tokens, subset);
+  }
+  std::vector<std::string> subset_names() const override { return inner_->subset_names(); }
+
+ private:
+  std::shared_ptr<const Dataset> inner_;
+};
+
+WorkPlan plan_for(const RunSpec& spec, const RigOptions& options, const Communicator& group,
+                  const Processor& processor) {
+  const MemoryModel memory(spec, 1, options.dataset->vocabulary_size(), group.size());
+  WorkPlan plan =
+      plan_work(spec, memory, {group.size(), options.threads, !processor.device().is_cpu()});
+  plan.lanes = options.lanes > 0 ? options.lanes : plan.lanes;
+  return plan;
+}
+
+}  // namespace
+
+const EncodingTable& encodings() {
+  static const EncodingTable table = built_in_encodings();
+  return table;
+}
+
+RunSpec small_spec(const std::string& settings) {
+  const Config base = parse_yaml(
+      "{device: cpu, seq_len: 12, encoding: t5, model: {layers: 2, width: 16, heads: 2},"
+      " train: {steps: 6, batch_tokens: 60, lr: 3e-3}}",
+      "the base");
+  return read_run_spec(base.merged_with(parse_yaml(settings, "settings")), encodings());
+}
+
+std::shared_ptr<const Dataset> patterned_tokens(std::int64_t vocabulary_size,
+                                                std::int64_t valid_tokens) {
+  const auto make = [&](std::int64_t count, RandomKey key) {
+    std::vector<std::uint32_t> tokens(count);
+    for (std::int64_t i = 0; i < count; ++i) {
+      const bool free = i < 2 || key.with(1).uniform(i) < 0.3;
+      const std::int64_t next =
+          free ? key.below(vocabulary_size, i) : tokens[i - 1] + 1 + (tokens[i - 2] % 3);
+      tokens[i] = static_cast<std::uint32_t>(next % vocabulary_size);
+    }
+    return tokens;
+  };
+  return dataset_from_tokens(vocabulary_size, make(20'000, RandomKey(1)),
+                             make(valid_tokens, RandomKey(2)));
+}
+
+std::shared_ptr<const Dataset> with_ignored_targets(std::shared_ptr<const Dataset> dataset) {
+  return std::make_shared<SomeTargetsIgnored>(std::move(dataset));
+}
+
+std::vector<std::string> devices() {
+  try {
+    check_device(DeviceChoice::cuda);
+    return {"cpu", "cuda"};
+  } catch (const InputError&) {
+    return {"cpu"};
+  }
+}
+
+Rig::Rig(RunSpec given, const RigOptions& options)
+    : spec(std::move(given)),
+      dataset(options.dataset),
+      group(options.group == nullptr ? *alone : *options.group),
+      agreement(group),
+      processor(open_processor(spec, {options.threads, group.rank(), group.size()})),
+      collectives(processor->connect(group, 60)),
+      steps(run_cost(spec, dataset->vocabulary_size(), *options.table).steps),
+      replicas(spec, dataset->vocabulary_size(), *options.table,
+               plan_for(spec, options, group, *processor), processor->device()),
+      learner(replicas, *dataset, steps, team(), options.bucket_values) {
+  learner.start_afresh();
+}
+
+void Rig::perturb(double deviation) const {
+  const c10::NoGradGuard no_graph;
+  for (const auto& slot : replicas.model().parameters()) {
+    std::vector<double> noise(slot->size());
+    const RandomKey key = RandomKey().with(slot->name);
+    for (std::int64_t i = 0; i < slot->size(); ++i) {
+      noise[i] = deviation * key.normal(i);
+    }
+    slot->tensor.add_(at::tensor(noise, at::kDouble).view(slot->shape).to(slot->tensor.options()));
+  }
+  replicas.model().encoding().constrain();
+}
+
+std::vector<double> Rig::train() {
+  std::vector<double> losses;
+  for (std::int64_t step = 1; step <= steps; ++step) {
+    losses.push_back(learner.step(step).loss);
+  }
+  return losses;
+}
+
+Batch Rig::batch(std::int64_t step) const {
+  const std::int64_t rows = spec.train.batch_tokens / spec.seq_len;
+  return dataset->training_batch(spec.seed, spec.seq_len, (step - 1) * rows, rows);
+}
+
+at::Tensor Rig::logits(const Batch& batch) const {
+  const c10::NoGradGuard no_graph;
+  const Transformer& model = replicas.model();
+  return model.logits(model.hidden(Pass(batch, replicas.device(), RandomKey(), false))).cpu();
+}
+
+double relative_error(const at::Tensor& actual, const at::Tensor& expected, double floor) {
+  if (!actual.defined() || actual.sizes() != expected.sizes()) {
+    return std::numeric_limits<double>::infinity();
+  }
+  const at::Tensor exact = expected.detach().to(at::kCPU, at::kDouble);
+  return actual.detach().to(at::kCPU, at::kDouble).sub(exact).abs().max().item<double>() /
+         std::max(floor, exact.abs().max().item<double>());
+}
+
+}  // namespace posweep::testing

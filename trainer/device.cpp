@@ -1,0 +1,41 @@
+#include "trainer/device.h"
+
+#include "support/errors.h"
+#include "trainer/kernels/cpu/rows.h"
+#include "trainer/kernels/threads.h"
+#include "trainer/work_plan.h"
+
+namespace posweep {
+namespace {
+
+class Cpu final : public Processor {
+ public:
+  explicit Cpu(const Resources& resources) : sharers_(resources.local_ranks) {}
+
+  at::Device device() const override { return at::kCPU; }
+  std::string name() const override { return cpu::instruction_set() + " CPU"; }
+  double memory_bytes() const override { return host_memory_bytes() / sharers_; }
+  std::unique_ptr<Collectives> connect(Communicator& group,
+                                       double /*timeout_seconds*/) const override {
+    return host_collectives(group);
+  }
+
+ private:
+  int sharers_;
+};
+
+}  // namespace
+
+void check_device(DeviceChoice choice) {
+  if (choice == DeviceChoice::cuda) {
+    throw InputError("device is cuda, but this posweep was built without CUDA; set device: cpu");
+  }
+}
+
+std::unique_ptr<Processor> open_processor(const RunSpec& spec, const Resources& resources) {
+  check_device(spec.device);
+  use_threads(resources.threads);
+  return std::make_unique<Cpu>(resources);
+}
+
+}  // namespace posweep

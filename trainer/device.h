@@ -1,0 +1,38 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "dist/communicator.h"
+#include "trainer/collectives.h"
+#include "trainer/run.h"
+
+namespace posweep {
+
+/// What a rank computes on. The rest of the trainer is the same for every kind.
+class Processor {
+ public:
+  virtual ~Processor() = default;
+
+  virtual at::Device device() const = 0;
+  /// Its model, such as "AVX2 CPU": results are bit-identical only on the same one.
+  virtual std::string name() const = 0;
+  /// This rank's share.
+  virtual double memory_bytes() const = 0;
+  /// The maker's figure for matrix products, where it is known.
+  virtual std::optional<double> peak_flops(Precision /*precision*/) const { return {}; }
+  /// Every rank of the group calls this together.
+  virtual std::unique_ptr<Collectives> connect(Communicator& group,
+                                               double timeout_seconds) const = 0;
+};
+
+/// Also sets the process's threads. A device that was asked for and is missing is an InputError.
+std::unique_ptr<Processor> open_processor(const RunSpec& spec, const Resources& resources);
+
+/// Throws what open_processor() would, and changes nothing.
+void check_device(DeviceChoice choice);
+
+}  // namespace posweep

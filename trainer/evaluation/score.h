@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "datasets/dataset.h"
+#include "trainer/learner.h"
+
+namespace posweep {
+
+struct LossSum {
+  double loss = 0;  // nats
+  double targets = 0;
+
+  double mean() const { return loss / targets; }
+};
+
+struct Scores {
+  LossSum all;
+  std::vector<LossSum> by_subset;
+  std::vector<LossSum> by_position;  // in the row
+  double exact_rows = 0;             // in which every target is the model's first choice
+};
+
+/// Rows to be scored, made on demand.
+struct Rows {
+  std::int64_t count = 0;
+  std::int64_t length = 0;
+  std::function<Batch(std::int64_t first, std::int64_t count)> make;
+  std::int64_t subsets = 0;
+  bool count_exact_rows = false;
+};
+
+Rows windows_of(const Dataset& dataset, Split split, const WindowPlan& plan);
+
+/// The one way in which a model is evaluated. Every rank calls it and gets the same sums; each row
+/// is scored by exactly one of them.
+Scores score(const Replicas& replicas, const Rows& rows, Team team);
+
+}  // namespace posweep

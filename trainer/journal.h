@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "dist/agreement.h"
+#include "support/progress.h"
+#include "trainer/run.h"
+
+namespace posweep {
+
+/// A run's writes to its folder. Every rank makes the same calls; rank 0 alone writes, and only
+/// while the run is still ours. A failed write surfaces at the Agreement's next settle().
+class Journal {
+ public:
+  Journal(const RunRequest& request, Communicator& group, Agreement& agreement);
+
+  /// Runs `write` on rank 0.
+  void publish(const std::function<void()>& write);
+  /// Throws, on rank 0, where the run is no longer ours.
+  void require_ownership();
+  /// Whether that has happened. Every rank calls this together.
+  bool ownership_lost();
+
+  void log(const std::string& message);
+
+  /// Drops the rows of the curve that will be computed again: those past a checkpoint's step, and
+  /// the validation at the last of all `steps`.
+  void rewind_curve(std::int64_t step, std::int64_t steps);
+  void add_to_curve(const CurvePoint& point);
+  /// Writes the rows that were held back, and the state. Without `now`, every few seconds only.
+  void flush(const RunState& state, bool now);
+
+ private:
+  const RunRequest& request_;
+  Communicator& group_;
+  Agreement& agreement_;
+  bool lost_ = false;
+  std::vector<CurvePoint> unwritten_;
+  Stopwatch since_flush_;
+};
+
+}  // namespace posweep

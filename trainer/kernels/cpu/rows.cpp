@@ -1,0 +1,228 @@
+#include "trainer/kernels/cpu/rows.h"
+
+#include <cmath>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "trainer/kernels/cpu/rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "trainer/kernels/cpu/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace posweep::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
+
+void normalise(Rows rows, Norm norm, const float* x, float* y, float* moments) {
+  const float share = 1 / static_cast<float>(rows.width);
+  for (Index row = 0; row < rows.count; ++row, x += rows.width, y += rows.width, moments += 2) {
+    Floats sum = splat(0);
+    if (norm.centred) {
+      for_each_vector(rows.width, [&](auto part) HWY_ATTR { sum = sum + part.read(x); });
+    }
+    const float mean = total(sum) * share;
+    Floats squares = splat(0);
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
+      const Floats centred = part.read(x, mean) - splat(mean);
+      squares = hn::MulAdd(centred, centred, squares);
+    });
+    const float inverse = 1 / std::sqrt((total(squares) * share) + norm.epsilon);
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
+      const Floats bias = norm.bias == nullptr ? splat(0) : part.read(norm.bias);
+      const Floats unit = (part.read(x) - splat(mean)) * splat(inverse);
+      part.write(hn::MulAdd(unit, part.read(norm.gain), bias), y);
+    });
+    moments[0] = mean;
+    moments[1] = inverse;
+  }
+}
+
+/// With u the normalised row and g = dy x gain: dx = inverse x (g - mean(g) - u x mean(g u)).
+void normalise_backward(Rows rows, Norm norm, const float* x, const float* moments, const float* dy,
+                        float* dx, float* gain_sums, float* bias_sums) {
+  const float share = 1 / static_cast<float>(rows.width);
+  for (Index row = 0; row < rows.count;
+       ++row, x += rows.width, dy += rows.width, dx += rows.width) {
+    const Floats mean = splat(moments[2 * row]);
+    const Floats inverse = splat(moments[(2 * row) + 1]);
+    Floats sum = splat(0);
+    Floats projection = splat(0);
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
+      const Floats unit = (part.read(x) - mean) * inverse;
+      const Floats change = part.read(dy);
+      const Floats gained = change * part.read(norm.gain);
+      sum = sum + gained;
+      projection = hn::MulAdd(gained, unit, projection);
+      part.write(hn::MulAdd(change, unit, part.read(gain_sums)), gain_sums);
+      if (bias_sums != nullptr) {
+        part.write(change + part.read(bias_sums), bias_sums);
+      }
+    });
+    const Floats shift = splat(norm.centred ? total(sum) * share : 0);
+    const Floats tilt = splat(total(projection) * share);
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
+      const Floats unit = (part.read(x) - mean) * inverse;
+      const Floats centred = hn::MulSub(part.read(dy), part.read(norm.gain), shift);
+      part.write(hn::NegMulAdd(unit, tilt, centred) * inverse, dx);
+    });
+  }
+}
+
+/// Every curve is x times a gate between 0 and 1.
+struct Gate {
+  Floats value;
+  Floats slope;
+};
+
+HWY_INLINE Gate sigmoid(Floats x) {
+  const Floats small = exp_of_negative(hn::Neg(hn::Abs(x)));
+  const Floats upper = splat(1) / (splat(1) + small);
+  const Floats lower = small * upper;
+  return {hn::IfThenElse(x < splat(0), lower, upper), lower * upper};
+}
+
+/// The normal distribution function to 1e-7, by Abramowitz and Stegun's formula 26.2.17.
+HWY_INLINE Gate normal_gate(Floats x) {
+  const Floats density = exp_of_negative(x * x * splat(-0.5F)) * splat(0.39894228F);
+  const Floats t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.2316419F), splat(1));
+  Floats series = hn::MulAdd(splat(1.330274429F), t, splat(-1.821255978F));
+  series = hn::MulAdd(series, t, splat(1.781477937F));
+  series = hn::MulAdd(series, t, splat(-0.356563782F));
+  series = hn::MulAdd(series, t, splat(0.319381530F));
+  const Floats tail = density * (series * t);
+  return {hn::IfThenElse(x < splat(0), tail, splat(1) - tail), density};
+}
+
+template <Curve kCurve>
+HWY_INLINE Gate gate(Floats x) {
+  if constexpr (kCurve == Curve::gelu) {
+    return normal_gate(x);
+  } else if constexpr (kCurve == Curve::gelu_tanh) {
+    // (1 + tanh u) / 2 = sigmoid(2u), with u = sqrt(2 / pi) (x + 0.044715 x^3)
+    const Floats linear = splat(1.5957691216F);
+    const Floats cubic = splat(1.5957691216F * 0.044715F) * x * x;
+    const Gate inner = sigmoid(x * (linear + cubic));
+    return {inner.value, inner.slope * hn::MulAdd(splat(3), cubic, linear)};
+  } else if constexpr (kCurve == Curve::relu) {
+    return {hn::IfThenElseZero(x > splat(0), splat(1)), splat(0)};
+  } else {
+    return sigmoid(x);
+  }
+}
+
+template <Curve kCurve>
+void activate_with(Rows rows, const float* bias, float* x, float* y) {
+  for (Index row = 0; row < rows.count; ++row, x += rows.width, y += rows.width) {
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
+      const Floats input = bias == nullptr ? part.read(x) : part.read(x) + part.read(bias);
+      const Gate opening = gate<kCurve>(input);
+      part.write(input * opening.value, y);
+      part.write(hn::MulAdd(input, opening.slope, opening.value), x);
+    });
+  }
+}
+
+void activate(Rows rows, Curve curve, const float* bias, float* x, float* y) {
+  switch (curve) {
+    case Curve::gelu:
+      return activate_with<Curve::gelu>(rows, bias, x, y);
+    case Curve::gelu_tanh:
+      return activate_with<Curve::gelu_tanh>(rows, bias, x, y);
+    case Curve::relu:
+      return activate_with<Curve::relu>(rows, bias, x, y);
+    case Curve::silu:
+      return activate_with<Curve::silu>(rows, bias, x, y);
+  }
+}
+
+void activate_backward(Rows rows, const float* dy, float* slopes, float* column_sums) {
+  for (Index row = 0; row < rows.count; ++row, dy += rows.width, slopes += rows.width) {
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
+      const Floats change = part.read(dy) * part.read(slopes);
+      part.write(change, slopes);
+      if (column_sums != nullptr) {
+        part.write(change + part.read(column_sums), column_sums);
+      }
+    });
+  }
+}
+
+void add_bias(Rows rows, const float* bias, const float* residual, float* y) {
+  for (Index row = 0; row < rows.count; ++row, y += rows.width) {
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
+      const Floats sum = bias == nullptr ? part.read(y) : part.read(y) + part.read(bias);
+      part.write(residual == nullptr ? sum : sum + part.read(residual + (row * rows.width)), y);
+    });
+  }
+}
+
+void sum_columns(Rows rows, const float* x, float* column_sums) {
+  for (Index row = 0; row < rows.count; ++row, x += rows.width) {
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
+      part.write(part.read(x) + part.read(column_sums), column_sums);
+    });
+  }
+}
+
+void drop(Rows rows, DropoutMask mask, const float* x, float* y) {
+  for (Index row = 0; row < rows.count; ++row, x += rows.width, y += rows.width) {
+    const Bits first = hn::Iota(BitsTag(), static_cast<std::uint32_t>(row) * DropoutMask::kRowStep);
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
+      const Bits places = first + splat_bits(static_cast<std::uint32_t>(part.at));
+      part.write(part.read(x) * dropout_factors(mask, places), y);
+    });
+  }
+}
+
+void exponentiate(Rows rows, float* x, float* peaks, float* totals) {
+  for (Index row = 0; row < rows.count; ++row, x += rows.width) {
+    Floats peak = splat(kMinusInfinity);
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
+      peak = hn::Max(peak, part.read(x, kMinusInfinity));
+    });
+    peak = hn::MaxOfLanes(FloatTag(), peak);
+    Floats sum = splat(0);
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
+      const Floats weight = exp_of_negative(part.read(x, kMinusInfinity) - peak);
+      sum = sum + weight;
+      part.write(weight, x);
+    });
+    peaks[row] = hn::GetLane(peak);
+    totals[row] = total(sum);
+  }
+}
+
+void scale_rows(Rows rows, const float* factors, float* x) {
+  for (Index row = 0; row < rows.count; ++row, x += rows.width) {
+    const Floats factor = splat(factors[row]);
+    for_each_vector(rows.width, [&](auto part) HWY_ATTR { part.write(part.read(x) * factor, x); });
+  }
+}
+
+const RowKernels* kernels() {
+  static constexpr RowKernels kKernels = {
+      normalise, normalise_backward, activate,  activate_backward, add_bias, sum_columns,
+      drop,      exponentiate,       scale_rows};
+  return &kKernels;
+}
+
+std::int64_t target() { return HWY_TARGET; }
+
+}  // namespace
+}  // namespace posweep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace posweep::cpu {
+
+HWY_EXPORT(kernels);
+HWY_EXPORT(target);
+
+const RowKernels& row_kernels() { return *HWY_DYNAMIC_DISPATCH(kernels)(); }
+
+std::string instruction_set() { return hwy::TargetName(HWY_DYNAMIC_DISPATCH(target)()); }
+
+}  // namespace posweep::cpu
+#endif

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "trainer/kernels/cpu/dropout_mask.h"
+
+namespace posweep::cpu {
+
+/// The shape of every matrix in a call, each stored densely, row after row.
+struct Rows {
+  std::int64_t count = 0;
+  std::int64_t width = 0;
+};
+
+struct Norm {
+  const float* gain = nullptr;
+  const float* bias = nullptr;  // may be null
+  float epsilon = 0;
+  bool centred = true;  // layer norm, else RMS norm
+};
+
+enum class Curve : std::uint8_t { gelu, gelu_tanh, relu, silu };
+
+/// The vector kernels of one instruction set. Arguments named `..._sums` are added to.
+struct RowKernels {
+  /// `moments` [count, 2] gets each row's mean and inverse deviation.
+  void (*normalise)(Rows rows, Norm norm, const float* x, float* y, float* moments);
+  /// `bias_sums` may be null.
+  void (*normalise_backward)(Rows rows, Norm norm, const float* x, const float* moments,
+                             const float* dy, float* dx, float* gain_sums, float* bias_sums);
+
+  /// y = curve(x + bias), and x becomes the curve's slope there. `bias` may be null.
+  void (*activate)(Rows rows, Curve curve, const float* bias, float* x, float* y);
+  /// slopes *= dy. `column_sums`, of the result, may be null.
+  void (*activate_backward)(Rows rows, const float* dy, float* slopes, float* column_sums);
+
+  /// y += bias + residual. Either may be null.
+  void (*add_bias)(Rows rows, const float* bias, const float* residual, float* y);
+  void (*sum_columns)(Rows rows, const float* x, float* column_sums);
+
+  void (*drop)(Rows rows, DropoutMask mask, const float* x, float* y);
+
+  /// x becomes e^(x - its row's peak); `totals` gets each row's sum of that.
+  void (*exponentiate)(Rows rows, float* x, float* peaks, float* totals);
+  void (*scale_rows)(Rows rows, const float* factors, float* x);
+};
+
+/// Those of the best instruction set that this processor has.
+const RowKernels& row_kernels();
+
+/// Its name, such as "AVX2".
+std::string instruction_set();
+
+}  // namespace posweep::cpu

@@ -1,0 +1,96 @@
+// Included once for each instruction set, hence Highway's toggling guard.
+#if defined(POSWEEP_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef POSWEEP_VECTOR_INL_H
+#undef POSWEEP_VECTOR_INL_H
+#else
+#define POSWEEP_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+#include "trainer/kernels/cpu/dropout_mask.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace posweep::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Index = std::int64_t;
+using FloatTag = hn::ScalableTag<float>;
+using BitsTag = hn::RebindToUnsigned<FloatTag>;
+using Floats = hn::Vec<FloatTag>;
+using Bits = hn::Vec<BitsTag>;
+
+constexpr Index kLanes = hn::MaxLanes(FloatTag());
+
+HWY_INLINE Floats splat(float value) { return hn::Set(FloatTag(), value); }
+HWY_INLINE Bits splat_bits(std::uint32_t value) { return hn::Set(BitsTag(), value); }
+HWY_INLINE Floats load(const float* from) { return hn::LoadU(FloatTag(), from); }
+HWY_INLINE void store(Floats values, float* to) { hn::StoreU(values, FloatTag(), to); }
+HWY_INLINE float total(Floats values) { return hn::ReduceSum(FloatTag(), values); }
+
+/// A full vector's worth of a row.
+struct WholeVector {
+  Index at;
+
+  HWY_INLINE Floats read(const float* row, float /*beyond*/ = 0) const { return load(row + at); }
+  HWY_INLINE void write(Floats values, float* row) const { store(values, row + at); }
+};
+
+/// The end of a row. Lanes past it read as `beyond` and are not written.
+struct PartVector {
+  Index at;
+  std::size_t count;
+
+  HWY_INLINE Floats read(const float* row, float beyond = 0) const {
+    return hn::LoadNOr(splat(beyond), FloatTag(), row + at, count);
+  }
+  HWY_INLINE void write(Floats values, float* row) const {
+    hn::StoreN(values, FloatTag(), row + at, count);
+  }
+};
+
+template <typename Body>
+HWY_INLINE void for_each_vector(Index width, const Body& body) {
+  Index at = 0;
+  for (; at + kLanes <= width; at += kLanes) {
+    body(WholeVector{at});
+  }
+  if (at < width) {
+    body(PartVector{at, static_cast<std::size_t>(width - at)});
+  }
+}
+
+/// e^x for x up to about 0, to a relative 2e-7. NaN stays NaN. Below -60 it gives 0, which no sum
+/// with a term near 1 can tell, and which keeps slow denormals out of the products that follow.
+HWY_INLINE Floats exp_of_negative(Floats x) {
+  const Floats log2_e = splat(1.44269504F);
+  // Adding 1.5 x 2^23 rounds to an integer; with the 127, the low bits are the exponent of 2^n.
+  const Floats rounder = splat(12582912.0F + 127.0F);
+  const Floats shifted = hn::MulAdd(x, log2_e, rounder);
+  const Floats fraction = hn::MulSub(x, log2_e, shifted - rounder);
+  Floats power = splat(1.32647238e-3F);  // a minimax polynomial for 2^f on [-1/2, 1/2]
+  power = hn::MulAdd(power, fraction, splat(9.67151299e-3F));
+  power = hn::MulAdd(power, fraction, splat(5.55073358e-2F));
+  power = hn::MulAdd(power, fraction, splat(0.240222424F));
+  power = hn::MulAdd(power, fraction, splat(0.693147004F));
+  power = hn::MulAdd(power, fraction, splat(1.0F));
+  const Floats whole = hn::BitCast(FloatTag(), hn::ShiftLeft<23>(hn::BitCast(BitsTag(), shifted)));
+  return hn::IfThenZeroElse(x < splat(-60.0F), power * whole);
+}
+
+/// The gain or 0 for each lane, where `places` holds row * kRowStep + column.
+HWY_INLINE Floats dropout_factors(const DropoutMask& mask, Bits places) {
+  Bits x = places + splat_bits(static_cast<std::uint32_t>(mask.key));
+  x = (x ^ hn::ShiftRight<16>(x)) * splat_bits(DropoutMask::kFirstFactor);
+  x = x ^ splat_bits(static_cast<std::uint32_t>(mask.key >> 32U));
+  x = (x ^ hn::ShiftRight<15>(x)) * splat_bits(DropoutMask::kSecondFactor);
+  return hn::IfThenZeroElse(hn::RebindMask(FloatTag(), x < splat_bits(mask.threshold)),
+                            splat(mask.gain));
+}
+
+}  // namespace posweep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,193 @@
+#include "trainer/kernels/cross_entropy.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/mm.h>
+#include <ATen/ops/where.h>
+#include <c10/core/GradMode.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "datasets/dataset.h"
+#include "support/numbers.h"
+#include "trainer/kernels/autograd.h"
+#include "trainer/kernels/cpu/rows.h"
+#include "trainer/kernels/threads.h"
+
+namespace posweep {
+namespace {
+
+/// Some rows of the problem, and of its results.
+struct Chunk {
+  at::Tensor hidden;
+  at::Tensor targets;
+  TokenScores scores;
+};
+
+void score_plainly(Compute compute, Chunk& chunk, const at::Tensor& weight,
+                   const at::Tensor& d_weight) {
+  const at::Tensor hidden = compute.for_product(chunk.hidden);
+  const at::Tensor logs = at_least_float32(hidden.mm(weight.t())).log_softmax(1);
+  const at::Tensor counted = chunk.targets.ne(kIgnoredTarget).unsqueeze(1);
+  const at::Tensor columns = chunk.targets.clamp_min(0).unsqueeze(1);
+  chunk.scores.losses.copy_(at::where(counted, logs.gather(1, columns).neg(), 0).squeeze(1));
+  if (chunk.scores.best.defined()) {
+    chunk.scores.best.copy_(logs.argmax(1));
+  }
+  if (d_weight.defined()) {
+    const at::Tensor d_logits = compute.for_product(
+        logs.exp_().scatter_add_(1, columns, logs.new_full(columns.sizes(), -1)).mul_(counted));
+    chunk.scores.gradient.copy_(d_logits.mm(weight));
+    d_weight.add_(d_logits.t().mm(hidden));
+  }
+}
+
+/// The logits of a chunk in tiles of the vocabulary. Each tile is exponentiated about its own peaks
+/// while it is in the cache, so main memory sees it once on the way out and once on the way back.
+class TiledSoftmax {
+ public:
+  TiledSoftmax(Chunk& chunk, const at::Tensor& weight, std::int64_t tile_width)
+      : chunk_(chunk),
+        rows_(chunk.hidden.size(0)),
+        tile_width_(tile_width),
+        targets_(chunk.targets.const_data_ptr<std::int64_t>()),
+        weights_(weight.split(tile_width)),
+        peaks_(weight.new_empty({std::ssize(weights_), rows_})),
+        totals_(weight.new_empty(peaks_.sizes())) {}
+
+  void score() {
+    float* losses = floats(chunk_.scores.losses);
+    for (std::int64_t index = 0; index < std::ssize(weights_); ++index) {
+      const at::Tensor tile = chunk_.hidden.mm(weights_[index].t());
+      for_targets_in(index, tile, [&](std::int64_t row, float& logit) { losses[row] = -logit; });
+      if (chunk_.scores.best.defined()) {
+        keep_best(index, tile);
+      }
+      for_row_shares(rows_, [&](std::int64_t /*part*/, Share share) {
+        const std::int64_t at = (index * rows_) + share.first;
+        cpu::row_kernels().exponentiate({share.count, tile.size(1)},
+                                        floats(tile, share.first * tile.size(1)),
+                                        floats(peaks_, at), floats(totals_, at));
+      });
+      if (chunk_.scores.gradient.defined()) {
+        tiles_.push_back(tile);
+      }
+    }
+    const at::Tensor peak = peaks_.amax(0);
+    const at::Tensor weights = (peaks_ - peak).exp_();
+    const at::Tensor sum = (weights * totals_).sum(0);
+    shares_ = weights.div_(sum);
+    chunk_.scores.losses.add_(peak).add_(sum.log());
+  }
+
+  void backpropagate(const at::Tensor& d_weight) {
+    const Tensors d_weights = d_weight.split(tile_width_);
+    for (std::int64_t index = std::ssize(tiles_) - 1; index >= 0; --index) {
+      const at::Tensor tile = std::move(tiles_[index]);
+      for_row_shares(rows_, [&](std::int64_t /*part*/, Share share) {
+        cpu::row_kernels().scale_rows({share.count, tile.size(1)},
+                                      floats(shares_, (index * rows_) + share.first),
+                                      floats(tile, share.first * tile.size(1)));
+      });
+      for_targets_in(index, tile,
+                     [](std::int64_t /*row*/, float& probability) { probability -= 1; });
+      chunk_.scores.gradient.addmm_(tile, weights_[index], index + 1 == std::ssize(tiles_) ? 0 : 1);
+      d_weights[index].addmm_(tile.t(), chunk_.hidden);
+    }
+  }
+
+ private:
+  template <typename Visit>
+  void for_targets_in(std::int64_t index, const at::Tensor& tile, const Visit& visit) const {
+    float* values = floats(tile);
+    const std::int64_t width = tile.size(1);
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      const std::int64_t column = targets_[row] - (index * tile_width_);
+      if (column >= 0 && column < width) {
+        visit(row, values[(row * width) + column]);
+      }
+    }
+  }
+
+  void keep_best(std::int64_t index, const at::Tensor& tile) {
+    const auto [logits, columns] = tile.max(1);
+    const at::Tensor& best = chunk_.scores.best;
+    best.copy_(index == 0 ? columns
+                          : at::where(logits > best_logits_, columns + index * tile_width_, best));
+    best_logits_ = index == 0 ? logits : logits.maximum(best_logits_);
+  }
+
+  Chunk& chunk_;
+  std::int64_t rows_;
+  std::int64_t tile_width_;
+  const std::int64_t* targets_;
+  Tensors weights_;
+  Tensors tiles_;
+  at::Tensor peaks_;   // [tiles, rows]
+  at::Tensor totals_;  // [tiles, rows]
+  at::Tensor shares_;  // [tiles, rows]: what turns a tile's values into probabilities
+  at::Tensor best_logits_;
+};
+
+TokenScores score_in_chunks(Compute compute, const at::Tensor& hidden, const at::Tensor& parameter,
+                            const at::Tensor& targets, Wanted wanted) {
+  const bool tiled = compute.uses_cpu_kernels(hidden);
+  const at::Tensor d_weight =
+      wanted == Wanted::gradients ? gradient_buffer(parameter) : at::Tensor();
+  const at::Tensor weight = compute.for_product(parameter.detach());
+  const std::int64_t rows = hidden.size(0);
+  TokenScores all{hidden.new_empty({rows}),
+                  wanted == Wanted::best ? targets.new_empty({rows}) : at::Tensor(),
+                  d_weight.defined() ? hidden.new_empty(hidden.sizes()) : at::Tensor()};
+  // Each chunk reads the whole weight and its gradient; 256 rows make that a small cost.
+  const std::int64_t most_logits = std::int64_t{1} << (hidden.is_cpu() ? 23 : 28);
+  const std::int64_t chunks =
+      divide_up(rows, std::max<std::int64_t>(256, most_logits / weight.size(0)));
+  for (std::int64_t index = 0; index < chunks; ++index) {
+    const Share share = Share{0, rows}.part(index, chunks);
+    const auto cut = [&](const at::Tensor& x) {
+      return x.defined() ? x.narrow(0, share.first, share.count) : x;
+    };
+    Chunk chunk{cut(hidden), cut(targets), {cut(all.losses), cut(all.best), cut(all.gradient)}};
+    if (!tiled) {
+      score_plainly(compute, chunk, weight, d_weight);
+      continue;
+    }
+    TiledSoftmax softmax(chunk, weight, 512 * free_threads());
+    softmax.score();
+    if (d_weight.defined()) {
+      softmax.backpropagate(d_weight);
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+TokenScores cross_entropy(Compute compute, const at::Tensor& hidden, const at::Tensor& weight,
+                          const at::Tensor& targets, Wanted wanted) {
+  const c10::NoGradGuard no_graph;
+  // On a GPU, finding the counted rows would make the host wait.
+  if (!hidden.is_cpu()) {
+    return score_in_chunks(compute, hidden.detach(), weight, targets, wanted);
+  }
+  const at::Tensor counted = targets.ne(kIgnoredTarget).nonzero().squeeze(1);
+  const at::Tensor kept = targets.index_select(0, counted);
+  TORCH_CHECK(!kept.lt(0).logical_or_(kept.ge(weight.size(0))).any().item<bool>(),
+              "a target lies outside the vocabulary");
+  if (counted.size(0) == targets.size(0)) {
+    return score_in_chunks(compute, hidden.detach().contiguous(), weight, kept, wanted);
+  }
+  TokenScores scores =
+      score_in_chunks(compute, hidden.index_select(0, counted), weight, kept, wanted);
+  for (at::Tensor* result : {&scores.losses, &scores.best, &scores.gradient}) {
+    if (result->defined()) {
+      std::vector<std::int64_t> shape = result->sizes().vec();
+      shape[0] = targets.size(0);
+      *result = result->new_zeros(shape).index_copy_(0, counted, *result);
+    }
+  }
+  return scores;
+}
+
+}  // namespace posweep

@@ -1,0 +1,108 @@
+#include "trainer/kernels/tiled_attention.h"
+
+#include "trainer/kernels/autograd.h"
+#include "trainer/kernels/cpu/attention.h"
+#include "trainer/kernels/threads.h"
+
+namespace posweep {
+namespace {
+
+at::Tensor dense_floats(const at::Tensor& x) {
+  return x.defined() ? x.detach().to(at::kFloat).contiguous() : x;
+}
+
+/// The tensors of one call, which the backward pass needs again. Heads count through the batch.
+class Heads {
+ public:
+  Heads(const at::Tensor& qkv, const AttentionOptions& options)
+      : length_(qkv.size(1)),
+        heads_(qkv.size(3)),
+        width_(qkv.size(4)),
+        scale_(static_cast<float>(options.scale)),
+        causal_(options.causal),
+        dropout_(options.dropout),
+        qkv_(dense_floats(qkv)),
+        bias_(dense_floats(options.bias)),
+        output_(qkv_.new_empty({qkv.size(0), length_, heads_ * width_})),
+        log_sums_(qkv_.new_empty({count(), length_})) {
+    if (const auto& given = options.rotation) {
+      rotation_ = {dense_floats(given->query_cos), dense_floats(given->query_sin),
+                   dense_floats(given->key_cos), dense_floats(given->key_sin), given->interleaved};
+    }
+  }
+
+  at::Tensor forward() const {
+    in_parallel(count(), [&](std::int64_t index) { cpu::attend(head(index)); });
+    return output_.detach();
+  }
+
+  Tensors backward(const at::Tensor& d_output, bool with_bias) const {
+    const at::Tensor d_qkv = qkv_.new_empty(qkv_.sizes());
+    const std::int64_t distances = with_bias ? bias_.size(1) : 0;
+    const at::Tensor d_bias =
+        with_bias ? qkv_.new_empty({qkv_.size(0), heads_, distances}) : at::Tensor();
+    in_parallel(count(), [&](std::int64_t index) {
+      cpu::attend_backward(head(index),
+                           {floats(d_output, offset(index, 1)), floats(d_qkv, offset(index, 3)),
+                            floats(d_bias, index * distances)});
+    });
+    return {d_qkv, with_bias ? d_bias.sum(0) : d_bias};
+  }
+
+ private:
+  std::int64_t count() const { return qkv_.size(0) * heads_; }
+
+  /// Of a head's first value in a tensor [B, T, parts, H, D].
+  std::int64_t offset(std::int64_t index, std::int64_t parts) const {
+    return ((index / heads_ * length_ * parts * heads_) + (index % heads_)) * width_;
+  }
+
+  cpu::Turn turn(const at::Tensor& cos, const at::Tensor& sin, std::int64_t sample) const {
+    if (!cos.defined()) {
+      return {};
+    }
+    const std::int64_t at = cos.size(0) == 1 ? 0 : sample * length_ * cos.size(2);
+    return {floats(cos, at), floats(sin, at), cos.size(2), rotation_.interleaved};
+  }
+
+  cpu::Head head(std::int64_t index) const {
+    const std::int64_t sample = index / heads_;
+    return {.length = length_,
+            .width = width_,
+            .qkv = floats(qkv_, offset(index, 3)),
+            .stride = heads_ * width_,
+            .scale = scale_,
+            .causal = causal_,
+            .bias = bias_.defined() ? floats(bias_, index % heads_ * bias_.size(1)) : nullptr,
+            .query_turn = turn(rotation_.query_cos, rotation_.query_sin, sample),
+            .key_turn = turn(rotation_.key_cos, rotation_.key_sin, sample),
+            .dropout = dropout_.mask(sample, index % heads_),
+            .output = floats(output_, offset(index, 1)),
+            .log_sums = floats(log_sums_, index * length_)};
+  }
+
+  std::int64_t length_;
+  std::int64_t heads_;
+  std::int64_t width_;
+  float scale_;
+  bool causal_;
+  Dropout dropout_;
+  at::Tensor qkv_;
+  at::Tensor bias_;
+  at::Tensor output_;
+  at::Tensor log_sums_;
+  Rotation rotation_;
+};
+
+}  // namespace
+
+at::Tensor tiled_attention(const at::Tensor& qkv, const AttentionOptions& options) {
+  const Heads heads(qkv, options);
+  const bool learned_bias = options.bias.defined() && options.bias.requires_grad();
+  return with_gradient(heads.forward(), {qkv, options.bias},
+                       [heads, learned_bias](const at::Tensor& d_output) {
+                         return heads.backward(d_output, learned_bias);
+                       });
+}
+
+}  // namespace posweep

@@ -1,0 +1,103 @@
+#include "trainer/learner.h"
+
+#include <ATen/ops/linalg_vector_norm.h>
+#include <ATen/ops/stack.h>
+#include <c10/core/GradMode.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+namespace posweep {
+namespace {
+
+/// By pages first: one float32 sum over millions of squares would lose digits.
+at::Tensor norm_of(const at::Tensor& flat) {
+  const at::Tensor pages = at::linalg_vector_norm(flat.view({-1, FlatLayout::kPage}), 2, {1});
+  return at::linalg_vector_norm(pages.to(at::kDouble));
+}
+
+}  // namespace
+
+Learner::Learner(Replicas& replicas, const Dataset& dataset, std::int64_t steps, Team team,
+                 std::int64_t bucket_values)
+    : replicas_(replicas),
+      dataset_(dataset),
+      team_(team),
+      shards_(replicas.spec().parallel.shard_optimizer ? team.group.size() : 1),
+      gradients_(replicas.enable_gradients()),
+      buckets_(team.collectives, gradients(), bucket_values),
+      optimizer_(replicas.spec().train, steps, replicas.layout(),
+                 replicas.layout().shard(team.group.rank() % shards_, shards_), replicas.values(),
+                 gradients()) {}
+
+void Learner::start_afresh() {
+  replicas_.initialise();
+  for (const auto& [name, state] : optimizer_.state()) {
+    state.zero_();
+  }
+}
+
+std::pair<at::Tensor, std::int64_t> Learner::compute_gradients(std::int64_t step) {
+  const RunSpec& spec = replicas_.spec();
+  const std::int64_t batch_rows = spec.train.batch_tokens / spec.seq_len;
+  const Share rows =
+      Share{(step - 1) * batch_rows, batch_rows}.part(team_.group.rank(), team_.group.size());
+  const RandomKey random = RandomKey(spec.seed).with("step").with(step);
+  const bool overlap = gradients_.size() == 1 && team_.group.size() > 1;
+  const Transformer::GradientsDone start_buckets = [&](std::size_t parameter) {
+    buckets_.ready_from(replicas_.layout().place(parameter).first);
+  };
+
+  std::vector losses(gradients_.size(), gradients().new_zeros({}, at::kDouble));
+  std::vector<std::int64_t> targets(gradients_.size());
+  at::Tensor loss = losses[0];
+  team_.agreement.attempt([&] {
+    in_parallel(std::ssize(gradients_), [&](std::int64_t lane) { gradients_[lane].zero_(); });
+    replicas_.for_micro_batches(rows, spec.seq_len, [&](std::int64_t lane, Share micro) {
+      const Batch batch =
+          dataset_.training_batch(spec.seed, spec.seq_len, micro.first, micro.count);
+      const Pass pass(batch, replicas_.device(), random, /*training=*/true);
+      const bool last = overlap && micro.end() == rows.end();
+      losses[lane] =
+          losses[lane] + replicas_.model(lane).backpropagate(pass, last ? start_buckets : nullptr);
+      targets[lane] +=
+          std::ssize(batch.targets) - std::ranges::count(batch.targets, kIgnoredTarget);
+    });
+    for (std::size_t lane = 1; lane < gradients_.size(); ++lane) {
+      gradients().add_(gradients_[lane]);
+    }
+    loss = at::stack(losses).sum();
+  });
+  buckets_.finish();
+  return {loss, std::reduce(targets.begin(), targets.end())};
+}
+
+StepResult Learner::step(std::int64_t step) {
+  const auto [own_loss, own_targets] = compute_gradients(step);
+  std::array counts = {static_cast<double>(own_targets), team_.agreement.failed_here() ? 1.0 : 0.0};
+  team_.group.sum(counts);
+  if (counts[1] > 0) {
+    team_.agreement.settle();
+  }
+  const double targets = std::max(counts[0], 1.0);
+
+  const c10::NoGradGuard no_graph;
+  const double clip = replicas_.spec().train.clip;
+  const at::Tensor norm = norm_of(gradients()) / targets;
+  const at::Tensor excess = clip > 0 ? ((norm + 1e-6) / clip).clamp_min(1) : norm.new_ones({});
+  optimizer_.update(step, (excess * targets).to(at::kFloat));
+  for (int shard = 0; sharded() && shard < shards_; ++shard) {
+    const Share range = replicas_.layout().shard(shard, shards_);
+    team_.collectives.broadcast(replicas_.values().narrow(0, range.first, range.count), shard);
+  }
+  replicas_.model().encoding().constrain();
+
+  // The step is all queued, and only now does the host wait for a GPU.
+  const at::Tensor measured = team_.collectives.to_host(at::stack({own_loss, norm}));
+  std::array loss = {measured[0].item<double>()};
+  team_.group.sum(loss);
+  return {loss[0] / targets, measured[1].item<double>()};
+}
+
+}  // namespace posweep

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <vector>
+
+#include "datasets/dataset.h"
+#include "dist/agreement.h"
+#include "trainer/collectives.h"
+#include "trainer/optimizer.h"
+#include "trainer/replicas.h"
+
+namespace posweep {
+
+/// The ranks of a run, as its parts use them.
+struct Team {
+  Communicator& group;
+  Collectives& collectives;
+  Agreement& agreement;
+};
+
+struct StepResult {
+  double loss = 0;           // a target, over the whole batch
+  double gradient_norm = 0;  // of that loss, before clipping
+};
+
+/// The training step.
+class Learner {
+ public:
+  Learner(Replicas& replicas, const Dataset& dataset, std::int64_t steps, Team team,
+          std::int64_t bucket_values = GradientBuckets::kBucketValues);
+
+  /// Sets the weights and the optimizer's state to those of step 0.
+  void start_afresh();
+
+  /// Every rank calls this with the same step, from 1, and gets the same result. A rank's failure
+  /// is thrown on all as an AgreedFailure.
+  StepResult step(std::int64_t step);
+
+  /// The first half of step(): leaves the gradient of the batch's summed loss in gradients(), and
+  /// returns that sum on the device, and the number of targets, both for this rank's rows only.
+  std::pair<at::Tensor, std::int64_t> compute_gradients(std::int64_t step);
+
+  const at::Tensor& gradients() const { return gradients_.front(); }
+  const Optimizer& optimizer() const { return optimizer_; }
+  bool sharded() const { return shards_ > 1; }
+
+ private:
+  Replicas& replicas_;
+  const Dataset& dataset_;
+  Team team_;
+  int shards_;
+  std::vector<at::Tensor> gradients_;  // a lane
+  GradientBuckets buckets_;
+  Optimizer optimizer_;
+};
+
+}  // namespace posweep

@@ -1,0 +1,163 @@
+#include "trainer/model/block.h"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/stack.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "trainer/kernels/attention.h"
+#include "trainer/kernels/autograd.h"
+
+namespace posweep {
+namespace {
+
+using Encodings = std::vector<const Encoding*>;
+
+bool is_gated(Activation activation) {
+  return activation == Activation::geglu || activation == Activation::swiglu;
+}
+
+cpu::Curve curve_of(Activation activation) {
+  switch (activation) {
+    case Activation::gelu_tanh:
+      return cpu::Curve::gelu_tanh;
+    case Activation::relu:
+      return cpu::Curve::relu;
+    case Activation::silu:
+    case Activation::swiglu:
+      return cpu::Curve::silu;
+    case Activation::gelu:
+    case Activation::geglu:
+      break;
+  }
+  return cpu::Curve::gelu;
+}
+
+/// Applies every encoding's change to queries and keys in order, but for a rotation that comes
+/// last, which it leaves in `fused` for the attention kernel.
+at::Tensor change_queries_and_keys(const Encodings& encodings, const EncodingContext& context,
+                                   const at::Tensor& qkv, std::optional<Rotation>& fused) {
+  QueriesAndKeys both{qkv.select(2, 0).transpose(1, 2), qkv.select(2, 1).transpose(1, 2)};
+  bool changed = false;
+  for (const Encoding* encoding : encodings) {
+    std::optional<Rotation> rotation = encoding->rotation(context);
+    if (fused && (rotation || encoding->transforms())) {
+      both = rotate(both, *std::exchange(fused, {}));
+      changed = true;
+    }
+    if (encoding->transforms()) {
+      both = encoding->transform(both, context);
+      changed = true;
+    }
+    if (rotation) {
+      fused = std::move(rotation);
+    }
+  }
+  if (!changed) {
+    return qkv;
+  }
+  const auto packed = [&](const at::Tensor& x) { return x.transpose(1, 2).to(qkv.scalar_type()); };
+  return at::stack({packed(both.queries), packed(both.keys), qkv.select(2, 2)}, 2);
+}
+
+at::Tensor summed_bias(const Encodings& encodings, const EncodingContext& context,
+                       std::int64_t first_distance) {
+  const at::Tensor distances = at::arange(first_distance, context.length,
+                                          at::TensorOptions(context.device).dtype(at::kLong));
+  at::Tensor sum;
+  for (const Encoding* encoding : encodings) {
+    if (const at::Tensor bias = encoding->distance_bias(distances, context); bias.defined()) {
+      sum = sum.defined() ? sum + bias : bias;
+    }
+  }
+  return sum;
+}
+
+BlockHooks chained_hooks(const Encodings& encodings, const EncodingContext& context,
+                         const at::Tensor& input) {
+  return {[encodings, context](at::Tensor scores, const AttentionBlock& block) {
+            for (const Encoding* encoding : encodings) {
+              scores = encoding->adjust_scores(scores, block, context);
+            }
+            return scores;
+          },
+          [encodings, context](at::Tensor output, const at::Tensor& probabilities,
+                               const AttentionBlock& block) {
+            for (const Encoding* encoding : encodings) {
+              output = encoding->adjust_output(output, probabilities, block, context);
+            }
+            return output;
+          },
+          input};
+}
+
+}  // namespace
+
+Block::Block(const ParameterScope& scope, const ModelOptions& model, std::int64_t layer,
+             const Encoding& encoding)
+    : model_(model),
+      layer_(layer),
+      attention_norm_(scope.nested("attention_norm"), model, model.norm_place != NormPlace::post),
+      qkv_(scope.nested("attention.qkv"), model, LinearPlace::qkv, model.width, 3 * model.width),
+      attention_out_(scope.nested("attention.out"), model, LinearPlace::attention_out, model.width,
+                     model.width),
+      attention_post_norm_(scope.nested("attention_post_norm"), model,
+                           model.norm_place != NormPlace::pre),
+      ffn_norm_(scope.nested("ffn_norm"), model, model.norm_place != NormPlace::post),
+      ffn_up_(scope.nested("ffn.up"), model, LinearPlace::ffn_up, model.width,
+              model.ffn_width * (is_gated(model.activation) ? 2 : 1)),
+      ffn_down_(scope.nested("ffn.down"), model, LinearPlace::ffn_down, model.ffn_width,
+                model.width),
+      ffn_post_norm_(scope.nested("ffn_post_norm"), model, model.norm_place != NormPlace::pre) {
+  encoding.list_for_layer(layer, encodings_);
+}
+
+at::Tensor Block::forward(Compute compute, const at::Tensor& x, const Pass& pass) const {
+  const auto add_to = [&](const at::Tensor& residual, const at::Tensor& inner, const Linear& out,
+                          std::string_view place) {
+    const Dropout dropout = pass.dropout(model_.dropout, place, layer_);
+    return dropout.rate == 0
+               ? linear(compute, inner, out.weights(), residual)
+               : residual + dropout.apply(compute, linear(compute, inner, out.weights()));
+  };
+  const at::Tensor attended = attend(compute, attention_norm_(compute, x), pass);
+  const at::Tensor middle =
+      attention_post_norm_(compute, add_to(x, attended, attention_out_, "attention"));
+  const at::Tensor widened = widen(compute, ffn_norm_(compute, middle), pass);
+  return ffn_post_norm_(compute, add_to(middle, widened, ffn_down_, "ffn"));
+}
+
+at::Tensor Block::attend(Compute compute, const at::Tensor& x, const Pass& pass) const {
+  EncodingContext context = pass.context;
+  context.layer = layer_;
+  const std::int64_t head_width = model_.width / model_.heads;
+  AttentionOptions options{
+      .scale = model_.scale_scores ? 1 / std::sqrt(static_cast<double>(head_width)) : 1,
+      .causal = context.causal,
+      .dropout = pass.dropout(model_.attention_dropout, "probabilities", layer_)};
+  for (const Encoding* encoding : encodings_) {
+    options.scale *= encoding->score_factor();
+  }
+  const at::Tensor qkv = change_queries_and_keys(
+      encodings_, context,
+      linear(compute, x, qkv_.weights()).view({x.size(0), x.size(1), 3, model_.heads, head_width}),
+      options.rotation);
+  options.bias = summed_bias(encodings_, context, options.first_distance(context.length));
+  if (std::ranges::any_of(encodings_, &Encoding::works_on_blocks)) {
+    options.hooks = chained_hooks(encodings_, context, x);
+  }
+  return attention(compute, qkv, options);
+}
+
+at::Tensor Block::widen(Compute compute, const at::Tensor& x, const Pass& pass) const {
+  const cpu::Curve curve = curve_of(model_.activation);
+  const Dropout dropout = pass.dropout(model_.activation_dropout, "activation", layer_);
+  if (!is_gated(model_.activation)) {
+    return dropout.apply(compute, activated_linear(compute, x, ffn_up_.weights(), curve));
+  }
+  const Tensors halves = linear(compute, x, ffn_up_.weights()).chunk(2, 2);
+  return dropout.apply(compute, activate(halves[0], curve) * halves[1]);
+}
+
+}  // namespace posweep

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "encodings/encoding.h"
+#include "trainer/model/parts.h"
+#include "trainer/model/pass.h"
+
+namespace posweep {
+
+/// Attention and a feed-forward layer, each around a residual sum.
+class Block {
+ public:
+  Block(const ParameterScope& scope, const ModelOptions& model, std::int64_t layer,
+        const Encoding& encoding);
+
+  /// x is [B, T, W].
+  at::Tensor forward(Compute compute, const at::Tensor& x, const Pass& pass) const;
+
+ private:
+  at::Tensor attend(Compute compute, const at::Tensor& x, const Pass& pass) const;
+  at::Tensor widen(Compute compute, const at::Tensor& x, const Pass& pass) const;
+
+  ModelOptions model_;
+  std::int64_t layer_;
+  std::vector<const Encoding*> encodings_;
+  Norm attention_norm_;
+  Linear qkv_;
+  Linear attention_out_;
+  Norm attention_post_norm_;
+  Norm ffn_norm_;
+  Linear ffn_up_;
+  Linear ffn_down_;
+  Norm ffn_post_norm_;
+};
+
+}  // namespace posweep

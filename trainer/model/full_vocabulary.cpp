@@ -1,0 +1,40 @@
+#include "trainer/model/parts.h"
+#include "trainer/model/vocabulary.h"
+
+namespace posweep {
+namespace {
+
+class FullVocabulary final : public Vocabulary {
+ public:
+  FullVocabulary(const ParameterScope& scope, const ModelOptions& model, std::int64_t size)
+      : table_(scope.declare("embedding.weight", {size, model.width}, token_table_init(model),
+                             Role::token_table)),
+        head_(model.tie_embeddings ? table_
+                                   : scope.declare("head.weight", {size, model.width},
+                                                   untied_head_init(model), Role::token_table)) {}
+
+  at::Tensor embed(Compute compute, const Pass& pass) const override {
+    return look_up(compute, *table_, pass.inputs);
+  }
+
+  TokenScores score(Compute compute, const at::Tensor& hidden, const Pass& pass,
+                    Wanted wanted) const override {
+    return cross_entropy(compute, hidden.detach().flatten(0, 1), *head_, pass.targets.flatten(),
+                         wanted);
+  }
+
+  at::Tensor logits(const at::Tensor& hidden) const override { return hidden.matmul((*head_).t()); }
+
+ private:
+  Parameter table_;
+  Parameter head_;
+};
+
+}  // namespace
+
+std::unique_ptr<Vocabulary> full_vocabulary(const ParameterScope& scope, const ModelOptions& model,
+                                            std::int64_t size) {
+  return std::make_unique<FullVocabulary>(scope, model, size);
+}
+
+}  // namespace posweep

@@ -1,0 +1,84 @@
+#include "trainer/model/parts.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace posweep {
+namespace {
+
+double inverse_root(std::int64_t n) { return 1 / std::sqrt(static_cast<double>(n)); }
+
+/// What torch.nn.Linear does, for weights and biases alike.
+Init fan_in_init(std::int64_t in) { return Init::uniform(-inverse_root(in), inverse_root(in)); }
+
+Init weight_init(const ModelOptions& model, LinearPlace place, std::int64_t in, std::int64_t out) {
+  const bool ends_sublayer = place == LinearPlace::attention_out || place == LinearPlace::ffn_down;
+  switch (model.init) {
+    case InitScheme::gpt2:
+      return Init::normal(model.init_std * (ends_sublayer ? inverse_root(2 * model.layers) : 1));
+    case InitScheme::fairseq:
+      if (place == LinearPlace::qkv) {
+        return xavier_init(in, in, 1 / std::numbers::sqrt2);
+      }
+      return place == LinearPlace::attention_out ? xavier_init(in, out) : fan_in_init(in);
+    case InitScheme::t5:
+      if (place == LinearPlace::qkv && !model.scale_scores) {  // the queries carry the scale
+        const double unit = inverse_root(in);
+        return Init::normal({unit * inverse_root(model.width / model.heads), unit, unit});
+      }
+      return Init::normal(inverse_root(in));
+    case InitScheme::pytorch:
+      break;
+  }
+  return fan_in_init(in);
+}
+
+Init bias_init(const ModelOptions& model, LinearPlace place, std::int64_t in) {
+  const bool drawn = model.init == InitScheme::pytorch ||
+                     (model.init == InitScheme::fairseq && place != LinearPlace::attention_out);
+  return drawn ? fan_in_init(in) : Init::constant(0);
+}
+
+}  // namespace
+
+Init xavier_init(std::int64_t in, std::int64_t out, double gain) {
+  const double bound = gain * std::sqrt(6.0) * inverse_root(in + out);
+  return Init::uniform(-bound, bound);
+}
+
+Init token_table_init(const ModelOptions& model) {
+  if (model.init == InitScheme::gpt2) {
+    return Init::normal(model.init_std);
+  }
+  // The other schemes all feed the first block values of deviation 1.
+  const bool scaled = model.scale_embeddings || model.init == InitScheme::fairseq;
+  return Init::normal(scaled ? inverse_root(model.width) : 1);
+}
+
+Init untied_head_init(const ModelOptions& model) {
+  if (model.init == InitScheme::pytorch) {
+    return fan_in_init(model.width);
+  }
+  return Init::normal(model.init == InitScheme::gpt2 ? model.init_std : inverse_root(model.width));
+}
+
+Linear::Linear(const ParameterScope& scope, const ModelOptions& model, LinearPlace place,
+               std::int64_t in, std::int64_t out)
+    : weight_(scope.declare("weight", {out, in}, weight_init(model, place, in, out), Role::matrix)),
+      bias_(model.bias ? scope.declare("bias", {out}, bias_init(model, place, in)) : Parameter()) {}
+
+Norm::Norm(const ParameterScope& scope, const ModelOptions& model, bool present)
+    : epsilon_(model.norm_eps), centred_(model.norm == NormKind::layer) {
+  if (present) {
+    gain_ = scope.declare("weight", {model.width}, Init::constant(1));
+  }
+  if (present && centred_ && model.bias) {
+    bias_ = scope.declare("bias", {model.width}, Init::constant(0));
+  }
+}
+
+at::Tensor Norm::operator()(Compute compute, const at::Tensor& x) const {
+  return gain_ ? normalise(compute, x, {*gain_, *bias_}, epsilon_, centred_) : x;
+}
+
+}  // namespace posweep

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+
+#include "encodings/parameters.h"
+#include "trainer/kernels/layers.h"
+#include "trainer/run_spec.h"
+
+namespace posweep {
+
+/// The linear layers that an init scheme tells apart.
+enum class LinearPlace : std::uint8_t { qkv, attention_out, ffn_up, ffn_down };
+
+class Linear {
+ public:
+  Linear(const ParameterScope& scope, const ModelOptions& model, LinearPlace place, std::int64_t in,
+         std::int64_t out);
+
+  Weights weights() const { return {*weight_, *bias_}; }
+
+ private:
+  Parameter weight_;
+  Parameter bias_;
+};
+
+/// The model's kind of norm, or the identity where it is not `present`.
+class Norm {
+ public:
+  Norm(const ParameterScope& scope, const ModelOptions& model, bool present);
+
+  at::Tensor operator()(Compute compute, const at::Tensor& x) const;
+
+ private:
+  Parameter gain_;
+  Parameter bias_;
+  double epsilon_;
+  bool centred_;
+};
+
+Init token_table_init(const ModelOptions& model);
+Init untied_head_init(const ModelOptions& model);
+Init xavier_init(std::int64_t in, std::int64_t out, double gain = 1);
+
+}  // namespace posweep

@@ -1,0 +1,78 @@
+#include "trainer/model/transformer.h"
+
+#include <c10/core/GradMode.h>
+
+#include <cmath>
+
+#include "encodings/read.h"
+#include "trainer/kernels/autograd.h"
+
+namespace posweep {
+
+Transformer::Transformer(const RunSpec& spec, std::int64_t vocabulary_size,
+                         const EncodingTable& encodings)
+    : model_(spec.model),
+      shape_(spec.shape()),
+      compute_{spec.train.fused_kernels, spec.train.precision == Precision::bf16},
+      recompute_(spec.train.recompute) {
+  const ParameterScope root(parameters_, model_.layers);
+  vocabulary_ = model_.adaptive_cutoffs.empty()
+                    ? full_vocabulary(root, model_, vocabulary_size)
+                    : adaptive_vocabulary(root, model_, vocabulary_size);
+  encoding_ =
+      read_encoding(spec.resolved.at("encoding"), shape_, root.nested("encoding"), encodings);
+  for (std::int64_t layer = 0; layer < model_.layers; ++layer) {
+    first_parameter_of_block_.push_back(parameters_.size());
+    blocks_.emplace_back(root.nested("blocks." + std::to_string(layer)), model_, layer, *encoding_);
+  }
+  final_norm_.emplace(root.nested("final_norm"), model_, model_.final_norm);
+}
+
+at::Tensor Transformer::hidden(const Pass& given, std::vector<at::Tensor>* layer_outputs,
+                               const GradientsDone& done) const {
+  Pass pass = given;
+  pass.context.train_length = shape_.train_length;
+  pass.context.causal = shape_.causal;
+
+  at::Tensor x = vocabulary_->embed(compute_, pass);
+  if (model_.scale_embeddings) {
+    x = x * std::sqrt(static_cast<double>(model_.width));
+  }
+  x = pass.dropout(model_.dropout, "embeddings").apply(compute_, encoding_->embed(x, pass.context));
+  for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
+    if (layer_outputs != nullptr) {
+      layer_outputs->push_back(x);
+    }
+    if (done) {
+      // Autograd takes later operations first, so this runs once the block is wholly done.
+      x = with_gradient(x.detach(), {x},
+                        [done, first = first_parameter_of_block_[layer]](const at::Tensor& dx) {
+                          done(first);
+                          return Tensors{dx};
+                        });
+    }
+    const auto block = [this, layer, pass](const Tensors& inputs) {
+      return blocks_[layer].forward(compute_, inputs[0], pass);
+    };
+    x = recompute_ ? recomputed({x}, block) : block({x});
+  }
+  if (layer_outputs != nullptr) {
+    layer_outputs->push_back(x);
+  }
+  return (*final_norm_)(compute_, x);
+}
+
+at::Tensor Transformer::backpropagate(const Pass& pass, const GradientsDone& done) const {
+  const c10::AutoGradMode with_graph(true);
+  const at::Tensor states = hidden(pass, nullptr, done);
+  const TokenScores scores = vocabulary_->score(compute_, states, pass, Wanted::gradients);
+  states.backward(scores.gradient.view(states.sizes()));
+  return scores.losses.sum(at::kDouble);
+}
+
+TokenScores Transformer::score(const Pass& pass, Wanted wanted) const {
+  const c10::NoGradGuard no_graph;
+  return vocabulary_->score(compute_, hidden(pass), pass, wanted);
+}
+
+}  // namespace posweep

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "trainer/model/block.h"
+#include "trainer/model/vocabulary.h"
+#include "trainer/run_spec.h"
+
+namespace posweep {
+
+/// The model. Constructing it only declares its parameters; FlatLayout gives them memory.
+class Transformer {
+ public:
+  /// Told during the backward pass that the parameters from this index on have their gradients.
+  using GradientsDone = std::function<void(std::size_t first_parameter)>;
+
+  Transformer(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings);
+  Transformer(const Transformer&) = delete;
+  Transformer& operator=(const Transformer&) = delete;
+
+  /// Tables, head and encoding first, then block by block: backward finishes them last to first.
+  const ParameterList& parameters() const { return parameters_; }
+  const Encoding& encoding() const { return *encoding_; }
+
+  /// What the head reads, [B, T, W]. `layer_outputs` gets the embeddings, then each block's output.
+  at::Tensor hidden(const Pass& pass, std::vector<at::Tensor>* layer_outputs = nullptr,
+                    const GradientsDone& done = {}) const;
+
+  /// Adds the gradient of the targets' summed loss to the parameters', and returns that sum.
+  at::Tensor backpropagate(const Pass& pass, const GradientsDone& done = {}) const;
+
+  /// Without gradients.
+  TokenScores score(const Pass& pass, Wanted wanted = Wanted::losses) const;
+  at::Tensor logits(const at::Tensor& hidden) const { return vocabulary_->logits(hidden); }
+
+ private:
+  ModelOptions model_;
+  ModelShape shape_;
+  Compute compute_;
+  bool recompute_;
+  ParameterList parameters_;
+  std::unique_ptr<Vocabulary> vocabulary_;
+  std::unique_ptr<Encoding> encoding_;
+  std::vector<Block> blocks_;
+  std::vector<std::size_t> first_parameter_of_block_;
+  std::optional<Norm> final_norm_;
+};
+
+}  // namespace posweep

@@ -1,0 +1,63 @@
+#include "trainer/replicas.h"
+
+#include <ATen/ops/zeros.h>
+#include <c10/core/GradMode.h>
+
+#include "support/numbers.h"
+
+namespace posweep {
+namespace {
+
+std::vector<std::unique_ptr<Transformer>> make_models(const RunSpec& spec,
+                                                      std::int64_t vocabulary_size,
+                                                      const EncodingTable& encodings,
+                                                      std::int64_t count) {
+  std::vector<std::unique_ptr<Transformer>> models(count);
+  for (auto& model : models) {
+    model = std::make_unique<Transformer>(spec, vocabulary_size, encodings);
+  }
+  return models;
+}
+
+}  // namespace
+
+Replicas::Replicas(const RunSpec& spec, std::int64_t vocabulary_size,
+                   const EncodingTable& encodings, WorkPlan plan, at::Device device)
+    : spec_(spec),
+      plan_(plan),
+      models_(make_models(spec, vocabulary_size, encodings, plan.lanes)),
+      layout_(models_[0]->parameters()),
+      values_(at::zeros({layout_.size()}, at::TensorOptions(device).dtype(at::kFloat))) {
+  for (const auto& model : models_) {
+    layout_.bind(model->parameters(), values_, {});
+  }
+}
+
+void Replicas::initialise() {
+  const c10::NoGradGuard no_graph;
+  layout_.initialise(values_, spec_.seed);
+  model().encoding().constrain();
+}
+
+std::vector<at::Tensor> Replicas::enable_gradients() {
+  std::vector<at::Tensor> gradients;
+  for (const auto& model : models_) {
+    gradients.push_back(values_.new_zeros(values_.sizes()));
+    layout_.bind(model->parameters(), values_, gradients.back());
+  }
+  return gradients;
+}
+
+void Replicas::for_micro_batches(Share rows, std::int64_t length,
+                                 const std::function<void(std::int64_t, Share)>& task) const {
+  const std::int64_t most = std::max<std::int64_t>(1, plan_.micro_batch * spec_.seq_len / length);
+  in_parallel(plan_.lanes, [&](std::int64_t lane) {
+    const Share own = rows.part(lane, plan_.lanes);
+    const std::int64_t count = divide_up(own.count, most);
+    for (std::int64_t index = 0; index < count; ++index) {
+      task(lane, own.part(index, count));
+    }
+  });
+}
+
+}  // namespace posweep

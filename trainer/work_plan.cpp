@@ -1,0 +1,107 @@
+#include "trainer/work_plan.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "support/numbers.h"
+
+namespace posweep {
+namespace {
+
+constexpr double kFloatBytes = 4;
+constexpr double kProgramBytes = 190 << 20;  // LibTorch and the BLAS, loaded
+
+/// Beyond this, summing a gradient a lane costs more than sharing operations does.
+constexpr std::int64_t kMostParamsForLanes = 50'000'000;
+
+/// Enough rows for matrix products to run at full speed, and few enough to stay near the cache.
+constexpr std::int64_t kTokensAThread = 1024;
+
+}  // namespace
+
+MemoryModel::MemoryModel(const RunSpec& spec, std::int64_t params, std::int64_t vocabulary_size,
+                         std::int64_t ranks)
+    : params_(params) {
+  const ModelOptions& model = spec.model;
+  const double weights = kFloatBytes * static_cast<double>(params);
+  const double moments = spec.train.optimizer == OptimizerKind::adamw ? 2 : 1;
+  const double sharers = spec.parallel.shard_optimizer ? static_cast<double>(ranks) : 1;
+  shared_bytes_ = kProgramBytes + (weights * (1 + (moments / sharers)));
+  lane_bytes_ = weights;
+
+  // A block keeps its input, two normalised copies, the middle sum, q, k, v and their mix; and the
+  // feed-forward layer's values with their slopes, or with both halves of a gate.
+  const bool gated =
+      model.activation == Activation::geglu || model.activation == Activation::swiglu;
+  const std::int64_t narrow = (model.norm_place == NormPlace::both ? 10 : 8) * model.width;
+  const std::int64_t block = narrow + ((gated ? 4 : 2) * model.ffn_width);
+  const std::int64_t kept =
+      spec.train.recompute ? block + (model.layers * model.width) : model.layers * block;
+  const std::int64_t in_flight = (4 * model.width) + model.ffn_width;
+  const auto length = static_cast<double>(spec.seq_len);
+  sequence_bytes_ = kFloatBytes * length * static_cast<double>(kept + in_flight);
+
+  const auto vocabulary = static_cast<double>(vocabulary_size);
+  logit_bytes_a_sequence_ = kFloatBytes * length * vocabulary;
+  most_logit_bytes_ = kFloatBytes * std::max(0x1p23, 256 * vocabulary);
+}
+
+double MemoryModel::peak_bytes(const WorkPlan& plan) const {
+  const auto sequences = static_cast<double>(plan.micro_batch);
+  const double logits = std::min(sequences * logit_bytes_a_sequence_, most_logit_bytes_);
+  return shared_bytes_ +
+         (static_cast<double>(plan.lanes) * (lane_bytes_ + (sequences * sequence_bytes_) + logits));
+}
+
+WorkPlan plan_work(const RunSpec& spec, const MemoryModel& memory, const Capacity& capacity) {
+  const double room = 0.7 * capacity.memory_bytes;
+  const std::int64_t rows = divide_up(spec.train.batch_tokens / spec.seq_len, capacity.ranks);
+  const std::int64_t threads = capacity.gpu ? 1 : capacity.threads;
+
+  WorkPlan plan{.lanes = std::min(threads, rows)};
+  const bool busy = 10 * rows >= 6 * threads * divide_up(rows, threads);
+  if (!busy || memory.params() > kMostParamsForLanes || memory.peak_bytes(plan) > room) {
+    plan.lanes = 1;
+  }
+  const std::int64_t lane_rows = divide_up(rows, plan.lanes);
+  if (spec.train.micro_batch > 0) {
+    plan.micro_batch = std::min(spec.train.micro_batch, lane_rows);
+    return plan;
+  }
+  const std::int64_t tokens = kTokensAThread * (plan.lanes == 1 ? threads : 1);
+  plan.micro_batch =
+      capacity.gpu ? lane_rows : std::clamp<std::int64_t>(tokens / spec.seq_len, 1, lane_rows);
+  while (plan.micro_batch > 1 && memory.peak_bytes(plan) > room) {
+    plan.micro_batch = plan.micro_batch * 3 / 4;
+  }
+  return plan;
+}
+
+double host_memory_bytes() {
+  namespace fs = std::filesystem;
+  double bytes =
+      static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE));
+  // Slurm and containers set their limit on a control group, or on one above it.
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool first_version = line.find(":memory:") != std::string::npos;
+    if (!first_version && !line.starts_with("0::")) {
+      continue;
+    }
+    fs::path folder = first_version ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup";
+    for (const fs::path& part : fs::path(line.substr(line.find(':', line.find(':') + 1) + 1))) {
+      folder /= part.relative_path();
+      double limit = 0;
+      if (std::ifstream(folder / (first_version ? "memory.limit_in_bytes" : "memory.max")) >>
+          limit) {
+        bytes = std::min(bytes, limit);
+      }
+    }
+  }
+  return bytes;
+}
+
+}  // namespace posweep

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "trainer/run_spec.h"
+
+namespace posweep {
+
+/// What one rank of a run has to work with.
+struct Capacity {
+  std::int64_t ranks = 1;
+  std::int64_t threads = 1;
+  bool gpu = false;
+  double memory_bytes = std::numeric_limits<double>::infinity();
+};
+
+/// How a rank gets through its share of a batch. It follows from the run and the Capacity alone,
+/// never from timing, since it decides the order in which gradients are summed.
+struct WorkPlan {
+  /// Copies of the model that work side by side, a thread each, with gradients of their own. With
+  /// one, the threads share each operation instead.
+  std::int64_t lanes = 1;
+  std::int64_t micro_batch = 1;  // sequences
+};
+
+/// A rank's memory, from the sizes of the buffers that training holds.
+class MemoryModel {
+ public:
+  MemoryModel(const RunSpec& spec, std::int64_t params, std::int64_t vocabulary_size,
+              std::int64_t ranks);
+
+  double peak_bytes(const WorkPlan& plan) const;
+  std::int64_t params() const { return params_; }
+
+ private:
+  std::int64_t params_;
+  double shared_bytes_;
+  double lane_bytes_;
+  double sequence_bytes_;
+  double logit_bytes_a_sequence_;
+  double most_logit_bytes_;
+};
+
+WorkPlan plan_work(const RunSpec& spec, const MemoryModel& memory, const Capacity& capacity);
+
+/// This host's memory, or its job's limit where that is lower.
+double host_memory_bytes();
+
+}  // namespace posweep
