@@ -127,7 +127,6 @@ def check(clang_tidy: list[str], source: Source, receipt: Path) -> bool:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        env={**os.environ, "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"},  # far fewer page faults
     )
     passed = result.returncode == 0
     outcome = "ok" if passed else f"failed\n{result.stdout}"

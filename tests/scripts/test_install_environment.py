@@ -1,0 +1,117 @@
+"""scripts/install-environment, with real installers on a local channel and with stand-ins."""
+
+import hashlib
+
+import pytest
+
+from tests.program import ROOT
+
+INSTALL = [ROOT / "scripts" / "install-environment", "environment.yml", "env"]
+# A stand-in for micromamba that counts its installations.
+COUNTING = '[[ $1 == --version ]] && exit; echo >>"$HOME/calls"; sleep 0.2'
+
+
+@pytest.fixture(autouse=True)
+def require(sandbox, channel):
+    """Writes environment.yml."""
+
+    def write(packages):
+        text = f"name: test\nchannels: [{channel}, nodefaults]\ndependencies: [{packages}]\n"
+        (sandbox.folder / "environment.yml").write_text(text)
+
+    write("one")
+    return write
+
+
+def installations(sandbox):
+    calls = sandbox.folder / "home" / "calls"
+    return calls.read_text().count("\n") if calls.exists() else 0
+
+
+@pytest.mark.usefixtures("real_installer")
+def test_installs_follows_the_file_and_mends_an_interruption(sandbox, require):
+    env = sandbox.folder / "env"
+    sandbox.run(*INSTALL)
+    assert (env / "share" / "one").read_text() == "one"
+    assert sandbox.run(*INSTALL).stderr == ""
+
+    require("one, two")
+    sandbox.run(*INSTALL)
+    assert (env / "share" / "two").read_text() == "two"
+
+    (env / ".posweep-environment" / "installed").unlink()
+    (env / "share" / "one").unlink()
+    (env / "share" / "two").unlink()
+    (env / "share" / "two").write_text("t")
+    (env / "notes.txt").write_text("mine")
+    sandbox.run(*INSTALL)
+    assert [(env / "share" / name).read_text() for name in ["one", "two"]] == ["one", "two"]
+    assert (env / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.usefixtures("real_installer")
+def test_a_failed_update_leaves_the_environment_usable(sandbox, require):
+    sandbox.run(*INSTALL)
+    require("one, missing")
+    assert "the installation failed" in sandbox.run(*INSTALL, code=1).stderr
+    require("one")
+    assert sandbox.run(*INSTALL).stderr == ""
+    assert (sandbox.folder / "env" / "share" / "one").exists()
+
+
+def test_a_killed_installation_is_done_again(sandbox):
+    sandbox.tool("bin/micromamba", "[[ $1 == --version ]] || kill -9 $PPID")
+    sandbox.run(*INSTALL, code=-9)
+    sandbox.tool("bin/micromamba", COUNTING)
+    sandbox.run(*INSTALL)
+    assert installations(sandbox) == 1
+
+
+def test_of_several_at_once_one_installs(sandbox):
+    sandbox.tool("bin/micromamba", COUNTING)
+    for process in [sandbox.start(*INSTALL) for _ in range(3)]:
+        _, stderr = process.communicate()
+        assert process.returncode == 0, stderr
+    assert installations(sandbox) == 1
+
+
+def test_a_new_comment_installs_nothing(sandbox):
+    sandbox.tool("bin/micromamba", COUNTING)
+    sandbox.run(*INSTALL)
+    with (sandbox.folder / "environment.yml").open("a") as file:
+        file.write("\n  # A remark\n")
+    sandbox.run(*INSTALL)
+    assert installations(sandbox) == 1
+
+
+@pytest.mark.parametrize("file", ["thesis.tex", ".hidden", "conda-meta/history"])
+def test_leaves_anyone_elses_folder_alone(sandbox, file):
+    sandbox.tool("bin/micromamba", COUNTING)
+    sandbox.tool(f"env/{file}", "mine")
+    before = sorted((sandbox.folder / "env").rglob("*"))
+    assert "was not made by posweep" in sandbox.run(*INSTALL, code=2).stderr
+    assert sorted((sandbox.folder / "env").rglob("*")) == before
+
+
+@pytest.mark.parametrize(("client", "other"), [("curl", "wget"), ("wget", "curl")])
+def test_fetches_micromamba_once(sandbox, require, client, other):
+    if not (sandbox.folder / "bin" / client).exists():
+        pytest.skip(f"{client} is not installed")
+    (sandbox.folder / "bin" / other).unlink(missing_ok=True)
+    served = sandbox.tool("www/micromamba", COUNTING)
+    sandbox.run(*INSTALL, POSWEEP_MICROMAMBA_SHA256=hashlib.sha256(served.read_bytes()).hexdigest())
+    served.unlink()
+    require("two")
+    sandbox.run(*INSTALL)
+    assert installations(sandbox) == 2
+
+
+def test_never_runs_a_download_with_the_wrong_hash(sandbox):
+    sandbox.tool("www/micromamba", COUNTING)
+    for _ in range(2):
+        assert "expected SHA-256" in sandbox.run(*INSTALL, code=1).stderr
+    assert installations(sandbox) == 0
+
+
+def test_a_failed_download_names_the_way_out(sandbox):
+    assert "put micromamba, mamba or conda on PATH" in sandbox.run(*INSTALL, code=1).stderr
