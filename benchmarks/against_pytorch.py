@@ -1,0 +1,186 @@
+#!/usr/bin/env python
+"""Compares posweep's training steps with PyTorch's, eager and compiled, in a Markdown table.
+
+All three train the same model on the same batch size, in float32 and on the same cores. Each has
+its own process, and they take turns, so that a change in the machine's speed meets them all.
+Build posweep and `source scripts/activate` first.
+"""
+
+import argparse
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from shapes import SHAPES, Shape
+
+ROOT = Path(__file__).resolve().parents[1]
+POSWEEP = ROOT / "build" / "bin" / "posweep"
+THREADS = len(os.sched_getaffinity(0))
+
+type Reply = dict[str, Any]
+type Contender = Callable[[int], Reply]  # times so many steps
+
+
+@dataclass
+class Result:
+    tokens: int
+    replies: list[Reply] = field(default_factory=list)
+
+    def speeds(self) -> list[float]:
+        return [self.tokens / step for reply in self.replies for step in reply["step_seconds"]]
+
+    @property
+    def speed(self) -> float:
+        return statistics.median(self.speeds())
+
+    @property
+    def peak_mib(self) -> float:
+        return max(float(reply["peak_mib"]) for reply in self.replies)
+
+    def __str__(self) -> str:
+        low, _, high = statistics.quantiles(self.speeds(), method="inclusive")
+        return f"{self.speed:,.0f} ± {(high - low) / 2 / self.speed:.0%}"
+
+
+def environment() -> dict[str, str]:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "posweep"
+    defaults = {"TORCHINDUCTOR_CACHE_DIR": str(cache / "inductor"), "OMPI_MCA_btl": "self,sm"}
+    compiler = Path(sys.prefix) / "bin" / f"{platform.machine()}-conda-linux-gnu-g++"
+    if compiler.exists():
+        defaults["CXX"] = str(compiler)
+    return defaults | dict(os.environ) | {"OMP_NUM_THREADS": str(THREADS)}
+
+
+def ours(settings: str) -> Contender:
+    def time_steps(steps: int) -> Reply:
+        command = [str(POSWEEP), "bench", "--shape", settings, "--steps", str(steps), "--json"]
+        done = subprocess.run(command, stdout=subprocess.PIPE, env=environment())
+        if done.returncode != 0:
+            sys.exit(f"posweep bench failed with exit code {done.returncode}")
+        return dict(json.loads(done.stdout))
+
+    return time_steps
+
+
+@contextmanager
+def peer(mode: str, settings: str) -> Iterator[Contender]:
+    with subprocess.Popen(
+        [sys.executable, "-m", "benchmarks.peer", mode, settings],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        cwd=ROOT,
+        env=environment(),
+    ) as process:
+
+        def time_steps(steps: int) -> Reply:
+            assert process.stdin is not None
+            assert process.stdout is not None
+            print(steps, file=process.stdin, flush=True)
+            if not (line := process.stdout.readline()):
+                sys.exit(f"the {mode} PyTorch model failed with exit code {process.wait()}")
+            return dict(json.loads(line))
+
+        time_steps(1)  # compiles, while no other contender runs
+        yield time_steps
+
+
+def measure(shape: Shape, device: str, rounds: int) -> dict[str, Result]:
+    settings = json.dumps(shape.settings(device))
+    steps = shape.steps * (20 if device == "cuda" else 1)
+    with peer("eager", settings) as eager, peer("compiled", settings) as compiled:
+        turns = [("posweep", ours(settings)), ("eager", eager), ("compiled", compiled)]
+        results = {name: Result(shape.tokens) for name, _ in turns}
+        for _ in range(rounds):
+            for name, contender in turns:
+                results[name].replies.append(contender(steps))
+            turns.append(turns.pop(0))
+    return results
+
+
+def row(name: str, results: dict[str, Result]) -> dict[str, str]:
+    mine, eager, compiled = results["posweep"], results["eager"], results["compiled"]
+    best = max(eager.speed, compiled.speed)
+    matrix_rate = max(reply["matrix_gflops"] for reply in mine.replies)
+    share = mine.replies[0]["flops_per_token"] / (matrix_rate * 1e9)
+    return {
+        "Shape": name,
+        "posweep": str(mine),
+        "Eager": str(eager),
+        "`torch.compile`": str(compiled),
+        "Over eager": f"{mine.speed / eager.speed:.2f}",
+        "Over the faster": f"{mine.speed / best:.2f}",
+        "Matrix GFLOP/s": f"{matrix_rate:,.0f}",
+        "Share of it: posweep / faster": f"{mine.speed * share:.0%} / {best * share:.0%}",
+        "Peak MiB: posweep / eager / compiled": " / ".join(
+            f"{result.peak_mib:,.0f}" for result in (mine, eager, compiled)
+        ),
+    }
+
+
+def print_cells(cells: list[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def hardware(device: str) -> str:
+    if device == "cuda":
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        return subprocess.check_output(query, text=True).splitlines()[0]
+    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{THREADS} threads of {names[0] if names else platform.machine()}"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--shapes",
+        nargs="+",
+        default=list(SHAPES),
+        metavar="NAME",
+        help=f"some of {', '.join(SHAPES)}; by default all",
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="turns of each contender (3)")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    args = parser.parse_args()
+    args.shapes = [name for names in args.shapes for name in names.split(",")]
+    if unknown := [name for name in args.shapes if name not in SHAPES]:
+        parser.error(f"there is no shape '{unknown[0]}'; choose from {', '.join(SHAPES)}")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if not POSWEEP.exists():
+        parser.error(f"{POSWEEP} is missing; run scripts/build posweep")
+    return args
+
+
+def main() -> None:
+    args = parse_arguments()
+    speeds: dict[str, float] = {}
+    for name in args.shapes:
+        results = measure(SHAPES[name], args.device, args.rounds)
+        cells = row(name, results)
+        if not speeds:
+            print_cells(list(cells))
+            print_cells(["---"] + ["---:"] * (len(cells) - 1))
+        print_cells(list(cells.values()))
+        speeds[name] = results["posweep"].speed
+    print(
+        f"\nTokens a second: the median step of {args.rounds} rounds ± half the interquartile "
+        f"range. float32, {hardware(args.device)}, PyTorch {importlib.metadata.version('torch')}."
+    )
+    for name in ["long-alibi", "long-t5"]:
+        if name in speeds and "long-none" in speeds:
+            print(f"posweep runs {name} at {speeds[name] / speeds['long-none']:.0%} of long-none.")
+
+
+if __name__ == "__main__":
+    main()

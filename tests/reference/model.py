@@ -1,0 +1,196 @@
+"""A decoder-only Transformer in ordinary PyTorch, written apart from posweep's own.
+
+It is built from a run's resolved config, and names its parameters as posweep's checkpoints do.
+The tests take it as the truth, in float64, and the benchmark takes it as the peer.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from tests.reference.encodings import ENCODINGS, Encoding, Options, Shape, table
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "gelu": F.gelu,
+    "gelu_tanh": partial(F.gelu, approximate="tanh"),
+    "relu": F.relu,
+    "silu": F.silu,
+}
+GATED_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"geglu": F.gelu, "swiglu": F.silu}
+
+
+def norm(model: Options, present: bool) -> nn.Module:
+    if not present:
+        return nn.Identity()
+    if model["norm"] == "rmsnorm":
+        return nn.RMSNorm(model["width"], eps=model["norm_eps"])
+    return nn.LayerNorm(model["width"], eps=model["norm_eps"], bias=model["bias"])
+
+
+class Attention(nn.Module):
+    def __init__(self, model: Options, layer: int) -> None:
+        super().__init__()
+        width, self.heads, self.layer = model["width"], model["heads"], layer
+        self.scale = (width // self.heads) ** -0.5 if model["scale_scores"] else 1.0
+        self.dropout = model["attention_dropout"]
+        self.qkv = nn.Linear(width, 3 * width, bias=model["bias"])
+        self.out = nn.Linear(width, width, bias=model["bias"])
+
+    def forward(self, x: Tensor, encoding: Encoding, bias: Tensor | None) -> Tensor:
+        q, k, v = (
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for part in self.qkv(x).chunk(3, dim=-1)
+        )
+        qkv = encoding.transform(q), encoding.transform(k), v
+        dropout = self.dropout if self.training else 0.0
+        mixed = encoding.attend(self.layer, qkv, bias, self.scale, dropout)
+        output: Tensor = self.out(mixed.transpose(1, 2).flatten(2))
+        return output
+
+
+class FeedForward(nn.Module):
+    def __init__(self, model: Options) -> None:
+        super().__init__()
+        width, inner = model["width"], model["ffn_width"]
+        self.gated = model["activation"] in GATED_ACTIVATIONS
+        self.activation = (ACTIVATIONS | GATED_ACTIVATIONS)[model["activation"]]
+        self.up = nn.Linear(width, 2 * inner if self.gated else inner, bias=model["bias"])
+        self.dropout = nn.Dropout(model["activation_dropout"])
+        self.down = nn.Linear(inner, width, bias=model["bias"])
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.gated:
+            gate, value = self.up(x).chunk(2, dim=-1)
+            hidden = self.activation(gate) * value
+        else:
+            hidden = self.activation(self.up(x))
+        output: Tensor = self.down(self.dropout(hidden))
+        return output
+
+
+class Block(nn.Module):
+    def __init__(self, model: Options, layer: int) -> None:
+        super().__init__()
+        before, after = model["norm_place"] != "post", model["norm_place"] != "pre"
+        self.attention_norm = norm(model, before)
+        self.attention = Attention(model, layer)
+        self.attention_post_norm = norm(model, after)
+        self.ffn_norm = norm(model, before)
+        self.ffn = FeedForward(model)
+        self.ffn_post_norm = norm(model, after)
+        self.dropout = nn.Dropout(model["dropout"])
+
+    def forward(self, x: Tensor, encoding: Encoding, bias: Tensor | None) -> Tensor:
+        attended = self.attention(self.attention_norm(x), encoding, bias)
+        x = self.attention_post_norm(x + self.dropout(attended))
+        output: Tensor = self.ffn_post_norm(x + self.dropout(self.ffn(self.ffn_norm(x))))
+        return output
+
+
+class TokenTable(nn.Module):
+    def __init__(self, vocabulary: int, width: int) -> None:
+        super().__init__()
+        self.weight = table(vocabulary, width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return F.embedding(tokens, self.weight)
+
+
+class TiedHead(nn.Module):
+    def forward(self, x: Tensor, embedding: TokenTable) -> Tensor:
+        return F.linear(x, embedding.weight)
+
+
+class UntiedHead(nn.Module):
+    def __init__(self, vocabulary: int, width: int) -> None:
+        super().__init__()
+        self.weight = table(vocabulary, width)
+
+    def forward(self, x: Tensor, embedding: TokenTable) -> Tensor:
+        return F.linear(x, self.weight)
+
+
+class Band(nn.Module):
+    """The tokens from `start` up to `stop`."""
+
+    def __init__(self, start: int, stop: int, band_width: int, width: int) -> None:
+        super().__init__()
+        self.start, self.stop = start, stop
+        self.table = table(stop - start, band_width)
+        self.projection = table(width, band_width)
+
+
+class AdaptiveInput(nn.Module):
+    """Baevski and Auli (2019): rarer tokens get narrower embeddings."""
+
+    def __init__(self, model: Options, vocabulary: int) -> None:
+        super().__init__()
+        self.width, factor = model["width"], model["adaptive_factor"]
+        edges = itertools.pairwise([0, *model["adaptive_cutoffs"], vocabulary])
+        self.parts = [
+            Band(start, stop, int(self.width // factor**index), self.width)
+            for index, (start, stop) in enumerate(edges)
+        ]
+        self.bands = nn.ModuleList(self.parts)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        x = self.parts[0].table.new_zeros(*tokens.shape, self.width)
+        for band in self.parts:
+            inside = (band.start <= tokens) & (tokens < band.stop)
+            x[inside] = F.linear(band.table[tokens[inside] - band.start], band.projection)
+        return x
+
+
+class AdaptiveHead(nn.Module):
+    """Log-probabilities, from the input's tables and from its projections after the first."""
+
+    def __init__(self, model: Options) -> None:
+        super().__init__()
+        self.clusters = table(len(model["adaptive_cutoffs"]), model["width"])
+        self.dropout = nn.Dropout(model["adaptive_dropout"])
+
+    def forward(self, x: Tensor, embedding: AdaptiveInput) -> Tensor:
+        first, *tails = embedding.parts
+        x = self.dropout(x)
+        top = F.linear(x, torch.cat([first.table, self.clusters])).log_softmax(dim=-1)
+        parts = [top[..., : first.stop]]
+        for index, band in enumerate(tails):
+            within = F.linear(self.dropout(x @ band.projection), band.table).log_softmax(dim=-1)
+            parts.append(top[..., first.stop + index, None] + within)
+        return torch.cat(parts, dim=-1)
+
+
+class Transformer(nn.Module):
+    def __init__(self, config: Options, vocabulary: int) -> None:
+        super().__init__()
+        model, width = config["model"], config["model"]["width"]
+        self.embedding: nn.Module
+        self.head: nn.Module
+        if model.get("adaptive_cutoffs"):
+            self.embedding, self.head = AdaptiveInput(model, vocabulary), AdaptiveHead(model)
+        else:
+            self.embedding = TokenTable(vocabulary, width)
+            self.head = TiedHead() if model["tie_embeddings"] else UntiedHead(vocabulary, width)
+        self.embedding_scale = math.sqrt(width) if model["scale_embeddings"] else 1.0
+        shape = Shape(model["layers"], width, model["heads"], config["seq_len"])
+        self.encoding = ENCODINGS[config["encoding"]["type"]](shape, config["encoding"])
+        self.dropout = nn.Dropout(model["dropout"])
+        self.blocks = nn.ModuleList(Block(model, layer) for layer in range(shape.layers))
+        self.final_norm = norm(model, model["final_norm"])
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """[batch, T] -> logits [batch, T, vocabulary]."""
+        x = self.dropout(self.encoding.embed(self.embedding(tokens) * self.embedding_scale))
+        for block, bias in zip(self.blocks, self.encoding.biases(tokens.shape[1]), strict=True):
+            x = block(x, self.encoding, bias)
+        logits: Tensor = self.head(self.final_norm(x), self.embedding)
+        return logits
+
+    def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        """The mean cross-entropy over the targets that are not -100."""
+        return F.cross_entropy(self(inputs).flatten(0, 1), targets.flatten())

@@ -1,0 +1,46 @@
+"""The reference itself, against published values."""
+
+import math
+
+import pytest
+import torch
+
+from tests.reference.encodings import Shape, Sinusoidal, alibi_slopes, causal_bias, t5_bucket
+from tests.reference.training import Nesterov
+
+
+def test_sinusoids_alternate_sine_and_cosine():
+    encoding = Sinusoidal(Shape(layers=1, width=4, heads=1, length=2), {"base": 10000})
+    expected = [0.841471, 0.540302, 0.010000, 0.999950]
+    assert encoding.embed(torch.zeros(1, 2, 4))[0, 1].tolist() == pytest.approx(expected, abs=1e-6)
+
+
+def test_alibi_slopes_for_any_number_of_heads():
+    assert alibi_slopes(6) == [1 / 4, 1 / 16, 1 / 64, 1 / 256, 1 / 2, 1 / 8]
+    assert alibi_slopes(12)[8:] == [2**-0.5, 2**-1.5, 2**-2.5, 2**-3.5]
+
+
+def test_t5_buckets_start_at_the_known_distances():
+    buckets = [t5_bucket(distance, 32, 128) for distance in range(300)]
+    starts = [*range(16), 16, 19, 21, 24, 27, 31, 35, 40, 46, 52, 59, 67, 77, 87, 99, 113]
+    assert [buckets.index(bucket) for bucket in range(32)] == starts
+    assert buckets[-1] == 31
+
+
+def test_a_bias_goes_by_distance_and_hides_the_future():
+    hidden = -math.inf
+    expected = [[5, hidden, hidden], [6, 5, hidden], [7, 6, 5]]
+    assert causal_bias(torch.tensor([[5.0, 6.0, 7.0]])).tolist() == [[expected]]
+
+
+def test_nesterov_is_pytorchs_at_a_constant_rate():
+    ours, theirs = (torch.ones(3, dtype=torch.float64, requires_grad=True) for _ in range(2))
+    optimizers = [
+        Nesterov([{"params": [ours], "weight_decay": 0}], lr=0.1, momentum=0.9),
+        torch.optim.SGD([theirs], lr=0.1, momentum=0.9, nesterov=True),
+    ]
+    for _ in range(5):
+        for weight, optimizer in zip([ours, theirs], optimizers, strict=True):
+            weight.grad = weight.detach().sin() * torch.arange(3)
+            optimizer.step()
+    torch.testing.assert_close(ours, theirs)
