@@ -16,7 +16,7 @@ def learning_rate(train: Options, step: int, steps: int) -> float:
     floor: float = train["final_lr_ratio"]
     warmup: float = train["warmup"]
     if warmup < 1:
-        warmup = math.floor(warmup * steps + 0.5)  # round() would take halves to the even side
+        warmup = round(warmup * steps)  # a half goes to the even side
     if step <= warmup:
         return peak * step / warmup
     progress = (step - warmup) / (steps - warmup)

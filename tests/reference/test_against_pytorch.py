@@ -1,0 +1,181 @@
+"""posweep's model and training step against the PyTorch reference, from the same weights.
+
+posweep computes in float32 and the reference in float64, so they may differ by posweep's rounding.
+"""
+
+import json
+from dataclasses import dataclass
+
+import h5py
+import pytest
+import torch
+
+from tests import program
+from tests.reference.encodings import ENCODINGS
+from tests.reference.model import Transformer
+from tests.reference.training import Trainer
+
+VOCABULARY = 53
+STEPS = 50
+
+# The largest error, as a share of a tensor's largest value. One float32 operation errs by 6e-8;
+# a logit has passed through some tens of sums, and a gradient through twice as many. In a loss the
+# errors of many tokens average out.
+LOGITS_TOLERANCE = 5e-6
+GRADIENT_TOLERANCE = 1e-5
+LOSS_TOLERANCE = 1e-6
+
+
+def case(encoding="rope", seq_len=40, train=None, **model):
+    """A length past one tile of 32, and weights so large that attention is far from uniform."""
+    base_model = {"layers": 2, "width": 24, "heads": 3, "ffn_width": 40, "init_std": 0.15}
+    base_train = {"steps": STEPS, "batch_tokens": 3 * seq_len, "lr": 3e-3, "weight_decay": 0.1}
+    return {
+        "seq_len": seq_len,
+        "device": "cpu",
+        "encoding": encoding,
+        "model": base_model | model,
+        "train": base_train | (train or {}),
+    }
+
+
+PLAIN = {"kernels": "plain"}
+NESTEROV = {"optimizer": "nesterov", "lr": 0.05, "momentum": 0.9, "clip": 0.5}
+ADAPTIVE = {"adaptive_cutoffs": [10, 30], "adaptive_factor": 2}
+CASES = {
+    **{name: case(name) for name in ENCODINGS},
+    **{f"{name}-plain": case(name, train=PLAIN) for name in ENCODINGS},
+    **{f"{name}-odd-head": case(name, width=21) for name in ENCODINGS},
+    "sinusoidal-base": case({"type": "sinusoidal", "base": 50}),
+    "rope-base": case({"type": "rope", "base": 50, "layout": "half"}),
+    "rope-interleaved": case({"type": "rope", "layout": "interleaved"}),
+    "rope-interleaved-odd-head": case({"type": "rope", "layout": "interleaved"}, width=21),
+    "alibi-4-heads": case("alibi", heads=4),
+    "t5-options": case({"type": "t5", "buckets": 8, "max_distance": 32, "gain": 3, "shared": True}),
+    "t5-unshared": case({"type": "t5", "shared": False}),
+    "t5-many-tiles": case("t5", seq_len=131, layers=1),
+    "shaw-keys-only": case({"type": "shaw", "max_distance": 3, "values": False}),
+    "shaw-unclipped": case({"type": "shaw", "max_distance": 64, "values": True}),
+    "shaw-unscaled": case("shaw", scale_scores=False),
+    **{name: case(activation=name) for name in ["gelu_tanh", "silu", "geglu", "swiglu"]},
+    # Few units, since one that rounding puts on the other side of the kink changes a gradient.
+    "relu": case(activation="relu", seq_len=12, layers=1, ffn_width=19),
+    "swiglu-plain": case(activation="swiglu", norm="rmsnorm", bias=False, train=PLAIN),
+    "rmsnorm": case(norm="rmsnorm", norm_eps=0.1),
+    "norm-eps": case(norm_eps=0.1),
+    "post-norm": case(norm_place="post", final_norm=False),
+    "both-norms": case(norm_place="both"),
+    "both-rmsnorms": case(norm="rmsnorm", norm_place="both"),
+    "no-bias": case(bias=False),
+    "untied": case(tie_embeddings=False),
+    "unscaled": case("t5", scale_embeddings=False, scale_scores=False),
+    "adaptive": case(**ADAPTIVE),
+    "adaptive-nesterov": case("sinusoidal", train=NESTEROV, final_norm=False, **ADAPTIVE),
+    "adaptive-plain": case(train=PLAIN, **ADAPTIVE),
+    "nesterov": case("learned", train=NESTEROV),
+    "linear-decay": case(train={"decay": "linear", "warmup": 10, "final_lr_ratio": 0}),
+    "constant-rate": case(train={"decay": "constant", "warmup": 0}),
+    "cosine-decay": case(train={"decay": "cosine", "warmup": 0.3, "final_lr_ratio": 0.5}),
+    "adamw-options": case("learned", train={"beta1": 0.5, "beta2": 0.999, "eps": 1e-3}),
+    "no-clipping": case(train={"clip": 0, "weight_decay": 0}),
+    "tight-clipping": case(train={"clip": 0.05, "eps": 1e-3}),
+    "micro-batches": case("t5", train={"micro_batch": 2}),
+    "recompute": case("t5", train={"recompute": True}),
+}
+
+
+@dataclass
+class Dump:
+    """What posweep computed for one case."""
+
+    config: dict
+    tensors: dict
+
+    def section(self, name):
+        prefix = f"{name}/"
+        return {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
+
+    def reference(self):
+        model = Transformer(self.config, VOCABULARY).double()
+        model.load_state_dict(self.section("weights"))  # strict: the same names and shapes
+        return model
+
+    def batches(self):
+        return list(zip(self.tensors["inputs"].long(), self.tensors["targets"].long(), strict=True))
+
+    def reference_losses(self):
+        trainer = Trainer(self.reference(), self.config["train"], STEPS)
+        return torch.tensor([trainer.step(*batch) for batch in self.batches()], dtype=torch.float64)
+
+
+def read_dump(group):
+    names = []
+    group.visit(names.append)
+    datasets = [name for name in names if isinstance(group[name], h5py.Dataset)]
+    tensors = {name: torch.from_numpy(group[name][...]) for name in datasets}
+    return Dump(json.loads(group.attrs["config"]), tensors)
+
+
+@pytest.fixture(scope="module")
+def dumps(tmp_path_factory):
+    """Every case from one start of the program."""
+    path = tmp_path_factory.mktemp("reference") / "dump.h5"
+    program.run(path, VOCABULARY, *map(json.dumps, CASES.values()), program="model_dump")
+    with h5py.File(path) as file:
+        return {name: read_dump(file[str(index)]) for index, name in enumerate(CASES)}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_thread():
+    """On tensors this small, threads only wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def error(ours, expected):
+    assert ours.shape == expected.shape
+    return ((ours - expected).abs().max() / expected.abs().max()).item()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_logits(dumps, name):
+    dump = dumps[name]
+    inputs, _ = dump.batches()[0]
+    assert error(dump.tensors["logits"], dump.reference()(inputs)) < LOGITS_TOLERANCE
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_gradient(dumps, name):
+    dump = dumps[name]
+    model, ours = dump.reference(), dump.section("gradients")
+    model.loss(*dump.batches()[0]).backward()
+    assert ours.keys() == dict(model.named_parameters()).keys()
+    errors = {key: error(ours[key], weight.grad) for key, weight in model.named_parameters()}
+    assert {key: value for key, value in errors.items() if not value < GRADIENT_TOLERANCE} == {}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_losses_of_50_steps(dumps, name):
+    dump = dumps[name]
+    assert len(dump.tensors["losses"]) == STEPS
+    assert error(dump.tensors["losses"], dump.reference_losses()) < LOSS_TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("name", "section", "change"),
+    [
+        ("rope", "encoding", {"base": 9000}),
+        ("t5", "encoding", {"max_distance": 100}),
+        ("rope", "model", {"activation": "gelu_tanh"}),
+        ("rope", "train", {"warmup": 3}),
+        ("rope", "train", {"beta2": 0.9}),
+        ("rope", "train", {"weight_decay": 0.05}),
+        ("nesterov", "train", {"clip": 0.49}),
+    ],
+)
+def test_a_small_mistake_would_be_noticed(dumps, name, section, change):
+    dump = dumps[name]
+    mistaken = Dump(dump.config | {section: dump.config[section] | change}, dump.tensors)
+    assert error(dump.tensors["losses"], mistaken.reference_losses()) > LOSS_TOLERANCE
