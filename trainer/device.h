@@ -22,6 +22,9 @@ class Processor {
   virtual std::string name() const = 0;
   /// This rank's share.
   virtual double memory_bytes() const = 0;
+  /// The most that this process has used of it since the last reset.
+  virtual double peak_bytes() const = 0;
+  virtual void reset_peak_bytes() const = 0;
   /// The maker's figure for matrix products, where it is known.
   virtual std::optional<double> peak_flops(Precision /*precision*/) const { return {}; }
   /// Every rank of the group calls this together.

@@ -3,11 +3,14 @@ posweep_configure(posweep_rig)
 posweep_use_torch(posweep_rig)
 target_link_libraries(posweep_rig PUBLIC posweep_trainer)
 
+posweep_test(trainer posweep_rig posweep_cpu_kernels)
+posweep_use_torch(trainer_test)
 
 # Programs that the Python tests run.
-foreach(program IN ITEMS model_dump)
+foreach(program IN ITEMS model_dump across_ranks)
   add_executable(${program} ${program}.cpp)
   posweep_configure(${program})
   posweep_use_torch(${program})
   target_link_libraries(${program} PRIVATE posweep_rig)
 endforeach()
+target_link_libraries(across_ranks PRIVATE posweep_testing)

@@ -14,7 +14,7 @@ namespace posweep {
 /// not on how samples are dealt to ranks, threads and micro-batches.
 struct Dropout {
   double rate = 0;
-  RandomKey key;
+  RandomKey key = RandomKey();
   std::span<const std::int64_t> sample_ids;
 
   cpu::DropoutMask mask(std::int64_t sample, std::int64_t head = 0) const;

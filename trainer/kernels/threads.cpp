@@ -17,6 +17,12 @@ void use_threads(int threads) {
 #endif
 }
 
+void release_free_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 std::int64_t free_threads() { return at::in_parallel_region() ? 1 : at::get_num_threads(); }
 
 void in_parallel(std::int64_t count, const std::function<void(std::int64_t)>& task) {

@@ -21,6 +21,9 @@ struct Share {
 /// Sets LibTorch's thread count, and has the allocator keep freed pages for the next step.
 void use_threads(int threads);
 
+/// Gives those pages back to the system.
+void release_free_memory();
+
 /// The threads that the caller may use: one if it already is one of several.
 std::int64_t free_threads();
 

@@ -1,0 +1,120 @@
+// Tests that hold at any number of ranks. test_across_ranks.py runs them under mpirun.
+
+#include <gtest/gtest.h>
+
+#include "tests/testing.h"
+#include "tests/trainer/encoding_cases.h"
+#include "tests/trainer/rig.h"
+#include "trainer/checkpoint.h"
+#include "trainer/evaluation/score.h"
+
+namespace posweep::testing {
+namespace {
+
+Communicator* world = nullptr;
+
+constexpr const char* kDropout = "dropout: 0.1, attention_dropout: 0.1, activation_dropout: 0.1";
+
+class OnDevice : public ::testing::TestWithParam<std::string> {
+ protected:
+  static RunSpec spec_of(const std::string& settings) {
+    return small_spec("{device: " + GetParam() + ", " + settings + "}");
+  }
+
+  /// Small buckets, so that several start during the backward pass.
+  static void expect_same_as_alone(const std::string& settings, RigOptions options = {},
+                                   double tolerance = 1e-5) {
+    SCOPED_TRACE(settings);
+    options.dataset = with_ignored_targets(options.dataset);
+    Rig alone(spec_of(settings), options);
+    const std::vector<double> expected = alone.train();
+    options.group = world;
+    options.bucket_values = 500;
+    Rig together(spec_of(settings), options);
+    const std::vector<double> losses = together.train();
+    for (std::size_t step = 0; step < expected.size(); ++step) {
+      EXPECT_NEAR(losses[step], expected[step], tolerance) << "step " << step + 1;
+    }
+  }
+};
+
+TEST_P(OnDevice, EveryEncodingTrainsAsOnOneRank) {
+  for (const std::string& encoding : encoding_cases()) {
+    expect_same_as_alone("encoding: " + encoding + ", model: {" + kDropout + "}");
+  }
+}
+
+TEST_P(OnDevice, EveryWayOfSplittingTheWorkTrainsAsOnOneRank) {
+  for (const char* settings : {
+           "train: {micro_batch: 1, steps: 30}",
+           "train: {recompute: true}, model: {dropout: 0.1}",
+           "train: {batch_tokens: 12}",  // all ranks but one have no samples
+           "train: {kernels: plain}, model: {tie_embeddings: false}",
+           "parallel: {shard_optimizer: true}, train: {steps: 30}",
+           "parallel: {shard_optimizer: true}, train: {optimizer: nesterov}",
+           "model: {adaptive_cutoffs: [10, 36], adaptive_factor: 2}",  // a band that some ranks
+                                                                       // never see
+       }) {
+    expect_same_as_alone(settings);
+  }
+  expect_same_as_alone("train: {batch_tokens: 84}", {.threads = 2, .lanes = 2});
+  // bf16 rounds each micro-batch's gradient to 8 bits.
+  expect_same_as_alone("train: {precision: bf16}", {}, 5e-3);
+}
+
+TEST_P(OnDevice, ValidationScoresEveryTokenOnce) {
+  for (const std::int64_t tokens : {5, 80}) {  // one window, and seven
+    const auto dataset = patterned_tokens(37, tokens);
+    Rig alone(spec_of("seed: 1"), {.dataset = dataset});
+    Rig together(spec_of("train: {micro_batch: 3}"), {.dataset = dataset, .group = world});
+    const Rows rows = windows_of(*dataset, Split::valid, {12, 12});
+    const LossSum sum = score(together.replicas, rows, together.team()).all;
+    EXPECT_EQ(sum.targets, tokens - 1);
+    EXPECT_NEAR(sum.mean(), score(alone.replicas, rows, alone.team()).all.mean(), 1e-6);
+  }
+}
+
+TEST_P(OnDevice, AShardedCheckpointHoldsTheWholeState) {
+  const TemporaryFolder folder;
+  const std::string path = world->broadcast(folder.path() / "sharded.h5");
+  Rig sharded(spec_of("parallel: {shard_optimizer: true}"), {.group = world});
+  sharded.train();
+  save_checkpoint(path, {}, sharded.replicas, &sharded.learner, sharded.team());
+
+  Rig whole(spec_of("seed: 2"));
+  Rig sharded_again(sharded.spec, {.group = world});
+  const Share range = sharded.learner.optimizer().range();
+  for (const Rig* rig : {&whole, &sharded_again}) {
+    load_checkpoint(path, rig->replicas, &rig->learner);
+    EXPECT_TRUE(rig->replicas.values().equal(sharded.replicas.values()));
+    for (const auto& [name, state] : rig->learner.optimizer().state()) {
+      EXPECT_TRUE(state.narrow(0, range.first - rig->learner.optimizer().range().first, range.count)
+                      .equal(sharded.learner.optimizer().state().at(name)));
+    }
+  }
+  world->barrier();
+}
+
+TEST(Failures, OfOneRankAreThrownOnAll) {
+  Rig rig(small_spec(), {.group = world});
+  EXPECT_THROW(save_checkpoint("/no/such/folder/a.h5", {}, rig.replicas, &rig.learner, rig.team()),
+               AgreedFailure);
+  if (world->rank() == world->size() - 1) {
+    rig.agreement.attempt([] { throw std::bad_alloc(); });
+  }
+  EXPECT_THROW(rig.learner.step(1), AgreedFailure);
+  EXPECT_GT(rig.learner.step(1).loss, 0);  // the group is still in step
+}
+
+INSTANTIATE_TEST_SUITE_P(Ranks, OnDevice, ::testing::ValuesIn(devices()));
+
+}  // namespace
+}  // namespace posweep::testing
+
+int main(int argc, char** argv) {
+  const auto world = posweep::mpi_world();
+  world->set_timeout(300);
+  posweep::testing::world = world.get();
+  ::testing::InitGoogleTest(&argc, argv);
+  return RUN_ALL_TESTS();
+}

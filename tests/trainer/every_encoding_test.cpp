@@ -1,0 +1,114 @@
+// What must hold for each row of the table of encodings.
+
+#include <algorithm>
+
+#include "tests/testing.h"
+#include "tests/trainer/encoding_cases.h"
+#include "tests/trainer/rig.h"
+#include "trainer/checkpoint.h"
+
+namespace posweep::testing {
+namespace {
+
+/// Each test goes through all cases, since starting a process costs more than they do.
+class EveryEncoding : public ::testing::TestWithParam<std::string> {
+ protected:
+  static void for_each(const std::function<void(const std::string&)>& check) {
+    for (const std::string& encoding : encoding_cases()) {
+      SCOPED_TRACE(encoding);
+      check(encoding);
+    }
+  }
+
+  static RunSpec spec_of(const std::string& encoding, const std::string& more = "") {
+    return small_spec("{device: " + GetParam() + ", encoding: " + encoding + ", " + more + "}");
+  }
+};
+
+TEST_P(EveryEncoding, NeverSeesLaterTokens) {
+  for_each([](const std::string& encoding) {
+    for (const char* train : {"kernels: fused", "kernels: plain", "precision: bf16"}) {
+      const Rig rig(
+          spec_of(encoding, std::string("seq_len: 70, train: {batch_tokens: 70, ") + train + "}"));
+      rig.perturb();
+      Batch batch = rig.batch(1);
+      const at::Tensor before = rig.logits(batch);
+      for (std::size_t later = 37; later < batch.inputs.size(); ++later) {
+        batch.inputs[later] = (batch.inputs[later] + 1) % rig.dataset->vocabulary_size();
+      }
+      const at::Tensor after = rig.logits(batch);
+      EXPECT_TRUE(after.slice(1, 0, 37).equal(before.slice(1, 0, 37))) << train;
+      EXPECT_FALSE(after.select(1, 37).equal(before.select(1, 37))) << train;
+    }
+  });
+}
+
+TEST_P(EveryEncoding, SharesAllOtherWeightsWithNoneYetHasAnEffect) {
+  const Rig none(spec_of("none"));
+  none.perturb(0.3);
+  for_each([&](const std::string& encoding) {
+    for (const char* train : {"kernels: fused", "kernels: plain", "precision: bf16"}) {
+      const std::string more = std::string("train: {") + train + "}";
+      const Rig rig(spec_of(encoding, more));
+      const Rig baseline(spec_of("none", more));
+      rig.perturb(0.3);
+      baseline.perturb(0.3);
+      const double change = relative_error(rig.logits(rig.batch(1)), baseline.logits(rig.batch(1)));
+      EXPECT_EQ(change > 1e-3, encoding != "none") << train << ": " << change;
+      const ParameterList& own = rig.replicas.model().parameters();
+      for (const auto& slot : none.replicas.model().parameters()) {
+        const auto same = std::ranges::find(own, slot->name, &ParameterSlot::name);
+        EXPECT_TRUE(same != own.end() && (*same)->tensor.equal(slot->tensor)) << slot->name;
+      }
+    }
+  });
+}
+
+TEST_P(EveryEncoding, GetsTheSameGradientsOnEveryPath) {
+  for_each([](const std::string& encoding) {
+    const auto gradients = [&](const std::string& train) {
+      // Long enough for several blocks and tiles.
+      Rig rig(spec_of(
+          encoding,
+          "seq_len: 530, model: {layers: 1, attention_dropout: 0.1}, train: {batch_tokens: 530, " +
+              train + "}"));
+      rig.perturb();
+      rig.learner.compute_gradients(1);
+      rig.agreement.settle();
+      for (const auto& slot : rig.replicas.model().parameters()) {
+        EXPECT_GT(slot->tensor.grad().abs().max().item<double>(), 0) << slot->name;
+      }
+      return rig.learner.gradients();
+    };
+    EXPECT_LT(relative_error(gradients("recompute: true"), gradients("kernels: plain")), 2e-5);
+  });
+}
+
+TEST_P(EveryEncoding, ResumesBitForBit) {
+  for_each([](const std::string& encoding) {
+    const RunSpec spec = spec_of(encoding, "model: {dropout: 0.1}, train: {deterministic: true}");
+    const TemporaryFolder folder;
+    Rig unbroken(spec);
+    unbroken.learner.step(1);
+    save_checkpoint(folder.path() / "a.h5", {}, unbroken.replicas, &unbroken.learner,
+                    unbroken.team());
+    Rig resumed(spec);
+    load_checkpoint(folder.path() / "a.h5", resumed.replicas, &resumed.learner);
+    for (const std::int64_t step : {2, 3}) {
+      EXPECT_EQ(resumed.learner.step(step).loss, unbroken.learner.step(step).loss);
+    }
+    EXPECT_TRUE(resumed.replicas.values().equal(unbroken.replicas.values()));
+  });
+}
+
+TEST_P(EveryEncoding, ReadsBackItsResolvedSettings) {
+  for_each([](const std::string& encoding) {
+    const RunSpec spec = spec_of(encoding);
+    EXPECT_EQ(run_id(small_spec(spec.resolved.json()), "data"), run_id(spec, "data"));
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, EveryEncoding, ::testing::ValuesIn(devices()));
+
+}  // namespace
+}  // namespace posweep::testing
