@@ -174,8 +174,8 @@ def main() -> None:
         print_cells(list(cells.values()))
         speeds[name] = results["posweep"].speed
     print(
-        f"\nTokens a second: the median step of {args.rounds} rounds ± half the interquartile "
-        f"range. float32, {hardware(args.device)}, PyTorch {importlib.metadata.version('torch')}."
+        f"\nTokens a second: the median step ± half the interquartile range. Rounds: {args.rounds}. "
+        f"float32, {hardware(args.device)}, PyTorch {importlib.metadata.version('torch')}."
     )
     for name in ["long-alibi", "long-t5"]:
         if name in speeds and "long-none" in speeds:
