@@ -174,7 +174,7 @@ def main() -> None:
         print_cells(list(cells.values()))
         speeds[name] = results["posweep"].speed
     print(
-        f"\nTokens a second: the median step ± half the interquartile range. Rounds: {args.rounds}. "
+        f"\nTokens a second: median step ± half the interquartile range. Rounds: {args.rounds}. "
         f"float32, {hardware(args.device)}, PyTorch {importlib.metadata.version('torch')}."
     )
     for name in ["long-alibi", "long-t5"]:
