@@ -8,6 +8,8 @@
 #include <array>
 #include <numeric>
 
+#include "trainer/objective.h"
+
 namespace posweep {
 namespace {
 
@@ -55,8 +57,7 @@ std::pair<at::Tensor, std::int64_t> Learner::compute_gradients(std::int64_t step
   team_.agreement.attempt([&] {
     in_parallel(std::ssize(gradients_), [&](std::int64_t lane) { gradients_[lane].zero_(); });
     replicas_.for_micro_batches(rows, spec.seq_len, [&](std::int64_t lane, Share micro) {
-      const Batch batch =
-          dataset_.training_batch(spec.seed, spec.seq_len, micro.first, micro.count);
+      const Batch batch = objective_batch(spec, dataset_, micro.first, micro.count);
       const Pass pass(batch, replicas_.device(), random, /*training=*/true);
       const bool last = overlap && micro.end() == rows.end();
       losses[lane] =

@@ -6,13 +6,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "trainer/device.h"
+#include "trainer/evaluation/analyses.h"
 #include "trainer/evaluation/perplexity.h"
+#include "trainer/evaluation/stored_tokenizer.h"
 #include "trainer/resume.h"
 #include "trainer/run_cost.h"
 #include "trainer/schedule.h"
@@ -184,7 +187,7 @@ class Training {
   double curve_loss() {
     const Stopwatch watch;
     const Scores scores =
-        score(*replicas_, windows_of(request_.dataset, Split::valid, curve_plan()), team_);
+        score_split(*replicas_, request_.dataset, Split::valid, curve_plan(), team_);
     count_time(watch);
     return scores.all.mean();
   }
@@ -209,6 +212,11 @@ class Training {
   /// The curve reaches the disk first, so that it never lacks a step that a checkpoint has.
   void save(const fs::path& path, const Learner* learner) {
     journal_.flush(state_, /*now=*/true);
+    if (!std::exchange(has_tokenizer_, true) && spec_.checkpoint.keep != Keep::none) {
+      journal_.publish([&] {
+        store_tokenizer(folder_.path(), header_.run_id, request_.dataset.tokenizer().get());
+      });
+    }
     header_.step = state_.step;
     save_checkpoint(path, header_, *replicas_, learner, team_,
                     [&] { journal_.require_ownership(); });
@@ -237,10 +245,12 @@ class Training {
     prune_checkpoints(keep == Keep::last ? 1 : 0);
 
     const Stopwatch watch;
-    std::vector<Metric> metrics = final_metrics(*replicas_, request_.dataset, team_);
+    FinalEvaluation evaluated =
+        evaluate_run({*replicas_, request_.dataset, request_.encodings, team_, spec_.eval});
+    std::vector<Metric>& metrics = evaluated.metrics;
     count_time(watch);
     const Metric result = metrics.front();
-    const bool as_on_curve = result.protocol == protocol_of(curve_plan());
+    const bool as_on_curve = result.protocol == protocol_of(spec_.train, curve_plan());
     const CurvePoint last{state_.step, state_.tokens, "valid",
                           as_on_curve ? result.value : curve_loss()};
     std::string trouble = std::isfinite(result.value) ? "" : "the validation loss is not finite";
@@ -249,6 +259,7 @@ class Training {
         metric.step = state_.step;
       }
       folder_.write_metrics(metrics);
+      folder_.write_sample(evaluated.sample);
       trouble = trouble.empty() ? explosion(folder_.curve(), header_.vocabulary_size) : trouble;
     });
     journal_.add_to_curve(last);
@@ -290,6 +301,7 @@ class Training {
   std::optional<Replicas> replicas_;
   std::optional<Learner> learner_;
   bool has_final_weights_ = false;
+  bool has_tokenizer_ = false;
   std::int64_t timed_steps_ = 0;  // of this stint
   double step_seconds_ = 0;
   Stopwatch since_checkpoint_;
@@ -362,6 +374,7 @@ std::string evaluation_key(const RunSpec& spec, const Dataset& dataset) {
 
 void check_runnable(const RunSpec& spec, const Dataset& dataset) {
   check_device(spec.device);
+  check_analyses(spec, dataset);
   if (spec.eval.test && dataset.token_count(Split::test) == 0) {
     throw InputError(
         "eval.test is set, but the dataset has no test split; give it test_files, or "

@@ -172,6 +172,19 @@ void RunFolder::write_metrics(const std::vector<Metric>& metrics) const {
   write_file(path_ / "metrics.csv", text);
 }
 
+std::string RunFolder::sample() const {
+  const fs::path file = path_ / "sample.txt";
+  return fs::exists(file) ? read_file(file) : "";
+}
+
+void RunFolder::write_sample(const std::string& text) const {
+  if (text.empty()) {
+    fs::remove(path_ / "sample.txt");
+  } else {
+    write_file(path_ / "sample.txt", text);
+  }
+}
+
 void RunFolder::log(const std::string& message) const {
   const std::time_t now = std::time(nullptr);
   std::tm utc{};

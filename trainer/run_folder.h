@@ -69,6 +69,10 @@ class RunFolder {
   std::vector<Metric> metrics() const;
   void write_metrics(const std::vector<Metric>& metrics) const;
 
+  /// Text that the finished model wrote. An empty one removes the file.
+  std::string sample() const;
+  void write_sample(const std::string& text) const;
+
   /// Appends a line with the time to log.txt.
   void log(const std::string& message) const;
 

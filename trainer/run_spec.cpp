@@ -134,6 +134,13 @@ TrainOptions read_train(Options& options, std::int64_t seq_len) {
       "batch_tokens", round_up(4096, seq_len), Range::between(1, 1e9),
       "tokens a step over all ranks; by default 4096, rounded up to whole sequences");
   read_budget(options, train);
+  train.objective = choose<Objective>(options, "objective", {"causal", "masked"},
+                                      "predict the next token, or hidden tokens from both sides");
+  train.mask_rate = options.number("mask_rate", 0.15, {0, 1, true, true},
+                                   "the share of tokens that the masked objective predicts");
+  if (train.objective == Objective::causal) {
+    options.exclude_from_identity("mask_rate");
+  }
   train.optimizer =
       choose<OptimizerKind>(options, "optimizer", {"adamw", "nesterov"}, "update rule");
   train.lr = options.number("lr", 1e-3, Range::above(0), "peak learning rate");
@@ -175,7 +182,42 @@ TrainOptions read_train(Options& options, std::int64_t seq_len) {
   return train;
 }
 
-EvalOptions read_eval(Options& options, std::int64_t seq_len) {
+void read_analyses(Options& options, EvalOptions& eval) {
+  eval.position_segments =
+      options.integer("position_segments", 0, Range::between(0, kMaxLength),
+                      "report the loss in so many parts of the window, such as 8; 0 for none");
+  eval.shuffle_draws =
+      options.integer("shuffle_draws", 0, Range::between(0, 1e9),
+                      "tokens to score after a shuffled prefix, such as 1000; 0 for none");
+  eval.probe.steps =
+      options.integer("probe_steps", 0, Range::between(0, kMaxSteps),
+                      "train a position probe on each layer for so many steps, such as 500");
+  eval.probe.batch_tokens =
+      options.integer("probe_batch_tokens", 2048, Range::between(1, 1e9),
+                      "tokens a step of the probes, rounded up to whole sequences");
+  eval.probe.lr = options.number("probe_lr", 2e-3, Range::above(0), "the probes' peak rate");
+  eval.sample.tokens = options.integer("sample_tokens", 0, Range::between(0, kMaxLength),
+                                       "tokens of text to generate, such as 200; 0 for none");
+  eval.sample.prompt = options.text("sample_prompt", "", "the text that a sample goes on from");
+  eval.sample.temperature = options.number("sample_temperature", 1, Range::at_least(0),
+                                           "divides the logits; 0 takes the likeliest token");
+  eval.sample.top_k = options.integer("sample_top_k", 0, Range::at_least(0),
+                                      "draw from so many of the likeliest tokens; 0 for all");
+}
+
+void refuse_causal_only(const Options& options, const EvalOptions& eval) {
+  for (const auto& [key, count] : {std::pair{"stride", eval.stride},
+                                   {"shuffle_draws", eval.shuffle_draws},
+                                   {"sample_tokens", eval.sample.tokens}}) {
+    if (count > 0) {
+      options.refuse(key,
+                     "needs a model that predicts the next token, but train.objective is masked; "
+                     "remove one of the two");
+    }
+  }
+}
+
+EvalOptions read_eval(Options& options, std::int64_t seq_len, Objective objective) {
   EvalOptions eval;
   eval.every = options.integer("every", 0, Range::at_least(0),
                                "steps between points of the validation curve; 0 for ten a run");
@@ -190,7 +232,21 @@ EvalOptions read_eval(Options& options, std::int64_t seq_len) {
   eval.test = options.flag("test", false, "score the test split too, at the end");
   eval.lengths = options.integers("lengths", Range::between(1, kMaxLength),
                                   "further window lengths at which the same tokens are scored");
+  for (const std::int64_t multiple :
+       options.integers("length_multiples", Range::between(1, 1024),
+                        "the same, as multiples of the sequence length, such as [2, 4, 8, 16]")) {
+    if (static_cast<double>(multiple * seq_len) > kMaxLength) {
+      options.refuse("length_multiples",
+                     fmt::format("gives a window of {} x {} tokens, and the longest is {}",
+                                 multiple, seq_len, kMaxLength));
+    }
+    eval.lengths.push_back(multiple * seq_len);
+  }
+  read_analyses(options, eval);
   options.finish();
+  if (objective == Objective::masked) {
+    refuse_causal_only(options, eval);
+  }
   if (eval.stride > seq_len) {
     options.refuse(
         "stride",
@@ -240,8 +296,11 @@ auto read_section(Options& run, const std::string& name, Read read) {
 }  // namespace
 
 ModelShape RunSpec::shape() const {
-  return {
-      .layers = model.layers, .width = model.width, .heads = model.heads, .train_length = seq_len};
+  return {.layers = model.layers,
+          .width = model.width,
+          .heads = model.heads,
+          .train_length = seq_len,
+          .causal = train.objective == Objective::causal};
 }
 
 RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
@@ -252,7 +311,8 @@ RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
   spec.device = choose<DeviceChoice>(run, "device", {"auto", "cpu", "cuda"}, "");
   spec.model = read_section(run, "model", read_model);
   spec.train = read_section(run, "train", [&](Options& o) { return read_train(o, spec.seq_len); });
-  spec.eval = read_section(run, "eval", [&](Options& o) { return read_eval(o, spec.seq_len); });
+  spec.eval = read_section(
+      run, "eval", [&](Options& o) { return read_eval(o, spec.seq_len, spec.train.objective); });
   spec.checkpoint = read_section(run, "checkpoint", read_checkpoint);
   spec.parallel = read_section(run, "parallel", read_parallel);
   run.take("encoding", "");
@@ -281,7 +341,7 @@ std::map<std::string, std::vector<OptionInfo>> run_option_help() {
   };
   return {{"model", keys_of(read_model)},
           {"train", keys_of([](Options& options) { read_train(options, 1); })},
-          {"eval", keys_of([](Options& options) { read_eval(options, 1); })},
+          {"eval", keys_of([](Options& options) { read_eval(options, 1, Objective::causal); })},
           {"checkpoint", keys_of(read_checkpoint)},
           {"parallel", keys_of(read_parallel)}};
 }

@@ -46,8 +46,11 @@ enum class BudgetUnit : std::uint8_t { steps, tokens, tokens_per_param };
 enum class Decay : std::uint8_t { cosine, linear, constant };
 enum class OptimizerKind : std::uint8_t { adamw, nesterov };
 enum class Precision : std::uint8_t { float32, bf16 };
+enum class Objective : std::uint8_t { causal, masked };
 
 struct TrainOptions {
+  Objective objective = Objective::causal;
+  double mask_rate = 0;
   BudgetUnit budget_unit = BudgetUnit::steps;
   double budget = 0;
   std::int64_t batch_tokens = 0;
@@ -70,6 +73,19 @@ struct TrainOptions {
   bool deterministic = false;
 };
 
+struct SampleOptions {
+  std::int64_t tokens = 0;
+  std::string prompt;
+  double temperature = 1;  // 0: always the likeliest token
+  std::int64_t top_k = 0;  // 0: all
+};
+
+struct ProbeOptions {
+  std::int64_t steps = 0;
+  std::int64_t batch_tokens = 0;
+  double lr = 0;
+};
+
 struct EvalOptions {
   std::int64_t every = 0;  // 0: ten times a run
   std::int64_t max_tokens = 0;
@@ -77,6 +93,11 @@ struct EvalOptions {
   std::int64_t stride = 0;  // 0: the window's length
   bool test = false;
   std::vector<std::int64_t> lengths;  // further window lengths, scored at the end
+  // Each analysis is off while its count is 0.
+  std::int64_t position_segments = 0;
+  std::int64_t shuffle_draws = 0;
+  ProbeOptions probe;
+  SampleOptions sample;
 };
 
 enum class Keep : std::uint8_t { weights, last, all, none };

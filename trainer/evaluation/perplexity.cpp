@@ -9,30 +9,38 @@
 
 namespace posweep {
 
-std::string protocol_of(const WindowPlan& plan) {
+std::string protocol_of(const TrainOptions& train, const WindowPlan& plan) {
   return fmt::format(
-      "windows={} tokens={}",
+      "{}windows={} tokens={}",
+      train.objective == Objective::masked ? fmt::format("masked={} ", train.mask_rate) : "",
       plan.stride < plan.length ? fmt::format("sliding stride={}", plan.stride) : "disjoint",
       plan.max_tokens > 0 ? std::to_string(plan.max_tokens) : "all");
 }
 
-WindowPlan final_plan(const EvalOptions& eval, std::int64_t length) {
-  return {length, eval.stride > 0 ? std::min(eval.stride, length) : length, eval.max_tokens};
-}
-
-std::vector<Metric> perplexity_metrics(const Replicas& replicas, const Dataset& dataset,
-                                       Split split, const WindowPlan& plan, Team team) {
+std::vector<Metric> perplexity_metrics(const Evaluation& evaluation) {
+  const Dataset& dataset = evaluation.dataset;
+  const TrainOptions& train = evaluation.replicas.spec().train;
+  WindowPlan plan = evaluation.disjoint_windows();
+  if (evaluation.options.stride > 0) {
+    plan.stride = std::min(evaluation.options.stride, plan.length);
+  }
   std::vector<Metric> metrics;
   const auto add = [&](const char* name, const std::string& subset, double value) {
-    metrics.push_back({0, split_name(split), protocol_of(plan), name, plan.length, subset, value});
+    metrics.push_back(evaluation.row(protocol_of(train, plan), name, subset, value));
   };
-  if (plan.length > replicas.model().encoding().longest_input().value_or(plan.length)) {
-    add("loss", "", std::numeric_limits<double>::quiet_NaN());
+  if (!evaluation.model_takes_length()) {
+    add("loss", "", kNotApplicable);
     return metrics;
   }
-  const auto add_all = [&](const LossSum& sum, const std::string& subset, const TextSize& text) {
+  const auto add_all = [&](LossSum sum, const std::string& subset, int subset_index) {
+    // Numbers that broke down are a result, and must not read as "not applicable".
+    sum.loss = std::isnan(sum.loss) ? std::numeric_limits<double>::infinity() : sum.loss;
     add("loss", subset, sum.mean());
     add("perplexity", subset, std::exp(sum.mean()));
+    // A masked loss is that of a few tokens given the rest, not that of the text.
+    const TextSize text = train.objective == Objective::masked
+                              ? TextSize()
+                              : dataset.text_size(evaluation.split, plan.max_tokens, subset_index);
     if (text.words > 0) {
       add("word_perplexity", subset, std::exp(sum.loss / static_cast<double>(text.words)));
     }
@@ -41,37 +49,37 @@ std::vector<Metric> perplexity_metrics(const Replicas& replicas, const Dataset& 
     }
     add("scored_tokens", subset, sum.targets);
   };
-  const Scores scores = score(replicas, windows_of(dataset, split, plan), team);
-  add_all(scores.all, "", dataset.text_size(split, plan.max_tokens));
+  const Scores scores =
+      score_split(evaluation.replicas, dataset, evaluation.split, plan, evaluation.team);
+  add_all(scores.all, "", -1);
   const std::vector<std::string> subsets = dataset.subset_names();
   for (int subset = 0; subset < std::ssize(subsets); ++subset) {
     if (scores.by_subset[subset].targets > 0) {
-      add_all(scores.by_subset[subset], subsets[subset],
-              dataset.text_size(split, plan.max_tokens, subset));
+      add_all(scores.by_subset[subset], subsets[subset], subset);
     }
   }
   return metrics;
 }
 
-std::vector<Metric> final_metrics(const Replicas& replicas, const Dataset& dataset, Team team) {
-  const RunSpec& spec = replicas.spec();
+std::vector<Metric> position_losses(const Evaluation& evaluation) {
+  const WindowPlan plan = evaluation.disjoint_windows();
+  std::vector<LossSum> by_position(plan.length);
+  if (evaluation.model_takes_length()) {
+    by_position = score_split(evaluation.replicas, evaluation.dataset, evaluation.split, plan,
+                              evaluation.team)
+                      .by_position;
+  }
+  const std::int64_t segments = std::min(evaluation.options.position_segments, plan.length);
   std::vector<Metric> metrics;
-  const auto measure = [&](Split split, std::int64_t length) {
-    std::ranges::move(
-        perplexity_metrics(replicas, dataset, split, final_plan(spec.eval, length), team),
-        std::back_inserter(metrics));
-  };
-  std::vector lengths = {spec.seq_len};
-  for (const std::int64_t length : spec.eval.lengths) {
-    if (std::ranges::find(lengths, length) == lengths.end()) {
-      lengths.push_back(length);
+  for (std::int64_t index = 0; index < segments; ++index) {
+    const Share segment = Share{0, plan.length}.part(index, segments);
+    LossSum sum;
+    for (std::int64_t position = segment.first; position < segment.end(); ++position) {
+      sum.add(by_position[position]);
     }
-  }
-  for (const std::int64_t length : lengths) {
-    measure(Split::valid, length);
-  }
-  if (spec.eval.test) {
-    measure(Split::test, spec.seq_len);
+    metrics.push_back(evaluation.row(protocol_of(evaluation.replicas.spec().train, plan),
+                                     "position_loss", std::to_string(segment.first),
+                                     sum.targets > 0 ? sum.mean() : kNotApplicable));
   }
   return metrics;
 }

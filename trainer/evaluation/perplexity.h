@@ -3,24 +3,20 @@
 #include <string>
 #include <vector>
 
-#include "trainer/evaluation/score.h"
-#include "trainer/run_folder.h"
+#include "trainer/evaluation/evaluation.h"
 
 namespace posweep {
 
 /// Such as "windows=disjoint tokens=all". Losses under different protocols cannot be compared.
 /// The window's length is recorded beside it.
-std::string protocol_of(const WindowPlan& plan);
-
-/// The plan that `eval` asks for, at a window length.
-WindowPlan final_plan(const EvalOptions& eval, std::int64_t length);
+std::string protocol_of(const TrainOptions& train, const WindowPlan& plan);
 
 /// The loss first, then perplexities, bits a byte and the count of scored tokens, for the split and
-/// for each of its subsets. For windows that the encoding cannot take, one loss of NaN.
-std::vector<Metric> perplexity_metrics(const Replicas& replicas, const Dataset& dataset,
-                                       Split split, const WindowPlan& plan, Team team);
+/// for each of its subsets. For windows that the encoding cannot take, one loss of kNotApplicable.
+std::vector<Metric> perplexity_metrics(const Evaluation& evaluation);
 
-/// All that a run's `eval` asks for at its end. The first row is the validation loss.
-std::vector<Metric> final_metrics(const Replicas& replicas, const Dataset& dataset, Team team);
+/// `position_loss`: the loss in equal parts of windows that do not overlap, each part named by its
+/// first position.
+std::vector<Metric> position_losses(const Evaluation& evaluation);
 
 }  // namespace posweep

@@ -1,5 +1,9 @@
 #include "trainer/evaluation/score.h"
 
+#include <algorithm>
+
+#include "trainer/objective.h"
+
 namespace posweep {
 namespace {
 
@@ -40,7 +44,7 @@ class Tally {
         scores.by_subset.push_back(sum);
       } else {
         scores.by_position.push_back(sum);
-        scores.all = {scores.all.loss + sum.loss, scores.all.targets + sum.targets};
+        scores.all.add(sum);
       }
     }
     return scores;
@@ -56,7 +60,50 @@ class Tally {
   std::vector<double> sums_;  // loss and targets for each subset, then each position; exact rows
 };
 
+void add_each(std::vector<LossSum>& sums, const std::vector<LossSum>& more) {
+  for (std::size_t slot = 0; slot < more.size(); ++slot) {
+    sums.at(slot).add(more[slot]);
+  }
+}
+
+/// A short last window is scored at its own length, since attention would see any filling.
+Scores score_masked(const Replicas& replicas, const Dataset& dataset, Split split,
+                    const WindowPlan& plan, Team team) {
+  const auto score_windows = [&](Share windows, std::int64_t length) {
+    const auto make = [&](std::int64_t first, std::int64_t count) {
+      Batch batch = dataset.evaluation_batch(split, plan, windows.first + first, count);
+      batch.length = length;  // less than the plan's only for a single row
+      batch.inputs.resize(count * length);
+      batch.targets.resize(count * length);
+      mask_windows(batch, plan.length, replicas.spec().train.mask_rate, dataset.vocabulary_size());
+      return batch;
+    };
+    return score(replicas, {windows.count, length, make, std::ssize(dataset.subset_names())}, team);
+  };
+  const std::int64_t tokens = covered_tokens(dataset, split, plan.max_tokens);
+  Scores scores = score_windows({0, tokens / plan.length}, plan.length);
+  if (tokens % plan.length > 0) {
+    const Scores rest = score_windows({tokens / plan.length, 1}, tokens % plan.length);
+    scores.all.add(rest.all);
+    add_each(scores.by_subset, rest.by_subset);
+    add_each(scores.by_position, rest.by_position);
+  }
+  return scores;
+}
+
 }  // namespace
+
+std::int64_t covered_tokens(const Dataset& dataset, Split split, std::int64_t max_tokens) {
+  const std::int64_t all = std::max<std::int64_t>(0, dataset.token_count(split) - 1);
+  return max_tokens > 0 ? std::min(all, max_tokens) : all;
+}
+
+Scores score_split(const Replicas& replicas, const Dataset& dataset, Split split,
+                   const WindowPlan& plan, Team team) {
+  return replicas.spec().train.objective == Objective::masked
+             ? score_masked(replicas, dataset, split, plan, team)
+             : score(replicas, windows_of(dataset, split, plan), team);
+}
 
 Rows windows_of(const Dataset& dataset, Split split, const WindowPlan& plan) {
   return {.count = dataset.window_count(split, plan),

@@ -14,6 +14,7 @@ struct LossSum {
   double targets = 0;
 
   double mean() const { return loss / targets; }
+  void add(const LossSum& more) { *this = {loss + more.loss, targets + more.targets}; }
 };
 
 struct Scores {
@@ -37,5 +38,12 @@ Rows windows_of(const Dataset& dataset, Split split, const WindowPlan& plan);
 /// The one way in which a model is evaluated. Every rank calls it and gets the same sums; each row
 /// is scored by exactly one of them.
 Scores score(const Replicas& replicas, const Rows& rows, Team team);
+
+/// A split's windows, as the run's objective poses them.
+Scores score_split(const Replicas& replicas, const Dataset& dataset, Split split,
+                   const WindowPlan& plan, Team team);
+
+/// The tokens that a plan with this `max_tokens` covers.
+std::int64_t covered_tokens(const Dataset& dataset, Split split, std::int64_t max_tokens);
 
 }  // namespace posweep

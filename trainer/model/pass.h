@@ -10,6 +10,9 @@
 
 namespace posweep {
 
+/// An input that stands for a hidden token, in a model that is not causal.
+inline constexpr std::int64_t kMaskedInput = -1;
+
 /// A batch on its device, with what the layers need to know of this pass through the model.
 /// It refers to the batch, which must outlive the backward pass.
 struct Pass {

@@ -1,5 +1,6 @@
 #include "trainer/model/transformer.h"
 
+#include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
 
 #include <cmath>
@@ -13,12 +14,17 @@ Transformer::Transformer(const RunSpec& spec, std::int64_t vocabulary_size,
                          const EncodingTable& encodings)
     : model_(spec.model),
       shape_(spec.shape()),
+      vocabulary_size_(vocabulary_size),
       compute_{spec.train.fused_kernels, spec.train.precision == Precision::bf16},
       recompute_(spec.train.recompute) {
   const ParameterScope root(parameters_, model_.layers);
   vocabulary_ = model_.adaptive_cutoffs.empty()
                     ? full_vocabulary(root, model_, vocabulary_size)
                     : adaptive_vocabulary(root, model_, vocabulary_size);
+  if (!shape_.causal) {
+    mask_ =
+        root.declare("embedding.mask", {model_.width}, token_table_init(model_), Role::token_table);
+  }
   encoding_ =
       read_encoding(spec.resolved.at("encoding"), shape_, root.nested("encoding"), encodings);
   for (std::int64_t layer = 0; layer < model_.layers; ++layer) {
@@ -28,13 +34,23 @@ Transformer::Transformer(const RunSpec& spec, std::int64_t vocabulary_size,
   final_norm_.emplace(root.nested("final_norm"), model_, model_.final_norm);
 }
 
+at::Tensor Transformer::embed_tokens(const Pass& pass) const {
+  if (!mask_) {
+    return vocabulary_->embed(compute_, pass);
+  }
+  Pass shown = pass;
+  shown.inputs = pass.inputs.clamp_min(0);
+  return at::where(pass.inputs.eq(kMaskedInput).unsqueeze(2), *mask_,
+                   vocabulary_->embed(compute_, shown));
+}
+
 at::Tensor Transformer::hidden(const Pass& given, std::vector<at::Tensor>* layer_outputs,
                                const GradientsDone& done) const {
   Pass pass = given;
   pass.context.train_length = shape_.train_length;
   pass.context.causal = shape_.causal;
 
-  at::Tensor x = vocabulary_->embed(compute_, pass);
+  at::Tensor x = embed_tokens(pass);
   if (model_.scale_embeddings) {
     x = x * std::sqrt(static_cast<double>(model_.width));
   }

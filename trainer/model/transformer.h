@@ -23,6 +23,7 @@ class Transformer {
   /// Tables, head and encoding first, then block by block: backward finishes them last to first.
   const ParameterList& parameters() const { return parameters_; }
   const Encoding& encoding() const { return *encoding_; }
+  std::int64_t vocabulary_size() const { return vocabulary_size_; }
 
   /// What the head reads, [B, T, W]. `layer_outputs` gets the embeddings, then each block's output.
   at::Tensor hidden(const Pass& pass, std::vector<at::Tensor>* layer_outputs = nullptr,
@@ -36,12 +37,16 @@ class Transformer {
   at::Tensor logits(const at::Tensor& hidden) const { return vocabulary_->logits(hidden); }
 
  private:
+  at::Tensor embed_tokens(const Pass& pass) const;
+
   ModelOptions model_;
   ModelShape shape_;
+  std::int64_t vocabulary_size_;
   Compute compute_;
   bool recompute_;
   ParameterList parameters_;
   std::unique_ptr<Vocabulary> vocabulary_;
+  Parameter mask_;  // the embedding of kMaskedInput, which the head never predicts
   std::unique_ptr<Encoding> encoding_;
   std::vector<Block> blocks_;
   std::vector<std::size_t> first_parameter_of_block_;

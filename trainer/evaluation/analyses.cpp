@@ -1,0 +1,86 @@
+#include "trainer/evaluation/analyses.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "trainer/evaluation/perplexity.h"
+#include "trainer/evaluation/position_probe.h"
+#include "trainer/evaluation/prefix_shuffle.h"
+#include "trainer/evaluation/sample.h"
+#include "trainer/objective.h"
+
+namespace posweep {
+namespace {
+
+void append(std::vector<Metric>& metrics, std::vector<Metric> more) {
+  std::ranges::move(more, std::back_inserter(metrics));
+}
+
+}  // namespace
+
+std::vector<Metric> analysis_metrics(const Evaluation& evaluation) {
+  const EvalOptions& options = evaluation.options;
+  std::vector<Metric> metrics;
+  if (options.position_segments > 0) {
+    append(metrics, position_losses(evaluation));
+  }
+  if (options.shuffle_draws > 0) {
+    append(metrics, shuffle_losses(evaluation));
+  }
+  if (options.probe.steps > 0) {
+    append(metrics, probe_errors(evaluation));
+  }
+  return metrics;
+}
+
+FinalEvaluation evaluate_run(const Evaluation& evaluation) {
+  const EvalOptions& options = evaluation.options;
+  FinalEvaluation result{.metrics = perplexity_metrics(evaluation)};
+  if (!std::isfinite(result.metrics.front().value)) {
+    return result;
+  }
+  std::vector done = {evaluation.length};
+  for (const std::int64_t length : options.lengths) {
+    if (std::ranges::find(done, length) == done.end()) {
+      Evaluation longer = evaluation;
+      longer.length = done.emplace_back(length);
+      append(result.metrics, perplexity_metrics(longer));
+    }
+  }
+  if (options.test) {
+    Evaluation on_test = evaluation;
+    on_test.split = Split::test;
+    append(result.metrics, perplexity_metrics(on_test));
+  }
+  append(result.metrics, analysis_metrics(evaluation));
+  if (options.sample.tokens > 0) {
+    evaluation.team.agreement.attempt_on_root([&] {
+      result.sample = sample_text(evaluation.replicas, evaluation.dataset.tokenizer().get(),
+                                  options.sample, evaluation.replicas.spec().seed);
+    });
+    evaluation.team.agreement.settle();
+  }
+  return result;
+}
+
+void check_analyses(const RunSpec& spec, const Dataset& dataset) {
+  const EvalOptions& eval = spec.eval;
+  if (eval.sample.tokens > 0) {
+    prompt_ids(dataset.tokenizer().get(), eval.sample.prompt);
+  }
+  if (spec.train.objective != Objective::masked) {
+    return;
+  }
+  for (const std::int64_t limit : {eval.max_tokens, eval.curve_tokens}) {
+    if (const std::int64_t tokens = covered_tokens(dataset, Split::valid, limit);
+        !masks_any(tokens, spec.train.mask_rate)) {
+      throw InputError(fmt::format(
+          "train.mask_rate {} hides none of the {} validation tokens; raise it, or score more text",
+          spec.train.mask_rate, tokens));
+    }
+  }
+}
+
+}  // namespace posweep
