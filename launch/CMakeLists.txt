@@ -1,17 +1,22 @@
 find_package(CLI11 REQUIRED GLOBAL)
 
 posweep_library(launch EXCLUDE "^main\\.cpp$")
-target_link_libraries(posweep_launch PUBLIC posweep_trainer PRIVATE CLI11::CLI11)
-foreach(library IN ITEMS posweep_datasets posweep_analysis)
-  if(TARGET ${library})
-    target_link_libraries(posweep_launch PUBLIC ${library})
-  endif()
-endforeach()
+target_link_libraries(posweep_launch
+  PUBLIC posweep_trainer posweep_datasets posweep_analysis
+  PRIVATE CLI11::CLI11)
 # Nothing here is hot, and this builds in half the time.
 target_compile_options(posweep_launch PRIVATE -O1)
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(program.cpp PROPERTIES
   COMPILE_DEFINITIONS POSWEEP_VERSION="${PROJECT_VERSION}")
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(corpus ${CMAKE_CURRENT_BINARY_DIR}/cmake-manual.txt)
+add_custom_command(OUTPUT ${corpus} DEPENDS demo_corpus.cmake VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${corpus} -P ${here}/demo_corpus.cmake)
+set_source_files_properties(embedded.cpp PROPERTIES
+  COMPILE_DEFINITIONS "POSWEEP_SOURCES=\"${here}\";POSWEEP_DEMO_CORPUS=\"${corpus}\""
+  OBJECT_DEPENDS "${corpus};${here}/sweeps/demo.yaml;${here}/slurm/supervise.sh")
 
 add_executable(posweep main.cpp)
 posweep_configure(posweep)

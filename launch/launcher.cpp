@@ -20,22 +20,21 @@ constexpr std::array kLaunchers = {
     LauncherVariables{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
 };
 
-std::optional<std::int64_t> integer_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? std::nullopt : parse_integer(value);
-}
-
 }  // namespace
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
 
 std::optional<Launch> find_launch() {
   for (const LauncherVariables& launcher : kLaunchers) {
-    const auto rank = integer_variable(launcher.rank);
-    const auto size = integer_variable(launcher.size);
-    if (rank && size) {
-      return Launch{static_cast<int>(*rank), static_cast<int>(*size), launcher.size};
+    if (const auto size = parse_integer(variable(launcher.size))) {
+      return Launch{static_cast<int>(parse_integer(variable(launcher.rank)).value_or(0)),
+                    static_cast<int>(*size), launcher.size};
     }
   }
-  if (const auto rank = integer_variable("PMIX_RANK")) {
+  if (const auto rank = parse_integer(variable("PMIX_RANK"))) {
     return Launch{.rank = static_cast<int>(*rank), .size = 0};
   }
   return std::nullopt;

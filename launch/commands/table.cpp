@@ -3,14 +3,28 @@
 namespace posweep {
 
 // Each is defined in the file of its name in this folder.
+Command run_command();
+Command demo_command();
+Command plan_command();
+Command status_command();
+Command submit_command();
+Command job_command();
 Command encodings_command();
 Command bench_command();
 
 std::vector<Command> all_commands() {
+  // clang-format off
   return {
+      run_command(),
+      demo_command(),
+      plan_command(),
+      status_command(),
+      submit_command(),
       encodings_command(),
       bench_command(),
+      job_command(),
   };
+  // clang-format on
 }
 
 }  // namespace posweep

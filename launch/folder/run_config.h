@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launch/folder/run_list.h"
+#include "launch/folder/sweep_folder.h"
+#include "support/config.h"
+#include "trainer/run_spec.h"
+
+namespace posweep {
+
+/// What a run's config.json holds.
+Config run_config(const ListedRun& run, const RunSpec& spec, const Config& dataset_entry,
+                  const std::string& data_fingerprint);
+
+void write_run_config(const RunFolder& folder, const Config& config);
+/// Null where there is none, or it is unreadable.
+Config read_run_config(const RunFolder& folder);
+
+/// What gave two runs different ids: "train.lr changed from 0.001 to 0.002".
+std::string describe_change(const Config& old_config, const Config& new_config);
+
+}  // namespace posweep

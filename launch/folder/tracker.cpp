@@ -1,0 +1,120 @@
+#include "launch/folder/tracker.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "support/text.h"
+
+namespace posweep {
+
+RunTracker::RunTracker(SweepFolder folder, const RunList& runs, Claimant asker)
+    : folder_(std::move(folder)), runs_(runs), asker_(std::move(asker)) {
+  for (std::size_t index = 0; index < runs.size(); ++index) {
+    if (runs[index].role == RunRole::tuning) {
+      tuning_[runs[index].cell].push_back(index);
+    }
+  }
+}
+
+RunView RunTracker::read(const ListedRun& run) const {
+  const RunFolder folder = folder_.folder_of(run);
+  RunView view;
+  // The lease first: a claim that follows then succeeds only if the state is still this one.
+  view.lease = view_lease(folder, asker_);
+  view.state = folder.state();
+  RunState& state = view.state;
+  if (state.status == RunStatus::done && state.evaluation_key != run.evaluation_key) {
+    state.status = RunStatus::pending;
+    state.cause = "trained; to be evaluated again";
+  }
+  if (state.status != RunStatus::done) {
+    state.loss.reset();
+  }
+  if (view.finished()) {
+    return view;
+  }
+  if (view.lease.held) {
+    state.status = RunStatus::running;
+    state.cause.clear();
+    state.step = std::max(state.step, view.lease.step);
+    state.tokens = state.step * run.batch_tokens;
+  } else if (view.lease.deaths >= kMaxDeaths) {
+    view.blocked = true;
+    state.status = RunStatus::failed;
+    state.cause = fmt::format(
+        "its process died {} times without progress, last on {} (out of memory?); --retry-failed "
+        "tries again",
+        view.lease.deaths, view.lease.holder.host);
+  } else if (state.status == RunStatus::running) {
+    state.status = RunStatus::stopped;
+    state.cause = "its job ended without saving";
+  }
+  return view;
+}
+
+RunView RunTracker::view(std::size_t index) {
+  if (const auto known = finished_.find(index); known != finished_.end()) {
+    return known->second;
+  }
+  if (runs_[index].folder.empty()) {
+    return {};
+  }
+  try {
+    RunView view = read(runs_[index]);
+    if (view.finished()) {
+      finished_.emplace(index, view);
+    }
+    return view;
+  } catch (const std::runtime_error& error) {
+    // One unreadable folder must not hide the other runs.
+    return {.state = {.status = RunStatus::failed, .cause = error.what()}, .blocked = true};
+  }
+}
+
+std::optional<double> RunTracker::chosen_rate(std::size_t cell) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  std::pair best(kInfinity, kInfinity);
+  for (const std::size_t index : tuning_runs(cell)) {
+    const RunView tried = view(index);
+    if (!tried.finished()) {
+      return std::nullopt;
+    }
+    best = std::min(best, std::pair(tried.state.loss.value_or(kInfinity), runs_[index].lr));
+  }
+  return best.second;
+}
+
+std::vector<CurrentRun> RunTracker::current() {
+  std::map<std::size_t, std::optional<double>> rates;
+  for (const auto& [cell, indices] : tuning_) {
+    rates[cell] = chosen_rate(cell);
+  }
+  std::vector<CurrentRun> rows;
+  for (std::size_t index = 0; index < runs_.size(); ++index) {
+    const ListedRun& run = runs_[index];
+    const bool selected = run.role == RunRole::plain || rates[run.cell] == run.lr;
+    if (run.role != RunRole::candidate || selected) {
+      rows.push_back({.index = index, .selected = selected, .view = view(index)});
+    } else if (!rates[run.cell] && run.lr == runs_[tuning_runs(run.cell).front()].lr) {
+      rows.push_back({.index = index, .rate_known = false});
+    }
+  }
+  return rows;
+}
+
+std::string count_statuses(const std::vector<CurrentRun>& runs) {
+  std::vector<std::string> counts;
+  for (const RunStatus status : {RunStatus::done, RunStatus::diverged, RunStatus::failed,
+                                 RunStatus::running, RunStatus::stopped, RunStatus::pending}) {
+    const auto count = std::ranges::count(
+        runs, status, [](const CurrentRun& run) { return run.view.state.status; });
+    if (count > 0) {
+      counts.push_back(fmt::format("{} {}", count, status_name(status)));
+    }
+  }
+  return join(counts, ", ");
+}
+
+}  // namespace posweep

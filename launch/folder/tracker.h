@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "launch/folder/lease.h"
+#include "launch/folder/run_list.h"
+#include "launch/folder/sweep_folder.h"
+
+namespace posweep {
+
+/// A run as it is now, which its state.json alone does not say: `running` only under a live lease,
+/// `done` only with the evaluation that the sweep asks for, and `failed` after too many deaths.
+struct RunView {
+  RunState state;
+  LeaseView lease;
+  bool blocked = false;  // failed, and no job is to try it until the user steps in
+
+  bool finished() const {
+    return state.status == RunStatus::done || state.status == RunStatus::diverged;
+  }
+};
+
+/// A row of results.csv.
+struct CurrentRun {
+  std::size_t index = 0;   // in the list
+  bool rate_known = true;  // else it stands for a seed whose cell is still being tuned
+  bool selected = true;
+  RunView view;
+};
+
+/// Reads the states of a list's runs from their folders. Finished ones are read only once.
+class RunTracker {
+ public:
+  RunTracker(SweepFolder folder, const RunList& runs, Claimant asker = this_process());
+
+  RunView view(std::size_t index);
+
+  const std::vector<std::size_t>& tuning_runs(std::size_t cell) const { return tuning_.at(cell); }
+  /// Once all of a cell's tuning runs have finished: the rate with the lowest validation loss, or
+  /// the lowest rate if all diverged.
+  std::optional<double> chosen_rate(std::size_t cell);
+
+  /// Every run of the sweep, with each seed of a tuned cell once.
+  std::vector<CurrentRun> current();
+
+ private:
+  RunView read(const ListedRun& run) const;
+
+  SweepFolder folder_;
+  const RunList& runs_;
+  Claimant asker_;
+  std::map<std::size_t, std::vector<std::size_t>> tuning_;  // by cell
+  std::map<std::size_t, RunView> finished_;
+};
+
+/// "12 done, 1 failed, 3 pending"
+std::string count_statuses(const std::vector<CurrentRun>& runs);
+
+}  // namespace posweep

@@ -1,0 +1,108 @@
+#include "launch/schedule/attempt.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "analysis/tensorboard.h"
+#include "launch/command.h"
+#include "launch/folder/run_config.h"
+#include "support/text.h"
+
+namespace posweep {
+namespace {
+
+/// A run's TensorBoard files. They only repeat its curve, so a fault in them does not end it.
+class Board {
+ public:
+  Board(const RunFolder& folder, const Lease* lease)
+      : writer_(folder.path() / "tensorboard"), lease_(lease) {}
+
+  void add(std::int64_t step, std::initializer_list<std::pair<std::string, double>> scalars) {
+    if (broken_ || !lease_->still_owned()) {
+      return;
+    }
+    try {
+      for (const auto& [tag, value] : scalars) {
+        writer_.add_scalar(tag, step, value);
+      }
+    } catch (const std::system_error& error) {
+      broken_ = true;
+      warn(error.what());
+    }
+  }
+
+ private:
+  TensorBoardWriter writer_;
+  const Lease* lease_;
+  bool broken_ = false;
+};
+
+RunHooks hooks_of(const JobContext& context, const ListedRun& run, Lease* lease, Board& board) {
+  RunHooks hooks{.stop_requested = [&context] { return context.stop.requested(); }};
+  if (lease == nullptr) {
+    return hooks;
+  }
+  hooks.still_owned = [lease] { return lease->still_owned(); };
+  hooks.on_step = [lease, &run, &board](const RunProgress& now) {
+    lease->set_step(now.step);
+    board.add(now.step,
+              {{"loss/train", now.loss},
+               {"lr", now.lr},
+               {"tokens_per_second", static_cast<double>(run.batch_tokens) / now.seconds}});
+  };
+  hooks.on_curve_point = [&board](const CurvePoint& point) {
+    if (point.split != "train") {
+      board.add(point.step, {{"loss/" + point.split, point.loss}});
+    }
+  };
+  return hooks;
+}
+
+std::string describe_outcome(const RunState& state, const std::string& name) {
+  if (state.status == RunStatus::done) {
+    return fmt::format("done: {}: perplexity {:.4g} in {}", name, std::exp(state.loss.value_or(0)),
+                       human_duration(state.seconds));
+  }
+  if (state.status == RunStatus::stopped) {
+    return fmt::format("stopped: {}: saved at step {} of {}", name, state.step, state.steps);
+  }
+  return fmt::format("{}: {}: {}", status_name(state.status), name, state.cause);
+}
+
+}  // namespace
+
+void attempt_run(const JobContext& context, const ListedRun& run, const std::string& name,
+                 Communicator& group, Lease* lease) {
+  const Plan& plan = context.plan;
+  const RunFolder folder = context.folder.folder_of(run);
+  const RunSpec spec = plan.spec_of(run);
+  const std::size_t dataset = plan.cell_of(run).dataset;
+  Board board(folder, lease);
+  try {
+    if (lease != nullptr) {
+      write_run_config(folder, plan.config_of(run, spec));
+    }
+    const RunState state = train_run({.spec = spec,
+                                      .dataset = *plan.data[dataset].dataset,
+                                      .dataset_entry = plan.sweep.datasets[dataset]->resolved(),
+                                      .encodings = plan.encodings,
+                                      .folder = folder,
+                                      .resources = context.resources,
+                                      .hooks = hooks_of(context, run, lease, board)},
+                                     group);
+    if (lease != nullptr) {
+      say(describe_outcome(state, name));
+      lease->release();
+    }
+  } catch (const OwnershipLost&) {
+    if (lease != nullptr) {
+      warn(fmt::format("{}: another job has taken this run over, so this one leaves it", name));
+    }
+  } catch (const std::exception& error) {
+    say(fmt::format("error: {}: {}", name, error.what()));
+    context.world.abort(exit_code_of(error));
+  }
+}
+
+}  // namespace posweep

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "launch/folder/lease.h"
+#include "launch/schedule/scheduler.h"
+
+namespace posweep {
+
+/// Trains a claimed run as far as it goes, says how that ended and releases it. Collective over
+/// `group`, of which only rank 0 has the `lease`.
+void attempt_run(const JobContext& context, const ListedRun& run, const std::string& name,
+                 Communicator& group, Lease* lease);
+
+}  // namespace posweep

@@ -1,0 +1,120 @@
+#include "launch/schedule/cpus.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <limits>
+#include <map>
+#include <sstream>
+#include <thread>
+
+#include "launch/launcher.h"
+#include "support/files.h"
+#include "support/numbers.h"
+#include "support/progress.h"
+
+namespace posweep {
+namespace fs = std::filesystem;
+namespace {
+
+std::vector<int> allowed_cpus() {
+  constexpr std::size_t kSets = 16;  // of 1024 CPUs each
+  std::vector<cpu_set_t> mask(kSets);
+  const std::size_t bytes = kSets * sizeof(cpu_set_t);
+  std::vector<int> cpus;
+  if (::sched_getaffinity(0, bytes, mask.data()) == 0) {
+    for (std::size_t cpu = 0; cpu < 8 * bytes; ++cpu) {
+      if (CPU_ISSET_S(cpu, bytes, mask.data())) {
+        cpus.push_back(static_cast<int>(cpu));
+      }
+    }
+  }
+  return cpus.empty() ? std::vector{0} : cpus;
+}
+
+/// A container that is limited by time still sees all of its host's CPUs.
+double cpu_quota() {
+  double least = std::numeric_limits<double>::infinity();
+  const auto consider = [&](const fs::path& quota_file, const fs::path& period_file) {
+    double quota = 0;
+    double period = 0;
+    std::ifstream stream(quota_file);
+    stream >> quota >> period;
+    std::ifstream(period_file) >> period;
+    if (quota > 0 && period > 0) {
+      least = std::min(least, quota / period);
+    }
+  };
+  const fs::path root = "/sys/fs/cgroup";
+  consider(root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us");
+  consider(root / "cpu.max", {});
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (line.starts_with("0::/")) {
+      for (fs::path group = line.substr(4); !group.empty(); group = group.parent_path()) {
+        consider(root / group / "cpu.max", {});
+      }
+    }
+  }
+  return least;
+}
+
+}  // namespace
+
+Resources share_of_host(const std::vector<Placement>& ranks, std::size_t rank, double quota) {
+  Resources resources{.local_ranks = 0};
+  std::map<int, int> users;
+  for (std::size_t other = 0; other < ranks.size(); ++other) {
+    if (ranks[other].host == ranks[rank].host) {
+      ++resources.local_ranks;
+      resources.local_rank += other < rank ? 1 : 0;
+      for (const int cpu : ranks[other].cpus) {
+        ++users[cpu];
+      }
+    }
+  }
+  double share = 0;
+  for (const int cpu : ranks[rank].cpus) {
+    share += 1.0 / users[cpu];
+  }
+  resources.threads =
+      std::max(1, static_cast<int>(std::min(share, quota / resources.local_ranks) + 1e-6));
+  return resources;
+}
+
+int usable_cpus() { return share_of_host({{"", allowed_cpus()}}, 0, cpu_quota()).threads; }
+
+Resources share_hosts(Communicator& world, int threads) {
+  std::vector<Placement> ranks;
+  for (const std::string& text :
+       world.all_gather(fmt::format("{}\n{}", host_name(), fmt::join(allowed_cpus(), " ")))) {
+    std::istringstream words(text);
+    Placement& placement = ranks.emplace_back();
+    std::getline(words, placement.host);
+    for (int cpu = 0; words >> cpu;) {
+      placement.cpus.push_back(cpu);
+    }
+  }
+  const auto rank = static_cast<std::size_t>(world.rank());
+  Resources resources = share_of_host(ranks, rank, cpu_quota());
+  const auto asked = threads > 0 ? threads : parse_integer(variable("OMP_NUM_THREADS")).value_or(0);
+  if (asked > 0) {
+    resources.threads = static_cast<int>(asked);
+  }
+  const auto present = static_cast<int>(std::thread::hardware_concurrency());
+  // Under Slurm the rest of the host may belong to other jobs.
+  if (rank == 0 && find_launch() && variable("SLURM_JOB_ID").empty() &&
+      ranks[rank].cpus.size() == 1 && present >= 2 * resources.local_ranks) {
+    warn(
+        fmt::format("each rank is bound to one CPU, which leaves {} of this host's {} idle; start "
+                    "mpirun with --bind-to none",
+                    present - resources.local_ranks, present));
+  }
+  return resources;
+}
+
+}  // namespace posweep

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "dist/communicator.h"
+#include "trainer/run.h"
+
+namespace posweep {
+
+/// Where one rank may run.
+struct Placement {
+  std::string host;
+  std::vector<int> cpus;
+};
+
+/// A rank's share of its host: each CPU is divided among the ranks that may use it. `quota` is the
+/// CPUs' worth of time that the host's ranks have together.
+Resources share_of_host(const std::vector<Placement>& ranks, std::size_t rank, double quota);
+
+/// The CPUs that this process can keep busy, under its affinity and its control group's quota.
+int usable_cpus();
+
+/// Collective. `threads` overrides the share where above 0, and else OMP_NUM_THREADS does.
+Resources share_hosts(Communicator& world, int threads);
+
+}  // namespace posweep

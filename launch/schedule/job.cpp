@@ -1,0 +1,259 @@
+#include "launch/schedule/job.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <random>
+#include <set>
+
+#include "launch/command.h"
+#include "launch/folder/tables.h"
+#include "launch/launcher.h"
+#include "launch/schedule/cpus.h"
+#include "launch/schedule/scheduler.h"
+#include "launch/schedule/sweep_progress.h"
+#include "launch/schedule/watchdog.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace posweep {
+namespace fs = std::filesystem;
+namespace {
+
+/// Runs `action` on every rank. Returns 0, or on all ranks the exit code of the first that threw,
+/// whose message is printed once.
+int together(Communicator& world, const std::function<void()>& action) {
+  std::string fault;
+  try {
+    action();
+  } catch (const std::exception& error) {
+    fault = fmt::format("{}{}", exit_code_of(error), error.what());
+  }
+  const std::vector<std::string> faults = world.all_gather(fault);
+  const auto first = std::ranges::find_if_not(faults, &std::string::empty);
+  if (first == faults.end()) {
+    return kExitDone;
+  }
+  if (world.rank() == 0) {
+    say(fmt::format("error: {}{}", first->substr(1),
+                    fault.empty() ? fmt::format(" (on rank {})", first - faults.begin()) : ""));
+  }
+  return first->front() - '0';
+}
+
+int on_first_rank(Communicator& world, const std::function<void()>& action) {
+  return together(world, world.rank() == 0 ? action : [] {});
+}
+
+int refuse_world(const Communicator& world, const Launch& launch, int expected) {
+  if (std::max(world.rank(), launch.rank) > 0) {
+    sleep_seconds(2);  // a launcher that saw this process fail might end rank 0 before it speaks
+  } else if (world.size() == 1 && launch.size > 1) {
+    say(fmt::format(
+        "error: the launcher started {} processes ({}), but each is alone in its MPI world, so it "
+        "and posweep's MPI do not match. Use `srun --mpi=pmix`, or the mpirun of the MPI that "
+        "posweep was built with. To run one process on purpose, pass --expect-ranks 1",
+        launch.size, launch.size_variable));
+  } else {
+    say(
+        fmt::format("error: {} ranks were expected, but the MPI world has {}; start that many with "
+                    "`srun --mpi=pmix`, or with the mpirun of the MPI that posweep was built with",
+                    expected, world.size()));
+  }
+  return kExitBadInput;
+}
+
+std::string new_job_name() {
+  std::random_device entropy;
+  return fmt::format("{:08x}{:08x}", entropy(), entropy());
+}
+
+/// Killed jobs leave their folders; a live job writes to its own every half minute.
+void remove_dead_job_folders(const fs::path& jobs) {
+  std::error_code ignored;
+  for (const fs::directory_entry& job : fs::directory_iterator(jobs, ignored)) {
+    const auto written = fs::last_write_time(job.path() / "rank-0", ignored);
+    if (!ignored && fs::file_time_type::clock::now() - written > std::chrono::days(1)) {
+      fs::remove_all(job.path(), ignored);
+    }
+  }
+}
+
+void announce(const Work& work, const Communicator& world, const Resources& resources) {
+  RunTracker tracker(work.folder, work.plan.runs);
+  const std::vector<CurrentRun> rows = wanted_rows(work.plan, tracker);
+  const auto count = [](auto number, const char* noun) {
+    return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
+  };
+  say(fmt::format("{}: {} ({}) on {} of {}; results go to {}", work.plan.sweep.name,
+                  count(rows.size(), "run"), count_statuses(rows), count(world.size(), "rank"),
+                  count(resources.threads, "thread"), work.folder.path().string()));
+}
+
+/// The exit code that the wanted runs' states call for, with the reason on stderr.
+int conclude(const Work& work, bool stopped) {
+  RunTracker tracker(work.folder, work.plan.runs);
+  const std::vector<CurrentRun> rows = wanted_rows(work.plan, tracker);
+  const RunNamer namer(work.plan.runs);
+  constexpr int kMostNamed = 10;
+  int held = 0;
+  int unfinished = 0;
+  for (const CurrentRun& row : rows) {
+    held += row.view.state.status == RunStatus::running ? 1 : 0;
+    if (!row.view.finished() && row.view.state.status != RunStatus::running &&
+        ++unfinished <= kMostNamed && row.view.state.status == RunStatus::failed) {
+      say(fmt::format("error: {}: {}", namer.describe(work.plan.runs[row.index]),
+                      row.view.state.cause));
+    }
+  }
+  const std::string counts = fmt::format("{}: {}", work.plan.sweep.name, count_statuses(rows));
+  if (unfinished == 0 && (held == 0 || !stopped)) {
+    say(counts + (held > 0 ? "; another job is training those that are running" : ""));
+    return kExitDone;
+  }
+  say(counts + (stopped ? "; stopped on request. Run the same command again to go on"
+                        : "; `posweep status` gives each run's cause"));
+  return stopped ? kExitStopped : kExitFailed;
+}
+
+/// Reads and checks everything on all ranks, then lets rank 0 begin. Returns 0 or an exit code.
+int get_ready(const Job& job, Communicator& world, const Resources& resources,
+              std::optional<Work>& work) {
+  const auto list = [&] { return world.rank() == 0 ? run_list_text(work->plan.runs) : ""; };
+  const auto share_list = [&] {
+    const std::string text = world.broadcast(list());
+    return together(world, [&] {
+      RunList runs = parse_run_list(text, "rank 0's runs");
+      if (runs.size() != work->plan.runs.size()) {
+        throw InputError("the ranks see different sweep files; keep it on a shared file system");
+      }
+      work->plan.runs = std::move(runs);
+    });
+  };
+  const std::vector<std::function<int()>> stages = {
+      [&] { return together(world, [&] { work.emplace(job.read()); }); },
+      [&] {
+        return on_first_rank(world, [&] {
+          work->folder.check_usable();
+          work->plan.inspect();
+          work->plan.prepare(usable_cpus());
+        });
+      },
+      share_list,
+      [&] {
+        return together(world, [&] {
+          work->plan.open_data(resources.threads);
+          work->plan.check_runnable();
+        });
+      },
+      [&] {
+        return on_first_rank(world, [&] {
+          job.begin(*work);
+          announce(*work, world, resources);
+        });
+      },
+      share_list};
+  for (const auto& stage : stages) {
+    if (const int code = stage(); code != kExitDone) {
+      return code;
+    }
+  }
+  return kExitDone;
+}
+
+int train_and_conclude(const Job& job, const Work& work, Communicator& world,
+                       const Resources& resources) {
+  const std::string name = world.broadcast(new_job_name());
+  const fs::path shared = world.size() > 1 ? work.folder.path() / "jobs" / name : fs::path();
+  std::optional<Watchdog> watchdog;
+  if (world.size() > 1) {
+    fs::create_directories(shared);
+    watchdog.emplace(shared, world, job_timeout(work.plan));
+  }
+  // However many ranks there are, the file system is asked about equally often.
+  StopRequests stop(shared.empty() ? shared : shared / "stop", 0.02 * world.size());
+  std::optional<SweepProgress> progress;
+  if (world.rank() == 0) {
+    progress.emplace(work.plan, work.folder);
+  }
+  train_wanted_runs({work.plan, work.folder, world, resources, name, stop});
+  progress.reset();
+  const bool stopped =
+      std::ranges::count(world.all_gather(stop.requested() ? "stop" : ""), "stop") > 0;
+  int code = kExitDone;
+  const int fault = on_first_rank(world, [&] {
+    code = conclude(work, stopped);
+    job.end(work, code == kExitStopped);
+    static_cast<void>(std::fflush(stdout));
+  });
+  watchdog.reset();
+  code = std::stoi(world.broadcast(std::to_string(fault != kExitDone ? fault : code)));
+  if (world.rank() == 0) {
+    std::error_code ignored;
+    fs::remove_all(shared, ignored);
+    remove_dead_job_folders(work.folder.path() / "jobs");
+  }
+  return code;
+}
+
+}  // namespace
+
+int run_job(const Job& job) {
+  catch_stop_signals();
+  const Launch launch = find_launch().value_or(Launch());
+  const int expected = job.expected_ranks > 0 ? job.expected_ranks : launch.size;
+  const std::unique_ptr<Communicator> world = expected == 1 ? single_process() : mpi_world();
+  if (expected > 0 && world->size() != expected && (job.expected_ranks > 0 || world->size() == 1)) {
+    return refuse_world(*world, launch, expected);
+  }
+  std::optional<Work> work;
+  try {
+    const Resources resources = share_hosts(*world, job.threads);
+    const int code = get_ready(job, *world, resources, work);
+    return code != kExitDone ? code : train_and_conclude(job, *work, *world, resources);
+  } catch (const std::exception& error) {
+    say(fmt::format("error: {}", error.what()));
+    world->abort(exit_code_of(error));
+  }
+  return kExitFailed;
+}
+
+void adopt_plan(Work& work) {
+  Plan& plan = work.plan;
+  const SweepFolder& folder = work.folder;
+  std::ranges::for_each(plan.warnings, warn);
+  std::set<std::string> listed;
+  for (const ListedRun& run : folder.runs()) {
+    listed.insert(run.id);
+  }
+  std::vector<SupersededRun> superseded = find_superseded(plan, folder);
+  std::erase_if(superseded, [&](const SupersededRun& run) { return !listed.contains(run.id); });
+  for (const std::string& line : summarise(superseded)) {
+    say(line + ". Their folders stay on disk, but they leave the tables");
+  }
+  folder.place(plan.runs);
+  folder.create();
+  if (!superseded.empty()) {
+    // These speak of the runs that are leaving.
+    for (const char* name : {"verdicts.csv", "agreement.csv", "report.html"}) {
+      fs::remove(folder.path() / name);
+    }
+  }
+  store_report_options(folder.path(), plan.sweep.name, plan.sweep.report);
+  if (run_list_text(folder.runs()) != run_list_text(plan.runs)) {
+    folder.write_runs(plan.runs);
+    rebuild_tables(folder.path());
+  }
+}
+
+void forgive_wanted_runs(const Work& work) {
+  for (std::size_t index = 0; index < work.plan.runs.size(); ++index) {
+    if (work.plan.wanted[index] && !work.plan.runs[index].folder.empty()) {
+      forgive_deaths(work.folder.folder_of(work.plan.runs[index]));
+    }
+  }
+}
+
+}  // namespace posweep

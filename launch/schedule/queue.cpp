@@ -1,0 +1,84 @@
+#include "launch/schedule/queue.h"
+
+#include <algorithm>
+
+#include "support/progress.h"
+
+namespace posweep {
+namespace {
+
+Standing own_standing(const RunView& view, const std::string& job) {
+  if (view.finished()) {
+    return Standing::settled;
+  }
+  if (view.lease.held) {
+    return Standing::held;
+  }
+  // A job tries a run once. The next job tries a failed run again: the disk may have room by then.
+  const bool tried = view.lease.released && view.lease.holder.job == job;
+  return view.blocked || tried ? Standing::hopeless : Standing::free;
+}
+
+}  // namespace
+
+Standing standing_of(std::size_t index, const RunList& runs, RunTracker& tracker,
+                     const std::string& job, RunView& view) {
+  const ListedRun& run = runs[index];
+  if (run.role == RunRole::candidate) {
+    const auto rate = tracker.chosen_rate(run.cell);
+    if (!rate) {
+      const bool stuck = std::ranges::any_of(tracker.tuning_runs(run.cell), [&](std::size_t other) {
+        return own_standing(tracker.view(other), job) == Standing::hopeless;
+      });
+      return stuck ? Standing::hopeless : Standing::awaits_tuning;
+    }
+    if (*rate != run.lr) {
+      return Standing::settled;
+    }
+  }
+  view = tracker.view(index);
+  return own_standing(view, job);
+}
+
+RunQueue::RunQueue(const SweepFolder& folder, const RunList& runs,
+                   const std::vector<std::size_t>& order, Worker worker)
+    : folder_(folder),
+      runs_(runs),
+      worker_(std::move(worker)),
+      tracker_(folder, runs, worker_.claimant),
+      open_(order.begin(), order.end()) {}
+
+std::optional<Claim> RunQueue::try_each(bool& worth_waiting) {
+  for (auto place = open_.begin(); place != open_.end();) {
+    const std::size_t index = *place;
+    RunView view;
+    const Standing standing = standing_of(index, runs_, tracker_, worker_.claimant.job, view);
+    const bool left_to_others = view.state.step > 0 && view.state.step < view.state.steps &&
+                                worker_.other_ranks > 0 && view.lease.ranks == worker_.other_ranks;
+    if (standing == Standing::free && !left_to_others) {
+      if (auto lease = Lease::claim(folder_.folder_of(runs_[index]), view.lease, worker_.claimant,
+                                    worker_.ranks, worker_.lease_seconds)) {
+        return Claim{index, std::move(lease)};
+      }
+    }
+    worth_waiting = worth_waiting || standing == Standing::awaits_tuning;
+    const bool closed = standing == Standing::settled || standing == Standing::hopeless;
+    place = closed ? open_.erase(place) : std::next(place);
+  }
+  return std::nullopt;
+}
+
+std::optional<Claim> RunQueue::next(const std::function<bool()>& stop) {
+  const Stopwatch waited;
+  while (!stop()) {
+    bool worth_waiting = false;
+    auto claim = try_each(worth_waiting);
+    if (claim || !worth_waiting) {
+      return claim;
+    }
+    sleep_seconds(std::clamp(waited.seconds() / 10, 0.005, 2.0));
+  }
+  return std::nullopt;
+}
+
+}  // namespace posweep

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "launch/folder/tracker.h"
+
+namespace posweep {
+
+/// Why a job can or cannot claim a run now.
+enum class Standing : std::uint8_t {
+  free,
+  held,
+  awaits_tuning,
+  settled,   // finished, or a seed at a rate that lost
+  hopeless,  // unfinished, and this job can do nothing about it
+};
+
+/// `view` is set to what the answer rests on.
+Standing standing_of(std::size_t index, const RunList& runs, RunTracker& tracker,
+                     const std::string& job, RunView& view);
+
+struct Claim {
+  std::size_t index = 0;  // in the list of runs
+  std::unique_ptr<Lease> lease;
+};
+
+/// A group as its leader presents it to the queue.
+struct Worker {
+  Claimant claimant;
+  int ranks = 1;
+  /// The size of the phase's other groups, where it differs. Runs that such a group began are left
+  /// to it, so that they resume bit for bit.
+  int other_ranks = 0;
+  double lease_seconds = 0;
+};
+
+/// One group's pass over the runs of a phase. Groups, of one job or of several, meet only in the
+/// run folders.
+class RunQueue {
+ public:
+  RunQueue(const SweepFolder& folder, const RunList& runs, const std::vector<std::size_t>& order,
+           Worker worker);
+
+  /// Empty once nothing is left that this group could claim, or `stop` holds. Waits only for
+  /// tuning runs that others are training.
+  std::optional<Claim> next(const std::function<bool()>& stop);
+
+ private:
+  std::optional<Claim> try_each(bool& worth_waiting);
+
+  SweepFolder folder_;
+  const RunList& runs_;
+  Worker worker_;
+  RunTracker tracker_;
+  std::list<std::size_t> open_;
+};
+
+}  // namespace posweep

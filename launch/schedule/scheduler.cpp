@@ -1,0 +1,153 @@
+#include "launch/schedule/scheduler.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <sstream>
+
+#include "launch/schedule/attempt.h"
+#include "launch/schedule/queue.h"
+
+namespace posweep {
+namespace {
+
+constexpr double kLongestLease = 120;
+/// The ranks of a killed launcher live on for about a second, and renew their leases meanwhile.
+constexpr double kOrphanSeconds = 2;
+
+/// Tuning first, as other runs wait for it; then the longest first, so that groups end together.
+void sort_for_training(std::vector<std::size_t>& indices, const RunList& runs) {
+  std::ranges::stable_sort(indices, {}, [&](std::size_t index) {
+    return std::pair(runs[index].role != RunRole::tuning, -runs[index].flops());
+  });
+}
+
+/// Collective: the wanted runs that rank 0 finds unsettled, by the size of their groups.
+std::map<int, std::vector<std::size_t>, std::greater<>> find_phases(const JobContext& context) {
+  const Plan& plan = context.plan;
+  std::string open;
+  if (context.world.rank() == 0) {
+    RunTracker tracker(context.folder, plan.runs);
+    for (std::size_t index = 0; index < plan.runs.size(); ++index) {
+      RunView view;
+      const bool settled =
+          !plan.wanted[index] ||
+          standing_of(index, plan.runs, tracker, context.job, view) == Standing::settled;
+      open += settled ? '0' : '1';
+    }
+  }
+  open = context.world.broadcast(open);
+  std::map<int, std::vector<std::size_t>, std::greater<>> phases;
+  for (std::size_t index = 0; index < open.size(); ++index) {
+    if (open[index] == '1') {
+      const std::int64_t asked = plan.cell_of(plan.runs[index]).spec.parallel.ranks_per_run;
+      phases[static_cast<int>(std::min<std::int64_t>(asked, context.world.size()))].push_back(
+          index);
+    }
+  }
+  for (auto& [ranks, indices] : phases) {
+    sort_for_training(indices, plan.runs);
+  }
+  return phases;
+}
+
+void run_phase(const JobContext& context, int ranks_per_run,
+               const std::vector<std::size_t>& order) {
+  Communicator& world = context.world;
+  const auto group =
+      ranks_per_run == 1 ? single_process() : world.split(world.rank() / ranks_per_run);
+  // The ranks that are left over form a smaller group, which must not take a run from a full one.
+  const int left_over = world.size() % ranks_per_run;
+  const bool all_needed = std::ssize(order) > world.size() / ranks_per_run;
+  const bool full = group->size() == ranks_per_run;
+  if (!full && !all_needed) {
+    return;
+  }
+  const int other_ranks = full ? left_over : ranks_per_run;
+  RunQueue queue(context.folder, context.plan.runs, order,
+                 {.claimant = this_process(context.job),
+                  .ranks = group->size(),
+                  .other_ranks = all_needed ? other_ranks : 0,
+                  .lease_seconds = std::min(kLongestLease, job_timeout(context.plan))});
+  const RunNamer namer(context.plan.runs);
+  while (true) {
+    std::optional<Claim> claim;
+    if (group->rank() == 0) {
+      claim = queue.next([&] { return context.stop.requested(); });
+    }
+    group->set_timeout(0);  // the leader may wait long for tuning runs; the watchdog still watches
+    std::istringstream told(
+        group->broadcast(claim ? fmt::format("{} {}", claim->index, claim->lease->number()) : ""));
+    std::size_t index = 0;
+    std::int64_t lease_number = 0;
+    if (!(told >> index >> lease_number)) {
+      return;
+    }
+    const ListedRun& run = context.plan.runs[index];
+    const SignalNote note(signal_note(context.folder.folder_of(run), lease_number, group->rank()));
+    attempt_run(context, run, namer.describe(run), *group, claim ? claim->lease.get() : nullptr);
+  }
+}
+
+/// Whether a run has become free. A lease that has not expired may still be a dead job's, so this
+/// waits until it has seen each one renewed.
+bool more_to_claim(const JobContext& context) {
+  const Plan& plan = context.plan;
+  RunTracker tracker(context.folder, plan.runs);
+  std::map<std::size_t, double> first_renewal;
+  std::vector<std::size_t> doubtful;
+  for (std::size_t index = 0; index < plan.runs.size(); ++index) {
+    if (plan.wanted[index]) {
+      doubtful.push_back(index);
+    }
+  }
+  for (int pass = 0; !context.stop.requested(); ++pass) {
+    bool free = false;
+    std::erase_if(doubtful, [&](std::size_t index) {
+      RunView view;
+      const Standing standing = standing_of(index, plan.runs, tracker, context.job, view);
+      free = free || standing == Standing::free || standing == Standing::awaits_tuning;
+      return standing != Standing::held ||
+             view.lease.renewed >
+                 first_renewal.emplace(index, view.lease.renewed).first->second + kOrphanSeconds;
+    });
+    if (free || doubtful.empty()) {
+      return free;
+    }
+    if (pass == 0) {
+      say(fmt::format("another job holds {} of the runs; waiting to see whether it is alive",
+                      doubtful.size()));
+    }
+    sleep_seconds(0.2);
+  }
+  return false;
+}
+
+}  // namespace
+
+double job_timeout(const Plan& plan) {
+  double longest = 0;
+  for (const SweepCell& cell : plan.sweep.cells) {
+    longest = std::max(longest, cell.spec.parallel.timeout_seconds);
+  }
+  return longest;
+}
+
+void train_wanted_runs(const JobContext& context) {
+  // Two jobs that ask for different evaluations of one run could take turns for ever.
+  constexpr int kMostRounds = 20;
+  for (int round = 0; round < kMostRounds; ++round) {
+    for (const auto& [ranks_per_run, order] : find_phases(context)) {
+      run_phase(context, ranks_per_run, order);
+    }
+    const auto stops = context.world.all_gather(context.stop.requested() ? "stop" : "");
+    const bool again = context.world.rank() == 0 && std::ranges::count(stops, "stop") == 0 &&
+                       more_to_claim(context);
+    if (context.world.broadcast(again ? "again" : "").empty()) {
+      return;
+    }
+  }
+}
+
+}  // namespace posweep

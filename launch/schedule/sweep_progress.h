@@ -1,0 +1,28 @@
+#pragma once
+
+#include "launch/folder/tracker.h"
+#include "launch/periodic.h"
+#include "launch/sweep/plan.h"
+#include "support/progress.h"
+
+namespace posweep {
+
+/// While it exists, says now and then how far the wanted runs are, weighted by their FLOPs.
+/// It reads their folders on its own thread, so no group ever waits for it.
+class SweepProgress {
+ public:
+  SweepProgress(const Plan& plan, const SweepFolder& folder);
+
+ private:
+  void tick();
+
+  const Plan& plan_;
+  RunTracker tracker_;
+  Progress progress_;
+  Periodic ticker_;
+};
+
+/// The rows of results.csv that the plan wants trained.
+std::vector<CurrentRun> wanted_rows(const Plan& plan, RunTracker& tracker);
+
+}  // namespace posweep

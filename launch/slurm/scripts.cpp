@@ -1,0 +1,151 @@
+#include "launch/slurm/scripts.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "launch/embedded.h"
+#include "launch/folder/lease.h"
+#include "support/files.h"
+
+namespace posweep {
+namespace {
+
+/// Enough for three runs of one job to be given up, after which the others can finish.
+constexpr int kMostCrashes = 3 * kMaxDeaths;
+
+bool is_plain(const std::string& text) {
+  return !text.empty() && std::ranges::all_of(text, [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+           std::string_view("_-+=.,:/@%").find(c) != std::string_view::npos;
+  });
+}
+
+/// Empty where the value is. sbatch reads quotes and backslashes itself, and expands nothing.
+std::string directive(std::string_view option, const std::string& value) {
+  std::string quoted = "\"";
+  for (const char c : value) {
+    quoted += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
+  }
+  return value.empty()
+             ? ""
+             : fmt::format("#SBATCH {}={}\n", option, is_plain(value) ? value : quoted + '"');
+}
+
+std::string directive(std::string_view option, std::int64_t value) {
+  return directive(option, value > 0 ? std::to_string(value) : "");
+}
+
+std::string header(const ScriptContext& context, const std::string& role, bool training) {
+  const Cluster& cluster = context.cluster;
+  const bool own_partition = !training && !cluster.cpu_partition.empty();
+  return "#!/bin/bash\n" +
+         directive("--job-name", path_component(context.sweep_name) + "-" + role) +
+         directive("--partition", own_partition ? cluster.cpu_partition : cluster.partition) +
+         directive("--account", cluster.account) + directive("--time", cluster.time) +
+         directive("--mem", cluster.memory) + directive("--cpus-per-task", cluster.cpus_per_rank) +
+         directive("--chdir", context.submission.string()) +
+         directive("--output", fmt::format("logs/{}-{}.log", role, training ? "%A_%a" : "%j")) +
+         "#SBATCH --open-mode=append\n#SBATCH --kill-on-invalid-dep=yes\n";
+}
+
+std::string own_options(const std::vector<std::string>& options) {
+  std::string lines;
+  for (const std::string& option : options) {
+    const std::size_t equals = option.find('=');
+    lines += equals == std::string::npos
+                 ? fmt::format("#SBATCH {}\n", option)
+                 : directive(option.substr(0, equals), option.substr(equals + 1));
+  }
+  return lines;
+}
+
+std::string set_up(const ScriptContext& context) {
+  std::string lines =
+      fmt::format("\nposweep={}\nsubmission={}\nexport POSWEEP_CACHE={}\ncd {} || exit\n",
+                  shell_word(context.program), shell_word(context.submission),
+                  shell_word(context.cache), shell_word(context.working_folder));
+  for (const std::string& line : context.cluster.setup) {
+    lines += line + "\n";
+  }
+  return lines + "\n";
+}
+
+std::string cpu_script(const ScriptContext& context, const std::string& role,
+                       const std::string& arguments) {
+  return header(context, role, /*training=*/false) + directive("--ntasks", 1) +
+         own_options(context.cluster.cpu_options) + set_up(context) +
+         fmt::format("exec \"$posweep\" {}\n", arguments);
+}
+
+std::string launch_line(const Cluster& cluster, const JobShape& shape) {
+  const std::string& chosen = cluster.launcher;
+  if (chosen == "mpirun") {
+    return fmt::format("mpirun -n {} --bind-to none ", shape.ranks);
+  }
+  if (!chosen.empty() && chosen != "srun") {
+    return chosen + " ";
+  }
+  if (chosen.empty() && shape.ranks == 1) {
+    return "";
+  }
+  // Some releases of srun do not inherit --cpus-per-task from their job.
+  return fmt::format(
+      "srun --mpi=pmix --kill-on-bad-exit {}",
+      cluster.cpus_per_rank > 0 ? fmt::format("--cpus-per-task={} ", cluster.cpus_per_rank) : "");
+}
+
+}  // namespace
+
+std::string shell_word(const std::string& text) {
+  std::string quoted = "'";
+  for (const char c : text) {
+    quoted += c == '\'' ? std::string("'\\''") : std::string{c};
+  }
+  return is_plain(text) ? text : quoted + "'";
+}
+
+std::string prepare_script(const ScriptContext& context) {
+  return cpu_script(context, "prepare", "job \"$submission\" prepare");
+}
+
+std::string report_script(const ScriptContext& context) {
+  return cpu_script(context, "report", "job \"$submission\" report");
+}
+
+std::string array_script(const ScriptContext& context, const JobArray& array,
+                         std::int64_t first_job) {
+  const Cluster& cluster = context.cluster;
+  const JobShape& shape = array.shape;
+  const std::string throttle = array.throttle > 0 ? fmt::format("%{}", array.throttle) : "";
+  const std::string gres =
+      fmt::format("gpu:{}{}{}", cluster.gpu_type, cluster.gpu_type.empty() ? "" : ":",
+                  shape.gpus / shape.nodes);
+  const std::string_view functions = supervise_script().substr(supervise_script().find('\n') + 1);
+  return header(context, array.tuning ? "tune" : "train", /*training=*/true) +
+         directive("--array", fmt::format("0-{}{}", array.jobs.size() - 1, throttle)) +
+         directive("--nodes", shape.nodes) + directive("--ntasks", shape.ranks) +
+         directive("--ntasks-per-node", shape.ranks / shape.nodes) +
+         directive("--gres", shape.gpus > 0 ? gres : "") +
+         directive("--signal", fmt::format("B:USR1@{}", cluster.warning_seconds)) +
+         "#SBATCH --requeue\n" + own_options(cluster.options) + "\n" + std::string(functions) +
+         set_up(context) +
+         fmt::format(R"(# jobs.csv lists this job's runs.
+job=$(({} + SLURM_ARRAY_TASK_ID))
+rm -f "$submission/logs/ended-$job"
+supervise {}"$posweep" job "$submission" "$job" --expect-ranks {}
+
+if ((status == 75 || (warned && status != 0))); then
+  requeue
+elif ((status != 0 && status != 2)) && [[ ! -e $submission/logs/ended-$job ]]; then
+  # A crash. A run that causes three is given up, and then the others finish.
+  echo "$status" >>"$submission/logs/crashes-$job"
+  (($(wc -l <"$submission/logs/crashes-$job") > {})) || requeue
+fi
+exit "$status"
+)",
+                     first_job, launch_line(cluster, shape), shape.ranks, kMostCrashes);
+}
+
+}  // namespace posweep

@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# Slurm warns this shell alone of the time limit (--signal=B:USR1), and the launcher passes the
+# signal to the ranks, which save and exit with 75.
+warned=0
+launcher=
+warn_ranks() {
+  warned=1
+  [[ -z $launcher ]] || kill -USR1 "$launcher" 2>/dev/null
+}
+trap warn_ranks USR1 TERM
+
+requeue() {
+  # An array's last task has the id of the whole array, so name the task.
+  local job=$SLURM_JOB_ID
+  [[ -z ${SLURM_ARRAY_JOB_ID:-} ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+  # A job that is being cancelled must stay cancelled.
+  case $(squeue --noheader --jobs="$job" --format=%T 2>/dev/null) in
+    COMPLETING | CANCELLED | PREEMPTED | TIMEOUT | PENDING | REQUEUED) ;;
+    *) echo "requeueing job $job" >&2 && scontrol requeue "$job" ;;
+  esac
+}
+
+# Runs a command to its end and sets `status`. The command is in the background, since a shell
+# runs no trap while it waits for one in the foreground.
+supervise() {
+  status=75
+  ((warned == 0)) || return 0
+  "$@" &
+  launcher=$!
+  while true; do
+    wait "$launcher" && status=0 || status=$?
+    # A signal ends the wait too. Bash remembers the status of a child that has ended.
+    kill -0 "$launcher" 2>/dev/null || break
+  done
+  wait "$launcher" && status=0 || status=$?
+  launcher=
+}

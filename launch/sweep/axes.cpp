@@ -1,0 +1,188 @@
+#include "launch/sweep/axes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "launch/sweep/overrides.h"
+#include "support/options.h"
+#include "support/text.h"
+#include "trainer/run_spec.h"
+
+namespace posweep {
+namespace {
+
+constexpr std::size_t kLongestName = 200;
+
+void check_name(const AxisEntry& entry) {
+  const bool control =
+      std::ranges::any_of(entry.name, [](char c) { return static_cast<unsigned char>(c) < 0x20; });
+  if (entry.name.empty() || entry.name.size() > kLongestName || control) {
+    throw InputError(entry.where, fmt::format("a name must be one line of 1 to {} bytes, but is {}",
+                                              kLongestName, quote(entry.name)));
+  }
+}
+
+/// `read` is given each entry without its overrides, and fills in the rest.
+std::vector<AxisEntry> read_axis(const Config& axis, const std::string& name,
+                                 const std::function<void(Config, AxisEntry&)>& read) {
+  std::vector<AxisEntry> entries;
+  std::map<std::string, Location> seen;
+  for (Config& given : filled_list(axis, name)) {
+    AxisEntry entry{.where = given.where()};
+    entry.overrides = extract_overrides(given);
+    read(given, entry);
+    entry.name = std::string(trim(entry.name));
+    check_name(entry);
+    if (const auto [first, fresh] = seen.emplace(lowercase(entry.name), entry.where); !fresh) {
+      throw InputError(entry.where,
+                       fmt::format("{} has {} twice (first at {}); remove one{}", name,
+                                   quote(entry.name), first->second.text(),
+                                   name == "seq_lens" ? "" : ", or give it a name of its own"));
+    }
+    entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
+/// Takes `key` out of a map.
+std::optional<Config> extract(Config& map, std::string_view key) {
+  const Config* found = map.find(key);
+  std::optional<Config> value = found == nullptr ? std::nullopt : std::optional(*found);
+  map.erase(key);
+  return value;
+}
+
+/// Declares the keys that were taken out before, so that a misspelling of one is recognised.
+void declare_overrides(Options& options) {
+  for (const char* section : kSections) {
+    options.take(section, "");
+  }
+  options.take("seeds", "");
+}
+
+Config preset_called(const Config& name) {
+  const std::string text = name.as_text("a size");
+  const auto preset = find_preset(text);
+  if (!preset) {
+    throw InputError(name.where(),
+                     fmt::format("unknown size {}; {}. A shape of your own is written "
+                                 "{{name: mine, layers: 4, width: 128, heads: 4}}",
+                                 quote(text), suggest(text, preset_names())));
+  }
+  return relocated(*preset, name.where());
+}
+
+const std::vector<OptionInfo>& model_keys() {
+  static const std::vector<OptionInfo> keys = run_option_help().at("model");
+  return keys;
+}
+
+std::string dimension(const Config& model, const std::string& key) {
+  const Config* given = model.find(key);
+  return given == nullptr ? std::ranges::find(model_keys(), key, &OptionInfo::key)->fallback
+                          : std::to_string(given->as_integer("model." + key));
+}
+
+/// The model's keys may stand in a size's entry itself, as well as in its `model`.
+void move_shape_to_model(const Config& shape, AxisEntry& entry) {
+  Options options(shape, "a size");
+  for (const OptionInfo& key : model_keys()) {
+    options.take(key.key, "");
+  }
+  options.take("name", "");
+  options.take("preset", "");
+  declare_overrides(options);
+  options.finish();
+  Config model = extract(entry.overrides, "model").value_or(Config::map().located(entry.where));
+  for (const auto& [key, value] : shape.entries()) {
+    if (model.find(key) != nullptr) {
+      throw InputError(value.where(),
+                       fmt::format("{} is both in this size and in its model; keep one", key));
+    }
+    model.set(key, value);
+  }
+  entry.overrides.set("model", model);
+}
+
+void read_size(Config given, const Config& top, AxisEntry& entry) {
+  if (!given.is_map()) {
+    entry.preset = preset_called(given);
+    entry.name = lowercase(given.scalar());
+    return;
+  }
+  const auto name = extract(given, "name");
+  const auto preset = extract(given, "preset");
+  move_shape_to_model(given, entry);
+  const auto dimensions = [](const Config& overrides) {
+    const Config* model = overrides.find("model");
+    return model == nullptr ? 0
+                            : static_cast<int>(model->find("layers") != nullptr) +
+                                  static_cast<int>(model->find("width") != nullptr);
+  };
+  entry.name = name ? name->as_text("a size's name") : "";
+  if (preset) {
+    entry.preset = preset_called(*preset);
+    entry.name = name ? entry.name : lowercase(preset->scalar());
+  } else if (!name) {
+    const Config model = overlay(top, entry.overrides).at("model");
+    entry.name = fmt::format("{}x{}", dimension(model, "layers"), dimension(model, "width"));
+  } else if (dimensions(entry.overrides) < 2 &&
+             (find_preset(entry.name) || dimensions(overlay(top, entry.overrides)) == 0)) {
+    entry.preset = preset_called(*name);
+  }
+}
+
+}  // namespace
+
+std::vector<Config> filled_list(const Config& value, const std::string& name) {
+  if (value.is_null() || (value.is_list() && value.items().empty())) {
+    throw InputError(value.where(), fmt::format("{} is empty; give it at least one value", name));
+  }
+  return value.as_list();
+}
+
+std::vector<AxisEntry> read_datasets(const Config& axis, const std::filesystem::path& base) {
+  return read_axis(axis, "datasets", [&](const Config& given, AxisEntry& entry) {
+    entry.source = read_dataset_source(given, base);
+    entry.name = entry.source->name();
+  });
+}
+
+std::vector<AxisEntry> read_lengths(const Config& axis) {
+  return read_axis(axis, "seq_lens", [](const Config& given, AxisEntry& entry) {
+    if (given.is_map()) {
+      Options options(given, "a length");
+      options.take("len", "");
+      declare_overrides(options);
+      options.finish();
+    }
+    entry.value = given.is_map() ? given.at("len") : given;
+    entry.name = std::to_string(entry.value.as_integer("a sequence length"));
+  });
+}
+
+std::vector<AxisEntry> read_sizes(const Config& axis, const Config& top) {
+  return read_axis(axis, "sizes",
+                   [&](const Config& given, AxisEntry& entry) { read_size(given, top, entry); });
+}
+
+std::vector<AxisEntry> read_encodings(const Config& axis, const EncodingTable& encodings) {
+  return read_axis(axis, "encodings", [&](Config given, AxisEntry& entry) {
+    const auto name = extract(given, "name");
+    if (given.is_map() && given.find("type") == nullptr) {
+      if (!name) {
+        throw InputError(entry.where,
+                         "this encoding has no type; write it as in {type: rope, base: 500000}");
+      }
+      given.set("type", *name);
+    }
+    const EncodingType& type = encodings.find(given.is_map() ? given.at("type") : given);
+    entry.name = name ? name->as_text("an encoding's name") : type.name;
+    entry.value = given;
+  });
+}
+
+}  // namespace posweep

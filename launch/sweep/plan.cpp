@@ -1,0 +1,201 @@
+#include "launch/sweep/plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "analysis/report.h"
+#include "launch/folder/run_config.h"
+#include "support/text.h"
+#include "trainer/run.h"
+
+namespace posweep {
+namespace {
+
+void add_runs_of_cell(const Sweep& sweep, std::size_t index, RunList& runs) {
+  const SweepCell& cell = sweep.cells[index];
+  ListedRun run{.dataset = sweep.names.datasets[cell.dataset],
+                .seq_len = cell.spec.seq_len,
+                .size = cell.size,
+                .budget = cell.budget,
+                .encoding = cell.encoding,
+                .cell = index,
+                .batch_tokens = cell.spec.train.batch_tokens};
+  const auto add = [&](std::int64_t seed, RunRole role) {
+    run.seed = seed;
+    run.role = role;
+    for (const double rate : cell.rates) {
+      run.lr = rate;
+      runs.push_back(run);
+    }
+  };
+  const bool tuned = cell.rates.size() > 1;
+  if (tuned) {
+    add(sweep.tuning_seed, RunRole::tuning);
+  }
+  for (const std::int64_t seed : cell.seeds) {
+    add(seed, tuned ? RunRole::candidate : RunRole::plain);
+  }
+}
+
+std::string describe_cell(const ListedRun& run) {
+  return fmt::format("{} at size {} ({}, length {}, {})", quote(run.encoding), quote(run.size),
+                     run.dataset, run.seq_len, run.budget);
+}
+
+/// The seeds at the ends of the headline comparison; along `size`, the smallest and the largest.
+std::size_t headline_seeds(const Plan& plan) {
+  const Headline& headline = plan.sweep.report.headline;
+  const auto [smallest, largest] = std::ranges::minmax(plan.runs, {}, &ListedRun::params);
+  const std::string& from = headline.from.empty() ? smallest.size : headline.from;
+  const std::string& to = headline.to.empty() ? largest.size : headline.to;
+  std::size_t fewest = std::numeric_limits<std::size_t>::max();
+  for (const SweepCell& cell : plan.sweep.cells) {
+    if (headline.axis != Axis::size || cell.size == from || cell.size == to) {
+      fewest = std::min(fewest, cell.seeds.size());
+    }
+  }
+  return fewest;
+}
+
+}  // namespace
+
+Plan::Plan(Sweep read, const EncodingTable& table)
+    : sweep(std::move(read)), encodings(table), data(sweep.datasets.size()) {
+  for (std::size_t cell = 0; cell < sweep.cells.size(); ++cell) {
+    add_runs_of_cell(sweep, cell, runs);
+  }
+  wanted.assign(runs.size(), true);
+}
+
+void Plan::narrow(const std::vector<bool>& keep) {
+  std::set<std::size_t> to_tune;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    wanted[i] = wanted[i] && keep[i];
+    if (wanted[i] && runs[i].role == RunRole::candidate) {
+      to_tune.insert(runs[i].cell);
+    }
+  }
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    wanted[i] = wanted[i] || (runs[i].role == RunRole::tuning && to_tune.contains(runs[i].cell));
+  }
+}
+
+RunSpec Plan::spec_of(const ListedRun& run) const {
+  return posweep::spec_of(cell_of(run), run.seed, run.lr, encodings);
+}
+
+Config Plan::config_of(const ListedRun& run, const RunSpec& spec) const {
+  const std::size_t dataset = cell_of(run).dataset;
+  return run_config(run, spec, sweep.datasets[dataset]->resolved(),
+                    data[dataset].facts.fingerprint.value_or(""));
+}
+
+void Plan::inspect() {
+  for (std::size_t i = 0; i < data.size(); ++i) {
+    data[i].facts = sweep.datasets[i]->inspect(sweep.longest_length);
+    if (data[i].facts.fingerprint && data[i].facts.bytes_to_prepare == 0) {
+      data[i].dataset = sweep.datasets[i]->prepare(sweep.longest_length, 1);
+    }
+  }
+  identify_runs();
+}
+
+void Plan::open_data(int threads) {
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    const std::size_t index = cell_of(runs[i]).dataset;
+    if (wanted[i] && data[index].dataset == nullptr) {
+      const auto dataset = sweep.datasets[index]->prepare(sweep.longest_length, threads);
+      data[index] = {.facts = {.vocabulary_size = dataset->vocabulary_size(),
+                               .train_tokens = dataset->token_count(Split::train),
+                               .valid_tokens = dataset->token_count(Split::valid),
+                               .fingerprint = dataset->fingerprint()},
+                     .dataset = dataset};
+    }
+  }
+}
+
+void Plan::prepare(int threads) {
+  const auto unprepared = [&] { return std::ranges::count(data, nullptr, &PlannedData::dataset); };
+  const auto before = unprepared();
+  open_data(threads);
+  if (unprepared() != before) {
+    identify_runs();
+  }
+}
+
+void Plan::identify_runs() {
+  costs.clear();
+  for (const SweepCell& cell : sweep.cells) {
+    costs.push_back(run_cost(cell.spec, data[cell.dataset].facts.vocabulary_size, encodings));
+  }
+  std::map<std::string, const ListedRun*> first_with_id;
+  std::map<std::size_t, std::string> twins;  // by cell
+  for (ListedRun& run : runs) {
+    const SweepCell& cell = cell_of(run);
+    const auto& [facts, dataset] = data[cell.dataset];
+    const RunSpec spec = spec_of(run);
+    const std::string id = run_id(spec, facts.fingerprint.value_or(run.dataset));
+    run.id = facts.fingerprint ? id : "";
+    run.evaluation_key = dataset == nullptr ? "" : evaluation_key(spec, *dataset);
+    run.params = costs[run.cell].params;
+    run.non_embedding_params = costs[run.cell].non_embedding_params;
+    run.steps = costs[run.cell].steps;
+    run.flops_per_token = costs[run.cell].flops_per_token;
+    run.train_tokens = facts.train_tokens;
+
+    const ListedRun& first = *first_with_id.emplace(id, &run).first->second;
+    if (&first == &run) {
+      continue;
+    }
+    const std::string pair =
+        fmt::format("{} has the same weights as {}", describe_cell(run), describe_cell(first));
+    const bool keys_known = !run.evaluation_key.empty() && !first.evaluation_key.empty();
+    if ((keys_known && run.evaluation_key != first.evaluation_key) ||
+        spec.resolved.at("eval").canonical() !=
+            cell_of(first).spec.resolved.at("eval").canonical()) {
+      throw InputError(cell.where, pair +
+                                       ", so they are one run, which cannot have two "
+                                       "evaluations; put them in two sweeps, each with its --out");
+    }
+    twins.emplace(run.cell, pair);
+  }
+
+  warnings.clear();
+  if (!twins.empty()) {
+    warnings.push_back(fmt::format(
+        "{}, so it is trained once and listed twice{}", twins.begin()->second,
+        twins.size() > 1 ? fmt::format(", as are {} more cells", twins.size() - 1) : ""));
+  }
+  if (const auto few =
+          few_seeds_warning(static_cast<int>(headline_seeds(*this)),
+                            static_cast<int>(sweep.names.encodings.size()), sweep.report)) {
+    warnings.push_back(*few);
+  }
+}
+
+void Plan::check_runnable() const {
+  std::set<std::size_t> checked;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    const ListedRun& run = runs[i];
+    if (!wanted[i] || !checked.insert(run.cell).second) {
+      continue;
+    }
+    const Dataset& dataset = *data[cell_of(run).dataset].dataset;
+    const RunSpec spec = spec_of(run);
+    try {
+      posweep::check_runnable(spec, dataset);
+    } catch (const InputError& error) {
+      throw InputError({cell_of(run).where.file},
+                       fmt::format("{} (for {})", error.what(), describe_cell(run)));
+    }
+    if (run_id(spec, dataset.fingerprint()) != run.id) {
+      throw InputError(
+          "the ranks see different sweep files or data; keep both on a shared file system");
+    }
+  }
+}
+
+}  // namespace posweep

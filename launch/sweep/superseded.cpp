@@ -1,0 +1,74 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "launch/folder/run_config.h"
+#include "launch/sweep/plan.h"
+
+namespace posweep {
+namespace {
+
+using Names = std::vector<std::string>;
+
+/// The names under which an edited run is looked for: all but the budget and the rate.
+Names place_of(const Config& names) {
+  Names place;
+  for (const char* column : {"dataset", "seq_len", "size", "encoding", "seed"}) {
+    place.push_back(names.find(column) == nullptr ? "" : names.at(column).scalar());
+  }
+  return place;
+}
+
+Names place_of(const ListedRun& run) {
+  return {run.dataset, std::to_string(run.seq_len), run.size, run.encoding,
+          std::to_string(run.seed)};
+}
+
+}  // namespace
+
+std::vector<SupersededRun> find_superseded(const Plan& plan, const SweepFolder& folder) {
+  std::map<std::string, std::string> folders = folder.find_run_folders();
+  std::multimap<Names, const ListedRun*> by_place;
+  for (const ListedRun& run : plan.runs) {
+    folders.erase(run.id);
+    by_place.emplace(place_of(run), &run);
+  }
+  std::vector<SupersededRun> found;
+  for (const auto& [id, path] : folders) {
+    const Config old = read_run_config(RunFolder(folder.path() / path));
+    if (old.find("names") == nullptr) {
+      continue;  // nothing was trained there
+    }
+    std::vector<std::string> changes;
+    bool unknown = false;
+    const auto [first, last] = by_place.equal_range(place_of(old.at("names")));
+    for (auto heir = first; heir != last; ++heir) {
+      const ListedRun& run = *heir->second;
+      unknown = unknown || run.id.empty();
+      changes.push_back(describe_change(old, plan.config_of(run, plan.spec_of(run))));
+    }
+    if (!unknown) {
+      const auto nearest = std::ranges::min_element(changes, {}, &std::string::size);
+      found.push_back({id, path, changes.empty() ? "the sweep no longer lists them" : *nearest});
+    }
+  }
+  return found;
+}
+
+std::vector<std::string> summarise(const std::vector<SupersededRun>& runs) {
+  std::map<std::string, int> counts;
+  for (const SupersededRun& run : runs) {
+    ++counts[run.reason];
+  }
+  std::vector<std::string> lines;
+  lines.reserve(counts.size());
+  for (const auto& [reason, count] : counts) {
+    lines.push_back(fmt::format("{} earlier {} superseded: {}", count,
+                                count == 1 ? "run is" : "runs are", reason));
+  }
+  return lines;
+}
+
+}  // namespace posweep

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "analysis/report_options.h"
+#include "datasets/source.h"
+#include "encodings/table.h"
+#include "support/config.h"
+#include "trainer/run_spec.h"
+
+namespace posweep {
+
+/// With a list of rates, every seed counts once for each rate.
+inline constexpr std::int64_t kMaxRuns = 50'000;
+
+/// All that a sweep is read from, so that it can be stored and read again.
+struct SweepSource {
+  Config file;
+  std::filesystem::path base;  // where the file's relative paths start
+  std::string default_name;
+  std::vector<std::string> assignments;  // of --set
+};
+
+/// A point of the grid: the runs that differ only in seed and learning rate.
+struct SweepCell {
+  std::size_t dataset = 0;  // in Sweep::datasets
+  std::string size;
+  std::string budget;
+  std::string encoding;
+  Location where;  // of the encoding's entry
+  std::vector<std::int64_t> seeds;
+  std::vector<double> rates;  // more than one: to be tuned
+  RunSpec spec;               // at the first seed and rate
+};
+
+struct Sweep {
+  SweepSource source;
+  std::string name;
+  std::vector<std::shared_ptr<const DatasetSource>> datasets;
+  std::int64_t longest_length = 0;
+  std::vector<SweepCell> cells;  // by dataset, length, size, budget and encoding, as written
+  std::int64_t tuning_seed = 0;
+  SweepNames names;
+  ReportOptions report;
+};
+
+SweepSource load_sweep_source(const std::filesystem::path& file,
+                              const std::vector<std::string>& assignments);
+
+/// Checks every run's settings. Looks at no data and writes nothing.
+Sweep read_sweep(const SweepSource& source, const EncodingTable& encodings);
+
+RunSpec spec_of(const SweepCell& cell, std::int64_t seed, double lr,
+                const EncodingTable& encodings);
+
+}  // namespace posweep
