@@ -1,6 +1,5 @@
 #include "trainer/benchmark.h"
 
-#include <ATen/ops/mm.h>
 #include <ATen/ops/rand.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include "support/progress.h"
 #include "support/random.h"
 #include "trainer/device.h"
+#include "trainer/kernels/product.h"
 #include "trainer/run_cost.h"
 
 namespace posweep {
@@ -87,12 +87,13 @@ double measure_matrix_rate(const RunSpec& spec, const Resources& resources) {
   const std::int64_t side = device.is_cpu() ? 2048 : 8192;
   const at::Tensor matrix =
       at::rand({side, side}, at::TensorOptions(device).dtype(bf16 ? at::kBFloat16 : at::kFloat));
-  at::Tensor product = matrix.clone();
+  const at::Tensor product = matrix.clone();
   double best = 0;
   const Stopwatch all;
   for (int round = 0; round < 3 || all.seconds() < 0.8; ++round) {
     const Stopwatch watch;
-    at::mm_out(product, matrix, matrix)[0][0].item<double>();  // reading it waits for a GPU
+    multiply_into(product, matrix, matrix);
+    product[0][0].item<double>();  // reading it waits for a GPU
     best = std::max(best, 2 * static_cast<double>(side * side * side) / watch.seconds());
   }
   return best;

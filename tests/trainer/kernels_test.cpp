@@ -10,6 +10,7 @@
 #include "tests/trainer/rig.h"
 #include "trainer/kernels/attention.h"
 #include "trainer/kernels/autograd.h"
+#include "trainer/kernels/cpu/product.h"
 
 namespace posweep::testing {
 namespace {
@@ -155,6 +156,32 @@ TEST_P(Kernels, LayersAgreeAtAnyShape) {
     const at::Tensor ids = at::arange(2 * rows).mul(7).remainder(out).view({2, rows});
     expect_twins({layer[1]},
                  [&](Compute compute, const Tensors& t) { return look_up(compute, t[0], ids); });
+  }
+}
+
+TEST_P(Kernels, MatrixProductsAreExactOnWholeNumbers) {
+  for (std::int64_t trial = 0; trial < 48; ++trial) {
+    const std::int64_t rows = between(1, 110);
+    const std::int64_t columns = between(1, trial % 3 == 0 ? 900 : 70);
+    const std::int64_t depth = between(1, trial % 3 == 2 ? 9 : 600);
+    const auto matrix = [&](std::int64_t height, std::int64_t width, bool transposed) {
+      return (transposed ? normal({width, height}).t() : normal({height, width})).mul(3).round();
+    };
+    const at::Tensor a = matrix(rows, depth, trial % 2 == 1);
+    const at::Tensor b = matrix(depth, columns, trial / 2 % 2 == 1);
+    const at::Tensor wider = matrix(rows, columns + 3, false);
+    const bool add = trial / 4 % 2 == 1;
+    const at::Tensor expected = wider.clone();
+    expected.narrow(1, 0, columns).addmm_(a, b, add ? 1 : 0);
+    cpu::multiply_matrices({{floats(a), a.stride(0), a.stride(1)},
+                            {floats(b), b.stride(0), b.stride(1)},
+                            floats(wider),
+                            columns + 3,
+                            rows,
+                            columns,
+                            depth,
+                            add});
+    EXPECT_TRUE(wider.equal(expected)) << rows << " x " << depth << " x " << columns;
   }
 }
 

@@ -1,7 +1,6 @@
 #include "trainer/kernels/cross_entropy.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/mm.h>
 #include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
 
@@ -12,6 +11,7 @@
 #include "support/numbers.h"
 #include "trainer/kernels/autograd.h"
 #include "trainer/kernels/cpu/rows.h"
+#include "trainer/kernels/product.h"
 #include "trainer/kernels/threads.h"
 
 namespace posweep {
@@ -58,7 +58,8 @@ class TiledSoftmax {
   void score() {
     float* losses = floats(chunk_.scores.losses);
     for (std::int64_t index = 0; index < std::ssize(weights_); ++index) {
-      const at::Tensor tile = chunk_.hidden.mm(weights_[index].t());
+      const at::Tensor tile = peaks_.new_empty({rows_, weights_[index].size(0)});
+      multiply_into(tile, chunk_.hidden, weights_[index].t());
       for_targets_in(index, tile, [&](std::int64_t row, float& logit) { losses[row] = -logit; });
       if (chunk_.scores.best.defined()) {
         keep_best(index, tile);
@@ -91,8 +92,8 @@ class TiledSoftmax {
       });
       for_targets_in(index, tile,
                      [](std::int64_t /*row*/, float& probability) { probability -= 1; });
-      chunk_.scores.gradient.addmm_(tile, weights_[index], index + 1 == std::ssize(tiles_) ? 0 : 1);
-      d_weights[index].addmm_(tile.t(), chunk_.hidden);
+      multiply_into(chunk_.scores.gradient, tile, weights_[index], index + 1 < std::ssize(tiles_));
+      multiply_into(d_weights[index], tile.t(), chunk_.hidden, /*add=*/true);
     }
   }
 

@@ -5,11 +5,11 @@
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
-#include <ATen/ops/mm.h>
 #include <ATen/ops/rms_norm.h>
 #include <ATen/ops/silu.h>
 
 #include "trainer/kernels/autograd.h"
+#include "trainer/kernels/product.h"
 #include "trainer/kernels/threads.h"
 
 namespace posweep {
@@ -27,8 +27,7 @@ at::Tensor product(const at::Tensor& x, const at::Tensor& matrix) {
   std::vector<std::int64_t> shape = x.sizes().vec();
   shape.back() = matrix.size(1);
   at::Tensor y = x.new_empty(shape);
-  at::Tensor rows = as_rows(y);
-  at::mm_out(rows, as_rows(x), matrix);
+  multiply_into(as_rows(y), as_rows(x), matrix);
   return y;
 }
 
@@ -36,7 +35,7 @@ at::Tensor product(const at::Tensor& x, const at::Tensor& matrix) {
 at::Tensor product_backward(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& dy) {
   const at::Tensor d_weight = gradient_buffer(weight);
   const Untracked untracked;
-  d_weight.addmm_(as_rows(dy).t(), as_rows(x));
+  multiply_into(d_weight, as_rows(dy).t(), as_rows(x), /*add=*/true);
   return product(dy, weight);
 }
 

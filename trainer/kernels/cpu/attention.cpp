@@ -1,13 +1,11 @@
 #include "trainer/kernels/cpu/attention.h"
 
-#include <hwy/aligned_allocator.h>
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <new>
 
 #include "support/numbers.h"
+#include "trainer/kernels/cpu/buffer.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "trainer/kernels/cpu/attention.cpp"
@@ -25,21 +23,6 @@ constexpr Index kQueries = 32;
 constexpr Index kKeys = 96;
 constexpr Index kTileStride = kQueries + kLanes;  // zeros between rows, for add_diagonals
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-/// Aligned and zeroed.
-class Buffer {
- public:
-  explicit Buffer(Index count) : values_(hwy::AllocateAligned<float>(std::max<Index>(count, 1))) {
-    if (!values_) {
-      throw std::bad_alloc();
-    }
-    std::fill_n(values_.get(), count, 0.0F);
-  }
-  float* at(Index offset = 0) const { return values_.get() + offset; }
-
- private:
-  hwy::AlignedFreeUniquePtr<float[]> values_;
-};
 
 /// to = gain x the turned row. A direction of -1 gives the transpose, which gradients need.
 void turn_row(const Turn& turn, Index position, float direction, float gain, Index width,

@@ -27,19 +27,22 @@ struct TileProduct {
   Index depth;
 };
 
+/// Six rows of so many vectors of sums fill the registers.
+constexpr Index kMostVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+
 template <Index kRows, Index kVectors, bool kAdd>
 HWY_INLINE void multiply_in_registers(const TileProduct& p, Index row, Index column) {
   const float* a = p.a + (row * p.a_row_step);
   const float* b = p.b + column;
   float* c = p.c + (row * p.c_stride) + column;
   Floats sums[kRows][kVectors];
-  HWY_UNROLL(16)
+  HWY_UNROLL(24)
   for (Index i = 0; i < kRows * kVectors; ++i) {
     sums[i / kVectors][i % kVectors] = splat(0);
   }
   HWY_UNROLL(2)
   for (Index k = 0; k < p.depth; ++k, a += p.a_depth_step, b += p.b_stride) {
-    HWY_UNROLL(16)
+    HWY_UNROLL(24)
     for (Index i = 0; i < kRows * kVectors; ++i) {
       Floats& sum = sums[i / kVectors][i % kVectors];
       sum =
@@ -47,7 +50,7 @@ HWY_INLINE void multiply_in_registers(const TileProduct& p, Index row, Index col
     }
   }
   const Index c_stride = p.c_stride;
-  HWY_UNROLL(16)
+  HWY_UNROLL(24)
   for (Index i = 0; i < kRows * kVectors; ++i) {
     float* to = c + (i / kVectors * c_stride) + (i % kVectors * kLanes);
     const Floats sum = sums[i / kVectors][i % kVectors];
@@ -58,16 +61,20 @@ HWY_INLINE void multiply_in_registers(const TileProduct& p, Index row, Index col
 template <Index kRows, bool kAdd>
 HWY_INLINE void multiply_rows(const TileProduct& p, Index row) {
   Index column = 0;
-  for (; column + (2 * kLanes) <= p.columns; column += 2 * kLanes) {
+  for (; column + (kMostVectors * kLanes) <= p.columns; column += kMostVectors * kLanes) {
+    multiply_in_registers<kRows, kMostVectors, kAdd>(p, row, column);
+  }
+  if (kMostVectors > 2 && column + (2 * kLanes) <= p.columns) {
     multiply_in_registers<kRows, 2, kAdd>(p, row, column);
+    column += 2 * kLanes;
   }
   if (column < p.columns) {
     multiply_in_registers<kRows, 1, kAdd>(p, row, column);
   }
 }
 
-/// With kAdd the product is added to c. Six rows of two vectors fill AVX2's registers; a rest of
-/// eight goes as two fours, since two rows alone cannot hide the latency of a multiply-add.
+/// With kAdd the product is added to c. A rest of eight rows goes as two fours, since two rows
+/// alone cannot hide the latency of a multiply-add.
 template <bool kAdd>
 HWY_NOINLINE void multiply(const TileProduct p) {
   Index row = 0;

@@ -1,0 +1,161 @@
+#include "trainer/kernels/cpu/product.h"
+
+#include <algorithm>
+
+#include "support/numbers.h"
+#include "trainer/kernels/cpu/buffer.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "trainer/kernels/cpu/product.cpp"
+#include <hwy/foreach_target.h>
+
+#include "trainer/kernels/cpu/product-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace posweep::cpu::HWY_NAMESPACE {
+namespace {
+
+// A block of b is packed into panels that stay in the second cache, and a strip of a passes them.
+constexpr Index kPanel = kMostVectors * kLanes;
+constexpr Index kMostDepth = 256;
+constexpr Index kBlockValues = Index{96} * 1024;
+constexpr Index kStrip = 48;
+
+/// to[k * kPanel + j] = from[j * step + k], for j below 4 and k below 4.
+HWY_INLINE void transpose_four(const float* from, Index step, float* to) {
+  const hn::FixedTag<float, 4> four;
+  const auto row = [&](Index j) HWY_ATTR { return hn::LoadU(four, from + (j * step)); };
+  const auto low02 = hn::InterleaveLower(four, row(0), row(2));
+  const auto low13 = hn::InterleaveLower(four, row(1), row(3));
+  const auto high02 = hn::InterleaveUpper(four, row(0), row(2));
+  const auto high13 = hn::InterleaveUpper(four, row(1), row(3));
+  hn::StoreU(hn::InterleaveLower(four, low02, low13), four, to);
+  hn::StoreU(hn::InterleaveUpper(four, low02, low13), four, to + kPanel);
+  hn::StoreU(hn::InterleaveLower(four, high02, high13), four, to + (2 * kPanel));
+  hn::StoreU(hn::InterleaveUpper(four, high02, high13), four, to + (3 * kPanel));
+}
+
+/// Copies `rows` rows of `width` values.
+void copy_rows(const float* from, Index from_stride, Index rows, Index width, float* to,
+               Index to_stride) {
+  for (Index row = 0; row < rows; ++row, from += from_stride, to += to_stride) {
+    for_each_vector(width, [&](auto part) HWY_ATTR { part.write(part.read(from), to); });
+  }
+}
+
+/// b [depth, width] to panel [depth, kPanel], with zeros past the width.
+void pack_panel(Matrix b, Index depth, Index width, float* panel) {
+  if (width % kLanes != 0) {
+    std::fill_n(panel, depth * kPanel, 0.0F);
+  }
+  if (b.column_step == 1) {
+    copy_rows(b.values, b.row_step, depth, width, panel, kPanel);
+    return;
+  }
+  const Index whole_depth = depth / 4 * 4;
+  const Index whole_width = width / 4 * 4;
+  for (Index j = 0; j < whole_width; j += 4) {
+    for (Index k = 0; k < whole_depth; k += 4) {
+      transpose_four(b.values + (j * b.column_step) + k, b.column_step, panel + (k * kPanel) + j);
+    }
+  }
+  for (Index j = 0; j < width; ++j) {
+    for (Index k = j < whole_width ? whole_depth : 0; k < depth; ++k) {
+      panel[(k * kPanel) + j] = b.values[(j * b.column_step) + k];
+    }
+  }
+}
+
+Matrix from(Matrix matrix, Index row, Index column) {
+  matrix.values += (row * matrix.row_step) + (column * matrix.column_step);
+  return matrix;
+}
+
+/// A product whose b fits the cache, and is packed in `panels`.
+void multiply_block(const Product& p, const float* panels, float* strip, float* ragged) {
+  for (Index row = 0; row < p.rows; row += kStrip) {
+    const Index rows = std::min(kStrip, p.rows - row);
+    Matrix a = from(p.a, row, 0);
+    if (a.column_step != 1) {  // far-apart columns would share a few cache sets
+      copy_rows(a.values, a.column_step, p.depth, rows, strip, kStrip);
+      a = {strip, 1, kStrip};
+    }
+    for (Index column = 0; column < p.columns; column += kPanel) {
+      const Index width = std::min(kPanel, p.columns - column);
+      float* c = p.c + (row * p.c_stride) + column;
+      const bool whole = width % kLanes == 0;
+      if (!whole && p.add) {
+        copy_rows(c, p.c_stride, rows, width, ragged, kPanel);
+      }
+      const TileProduct tile{a.values,
+                             a.row_step,
+                             a.column_step,
+                             panels + (column * p.depth),
+                             kPanel,
+                             whole ? c : ragged,
+                             whole ? p.c_stride : kPanel,
+                             rows,
+                             round_up(width, kLanes),
+                             p.depth};
+      p.add ? multiply<true>(tile) : multiply<false>(tile);
+      if (!whole) {
+        copy_rows(ragged, kPanel, rows, width, c, p.c_stride);
+      }
+    }
+  }
+}
+
+void multiply_all(const Product& p) {
+  constexpr Index kStripValues = kMostDepth * kStrip;
+  thread_local const Buffer scratch(kBlockValues + kStripValues + (kStrip * kPanel));
+  const Index depth = divide_up(p.depth, divide_up(p.depth, kMostDepth));
+  const Index most_columns = kBlockValues / depth / kPanel * kPanel;
+  const Index columns = round_up(divide_up(p.columns, divide_up(p.columns, most_columns)), kPanel);
+  for (Index column = 0; column < p.columns; column += columns) {
+    for (Index k = 0; k < p.depth; k += depth) {
+      const Product block{from(p.a, 0, k),
+                          from(p.b, k, column),
+                          p.c + column,
+                          p.c_stride,
+                          p.rows,
+                          std::min(columns, p.columns - column),
+                          std::min(depth, p.depth - k),
+                          p.add || k > 0};
+      for (Index j = 0; j < block.columns; j += kPanel) {
+        pack_panel(from(block.b, 0, j), block.depth, std::min(kPanel, block.columns - j),
+                   scratch.at(j * block.depth));
+      }
+      multiply_block(block, scratch.at(), scratch.at(kBlockValues),
+                     scratch.at(kBlockValues + kStripValues));
+    }
+  }
+}
+
+Index lane_count() { return kLanes; }
+
+}  // namespace
+}  // namespace posweep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace posweep::cpu {
+
+HWY_EXPORT(multiply_all);
+HWY_EXPORT(lane_count);
+
+void multiply_matrices(const Product& product) {
+  if (product.rows > 0 && product.columns > 0) {
+    HWY_DYNAMIC_DISPATCH(multiply_all)(product);
+  }
+}
+
+bool own_product_is_faster() {
+#if HWY_ARCH_X86
+  return __builtin_cpu_is("amd") && HWY_DYNAMIC_DISPATCH(lane_count)() >= 8;
+#else
+  return false;
+#endif
+}
+
+}  // namespace posweep::cpu
+#endif

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+namespace posweep::cpu {
+
+/// One of the two steps is 1.
+struct Matrix {
+  const float* values = nullptr;
+  std::int64_t row_step = 0;
+  std::int64_t column_step = 0;
+};
+
+struct Product {
+  Matrix a;  // [rows, depth]
+  Matrix b;  // [depth, columns]
+  float* c = nullptr;
+  std::int64_t c_stride = 0;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t depth = 0;  // at least 1
+  bool add = false;        // to c, instead of overwriting it
+};
+
+/// c = a x b, on the calling thread.
+void multiply_matrices(const Product& product);
+
+/// Whether that beats the BLAS on this processor. On AMD's, MKL runs neither its best code nor
+/// AVX-512: docs/performance.md has the figures.
+bool own_product_is_faster();
+
+}  // namespace posweep::cpu

@@ -1,0 +1,38 @@
+#include "trainer/kernels/product.h"
+
+#include "trainer/kernels/compute.h"
+#include "trainer/kernels/cpu/product.h"
+#include "trainer/kernels/threads.h"
+
+namespace posweep {
+namespace {
+
+bool is_dense_one_way(const at::Tensor& x) { return x.stride(0) == 1 || x.stride(1) == 1; }
+
+}  // namespace
+
+void multiply_into(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b, bool add) {
+  if (!Compute().uses_cpu_kernels(c) || !cpu::own_product_is_faster() || a.size(1) == 0 ||
+      !is_dense_one_way(a) || !is_dense_one_way(b) || c.stride(1) != 1) {
+    const at::AutoDispatchBelowADInplaceOrView untracked;
+    c.addmm_(a, b, /*beta=*/add ? 1 : 0);
+    return;
+  }
+  TORCH_CHECK(a.size(0) == c.size(0) && a.size(1) == b.size(0) && b.size(1) == c.size(1),
+              "cannot multiply ", a.sizes(), " by ", b.sizes(), " into ", c.sizes());
+  const bool by_rows = c.size(0) >= c.size(1);
+  for_row_shares(c.size(by_rows ? 0 : 1), [&](std::int64_t /*part*/, Share share) {
+    const Share rows = by_rows ? share : Share{0, c.size(0)};
+    const Share columns = by_rows ? Share{0, c.size(1)} : share;
+    cpu::multiply_matrices({.a = {floats(a, rows.first * a.stride(0)), a.stride(0), a.stride(1)},
+                            .b = {floats(b, columns.first * b.stride(1)), b.stride(0), b.stride(1)},
+                            .c = floats(c, (rows.first * c.stride(0)) + columns.first),
+                            .c_stride = c.stride(0),
+                            .rows = rows.count,
+                            .columns = columns.count,
+                            .depth = a.size(1),
+                            .add = add});
+  });
+}
+
+}  // namespace posweep
