@@ -11,7 +11,23 @@ target_compile_definitions(posweep_cpu_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16|HWY_ALL_SVE|HWY_RVV)")
 target_link_libraries(posweep_cpu_kernels PUBLIC hwy::hwy)
 
-posweep_library(trainer EXCLUDE "^kernels/cpu/")
+# All code that needs CUDA's headers. The build has CUDA exactly where its LibTorch does.
+if(TARGET torch_cuda)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include REQUIRED)
+  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2
+    HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/lib REQUIRED)
+  add_library(posweep_gpu OBJECT cuda/gpu.cpp cuda/nccl.cpp)
+  target_include_directories(posweep_gpu SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  set(gpu_libraries ${NCCL_LIBRARY})
+else()
+  add_library(posweep_gpu OBJECT cuda/absent.cpp)
+endif()
+posweep_configure(posweep_gpu)
+target_link_libraries(posweep_gpu PRIVATE posweep_torch fmt::fmt)
+
+posweep_library(trainer EXCLUDE "^(kernels/cpu|cuda)/")
+target_sources(posweep_trainer PRIVATE $<TARGET_OBJECTS:posweep_gpu>)
+target_link_libraries(posweep_trainer PRIVATE ${gpu_libraries})
 posweep_use_torch(posweep_trainer)
 target_link_libraries(posweep_trainer
   PUBLIC posweep_encodings posweep_datasets posweep_dist

@@ -104,7 +104,7 @@ void save_checkpoint(const fs::path& path, const CheckpointHeader& header, const
   });
   const auto write = [&](const std::string& name, const at::Tensor& values) {
     team.agreement.attempt_on_root(
-        [&] { file->write(name, values.sizes().vec(), floats(team.collectives.to_host(values))); });
+        [&] { file->write(name, values.sizes().vec(), floats(values.cpu())); });
   };
   const FlatLayout& layout = replicas.layout();
   for (std::size_t index = 0; index < layout.parameters().size(); ++index) {
@@ -123,6 +123,7 @@ void save_checkpoint(const fs::path& path, const CheckpointHeader& header, const
       if (learner->sharded()) {
         team.collectives.start_sum(whole);
         team.collectives.finish_sums();
+        team.collectives.wait();
       }
       write(state_path(name, slot), whole);
     }

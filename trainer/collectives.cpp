@@ -10,6 +10,8 @@ class HostCollectives final : public Collectives {
  public:
   explicit HostCollectives(Communicator& group) : group_(group) {}
 
+  std::string name() const override { return "MPI"; }
+
   void start_sum(const at::Tensor& values) override {
     if (group_.size() > 1) {
       summing_.push_back({values, values.cpu()});

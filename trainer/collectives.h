@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <memory>
+#include <string>
 
 #include "dist/communicator.h"
 
@@ -14,14 +15,17 @@ class Collectives {
  public:
   virtual ~Collectives() = default;
 
+  virtual std::string name() const = 0;
+
   /// Starts replacing the values by their sums over the ranks.
   virtual void start_sum(const at::Tensor& values) = 0;
   /// Work that is queued after this sees the sums.
   virtual void finish_sums() = 0;
   virtual void broadcast(const at::Tensor& values, int root) = 0;
 
-  /// A copy on the CPU, which may have to wait for the operations above. This rank's alone.
-  virtual at::Tensor to_host(const at::Tensor& values) { return values.cpu(); }
+  /// Waits for all that is queued on the device. Call it before reading results there: a plain copy
+  /// would wait for ever on a rank that has died.
+  virtual void wait() {}
 };
 
 /// Through the host's memory, so it also serves ranks that share a GPU.

@@ -1,8 +1,11 @@
 #include "trainer/device.h"
 
+#include <algorithm>
 #include <fstream>
 
+#include "dist/agreement.h"
 #include "support/errors.h"
+#include "trainer/cuda/gpu.h"
 #include "trainer/kernels/cpu/rows.h"
 #include "trainer/kernels/threads.h"
 #include "trainer/work_plan.h"
@@ -32,20 +35,30 @@ class Cpu final : public Processor {
     std::ofstream("/proc/self/clear_refs") << 5;  // the kernel's code for just that
   }
 
-  std::unique_ptr<Collectives> connect(Communicator& group,
-                                       double /*timeout_seconds*/) const override {
+ private:
+  std::unique_ptr<Collectives> connect_alike(Communicator& group,
+                                             double /*timeout_seconds*/) const override {
     return host_collectives(group);
   }
 
- private:
   int sharers_;
 };
 
 }  // namespace
 
+std::unique_ptr<Collectives> Processor::connect(Communicator& group, double timeout_seconds) const {
+  const std::vector<std::string> kinds = group.all_gather(device().is_cpu() ? "cpu" : "gpu");
+  if (std::ranges::count(kinds, kinds[0]) != group.size()) {
+    throw AgreedFailure(
+        "some of this run's ranks have a GPU and some have none; give each one, or "
+        "set device: cpu");
+  }
+  return connect_alike(group, timeout_seconds);
+}
+
 void check_device(DeviceChoice choice) {
-  if (choice == DeviceChoice::cuda) {
-    throw InputError("device is cuda, but this posweep was built without CUDA; set device: cpu");
+  if (choice == DeviceChoice::cuda && !why_no_gpu().empty()) {
+    throw InputError("device is cuda, but " + why_no_gpu());
   }
 }
 
@@ -53,6 +66,9 @@ std::unique_ptr<Processor> open_processor(const RunSpec& spec, const Resources& 
   check_device(spec.device);
   use_threads(resources.threads);
   release_free_memory();  // what the run before this one left
+  if (spec.device != DeviceChoice::cpu && why_no_gpu().empty()) {
+    return open_gpu(resources, spec.train.deterministic);
+  }
   return std::make_unique<Cpu>(resources);
 }
 

@@ -27,9 +27,12 @@ class Processor {
   virtual void reset_peak_bytes() const = 0;
   /// The maker's figure for matrix products, where it is known.
   virtual std::optional<double> peak_flops(Precision /*precision*/) const { return {}; }
-  /// Every rank of the group calls this together.
-  virtual std::unique_ptr<Collectives> connect(Communicator& group,
-                                               double timeout_seconds) const = 0;
+  /// Every rank of the group calls this together. A mix of CPUs and GPUs is an AgreedFailure.
+  std::unique_ptr<Collectives> connect(Communicator& group, double timeout_seconds) const;
+
+ private:
+  virtual std::unique_ptr<Collectives> connect_alike(Communicator& group,
+                                                     double timeout_seconds) const = 0;
 };
 
 /// Also sets the process's threads. A device that was asked for and is missing is an InputError.

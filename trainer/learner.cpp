@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <utility>
 
 #include "trainer/objective.h"
 
@@ -40,11 +41,23 @@ void Learner::start_afresh() {
   }
 }
 
+Share Learner::own_rows(std::int64_t step) const {
+  const std::int64_t rows = replicas_.spec().train.batch_tokens / replicas_.spec().seq_len;
+  return Share{(step - 1) * rows, rows}.part(team_.group.rank(), team_.group.size());
+}
+
+void Learner::prefetch(std::int64_t step) {
+  const RunSpec& spec = replicas_.spec();
+  const std::vector<Share> coming = replicas_.micro_batches(own_rows(step), spec.seq_len, 0);
+  if (gradients_.size() == 1 && !coming.empty()) {
+    prefetched_ = {coming[0].first,
+                   objective_batch(spec, dataset_, coming[0].first, coming[0].count)};
+  }
+}
+
 std::pair<at::Tensor, std::int64_t> Learner::compute_gradients(std::int64_t step) {
   const RunSpec& spec = replicas_.spec();
-  const std::int64_t batch_rows = spec.train.batch_tokens / spec.seq_len;
-  const Share rows =
-      Share{(step - 1) * batch_rows, batch_rows}.part(team_.group.rank(), team_.group.size());
+  const Share rows = own_rows(step);
   const RandomKey random = RandomKey(spec.seed).with("step").with(step);
   const bool overlap = gradients_.size() == 1 && team_.group.size() > 1;
   const Transformer::GradientsDone start_buckets = [&](std::size_t parameter) {
@@ -57,7 +70,9 @@ std::pair<at::Tensor, std::int64_t> Learner::compute_gradients(std::int64_t step
   team_.agreement.attempt([&] {
     in_parallel(std::ssize(gradients_), [&](std::int64_t lane) { gradients_[lane].zero_(); });
     replicas_.for_micro_batches(rows, spec.seq_len, [&](std::int64_t lane, Share micro) {
-      const Batch batch = objective_batch(spec, dataset_, micro.first, micro.count);
+      const Batch batch = prefetched_ && prefetched_->first == micro.first
+                              ? std::exchange(prefetched_, {})->second
+                              : objective_batch(spec, dataset_, micro.first, micro.count);
       const Pass pass(batch, replicas_.device(), random, /*training=*/true);
       const bool last = overlap && micro.end() == rows.end();
       losses[lane] =
@@ -94,8 +109,10 @@ StepResult Learner::step(std::int64_t step) {
   }
   replicas_.model().encoding().constrain();
 
+  team_.agreement.attempt([&] { prefetch(step + 1); });
   // The step is all queued, and only now does the host wait for a GPU.
-  const at::Tensor measured = team_.collectives.to_host(at::stack({own_loss, norm}));
+  team_.collectives.wait();
+  const at::Tensor measured = at::stack({own_loss, norm}).cpu();
   std::array loss = {measured[0].item<double>()};
   team_.group.sum(loss);
   return {loss[0] / targets, measured[1].item<double>()};

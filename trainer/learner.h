@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <vector>
 
 #include "datasets/dataset.h"
@@ -46,6 +47,11 @@ class Learner {
   bool sharded() const { return shards_ > 1; }
 
  private:
+  Share own_rows(std::int64_t step) const;
+  /// Reads a step's first micro-batch while a GPU is still busy with the step before. Later ones
+  /// are read during the passes that precede them in any case.
+  void prefetch(std::int64_t step);
+
   Replicas& replicas_;
   const Dataset& dataset_;
   Team team_;
@@ -53,6 +59,7 @@ class Learner {
   std::vector<at::Tensor> gradients_;  // a lane
   GradientBuckets buckets_;
   Optimizer optimizer_;
+  std::optional<std::pair<std::int64_t, Batch>> prefetched_;  // with its first row
 };
 
 }  // namespace posweep

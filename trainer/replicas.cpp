@@ -48,14 +48,22 @@ std::vector<at::Tensor> Replicas::enable_gradients() {
   return gradients;
 }
 
+std::vector<Share> Replicas::micro_batches(Share rows, std::int64_t length,
+                                           std::int64_t lane) const {
+  const std::int64_t most = std::max<std::int64_t>(1, plan_.micro_batch * spec_.seq_len / length);
+  const Share own = rows.part(lane, plan_.lanes);
+  std::vector<Share> parts(divide_up(own.count, most));
+  for (std::int64_t index = 0; index < std::ssize(parts); ++index) {
+    parts[index] = own.part(index, std::ssize(parts));
+  }
+  return parts;
+}
+
 void Replicas::for_micro_batches(Share rows, std::int64_t length,
                                  const std::function<void(std::int64_t, Share)>& task) const {
-  const std::int64_t most = std::max<std::int64_t>(1, plan_.micro_batch * spec_.seq_len / length);
   in_parallel(plan_.lanes, [&](std::int64_t lane) {
-    const Share own = rows.part(lane, plan_.lanes);
-    const std::int64_t count = divide_up(own.count, most);
-    for (std::int64_t index = 0; index < count; ++index) {
-      task(lane, own.part(index, count));
+    for (const Share micro : micro_batches(rows, length, lane)) {
+      task(lane, micro);
     }
   });
 }

@@ -30,8 +30,9 @@ class Replicas {
   at::Device device() const { return values_.device(); }
   const Transformer& model(std::int64_t lane = 0) const { return *models_[lane]; }
 
-  /// Deals rows of `length` tokens to the lanes, and calls task(lane, rows) for each micro-batch:
-  /// the lanes side by side, each in order.
+  /// A lane's share of rows of `length` tokens, cut into micro-batches.
+  std::vector<Share> micro_batches(Share rows, std::int64_t length, std::int64_t lane) const;
+  /// Calls task(lane, rows) for each of them: the lanes side by side, each in order.
   void for_micro_batches(Share rows, std::int64_t length,
                          const std::function<void(std::int64_t, Share)>& task) const;
 

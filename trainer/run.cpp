@@ -129,6 +129,7 @@ class Training {
                         {"processor", Config::text(processor_.name())},
                         {"kernels", Config::text(spec_.train.fused_kernels ? "fused" : "plain")},
                         {"ranks", Config::integer(team_.group.size())},
+                        {"collectives", Config::text(team_.collectives.name())},
                         {"threads", Config::integer(request_.resources.threads)},
                         {"lanes", Config::integer(plan.lanes)},
                         {"micro_batch", Config::integer(plan.micro_batch)},
@@ -204,8 +205,8 @@ class Training {
         static_cast<double>(timed_steps_ * spec_.train.batch_tokens) / step_seconds_;
     const double flops_a_rank = tokens_a_second * cost_.flops_per_token / team_.group.size();
     const auto peak = processor_.peak_flops(spec_.train.precision);
-    journal_.log(fmt::format("step {}: {:.0f} tokens/s, {}FLOP/s a rank{}", state_.step,
-                             tokens_a_second, fmt::format("{:.4g} G", flops_a_rank / 1e9),
+    journal_.log(fmt::format("step {}: {:.0f} tokens/s, {:.1f} GFLOP/s a rank{}", state_.step,
+                             tokens_a_second, flops_a_rank / 1e9,
                              peak ? fmt::format(", MFU {:.1f}%", 100 * flops_a_rank / *peak) : ""));
   }
 

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sched.h>
 
 #include <array>
 
 #include "launch/command.h"
 #include "launch/launcher.h"
+#include "launch/schedule/cpus.h"
 #include "support/progress.h"
 #include "support/text.h"
 #include "support/yaml.h"
@@ -54,7 +54,7 @@ Shape read_shape(const std::string& text) {
           vocabulary_size};
 }
 
-/// The shape with each encoding that needs no options and no special data, `none` first.
+/// In the table's order, which has `none` first.
 std::vector<Shape> with_each_encoding(const Shape& shape, const EncodingTable& encodings) {
   std::vector<Shape> shapes;
   for (const EncodingType& type : encodings.types()) {
@@ -88,15 +88,12 @@ std::vector<Shape> chosen_shapes(const Invocation& given) {
 int bench(const Invocation& given) {
   const std::vector<Shape> shapes = chosen_shapes(given);
   const std::int64_t steps = given.integer("--steps", 7);
-  const auto world = find_launch() ? mpi_world() : single_process();
-  cpu_set_t allowed;
-  ::sched_getaffinity(0, sizeof(allowed), &allowed);
-  const Resources resources{static_cast<int>(given.integer(
-                                "--threads", std::max(1, CPU_COUNT(&allowed) / world->size()))),
-                            world->rank(), world->size()};
-  if (steps < 1 || resources.threads < 1) {
-    throw InputError("--steps and --threads must be at least 1");
+  const std::int64_t threads = given.integer("--threads", 0);
+  if (steps < 1 || (given.has("--threads") && (threads < 1 || threads > 4096))) {
+    throw InputError("--steps must be at least 1, and --threads from 1 to 4096");
   }
+  const auto world = find_launch() ? mpi_world() : single_process();
+  const Resources resources = share_hosts(*world, static_cast<int>(threads));
   std::vector<std::vector<std::string>> table = {
       {"shape", "tokens/s", "GFLOP/s", "of the matrix rate", "peak MiB"}};
   if (given.has("--encodings")) {

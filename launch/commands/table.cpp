@@ -11,6 +11,7 @@ Command submit_command();
 Command job_command();
 Command encodings_command();
 Command bench_command();
+Command doctor_command();
 
 std::vector<Command> all_commands() {
   // clang-format off
@@ -22,6 +23,7 @@ std::vector<Command> all_commands() {
       submit_command(),
       encodings_command(),
       bench_command(),
+      doctor_command(),
       job_command(),
   };
   // clang-format on

@@ -60,6 +60,57 @@ TEST_P(OnDevice, EveryWayOfSplittingTheWorkTrainsAsOnOneRank) {
   expect_same_as_alone("train: {batch_tokens: 84}", {.threads = 2, .lanes = 2});
   // bf16 rounds each micro-batch's gradient to 8 bits.
   expect_same_as_alone("train: {precision: bf16}", {}, 5e-3);
+  // Long enough for the bias to go by blocks.
+  expect_same_as_alone("seq_len: 530, train: {precision: bf16, batch_tokens: 1060, steps: 2}", {},
+                       5e-3);
+}
+
+/// Sums nothing, and keeps each bucket beside a copy of it from the moment when it was started.
+class BucketRecorder final : public Collectives {
+ public:
+  std::string name() const override { return "recorder"; }
+  void start_sum(const at::Tensor& values) override {
+    started.emplace_back(values, values.clone());
+  }
+  void finish_sums() override {}
+  void broadcast(const at::Tensor& /*values*/, int /*root*/) override {}
+
+  std::vector<std::pair<at::Tensor, at::Tensor>> started;
+};
+
+TEST_P(OnDevice, BucketsStartInOneOrderAndOnlyOnceTheyAreFinal) {
+  for (const char* settings :
+       {"train: {micro_batch: 1}", "train: {recompute: true}, encoding: shaw",
+        "train: {kernels: plain}", "train: {batch_tokens: 12}",
+        "model: {adaptive_cutoffs: [10, 36], adaptive_factor: 2}"}) {
+    Rig rig(spec_of(settings), {.group = world, .bucket_values = 100, .collectives = [] {
+                                  return std::make_unique<BucketRecorder>();
+                                }});
+    rig.learner.compute_gradients(1);
+    rig.agreement.settle();
+    std::int64_t end = rig.learner.gradients().numel();
+    for (const auto& [bucket, at_start] : dynamic_cast<BucketRecorder&>(*rig.collectives).started) {
+      EXPECT_EQ(bucket.storage_offset() + bucket.numel(),
+                std::exchange(end, bucket.storage_offset()))
+          << settings;
+      EXPECT_TRUE(bucket.equal(at_start)) << settings << " at " << end;
+    }
+    EXPECT_EQ(end, 0) << settings;
+  }
+}
+
+TEST_P(OnDevice, TheBackwardPassReportsEachBlockAsItEnds) {
+  const Rig rig(spec_of("model: {layers: 3}"));
+  const Transformer& model = rig.replicas.model();
+  const Batch batch = rig.batch(1);
+  std::vector<std::string> reported;
+  model.backpropagate(
+      Pass(batch, rig.replicas.device(), RandomKey(), true), [&](std::size_t first) {
+        reported.push_back(model.parameters()[first]->name.substr(0, 8));
+        EXPECT_FALSE(model.parameters()[first - 1]->tensor.grad().any().item<bool>() &&
+                     reported.size() < 3);
+      });
+  EXPECT_EQ(reported, (std::vector<std::string>{"blocks.2", "blocks.1", "blocks.0"}));
 }
 
 TEST_P(OnDevice, ValidationScoresEveryTokenOnce) {

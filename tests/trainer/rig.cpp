@@ -107,7 +107,7 @@ Rig::Rig(RunSpec given, const RigOptions& options)
       group(options.group == nullptr ? *alone : *options.group),
       agreement(group),
       processor(open_processor(spec, {options.threads, group.rank(), group.size()})),
-      collectives(processor->connect(group, 60)),
+      collectives(options.collectives ? options.collectives() : processor->connect(group, 60)),
       steps(run_cost(spec, dataset->vocabulary_size(), *options.table).steps),
       replicas(spec, dataset->vocabulary_size(), *options.table,
                plan_for(spec, options, group, *processor), processor->device()),

@@ -29,6 +29,8 @@ struct RigOptions {
   int threads = 1;
   std::int64_t lanes = 0;  // 0: as planned
   std::int64_t bucket_values = GradientBuckets::kBucketValues;
+  /// Replaces the collectives that the device would use.
+  std::function<std::unique_ptr<Collectives>()> collectives;
   const EncodingTable* table = &encodings();
 };
 

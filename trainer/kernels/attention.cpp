@@ -70,12 +70,15 @@ at::Tensor block_bias(const at::Tensor& by_distance, std::int64_t first_query, s
 /// Attention a block of queries at a time, each recomputed in the backward pass.
 class Blocks {
  public:
-  Blocks(Compute compute, AttentionOptions options)
-      : compute_(compute), options_(std::move(options)) {}
+  Blocks(Compute compute, AttentionOptions options, const at::Tensor& values)
+      : compute_(compute),
+        options_(std::move(options)),
+        fits_library_(values.is_cpu() || values.size(3) % 8 == 0) {}
 
-  /// ATen's fused attention cannot show its scores to hooks, and draws its own dropout masks.
+  /// ATen's fused attention cannot show its scores to hooks, and draws its own dropout masks. On a
+  /// GPU it would also form all T x T scores for heads whose width is no multiple of 8.
   bool uses_library() const {
-    return compute_.fused && !options_.hooks && options_.dropout.rate == 0;
+    return compute_.fused && fits_library_ && !options_.hooks && options_.dropout.rate == 0;
   }
 
   at::Tensor attend(const at::Tensor& queries, const at::Tensor& keys,
@@ -147,6 +150,7 @@ class Blocks {
 
   Compute compute_;
   AttentionOptions options_;
+  bool fits_library_;
 };
 
 }  // namespace
@@ -167,7 +171,7 @@ at::Tensor attention(Compute compute, const at::Tensor& qkv, const AttentionOpti
   if (options.rotation) {
     both = rotate(both, *options.rotation);
   }
-  const Blocks blocks(compute, options);
+  const Blocks blocks(compute, options, values);
   const at::Tensor output =
       blocks.uses_library() && !options.bias.defined()
           ? at::scaled_dot_product_attention(both.queries, both.keys, values, {}, 0, options.causal,

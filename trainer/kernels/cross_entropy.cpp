@@ -141,7 +141,7 @@ TokenScores score_in_chunks(Compute compute, const at::Tensor& hidden, const at:
                   wanted == Wanted::best ? targets.new_empty({rows}) : at::Tensor(),
                   d_weight.defined() ? hidden.new_empty(hidden.sizes()) : at::Tensor()};
   // Each chunk reads the whole weight and its gradient; 256 rows make that a small cost.
-  const std::int64_t most_logits = std::int64_t{1} << (hidden.is_cpu() ? 23 : 28);
+  const std::int64_t most_logits = std::int64_t{1} << (hidden.is_cpu() ? 23 : 27);
   const std::int64_t chunks =
       divide_up(rows, std::max<std::int64_t>(256, most_logits / weight.size(0)));
   for (std::int64_t index = 0; index < chunks; ++index) {

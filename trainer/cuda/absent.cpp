@@ -1,0 +1,14 @@
+#include "support/errors.h"
+#include "trainer/cuda/gpu.h"
+
+namespace posweep {
+
+std::string why_no_gpu() {
+  return "this posweep was built without CUDA; build it with POSWEEP_CUDA=1 ./run.sh";
+}
+
+std::unique_ptr<Processor> open_gpu(const Resources& /*resources*/, bool /*deterministic*/) {
+  throw InputError(why_no_gpu());
+}
+
+}  // namespace posweep
