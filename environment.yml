@@ -27,7 +27,7 @@ dependencies:
   - libarchive=3.8
   - libcurl=8
   - libparquet=25
-  - pcre2=10
+  - zlib=1
   - libboost-headers=1.91
   - gnuplot=6
   # Tests and benchmarks

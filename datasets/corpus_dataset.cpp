@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "datasets/blank_batch.h"
 #include "datasets/corpus.h"
 #include "datasets/shuffle.h"
 #include "datasets/tokenizer.h"
@@ -26,16 +27,6 @@ class WordCounter {
   std::int64_t words_ = 0;
   bool in_word_ = false;
 };
-
-Batch blank_batch(std::int64_t first, std::int64_t rows, std::int64_t length) {
-  Batch batch{.rows = rows, .length = length};
-  batch.inputs.assign(rows * length, 0);
-  batch.targets.assign(rows * length, kIgnoredTarget);
-  for (std::int64_t row = 0; row < rows; ++row) {
-    batch.sample_ids.push_back(first + row);
-  }
-  return batch;
-}
 
 std::int64_t stride_of(const WindowPlan& plan) {
   if (plan.length < 1 || plan.stride < 0 || plan.stride > plan.length) {

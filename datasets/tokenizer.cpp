@@ -1,5 +1,6 @@
 #include "datasets/tokenizer.h"
 
+#include "datasets/tokenizers/bpe.h"
 #include "datasets/tokenizers/simple.h"
 #include "datasets/utf8.h"
 #include "support/errors.h"
@@ -33,6 +34,9 @@ std::shared_ptr<const Tokenizer> load_tokenizer(std::string_view kind, const std
   }
   if (kind == "word") {
     return word_tokenizer(saved);
+  }
+  if (kind == "bpe") {
+    return bpe_tokenizer(parse_tokenizer_json(saved, "tokenizer.json"));
   }
   throw InputError("unknown kind of tokenizer " + quote(kind));
 }

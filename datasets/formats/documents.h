@@ -8,13 +8,16 @@
 
 namespace posweep {
 
+inline constexpr const char* kPileSubsetField = "meta.pile_set_name";
+
 struct ReadOptions {
   std::string format = "auto";
   std::string records = "auto";
   std::string text_field = "text";
-  std::string subset_field;  // empty: The Pile's, where records have it
+  std::string subset_field;  // empty: kPileSubsetField, where records have it
   std::vector<std::string> exclude_subsets;
-  std::int64_t vocabulary_size = 0;  // that ready-made ids must stay below
+  bool takes_text = true;
+  std::int64_t id_limit = 0;  // that ready-made ids must stay below; 0 where none are taken
 };
 
 /// Receives what a file holds.
@@ -26,11 +29,17 @@ class DocumentSink {
   virtual void add_text(std::string_view text, std::string_view subset) = 0;
   virtual void end_document() = 0;
   /// Ready-made tokens.
-  virtual void add_ids(std::span<const std::uint32_t> ids) = 0;
+  virtual void add_ids(std::span<const std::uint32_t> /*ids*/) {}
   /// Notes invalid sequences that a reader replaced with U+FFFD.
-  virtual void count_replaced(std::int64_t count) = 0;
+  virtual void count_replaced(std::int64_t /*count*/) {}
+  /// Notes a document that a reader left out for its subset.
+  virtual void count_excluded(std::string_view /*subset*/) {}
   /// Once this holds, readers stop early.
   virtual bool full() const = 0;
 };
+
+/// Hands `sink` one whole document of valid UTF-8, unless its subset is excluded.
+void add_document(std::string_view text, std::string_view subset, const ReadOptions& options,
+                  DocumentSink& sink);
 
 }  // namespace posweep

@@ -41,8 +41,8 @@ class FileSource final : public ByteSource {
 
 }  // namespace
 
-Stream Stream::open(const std::filesystem::path& path) {
-  return {std::make_unique<FileSource>(path.string()), path.string()};
+std::unique_ptr<ByteSource> open_file(const std::filesystem::path& path) {
+  return std::make_unique<FileSource>(path.string());
 }
 
 std::string_view Stream::peek(std::size_t size) {

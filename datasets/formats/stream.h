@@ -16,6 +16,9 @@ class ByteSource {
   virtual std::size_t read(char* data, std::size_t capacity) = 0;
 };
 
+/// A file that cannot be opened is an InputError.
+std::unique_ptr<ByteSource> open_file(const std::filesystem::path& path);
+
 /// A ByteSource with a buffer, so that readers can look before they take.
 class Stream {
  public:
@@ -24,7 +27,7 @@ class Stream {
   /// `name` is for messages.
   Stream(std::unique_ptr<ByteSource> source, std::string name)
       : source_(std::move(source)), name_(std::move(name)) {}
-  static Stream open(const std::filesystem::path& path);
+  static Stream open(const std::filesystem::path& path) { return {open_file(path), path.string()}; }
 
   /// At least `size` bytes, unless the stream ends sooner. Valid until the next peek().
   std::string_view peek(std::size_t size = kBlock);

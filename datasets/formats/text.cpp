@@ -13,6 +13,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
+constexpr std::size_t kSample = 4096;
+
 /// The name that iconv knows, or nothing for text in single bytes.
 std::string_view wide_encoding(std::string_view head) {
   if (head.starts_with("\xFF\xFE\0\0"sv) || head.starts_with("\0\0\xFE\xFF"sv)) {
@@ -56,14 +58,18 @@ void crlf_to_lf(std::string& text) {
 
 }  // namespace
 
-void expect_utf8(Stream& stream) {
-  constexpr std::size_t kSample = 4096;
+void refuse_wide_text(Stream& stream) {
   const std::string_view head = stream.peek(kSample).substr(0, kSample);
   if (const std::string_view encoding = wide_encoding(head); !encoding.empty()) {
     stream.refuse(fmt::format(
         "this looks like {0} text, but must be UTF-8; convert it with: iconv -f {0} -t UTF-8",
         encoding));
   }
+}
+
+void expect_utf8(Stream& stream) {
+  refuse_wide_text(stream);
+  const std::string_view head = stream.peek(kSample).substr(0, kSample);
   if (looks_binary(head)) {
     stream.refuse("this is not UTF-8 text; convert it with iconv, or leave it out of the files");
   }

@@ -1,64 +1,323 @@
 #include "datasets/prepare/build.h"
 
-#include "datasets/formats/text.h"
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "datasets/formats/read.h"
 #include "datasets/prepare/prepared.h"
 #include "datasets/prepare/token_writer.h"
-#include "datasets/tokenizers/simple.h"
+#include "support/files.h"
+#include "support/progress.h"
+#include "support/text.h"
+#include "support/yaml.h"
 
 namespace posweep {
+namespace fs = std::filesystem;
 namespace {
 
+constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
+constexpr const char* kStateFile = "state.json";
+constexpr std::int64_t kTextBetweenSaves = std::int64_t{64} << 20U;
+constexpr std::int64_t kLargestHashInSample = std::int64_t{64} << 20U;
+
+class CountingSource final : public ByteSource {
+ public:
+  CountingSource(std::unique_ptr<ByteSource> source, std::int64_t& total)
+      : source_(std::move(source)), total_(total) {}
+
+  std::size_t read(char* data, std::size_t capacity) override {
+    const std::size_t count = source_->read(data, capacity);
+    total_ += static_cast<std::int64_t>(count);
+    return count;
+  }
+
+ private:
+  std::unique_ptr<ByteSource> source_;
+  std::int64_t& total_;
+};
+
+/// Shows a VocabularyBuilder the text and separators that a TokenWriter will encode.
 class VocabularySink final : public DocumentSink {
  public:
-  explicit VocabularySink(VocabularyBuilder& builder) : builder_(builder) {}
+  VocabularySink(VocabularyBuilder& builder, std::int64_t limit, std::function<void()> on_text)
+      : builder_(builder), limit_(limit), on_text_(std::move(on_text)) {}
 
-  void add_text(std::string_view text, std::string_view /*subset*/) override { builder_.add(text); }
-  void end_document() override { builder_.add("\n"); }
-  void add_ids(std::span<const std::uint32_t> /*ids*/) override {}
-  void count_replaced(std::int64_t /*count*/) override {}
-  bool full() const override { return false; }
+  void add_text(std::string_view text, std::string_view /*subset*/) override {
+    if (text.empty() || full()) {
+      return;
+    }
+    tokens_ += std::exchange(separator_due_, false) ? builder_.add("\n") : 0;
+    tokens_ += builder_.add(text);
+    bytes_ += std::ssize(text);
+    line_ended_ = text.ends_with('\n');
+    on_text_();
+  }
+  void end_document() override { separator_due_ = !line_ended_; }
+  bool full() const override { return tokens_ > limit_; }
+
+  std::int64_t text_limit() const { return full() ? bytes_ : kNoLimit; }
 
  private:
   VocabularyBuilder& builder_;
+  std::int64_t limit_;
+  std::function<void()> on_text_;
+  std::int64_t tokens_ = 0;
+  std::int64_t bytes_ = 0;
+  bool line_ended_ = true;
+  bool separator_due_ = false;
 };
 
-void read_split(const Recipe& recipe, Split split, DocumentSink& sink) {
-  for (const SourceFile& file : recipe.files[split]) {
-    Stream stream = Stream::open(file.path);
-    expect_utf8(stream);
-    read_plain_text(stream, sink);
+class Builder {
+ public:
+  /// An empty `work` builds in memory.
+  Builder(const Recipe& recipe, fs::path work, int threads, std::int64_t cap)
+      : recipe_(recipe), reading_(recipe.reading), work_(std::move(work)), threads_(threads) {
+    for (const Split split : kSplits) {
+      token_limits_[split] = std::min(recipe.token_limit(split), cap);
+      text_limits_[split] = kNoLimit;
+    }
   }
-}
+
+  CorpusSample build() {
+    load_state();
+    make_tokenizer();
+    // The small splits go first, so that a fault in them shows at once.
+    for (const Split split : {Split::valid, Split::test, Split::train}) {
+      tokenize(split);
+    }
+    check_exclusions();
+    if (corpus_.subset_names == std::vector{std::string(kNoSubset)}) {
+      corpus_.subset_names.clear();
+    }
+    CorpusSplit& train = corpus_.splits[Split::train];
+    if (const std::int64_t held = recipe_.held_out(train.count); held > 0) {
+      train.count -= held;
+      corpus_.splits[Split::valid] = {train.tokens, train.subset_marks, train.count, held};
+    }
+    corpus_.compute_fingerprints();
+    if (!work_.empty()) {
+      write_manifest(work_, corpus_, notes());
+      fs::remove(work_ / kStateFile);
+    }
+    return {std::move(corpus_), whole_};
+  }
+
+ private:
+  void load_state() {
+    resumed_ = !work_.empty() && fs::exists(work_ / kStateFile);
+    if (!work_.empty()) {
+      remove_pending_files(work_);
+    }
+    if (!resumed_) {
+      return;
+    }
+    const Config saved = load_yaml(work_ / kStateFile);
+    for (const Config& name : saved.at("subsets").items()) {
+      corpus_.subset_names.push_back(name.scalar());
+    }
+    std::int64_t tokens = 0;
+    for (const Split split : kSplits) {
+      states_[split] = StreamState::load(saved.at(split_name(split)));
+      tokens += states_[split].tokens;
+    }
+    say(fmt::format("{}: continuing after {} tokens", recipe_.name,
+                    human_count(static_cast<double>(tokens))));
+  }
+
+  /// After TokenWriter::sync.
+  void save_state(Split split, const TokenWriter& writer) {
+    states_[split] = writer.state();
+    if (work_.empty()) {
+      return;
+    }
+    Config saved = Config::map({{"subsets", text_list(corpus_.subset_names)}});
+    for (const Split each : kSplits) {
+      saved.set(split_name(each), states_[each].saved());
+    }
+    write_file(work_ / kStateFile, saved.json());
+    for (const SourceFile* file : std::exchange(spent_downloads_, {})) {
+      file->remove_download();
+    }
+  }
+
+  void make_tokenizer() {
+    const std::unique_ptr<VocabularyBuilder> builder = recipe_.tokenizer.vocabulary_builder();
+    corpus_.tokenizer = builder ? learn_vocabulary(*builder) : recipe_.tokenizer.load();
+    const std::int64_t needed = corpus_.tokenizer ? corpus_.tokenizer->vocabulary_size() : 0;
+    corpus_.vocabulary_size = recipe_.vocabulary_size.value_or(needed);
+    if (corpus_.vocabulary_size < needed) {
+      recipe_.refuse(
+          fmt::format("has vocabulary_size {}, but its tokenizer has {} ids; remove "
+                      "vocabulary_size",
+                      corpus_.vocabulary_size, needed));
+    }
+    reading_.takes_text = corpus_.tokenizer != nullptr;
+    if (!corpus_.tokenizer || corpus_.tokenizer->kind() == "bpe") {
+      reading_.id_limit = corpus_.tokenizer ? needed : corpus_.vocabulary_size;
+    }
+  }
+
+  std::shared_ptr<const Tokenizer> learn_vocabulary(VocabularyBuilder& builder) {
+    for (const Split split : kSplits) {
+      // Unseen words become <unk>, but every character needs an id.
+      if (split != Split::train && recipe_.tokenizer.kind == "word") {
+        continue;
+      }
+      Progress progress(fmt::format("{}: finding the vocabulary", recipe_.name));
+      VocabularySink sink(builder, token_limits_[split], [&] { report(progress, split, 0); });
+      for (std::size_t file = 0; file < recipe_.files[split].size() && !sink.full(); ++file) {
+        read(split, file, sink);
+      }
+      text_limits_[split] = sink.text_limit();
+    }
+    return builder.finish();
+  }
+
+  void read(Split split, std::size_t number, DocumentSink& sink) {
+    const SourceFile& file = recipe_.files[split][number];
+    bytes_read_ = number == 0 ? 0 : bytes_read_;
+    const std::int64_t start = bytes_read_;
+    const bool streamed = recipe_.streams(file, split);
+    const fs::path path = streamed ? fs::path() : file.fetch();
+    if (!work_.empty() || file.bytes < kLargestHashInSample) {
+      file.check_hash();
+    }
+    auto source = streamed ? file.stream() : open_file(path);
+    read_documents({std::make_unique<CountingSource>(std::move(source), bytes_read_),
+                    streamed ? file.url.substr(0, file.url.find('?')) : path.string()},
+                   path, file.members, reading_, sink);
+    bytes_read_ = start + file.bytes;
+  }
+
+  void report(Progress& progress, Split split, std::int64_t tokens) const {
+    if (work_.empty() || !progress.due()) {
+      return;
+    }
+    const auto total = static_cast<double>(bytes_before(split, recipe_.files[split].size()));
+    const double of_limit = static_cast<double>(tokens) / static_cast<double>(token_limits_[split]);
+    const double of_files = total > 0 ? static_cast<double>(bytes_read_) / total : 0;
+    progress.update(total > 0 ? std::min(1.0, std::max(of_limit, of_files)) : -1,
+                    tokens > 0 ? human_count(static_cast<double>(tokens)) + " tokens" : "");
+  }
+
+  std::int64_t bytes_before(Split split, std::size_t number) const {
+    std::int64_t bytes = 0;
+    for (const SourceFile& file : std::span(recipe_.files[split]).first(number)) {
+      bytes += file.bytes;
+    }
+    return bytes;
+  }
+
+  void tokenize(Split split) {
+    Progress progress(fmt::format("{}: tokenizing {}", recipe_.name, split_name(split)));
+    const auto on_progress = [&](TokenWriter& writer, bool between_documents) {
+      report(progress, split, writer.state().tokens);
+      if (between_documents && save_due(split, writer)) {
+        writer.sync();
+        save_state(split, writer);
+      }
+    };
+    TokenWriter writer(
+        corpus_, {work_, split, token_limits_[split], text_limits_[split], threads_, on_progress},
+        states_[split]);
+    const std::vector<SourceFile>& files = recipe_.files[split];
+    bytes_read_ = bytes_before(split, writer.state().files);
+    while (writer.state().closed == 0 && writer.state().files < std::ssize(files) &&
+           !writer.full()) {
+      const SourceFile& file = files[writer.state().files];
+      read(split, writer.state().files, writer);
+      writer.end_file();
+      if (!recipe_.keep_downloads) {
+        spent_downloads_.push_back(&file);
+      }
+      if (writer.between_documents() && (!file.url.empty() || save_due(split, writer))) {
+        writer.sync();
+        save_state(split, writer);
+      }
+    }
+    writer.close();
+    save_state(split, writer);
+    corpus_.splits[split] = writer.finish();
+    excluded_.insert(writer.excluded_subsets().begin(), writer.excluded_subsets().end());
+    check_lines(split);
+    whole_ = whole_ && (!cut_short(split) || token_limits_[split] == recipe_.token_limit(split));
+  }
+
+  bool save_due(Split split, const TokenWriter& writer) const {
+    const StreamState& now = writer.state();
+    return std::max(now.text_bytes - states_[split].text_bytes,
+                    now.tokens - states_[split].tokens) >= kTextBetweenSaves;
+  }
+
+  bool cut_short(Split split) const { return states_[split].tokens >= token_limits_[split]; }
+
+  void check_lines(Split split) const {
+    const std::int64_t expected = recipe_.expected_lines[split];
+    if (expected != 0 && !cut_short(split) && states_[split].lines != expected) {
+      recipe_.refuse(
+          fmt::format("has {} lines in its {} split, but {} gives {}; fetch the whole "
+                      "file, or list other text under files with a name of its own",
+                      expected, split_name(split), recipe_.files[split].front().path.string(),
+                      states_[split].lines));
+    }
+  }
+
+  /// A misspelt name would silently leave its subset in.
+  void check_exclusions() const {
+    if (resumed_ || recipe_.subsets_known ||
+        std::ranges::any_of(kSplits, [&](Split split) { return cut_short(split); })) {
+      return;
+    }
+    for (const std::string& name : reading_.exclude_subsets) {
+      if (!excluded_.contains(name)) {
+        recipe_.refuse(fmt::format("has no subset {} to exclude; check subset_field, or {}",
+                                   quote(name), suggest(name, corpus_.subset_names)));
+      }
+    }
+  }
+
+  Config notes() const {
+    Config notes = Config::map({{"name", Config::text(recipe_.name)}});
+    const auto total = [&](const char* key, std::int64_t StreamState::* field) {
+      std::int64_t sum = 0;
+      for (const StreamState& state : states_.values) {
+        sum += state.*field;
+      }
+      notes.set(key, Config::integer(sum));
+    };
+    total("documents", &StreamState::documents);
+    total("empty_documents", &StreamState::empty_documents);
+    total("excluded_documents", &StreamState::excluded_documents);
+    total("replaced_sequences", &StreamState::replaced);
+    return notes;
+  }
+
+  const Recipe& recipe_;
+  ReadOptions reading_;
+  fs::path work_;
+  int threads_;
+  PerSplit<std::int64_t> token_limits_;
+  PerSplit<std::int64_t> text_limits_;
+  PerSplit<StreamState> states_;  // as last saved
+  Corpus corpus_;
+  std::set<std::string> excluded_;
+  std::vector<const SourceFile*> spent_downloads_;
+  std::int64_t bytes_read_ = 0;  // of the current split's files
+  bool resumed_ = false;
+  bool whole_ = true;
+};
 
 }  // namespace
 
-Corpus build_corpus(const Recipe& recipe, const std::filesystem::path& work, int threads) {
-  Corpus corpus{.tokenizer = byte_tokenizer()};
-  if (recipe.tokenizer.kind == "char") {
-    const auto builder = char_vocabulary_builder();
-    VocabularySink sink(*builder);
-    for (const Split split : kSplits) {
-      read_split(recipe, split, sink);
-    }
-    corpus.tokenizer = builder->finish();
-  }
-  corpus.vocabulary_size = corpus.tokenizer->vocabulary_size();
-  for (const Split split : kSplits) {
-    TokenWriter writer(corpus, {work, split, recipe.token_limit(split), threads}, {});
-    read_split(recipe, split, writer);
-    corpus.splits[split] = writer.finish();
-  }
-  corpus.subset_names.clear();
-  CorpusSplit& train = corpus.splits[Split::train];
-  if (const std::int64_t held = recipe.held_out(train.count); held > 0) {
-    train.count -= held;
-    corpus.splits[Split::valid] = {train.tokens, train.subset_marks, train.count, held};
-  }
-  corpus.compute_fingerprints();
-  if (!work.empty()) {
-    write_manifest(work, corpus, Config::map({{"name", Config::text(recipe.name)}}));
-  }
-  return corpus;
+Corpus build_corpus(const Recipe& recipe, const fs::path& work, int threads) {
+  return Builder(recipe, work, threads, kNoLimit).build().corpus;
+}
+
+CorpusSample sample_corpus(const Recipe& recipe, std::int64_t tokens) {
+  return Builder(recipe, {}, 1, tokens).build();
 }
 
 }  // namespace posweep

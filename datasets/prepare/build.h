@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
 #include "datasets/corpus.h"
 #include "datasets/prepare/recipe.h"
@@ -8,7 +9,15 @@
 namespace posweep {
 
 /// Tokenizes a recipe's files into `work`, continuing what an earlier call left there, and leaves
-/// a complete prepared folder. With an empty path it works in memory, silently.
+/// a complete prepared folder.
 Corpus build_corpus(const Recipe& recipe, const std::filesystem::path& work, int threads);
+
+struct CorpusSample {
+  Corpus corpus;
+  bool whole = false;  // whether it is what build_corpus gives
+};
+
+/// Tokenizes at most `tokens` a split, silently and in memory. All files must be on the disk.
+CorpusSample sample_corpus(const Recipe& recipe, std::int64_t tokens);
 
 }  // namespace posweep

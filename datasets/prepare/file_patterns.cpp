@@ -2,8 +2,13 @@
 
 #include <fnmatch.h>
 
+#include <cstdlib>
+#include <numeric>
 #include <set>
-#include <string>
+#include <utility>
+
+#include "datasets/formats/read.h"
+#include "datasets/formats/token_files.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
@@ -15,7 +20,14 @@ class Matcher {
     match({}, 0);
   }
 
-  std::vector<fs::path> files() const { return {files_.begin(), files_.end()}; }
+  std::vector<SourceFile> files() const {
+    std::vector<SourceFile> found;
+    for (const auto& [path, members] : files_) {
+      found.push_back(SourceFile::local(path));
+      found.back().members.pattern = members;
+    }
+    return found;
+  }
 
  private:
   static std::set<fs::path> children(const fs::path& folder, const char* pattern) {
@@ -33,6 +45,10 @@ class Matcher {
   void match(const fs::path& path, std::size_t part) {
     if (part == parts_.size()) {
       add(path);
+    } else if (content_extension(path) == ".zip" && fs::is_regular_file(path)) {
+      const fs::path members = std::accumulate(parts_.begin() + static_cast<std::ptrdiff_t>(part),
+                                               parts_.end(), fs::path(), std::divides());
+      files_.emplace(path, members.has_filename() ? members : members.parent_path());
     } else if (parts_[part] == "**") {
       match(path, part + 1);
       for (const fs::path& child : children(path, "*")) {
@@ -42,6 +58,9 @@ class Matcher {
       }
     } else if (fs::exists(path / parts_[part])) {
       match(path / parts_[part], part + 1);
+    } else if (const fs::path tokens = (path / parts_[part]) += ".bin";
+               part + 1 == parts_.size() && megatron_index(tokens)) {
+      add(tokens);
     } else {
       for (const fs::path& child : children(path, parts_[part].c_str())) {
         match(child, part + 1);
@@ -51,7 +70,8 @@ class Matcher {
 
   void add(const fs::path& path) {
     if (!fs::is_directory(path)) {
-      files_.insert(path.string());
+      const fs::path tokens = fs::path(path).replace_extension(".bin");
+      files_.emplace(path.extension() == ".idx" ? tokens : path, "");
     } else if (folders_.insert(fs::canonical(path)).second) {  // links may form a loop
       for (const fs::path& child : children(path, "*")) {
         add(child);
@@ -61,11 +81,25 @@ class Matcher {
 
   std::vector<fs::path> parts_;
   std::set<fs::path> folders_;
-  std::set<std::string> files_;
+  std::set<std::pair<std::string, std::string>> files_;  // a path and a pattern of members
 };
 
 }  // namespace
 
-std::vector<fs::path> matching_files(const fs::path& pattern) { return Matcher(pattern).files(); }
+fs::path user_path(const std::string& written, const fs::path& base) {
+  const char* home = std::getenv("HOME");
+  const bool at_home = written.starts_with("~/") && home != nullptr;
+  fs::path path;
+  // ".." stays, since after a link it does not cancel the name before it.
+  for (const fs::path& part :
+       fs::absolute(at_home ? home + written.substr(1) : (base / written).string())) {
+    if (part != "." && !part.empty()) {
+      path /= part;
+    }
+  }
+  return path;
+}
+
+std::vector<SourceFile> matching_files(const fs::path& pattern) { return Matcher(pattern).files(); }
 
 }  // namespace posweep

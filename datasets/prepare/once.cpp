@@ -20,6 +20,7 @@ namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
+constexpr const char* kUnfinishedMark = ".partial@";
 constexpr auto kHeartbeat = std::chrono::seconds(5);
 constexpr auto kAbandonedAfter = std::chrono::seconds(90);
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
@@ -77,7 +78,7 @@ std::jthread keep_fresh(const fs::path& folder) {
 /// A work folder of our own, or nothing while another process still works in one.
 std::optional<fs::path> claim_work(const fs::path& folder, bool locked) {
   static std::atomic<int> count;
-  const std::string any_host = folder.filename().string() + ".partial@";
+  const std::string any_host = folder.filename().string() + kUnfinishedMark;
   const std::string this_host = any_host + path_component(host_name()) + "@";
   const fs::path work =
       folder.parent_path() / fmt::format("{}{}-{}", this_host, ::getpid(), count++);
@@ -111,7 +112,9 @@ void fill_and_publish(const fs::path& folder, const fs::path& work,
     fs::remove_all(work);
     throw;
   } catch (...) {
-    std::error_code ignored;  // marks the work as abandoned, so that no host waits for it
+    // Removes the work if it is empty, else marks it as abandoned, so that no host waits for it.
+    std::error_code ignored;
+    fs::remove(work, ignored);
     fs::last_write_time(work, fs::file_time_type::clock::now() - (2 * kAbandonedAfter), ignored);
     throw;
   }
@@ -140,6 +143,20 @@ void produce_once(const fs::path& folder, const std::function<void(const fs::pat
     }
     waiting.update(-1);
   }
+}
+
+bool is_unfinished(const fs::path& folder) {
+  return folder.filename().native().find(kUnfinishedMark) != std::string::npos;
+}
+
+std::int64_t folder_bytes(const fs::path& folder) {
+  std::int64_t total = 0;
+  std::error_code gone;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, gone)) {
+    const auto size = static_cast<std::int64_t>(entry.file_size(gone));
+    total += gone ? 0 : size;
+  }
+  return total;
 }
 
 }  // namespace posweep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 
@@ -12,5 +13,11 @@ namespace posweep {
 /// another try would meet again, removes it.
 void produce_once(const std::filesystem::path& folder,
                   const std::function<void(const std::filesystem::path& work)>& fill);
+
+/// Whether this is one of those work folders.
+bool is_unfinished(const std::filesystem::path& folder);
+
+/// Of the files directly in a folder, which others may be changing.
+std::int64_t folder_bytes(const std::filesystem::path& folder);
 
 }  // namespace posweep

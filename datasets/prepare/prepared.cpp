@@ -60,12 +60,23 @@ Corpus open_version_1(const fs::path& folder, const Config& manifest) {
 
 }  // namespace
 
+fs::path prepared_root() { return cache_folder() / "prepared"; }
+
 fs::path tokens_path(const fs::path& folder, Split stream) {
   return folder / fmt::format("{}.tokens", split_name(stream));
 }
 
 fs::path subsets_path(const fs::path& folder, Split stream) {
   return folder / fmt::format("{}.subsets", split_name(stream));
+}
+
+Config text_list(const std::vector<std::string>& texts) {
+  std::vector<Config> items;
+  items.reserve(texts.size());
+  for (const std::string& text : texts) {
+    items.push_back(Config::text(text));
+  }
+  return Config::list(std::move(items));
 }
 
 void write_manifest(const fs::path& folder, const Corpus& corpus, const Config& notes) {
@@ -77,12 +88,7 @@ void write_manifest(const fs::path& folder, const Corpus& corpus, const Config& 
     manifest.set("tokenizer", Config::text(corpus.tokenizer->kind()));
     write_file(tokenizer_path(folder, corpus.tokenizer->kind()), corpus.tokenizer->saved());
   }
-  std::vector<Config> names;
-  names.reserve(corpus.subset_names.size());
-  for (const std::string& name : corpus.subset_names) {
-    names.push_back(Config::text(name));
-  }
-  manifest.set("subsets", Config::list(std::move(names)));
+  manifest.set("subsets", text_list(corpus.subset_names));
   Config splits;
   for (const Split split : kSplits) {
     const CorpusSplit& part = corpus.splits[split];

@@ -10,8 +10,13 @@ namespace posweep {
 /// Of the folder that docs/data.md describes.
 inline constexpr int kPreparedVersion = 1;
 
+/// The folder in the cache that holds a folder for each prepared corpus.
+std::filesystem::path prepared_root();
+
 std::filesystem::path tokens_path(const std::filesystem::path& folder, Split stream);
 std::filesystem::path subsets_path(const std::filesystem::path& folder, Split stream);
+
+Config text_list(const std::vector<std::string>& texts);
 
 /// Completes a folder that already holds the corpus's streams. `notes` is for people.
 void write_manifest(const std::filesystem::path& folder, const Corpus& corpus, const Config& notes);

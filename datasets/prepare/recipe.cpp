@@ -4,9 +4,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
+#include "datasets/formats/read.h"
+#include "datasets/formats/token_files.h"
 #include "datasets/prepare/prepared.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -19,19 +20,40 @@ constexpr std::int64_t kDefaultValidCap = 5'000'000;
 constexpr std::int64_t kLargestHashedSource = std::int64_t{64} << 20U;
 
 std::string describe(const SourceFile& file, bool by_content) {
+  const std::string name =
+      fmt::format("{} {} {} {}", file.path.filename().string(), file.members.pattern,
+                  join(file.members.except, ","), join(file.sha256, ","));
   if (!file.url.empty()) {
-    return file.sha256.empty() ? file.url : file.sha256;
+    return name + file.identity;
   }
-  if (by_content) {
-    return fmt::format("{} {} {}", file.path.filename().string(), sha256_of_file(file.path),
-                       file.sha256);
+  const auto state = [&](const std::filesystem::path& path) {
+    if (by_content) {
+      return sha256_of_file(path);
+    }
+    // The change time catches a file replaced by one with the same size and modification time.
+    struct stat status{};
+    ::stat(path.c_str(), &status);
+    return fmt::format("{} {} {}.{} {}.{}", path.string(), status.st_size, status.st_mtim.tv_sec,
+                       status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  };
+  const auto index = megatron_index(file.path);
+  return name + state(file.path) + (index ? state(*index) : "");
+}
+
+/// Typical of English prose.
+double tokens_a_byte(const SourceFile& file, const std::string& tokenizer) {
+  const std::string extension = content_extension(file.path);
+  if (extension == ".bin") {
+    return 0.5;
   }
-  // The change time catches a file replaced by one with the same size and modification time.
-  struct stat status{};
-  ::stat(file.path.c_str(), &status);
-  return fmt::format("{} {} {}.{} {}.{} {}", file.path.string(), status.st_size,
-                     status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
-                     status.st_ctim.tv_nsec, file.sha256);
+  double text = extension == ".parquet" ? 1.7 : 1;
+  if (extension == ".zip" || extension != lowercase(file.path.extension().string())) {
+    text = 2.8;
+  }
+  if (tokenizer == "bpe") {
+    return text / 4.2;
+  }
+  return tokenizer == "word" ? text / 5.2 : text;
 }
 
 }  // namespace
@@ -64,6 +86,34 @@ std::int64_t Recipe::source_bytes() const {
   return total;
 }
 
+bool Recipe::streams(const SourceFile& file, Split split) const {
+  const bool limited = token_limit(split) < std::numeric_limits<std::int64_t>::max();
+  return limited && !file.url.empty() && !file.on_disk() && !needs_random_access(file.path) &&
+         reading.format != "parquet";
+}
+
+std::int64_t Recipe::estimated_tokens(Split split) const {
+  double tokens = 0;
+  for (const SourceFile& file : files[split]) {
+    tokens += static_cast<double>(file.bytes) * tokens_a_byte(file, tokenizer.kind);
+  }
+  return std::min(static_cast<std::int64_t>(tokens), token_limit(split));
+}
+
+std::int64_t Recipe::estimated_bytes(std::int64_t vocabulary) const {
+  std::int64_t tokens = 0;
+  std::int64_t downloads = 0;
+  for (const Split split : kSplits) {
+    tokens += estimated_tokens(split);
+    for (const SourceFile& file : files[split]) {
+      if (!file.url.empty() && !file.on_disk() && !streams(file, split)) {
+        downloads = keep_downloads ? downloads + file.bytes : std::max(downloads, file.bytes);
+      }
+    }
+  }
+  return downloads + (tokens * token_width(vocabulary));
+}
+
 std::string Recipe::key() const {
   Sha256 hash;
   const auto add = [&](std::string_view part) {
@@ -76,11 +126,11 @@ std::string Recipe::key() const {
     add(part);
   }
   for (const SourceFile& file : tokenizer.files) {
-    add(describe(file, true));
+    add(file.url.empty() ? sha256_of_file(file.path) : file.identity);
   }
   const bool by_content = source_bytes() <= kLargestHashedSource;
   for (const Split split : kSplits) {
-    add(split_name(split));
+    add(fmt::format("{} {}", split_name(split), expected_lines[split]));
     for (const SourceFile& file : files[split]) {
       add(describe(file, by_content));
     }

@@ -8,26 +8,44 @@
 #include "datasets/prepare/prepared.h"
 #include "datasets/tokenizer.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
 constexpr std::size_t kChunkBytes = std::size_t{1} << 19U;
-constexpr std::size_t kMostSubsets = 4096;
+constexpr std::size_t kMostSubsets = 1000;
+constexpr std::size_t kLongestSubsetName = 200;
 constexpr int kMostThreads = 32;  // one reader feeds no more, and each takes memory
 constexpr std::int64_t kMarkBytes = sizeof(std::uint64_t);
 
 constexpr auto kStateFields = std::to_array<std::pair<const char*, std::int64_t StreamState::*>>({
     {"files", &StreamState::files},
+    {"documents_in_file", &StreamState::documents_in_file},
+    {"closed", &StreamState::closed},
     {"tokens", &StreamState::tokens},
     {"marks", &StreamState::marks},
     {"last_subset", &StreamState::last_subset},
     {"trailing_separators", &StreamState::trailing_separators},
+    {"text_bytes", &StreamState::text_bytes},
+    {"lines", &StreamState::lines},
     {"documents", &StreamState::documents},
     {"empty_documents", &StreamState::empty_documents},
+    {"excluded_documents", &StreamState::excluded_documents},
     {"replaced", &StreamState::replaced},
 });
+
+std::uint32_t separator_of(const Tokenizer* tokenizer) {
+  if (tokenizer == nullptr) {
+    return 0;
+  }
+  // Characters hold no line feed only if there is one document, whose separator is dropped.
+  if (tokenizer->kind() == "char" && tokenizer->saved().find('\n') == std::string::npos) {
+    return 0;
+  }
+  return tokenizer->end_of_text() ? *tokenizer->end_of_text() : tokenizer->encode("\n").back();
+}
 
 }  // namespace
 
@@ -89,6 +107,8 @@ TokenWriter::TokenWriter(Corpus& corpus, Settings settings, StreamState state)
               state.tokens * token_width(corpus.vocabulary_size)),
       marks_(settings_.folder.empty() ? "" : subsets_path(settings_.folder, settings_.stream),
              state.marks * kMarkBytes),
+      separator_(separator_of(corpus.tokenizer.get())),
+      documents_to_skip_(state.documents_in_file),
       submit_at_(kChunkBytes) {
   for (const std::string& name : corpus.subset_names) {
     subsets_.emplace(name, subsets_.size());
@@ -100,18 +120,26 @@ int TokenWriter::subset_number(std::string_view name) {
   if (const auto known = subsets_.find(name); known != subsets_.end()) {
     return known->second;
   }
-  if (subsets_.size() == kMostSubsets) {
+  if (subsets_.size() == kMostSubsets || name.size() > kLongestSubsetName) {
     throw InputError(
-        fmt::format("subset_field has over {} different values; name a field that "
-                    "groups documents, such as their source",
-                    kMostSubsets));
+        fmt::format("subsets may have at most {} names of {} bytes, which {} exceeds; "
+                    "set subset_field to a field that groups documents",
+                    kMostSubsets, kLongestSubsetName, quote(name)));
   }
   corpus_.subset_names.emplace_back(name);
   return subsets_.emplace(name, subsets_.size()).first->second;
 }
 
+bool TokenWriter::full() const {
+  return state_.tokens > settings_.token_limit || state_.text_bytes >= settings_.text_limit;
+}
+
+bool TokenWriter::ignoring() const {
+  return documents_to_skip_ > 0 || state_.text_bytes >= settings_.text_limit;
+}
+
 void TokenWriter::add_text(std::string_view text, std::string_view subset) {
-  if (text.empty()) {
+  if (text.empty() || ignoring()) {
     return;
   }
   if (!in_document_) {
@@ -121,39 +149,74 @@ void TokenWriter::add_text(std::string_view text, std::string_view subset) {
   chunk_.text += text;
   chunk_.pieces.back().end = chunk_.text.size();
   line_ended_ = text.ends_with('\n');
+  state_.text_bytes += std::ssize(text);
   if (chunk_.text.size() >= submit_at_) {
     submit();
   }
 }
 
 void TokenWriter::end_document() {
+  if (documents_to_skip_ > 0) {
+    --documents_to_skip_;
+    return;
+  }
+  ++state_.documents_in_file;
   if (!std::exchange(in_document_, false)) {
     ++state_.empty_documents;
     return;
   }
   ++state_.documents;
+  state_.lines += line_ended_ ? 0 : 1;
   chunk_.pieces.back().separated = corpus_.tokenizer->end_of_text() || !line_ended_;
+  if (std::exchange(wrote_, false)) {
+    settings_.on_progress(*this, true);
+  }
 }
 
 void TokenWriter::add_ids(std::span<const std::uint32_t> ids) {
+  if (ignoring()) {
+    return;
+  }
+  if (!chunk_.pieces.empty() || !running_.empty()) {  // text came before
+    close_document();
+    sync();
+  }
   write({.text = pack_tokens(ids, token_width(corpus_.vocabulary_size)),
          .pieces = {{.end = ids.size(), .subset = subset_number({})}}});
 }
 
-TokenWriter::Chunk TokenWriter::encode(const Corpus& corpus, Chunk chunk) {
+void TokenWriter::count_replaced(std::int64_t count) { state_.replaced += ignoring() ? 0 : count; }
+
+void TokenWriter::count_excluded(std::string_view subset) {
+  excluded_.emplace(subset);
+  state_.excluded_documents += ignoring() ? 0 : 1;
+}
+
+void TokenWriter::end_file() {
+  ++state_.files;
+  state_.documents_in_file = 0;
+}
+
+void TokenWriter::close_document() {
+  if (in_document_) {
+    wrote_ = false;  // no reader ended this document, so it is no place to continue from
+    end_document();
+  }
+}
+
+TokenWriter::Chunk TokenWriter::encode(Chunk chunk) const {
   std::vector<std::uint32_t> ids;
   std::size_t start = 0;
   for (Piece& piece : chunk.pieces) {
-    const Tokenizer& tokenizer = *corpus.tokenizer;
-    tokenizer.encode_into(std::string_view(chunk.text).substr(start, piece.end - start), ids);
-    if (piece.separated && tokenizer.end_of_text()) {
-      ids.push_back(*tokenizer.end_of_text());
-    } else if (piece.separated) {
-      tokenizer.encode_into("\n", ids);
+    const std::string_view text = std::string_view(chunk.text).substr(start, piece.end - start);
+    corpus_.tokenizer->encode_into(text, ids);
+    chunk.lines += std::ranges::count(text, '\n');
+    if (piece.separated) {
+      ids.push_back(separator_);
     }
     start = std::exchange(piece.end, ids.size());
   }
-  chunk.text = pack_tokens(ids, token_width(corpus.vocabulary_size));
+  chunk.text = pack_tokens(ids, token_width(corpus_.vocabulary_size));
   return chunk;
 }
 
@@ -170,8 +233,9 @@ void TokenWriter::submit() {
   // Doubling keeps text that offers no cut from being searched again and again.
   submit_at_ = std::max(kChunkBytes, 2 * rest.text.size());
   const int threads = std::min(settings_.threads, kMostThreads);
-  running_.push_back(std::async(threads > 1 ? std::launch::async : std::launch::deferred, encode,
-                                std::cref(corpus_), std::exchange(chunk_, std::move(rest))));
+  running_.push_back(std::async(threads > 1 ? std::launch::async : std::launch::deferred,
+                                &TokenWriter::encode, this,
+                                std::exchange(chunk_, std::move(rest))));
   drain(threads > 1 ? threads : 0);
 }
 
@@ -189,7 +253,7 @@ void TokenWriter::write(const Chunk& encoded) {
     if (piece.end == start) {
       continue;
     }
-    if (piece.subset != state_.last_subset && state_.tokens < settings_.limit) {
+    if (piece.subset != state_.last_subset && state_.tokens < settings_.token_limit) {
       const std::uint64_t mark = (static_cast<std::uint64_t>(state_.tokens) << kSubsetBits) +
                                  static_cast<std::uint64_t>(piece.subset);
       marks.append(reinterpret_cast<const char*>(&mark), kMarkBytes);
@@ -200,8 +264,11 @@ void TokenWriter::write(const Chunk& encoded) {
     state_.trailing_separators = piece.separated ? 1 : 0;
     start = piece.end;
   }
+  state_.lines += encoded.lines;
   tokens_.append(encoded.text);
   marks_.append(marks);
+  wrote_ = true;
+  settings_.on_progress(*this, false);
 }
 
 void TokenWriter::sync() {
@@ -211,14 +278,16 @@ void TokenWriter::sync() {
   marks_.sync();
 }
 
-CorpusSplit TokenWriter::finish() {
-  if (in_document_) {
-    end_document();
-  }
+void TokenWriter::close() {
+  close_document();
   sync();
   // Separators stand only between documents, so that one file gives exactly its own tokens.
-  state_.tokens = std::min(state_.tokens - state_.trailing_separators, settings_.limit);
+  state_.tokens = std::min(state_.tokens - state_.trailing_separators, settings_.token_limit);
   state_.trailing_separators = 0;
+  state_.closed = 1;
+}
+
+CorpusSplit TokenWriter::finish() {
   return {.tokens = tokens_.finish(state_.tokens * token_width(corpus_.vocabulary_size)),
           .subset_marks = marks_.finish(state_.marks * kMarkBytes),
           .count = state_.tokens};

@@ -2,9 +2,10 @@
 
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <future>
 #include <map>
-#include <optional>
+#include <set>
 
 #include "datasets/corpus.h"
 #include "datasets/formats/documents.h"
@@ -14,13 +15,18 @@ namespace posweep {
 
 /// What has been written of one stream of tokens: enough to continue it after a kill.
 struct StreamState {
-  std::int64_t files = 0;  // that were read to their end
+  std::int64_t files = 0;              // that were read to their end
+  std::int64_t documents_in_file = 0;  // of the next file, empty ones included
+  std::int64_t closed = 0;             // 1 once the stream is complete
   std::int64_t tokens = 0;
   std::int64_t marks = 0;
   std::int64_t last_subset = -1;
   std::int64_t trailing_separators = 0;
+  std::int64_t text_bytes = 0;
+  std::int64_t lines = 0;
   std::int64_t documents = 0;
   std::int64_t empty_documents = 0;
+  std::int64_t excluded_documents = 0;
   std::int64_t replaced = 0;
 
   Config saved() const;
@@ -49,25 +55,34 @@ class TokenWriter final : public DocumentSink {
   struct Settings {
     std::filesystem::path folder;  // empty keeps the tokens in memory
     Split stream = Split::train;
-    std::int64_t limit = 0;
+    std::int64_t token_limit = 0;
+    std::int64_t text_limit = 0;  // bytes: a vocabulary made from the text covers no more
     int threads = 1;
+    /// Called after each write, and told whether sync() may follow.
+    std::function<void(TokenWriter&, bool between_documents)> on_progress;
   };
 
-  /// Adds the subsets that it meets to `corpus`.
+  /// Continues from `state`: the first documents that it is then given are skipped. Adds the
+  /// subsets that it meets to `corpus`.
   TokenWriter(Corpus& corpus, Settings settings, StreamState state);
 
   void add_text(std::string_view text, std::string_view subset) override;
   void end_document() override;
   void add_ids(std::span<const std::uint32_t> ids) override;
-  void count_replaced(std::int64_t count) override { state_.replaced += count; }
-  bool full() const override { return state_.tokens > settings_.limit; }
+  void count_replaced(std::int64_t count) override;
+  void count_excluded(std::string_view subset) override;
+  bool full() const override;
 
-  void end_file() { ++state_.files; }
+  void end_file();
   bool between_documents() const { return !in_document_; }
   /// Between documents: puts everything so far on the disk, so that state() describes the files.
   void sync();
-  const StreamState& state() const { return state_; }
+  /// Syncs, and settles the final state(). Store that before finish() cuts the files down to it.
+  void close();
   CorpusSplit finish();
+
+  const StreamState& state() const { return state_; }
+  const std::set<std::string, std::less<>>& excluded_subsets() const { return excluded_; }
 
  private:
   /// Part of one document. `end` counts bytes of a Chunk's text, and later its ids.
@@ -79,10 +94,13 @@ class TokenWriter final : public DocumentSink {
   struct Chunk {
     std::string text;
     std::vector<Piece> pieces;
+    std::int64_t lines = 0;
   };
 
-  static Chunk encode(const Corpus& corpus, Chunk chunk);
+  Chunk encode(Chunk chunk) const;
+  bool ignoring() const;
   int subset_number(std::string_view name);
+  void close_document();
   void submit();
   void write(const Chunk& encoded);
   void drain(std::size_t keep);
@@ -93,11 +111,15 @@ class TokenWriter final : public DocumentSink {
   GrowingBytes tokens_;
   GrowingBytes marks_;
   std::map<std::string, int, std::less<>> subsets_;
+  std::set<std::string, std::less<>> excluded_;
+  std::uint32_t separator_;
+  std::int64_t documents_to_skip_;
   Chunk chunk_;
   std::size_t submit_at_;
   bool in_document_ = false;
   bool line_ended_ = false;
-  std::deque<std::future<Chunk>> running_;
+  bool wrote_ = false;                      // since the last end of a document
+  std::deque<std::future<Chunk>> running_;  // last, so that its threads end first
 };
 
 /// The subset of documents that name none.

@@ -1,1 +1,1 @@
-posweep_test(datasets posweep_datasets)
+posweep_test(datasets posweep_datasets LibArchive::LibArchive PkgConfig::zstd)

@@ -15,7 +15,10 @@ namespace posweep::testing {
 /// A folder for source files, and a cache of the test's own.
 class DataTest : public ::testing::Test {
  protected:
-  DataTest() { ::setenv("POSWEEP_CACHE", cache.path().c_str(), 1); }
+  DataTest() {
+    ::setenv("POSWEEP_CACHE", cache.path().c_str(), 1);
+    ::setenv("POSWEEP_MIRROR", "none://mirror", 1);  // so that nothing can reach the network
+  }
 
   std::shared_ptr<const DatasetSource> source(const std::string& yaml) const {
     return read_dataset_source(parse_yaml(yaml, "sweep.yaml"), folder.path());

@@ -1,0 +1,11 @@
+#include "datasets/download/http.h"
+#include "support/errors.h"
+
+namespace posweep {
+
+std::unique_ptr<HttpSource> open_url(const std::string& url, std::int64_t /*offset*/) {
+  throw InputError("this posweep was built without libcurl and cannot download " + url +
+                   "; download it yourself and name it with the key folder, files or tokenizer");
+}
+
+}  // namespace posweep

@@ -1,0 +1,149 @@
+#include "datasets/download/source_file.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "datasets/download/http.h"
+#include "datasets/prepare/once.h"
+#include "support/errors.h"
+#include "support/files.h"
+#include "support/hash.h"
+#include "support/progress.h"
+#include "support/text.h"
+
+namespace posweep {
+namespace fs = std::filesystem;
+namespace {
+
+fs::path download_folder(const SourceFile& file) {
+  // The name is part of it since it tells the format.
+  return downloads_root() / sha256(file.identity + file.path.string()).substr(0, 24);
+}
+
+void expect_hash(const SourceFile& file, const std::string& announced,
+                 const std::function<std::string()>& compute) {
+  const std::vector<std::string> expected =
+      file.sha256.empty() && !announced.empty() ? std::vector{announced} : file.sha256;
+  if (expected.empty()) {
+    return;
+  }
+  if (const std::string found = compute(); std::ranges::find(expected, found) == expected.end()) {
+    throw InputError(Location{file.url.empty() ? file.path.string() : file.url},
+                     fmt::format("its SHA-256 is {}, but should be {}; it is damaged or another "
+                                 "file, so fetch it again",
+                                 found, join(expected, " or ")));
+  }
+}
+
+void download(const SourceFile& file, const fs::path& target) {
+  // Asking for the last byte again keeps the range valid when the file is already whole.
+  std::int64_t size = fs::exists(target) ? static_cast<std::int64_t>(fs::file_size(target)) : 0;
+  if (size > 0) {
+    fs::resize_file(target, --size);
+  }
+  const std::unique_ptr<HttpSource> source = open_url(file.url, size);
+  say(fmt::format("downloading {} to {}{}", file.url, download_folder(file).string(),
+                  size > 0 ? fmt::format(", from byte {} on", size) : ""));
+  Progress progress("downloading " + file.path.string());
+  std::string block(Stream::kBlock, '\0');
+  while (const std::size_t count = source->read(block.data(), block.size())) {
+    append_to_file(target, std::string_view(block).substr(0, count));
+    size += static_cast<std::int64_t>(count);
+    const auto total = static_cast<double>(source->total_bytes());
+    progress.update(total > 0 ? static_cast<double>(size) / total : -1,
+                    human_bytes(static_cast<double>(size)));
+  }
+  append_to_file(target, "");
+  expect_hash(file, source->announced_sha256(), [&] { return sha256_of_file(target); });
+  sync_to_disk(target);
+}
+
+class CheckedSource final : public ByteSource {
+ public:
+  explicit CheckedSource(SourceFile file)
+      : file_(std::move(file)), source_(open_url(file_.url, 0)) {}
+
+  std::size_t read(char* data, std::size_t capacity) override {
+    const std::size_t count = source_->read(data, capacity);
+    hash_.update(data, count);
+    if (count == 0) {
+      expect_hash(file_, source_->announced_sha256(), [&] { return hash_.finish(); });
+    }
+    return count;
+  }
+
+ private:
+  SourceFile file_;
+  std::unique_ptr<HttpSource> source_;
+  Sha256 hash_;
+};
+
+}  // namespace
+
+fs::path downloads_root() { return cache_folder() / "downloads"; }
+
+SourceFile SourceFile::local(const fs::path& path) {
+  if (!fs::is_regular_file(path)) {
+    throw InputError(Location{path.string()},
+                     fs::exists(path) ? "this is not a regular file" : "there is no such file");
+  }
+  return {.path = path, .bytes = static_cast<std::int64_t>(fs::file_size(path))};
+}
+
+SourceFile SourceFile::remote(const std::string& url, const std::string& sha256) {
+  const fs::path name = fs::path(url.substr(0, url.find_first_of("?#"))).filename();
+  SourceFile file{.path = name.empty() || name.native().starts_with('.') ? "file" : name,
+                  .url = url,
+                  .identity = sha256.empty() ? url : sha256};
+  if (!sha256.empty()) {
+    file.sha256.push_back(sha256);
+  }
+  return file;
+}
+
+SourceFile SourceFile::built_in(const std::string& url, const std::string& mirror_path,
+                                std::int64_t bytes, const std::string& sha256) {
+  SourceFile file = remote(url, sha256);
+  file.bytes = bytes;
+  if (const char* mirror = std::getenv("POSWEEP_MIRROR"); mirror != nullptr && *mirror != '\0') {
+    file.url = (fs::path(mirror) / mirror_path).string();
+  }
+  return file;
+}
+
+std::optional<fs::path> SourceFile::on_disk() const {
+  const fs::path place = url.empty() ? path : download_folder(*this) / path;
+  return fs::exists(place) ? std::optional(place) : std::nullopt;
+}
+
+fs::path SourceFile::fetch() const {
+  if (url.empty()) {
+    return path;
+  }
+  const fs::path folder = download_folder(*this);
+  std::error_code not_empty;
+  fs::remove(folder, not_empty);  // in case someone deleted only the file
+  produce_once(folder, [&](const fs::path& work) { download(*this, work / path); });
+  return folder / path;
+}
+
+std::unique_ptr<ByteSource> SourceFile::stream() const {
+  say("reading " + url);
+  return std::make_unique<CheckedSource>(*this);
+}
+
+void SourceFile::remove_download() const {
+  if (!url.empty()) {
+    fs::remove_all(download_folder(*this));
+  }
+}
+
+void SourceFile::check_hash() const {
+  if (url.empty()) {
+    expect_hash(*this, "", [&] { return sha256_of_file(path); });
+  }
+}
+
+}  // namespace posweep

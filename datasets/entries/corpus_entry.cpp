@@ -1,0 +1,65 @@
+#include "datasets/entries/corpus_entry.h"
+
+#include "datasets/prepare/corpus_source.h"
+#include "datasets/prepare/prepared.h"
+
+namespace posweep {
+
+CorpusEntry::CorpusEntry(const Config& map, std::filesystem::path relative_to,
+                         const std::string& default_tokenizer)
+    : options(map, "datasets"), base(std::move(relative_to)) {
+  recipe.where = map.where();
+  recipe.name = options.text("name", "", "what tables call the dataset");
+  if (options.has("type")) {
+    options.text("type", "", "a built-in dataset");
+  } else {
+    options.take("type", "a built-in dataset");
+  }
+  const Config* given = options.take("tokenizer", "how text becomes tokens");
+  tokenizer = resolve_tokenizer(given == nullptr ? Config::text(default_tokenizer) : *given, base);
+  options.record("tokenizer", tokenizer, {});
+  recipe.vocabulary_size = options.optional_integer("vocabulary_size", Range::between(1, 1 << 24),
+                                                    "for ready-made tokens, or to pad");
+  if (tokenizer.scalar() == "none" && !recipe.vocabulary_size) {
+    options.refuse("tokenizer", "is none, so vocabulary_size must say how many ids there are");
+  }
+  recipe.max_tokens = options.optional_integer("max_tokens", Range::at_least(2),
+                                               "where reading and downloading of a split stop");
+  recipe.valid_tokens = options.optional_integer("valid_tokens", Range::at_least(2),
+                                                 "how many tokens are held out, or read");
+  recipe.keep_downloads = options.flag("keep_downloads", true, "after they are tokenized");
+}
+
+void CorpusEntry::read_holdout() {
+  recipe.valid_fraction = options.optional_number(
+      "valid_fraction", {.low = 0, .high = 1, .open_low = true, .open_high = true},
+      "the last part of the tokens, held out for validation");
+  if (recipe.valid_fraction && recipe.valid_tokens) {
+    options.refuse("valid_fraction", "and valid_tokens both say what is held out; remove one");
+  }
+}
+
+std::vector<Config> CorpusEntry::read_excluded_subsets() {
+  const Config* given = options.take("exclude_subsets", "subsets to leave out of every split");
+  if (given == nullptr) {
+    return {};
+  }
+  for (const Config& name : given->as_list()) {
+    recipe.reading.exclude_subsets.push_back(name.as_text("datasets.exclude_subsets"));
+  }
+  options.record("exclude_subsets", text_list(recipe.reading.exclude_subsets), {});
+  return given->as_list();
+}
+
+std::shared_ptr<const DatasetSource> CorpusEntry::finish(std::function<void(Recipe&)> find_files,
+                                                         const std::filesystem::path& folder) {
+  options.finish();
+  return corpus_source(
+      recipe, options.resolved(),
+      [find_files = std::move(find_files), choice = tokenizer, folder](Recipe& current) {
+        find_files(current);
+        current.tokenizer = TokenizerChoice::find(choice, folder);
+      });
+}
+
+}  // namespace posweep

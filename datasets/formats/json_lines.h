@@ -1,0 +1,11 @@
+#pragma once
+
+#include "datasets/formats/documents.h"
+#include "datasets/formats/stream.h"
+
+namespace posweep {
+
+/// A document a line. A field's name may be a path, as in "meta.source".
+void read_json_lines(Stream& stream, const ReadOptions& options, DocumentSink& sink);
+
+}  // namespace posweep

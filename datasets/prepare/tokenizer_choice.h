@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "datasets/download/source_file.h"
+#include "datasets/tokenizers/simple.h"
+#include "support/config.h"
+
+namespace posweep {
+
+inline constexpr std::int64_t kGpt2Vocabulary = 50'257;
+
+/// Checks the value of `tokenizer`, and gives it with names in lower case and paths absolute.
+Config resolve_tokenizer(const Config& given, const std::filesystem::path& base);
+
+struct TokenizerChoice {
+  std::string kind;               // as Tokenizer::kind(), or "none"
+  std::vector<SourceFile> files;  // a tokenizer.json, or a vocabulary and its merges
+
+  /// From what resolve_tokenizer gave. A copy of GPT-2's file in `folder` saves its download.
+  static TokenizerChoice find(const Config& resolved, const std::filesystem::path& folder = {});
+
+  /// For char and word, whose vocabulary the text decides; else null.
+  std::unique_ptr<VocabularyBuilder> vocabulary_builder() const;
+  /// For the others; null for none. May download.
+  std::shared_ptr<const Tokenizer> load() const;
+};
+
+}  // namespace posweep

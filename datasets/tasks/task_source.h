@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "datasets/source.h"
+
+namespace posweep {
+
+/// An entry whose `type` is addition, multiplication or minesweeper. It prepares a TaskDataset.
+std::shared_ptr<const DatasetSource> read_task(const Config& map,
+                                               const std::filesystem::path& base);
+
+}  // namespace posweep

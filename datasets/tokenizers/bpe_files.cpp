@@ -1,0 +1,270 @@
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+#include "datasets/tokenizers/bpe.h"
+#include "datasets/utf8.h"
+#include "support/config.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace posweep {
+namespace {
+
+using Json = simdjson::simdjson_result<simdjson::dom::element>;
+
+constexpr std::uint64_t kMostIds = 1U << 24U;
+constexpr auto kEndOfTextNames =
+    std::to_array<std::string_view>({"<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>"});
+
+/// Vocabularies spell each byte as one printable character: itself if it is one, else U+0100 on.
+class ByteSpelling {
+ public:
+  ByteSpelling() {
+    char32_t spare = 256;
+    for (char32_t byte = 0; byte < 256; ++byte) {
+      const bool printable = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
+      const char32_t point = printable ? byte : spare++;
+      append_character(spellings_[byte], point);
+      bytes_.emplace(point, static_cast<char>(byte));
+    }
+  }
+
+  const std::array<std::string, 256>& spellings() const { return spellings_; }
+
+  /// A token that is not spelt in bytes stands for itself.
+  std::string bytes_of(std::string_view token) const {
+    std::string bytes;
+    for (std::size_t place = 0; place < token.size();) {
+      const auto found = bytes_.find(next_character(token, place));
+      if (found == bytes_.end()) {
+        return std::string(token);
+      }
+      bytes += found->second;
+    }
+    return bytes;
+  }
+
+ private:
+  std::array<std::string, 256> spellings_;
+  std::unordered_map<char32_t, char> bytes_;
+};
+
+bool is_set(const Json& value) { return value.error() == simdjson::SUCCESS && !value.is_null(); }
+
+bool flag(const Json& value, bool fallback = false) {
+  return is_set(value) ? value.get_bool().value() : fallback;
+}
+
+std::string_view text(const Json& value) { return is_set(value) ? value.get_string().value() : ""; }
+
+std::string without_mark(std::string text) {
+  return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : std::move(text);
+}
+
+class TokenizerFile {
+ public:
+  explicit TokenizerFile(std::string name) : name_(std::move(name)) {}
+
+  BpeModel read(const Json& root) {
+    if (!is_set(root["model"]["vocab"])) {
+      refuse(
+          "this is no tokenizer.json; a vocabulary needs its merges too, as in "
+          "tokenizer: [vocab.json, merges.txt]");
+    }
+    check_model(root["model"]);
+    read_pipeline(root);
+    read_vocabulary(root["model"]["vocab"]);
+    read_merges(root["model"]["merges"]);
+    if (is_set(root["added_tokens"])) {
+      read_added_tokens(root["added_tokens"]);
+    }
+    for (const std::string_view name : kEndOfTextNames) {
+      if (!model_.end_of_text && ids_.contains(name)) {
+        model_.end_of_text = ids_.at(name);
+      }
+    }
+    return std::move(model_);
+  }
+
+  [[noreturn]] void refuse(const std::string& problem) const {
+    throw InputError(Location{name_}, problem);
+  }
+
+ private:
+  void unsupported_if(bool used, const std::string& feature) const {
+    if (used) {
+      refuse(
+          fmt::format("{} is not supported; posweep reads byte-level BPE as GPT-2 and GPT-NeoX "
+                      "use it, or tokens that you have made with another tokenizer",
+                      feature));
+    }
+  }
+
+  void check_model(const Json& model) const {
+    const std::string_view type = text(model["type"]);
+    unsupported_if(!type.empty() && type != "BPE", "the model " + quote(type));
+    unsupported_if(!is_set(model["merges"]), "a model without merges");
+    unsupported_if(is_set(model["dropout"]) && model["dropout"].get_double().value() != 0,
+                   "dropout");
+    for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+      unsupported_if(!text(model[key]).empty(), key);
+    }
+    for (const char* key : {"byte_fallback", "ignore_merges"}) {
+      unsupported_if(flag(model[key]), key);
+    }
+  }
+
+  /// The steps of one stage, with a Sequence, whose members are under `key`, spelt out.
+  static std::vector<Json> steps(const Json& stage, const char* key) {
+    if (!is_set(stage)) {
+      return {};
+    }
+    if (text(stage["type"]) != "Sequence") {
+      return {stage};
+    }
+    std::vector<Json> all;
+    for (simdjson::dom::element member : stage[key].get_array()) {
+      std::ranges::copy(steps(simdjson::dom::element(member), key), std::back_inserter(all));
+    }
+    return all;
+  }
+
+  void read_pipeline(const Json& root) {
+    for (const char* key : {"truncation", "padding"}) {
+      unsupported_if(is_set(root[key]), key);
+    }
+    for (const Json& step : steps(root["normalizer"], "normalizers")) {
+      unsupported_if(text(step["type"]) != "NFC", "the normalizer " + quote(text(step["type"])));
+      model_.nfc = true;
+    }
+    const std::vector<Json> cutters = steps(root["pre_tokenizer"], "pretokenizers");
+    for (const Json& step : cutters) {
+      unsupported_if(text(step["type"]) != "ByteLevel",
+                     "the pre_tokenizer " + quote(text(step["type"])));
+      unsupported_if(!flag(step["use_regex"], true), "use_regex: false");
+      model_.add_prefix_space = flag(step["add_prefix_space"], true);
+    }
+    unsupported_if(cutters.size() != 1, "a pre_tokenizer that is not one ByteLevel");
+    for (const Json& step : steps(root["post_processor"], "processors")) {
+      const std::string_view type = text(step["type"]);
+      const bool adds_nothing = type == "TemplateProcessing" &&
+                                step["single"].get_array().value().size() == 1 &&
+                                is_set(step["single"].at(0)["Sequence"]);
+      unsupported_if(type != "ByteLevel" && !adds_nothing,
+                     fmt::format("the post_processor {}, which adds tokens,", quote(type)));
+    }
+  }
+
+  std::uint32_t define(std::string_view token, std::uint64_t id, std::string bytes) {
+    unsupported_if(id >= kMostIds, fmt::format("an id of {} or more", kMostIds));
+    model_.token_texts.resize(std::max<std::size_t>(model_.token_texts.size(), id + 1));
+    model_.token_texts[id] = std::move(bytes);
+    return ids_[token] = static_cast<std::uint32_t>(id);
+  }
+
+  void read_vocabulary(const Json& vocabulary) {
+    const ByteSpelling spelling;
+    for (const auto [token, id] : vocabulary.get_object()) {
+      define(token, id.get_uint64(), spelling.bytes_of(token));
+    }
+    for (const std::string& byte : spelling.spellings()) {
+      model_.byte_ids.push_back(ids_.contains(byte) ? std::optional(ids_.at(byte)) : std::nullopt);
+    }
+  }
+
+  void read_merges(const Json& merges) {
+    const auto id_of = [&](std::string_view token) {
+      const auto found = ids_.find(token);
+      if (found == ids_.end()) {
+        refuse(fmt::format("merge {} needs the token {}, which is not in the vocabulary",
+                           model_.merges.size() + 1, quote(token)));
+      }
+      return found->second;
+    };
+    for (const simdjson::dom::element merge : merges.get_array()) {
+      const std::vector<std::string> pair =
+          merge.is_string()
+              ? split(merge.get_string().value(), ' ')
+              : std::vector{std::string(text(merge.at(0))), std::string(text(merge.at(1)))};
+      if (pair.size() != 2) {
+        refuse(fmt::format("merge {} is not two tokens", model_.merges.size() + 1));
+      }
+      model_.merges.push_back({id_of(pair[0]), id_of(pair[1]), id_of(pair[0] + pair[1])});
+    }
+  }
+
+  void read_added_tokens(const Json& tokens) {
+    for (const simdjson::dom::element token : tokens.get_array()) {
+      const std::string_view content = text(token["content"]);
+      if (content.empty()) {
+        continue;
+      }
+      for (const char* key : {"single_word", "lstrip", "rstrip"}) {
+        unsupported_if(flag(token[key]), fmt::format("{} on the token {}", key, quote(content)));
+      }
+      // Hugging Face numbers new tokens in turn, whatever the file says.
+      const std::uint64_t id = ids_.contains(content) ? ids_.at(content) : ids_.size();
+      unsupported_if(token["id"].get_uint64().value() != id,
+                     fmt::format("an id other than {} for the token {}", id, quote(content)));
+      model_.added_tokens.push_back({.text = std::string(content),
+                                     .id = define(content, id, std::string(content)),
+                                     .after_normalizing = flag(token["normalized"])});
+    }
+  }
+
+  std::string name_;
+  BpeModel model_;
+  std::unordered_map<std::string_view, std::uint32_t> ids_;  // keys point into the parsed file
+};
+
+}  // namespace
+
+BpeModel parse_tokenizer_json(std::string json, const std::string& source_name) {
+  json = without_mark(std::move(json));
+  TokenizerFile file(source_name);
+  try {
+    simdjson::dom::parser parser;
+    BpeModel model = file.read(parser.parse(json).value());
+    model.json = std::move(json);
+    return model;
+  } catch (const simdjson::simdjson_error& error) {
+    file.refuse(fmt::format("this is not a valid tokenizer.json ({})", error.what()));
+  }
+}
+
+BpeModel read_vocabulary_and_merges(const std::filesystem::path& vocabulary,
+                                    const std::filesystem::path& merges) {
+  const std::string ids = without_mark(read_file(vocabulary));
+  simdjson::dom::parser parser;
+  const Json root = parser.parse(ids);
+  if (!root.is_object()) {
+    throw InputError(
+        Location{vocabulary.string()},
+        "a vocabulary is a JSON object of tokens and ids, and comes before the merges");
+  }
+  std::string added;
+  if (const Json id = root[kEndOfTextNames[0]]; id.is_uint64()) {
+    added = fmt::format(R"({{"id":{},"content":"{}","special":true,"normalized":false,)"
+                        R"("single_word":false,"lstrip":false,"rstrip":false}})",
+                        id.get_uint64().value(), kEndOfTextNames[0]);
+  }
+  std::vector<std::string> pairs;
+  for (const std::string& line : split(without_mark(read_file(merges)), '\n')) {
+    if (!trim(line).empty() && !line.starts_with("#version")) {
+      pairs.push_back(Config::text(std::string(trim(line))).canonical());
+    }
+  }
+  constexpr std::string_view kByteLevel =
+      R"({"type":"ByteLevel","add_prefix_space":false,"trim_offsets":true,"use_regex":true})";
+  return parse_tokenizer_json(
+      fmt::format(R"({{"version":"1.0","added_tokens":[{0}],"pre_tokenizer":{1},"decoder":{1},)"
+                  R"("model":{{"type":"BPE","vocab":{2},"merges":[{3}]}}}})",
+                  added, kByteLevel, ids, join(pairs, ",")),
+      merges.string());
+}
+
+}  // namespace posweep

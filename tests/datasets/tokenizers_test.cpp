@@ -1,0 +1,125 @@
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include "datasets/tokenizers/bpe.h"
+#include "datasets/tokenizers/unicode.h"
+#include "datasets/utf8.h"
+#include "support/text.h"
+#include "tests/datasets/fixture.h"
+
+namespace posweep::testing {
+namespace {
+
+using Ids = std::vector<std::uint32_t>;
+
+/// A byte's id is its value, and merges follow from 256 on.
+std::string vocabulary() {
+  std::vector<std::string> entries;
+  char32_t spare = 256;
+  for (char32_t byte = 0; byte < 256; ++byte) {
+    std::string spelling;
+    const bool printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
+    append_character(spelling, printable ? byte : spare++);
+    entries.push_back(fmt::format("{}: {}", Config::text(spelling).canonical(), entries.size()));
+  }
+  for (const char* token : {"aa", "Ġa", "aaa", "ĠĠ", "'s", "a1", "ĠĊ", "<|endoftext|>"}) {
+    entries.push_back(fmt::format("\"{}\": {}", token, entries.size()));
+  }
+  return "{" + join(entries, ", ") + "}";
+}
+
+std::string tokenizer_json(const std::string& from = "{", const std::string& to = "{") {
+  std::string json = R"({"normalizer": {"type": "NFC"}, "post_processor": null, "truncation": null,
+    "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+    "added_tokens": [{"id": 263, "content": "<|endoftext|>", "lstrip": false},
+                     {"id": 264, "content": "é 1", "normalized": true},
+                     {"id": 265, "content": "   ", "normalized": true}],
+    "model": {"type": "BPE", "dropout": null,
+              "merges": ["a a", "Ġ a", ["aa", "a"], "Ġ Ġ", "' s", "a 1", "Ġ Ċ"],
+              "vocab": )" +
+                     vocabulary() + "}}";
+  return json.replace(json.find(from), from.size(), to);
+}
+
+std::shared_ptr<const Tokenizer> from_json(const std::string& json) {
+  return bpe_tokenizer(parse_tokenizer_json(json, "t.json"));
+}
+
+TEST(Bpe, CutsAsGpt2Does) {
+  const std::string text = "It's  42nd!?\n\n 'RE 'll\tné²  ";
+  std::vector<std::string> pieces;
+  for (std::size_t start = 0; start < text.size(); start += pieces.back().size()) {
+    pieces.push_back(text.substr(start, gpt2_piece_end(text, start) - start));
+  }
+  EXPECT_EQ(join(pieces, "|"), "It|'s| | 42|nd|!?|\n\n| '|RE| '|ll|\t|né|²|  ");
+}
+
+TEST(Bpe, MergesByRankThenFromTheLeft) {
+  const auto tokenizer = from_json(tokenizer_json());
+  EXPECT_EQ(tokenizer->encode("aaaaa aa a1"), (Ids{256, 258, ' ', 256, 257, '1'}));
+  EXPECT_EQ(tokenizer->encode("e\u0301 1<|endoftext|>    a"), (Ids{264, 263, 265, 257}));
+  EXPECT_EQ(tokenizer->encode(std::string(1'000'000, 'a')), Ids(500'000, 256));
+  EXPECT_EQ(tokenizer->end_of_text(), 263);
+  EXPECT_EQ(tokenizer->vocabulary_size(), 266);
+}
+
+RC_GTEST_PROP(Bpe, ASafeCutChangesNothingAndDecodingGivesTheTextBack, (bool prefix_space)) {
+  static const std::array tokenizers = {
+      from_json(tokenizer_json()), from_json(tokenizer_json("space\": false", "space\": true"))};
+  const Tokenizer& tokenizer = *tokenizers.at(prefix_space ? 1 : 0);
+  const auto parts = rc::gen::container<std::vector<std::string>>(rc::gen::element<std::string>(
+      "a", "s", "'", " ", "  ", "\n", "1", "e", "\u0301", "é", "\u00A0", "<|endoftext|>", "!"));
+  const std::string start = join(*parts, "");
+  const std::string text = start + join(*parts, "");
+  const std::size_t cut = tokenizer.last_safe_cut(start);
+  Ids ids = tokenizer.encode(text.substr(0, cut));
+  tokenizer.encode_into(text.substr(cut), ids);
+  RC_ASSERT(ids == tokenizer.encode(text));
+  RC_ASSERT(prefix_space || tokenizer.decode(ids) == to_nfc(text));
+}
+
+TEST(Bpe, WhatWouldGiveOtherIdsIsRefusedByName) {
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"\"BPE\"", "\"WordPiece\"", "the model 'WordPiece'"},
+      {"\"NFC\"", "\"NFKC\"", "the normalizer 'NFKC'"},
+      {R"({"type": "ByteLevel",)", R"({"type": "Sequence", "pretokenizers": [{"type": "Split"}],)",
+       "the pre_tokenizer 'Split'"},
+      {"\"add_prefix_space\"", "\"use_regex\"", "use_regex"},
+      {"\"dropout\": null", "\"dropout\": 0.1", "dropout"},
+      {"\"dropout\": null", "\"byte_fallback\": true", "byte_fallback"},
+      {"\"dropout\": null", "\"ignore_merges\": true", "ignore_merges"},
+      {"\"dropout\": null", R"("end_of_word_suffix": "</w>")", "end_of_word_suffix"},
+      {"\"lstrip\": false", "\"lstrip\": true", "lstrip"},
+      {"\"truncation\": null", "\"truncation\": {}", "truncation"},
+      {"processor\": null", R"(processor": {"type": "RobertaProcessing"})", "RobertaProcessing"},
+      {"\"id\": 264", "\"id\": 300", "an id other than 264"},
+      {"\"a a\"", "\"a b\"", "merge 1 needs the token 'ab'"},
+      {"\"model\"", "\"other\"", "no tokenizer.json"},
+      {"null,", "null", "not a valid tokenizer.json"},
+  };
+  for (const auto& [from, to, message] : cases) {
+    EXPECT_TRUE(refuses([&] { from_json(tokenizer_json(from, to)); }, {"t.json", message}));
+  }
+  EXPECT_TRUE(refuses([] { from_json(tokenizer_json("\"z\"", "\"zz\""))->encode("z"); }, {"0x7A"}));
+}
+
+using BpeCorpus = DataTest;
+
+TEST_F(BpeCorpus, DocumentsAreSeparatedByTheEndOfText) {
+  folder.write("t/vocab.json", vocabulary());
+  folder.write("t/merges.txt", "#version: 0.2\r\na a\r\nĠ a\r\n");
+  folder.write("train.txt", "abc");
+  folder.write("valid.jsonl", "{\"text\": \"x aa\"}\n{\"text\": \"b a\\n\"}\n{\"text\": \"é\"}\n");
+  for (const std::string tokenizer : {"t", "[t/vocab.json, t/merges.txt]"}) {
+    const auto data =
+        prepare("{files: train.txt, valid_files: valid.jsonl, tokenizer: " + tokenizer + "}");
+    EXPECT_EQ(tokens_of(*data, Split::valid),
+              (Ids{'x', ' ', 256, 263, 'b', 257, '\n', 263, 0xC3, 0xA9}));
+    EXPECT_EQ(data->text_size(Split::valid, 0).bytes, 9);
+    EXPECT_EQ(data->text_size(Split::valid, 0).words, 5);
+  }
+}
+
+}  // namespace
+}  // namespace posweep::testing
