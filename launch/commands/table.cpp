@@ -9,6 +9,7 @@ Command plan_command();
 Command status_command();
 Command submit_command();
 Command job_command();
+Command data_command();
 Command encodings_command();
 Command bench_command();
 Command doctor_command();
@@ -21,6 +22,7 @@ std::vector<Command> all_commands() {
       plan_command(),
       status_command(),
       submit_command(),
+      data_command(),
       encodings_command(),
       bench_command(),
       doctor_command(),
