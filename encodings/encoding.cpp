@@ -8,4 +8,24 @@ at::Tensor EncodingContext::positions() const {
   return at::arange(length, at::TensorOptions(device).dtype(at::kDouble));
 }
 
+void require_causal(const EncodingSetup& setup, const std::string& reason) {
+  if (!setup.shape.causal) {
+    const std::string type = setup.options.resolved().at("type").scalar();
+    setup.options.refuse("type", "cannot be used with bidirectional attention: " + type +
+                                     " is defined only causally, since " + reason +
+                                     "; leave it out of masked runs");
+  }
+}
+
+Config move_out_of_identity(Options& options, const std::vector<std::string>& keys) {
+  Config moved;
+  for (const std::string& key : keys) {
+    if (const Config* value = options.identity().find(key)) {
+      moved.set(key, *value);
+      options.exclude_from_identity(key);
+    }
+  }
+  return moved;
+}
+
 }  // namespace posweep

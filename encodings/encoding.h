@@ -106,11 +106,24 @@ class Encoding {
   virtual void constrain() const {}
   /// Longer windows are "not applicable", and never evaluated.
   virtual std::optional<std::int64_t> longest_input() const { return {}; }
+  /// Says that it reads EncodingContext::position_ids. A dataset that lacks them, or exceeds these
+  /// limits, is refused before training.
+  virtual std::optional<PositionIdLimits> position_id_limits() const { return {}; }
+  /// Options that act only on windows longer than those of training: see move_out_of_identity.
+  virtual Config evaluation_identity() const { return {}; }
   /// Appends the encodings whose hooks 2 to 4 act in `layer`.
   virtual void list_for_layer(std::int64_t /*layer*/, std::vector<const Encoding*>& list) const {
     list.push_back(this);
   }
 };
+
+/// Refuses an encoding that is defined only under the causal mask, where the model has none.
+void require_causal(const EncodingSetup& setup, const std::string& reason);
+
+/// Takes options that cannot change the weights out of the run's id, and returns those that differ
+/// from their defaults. Encoding::evaluation_identity must report them, so that an edit still
+/// renews the evaluation.
+Config move_out_of_identity(Options& options, const std::vector<std::string>& keys);
 
 /// The row of the table for a class that is constructed from an EncodingSetup.
 template <typename Type>

@@ -32,6 +32,7 @@ const EncodingType& EncodingTable::find(const Config& name) const {
 std::vector<OptionInfo> EncodingTable::options_of(const EncodingType& type,
                                                   const ModelShape& shape) const {
   Options options({}, type.name);
+  options.record("type", Config::text(type.name), Config::text(type.name));
   ParameterList parameters;
   try {
     type.read({options, shape, ParameterScope(parameters, shape.layers), *this});
@@ -52,7 +53,8 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
   auto encoding = type.read({options, shape, parameters, table});
   options.finish();
   if (settings != nullptr) {
-    *settings = {options.resolved(), options.identity()};
+    *settings = {options.resolved(), options.identity(), encoding->evaluation_identity(),
+                 encoding->position_id_limits()};
   }
   return encoding;
 }

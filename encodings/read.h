@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "encodings/table.h"
 #include "support/config.h"
@@ -10,6 +11,9 @@ namespace posweep {
 struct EncodingSettings {
   Config resolved;  // `type` and every option
   Config identity;  // `type` and the options that differ from their defaults
+  /// The options that change only evaluation, which `identity` leaves out; null if there are none.
+  Config evaluation_identity;
+  std::optional<PositionIdLimits> position_id_limits;
 };
 
 /// `entry` is a type's name, or a map of `type` and that type's options.

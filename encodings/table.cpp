@@ -6,15 +6,29 @@ namespace posweep {
 EncodingType none_encoding();
 EncodingType learned_encoding();
 EncodingType sinusoidal_encoding();
+EncodingType coupled_encoding();
 EncodingType rope_encoding();
+EncodingType xpos_encoding();
 EncodingType alibi_encoding();
 EncodingType t5_encoding();
+EncodingType kerple_encoding();
+EncodingType sandwich_encoding();
+EncodingType fire_encoding();
 EncodingType shaw_encoding();
+EncodingType transformer_xl_encoding();
+EncodingType deberta_encoding();
+EncodingType cope_encoding();
+EncodingType dape_encoding();
+EncodingType fox_encoding();
+EncodingType hybrid_encoding();
 
 EncodingTable built_in_encodings() {
   EncodingTable table;
-  for (const auto describe : {none_encoding, learned_encoding, sinusoidal_encoding, rope_encoding,
-                              alibi_encoding, t5_encoding, shaw_encoding}) {
+  for (const auto describe :
+       {none_encoding, learned_encoding, sinusoidal_encoding, coupled_encoding, rope_encoding,
+        xpos_encoding, alibi_encoding, t5_encoding, kerple_encoding, sandwich_encoding,
+        fire_encoding, shaw_encoding, transformer_xl_encoding, deberta_encoding, cope_encoding,
+        dape_encoding, fox_encoding, hybrid_encoding}) {
     table.add(describe());
   }
   return table;

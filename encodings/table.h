@@ -36,6 +36,12 @@ struct EncodingSetup {
   const EncodingTable& table;
 };
 
+/// The position ids that an encoding can take from a dataset.
+struct PositionIdLimits {
+  std::int64_t largest = 0;
+  std::int64_t streams = 0;  // exactly so many; 0 for any number
+};
+
 struct EncodingType {
   std::string name;
   std::string summary;

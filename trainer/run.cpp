@@ -16,6 +16,7 @@
 #include "trainer/evaluation/analyses.h"
 #include "trainer/evaluation/perplexity.h"
 #include "trainer/evaluation/stored_tokenizer.h"
+#include "trainer/position_ids.h"
 #include "trainer/resume.h"
 #include "trainer/run_cost.h"
 #include "trainer/schedule.h"
@@ -381,6 +382,7 @@ void check_runnable(const RunSpec& spec, const Dataset& dataset) {
         "eval.test is set, but the dataset has no test split; give it test_files, or "
         "remove eval.test");
   }
+  check_position_ids(spec, dataset);
 }
 
 }  // namespace posweep

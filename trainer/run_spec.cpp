@@ -325,6 +325,10 @@ RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
     spec.evaluation_identity.erase("every");
     spec.evaluation_identity.erase("curve_tokens");
   }
+  if (!encoding.evaluation_identity.is_null()) {
+    spec.evaluation_identity.set("encoding", encoding.evaluation_identity);
+  }
+  spec.position_id_limits = encoding.position_id_limits;
   for (const char* key : {"device", "eval", "checkpoint", "parallel"}) {
     run.exclude_from_identity(key);
   }

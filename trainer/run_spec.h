@@ -133,6 +133,8 @@ struct RunSpec {
   Config identity;
   /// Likewise for the final evaluation.
   Config evaluation_identity;
+  /// Set where the encoding reads the dataset's position ids.
+  std::optional<PositionIdLimits> position_id_limits;
 
   ModelShape shape() const;
 };

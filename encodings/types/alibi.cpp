@@ -1,5 +1,6 @@
 #include <ATen/ops/tensor.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -23,16 +24,32 @@ std::vector<double> standard_slopes(std::int64_t heads) {
 /// bias = -slope of the head x |distance|
 class Alibi final : public Encoding {
  public:
-  explicit Alibi(const EncodingSetup& setup) : slopes_(standard_slopes(setup.shape.heads)) {}
+  explicit Alibi(const EncodingSetup& setup) : slopes_(standard_slopes(setup.shape.heads)) {
+    if (const auto slope = setup.options.optional_number(
+            "slope", Range::above(0), "one for all heads; by default 2^(-8h / heads) for head h")) {
+      std::ranges::fill(slopes_, *slope);
+    }
+    if (setup.options.flag("learned", false, "learn the slopes, starting from these")) {
+      std::vector<double> logarithms = slopes_;
+      for (double& value : logarithms) {
+        value = std::log(value);
+      }
+      log_slopes_ =
+          setup.parameters.declare("log_slopes", {setup.shape.heads}, Init::values(logarithms));
+    }
+  }
 
   at::Tensor distance_bias(const at::Tensor& distances,
                            const EncodingContext& context) const override {
-    const at::Tensor slopes = at::tensor(slopes_, at::kDouble).to(context.device, true);
+    const at::Tensor slopes = log_slopes_
+                                  ? (*log_slopes_).exp()
+                                  : at::tensor(slopes_, at::kDouble).to(context.device, true);
     return slopes.unsqueeze(1) * distances.abs().neg();
   }
 
  private:
   std::vector<double> slopes_;
+  Parameter log_slopes_;  // so that the slopes stay positive
 };
 
 }  // namespace

@@ -1,8 +1,27 @@
+#include <fmt/format.h>
+
 #include "encodings/encoding.h"
-#include "encodings/frequencies.h"
+#include "encodings/positions.h"
+#include "encodings/rope_scaling.h"
 
 namespace posweep {
 namespace {
+
+/// The features that a share of a head makes, in whole pairs: one without a partner passes through.
+std::int64_t read_rotated(const EncodingSetup& setup) {
+  const double fraction = setup.options.number("fraction", 1, {0, 1, true},
+                                               "of a head's features that turn (partial RoPE)");
+  const std::int64_t head_width = setup.shape.head_width();
+  if (head_width < 2) {
+    setup.options.refuse("type", "needs heads that are at least 2 wide; use fewer heads");
+  }
+  const auto pairs = static_cast<std::int64_t>(fraction * static_cast<double>(head_width)) / 2;
+  if (pairs == 0) {
+    setup.options.refuse(
+        "fraction", fmt::format("leaves no pair of a head's {} features; raise it", head_width));
+  }
+  return 2 * pairs;
+}
 
 /// Pair k of a query or key at position p turns by p base^(-2k / r), r features in all.
 class Rope final : public Encoding {
@@ -11,24 +30,38 @@ class Rope final : public Encoding {
       : base_(setup.options.number("base", 10000, Range::above(1), "of the wavelengths")),
         interleaved_(setup.options.choice("layout", {"half", "interleaved"},
                                           "which features form a pair") == "interleaved"),
-        rotated_(setup.shape.head_width() / 2 * 2) {
-    if (rotated_ == 0) {
-      setup.options.refuse("type", "needs heads that are at least 2 wide; use fewer heads");
+        rotated_(read_rotated(setup)),
+        keep_(setup.options.number("keep", 1, Range::between(0, 1),
+                                   "share of the frequencies, fastest first, that stay (p-RoPE)")),
+        kept_pairs_(static_cast<std::int64_t>(keep_ * static_cast<double>(rotated_)) / 2),
+        scaling_(setup.options, rotated_),
+        positions_(setup, /*absolute=*/false) {
+    if (keep_ > 0 && kept_pairs_ == 0) {
+      setup.options.refuse(
+          "keep", fmt::format("leaves none of a head's {} frequencies; raise it", rotated_ / 2));
     }
   }
 
   std::optional<Rotation> rotation(const EncodingContext& context) const override {
-    const at::Tensor angles = context.positions().view({1, -1, 1}) *
-                              geometric_frequencies(rotated_, base_, context.device);
-    const at::Tensor cos = angles.cos();
-    const at::Tensor sin = angles.sin();
+    const auto [frequencies, magnitude] = scaling_.at_length(base_, context);
+    frequencies.slice(0, kept_pairs_).zero_();
+    const at::Tensor angles = positions_.of(context).unsqueeze(2) * frequencies;
+    const at::Tensor cos = angles.cos().mul_(magnitude);
+    const at::Tensor sin = angles.sin().mul_(magnitude);
     return Rotation{cos, sin, cos, sin, interleaved_};
   }
+
+  std::optional<std::int64_t> longest_input() const override { return positions_.longest_input(); }
+  Config evaluation_identity() const override { return scaling_.evaluation_identity(); }
 
  private:
   double base_;
   bool interleaved_;
-  std::int64_t rotated_;  // an odd head's last feature has no partner and passes through
+  std::int64_t rotated_;
+  double keep_;
+  std::int64_t kept_pairs_;
+  RopeScaling scaling_;
+  Positions positions_;
 };
 
 }  // namespace

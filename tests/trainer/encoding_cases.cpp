@@ -1,5 +1,8 @@
 #include "tests/trainer/encoding_cases.h"
 
+#include <algorithm>
+#include <array>
+
 #include "encodings/table.h"
 
 namespace posweep::testing {
@@ -8,14 +11,40 @@ std::vector<std::string> encoding_cases() {
   std::vector<std::string> cases;
   const EncodingTable table = built_in_encodings();
   for (const EncodingType& type : table.types()) {
-    cases.push_back(type.name);
+    if (type.name != "hybrid") {  // which needs parts
+      cases.push_back(type.name);
+    }
   }
-  cases.insert(cases.end(), {
-                                "{type: rope, layout: interleaved}",
-                                "{type: t5, shared: false, buckets: 8, max_distance: 10}",
-                                "{type: shaw, max_distance: 3, values: false}",
-                            });
+  for (const char* options : {
+           "{type: learned, positions: random_start, combine: concat}",
+           "{type: learned, positions: randomized}",
+           "{type: sinusoidal, convention: fairseq, positions: random_start}",
+           "{type: coupled, tables: 2, max_position: 22}",
+           "{type: rope, layout: interleaved}",
+           "{type: rope, fraction: 0.5, scaling: yarn, factor: 4, positions: randomized}",
+           "{type: rope, keep: 0.5, scaling: dynamic, eval_only: true}",
+           "{type: alibi, slope: 0.2, learned: true}",
+           "{type: t5, shared: false, buckets: 8, max_distance: 10}",
+           "{type: kerple, kernel: power, shared: false}",
+           "{type: fire, threshold: 5, shared: true, hidden: 8}",
+           "{type: shaw, max_distance: 3, values: false}",
+           "{type: deberta, max_distance: 20, buckets: 8}",
+           "{type: cope, max_position: 3, shared: true}",
+           "{type: dape, hidden: 8, bias: {type: fire, threshold: 5, hidden: 8}}",
+           "{type: hybrid, parts: [learned, alibi]}",
+           "{type: hybrid, parts: [{type: rope, layers: {skip_every: 2}}, {type: fox, layers: "
+           "-1}]}",
+           "{type: hybrid, parts: [rope, {type: rope, layout: interleaved}, t5, kerple, shaw]}",
+       }) {
+    cases.emplace_back(options);
+  }
   return cases;
+}
+
+bool is_causal_only(const std::string& encoding) {
+  return std::ranges::any_of(std::array{"xpos", "cope", "fox"}, [&](const char* type) {
+    return encoding.find(type) != std::string::npos;
+  });
 }
 
 }  // namespace posweep::testing

@@ -84,6 +84,40 @@ TEST_P(EveryEncoding, GetsTheSameGradientsOnEveryPath) {
   });
 }
 
+TEST_P(EveryEncoding, WithoutTheCausalMaskTellsOrderOrIsRefusedByName) {
+  for_each([](const std::string& encoding) {
+    const auto masked = [&](const std::string& more) {
+      return spec_of(encoding, "train: {objective: masked, batch_tokens: 12, " + more + "}");
+    };
+    if (is_causal_only(encoding)) {
+      EXPECT_TRUE(refuses([&] { masked(""); }, {"is defined only causally"}));
+      return;
+    }
+    const Rig rig(masked("kernels: fused"));
+    const Rig plain(masked("kernels: plain"));
+    rig.perturb(0.3);
+    plain.perturb(0.3);
+    Batch batch = rig.batch(1);
+    const at::Tensor before = rig.logits(batch);
+    EXPECT_LT(relative_error(before, plain.logits(batch)), 1e-5);
+    std::ranges::rotate(batch.inputs, batch.inputs.begin() + 5);
+    const double change = relative_error(rig.logits(batch).roll(5, 1), before);
+    EXPECT_EQ(change > 1e-4, encoding != "none") << change;
+  });
+}
+
+TEST_P(EveryEncoding, KeepsNothingOfALongerWindow) {
+  for_each([](const std::string& encoding) {
+    const Rig rig(spec_of(encoding, "train: {precision: bf16}"));
+    const at::Tensor before = rig.logits(rig.batch(1));
+    const std::int64_t length =
+        std::min<std::int64_t>(96, rig.replicas.model().encoding().longest_input().value_or(96));
+    EXPECT_TRUE(
+        rig.logits(rig.dataset->training_batch(1, length, 0, 1)).isfinite().all().item<bool>());
+    EXPECT_TRUE(rig.logits(rig.batch(1)).equal(before));
+  });
+}
+
 TEST_P(EveryEncoding, ResumesBitForBit) {
   for_each([](const std::string& encoding) {
     const RunSpec spec = spec_of(encoding, "model: {dropout: 0.1}, train: {deterministic: true}");

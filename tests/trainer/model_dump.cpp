@@ -19,6 +19,12 @@ void dump(Hdf5File& file, const std::string& group, Rig& rig) {
   };
   rig.perturb();
   write("logits", rig.logits(rig.batch(1)));
+  const std::int64_t window = 3 * rig.spec.seq_len;
+  if (window <= rig.replicas.model().encoding().longest_input().value_or(window)) {
+    const Batch longer = rig.dataset->training_batch(rig.spec.seed, window, 0, 1);
+    write("longer_inputs", at::tensor(longer.inputs, at::kLong).unsqueeze(0));
+    write("longer_logits", rig.logits(longer));
+  }
   file.write_text("config", rig.spec.resolved.json(), group);
 
   const std::int64_t targets = rig.learner.compute_gradients(1).second;
@@ -40,9 +46,11 @@ void dump(Hdf5File& file, const std::string& group, Rig& rig) {
 
 void dump_all(const std::vector<std::string>& arguments) {
   Hdf5File file(arguments.at(0), Hdf5File::Mode::create);
-  const auto dataset = with_ignored_targets(patterned_tokens(std::stoll(arguments.at(1))));
+  const auto dataset = patterned_tokens(std::stoll(arguments.at(1)));
   for (std::size_t i = 2; i < arguments.size(); ++i) {
-    Rig rig(read_run_spec(parse_yaml(arguments[i], "settings"), encodings()), {.dataset = dataset});
+    const RunSpec spec = read_run_spec(parse_yaml(arguments[i], "settings"), encodings());
+    // The masked objective chooses its own targets, from whole text.
+    Rig rig(spec, {.dataset = spec.shape().causal ? with_ignored_targets(dataset) : dataset});
     dump(file, std::to_string(i - 2), rig);
   }
   file.close();

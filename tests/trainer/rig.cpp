@@ -7,29 +7,29 @@
 
 #include "datasets/memory.h"
 #include "support/yaml.h"
+#include "trainer/objective.h"
 #include "trainer/run_cost.h"
 
 namespace posweep::testing {
 namespace {
 
-class SomeTargetsIgnored final : public Dataset {
+/// Another dataset, with its batches changed.
+class ChangedBatches final : public Dataset {
  public:
-  explicit SomeTargetsIgnored(std::shared_ptr<const Dataset> inner) : inner_(std::move(inner)) {}
+  using Change = std::function<void(Batch&, bool training)>;
+
+  ChangedBatches(std::shared_ptr<const Dataset> inner, std::string name, Change change)
+      : inner_(std::move(inner)), name_(std::move(name)), change_(std::move(change)) {}
 
   Batch training_batch(std::int64_t seed, std::int64_t length, std::int64_t first,
                        std::int64_t count) const override {
     Batch batch = inner_->training_batch(seed, length, first, count);
-    for (std::int64_t place = 0; place < count * length; ++place) {
-      const std::int64_t sample = batch.sample_ids[place / length];
-      if (RandomKey(sample).uniform(place % length) < static_cast<double>(sample % 3) / 2) {
-        batch.targets[place] = kIgnoredTarget;
-      }
-    }
+    change_(batch, true);
     return batch;
   }
 
   std::int64_t vocabulary_size() const override { return inner_->vocabulary_size(); }
-  std::string fingerprint() const override { return "ignored " + inner_->fingerprint(); }
+  std::string fingerprint() const override { return name_ + " " + inner_->fingerprint(); }
   std::string fingerprint(Split split) const override { return inner_->fingerprint(split); }
   std::int64_t token_count(Split split) const override { return inner_->token_count(split); }
   std::int64_t window_count(Split split, const WindowPlan& plan) const override {
@@ -37,7 +37,9 @@ class SomeTargetsIgnored final : public Dataset {
   }
   Batch evaluation_batch(Split split, const WindowPlan& plan, std::int64_t first,
                          std::int64_t count) const override {
-    return inner_->evaluation_batch(split, plan, first, count);
+    Batch batch = inner_->evaluation_batch(split, plan, first, count);
+    change_(batch, false);
+    return batch;
   }
   TextSize text_size(Split split, std::int64_t max_tokens, int subset) const override {
     return inner_->text_size(split, max_tokens, subset);
@@ -46,7 +48,30 @@ class SomeTargetsIgnored final : public Dataset {
 
  private:
   std::shared_ptr<const Dataset> inner_;
+  std::string name_;
+  Change change_;
 };
+
+void ignore_some_targets(Batch& batch, bool training) {
+  for (std::int64_t place = 0; training && place < batch.rows * batch.length; ++place) {
+    const std::int64_t sample = batch.sample_ids[place / batch.length];
+    if (RandomKey(sample).uniform(place % batch.length) < static_cast<double>(sample % 3) / 2) {
+      batch.targets[place] = kIgnoredTarget;
+    }
+  }
+}
+
+/// Two streams, which the PyTorch reference works out from the tokens too. A task keeps its own.
+void add_position_ids(Batch& batch, bool /*training*/) {
+  if (!batch.positions.empty()) {
+    return;
+  }
+  for (const std::int64_t stream : {1, 2}) {
+    for (std::int64_t place = 0; place < batch.rows * batch.length; ++place) {
+      batch.positions.push_back(((stream * batch.inputs[place]) + (place % batch.length)) % 23);
+    }
+  }
+}
 
 WorkPlan plan_for(const RunSpec& spec, const RigOptions& options, const Communicator& group,
                   const Processor& processor) {
@@ -89,7 +114,7 @@ std::shared_ptr<const Dataset> patterned_tokens(std::int64_t vocabulary_size,
 }
 
 std::shared_ptr<const Dataset> with_ignored_targets(std::shared_ptr<const Dataset> dataset) {
-  return std::make_shared<SomeTargetsIgnored>(std::move(dataset));
+  return std::make_shared<ChangedBatches>(std::move(dataset), "ignored", ignore_some_targets);
 }
 
 std::vector<std::string> devices() {
@@ -103,7 +128,9 @@ std::vector<std::string> devices() {
 
 Rig::Rig(RunSpec given, const RigOptions& options)
     : spec(std::move(given)),
-      dataset(options.dataset),
+      dataset(spec.position_id_limits
+                  ? std::make_shared<ChangedBatches>(options.dataset, "numbered", add_position_ids)
+                  : options.dataset),
       group(options.group == nullptr ? *alone : *options.group),
       agreement(group),
       processor(open_processor(spec, {options.threads, group.rank(), group.size()})),
@@ -138,7 +165,7 @@ std::vector<double> Rig::train() {
 
 Batch Rig::batch(std::int64_t step) const {
   const std::int64_t rows = spec.train.batch_tokens / spec.seq_len;
-  return dataset->training_batch(spec.seed, spec.seq_len, (step - 1) * rows, rows);
+  return objective_batch(spec, *dataset, (step - 1) * rows, rows);
 }
 
 at::Tensor Rig::logits(const Batch& batch) const {

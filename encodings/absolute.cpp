@@ -1,0 +1,44 @@
+#include "encodings/absolute.h"
+
+#include <ATen/ops/cat.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace posweep {
+
+AbsoluteEncoding::AbsoluteEncoding(const EncodingSetup& setup) : width_(setup.shape.width) {
+  Options& options = setup.options;
+  const bool concat =
+      options.choice("combine", {"add", "concat"}, "how it joins the token's vector") == "concat";
+  const auto own_width = options.optional_integer(
+      "concat_width", Range::at_least(1), "features that concat gives it; by default width / 4");
+  if (!concat) {
+    if (own_width) {
+      options.refuse("concat_width",
+                     "has no effect unless combine is concat; set that, or remove it");
+    }
+    return;
+  }
+  width_ = own_width.value_or(std::max<std::int64_t>(1, setup.shape.width / 4));
+  if (width_ >= setup.shape.width) {
+    options.refuse("concat_width",
+                   fmt::format("is {}, which leaves the token none of the model's {} features; "
+                               "lower it",
+                               width_, setup.shape.width));
+  }
+}
+
+at::Tensor AbsoluteEncoding::embed(const at::Tensor& tokens, const EncodingContext& context) const {
+  const at::Tensor own = vectors(context).to(tokens.scalar_type());
+  if (width_ == tokens.size(2)) {
+    return tokens + own;
+  }
+  return at::cat({tokens.slice(2, 0, -width_), own.expand({tokens.size(0), -1, -1})}, 2);
+}
+
+at::Tensor look_up(const at::Tensor& table, const at::Tensor& ids) {
+  return table.index_select(0, ids.flatten()).unflatten(0, ids.sizes());
+}
+
+}  // namespace posweep

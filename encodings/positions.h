@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "encodings/encoding.h"
+
+namespace posweep {
+
+/// The options `positions` and `max_position`: which number each place of a window gets.
+class Positions {
+ public:
+  /// An encoding that sees only differences is not `absolute`, and is offered no random start.
+  Positions(const EncodingSetup& setup, bool absolute);
+
+  /// int64 [1 or B, T], rising along a row.
+  at::Tensor of(const EncodingContext& context) const;
+
+  /// Training sees the positions below this.
+  std::int64_t count() const { return count_; }
+  bool randomized() const { return kind_ == Kind::randomized; }
+  std::optional<std::int64_t> longest_input() const;
+
+ private:
+  enum class Kind : std::uint8_t { consecutive, randomized, random_start };
+
+  Kind kind_ = Kind::consecutive;
+  std::int64_t count_;
+};
+
+}  // namespace posweep

@@ -1,0 +1,44 @@
+#include "encodings/encoding.h"
+
+namespace posweep {
+namespace {
+
+/// Key j lies at p = the sum of sigmoid(score_it) for t = j to i, at most max_position. The score
+/// gains q_i . table[p], interpolated between rows. The heads share the table.
+class Cope final : public Encoding {
+ public:
+  explicit Cope(const EncodingSetup& setup)
+      : largest_(setup.options.integer("max_position", 63, Range::between(1, 65536),
+                                       "higher counts count as this one")) {
+    const bool shared = setup.options.flag("shared", false, "one table for all layers");
+    require_causal(setup, "it counts from each key forward to the query");
+    table_ = setup.parameters.declare_by_layer("table", {largest_ + 1, setup.shape.head_width()},
+                                               Init::constant(0), Role::other, shared);
+  }
+
+  bool works_on_blocks() const override { return true; }
+
+  at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
+                           const EncodingContext& context) const override {
+    const at::Tensor gates = scores.sigmoid().masked_fill(block.distances.lt(0), 0);
+    const at::Tensor places = gates.flip(3).cumsum(3).flip(3).clamp_max(largest_);
+    // Clamped again since a diverged run has NaN here, which must not become an index.
+    const at::Tensor below = places.detach().to(at::kLong).clamp_(0, largest_ - 1);
+    const at::Tensor by_row = block.queries.matmul((*table_.at(context.layer)).t());
+    return (scores + by_row.gather(3, below))
+        .addcmul(by_row.diff(1, 3).gather(3, below), places - below);
+  }
+
+ private:
+  std::int64_t largest_;
+  LayerParameter table_;
+};
+
+}  // namespace
+
+EncodingType cope_encoding() {
+  return describe_encoding<Cope>(
+      "cope", "Counts the keys that a query's gates let through (Golovneva et al. 2024)");
+}
+
+}  // namespace posweep

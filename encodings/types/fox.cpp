@@ -1,0 +1,49 @@
+#include <ATen/ops/linear.h>
+#include <ATen/ops/log_sigmoid.h>
+
+#include "encodings/encoding.h"
+
+namespace posweep {
+namespace {
+
+/// For each head, f_t = sigmoid(weight . x_t + bias) of the layer's input. The score gains the sum
+/// of ln f_t for t = j + 1 to i.
+class Fox final : public Encoding {
+ public:
+  explicit Fox(const EncodingSetup& setup) {
+    const double deviation =
+        setup.options.number("init_std", 0.02, Range::at_least(0), "of the gates' first weights");
+    const double bias = setup.options.number("init_bias", 0, Range::between(-30, 30),
+                                             "the gates' first bias; a higher one forgets less");
+    require_causal(setup, "its gates forget the past");
+    weight_ = setup.parameters.declare_by_layer("weight", {setup.shape.heads, setup.shape.width},
+                                                Init::normal(deviation));
+    bias_ = setup.parameters.declare_by_layer("bias", {setup.shape.heads}, Init::constant(bias));
+  }
+
+  bool works_on_blocks() const override { return true; }
+
+  at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
+                           const EncodingContext& context) const override {
+    const at::Tensor seen = block.input.narrow(1, 0, block.keys.size(2)).to(scores.scalar_type());
+    const at::Tensor gates = at::linear(seen, *weight_.at(context.layer), *bias_.at(context.layer));
+    // The sums grow with the length, and float32 would lose the small differences of near keys.
+    const at::Tensor sums =
+        at::log_sigmoid(gates).transpose(1, 2).cumsum(2, at::kDouble);  // [B, H, K]
+    const at::Tensor at_queries = sums.narrow(2, block.first_query, block.queries.size(2));
+    return scores + (at_queries.unsqueeze(3) - sums.unsqueeze(2)).to(scores.scalar_type());
+  }
+
+ private:
+  LayerParameter weight_;
+  LayerParameter bias_;
+};
+
+}  // namespace
+
+EncodingType fox_encoding() {
+  return describe_encoding<Fox>(
+      "fox", "A forget gate a token, which dims all keys before it (Lin et al. 2025)");
+}
+
+}  // namespace posweep

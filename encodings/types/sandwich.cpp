@@ -1,0 +1,46 @@
+#include <ATen/ops/arange.h>
+
+#include <cmath>
+
+#include "encodings/encoding.h"
+#include "encodings/frequencies.h"
+
+namespace posweep {
+namespace {
+
+/// For head h = 1 to H: bias = the sum over k = 1 to w / 2 of (cos(distance base^(-2k / w)) - 1),
+/// over 8h / H.
+class Sandwich final : public Encoding {
+ public:
+  explicit Sandwich(const EncodingSetup& setup)
+      : heads_(setup.shape.heads),
+        width_(setup.options.integer("width", 128, Range::between(2, 65536), "of the sinusoids")),
+        base_(setup.options.number("base", 10000, Range::above(1), "of the wavelengths")) {
+    if (width_ % 2 != 0) {
+      setup.options.refuse("width", "must be even");
+    }
+  }
+
+  at::Tensor distance_bias(const at::Tensor& distances,
+                           const EncodingContext& context) const override {
+    const at::Tensor frequencies = geometric_frequencies(width_, base_, context.device) *
+                                   std::pow(base_, -2 / static_cast<double>(width_));
+    const at::Tensor likeness = (distances.unsqueeze(1) * frequencies).cos_().sub_(1).sum(1);
+    const at::Tensor compression = at::arange(1, heads_ + 1, frequencies.options()) * 8 / heads_;
+    return likeness / compression.unsqueeze(1);
+  }
+
+ private:
+  std::int64_t heads_;
+  std::int64_t width_;
+  double base_;
+};
+
+}  // namespace
+
+EncodingType sandwich_encoding() {
+  return describe_encoding<Sandwich>(
+      "sandwich", "A fixed bias: the product of two positions' sinusoids (Chi et al. 2023)");
+}
+
+}  // namespace posweep
