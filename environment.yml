@@ -41,3 +41,10 @@ dependencies:
   - scipy=1.18
   - tokenizers=0.22
   - transformers=5.9
+  # conda-forge lacks x-transformers, which the tests compare encodings with.
+  - pip
+  - pip:
+      - x-transformers==2.31.10
+      - torch-einops-utils==0.2.11
+      - einops==0.8.2
+      - einx==0.4.3

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tests.reference.encodings import ENCODINGS, Encoding, Options, Shape, table
+from tests.reference.encodings import Encoding, Options, Shape, build, table
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
@@ -46,9 +46,8 @@ class Attention(nn.Module):
             part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for part in self.qkv(x).chunk(3, dim=-1)
         )
-        qkv = encoding.transform(q), encoding.transform(k), v
         dropout = self.dropout if self.training else 0.0
-        mixed = encoding.attend(self.layer, qkv, bias, self.scale, dropout)
+        mixed = encoding.attend(self.layer, x, (q, k, v), bias, self.scale, dropout)
         output: Tensor = self.out(mixed.transpose(1, 2).flatten(2))
         return output
 
@@ -93,12 +92,17 @@ class Block(nn.Module):
 
 
 class TokenTable(nn.Module):
-    def __init__(self, vocabulary: int, width: int) -> None:
+    """A masked model has one more vector, for the input -1."""
+
+    def __init__(self, vocabulary: int, width: int, masked: bool) -> None:
         super().__init__()
         self.weight = table(vocabulary, width)
+        self.mask = table(width) if masked else None
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return F.embedding(tokens, self.weight)
+        if self.mask is None:
+            return F.embedding(tokens, self.weight)
+        return torch.cat([self.weight, self.mask[None]])[tokens]
 
 
 class TiedHead(nn.Module):
@@ -166,19 +170,21 @@ class AdaptiveHead(nn.Module):
 
 
 class Transformer(nn.Module):
-    def __init__(self, config: Options, vocabulary: int) -> None:
+    def __init__(self, config: Options, vocabulary: int, window: int | None = None) -> None:
+        """`window` is the length of its inputs, if not that of training."""
         super().__init__()
         model, width = config["model"], config["model"]["width"]
+        causal = config["train"].get("objective") != "masked"
         self.embedding: nn.Module
         self.head: nn.Module
         if model.get("adaptive_cutoffs"):
             self.embedding, self.head = AdaptiveInput(model, vocabulary), AdaptiveHead(model)
         else:
-            self.embedding = TokenTable(vocabulary, width)
+            self.embedding = TokenTable(vocabulary, width, masked=not causal)
             self.head = TiedHead() if model["tie_embeddings"] else UntiedHead(vocabulary, width)
         self.embedding_scale = math.sqrt(width) if model["scale_embeddings"] else 1.0
-        shape = Shape(model["layers"], width, model["heads"], config["seq_len"])
-        self.encoding = ENCODINGS[config["encoding"]["type"]](shape, config["encoding"])
+        shape = Shape(model["layers"], width, model["heads"], config["seq_len"], window, causal)
+        self.encoding = build(shape, config["encoding"])
         self.dropout = nn.Dropout(model["dropout"])
         self.blocks = nn.ModuleList(Block(model, layer) for layer in range(shape.layers))
         self.final_norm = norm(model, model["final_norm"])

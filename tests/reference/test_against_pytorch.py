@@ -4,6 +4,7 @@ posweep computes in float32 and the reference in float64, so they may differ by 
 """
 
 import json
+import re
 from dataclasses import dataclass
 
 import h5py
@@ -12,6 +13,7 @@ import torch
 
 from tests import program
 from tests.reference.encodings import ENCODINGS
+from tests.reference.encodings.absolute import Coupled
 from tests.reference.model import Transformer
 from tests.reference.training import Trainer
 
@@ -39,13 +41,33 @@ def case(encoding="rope", seq_len=40, train=None, **model):
     }
 
 
+def rope(**options):
+    """With a base at which YaRN and Llama 3 slow some pairs wholly, some partly and some not."""
+    return case({"type": "rope", "base": 30} | options, heads=1, layers=1)
+
+
+def hybrid(*parts, **model):
+    return case({"type": "hybrid", "parts": parts}, **model)
+
+
+SIMPLE = [name for name in ENCODINGS if name != "hybrid"]
+FUSED = [name for name in SIMPLE if not ENCODINGS[name].needs_scores]
+ODD = ["none", "learned", "sinusoidal", "rope", "xpos", "alibi", "t5", "shaw", "transformer-xl"]
+SCALINGS = ["linear", "ntk", "dynamic", "yarn", "llama3"]
+BIDIRECTIONAL = [name for name in SIMPLE if name not in ("xpos", "cope", "fox", "coupled")]
+MASKED = {"objective": "masked", "mask_rate": 0.5}
 PLAIN = {"kernels": "plain"}
 NESTEROV = {"optimizer": "nesterov", "lr": 0.05, "momentum": 0.9, "clip": 0.5}
 ADAPTIVE = {"adaptive_cutoffs": [10, 30], "adaptive_factor": 2}
 CASES = {
-    **{name: case(name) for name in ENCODINGS},
-    **{f"{name}-plain": case(name, train=PLAIN) for name in ENCODINGS},
-    **{f"{name}-odd-head": case(name, width=21) for name in ENCODINGS},
+    **{name: case(name) for name in SIMPLE},
+    **{f"{name}-plain": case(name, train=PLAIN) for name in FUSED},
+    **{f"{name}-odd-head": case(name, width=21) for name in ODD},
+    **{f"{name}-masked": case(name, train=MASKED) for name in BIDIRECTIONAL},
+    "deberta-buckets-masked": case(
+        {"type": "deberta", "max_distance": 20, "buckets": 8}, train=MASKED
+    ),
+    "fire-threshold-masked": case({"type": "fire", "threshold": 30}, train=MASKED),
     "sinusoidal-base": case({"type": "sinusoidal", "base": 50}),
     "rope-base": case({"type": "rope", "base": 50, "layout": "half"}),
     "rope-interleaved": case({"type": "rope", "layout": "interleaved"}),
@@ -56,6 +78,38 @@ CASES = {
     "t5-many-tiles": case("t5", seq_len=131, layers=1),
     "shaw-keys-only": case({"type": "shaw", "max_distance": 3, "values": False}),
     "shaw-unclipped": case({"type": "shaw", "max_distance": 64, "values": True}),
+    "learned-concat": case({"type": "learned", "combine": "concat", "interpolate": True}),
+    "sinusoidal-concat": case({"type": "sinusoidal", "combine": "concat", "concat_width": 9}),
+    "sinusoidal-fairseq": case({"type": "sinusoidal", "convention": "fairseq"}, width=21),
+    "coupled-two-tables": case({"type": "coupled", "tables": 2, "max_position": 22}),
+    "rope-partial": rope(fraction=0.4),
+    "rope-partial-interleaved": rope(fraction=0.5, layout="interleaved", scaling="ntk"),
+    "p-rope": rope(keep=0.75),
+    **{f"rope-{name}": rope(scaling=name, factor=4) for name in SCALINGS},
+    **{f"rope-{name}-by-window": rope(scaling=name) for name in SCALINGS},
+    "rope-eval-only": rope(scaling="yarn", factor=2, eval_only=True),
+    "xpos-options": case({"type": "xpos", "base": 100, "scale_base": 8}),
+    "alibi-one-slope": case({"type": "alibi", "slope": 0.1}),
+    "alibi-learned": case({"type": "alibi", "learned": True}),
+    "kerple-power": case({"type": "kerple", "kernel": "power", "shared": False}),
+    "sandwich-options": case({"type": "sandwich", "width": 16, "base": 100}),
+    "fire-options": case({"type": "fire", "threshold": 9, "shared": True, "hidden": 5}),
+    "transformer-xl-options": case({"type": "transformer-xl", "shared": False, "base": 100}),
+    "deberta-clipped": case({"type": "deberta", "max_distance": 7}),
+    "deberta-buckets": case({"type": "deberta", "max_distance": 33, "buckets": 8}),
+    "cope-options": case({"type": "cope", "max_position": 5, "shared": True}),
+    "dape-alibi": case({"type": "dape", "bias": "alibi", "hidden": 5}),
+    "dape-fire": case({"type": "dape", "bias": {"type": "fire", "hidden": 5}, "hidden": 5}),
+    "learned-and-alibi": hybrid("learned", "alibi"),
+    "nope-in-every-fourth": hybrid({"type": "rope", "layers": {"skip_every": 4}}, layers=5),
+    "many-parts": hybrid(
+        "rope",
+        {"type": "xpos", "layers": 0},
+        {"type": "kerple", "shared": False, "layers": -1},
+        "t5",
+        {"type": "deberta", "max_distance": 7, "layers": [1]},
+        "fox",
+    ),
     "shaw-unscaled": case("shaw", scale_scores=False),
     **{name: case(activation=name) for name in ["gelu_tanh", "silu", "geglu", "swiglu"]},
     # Few units, since one that rounding puts on the other side of the kink changes a gradient.
@@ -84,6 +138,12 @@ CASES = {
 }
 
 
+def number_tokens(model, arguments):
+    """The two streams of position ids that the tests' dataset supplies."""
+    tokens = arguments[0]
+    model.encoding.ids = (torch.stack([tokens, 2 * tokens]) + torch.arange(tokens.shape[1])) % 23
+
+
 @dataclass
 class Dump:
     """What posweep computed for one case."""
@@ -95,8 +155,10 @@ class Dump:
         prefix = f"{name}/"
         return {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
 
-    def reference(self):
-        model = Transformer(self.config, VOCABULARY).double()
+    def reference(self, window=None):
+        model = Transformer(self.config, VOCABULARY, window).double()
+        if isinstance(model.encoding, Coupled):
+            model.register_forward_pre_hook(number_tokens)
         model.load_state_dict(self.section("weights"))  # strict: the same names and shapes
         return model
 
@@ -139,6 +201,11 @@ def error(ours, expected):
     return ((ours - expected).abs().max() / expected.abs().max()).item()
 
 
+def test_every_encoding_has_a_reference(posweep):
+    listed = re.findall(r"^([\w-]+):", posweep("encodings").stdout, re.MULTILINE)
+    assert sorted(listed) == sorted(ENCODINGS)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_logits(dumps, name):
     dump = dumps[name]
@@ -147,12 +214,34 @@ def test_logits(dumps, name):
 
 
 @pytest.mark.parametrize("name", CASES)
+def test_logits_of_a_longer_window(dumps, name):
+    dump = dumps[name]
+    encoding = dump.config["encoding"]
+    if any(
+        part["type"] == "learned" and not part["interpolate"]
+        for part in encoding.get("parts", [encoding])
+    ):
+        assert "longer_logits" not in dump.tensors
+        return
+    inputs = dump.tensors["longer_inputs"].long()
+    expected = dump.reference(window=inputs.shape[1])(inputs)
+    assert error(dump.tensors["longer_logits"], expected) < LOGITS_TOLERANCE
+
+
+@pytest.mark.parametrize("name", CASES)
 def test_every_gradient(dumps, name):
     dump = dumps[name]
     model, ours = dump.reference(), dump.section("gradients")
     model.loss(*dump.batches()[0]).backward()
-    assert ours.keys() == dict(model.named_parameters()).keys()
-    errors = {key: error(ours[key], weight.grad) for key, weight in model.named_parameters()}
+    theirs = {key: weight.grad for key, weight in model.named_parameters()}
+    assert ours.keys() == theirs.keys()
+    if "fire" in name:
+        # The softmax cancels a constant, so where no ReLU bends between the distances seen, the
+        # true gradient of FIRE's hidden bias is 0 and gives no scale. Its parameters count as one.
+        own = [key for key in theirs if key.startswith("encoding.")]
+        for gradients in (ours, theirs):
+            gradients["encoding"] = torch.cat([gradients.pop(key).flatten() for key in own])
+    errors = {key: error(ours[key], theirs[key]) for key in theirs}
     assert {key: value for key, value in errors.items() if not value < GRADIENT_TOLERANCE} == {}
 
 

@@ -5,7 +5,9 @@ import math
 import pytest
 import torch
 
-from tests.reference.encodings import Shape, Sinusoidal, alibi_slopes, causal_bias, t5_bucket
+from tests.reference.encodings import Shape
+from tests.reference.encodings.absolute import Sinusoidal
+from tests.reference.encodings.biases import alibi_slopes, spread, t5_bucket
 from tests.reference.training import Nesterov
 
 
@@ -30,7 +32,7 @@ def test_t5_buckets_start_at_the_known_distances():
 def test_a_bias_goes_by_distance_and_hides_the_future():
     hidden = -math.inf
     expected = [[5, hidden, hidden], [6, 5, hidden], [7, 6, 5]]
-    assert causal_bias(torch.tensor([[5.0, 6.0, 7.0]])).tolist() == [[expected]]
+    assert spread(torch.tensor([[5.0, 6.0, 7.0]])).tolist() == [[expected]]
 
 
 def test_nesterov_is_pytorchs_at_a_constant_rate():

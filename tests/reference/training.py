@@ -29,12 +29,12 @@ def learning_rate(train: Options, step: int, steps: int) -> float:
 
 
 def parameter_groups(model: nn.Module, weight_decay: float) -> list[Options]:
-    """Matrices decay, except an encoding's."""
+    """Matrices and token vectors decay, except an encoding's."""
     decayed: list[Tensor] = []
     others: list[Tensor] = []
     for name, parameter in model.named_parameters():
         decays = parameter.dim() == 2 and not name.startswith("encoding.")
-        (decayed if decays else others).append(parameter)
+        (decayed if decays or name == "embedding.mask" else others).append(parameter)
     return [
         {"params": decayed, "weight_decay": weight_decay},
         {"params": others, "weight_decay": 0.0},
@@ -63,6 +63,7 @@ class Trainer:
     def __init__(self, model: Transformer, train: Options, steps: int) -> None:
         self.train, self.steps, self.done = train, steps, 0
         self.parameters = list(model.parameters())
+        self.constrain = model.encoding.constrain
         self.loss: Callable[[Tensor, Tensor], Tensor] = model.loss
         groups = parameter_groups(model, train["weight_decay"])
         self.optimizer: torch.optim.Optimizer
@@ -83,4 +84,6 @@ class Trainer:
         if self.train["clip"] > 0:
             nn.utils.clip_grad_norm_(self.parameters, self.train["clip"], foreach=True)
         self.optimizer.step()
+        with torch.no_grad():
+            self.constrain()
         return loss.item()

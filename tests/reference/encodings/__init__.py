@@ -1,0 +1,11 @@
+"""Positional encodings, written from their papers' formulas and not from posweep's code.
+
+To add one, subclass `Encoding`, override the hooks that it needs and decorate it with `register`.
+The comparison with posweep then covers its default options. Fixed tables are built in float64.
+"""
+
+from tests.reference.encodings import absolute, biases, hybrid, rotary, scores
+from tests.reference.encodings.base import ENCODINGS, Encoding, Options, Shape, build, table
+
+__all__ = ["ENCODINGS", "Encoding", "Options", "Shape", "build", "table"]
+__all__ += ["absolute", "biases", "hybrid", "rotary", "scores"]

@@ -1,0 +1,73 @@
+"""Encodings that give each token a vector."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from tests.reference.encodings.base import Encoding, Options, Shape, frequencies, register, table
+
+
+class Absolute(Encoding):
+    def __init__(self, shape: Shape, options: Options) -> None:
+        super().__init__(shape, options)
+        self.concat = options.get("combine") == "concat"
+        self.width = options.get("concat_width", shape.width // 4) if self.concat else shape.width
+
+    def vectors(self, length: int) -> Tensor:
+        raise NotImplementedError
+
+    def embed(self, x: Tensor) -> Tensor:
+        vectors = self.vectors(x.shape[1])
+        if self.concat:
+            return torch.cat([x[..., : -self.width], vectors.expand(len(x), -1, -1)], dim=-1)
+        return x + vectors
+
+
+@register("learned")
+class Learned(Absolute):
+    def __init__(self, shape: Shape, options: Options) -> None:
+        super().__init__(shape, options)
+        self.interpolate = options.get("interpolate", False)
+        self.table = table(shape.length, self.width)
+
+    def vectors(self, length: int) -> Tensor:
+        if self.interpolate and length > len(self.table):
+            return F.interpolate(self.table.T[None], length, mode="linear", align_corners=True).mT
+        return self.table[:length]
+
+
+@register("sinusoidal")
+class Sinusoidal(Absolute):
+    """Vaswani et al. (2017), or fairseq's table."""
+
+    def __init__(self, shape: Shape, options: Options) -> None:
+        super().__init__(shape, options)
+        positions = torch.arange(shape.window, dtype=torch.float64)
+        if options.get("convention") == "fairseq":
+            exponents = torch.linspace(0, 1, self.width // 2, dtype=torch.float64)
+            angle = torch.outer(positions + 2, torch.exp(-math.log(options["base"]) * exponents))
+            waves = torch.cat([angle.sin(), angle.cos(), torch.zeros(shape.window, 1)], dim=1)
+        else:
+            angle = torch.outer(positions, frequencies(self.width, options["base"]))
+            waves = torch.stack([angle.sin(), angle.cos()], dim=-1).flatten(1)
+        self.waves = nn.Buffer(waves[:, : self.width], persistent=False)
+
+    def vectors(self, length: int) -> Tensor:
+        return self.waves[:length]
+
+
+@register("coupled")
+class Coupled(Absolute):
+    """Cho et al. (2024). Whoever calls the model sets `ids`, [streams, batch, T]."""
+
+    ids: Tensor
+
+    def __init__(self, shape: Shape, options: Options) -> None:
+        super().__init__(shape, options)
+        self.table = table(options["tables"], options["max_position"] + 1, self.width)
+
+    def vectors(self, length: int) -> Tensor:
+        tables = self.table.expand(len(self.ids), -1, -1)
+        return torch.stack([rows[ids] for rows, ids in zip(tables, self.ids, strict=True)]).sum(0)

@@ -1,0 +1,76 @@
+"""Encodings that rotate queries and keys."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from tests.reference.encodings.base import Encoding, Options, Shape, frequencies, register
+
+
+def scaled_frequencies(rotated: int, shape: Shape, options: Options) -> tuple[Tensor, float]:
+    """The frequencies for the shape's window, and the factor of the sines and cosines."""
+    base, scaling, trained = options["base"], options.get("scaling", "none"), shape.length
+    plain, stretch = frequencies(rotated, base), max(shape.window / trained, 1)
+    factor = options.get("factor", 1 if scaling == "dynamic" else stretch)
+    if scaling == "none" or (options["eval_only"] and stretch == 1):
+        return plain, 1
+    if scaling == "linear":
+        return plain / factor, 1
+    if scaling in ("ntk", "dynamic"):
+        growth = factor if scaling == "ntk" else factor * stretch - (factor - 1)
+        return frequencies(rotated, base * growth ** (rotated / (rotated - 2))), 1
+    if scaling == "llama3":
+        wavelength = 2 * math.pi / plain
+        smooth = (trained / wavelength - 1) / 3
+        between = (1 - smooth) * plain / factor + smooth * plain
+        slow = torch.where(wavelength > trained, plain / factor, between)
+        return torch.where(wavelength < trained / 4, plain, slow), 1
+    assert scaling == "yarn"
+    fast, slowest = (rotated * math.log(trained / (2 * math.pi * x), base) / 2 for x in (32, 1))
+    low, high = max(math.floor(fast), 0), min(math.ceil(slowest), rotated - 1)
+    ramp = ((torch.arange(rotated // 2).double() - low) / (high - low or 0.001)).clamp(0, 1)
+    return plain * (1 - ramp + ramp / factor), 1 + 0.1 * math.log(factor)
+
+
+@register("rope")
+class Rope(Encoding):
+    """Su et al. (2021). An odd head's last feature is not rotated."""
+
+    def __init__(self, shape: Shape, options: Options) -> None:
+        super().__init__(shape, options)
+        self.rotated = int(shape.head_width * options.get("fraction", 1)) // 2 * 2
+        self.interleaved = {"half": False, "interleaved": True}[options["layout"]]
+        speeds, magnitude = scaled_frequencies(self.rotated, shape, options)
+        speeds[int(options.get("keep", 1) * len(speeds)) :] = 0
+        angle = torch.outer(torch.arange(shape.window, dtype=torch.float64), speeds)
+        self.cos = nn.Buffer(magnitude * angle.cos(), persistent=False)
+        self.sin = nn.Buffer(magnitude * angle.sin(), persistent=False)
+
+    def transform(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        return self.rotate(q), self.rotate(k)
+
+    def rotate(self, x: Tensor) -> Tensor:
+        if self.rotated < x.shape[-1]:
+            return torch.cat([self.rotate(x[..., : self.rotated]), x[..., self.rotated :]], dim=-1)
+        cos, sin = self.cos[: x.shape[2]], self.sin[: x.shape[2]]
+        a, b = (x[..., 0::2], x[..., 1::2]) if self.interleaved else x.chunk(2, dim=-1)
+        pair = [a * cos - b * sin, a * sin + b * cos]
+        return torch.stack(pair, dim=-1).flatten(-2) if self.interleaved else torch.cat(pair, -1)
+
+
+@register("xpos")
+class Xpos(Rope):
+    """Sun et al. (2023). In float64 the positions need no centring."""
+
+    def __init__(self, shape: Shape, options: Options) -> None:
+        super().__init__(shape, options | {"layout": "interleaved"})
+        rotated = self.rotated
+        zeta = [(i // 2 * 2 + 0.4 * rotated) / (1.4 * rotated) for i in range(rotated)]
+        by_feature = torch.tensor(zeta + [1] * (shape.head_width % 2), dtype=torch.float64)
+        powers = torch.arange(shape.window, dtype=torch.float64)[:, None] / options["scale_base"]
+        self.decay = nn.Buffer(by_feature**powers, persistent=False)
+
+    def transform(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        decay = self.decay[: q.shape[2]]
+        return self.rotate(q) * decay, self.rotate(k) / decay
