@@ -170,8 +170,9 @@ int submit(const Invocation& given) {
       read_cluster(given.has("--cluster") ? load_yaml(given.text("--cluster")) : Config());
   Work work = read_work(given, source_of(given));
   Plan& plan = work.plan;
-  if (fs::absolute(work.folder.path()).string().find_first_of("\r\n") != std::string::npos) {
-    throw InputError("Slurm cannot be given a folder with a line break in its name; change --out");
+  if (fs::absolute(work.folder.path()).string().find_first_of("\r\n\\") != std::string::npos) {
+    throw InputError(
+        "Slurm cannot write logs to a path with a line break or a backslash; change --out");
   }
   work.folder.check_usable();
   plan.inspect();

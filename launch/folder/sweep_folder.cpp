@@ -51,8 +51,8 @@ void SweepFolder::check_usable() const {
   if (!fs::is_directory(nearest)) {
     throw InputError({nearest.string()}, "is a file; give --out a folder");
   }
-  for (const char* name : {"results.csv", "curves.csv", "metrics.csv", "verdicts.csv",
-                           "agreement.csv", "report.html", kListName}) {
+  for (const char* name : {"results.csv", "curves.csv", "metrics.csv", "samples.csv",
+                           "verdicts.csv", "agreement.csv", "report.html", kListName}) {
     // In this order, since another job may be creating the folder: it writes the mark first.
     if (fs::exists(path_ / name) && !exists()) {
       throw InputError({(path_ / name).string()},

@@ -75,6 +75,7 @@ void write_tables(const SweepFolder& folder, const RunList& runs,
                                                    Cells{"step", "tokens", "split", "loss"}));
   append_to_file(metrics.temporary_path(),
                  "run_id,step,split,protocol,metric,eval_len,subset,value\n");
+  std::string samples = "run_id,text\n";
   std::set<std::string> measured;
   for (const CurrentRun& row : rows) {
     const ListedRun& run = runs[row.index];
@@ -89,6 +90,8 @@ void write_tables(const SweepFolder& folder, const RunList& runs,
       // An unfinished run's metrics may be those of an evaluation that is no longer asked for.
       if (row.view.finished() && measured.insert(run.id).second) {
         measurements = metric_lines(run, folder.folder_of(run));
+        const std::string sample = folder.folder_of(run).sample();
+        samples += sample.empty() ? "" : csv_line({run.id, sample});
       }
     } catch (const std::runtime_error& error) {
       warn(fmt::format("{}; its rows are left out of the sweep's tables", error.what()));
@@ -98,6 +101,7 @@ void write_tables(const SweepFolder& folder, const RunList& runs,
   }
   curves.commit();
   metrics.commit();
+  write_file(folder.path() / "samples.csv", samples);
   write_file(folder.path() / "results.csv", results);
 }
 

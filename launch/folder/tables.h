@@ -4,7 +4,7 @@
 
 namespace posweep {
 
-/// Writes results.csv, curves.csv and metrics.csv of a sweep's folder anew from its run folders,
+/// Writes results.csv and the other tables of a sweep's folder anew from its run folders,
 /// while it runs or after. Returns false, and writes nothing, where `folder` holds no sweep.
 bool rebuild_tables(const std::filesystem::path& folder);
 

@@ -8,6 +8,7 @@
 #include "launch/embedded.h"
 #include "launch/folder/lease.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace posweep {
 namespace {
@@ -37,6 +38,12 @@ std::string directive(std::string_view option, std::int64_t value) {
   return directive(option, value > 0 ? std::to_string(value) : "");
 }
 
+/// Slurm expands % in the whole path, its working folder included.
+std::string log_pattern(const ScriptContext& context, const std::string& role, bool array) {
+  return fmt::format("{}/logs/{}-{}.log", join(split(context.submission.string(), '%'), "%%"), role,
+                     array ? "%A_%a" : "%j");
+}
+
 std::string header(const ScriptContext& context, const std::string& role, bool training) {
   const Cluster& cluster = context.cluster;
   const bool own_partition = !training && !cluster.cpu_partition.empty();
@@ -46,7 +53,7 @@ std::string header(const ScriptContext& context, const std::string& role, bool t
          directive("--account", cluster.account) + directive("--time", cluster.time) +
          directive("--mem", cluster.memory) + directive("--cpus-per-task", cluster.cpus_per_rank) +
          directive("--chdir", context.submission.string()) +
-         directive("--output", fmt::format("logs/{}-{}.log", role, training ? "%A_%a" : "%j")) +
+         directive("--output", log_pattern(context, role, training)) +
          "#SBATCH --open-mode=append\n#SBATCH --kill-on-invalid-dep=yes\n";
 }
 

@@ -17,6 +17,8 @@ namespace posweep {
 namespace {
 
 constexpr double kMaxSeed = 1e15;
+constexpr std::int64_t kDefaultLength = 256;
+constexpr const char* kDefaultSeeds = "[1, 2, 3]";
 
 /// One entry of each axis.
 struct GridPoint {
@@ -126,16 +128,15 @@ class SweepReader {
 
  private:
   void read_top_level(Options& options) {
-    sweep_.name = options.text("name", sweep_.source.default_name, "");
-    for (const char* key : {"datasets", "seq_lens", "sizes", "encodings", "seeds", "tuning_seed",
-                            "device", "report"}) {
-      options.take(key, "");
+    for (const OptionInfo& key : top_level_keys()) {
+      options.take(key.key, "");
     }
     for (const char* section : kSections) {
       options.take(section, "");
     }
     refuse_misplaced_keys();
     options.finish();
+    sweep_.name = options.text("name", sweep_.source.default_name, "");
     if (trim(sweep_.name).empty()) {
       options.refuse("name", "is empty; give the sweep a name or remove the key");
     }
@@ -161,7 +162,7 @@ class SweepReader {
 
   void read_grid() {
     const auto encodings = read_encodings(file_.at("encodings"), encodings_);
-    const auto lengths = read_lengths(axis_or("seq_lens", Config::integer(256)));
+    const auto lengths = read_lengths(axis_or("seq_lens", Config::integer(kDefaultLength)));
     const auto sizes = read_sizes(axis_or("sizes", Config::map()), overlay(top_, forced_));
     const auto datasets = read_datasets(file_.at("datasets"), sweep_.source.base);
     check_count(static_cast<double>(datasets.size() * lengths.size()) *
@@ -215,8 +216,8 @@ class SweepReader {
 
   Config settings_at(const GridPoint& point) const {
     const std::array entries = {&point.dataset, &point.length, &point.size, &point.encoding};
-    Config settings = Config::map(
-        {{"seeds", Config::list({Config::integer(1), Config::integer(2), Config::integer(3)})}});
+    static const Config default_seeds = parse_yaml(kDefaultSeeds, "");
+    Config settings = Config::map({{"seeds", default_seeds}});
     for (const char* section : kSections) {
       settings.set(section, Config::map().located(file_.where()));
     }
@@ -330,6 +331,12 @@ SweepSource load_sweep_source(const std::filesystem::path& file,
 
 Sweep read_sweep(const SweepSource& source, const EncodingTable& encodings) {
   return SweepReader(source, encodings).read();
+}
+
+std::vector<OptionInfo> top_level_keys() {
+  return {{"name"},        {"datasets"},       {"seq_lens", std::to_string(kDefaultLength)},
+          {"sizes"},       {"encodings"},      {"seeds", kDefaultSeeds},
+          {"tuning_seed"}, {"device", "auto"}, {"report"}};
 }
 
 RunSpec spec_of(const SweepCell& cell, std::int64_t seed, double lr,

@@ -54,6 +54,9 @@ SweepSource load_sweep_source(const std::filesystem::path& file,
 /// Checks every run's settings. Looks at no data and writes nothing.
 Sweep read_sweep(const SweepSource& source, const EncodingTable& encodings);
 
+/// The keys of a sweep file beside the sections of run_option_help().
+std::vector<OptionInfo> top_level_keys();
+
 RunSpec spec_of(const SweepCell& cell, std::int64_t seed, double lr,
                 const EncodingTable& encodings);
 

@@ -1,0 +1,13 @@
+import pytest
+
+from tests.launch.sweeps import Sweep
+
+
+@pytest.fixture
+def sweep(tmp_path, corpus, monkeypatch):
+    """A Sweep on one thread a process. Whatever the test leaves running is killed."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    made = Sweep(tmp_path, corpus)
+    yield made
+    for started in made.started:
+        started.kill()

@@ -1,0 +1,220 @@
+#include "launch/folder/lease.h"
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include "launch/schedule/cpus.h"
+#include "launch/schedule/queue.h"
+#include "support/files.h"
+#include "tests/launch/sweeps.h"
+
+namespace posweep::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+class LeaseTest : public ::testing::Test {
+ protected:
+  std::unique_ptr<Lease> claim(const Claimant& claimant, int ranks = 1) const {
+    const LeaseView seen = view_lease(run, claimant);
+    return seen.held ? nullptr : Lease::claim(run, seen, claimant, ranks, 100);
+  }
+
+  void age(std::int64_t number, int seconds) const {
+    fs::last_write_time(run.path() / "leases" / std::to_string(number),
+                        fs::file_time_type::clock::now() - std::chrono::seconds(seconds));
+  }
+
+  /// A process that had our pid before us.
+  static Claimant dead() {
+    Claimant claimant = this_process("dead");
+    claimant.started = "1";
+    return claimant;
+  }
+
+  int deaths() const { return view_lease(run, self).deaths; }
+
+  TemporaryFolder folder;
+  RunFolder run{folder.path() / "run"};
+  Claimant self = this_process("self");
+  Claimant remote{.job = "remote", .host = "far", .pid_space = "other", .slurm_job = "c 7"};
+};
+
+TEST_F(LeaseTest, RacingClaimantsNeverHoldARunTogether) {
+  std::atomic<int> holders = 0;
+  std::atomic<int> claims = 0;
+  std::atomic<int> overlaps = 0;
+  std::vector<std::jthread> racers(4);
+  for (std::jthread& racer : racers) {
+    racer = std::jthread([&] {
+      while (claims < 60) {
+        if (const auto lease = claim(self)) {
+          overlaps += ++holders > 1 ? 1 : 0;
+          ++claims;
+          std::this_thread::yield();
+          --holders;
+          lease->release();
+        }
+      }
+    });
+  }
+  racers.clear();
+  EXPECT_EQ(overlaps, 0);
+  EXPECT_EQ(view_lease(run, self).number, claims);
+}
+
+TEST_F(LeaseTest, AViewThatIsOutOfDateClaimsNothing) {
+  const LeaseView before = view_lease(run, self);
+  claim(remote)->release();
+  EXPECT_EQ(Lease::claim(run, before, self, 1, 100), nullptr);
+}
+
+TEST_F(LeaseTest, ADeadProcessOnThisHostFreesItsClaimAtOnce) {
+  ASSERT_NE(claim(dead()), nullptr);
+  EXPECT_NE(claim(self), nullptr);
+  EXPECT_EQ(claim(this_process("third")), nullptr);
+}
+
+TEST_F(LeaseTest, AnotherHostsClaimHoldsUntilItExpiresAndIsThenLost) {
+  const auto theirs = claim(remote);
+  age(1, 90);
+  EXPECT_EQ(claim(self), nullptr);
+  EXPECT_TRUE(theirs->still_owned());
+  age(1, 110);
+  const auto ours = claim(self);
+  ASSERT_NE(ours, nullptr);
+  EXPECT_FALSE(theirs->still_owned());
+  theirs->release();
+  EXPECT_TRUE(view_lease(run, remote).held);
+  EXPECT_FALSE(fs::exists(run.path() / "leases/1.released"));
+}
+
+TEST_F(LeaseTest, ARequeuedJobTakesOverOnlyItsOwnClaim) {
+  claim(remote);
+  self.slurm_job = "c 7";
+  EXPECT_EQ(claim(self), nullptr);
+  self.restarts = 1;
+  self.slurm_job = "c 8";
+  EXPECT_EQ(claim(self), nullptr);
+  self.slurm_job = "c 7";
+  EXPECT_NE(claim(self), nullptr);
+}
+
+TEST_F(LeaseTest, RenewsItselfAndShowsTheStep) {
+  const auto lease = Lease::claim(run, {}, remote, 1, 0.08);
+  lease->set_step(12345);
+  for (int tries = 0; tries < 1000 && view_lease(run, self).step != 12345; ++tries) {
+    sleep_seconds(0.01);
+  }
+  EXPECT_EQ(view_lease(run, self).step, 12345);
+  EXPECT_EQ(view_lease(run, self).holder.host, "far");
+}
+
+TEST_F(LeaseTest, AClaimThatWasNeverWrittenExpiresSoon) {
+  folder.write("run/leases/1", "");
+  EXPECT_EQ(claim(self), nullptr);
+  age(1, 11);
+  EXPECT_NE(claim(self), nullptr);
+}
+
+TEST_F(LeaseTest, CountsOnlyUnannouncedDeathsWithoutProgress) {
+  claim(dead());
+  claim(dead());
+  EXPECT_EQ(deaths(), 2);
+  write_file(run.checkpoint_path(5), "");
+  EXPECT_EQ(deaths(), 0);
+  append_to_file(signal_note(run, claim(dead(), 2)->number(), 0), "");
+  EXPECT_EQ(deaths(), 1);
+  append_to_file(signal_note(run, claim(dead())->number(), 0), "");
+  EXPECT_EQ(deaths(), 1);
+  forgive_deaths(run);
+  EXPECT_EQ(deaths(), 0);
+}
+
+class QueueTest : public SweepTest {
+ protected:
+  void finish(const ListedRun& run, RunStatus status, double loss = 0) const {
+    fs::create_directories(out.folder_of(run).path());
+    out.folder_of(run).write_state(
+        {.status = status, .loss = loss, .evaluation_key = run.evaluation_key});
+  }
+
+  RunQueue queue_of(const Plan& plan, const std::string& job, int ranks = 1, int others = 0) const {
+    std::vector<std::size_t> order;
+    order.reserve(plan.runs.size());
+    for (std::size_t index = 0; index < plan.runs.size(); ++index) {
+      order.push_back(index);
+    }
+    return {out, plan.runs, order, {this_process(job), ranks, others, 100}};
+  }
+
+  std::function<bool()> never = [] { return false; };
+};
+
+TEST_F(QueueTest, SeedsTrainOnlyAtTheRateThatWon) {
+  const Plan plan = plan_of("encodings: rope\nseeds: 1\ntrain: {lr: [0.3, 0.2, 0.1]}");
+  finish(plan.runs[0], RunStatus::diverged);
+  finish(plan.runs[2], RunStatus::done, 2.5);
+  const auto rows = RunTracker(out, plan.runs).current();
+  ASSERT_EQ(rows.size(), 4);
+  EXPECT_FALSE(rows[3].rate_known);
+  finish(plan.runs[1], RunStatus::done, 2.4);
+  RunQueue queue = queue_of(plan, "job");
+  const auto claim = queue.next(never);
+  EXPECT_EQ(plan.runs[claim->index].lr, 0.2);
+  EXPECT_EQ(plan.runs[claim->index].seed, 1);
+  EXPECT_FALSE(queue.next(never));
+}
+
+TEST_F(QueueTest, AJobTriesAFailedRunOnceAndDoesNotWaitOnIt) {
+  const Plan plan = plan_of("encodings: rope\nseeds: 1\ntrain: {lr: [0.1, 0.2]}");
+  finish(plan.runs[1], RunStatus::done, 1);
+  RunQueue queue = queue_of(plan, "first");
+  const auto claim = queue.next(never);
+  finish(plan.runs[0], RunStatus::failed);
+  claim->lease->release();
+  EXPECT_FALSE(queue.next(never));
+  EXPECT_EQ(queue_of(plan, "second").next(never)->index, 0);
+}
+
+TEST_F(QueueTest, ARunResumesOnAGroupOfItsSize) {
+  const Plan plan = plan_of("encodings: rope\nseeds: 1");
+  queue_of(plan, "first", 2, 1).next(never)->lease->release();
+  out.folder_of(plan.runs[0]).write_state({.status = RunStatus::stopped, .step = 5, .steps = 9});
+  EXPECT_FALSE(queue_of(plan, "second", 1, 2).next(never));
+  EXPECT_TRUE(queue_of(plan, "second", 2, 1).next(never));
+}
+
+TEST_F(QueueTest, StatesAreThoseOfNowNotOfTheFile) {
+  Plan plan = plan_of("encodings: rope");
+  finish(plan.runs[0], RunStatus::running);
+  finish(plan.runs[1], RunStatus::done, 1);
+  plan.runs[1].evaluation_key = "another";
+  finish(plan.runs[2], RunStatus::done, 1);
+  write_file(out.folder_of(plan.runs[2]).path() / "state.json", "{format: 2}");
+  RunTracker tracker(out, plan.runs);
+  EXPECT_EQ(tracker.view(0).state.status, RunStatus::stopped);
+  EXPECT_EQ(tracker.view(1).state.status, RunStatus::pending);
+  EXPECT_FALSE(tracker.view(1).state.loss);
+  EXPECT_TRUE(tracker.view(2).blocked);
+  EXPECT_NE(tracker.view(2).state.cause.find("format 2"), std::string::npos);
+}
+
+TEST(Cpus, RanksDivideWhatTheyMayUse) {
+  const std::vector<int> six = {0, 1, 2, 3, 4, 5};
+  const std::vector<Placement> ranks = {{"a", six}, {"b", {0, 1}}, {"a", six},
+                                        {"a", six}, {"b", {2}},    {"b", {2}}};
+  const auto threads = [&](std::size_t rank, double quota) {
+    return share_of_host(ranks, rank, quota).threads;
+  };
+  EXPECT_EQ(threads(0, 99), 2);
+  EXPECT_EQ(threads(1, 99), 2);
+  EXPECT_EQ(threads(4, 99), 1);
+  EXPECT_EQ(threads(0, 3), 1);
+  EXPECT_EQ(share_of_host(ranks, 3, 99).local_rank, 2);
+  EXPECT_EQ(share_of_host(ranks, 3, 99).local_ranks, 3);
+}
+
+}  // namespace
+}  // namespace posweep::testing

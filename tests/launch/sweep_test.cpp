@@ -1,0 +1,236 @@
+#include <algorithm>
+
+#include "launch/folder/run_config.h"
+#include "tests/launch/sweeps.h"
+
+namespace posweep::testing {
+namespace {
+
+using Names = std::vector<std::string>;
+
+TEST_F(SweepTest, NeedsOnlyDatasetsAndEncodings) {
+  const Sweep sweep = read("encodings: RoPE");
+  ASSERT_EQ(sweep.cells.size(), 1);
+  const SweepCell& cell = sweep.cells[0];
+  EXPECT_EQ(sweep.name, "sweep");
+  EXPECT_EQ(cell.encoding, "rope");
+  EXPECT_EQ(cell.size, "2x64");
+  EXPECT_EQ(cell.budget, "1000 steps");
+  EXPECT_EQ(cell.spec.seq_len, 256);
+  EXPECT_EQ(cell.seeds, (std::vector<std::int64_t>{1, 2, 3}));
+}
+
+TEST_F(SweepTest, EachLayerOutranksTheOneBelow) {
+  const std::string text = R"(
+encodings: rope
+sizes: [{name: baevski-247m, train: {clip: 3, beta1: 0.3}}]
+train: {warmup: 2, clip: 2, beta1: 0.2}
+)";
+  const TrainOptions train = read(text, {"train.beta1=0.4"}).cells[0].spec.train;
+  EXPECT_EQ(train.beta2, 0.95);
+  EXPECT_EQ(train.lr, 1);
+  EXPECT_EQ(train.warmup, 2);
+  EXPECT_EQ(train.clip, 3);
+  EXPECT_EQ(train.beta1, 0.4);
+}
+
+TEST_F(SweepTest, ASizeIsAPresetUnlessItHasItsOwnShape) {
+  const Sweep sweep = read(R"(
+encodings: rope
+sizes:
+  - 100K
+  - {name: 10m, layers: 1, width: 32}
+  - {name: 125m, heads: 6}
+  - {name: wide, preset: 1m, width: 256}
+  - {layers: 3, model: {width: 48}}
+)");
+  EXPECT_EQ(sweep.names.sizes, (Names{"100k", "10m", "125m", "wide", "3x48"}));
+  std::vector<std::array<std::int64_t, 3>> shapes;
+  shapes.reserve(sweep.cells.size());
+  for (const SweepCell& cell : sweep.cells) {
+    shapes.push_back({cell.spec.model.layers, cell.spec.model.width, cell.spec.model.heads});
+  }
+  EXPECT_EQ(shapes,
+            (decltype(shapes){{2, 64, 2}, {1, 32, 4}, {12, 768, 6}, {5, 256, 4}, {3, 48, 4}}));
+}
+
+TEST_F(SweepTest, TwoAxesMayAgreeButNotDiffer) {
+  const auto with = [](const std::string& size, const std::string& encoding) {
+    return "sizes: [{name: 100k, " + size + "}]\nencodings: [{name: rope, " + encoding + "}]";
+  };
+  EXPECT_EQ(read(with("train: {lr: 2e-3}", "train: {lr: 0.002}")).cells[0].rates[0], 0.002);
+  const std::string differing = with("train: {lr: 2e-3}", "train: {lr: 3e-3}");
+  EXPECT_TRUE(refuses([&] { read(differing); }, {"sweep.yaml:3", "train.lr", "sweep.yaml:2"}));
+  EXPECT_EQ(read(differing, {"train.lr=0.5"}).cells[0].rates[0], 0.5);
+  EXPECT_TRUE(refuses([&] { read(with("train: {steps: 5}", "train: {tokens: 5}")); }, {"budget"}));
+  EXPECT_TRUE(refuses([&] { read(with("seeds: 1", "seeds: [1, 2]")); }, {"two axes set seeds"}));
+  EXPECT_TRUE(refuses([&] { read(with("heads: 2", "model: {heads: 4}")); }, {"model.heads"}));
+}
+
+TEST_F(SweepTest, ABudgetReplacesOneOfAnotherUnit) {
+  const std::string text = R"(
+encodings: rope
+sizes: [100k, {name: 300k, train: {tokens_per_param: 20}}, {name: 1m, train: {tokens: 1e9}}]
+train: {steps: 2_000}
+)";
+  EXPECT_EQ(read(text).names.budgets, (Names{"2000 steps", "20 tokens/param", "1e+09 tokens"}));
+  EXPECT_EQ(read(text, {"train.tokens=1234567"}).names.budgets, Names{"1234567 tokens"});
+}
+
+TEST_F(SweepTest, RunsFollowTheFileWithBudgetsAsAnAxis) {
+  const Plan plan = plan_of("encodings: [t5, none]\nseeds: [7, 2]\ntrain: {steps: [20, 10]}");
+  Names order;
+  for (const ListedRun& run : plan.runs) {
+    order.push_back(std::to_string(run.steps) + run.encoding + std::to_string(run.seed));
+  }
+  EXPECT_EQ(order, (Names{"20t57", "20t52", "20none7", "20none2", "10t57", "10t52", "10none7",
+                          "10none2"}));
+}
+
+TEST_F(SweepTest, LongerRunsAreAlsoScoredAtTheShortestLength) {
+  const Sweep sweep =
+      read("encodings: rope\nseq_lens: [64, 16, {len: 32, eval: {lengths: [128]}}]");
+  using Lengths = std::vector<std::int64_t>;
+  EXPECT_EQ(sweep.cells[0].spec.eval.lengths, Lengths{16});
+  EXPECT_EQ(sweep.cells[1].spec.eval.lengths, Lengths{});
+  EXPECT_EQ(sweep.cells[2].spec.eval.lengths, (Lengths{128, 16}));
+}
+
+TEST_F(SweepTest, SetReplacesAxesAndSeedsOfEntries) {
+  const Sweep sweep =
+      read("encodings: rope\nsizes: [{name: 100k, seeds: [4, 5]}]",
+           {"seeds=9", "encodings=[t5, {name: b, type: rope}]", "name=a=b", "report.margin=0.5"});
+  EXPECT_EQ(sweep.names.encodings, (Names{"t5", "b"}));
+  EXPECT_EQ(sweep.cells[0].seeds, std::vector<std::int64_t>{9});
+  EXPECT_EQ(sweep.name, "a=b");
+  EXPECT_EQ(sweep.report.margin, 0.5);
+}
+
+TEST_F(SweepTest, TheTuningSeedIsNoneOfTheSeeds) {
+  EXPECT_EQ(read("encodings: rope").tuning_seed, 0);
+  EXPECT_EQ(read("encodings: [rope, {name: t5, seeds: 2}]\nseeds: [0, 1]").tuning_seed, 3);
+}
+
+TEST_F(SweepTest, RefusesBadFilesWithLineAndFix) {
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"encodings: rope\nseed: 1", "sweep.yaml:3", "did you mean 'seeds'"},
+      {"encodings: rope\nlr: 0.1", "sweep.yaml:3", "train.lr"},
+      {"encodings: rope\nencodings: t5", "sweep.yaml:3", "repeated"},
+      {"encodings:\n- rope\n- alibee", "sweep.yaml:4", "did you mean 'alibi'"},
+      {"encodings: [rope, RoPE]", "sweep.yaml:2", "twice"},
+      {"encodings: [rope, null]", "sweep.yaml:2", "'none'"},
+      {"encodings: [{base: 5}]", "sweep.yaml:2", "no type"},
+      {"encodings: [{name: '', type: rope}]", "sweep.yaml:2", "name"},
+      {"encodings: []", "sweep.yaml:2", "at least one"},
+      {"sizes: 1m", "sweep.yaml", "'encodings' is missing"},
+      {"encodings: rope\nsizes: [124m]", "sweep.yaml:3", "did you mean '125m'"},
+      {"encodings: rope\nsizes: [{name: big}]", "sweep.yaml:3", "unknown size"},
+      {"encodings: rope\nsizes: [{layer: 3}]", "sweep.yaml:3", "did you mean 'layers'"},
+      {"encodings: rope\nsizes:\n- 1m\n- {width: 50, heads: 4}", "sweep.yaml:5", "do not divide"},
+      {"encodings: rope\nsizes: 10m\nmodel: {width: 64}", "sweep.yaml:3", "6 heads"},
+      {"encodings: rope\nseeds: [1, 2, 1.0]", "sweep.yaml:3", "twice"},
+      {"encodings: rope\nseeds: -1", "sweep.yaml:3", "at least 0"},
+      {"encodings: rope\ntuning_seed: 2", "sweep.yaml:3", "try 0"},
+      {"encodings: rope\nseq_lens: [1k, 1000]", "sweep.yaml:3", "twice"},
+      {"encodings: rope\nseq_lens: [64, 0]", "sweep.yaml:3", "at least 1"},
+      {"encodings: rope\nseq_lens: [64, 96]\ntrain: {batch_tokens: 64}", "sweep.yaml:4",
+       "length 96"},
+      {"encodings: rope\ntrain: {lr: [1e-3, 0.001]}", "sweep.yaml:3", "twice"},
+      {"encodings: rope\ntrain: {lr: [1e-3, 0]}", "sweep.yaml:3", "above 0"},
+      {"encodings: rope\ntrain: {steps: [1, 2], tokens: 5}", "sweep.yaml:3", "second budget"},
+      {"encodings: rope\ntrain: 5", "sweep.yaml:3", "map"},
+      {"encodings: rope\nreport: {baseline: ropes}", "sweep.yaml:3", "did you mean 'rope'"},
+  };
+  for (const auto& given : cases) {
+    EXPECT_TRUE(refuses([&] { read(given[0]); }, {given[1], given[2]})) << given[0];
+  }
+}
+
+TEST_F(SweepTest, RefusesBadAssignmentsByTheirText) {
+  for (const std::string bad : {"train.lr", "train.lr=", "train..lr=1", "train.rl=1", "trian.lr=1",
+                                "train.lr=[", "train.lr.x=1", "encodings.base=1"}) {
+    EXPECT_TRUE(refuses([&] { read("encodings: [rope]", {bad}); }, {"--set", bad})) << bad;
+  }
+}
+
+TEST_F(SweepTest, RefusesTooManyRunsBeforeMakingThem) {
+  std::string numbers = "1";
+  for (int i = 2; i <= 1000; ++i) {
+    numbers += "," + std::to_string(i);
+  }
+  EXPECT_TRUE(refuses(
+      [&] {
+        read("encodings: rope\nseeds: &n [" + numbers + "]\nseq_lens: *n\ntrain: {steps: *n}");
+      },
+      {"at most 50000 runs"}));
+}
+
+TEST_F(SweepTest, SpellingsNamesAndOrderDoNotChangeIds) {
+  const Plan plain = plan_of("encodings: [rope, t5]\nseeds: [1, 2]\ntrain: {lr: 0.002, steps: 10}");
+  const Plan other = plan_of(
+      "seeds: [2, 1]\r\nsizes: [{name: x, layers: 2, train: {<<: &t {lr: 2e-3}, tokens: "
+      "40_960}}]\r\n"
+      "encodings: [T5, {name: 'a/b, c', type: RoPE, base: 1e4}]\r\neval: {every: 3}\r\n");
+  ASSERT_EQ(other.runs.size(), 4);
+  for (std::size_t i = 0; i < 4; ++i) {
+    EXPECT_EQ(other.runs[i].id, plain.runs[3 - i].id);
+  }
+  EXPECT_EQ(other.runs[2].folder,
+            "runs/text/len256/x/a_b__c-40960_tokens-seed2-" + other.runs[2].id);
+}
+
+TEST_F(SweepTest, TwoNamesOfOneRunShareAFolder) {
+  const Plan plan = plan_of("encodings: [rope, {name: same, type: rope, base: 10000}]\nseeds: 1");
+  EXPECT_EQ(plan.runs[0].folder, plan.runs[1].folder);
+  EXPECT_NE(plan.warnings.at(0).find("trained once and listed twice"), std::string::npos);
+  EXPECT_TRUE(refuses(
+      [&] { plan_of("encodings:\n- rope\n- {name: same, type: rope, eval: {max_tokens: 9}}"); },
+      {"sweep.yaml:4", "two evaluations"}));
+}
+
+TEST_F(SweepTest, WarnsOfTooFewSeedsAtTheLargestSize) {
+  const std::string text = "encodings: [rope, t5]\nseeds: [1, 2, 3, 4, 5]\nsizes: [100k, 300k, ";
+  EXPECT_EQ(plan_of(text + "1m]").warnings, Names{});
+  EXPECT_EQ(plan_of(text + "{name: 1m, seeds: 1}]").warnings.size(), 1);
+}
+
+TEST_F(SweepTest, OnlySelectsByGlobAndKeepsTheTuningRuns) {
+  Plan plan = plan_of(
+      "encodings: [rope, {name: 'rope, [x]', type: rope, base: 9}, t5]\nseeds: [1, 2]\n"
+      "train: {lr: [0.1, 0.2]}");
+  const auto count = [&](const std::string& pattern) {
+    return std::ranges::count(match_runs(plan.runs, pattern), true);
+  };
+  EXPECT_EQ(count("encoding=RoPE*"), 12);
+  EXPECT_EQ(count("encoding=rope, [x]"), 6);
+  EXPECT_EQ(count("encodings=rope,encoding=t5,seed=2,budget=1000"), 4);
+  EXPECT_TRUE(refuses([&] { count("encoding=rpe"); }, {"did you mean 'rope'"}));
+  EXPECT_TRUE(refuses([&] { count("encoding=rope,t5"); }, {"encoding=A,encoding=B"}));
+  EXPECT_TRUE(refuses([&] { count("sead=1"); }, {"did you mean 'seed'"}));
+  EXPECT_TRUE(refuses([&] { count("rope"); }, {"AXIS=GLOB"}));
+  plan.narrow(match_runs(plan.runs, "encoding=t5,seed=2"));
+  EXPECT_EQ(std::ranges::count(plan.wanted, true), 4);
+}
+
+TEST_F(SweepTest, NamesTheKeyThatSupersededARun) {
+  const std::string text = "encodings: rope\nseeds: 1\ntrain: {steps: 10}";
+  const Plan old = plan_of(text);
+  const RunFolder run = out.folder_of(old.runs[0]);
+  std::filesystem::create_directories(run.path());
+  write_run_config(run, old.config_of(old.runs[0], old.spec_of(old.runs[0])));
+  const auto reason = [&](const std::string& assignment) {
+    const auto found = find_superseded(plan_of(text, {assignment}), out);
+    return found.empty() ? "kept" : found[0].reason;
+  };
+  EXPECT_EQ(reason("eval.every=2"), "kept");
+  EXPECT_EQ(reason("train.lr=2e-3"), "train.lr changed from 0.001 to 0.002");
+  EXPECT_EQ(reason("train.steps=20"), "train.steps changed from 10 to 20");
+  EXPECT_EQ(reason("encodings={type: rope, base: 5}"), "encoding.base changed from 10000 to 5");
+  EXPECT_EQ(reason("datasets.tokenizer=char"), "the dataset's text or tokenizer changed");
+  EXPECT_EQ(reason("seeds=2"), "the sweep no longer lists them");
+  EXPECT_EQ(plan_of(text, {"encodings={name: new, type: rope}"}).runs[0].folder,
+            old.runs[0].folder);
+}
+
+}  // namespace
+}  // namespace posweep::testing

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launch/sweep/plan.h"
+#include "support/yaml.h"
+#include "tests/testing.h"
+
+namespace posweep::testing {
+
+/// Reads sweeps whose first line, which it adds, names a small corpus.
+class SweepTest : public ::testing::Test {
+ protected:
+  SweepTest() {
+    std::string text;
+    for (int line = 0; line < 2000; ++line) {
+      text += "line " + std::to_string(line) + "\n";
+    }
+    folder.write("corpus.txt", text);
+    ::setenv("POSWEEP_CACHE", (folder.path() / "cache").c_str(), 1);
+  }
+
+  Sweep read(const std::string& text, const std::vector<std::string>& assignments = {}) const {
+    return read_sweep(
+        {.file = parse_yaml("datasets: {name: text, files: corpus.txt}\n" + text, "sweep.yaml"),
+         .base = folder.path(),
+         .default_name = "sweep",
+         .assignments = assignments},
+        encodings);
+  }
+
+  /// With its data prepared, and its runs placed in `out`.
+  Plan plan_of(const std::string& text, const std::vector<std::string>& assignments = {}) const {
+    Plan plan(read(text, assignments), encodings);
+    plan.inspect();
+    plan.prepare(1);
+    out.place(plan.runs);
+    return plan;
+  }
+
+  TemporaryFolder folder;
+  SweepFolder out{folder.path() / "out"};
+  EncodingTable encodings = built_in_encodings();
+};
+
+}  // namespace posweep::testing

@@ -1,0 +1,147 @@
+"""Kills, signals, hangs, and jobs that meet in one folder."""
+
+import json
+import os
+import random
+import signal
+import time
+
+import pytest
+
+from tests.launch.sweeps import snapshot
+
+ENDLESS = {"steps": 10_000_000}
+
+
+@pytest.mark.parametrize(("ranks", "threads"), [(None, 2), (2, 1)])
+def test_kill_at_any_moment_changes_no_bit(sweep, ranks, threads):
+    sweep.edit(train={"steps": 400}, checkpoint={"every": 7}, parallel={"ranks_per_run": 2})
+    unbroken = sweep.run_elsewhere("unbroken", "--threads", threads, ranks=ranks)
+    rng = random.Random(1)
+    for _ in range(4):
+        saved = sweep.newest_checkpoint()
+        started = sweep.start("--threads", threads, ranks=ranks)
+        started.wait_until(lambda last=saved: sweep.newest_checkpoint() > last, "a checkpoint")
+        time.sleep(rng.uniform(0, 0.02))
+        started.kill()
+    sweep.run("--threads", threads, ranks=ranks)
+    assert sweep.logs().count("resuming") == 4
+    assert sweep.column("loss") == unbroken.column("loss")
+    assert sweep.curve() == unbroken.curve()
+    assert [int(point[1]) for point in sweep.curve() if point[2] == "train"] == [*range(1, 401)]
+
+
+def test_a_run_resumes_on_other_numbers_of_ranks(sweep):
+    sweep.edit(train={"steps": 600}, parallel={"ranks_per_run": 3})
+    unbroken = sweep.run_elsewhere("unbroken")
+    for ranks in (2, 3):
+        started = sweep.start_training(ranks=ranks)
+        os.kill(started.pids()[-1], signal.SIGUSR1)
+        assert started.end()[0] == 75
+    sweep.run()
+    assert sweep.logs().count("changed since the checkpoint") == 2
+    loss = float(sweep.column("loss")[0])
+    assert loss == pytest.approx(float(unbroken.column("loss")[0]), abs=1e-4)
+
+
+@pytest.mark.parametrize(("number", "rank"), [(signal.SIGUSR1, 1), (signal.SIGTERM, 2)])
+def test_a_signal_to_one_rank_stops_every_group(sweep, number, rank):
+    sweep.edit(seeds=[1, 2, 3], train=ENDLESS, parallel={"ranks_per_run": 2})
+    started = sweep.start_training(ranks=3, runs=2)
+    assert "2 running, 1 pending" in sweep.status()
+    os.kill(started.pids()[rank], number)
+    code, output = started.end()
+    assert code == 75, output
+    assert sweep.column("status") == ["stopped", "stopped", "pending"]
+    saved = [int(path.stem[5:]) for path in sweep.files("step-*.h5")]
+    assert saved == [state["step"] for state in sweep.states()]
+
+
+@pytest.mark.parametrize("ranks_per_run", [1, 2])
+def test_a_hung_rank_ends_the_job(sweep, ranks_per_run):
+    sweep.edit(seeds=[1, 2], train=ENDLESS, parallel={"ranks_per_run": ranks_per_run, "timeout": 3})
+    started = sweep.start_training(ranks=2, runs=2 // ranks_per_run)
+    os.kill(started.pids()[1], signal.SIGSTOP)
+    code, output = started.end()
+    assert code == 1
+    assert "has hung or died" in output
+
+
+def test_three_deaths_fail_a_run_until_it_is_asked_for(sweep):
+    sweep.edit(seeds=[1, 2], train=ENDLESS)
+    for _ in range(3):
+        sweep.start_training().kill()
+    started = sweep.start_training()
+    started.process.terminate()
+    assert started.end()[0] == 75
+    assert sweep.column("status") == ["failed", "stopped"]
+    result = sweep.run("--only", "seed=1", check=False)
+    assert result.returncode == 1
+    assert "died 3 times" in result.stderr
+    assert "--retry-failed" in sweep.status()
+    sweep.start_training("--retry-failed")
+    assert "1 running, 1 stopped" in sweep.status()
+
+
+def test_a_dead_rank_ends_the_job_and_only_its_run_is_blamed(sweep):
+    sweep.edit(seeds=[1, 2], train=ENDLESS)
+    started = sweep.start_training(ranks=2, runs=2)
+    started.pids()
+    victim, bystander = sweep.files("leases/1")
+    os.kill(json.loads(victim.read_text())["pid"], signal.SIGKILL)
+    code, output = started.end()
+    assert code != 0
+    assert "signal 9" in output
+    assert [path.name for path in victim.parent.iterdir()] == ["1"]
+    assert (bystander.parent / "1.signalled-0").exists()
+
+
+def test_two_jobs_never_train_the_same_run(sweep):
+    sweep.edit(seeds=[*range(1, 25)])
+    for started in [sweep.start(), sweep.start()]:
+        code, output = started.end()
+        assert code == 0, output
+    assert sweep.column("status") == ["done"] * 24
+    assert sweep.logs().count("starting at step 0") == len(sweep.files("leases/*[0-9]")) == 24
+
+
+def test_a_job_may_end_while_a_live_one_holds_its_run(sweep):
+    sweep.edit(train=ENDLESS, parallel={"timeout": 8})
+    sweep.start_training()
+    assert "another job is training" in sweep.run().stderr
+    assert sweep.column("status") == ["running"]
+
+
+def test_a_job_that_lost_its_claim_writes_nothing_more(sweep):
+    sweep.edit(train={"steps": 1500}, checkpoint={"every": 100}, parallel={"timeout": 2})
+    frozen = sweep.start_training()
+    frozen.process.send_signal(signal.SIGSTOP)
+    assert "waiting to see whether it is alive" in sweep.run().stderr
+    assert sweep.column("status") == ["done"]
+    before = snapshot(sweep.path / "runs")
+    frozen.process.send_signal(signal.SIGCONT)
+    code, output = frozen.end()
+    assert code == 0
+    assert "another job has taken this run over" in output
+    # It may have been frozen inside a write to its own TensorBoard file.
+    changed = dict(snapshot(sweep.path / "runs").items() - before.items())
+    assert [path for path in changed if path.parent.name != "tensorboard"] == []
+
+
+def test_a_requeued_job_takes_over_its_claim_at_once(sweep):
+    sweep.edit(train={"steps": 1500})
+    job = {"SLURM_JOB_ID": 7}
+    sweep.start_training(env=job).process.send_signal(signal.SIGSTOP)
+    assert "waiting" not in sweep.run(env=job | {"SLURM_RESTART_COUNT": 1}).stderr
+    assert sweep.column("status") == ["done"]
+
+
+def test_one_rank_worlds_are_refused(sweep):
+    step = {"SLURM_STEP_NUM_TASKS": 4, "SLURM_PROCID": 0}
+    result = sweep.run(env=step, check=False)
+    assert result.returncode == 2
+    assert "srun --mpi=pmix" in result.stderr
+    result = sweep.run("--expect-ranks", 3, ranks=2, check=False)
+    assert (result.returncode, result.stderr.count("3 ranks were expected")) == (2, 1)
+    assert not sweep.path.exists()
+    sweep.run("--expect-ranks", 1, env=step)

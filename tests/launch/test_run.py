@@ -1,0 +1,175 @@
+"""`run`, `plan` and `status` on sweeps that nothing disturbs."""
+
+import json
+import math
+import os
+import re
+
+import h5py
+import pytest
+
+from tests.launch.sweeps import snapshot
+
+
+def test_a_sweep_leaves_its_tables_and_is_not_trained_twice(sweep):
+    name = 'a/b, "c"'
+    sweep.edit(encodings=["none", {"name": name, "type": "rope"}], seeds=[2, 1])
+    sweep.edit(eval={"sample_tokens": 5})
+    first = sweep.run(ranks=2)
+    rows = sweep.table()
+    assert [(row["encoding"], row["seed"]) for row in rows] == [
+        (encoding, seed) for encoding in ("none", name) for seed in "21"
+    ]
+    expected = {"dataset": "text", "seq_len": "16", "size": "tiny", "budget": "30 steps"}
+    expected |= {"lr": "0.003", "selected": "true", "tuning": "false", "status": "done"}
+    for row in rows:
+        assert row | expected | {"tokens": "2400"} == row
+        assert float(row["perplexity"]) == pytest.approx(math.exp(float(row["loss"])))
+        assert (row["run_id"], "30", "valid", row["loss"]) in sweep.curve()
+        assert float(row["flops"]) > 6 * 2400 * int(row["non_embedding_params"]) * 0.9
+    assert {row["run_id"] for row in sweep.table("metrics")} == set(sweep.column("run_id"))
+    assert [row["run_id"] for row in sweep.table("samples")] == sweep.column("run_id")
+    assert first.stdout.count("Perplexity") == 1
+    assert len(sweep.files("tensorboard/events.out.tfevents.*")) == 4
+
+    before = snapshot(sweep.path / "runs")
+    assert sweep.run().stdout == first.stdout
+    assert snapshot(sweep.path / "runs") == before
+
+
+def test_ranks_and_micro_batches_give_the_same_losses(sweep):
+    sweep.edit(parallel={"ranks_per_run": 3})
+    sweep.run()
+    for ranks, micro_batch in ((2, 0), (3, 1), (None, 2)):
+        other = sweep.run_elsewhere(
+            f"out-{ranks}", "--set", f"train.micro_batch={micro_batch}", ranks=ranks
+        )
+        assert f'"ranks":{ranks or 1}' in other.logs()
+        assert [point[:3] for point in other.curve()] == [point[:3] for point in sweep.curve()]
+        for ours, theirs in zip(sweep.curve(), other.curve(), strict=True):
+            assert float(theirs[3]) == pytest.approx(float(ours[3]), abs=1e-4)
+
+
+def test_the_world_splits_anew_for_each_group_size(sweep):
+    wide = {"name": "rope", "parallel": {"ranks_per_run": 2}}
+    sweep.edit(encodings=["t5", wide])
+    sweep.run(ranks=3)
+    assert re.findall(r'"ranks":(\d)', sweep.logs()) == ["2", "1"]
+
+
+def test_ranks_share_the_cpus_and_a_lone_process_takes_all(sweep):
+    def threads(**options):
+        text = sweep.run(env={"OMP_NUM_THREADS": None}, **options).stderr
+        return int(re.search(r"of (\d+) thread", text)[1])
+
+    alone = threads()
+    assert 1 <= alone <= len(os.sched_getaffinity(0))
+    assert threads(ranks=2) == max(1, alone // 2)
+
+
+def test_a_diverged_run_is_a_result(sweep):
+    sweep.edit(encodings=[{"name": "rope", "train": {"lr": 1e6, "clip": 0}}, "t5"])
+    sweep.run()
+    assert sweep.column("status") == ["diverged", "done"]
+    assert sweep.column("loss")[0] == ""
+    assert re.search(r"diverged .* loss", sweep.status())
+
+
+def test_h5py_opens_a_checkpoint(sweep):
+    sweep.edit(checkpoint={"every": 10, "keep": "last"})
+    sweep.run()
+    (path,) = sweep.files("step-*.h5")
+    sizes = {}
+    with h5py.File(path) as file:
+        assert file.attrs["step"] == 30
+        assert json.loads(file.attrs["config"])["encoding"]["type"] == "t5"
+        for group, members in file.items():
+            arrays = []
+            members.visititems(lambda _, item, found=arrays: found.append(item))
+            sizes[group] = sum(item[...].size for item in arrays if isinstance(item, h5py.Dataset))
+    params = int(sweep.column("params")[0])
+    assert sorted(sizes.values()) == [params, 2 * params]
+
+
+def test_edits_reuse_evaluate_again_or_supersede(sweep, posweep):
+    def plan():
+        before = snapshot(sweep.path)
+        text = posweep("plan", sweep.file, "--out", sweep.path).stdout
+        assert snapshot(sweep.path) == before
+        return text
+
+    sweep.run()
+    (first,) = sweep.table()
+    sweep.edit(encodings=[{"name": "renamed", "type": "t5"}, "rope"])
+    assert re.search(r"renamed .* reused .*\n.* rope .* new", plan())
+    sweep.run("--only", "encoding=ren*")
+    assert sweep.table()[0] == first | {"encoding": "renamed"}
+    assert sweep.column("status") == ["done", "pending"]
+
+    sweep.edit(encodings=["t5"], eval={"max_tokens": 500})
+    trained = [point for point in sweep.curve() if point[2] == "train"]
+    assert "evaluated again" in plan()
+    sweep.run()
+    (again,) = sweep.table()
+    assert again["run_id"] == first["run_id"]
+    assert again["loss"] != first["loss"]
+    assert "resuming at step 30" in sweep.logs()
+    assert [point for point in sweep.curve() if point[2] == "train"] == trained
+
+    old_files = snapshot(sweep.path / "runs")
+    sweep.edit(train={"lr": 1e-3})
+    change = "1 earlier run is superseded: train.lr changed from 0.003 to 0.001"
+    assert change in plan()
+    assert change in sweep.run().stderr
+    assert old_files.items() < snapshot(sweep.path / "runs").items()
+    for name in ("results", "curves", "metrics"):
+        assert first["run_id"] not in (sweep.path / f"{name}.csv").read_text()
+
+
+def test_rates_are_tuned_on_a_seed_of_their_own(sweep):
+    sweep.edit(seeds=[1, 2], train={"lr": [1e-5, 1e-2, 1e6], "clip": 0})
+    sweep.run(ranks=2)
+    columns = ("seed", "lr", "tuning", "selected", "status")
+    assert [tuple(row[name] for name in columns) for row in sweep.table()] == [
+        ("0", "1e-05", "true", "false", "done"),
+        ("0", "0.01", "true", "true", "done"),
+        ("0", "1000000", "true", "false", "diverged"),
+        ("1", "0.01", "false", "true", "done"),
+        ("2", "0.01", "false", "true", "done"),
+    ]
+    assert len(sweep.states()) == 5
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"encodings": ["ropee"]}, r"sweep.yaml:\d+: .*did you mean 'rope'"),
+        ({"seq_lens": [500_000], "train": {"batch_tokens": 500_000}}, r"sweep.yaml:\d+: .*short"),
+        ({"datasets": [{"name": "x", "files": "absent.txt"}]}, r"sweep.yaml:\d+: .*absent.txt"),
+    ],
+)
+def test_bad_input_is_refused_once_and_changes_nothing(sweep, posweep_cache, changes, message):
+    sweep.edit(**changes)
+    result = sweep.run(ranks=2, check=False)
+    assert result.returncode == 2
+    assert len(re.findall(message, result.stderr)) == 1
+    assert not sweep.path.exists()
+    assert snapshot(posweep_cache) == {}
+
+
+def test_bad_usage_is_refused_once(sweep):
+    result = sweep.run("--ouput", "x", ranks=2, check=False)
+    assert (result.returncode, result.stderr.count("--ouput")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [("results.csv", "mine", "would be replaced"), ("posweep.json", '{"format": 2}', "format 2")],
+)
+def test_a_folder_that_is_not_ours_is_left_alone(sweep, name, content, message):
+    sweep.path.mkdir()
+    (sweep.path / name).write_text(content)
+    result = sweep.run(check=False)
+    assert result.returncode == 2
+    assert message in result.stderr
+    assert snapshot(sweep.path) == {sweep.path / name: content.encode()}

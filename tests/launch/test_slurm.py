@@ -1,0 +1,138 @@
+"""`posweep submit` and the plain job script, against a real Slurm."""
+
+import json
+import os
+import re
+import signal
+
+import pytest
+import yaml
+
+from tests import program
+from tests.launch.slurm import running_slurm, why_not
+from tests.launch.sweeps import snapshot, wait_until
+
+
+@pytest.fixture(scope="module")
+def daemons():
+    if reason := why_not():
+        pytest.skip(reason)
+    with running_slurm() as started:
+        yield started
+
+
+@pytest.fixture
+def slurm(daemons):
+    yield daemons
+    daemons.cancel_all()
+
+
+def submit(sweep, env, *args, check=True, **cluster):
+    file = sweep.file.parent / "cluster.yaml"
+    file.write_text(yaml.safe_dump(cluster))
+    arguments = ("submit", sweep.file, "--cluster", file, "--out", sweep.path, *args)
+    return program.run(*arguments, env=env, cwd=file.parent, check=check)
+
+
+def job_logs(sweep):
+    return "".join(path.read_text() for path in sweep.path.glob("slurm/*/logs/*.log"))
+
+
+def first_lease(sweep):
+    """Waits for a run to take a step, and returns its holder."""
+    events = wait_until(lambda: sweep.files("tensorboard/*"), "a step")[0]
+    return json.loads((events.parents[1] / "leases/1").read_text())
+
+
+def test_a_requeued_array_ends_like_an_unbroken_sweep(sweep, slurm):
+    sweep.edit(encodings=["t5", "rope", "none"], train={"steps": 1000})
+    sweep.edit(parallel={"ranks_per_run": 2})
+    unbroken = sweep.run_elsewhere("unbroken", ranks=2)
+    cluster = {"time": 10, "runs_per_job": 1, "max_jobs": 1, "cpus_per_rank": 1}
+    sent = submit(sweep, slurm.env, **cluster).stdout
+    assert re.findall(r"([\w-]+)\.sbatch", sent) == ["prepare", "train-1", "train-2", "report"]
+    frozen = sweep.file.read_text()
+    sweep.file.write_text("an edit that no queued job may see")
+
+    first_lease(sweep)
+    slurm.call("scancel", "--batch", "--signal=USR1", *slurm.jobs("--states=RUNNING"))
+    sweep.file.write_text(frozen)
+    assert "nothing to submit" in submit(sweep, slurm.env, **cluster).stdout
+    sweep.file.write_text("another")
+    slurm.drain()
+    assert job_logs(sweep).count("requeueing") == sweep.logs().count("resuming") == 1
+    assert sweep.column("loss") == unbroken.column("loss")
+    assert sweep.curve() == unbroken.curve()
+    assert "Perplexity" in next(sweep.path.glob("slurm/1/logs/report-*.log")).read_text()
+
+    sweep.edit(seeds=[1, 2])
+    assert "3 finished, 3 to send" in submit(sweep, slurm.env, "--dry-run", **cluster).stdout
+    assert slurm.jobs() == []
+
+
+def test_users_text_stays_text_and_tuning_comes_first(sweep, slurm):
+    text = """a b'c"d $(touch marker) `touch marker` #;%j"""
+    sweep.path = sweep.path.with_name(text)
+    sweep.edit(name=text, encodings=[{"name": text, "type": "t5"}], train={"lr": [1e-4, 1e-2]})
+    cluster = {"options": [f"--comment={text}"], "setup": "echo set up", "launcher": "mpirun"}
+    submit(sweep, slurm.env, **cluster)
+    assert slurm.call("squeue", "--noheader", "--format=%k").splitlines()[0] == text
+    slurm.drain()
+    assert sweep.column("status") == ["done"] * 3
+    assert sweep.column("encoding") == [text] * 3
+    assert job_logs(sweep).count("set up") == 4
+    assert list(sweep.file.parent.rglob("marker")) == []
+
+
+def test_a_crashed_job_comes_back_and_a_cancelled_one_does_not(sweep, slurm):
+    sweep.edit(train={"steps": 10_000_000})
+    submit(sweep, slurm.env)
+    os.kill(first_lease(sweep)["pid"], signal.SIGKILL)
+    wait_until(lambda: len(sweep.files("tensorboard/*")) == 2, "the run to start again")
+    slurm.call("scancel", *slurm.jobs("--states=RUNNING"))
+    slurm.drain()
+    assert job_logs(sweep).count("requeueing") == 1
+    assert sweep.column("status") == ["stopped"]
+
+
+def test_srun_without_pmix_is_refused(sweep, slurm):
+    command = program.command("run", sweep.file, "--out", sweep.path)
+    output = sweep.file.with_name("srun.txt")
+    slurm.call("srun", "--mpi=none", "-n2", f"--output={output}", *command, check=False)
+    assert output.read_text().count("each is alone in its MPI world") == 1
+    assert not sweep.path.exists()
+
+
+def test_a_refusal_by_sbatch_is_passed_on(sweep, slurm):
+    result = submit(sweep, slurm.env, partition="absent", check=False)
+    assert result.returncode == 1
+    assert "invalid partition" in result.stderr
+    assert slurm.jobs() == []
+
+
+def test_the_plain_job_script_requeues_itself(sweep, slurm, monkeypatch):
+    monkeypatch.setenv("PATH", f"{program.BIN}:{os.environ['PATH']}")
+    sweep.edit(train={"steps": 2000})
+    script = program.ROOT / "launch/examples/job.sbatch"
+    options = ("--parsable", "--ntasks-per-node=2", f"--chdir={sweep.file.parent}")
+    job = slurm.call("sbatch", *options, script, sweep.file, "--out", sweep.path).strip()
+    first_lease(sweep)
+    slurm.call("scancel", "--batch", "--signal=USR1", job)
+    slurm.drain()
+    assert sweep.column("status") == ["done"]
+    assert "resuming" in sweep.logs()
+
+
+@pytest.mark.long
+def test_slurms_own_warning_of_the_time_limit_requeues_a_job(sweep, slurm):
+    sweep.edit(train={"steps": 10_000_000})
+    submit(sweep, slurm.env, time=2, warning_seconds=40)
+    wait_until(lambda: "resuming" in sweep.logs(), "the requeued job")
+    assert "stopped on request" in sweep.logs()
+
+
+def test_a_bad_cluster_file_changes_nothing(sweep):
+    result = submit(sweep, {}, "--dry-run", time="2h", check=False)
+    assert result.returncode == 2
+    assert "cluster.yaml:1" in result.stderr
+    assert snapshot(sweep.path) == {}
