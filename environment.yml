@@ -14,7 +14,6 @@ dependencies:
   - libtorch=2.14.*=cpu_mkl*
   - openmpi=5.0
   - hdf5=2.*=nompi*
-  - highfive=3.3
   - yaml-cpp=0.8
   - cli11=2.7
   - fmt=12
@@ -37,6 +36,7 @@ dependencies:
   - pytorch=2.14.*=cpu_mkl*
   - h5py=3.16
   - pytest=9
+  - pytest-xdist=3
   - pyyaml=6
   - scipy=1.18
   - tokenizers=0.22

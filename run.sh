@@ -18,7 +18,8 @@ Options are those of `posweep run`, such as:
 Variables:
   POSWEEP_ENV        where compilers and libraries are installed (~/.cache/posweep/env)
   POSWEEP_CACHE      where prepared data is kept
-  POSWEEP_RANKS      how many processes to start (one a core)
+  POSWEEP_CUDA       1 or 0: build with or without CUDA (with, where there is an NVIDIA driver)
+  POSWEEP_RANKS      how many processes to start (one a GPU, or else one a core)
 END
 }
 
@@ -36,7 +37,7 @@ for argument; do
   fi
   previous=$argument
 done
-ranks=${POSWEEP_RANKS:-$(cores)}
+ranks=${POSWEEP_RANKS:-$(gpus || cores)}
 [[ $ranks =~ ^[1-9][0-9]*$ ]] || fail 2 "POSWEEP_RANKS must be a whole number above 0, not '$ranks'"
 
 "$POSWEEP_ROOT/scripts/install-environment"

@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path.cwd()
+BUILD = ROOT / os.environ.get("POSWEEP_BUILD", "build")
 ENVIRONMENT = Path(os.environ["POSWEEP_ENV"])
 TARGET = f"{platform.machine()}-conda-linux-gnu"
 # Clang reads the build's own standard library. Warnings are left to the compiler.
@@ -80,9 +81,9 @@ def parsing_flags(command: str) -> tuple[str, ...]:
 
 
 def built_sources() -> list[Source]:
-    entries = json.loads(read(ROOT / "build" / "compile_commands.json"))
+    entries = json.loads(read(BUILD / "compile_commands.json"))
     sources = [Source(Path(entry["file"]), parsing_flags(entry["command"])) for entry in entries]
-    return [source for source in sources if not source.path.is_relative_to(ROOT / "build")]
+    return [source for source in sources if not source.path.is_relative_to(BUILD)]
 
 
 def choose(files: list[Path], sources: list[Source]) -> list[Source]:
@@ -106,24 +107,10 @@ def describe_setup(clang_tidy: Path) -> str:
     return "\0".join(sorted(parts) + CLANG_FLAGS)
 
 
-def config_overlay() -> list[str]:
-    """Shows Clang a support/config.h with overloads in place of two default arguments.
-
-    Clang instantiates `= {}` while Config::Entry is incomplete, and then parses nothing further.
-    """
-    header, copy = ROOT / "support" / "config.h", ROOT / "build" / "config_for_clang.h"
-    pattern = r"(static Config \w+)\((std::vector<\w+> \w+) = \{\}\);"
-    copy.write_text(re.sub(pattern, r"\1(); \1(\2);", read(header)))
-    entry = {"type": "file", "name": str(header), "external-contents": str(copy)}
-    overlay = copy.with_suffix(".json")
-    overlay.write_text(json.dumps({"version": 0, "use-external-names": False, "roots": [entry]}))
-    return [f"--vfsoverlay={overlay}"]
-
-
-def check(clang_tidy: list[str], source: Source, receipt: Path) -> bool:
+def check(clang_tidy: Path, source: Source, receipt: Path) -> bool:
     start = time.time()
     result = subprocess.run(
-        [*clang_tidy, "--quiet", source.path, "--", *CLANG_FLAGS, *source.flags],
+        [clang_tidy, "--quiet", source.path, "--", *CLANG_FLAGS, *source.flags],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -151,9 +138,8 @@ def main() -> int:
     sources = choose([file.resolve() for file in args.files], built_sources())
     receipts = {source: args.cache / source.key(setup) for source in sources}
     unknown = [source for source, receipt in receipts.items() if not receipt.exists()]
-    clang_tidy = [str(args.clang_tidy), *config_overlay()]
     with ThreadPoolExecutor(args.jobs) as pool:
-        passes = list(pool.map(lambda s: check(clang_tidy, s, receipts[s]), unknown))
+        passes = list(pool.map(lambda s: check(args.clang_tidy, s, receipts[s]), unknown))
     print(f"clang-tidy: checked {len(unknown)} files; {len(receipts) - len(unknown)} passed before")
     return 0 if all(passes) else 1
 

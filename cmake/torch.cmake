@@ -1,3 +1,8 @@
+# We compile no CUDA kernels, but a CUDA LibTorch asks the machine's GPU for its architecture unless
+# it is told one, and a login node has no GPU.
+if(NOT DEFINED ENV{TORCH_CUDA_ARCH_LIST})
+  set(ENV{TORCH_CUDA_ARCH_LIST} 8.0)
+endif()
 find_package(Torch 2.10 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)  # at::parallel_for is inlined into our code
 

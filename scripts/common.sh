@@ -21,6 +21,18 @@ fail() {
 # The cores that this process may use. Left alone, nproc would answer with OMP_NUM_THREADS.
 cores() { env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc; }
 
+# The GPUs that this process may use. Fails where there are none.
+gpus() {
+  local count=0
+  if [[ ${POSWEEP_CUDA:-} != 0 ]] && command -v nvidia-smi >/dev/null; then
+    count=$(nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU') || true
+    if ((count > 0)) && [[ -v CUDA_VISIBLE_DEVICES ]]; then
+      count=$(tr , '\n' <<<"$CUDA_VISIBLE_DEVICES" | grep -c '^[^-]') || true
+    fi
+  fi
+  ((count > 0)) && echo "$count"
+}
+
 # How many compilers fit, at one a core and 1.5 GiB each.
 compile_jobs() {
   local kib limit group

@@ -80,6 +80,10 @@ Config Config::map(std::vector<Entry> entries) {
   return config;
 }
 
+Config Config::list() { return list({}); }
+
+Config Config::map() { return map({}); }
+
 Config Config::located(Location where) const {
   Config copy = *this;
   copy.where_ = std::move(where);
@@ -193,26 +197,30 @@ void Config::append_json(std::string& out, int depth) const {
     }
     out += ']';
   } else {
-    std::vector<const Entry*> order;
-    order.reserve(entries_.size());
-    for (const Entry& entry : entries_) {
-      order.push_back(&entry);
-    }
-    if (depth == kOneLine) {
-      std::ranges::sort(order, {}, &Entry::key);
-    }
-    const int inner = depth == kOneLine ? kOneLine : depth + 1;
-    out += '{';
-    for (const Entry* entry : order) {
-      out += entry == order.front() ? "" : ",";
-      append_line_break(out, inner);
-      append_quoted(out, entry->key);
-      out += depth == kOneLine ? ":" : ": ";
-      entry->value.append_json(out, inner);
-    }
-    append_line_break(out, order.empty() ? kOneLine : depth);
-    out += '}';
+    append_json_map(out, depth);
   }
+}
+
+void Config::append_json_map(std::string& out, int depth) const {
+  std::vector<const Entry*> order;
+  order.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    order.push_back(&entry);
+  }
+  if (depth == kOneLine) {
+    std::ranges::sort(order, {}, &Entry::key);
+  }
+  const int inner = depth == kOneLine ? kOneLine : depth + 1;
+  out += '{';
+  for (const Entry* entry : order) {
+    out += entry == order.front() ? "" : ",";
+    append_line_break(out, inner);
+    append_quoted(out, entry->key);
+    out += depth == kOneLine ? ":" : ": ";
+    entry->value.append_json(out, inner);
+  }
+  append_line_break(out, order.empty() ? kOneLine : depth);
+  out += '}';
 }
 
 }  // namespace posweep

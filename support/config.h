@@ -19,8 +19,10 @@ class Config {
   static Config integer(std::int64_t value);
   static Config number(double value);
   static Config flag(bool value);
-  static Config list(std::vector<Config> items = {});
-  static Config map(std::vector<Entry> entries = {});
+  static Config list(std::vector<Config> items);
+  static Config list();
+  static Config map(std::vector<Entry> entries);
+  static Config map();
 
   Kind kind() const { return kind_; }
   bool is_null() const { return kind_ == Kind::null; }
@@ -63,6 +65,7 @@ class Config {
  private:
   static Config make_scalar(std::string text, bool quoted);
   void append_json(std::string& out, int depth) const;
+  void append_json_map(std::string& out, int depth) const;
 
   Kind kind_ = Kind::null;
   bool quoted_ = false;  // in JSON: text is, numbers and flags are not

@@ -140,7 +140,7 @@ std::string path_component(std::string_view name) {
 }
 
 fs::path cache_folder() {
-  if (const std::string chosen = environment("POSWEEP_CACHE"); !chosen.empty()) {
+  if (std::string chosen = environment("POSWEEP_CACHE"); !chosen.empty()) {
     return chosen;
   }
   if (const std::string caches = environment("XDG_CACHE_HOME"); !caches.empty()) {

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "support/yaml.h"
 #include "tests/testing.h"
 #include "tests/trainer/rig.h"
@@ -125,8 +127,8 @@ TEST(Training, GivesTheSameLossesForAnyMicroBatchAndThreads) {
 TEST(Training, InBf16FollowsFloat32) {
   for (const std::string& device : devices()) {
     const auto losses = [&](const std::string& precision) {
-      return Rig(small_spec("{device: " + device + ", train: {steps: 30, precision: " + precision +
-                            "}}"))
+      return Rig(small_spec(fmt::format("{{device: {}, train: {{steps: 30, precision: {}}}}}",
+                                        device, precision)))
           .train();
     };
     const std::vector<double> exact = losses("float32");
