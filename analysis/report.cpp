@@ -1,39 +1,105 @@
 #include "analysis/report.h"
 
-#include "analysis/output/perplexity_table.h"
-#include "support/text.h"
+#include <fmt/format.h>
+
+#include "analysis/figures/figures.h"
+#include "analysis/figures/gnuplot.h"
+#include "analysis/output/data_files.h"
+#include "analysis/output/html.h"
+#include "support/files.h"
+#include "support/progress.h"
 
 namespace posweep {
 namespace {
 
-std::string tables(const analysis::Results& results) {
-  std::string text;
-  for (const auto& line : results.lines(Axis::size)) {
-    const std::string where = results.describe_others(line[0], Axis::size);
-    text += "Perplexity by size, mean ± standard deviation over seeds" +
-            (where.empty() ? "" : " (" + where + ")") + "\n" +
-            text_table(analysis::perplexity_table(results, line, Axis::size)) + "\n";
+using analysis::Findings;
+using analysis::read_results;
+
+std::string publish(const Findings& findings, const std::filesystem::path& out) {
+  if (std::filesystem::exists(out) && !std::filesystem::is_directory(out)) {
+    throw InputError({out.string()}, "this is a file, but the report needs a folder; change --out");
   }
+  std::filesystem::create_directories(out / "figures");
+  write_file(out / "verdicts.csv", verdicts_csv(findings));
+  write_file(out / "agreement.csv", agreement_csv(findings));
+  write_file(out / "scaling.csv", scaling_csv(findings));
+  write_file(out / "crossovers.csv", crossovers_csv(findings));
+  const auto& [axis, line, headline] = findings.focus;
+  write_file(out / "figures" / "perplexity.tex",
+             analysis::latex_table(perplexity_table(findings.results, line, axis),
+                                   perplexity_title(findings.results, line, axis)));
+
+  std::vector<analysis::Figure> figures;
+  for (const auto make :
+       {analysis::verdict_figures, analysis::curve_figures, analysis::position_figures}) {
+    std::ranges::move(make(findings), std::back_inserter(figures));
+  }
+  analysis::Answer answer = answer_of(findings);
+  std::string text = terminal_text(findings, answer);
+  if (const std::string problem = draw(figures, out / "figures"); !problem.empty()) {
+    warn("the report has no figures: " + problem);
+    answer.warnings.push_back("There are no figures: " + problem + ".");
+  }
+  write_file(out / "report.html", html_report(findings, answer, figures));
+  say("report: " + (out / "report.html").string());
   return text;
+}
+
+Config with_overrides(const Config& section, const Config& overrides) {
+  return overrides.is_null() ? section : section.merged_with(overrides);
 }
 
 }  // namespace
 
-std::optional<std::string> few_seeds_warning(int seeds, int encodings, const ReportOptions&) {
-  if (encodings < 2 || seeds >= 3) {
+std::optional<std::string> few_seeds_warning(int seeds, int encodings,
+                                             const ReportOptions& options) {
+  if (encodings < 2) {
     return std::nullopt;
   }
-  return "fewer than 3 seeds can decide little or nothing; add seeds";
+  if (seeds < 2) {
+    return "too few seeds: with one seed at an end of the headline comparison, all its pairs will "
+           "be undecided; use 3 seeds or more";
+  }
+  // Benjamini and Hochberg's rule costs little where many gaps are real; Holm's always costs.
+  const int pairs = options.baseline_only ? encodings - 1 : encodings * (encodings - 1) / 2;
+  const int tests = options.correction == Correction::holm ? pairs : 1;
+  const double spreads =
+      analysis::t_above(analysis::kAlpha / 2 / tests, seeds - 1) / std::sqrt(seeds);
+  if (constexpr double kMostSpreads = 8; spreads < kMostSpreads) {
+    return std::nullopt;
+  }
+  return fmt::format(
+      "too few seeds: with {} seeds, a gap must be {:.0f} times its standard deviation over seeds "
+      "to be clear, so most pairs will be undecided; use {} seeds or more",
+      seeds, spreads, seeds + 1);
 }
 
 std::string report_sweep(const std::filesystem::path& folder, const ReportRequest& request) {
-  return tables(analysis::read_results(TableFile(folder / "results.csv", request.selection),
-                                       analysis::Origin::sweep));
+  if (!std::filesystem::exists(folder / "results.csv")) {
+    throw InputError({folder.string()},
+                     "this folder has no results.csv; give a sweep's folder or a CSV file");
+  }
+  analysis::Results results =
+      read_results(TableFile(folder / "results.csv", request.selection), analysis::Origin::sweep);
+  const StoredReportOptions stored = load_report_options(folder);
+  ReportOptions options =
+      read_report_options(with_overrides(stored.section, request.overrides), results.names());
+  analysis::Measurements measurements(folder, results);
+  const std::string name = stored.sweep_name.empty()
+                               ? std::filesystem::canonical(folder).filename().string()
+                               : stored.sweep_name;
+  return publish({name, std::move(results), std::move(measurements), std::move(options)},
+                 request.out.empty() ? folder : request.out);
 }
 
 std::string report_table(const std::filesystem::path& file, const ReportRequest& request) {
-  return tables(
-      analysis::read_results(TableFile(file, request.selection), analysis::Origin::table));
+  analysis::Results results =
+      read_results(TableFile(file, request.selection),
+                   request.paired ? analysis::Origin::paired_table : analysis::Origin::table);
+  ReportOptions options = read_report_options(request.overrides, results.names());
+  const std::string name = file.stem().string();
+  return publish({name, std::move(results), {}, std::move(options)},
+                 request.out.empty() ? file.parent_path() / (name + "-report") : request.out);
 }
 
 }  // namespace posweep

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <set>
 
+#include "analysis/output/words.h"
 #include "analysis/statistics/sample.h"
 #include "support/text.h"
 
@@ -15,30 +17,61 @@ namespace {
 std::string perplexity_text(const Cell& cell) {
   std::vector<double> values = losses(cell);
   std::ranges::transform(values, values.begin(), [](double loss) { return std::exp(loss); });
-  std::string text;
-  if (!values.empty()) {
-    const double centre = mean(values);
-    const auto written = [&](double value) {
-      return centre >= 1e6 ? fmt::format("{:.2e}", value)
-                           : fmt::format("{:.{}f}", value, centre < 10 ? 3 : 2);
-    };
-    text = written(centre) + (values.size() > 1 ? " ± " + written(standard_deviation(values)) : "");
-  }
+  const std::string text = protocol_of(cell) ? mean_and_spread(values) : "mixed protocols";
   std::vector<std::string> missing;
-  for (const auto& [outcome, word] :
-       {std::pair(Outcome::diverged, "diverged"), std::pair(Outcome::failed, "failed"),
-        std::pair(Outcome::unfinished, "unfinished")}) {
+  for (const Outcome outcome : kMissingOutcomes) {
     if (const int count = count_of(cell, outcome); count > 0) {
-      missing.push_back(fmt::format("{} {}", count, word));
+      missing.push_back(fmt::format("{} {}", count, outcome_name(outcome)));
     }
   }
   if (missing.empty()) {
-    return text.empty() ? "-" : text;
+    return text;
   }
-  return text.empty() ? join(missing, ", ") : fmt::format("{} ({})", text, join(missing, ", "));
+  return values.empty() ? join(missing, ", ") : fmt::format("{} ({})", text, join(missing, ", "));
+}
+
+/// "3", or "2-3" where the encodings differ.
+std::string seeds_at(const Results& results, const Place& place) {
+  std::set<std::size_t> counts;
+  for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
+    counts.insert(results.cell(place, encoding).size());
+  }
+  return counts.size() == 1 ? std::to_string(*counts.begin())
+                            : fmt::format("{}-{}", *counts.begin(), *counts.rbegin());
 }
 
 }  // namespace
+
+std::vector<std::vector<Place>> focus_first(const Findings& findings) {
+  auto lines = findings.results.lines(findings.focus.axis);
+  const auto focus = std::ranges::find(lines, findings.focus.line);
+  std::rotate(lines.begin(), focus, focus + 1);
+  return lines;
+}
+
+std::string mean_and_spread(const std::vector<double>& values) {
+  const double centre = mean(values);
+  const auto written = [&](double value) {
+    return centre >= 1e6 ? fmt::format("{:.2e}", value) : fixed(value, centre < 10 ? 3 : 2);
+  };
+  return written(centre) + (values.size() > 1 ? " ± " + written(standard_deviation(values)) : "");
+}
+
+std::string perplexity_title(const Results& results, const std::vector<Place>& line, Axis axis) {
+  std::vector<std::string> seeds;
+  seeds.reserve(line.size());
+  for (const Place& place : line) {
+    seeds.push_back(seeds_at(results, place));
+  }
+  if (std::ranges::count(seeds, seeds[0]) == std::ssize(seeds)) {
+    seeds.resize(1);
+  }
+  return fmt::format("Validation perplexity by {}{}, {}", axis_word(axis),
+                     context_of(results, line[0], axis),
+                     seeds == std::vector<std::string>{"1"}
+                         ? "from one seed"
+                         : "mean ± standard deviation over " + listed(seeds) + " seeds");
+}
 
 std::vector<std::size_t> best_first(const Results& results, const std::vector<Place>& line) {
   std::vector<std::pair<std::vector<double>, std::size_t>> keyed;

@@ -29,7 +29,7 @@ std::string plain_integer(const std::string& text) {
 
 class RowReader {
  public:
-  explicit RowReader(const TableFile& table) : table_(table) {
+  RowReader(const TableFile& table, Origin origin) : table_(table), origin_(origin) {
     for (const char* name : {"encoding", "size", column("perplexity") ? "perplexity" : "loss"}) {
       if (!column(name)) {
         throw InputError(
@@ -43,10 +43,10 @@ class RowReader {
 
   Row read(const CsvRow& source) {
     Row row{.encoding = name(source, "encoding"), .source = &source};
-    row.levels[Axis::size] = name(source, "size");
-    row.levels[Axis::seq_len] = plain_integer(name(source, "seq_len"));
+    row.levels[Axis::size] = label(name(source, "size"));
+    row.levels[Axis::seq_len] = length(name(source, "seq_len"));
     row.levels[Axis::dataset] = name(source, "dataset");
-    row.levels[Axis::budget] = text(source, "budget");
+    row.levels[Axis::budget] = label(text(source, "budget"));
     Run& run = row.run;
     run.id = text(source, "run_id");
     run.seed = plain_integer(text(source, "seed"));
@@ -69,6 +69,17 @@ class RowReader {
   }
 
  private:
+  std::string label(const std::string& text) const {
+    return origin_ == Origin::sweep ? text : plain_label(text);
+  }
+
+  /// A length is whole, so the point in 1.024 separates thousands.
+  static std::string length(std::string text) {
+    text = plain_integer(text);
+    const std::string grouped = join(split(text, '.'), ",");
+    return plain_integer(grouped) == grouped ? text : plain_integer(grouped);
+  }
+
   std::optional<std::size_t> column(std::string_view key) {
     const auto known = columns_.find(key);
     return known != columns_.end() ? known->second : columns_[key] = table_.column(key);
@@ -139,6 +150,7 @@ class RowReader {
   }
 
   const TableFile& table_;
+  Origin origin_;
   std::map<std::string_view, std::optional<std::size_t>> columns_;
 };
 
@@ -223,6 +235,20 @@ std::vector<std::string> ordered_levels(const std::vector<Row>& rows, Axis axis,
   return levels;
 }
 
+/// In a table without the column `tuning`, a seed that also ran at rates that were not selected
+/// chose the rate, unless every seed did.
+void mark_tuning_seeds(std::vector<Row>& rows) {
+  std::map<std::pair<Place, std::size_t>, std::map<std::string, bool>> tried_others;
+  for (const Row& row : rows) {
+    tried_others[{row.run.place, row.run.encoding}][row.run.seed] |= !row.run.selected;
+  }
+  for (Row& row : rows) {
+    const auto& seeds = tried_others.at({row.run.place, row.run.encoding});
+    row.run.tuning = seeds.at(row.run.seed) &&
+                     !std::ranges::all_of(seeds, [](const auto& seed) { return seed.second; });
+  }
+}
+
 /// What tells two rows of one run apart, as advice.
 std::string difference(const CsvRow& first, const CsvRow& second, const TableFile& table) {
   std::vector<std::string> columns;
@@ -294,7 +320,7 @@ std::size_t index_of(const std::vector<std::string>& names, const std::string& n
 }  // namespace
 
 Results read_results(const TableFile& table, Origin origin) {
-  RowReader reader(table);
+  RowReader reader(table, origin);
   if (table.rows().empty()) {
     throw InputError({table.name()}, "the table has a header but no runs");
   }
@@ -316,15 +342,18 @@ Results read_results(const TableFile& table, Origin origin) {
   for (const Axis axis : kAxes) {
     levels[axis] = ordered_levels(rows, axis, origin, table);
   }
-  std::vector<Run> runs;
   for (Row& row : rows) {
     row.run.encoding = index_of(encodings, row.encoding);
     for (const Axis axis : kAxes) {
       row.run.place[axis] = index_of(levels[axis], row.levels[axis]);
     }
-    runs.push_back(row.run);
+  }
+  if (!table.column("tuning")) {
+    mark_tuning_seeds(rows);
   }
   refuse_repeats(rows, table);
+  std::vector<Run> runs;
+  std::ranges::transform(rows, std::back_inserter(runs), &Row::run);
   return {std::move(levels), std::move(encodings), std::move(runs), origin != Origin::table};
 }
 

@@ -1,6 +1,7 @@
 #include "analysis/tables/results.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/text.h"
 
@@ -31,10 +32,29 @@ SweepNames Results::names() const {
           .budgets = levels_[Axis::budget]};
 }
 
+Results Results::rescored(const std::function<double(const Run&)>& loss_of) const {
+  std::vector<Run> runs = runs_;
+  for (Run& run : runs) {
+    if (run.outcome == Outcome::done) {
+      run.loss = loss_of(run);
+      run.outcome = std::isfinite(run.loss) ? Outcome::done : Outcome::unfinished;
+    }
+  }
+  return {levels_, encodings_, std::move(runs), paired_};
+}
+
 const Cell& Results::cell(const Place& place, std::size_t encoding) const {
   static const Cell kEmpty;
   const auto found = cells_.find(place);
   return found == cells_.end() ? kEmpty : found->second[encoding];
+}
+
+Cell Results::runs_at(const Place& place) const {
+  Cell runs;
+  for (std::size_t encoding = 0; encoding < encodings_.size(); ++encoding) {
+    std::ranges::copy(cell(place, encoding), std::back_inserter(runs));
+  }
+  return runs;
 }
 
 std::vector<std::vector<Place>> Results::lines(Axis axis) const {
@@ -68,6 +88,11 @@ std::string Results::describe_others(const Place& place, Axis axis) const {
   return join(parts, ", ");
 }
 
+const char* outcome_name(Outcome outcome) {
+  static constexpr std::array kNames = {"done", "diverged", "failed", "unfinished"};
+  return kNames.at(static_cast<std::size_t>(outcome));
+}
+
 const char* axis_word(Axis axis) { return axis == Axis::seq_len ? "length" : axis_name(axis); }
 
 std::vector<double> losses(const Cell& cell) {
@@ -82,6 +107,19 @@ std::vector<double> losses(const Cell& cell) {
 
 int count_of(const Cell& cell, Outcome outcome) {
   return static_cast<int>(std::ranges::count(cell, outcome, &Run::outcome));
+}
+
+std::optional<std::string_view> protocol_of(const Cell& cell) {
+  std::optional<std::string_view> shared;
+  for (const Run* run : cell) {
+    if (run->outcome == Outcome::done) {
+      if (shared && *shared != run->protocol) {
+        return std::nullopt;
+      }
+      shared = run->protocol;
+    }
+  }
+  return shared.value_or("");
 }
 
 }  // namespace posweep::analysis

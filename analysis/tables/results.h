@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,10 @@ inline constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 using Place = ByAxis<std::size_t>;
 
 enum class Outcome : std::uint8_t { done, diverged, failed, unfinished };
+inline constexpr std::array kMissingOutcomes = {Outcome::diverged, Outcome::failed,
+                                                Outcome::unfinished};
+
+const char* outcome_name(Outcome outcome);
 
 /// A row of the results table. A number that the table lacks is kUnknown.
 struct Run {
@@ -60,9 +66,13 @@ class Results {
   const std::vector<Run>& runs() const { return runs_; }
   bool paired() const { return paired_; }
   SweepNames names() const;
+  /// A copy with another loss for each finished run. One that gets none counts as unfinished.
+  Results rescored(const std::function<double(const Run&)>& loss_of) const;
 
   bool has(const Place& place) const { return cells_.contains(place); }
   const Cell& cell(const Place& place, std::size_t encoding) const;
+  /// The cells of all encodings together.
+  Cell runs_at(const Place& place) const;
   /// The places that have runs, in lines along `axis`.
   std::vector<std::vector<Place>> lines(Axis axis) const;
 
@@ -88,6 +98,8 @@ const char* axis_word(Axis axis);
 /// The losses of a cell's finished runs.
 std::vector<double> losses(const Cell& cell);
 int count_of(const Cell& cell, Outcome outcome);
+/// The protocol that all its finished runs share; nothing where they differ.
+std::optional<std::string_view> protocol_of(const Cell& cell);
 
 enum class Origin : std::uint8_t {
   sweep,         // paired, and in the order of its sweep file

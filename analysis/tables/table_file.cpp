@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "support/errors.h"
@@ -117,20 +118,26 @@ std::vector<CsvRow> rows_from_header(const std::string& text, const std::string&
   return std::move(best.rows);
 }
 
-/// "1,024", "1.024.000" or "1 024" without its separators. A single point stays a decimal point.
+/// "1,024", "1.024.000" or "1 300M" without its separators. A single point stays a decimal point.
 std::string ungrouped(std::string_view text) {
+  const std::size_t end = text.find_last_of("0123456789") + 1;
   for (const char separator : {',', '.', ' ', '\''}) {
-    const std::vector<std::string> groups = split(text, separator);
+    const std::vector<std::string> groups = split(text.substr(0, end), separator);
     const auto is_group = [&](const std::string& group) {
       return group.find_first_not_of("0123456789") == std::string::npos &&
              (&group == groups.data() ? !group.empty() && group.size() <= 3 && group[0] != '0'
                                       : group.size() == 3);
     };
     if (groups.size() > (separator == '.' ? 2U : 1U) && std::ranges::all_of(groups, is_group)) {
-      return join(groups, "");
+      return join(groups, "") + std::string(text.substr(end));
     }
   }
   return std::string(text);
+}
+
+bool only_mark(std::string_view text, char mark) {
+  return text.find(mark) != std::string::npos &&
+         text.find(mark == '.' ? ',' : '.') == std::string::npos;
 }
 
 /// Of a comma and a point together, the later is the decimal mark.
@@ -146,9 +153,14 @@ std::string with_decimal_point(std::string text) {
 
 }  // namespace
 
+std::string plain_label(const std::string& label) {
+  const std::string plain = with_decimal_point(ungrouped(label));
+  return parse_number(plain) ? plain : label;
+}
+
 std::optional<double> label_value(std::string_view label) {
   const auto value_of = [](std::string_view text) {
-    return parse_number(with_decimal_point(ungrouped(text)));
+    return parse_number(plain_label(std::string(text)));
   };
   std::string joined(label);
   std::erase(joined, ' ');
@@ -181,6 +193,12 @@ TableFile::TableFile(const std::filesystem::path& path, const TableSelection& se
   }
   rename(selection.columns);
   select(selection.where);
+  line_with_point_.resize(header_.size());
+  for (const CsvRow& row : rows_ | std::views::reverse) {
+    for (std::size_t i = 0; i < row.cells.size(); ++i) {
+      line_with_point_[i] = only_mark(row.cells[i], '.') ? row.line : line_with_point_[i];
+    }
+  }
 }
 
 std::optional<std::size_t> TableFile::column(std::string_view ours) const {
@@ -213,6 +231,9 @@ void TableFile::rename(const std::vector<std::string>& columns) {
   }
   for (const auto& [index, key] : renamed) {
     std::ranges::replace(keys_, key, std::string());
+    if (key == "perplexity") {  // a column called loss would win over it
+      std::ranges::replace(keys_, std::string("loss"), std::string());
+    }
   }
   for (const auto& [index, key] : renamed) {
     keys_[index] = key;
@@ -235,8 +256,8 @@ void TableFile::select(const std::vector<std::string>& where) {
     wanted[*index].push_back(value);
   }
   const auto matches = [](const std::string& cell, const std::string& value) {
-    const auto amount = parse_number(with_decimal_point(ungrouped(value)));
-    return cell == value || (amount && amount == parse_number(with_decimal_point(ungrouped(cell))));
+    const auto amount = parse_number(plain_label(value));
+    return cell == value || (amount && amount == parse_number(plain_label(cell)));
   };
   for (const auto& [index, values] : wanted) {
     std::set<std::string> present;
@@ -262,6 +283,12 @@ std::optional<double> TableFile::number(const CsvRow& row, std::size_t column) c
   const std::string text = lowercase(row.cells[column]);
   if (kAbsent.contains(text)) {
     return std::nullopt;
+  }
+  if (only_mark(text, ',') && line_with_point_[column] > 0) {
+    refuse(row, column,
+           fmt::format("has a comma, but line {} has a decimal point; use one decimal mark and no "
+                       "thousands separator",
+                       line_with_point_[column]));
   }
   const auto exact = parse_exact(text);
   const auto value = exact ? exact : parse_number(with_decimal_point(text));

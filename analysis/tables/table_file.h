@@ -48,7 +48,11 @@ class TableFile {
   std::vector<std::string> header_;
   std::vector<std::string> keys_;  // of the header, after renaming
   std::vector<CsvRow> rows_;
+  std::vector<int> line_with_point_;  // for each column, the first with a decimal point, or 0
 };
+
+/// A label that is a number in one spelling, as "1.3B" for "1,3B"; any other as it is.
+std::string plain_label(const std::string& label);
 
 /// The value of a label such as 125M, "1,3B", "1,024" or "2000 steps".
 std::optional<double> label_value(std::string_view label);

@@ -7,6 +7,7 @@ Command run_command();
 Command demo_command();
 Command plan_command();
 Command status_command();
+Command report_command();
 Command submit_command();
 Command job_command();
 Command data_command();
@@ -21,6 +22,7 @@ std::vector<Command> all_commands() {
       demo_command(),
       plan_command(),
       status_command(),
+      report_command(),
       submit_command(),
       data_command(),
       encodings_command(),

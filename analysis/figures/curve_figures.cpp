@@ -1,0 +1,113 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/figures/figures.h"
+#include "analysis/output/words.h"
+
+namespace posweep::analysis {
+namespace {
+
+constexpr std::size_t kMostPanels = 6;
+constexpr std::size_t kMostPoints = 60;
+/// The start of training is left out: its perplexity would flatten all the rest.
+constexpr double kSkippedShare = 0.15;
+
+class Curves {
+ public:
+  explicit Curves(const Findings& findings)
+      : findings_(findings), line_(spread_out(findings.line_along(Axis::size), kMostPanels)) {
+    validation_ = std::ranges::any_of(line_, [&](const Place& place) {
+      return std::ranges::any_of(findings.results.runs_at(place), [&](const Run* run) {
+        return findings.measurements.of(*run).valid.size() >= 3;
+      });
+    });
+  }
+
+  Figure against_tokens() const {
+    Figure figure = frame("perplexity_by_tokens", "Perplexity against tokens");
+    figure.x.label = "training tokens";
+    for (const Place& place : line_) {
+      Panel panel{.title = findings_.results.describe(place, Axis::size)};
+      add_series(panel, findings_, Mark::curve, [&](std::size_t encoding) {
+        return points_of(findings_.results.cell(place, encoding));
+      });
+      add_panel(figure, panel);
+    }
+    return figure;
+  }
+
+  Figure against_compute() const {
+    Figure figure = frame("perplexity_by_compute", "Perplexity against compute");
+    figure.caption += " Each encoding has a curve for each size.";
+    figure.x = {.label = "training FLOPs", .logarithmic = true};
+    Panel panel;
+    for (const Place& place : line_) {
+      add_series(panel, findings_, Mark::curve, [&](std::size_t encoding) {
+        const Cell& cell = findings_.results.cell(place, encoding);
+        const auto done = std::ranges::find(cell, Outcome::done, &Run::outcome);
+        const bool known = done != cell.end() && (*done)->flops > 0;
+        std::vector<Point> points = known ? points_of(cell) : std::vector<Point>();
+        for (Point& point : points) {
+          point.x *= (*done)->flops / (*done)->tokens;
+        }
+        return points;
+      });
+    }
+    add_panel(figure, panel);
+    return figure;
+  }
+
+ private:
+  Figure frame(const char* name, const char* title) const {
+    const char* split = validation_ ? "Validation" : "Training";
+    return {.name = name,
+            .title = title,
+            .caption = fmt::format(
+                "{} perplexity{}: the mean over seeds, in a band of one standard "
+                "deviation. The first {:.0f}% of training is left out.",
+                split, context_of(findings_.results, line_[0], Axis::size), 100 * kSkippedShare),
+            .y = {.label = "perplexity", .logarithmic = true}};
+  }
+
+  /// Over the finished seeds, or else the running ones, at the tokens that all of them have
+  /// reached.
+  std::vector<Point> points_of(const Cell& cell) const {
+    const Outcome wanted = count_of(cell, Outcome::done) > 0 ? Outcome::done : Outcome::unfinished;
+    std::map<double, std::vector<double>> by_tokens;
+    std::size_t seeds = 0;
+    for (const Run* run : cell) {
+      const RunMeasurements& measured = findings_.measurements.of(*run);
+      const Curve& curve = validation_ ? measured.valid : measured.train;
+      if (run->outcome == wanted && !curve.empty()) {
+        ++seeds;
+        for (const auto& [tokens, loss] : curve) {
+          by_tokens[tokens].push_back(loss);
+        }
+      }
+    }
+    std::erase_if(by_tokens, [&](const auto& entry) { return entry.second.size() < seeds; });
+    std::vector<Point> points;
+    const std::size_t stride = (by_tokens.size() / kMostPoints) + 1;
+    std::size_t left = by_tokens.size();
+    for (const auto& [tokens, values] : by_tokens) {
+      if (--left % stride == 0 && tokens > kSkippedShare * by_tokens.rbegin()->first) {
+        points.push_back(mean_point(tokens, values, true));
+      }
+    }
+    return points.size() > 1 ? points : std::vector<Point>();
+  }
+
+  const Findings& findings_;
+  std::vector<Place> line_;
+  bool validation_ = false;  // else there is too little of it for a curve
+};
+
+}  // namespace
+
+std::vector<Figure> curve_figures(const Findings& findings) {
+  const Curves curves(findings);
+  return {curves.against_tokens(), curves.against_compute()};
+}
+
+}  // namespace posweep::analysis

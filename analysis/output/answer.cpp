@@ -1,0 +1,323 @@
+#include "analysis/output/answer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/output/perplexity_table.h"
+#include "analysis/output/words.h"
+#include "analysis/statistics/sample.h"
+#include "analysis/verdicts/warnings.h"
+#include "support/text.h"
+
+namespace posweep::analysis {
+namespace {
+
+constexpr std::size_t kMostPairsNamed = 3;
+constexpr std::size_t kMostEncodingsNamed = 8;
+constexpr std::size_t kMostTables = 6;
+
+std::string conclusion(const std::vector<PairVerdict>& pairs) {
+  const auto all = static_cast<int>(pairs.size());
+  const int undecided = count_of(pairs, Verdict::undecided);
+  if (count_of(pairs, Verdict::reverses) > 0) {
+    return "No";
+  }
+  if (undecided == all) {
+    return "These runs cannot tell";
+  }
+  if (count_of(pairs, Verdict::tie) == all) {
+    return "There is no ranking to hold, as no gap reaches the margin";
+  }
+  if (count_of(pairs, Verdict::fades) + count_of(pairs, Verdict::emerges) > 0) {
+    return undecided > 0 ? "Not wholly" : "Not wholly, though nothing reverses";
+  }
+  return undecided > 0 ? "As far as these runs can tell" : "Yes";
+}
+
+class AnswerWriter {
+ public:
+  explicit AnswerWriter(const Findings& findings)
+      : findings_(findings), results_(findings.results) {}
+
+  Answer write() {
+    if (const Comparison* headline = findings_.headline()) {
+      lead(*headline);
+      changes(*headline);
+      undecided(*headline);
+      few_seeds(*headline);
+      observed(*headline);
+    } else {
+      without_headline();
+    }
+    training_gap();
+    scaling();
+    exploratory();
+    answer_.warnings = warnings_about(results_);
+    if (is_provisional(results_)) {
+      const auto& runs = results_.runs();
+      answer_.lead = fmt::format("Provisional, with {} of {} finished. {}",
+                                 std::ranges::count(runs, Outcome::done, &Run::outcome) +
+                                     std::ranges::count(runs, Outcome::diverged, &Run::outcome),
+                                 counted(runs.size(), "run"), answer_.lead);
+    }
+    return answer_;
+  }
+
+ private:
+  template <typename... Values>
+  void add(fmt::format_string<Values...> sentence, Values&&... values) {
+    answer_.details.push_back(fmt::format(sentence, std::forward<Values>(values)...));
+  }
+
+  const std::string& level(const Place& place) const {
+    return results_.level(place, findings_.focus.axis);
+  }
+
+  std::string order_of(const Ranking& ranking) const {
+    std::vector<std::string> names;
+    names.reserve(ranking.best_first.size());
+    for (const std::size_t encoding : ranking.best_first) {
+      names.push_back(findings_.name(encoding));
+    }
+    return first_few(names, kMostEncodingsNamed, ", ");
+  }
+
+  void lead(const Comparison& headline) {
+    const auto& [axis, from, to] = headline.span;
+    answer_.lead = fmt::format(
+        "Does the ranking at {} hold at {}{}? {}: of {}{}, {}.", results_.describe(from, axis),
+        results_.describe(to, axis), context_of(results_, to, axis), conclusion(headline.pairs),
+        counted(headline.pairs.size(), "pair"),
+        findings_.options.baseline_only ? " with " + findings_.options.baseline : "",
+        tally(headline.pairs));
+  }
+
+  std::string standing(const PairVerdict& pair, const End& end, const Place& place) const {
+    if (end.within()) {
+      return fmt::format("{} and {} are within {:g} nats at {}", findings_.name(pair.a),
+                         findings_.name(pair.b), findings_.options.margin, level(place));
+    }
+    const double gap = end.gap.estimate.value;
+    return fmt::format("{} beats {} by {} nats at {}", findings_.name(gap < 0 ? pair.a : pair.b),
+                       findings_.name(gap < 0 ? pair.b : pair.a), nats(std::abs(gap)),
+                       level(place));
+  }
+
+  void changes(const Comparison& headline) {
+    std::size_t named = 0;
+    for (const auto& [verdict, word] : {std::pair(Verdict::reverses, "Reverses"),
+                                        {Verdict::fades, "Fades"},
+                                        {Verdict::emerges, "Emerges"}}) {
+      for (const PairVerdict& pair : headline.pairs) {
+        if (pair.verdict == verdict && named++ < kMostPairsNamed) {
+          add("{}: {}, but {}.", word, standing(pair, pair.from, headline.span.from),
+              standing(pair, pair.to, headline.span.to));
+        }
+      }
+    }
+  }
+
+  void undecided(const Comparison& headline) {
+    std::map<std::string, int> reasons;
+    std::vector<double> lows;
+    std::vector<double> highs;
+    for (const PairVerdict& pair : headline.pairs) {
+      if (pair.verdict == Verdict::undecided) {
+        ++reasons[pair.reason];
+      }
+      if (const auto [low, high] = pair.seeds_needed; low > 0) {
+        lows.push_back(low);
+        highs.push_back(high > 0 ? high : kMostSeeds);
+      }
+    }
+    if (reasons.empty()) {
+      return;
+    }
+    const auto commonest =
+        std::ranges::max_element(reasons, {}, [](const auto& entry) { return entry.second; });
+    const auto middle = [](std::vector<double> values) {
+      std::ranges::sort(values);
+      return static_cast<int>(values[values.size() / 2]);
+    };
+    add("Where undecided, {}{}{}.", reasons.size() > 1 ? "most often " : "", commonest->first,
+        lows.empty()
+            ? ""
+            : fmt::format("; {} seeds would settle {}", seeds_text({middle(lows), middle(highs)}),
+                          lows.size() > 1 ? "a typical pair" : "one pair"));
+  }
+
+  void few_seeds(const Comparison& headline) {
+    if (!headline.replicated) {
+      return;
+    }
+    const Span shorter{headline.span.axis, headline.span.from, *headline.replicated};
+    const auto& all = findings_.comparisons;
+    if (const auto found = std::ranges::find(all, shorter, &Comparison::span); found != all.end()) {
+      add("Up to {}, the last size with several seeds, {}.", level(shorter.to),
+          tally(found->pairs));
+    }
+    if (!headline.indicative.empty()) {
+      add("Indicative only, assuming that the noise at {} is at most twice that at {}: {}.",
+          level(headline.span.to), level(shorter.to), tally(headline.indicative));
+    }
+  }
+
+  void observed(const Comparison& headline) {
+    std::vector<std::string> orders;
+    std::array<std::vector<std::string>, 2> seeds_agree;
+    for (const auto& [ranking, place] : {std::pair(&headline.ranking_from, headline.span.from),
+                                         {&headline.ranking_to, headline.span.to}}) {
+      if (!ranking->best_first.empty()) {
+        orders.push_back(fmt::format("at {}: {}", level(place), order_of(*ranking)));
+      }
+      if (ranking->same_for_every_seed) {
+        seeds_agree.at(*ranking->same_for_every_seed ? 1 : 0).push_back(level(place));
+      }
+    }
+    if (!orders.empty()) {
+      add("Observed order, best first, {}.", join(orders, "; "));
+    }
+    if (headline.agreement.pairs > 0) {
+      add("Decision accuracy is {} and Kendall's tau is {}.{}",
+          fixed(headline.agreement.decision_accuracy, 2), fixed(headline.agreement.kendall_tau, 2),
+          cost_of_trust(headline));
+    }
+    const auto& [differ, same] = seeds_agree;
+    if (!same.empty()) {
+      add("Every seed gives the same order at {}{}.", listed(same),
+          differ.empty() ? "" : ", but not at " + differ[0]);
+    } else if (!differ.empty()) {
+      add("The seeds give different orders at {}.", listed(differ));
+    }
+    if (!headline.common_window.empty()) {
+      add("With every run scored at length {}, {}.", results_.levels(Axis::seq_len)[0],
+          tally(headline.common_window));
+    }
+  }
+
+  std::string cost_of_trust(const Comparison& headline) const {
+    if (headline.ranking_from.best_first.empty() || headline.ranking_to.best_first.empty()) {
+      return {};
+    }
+    const std::size_t winner = headline.ranking_from.best_first[0];
+    const std::string trusting = fmt::format(" Trusting {}, the winner at {},",
+                                             findings_.name(winner), level(headline.span.from));
+    const std::string& end = level(headline.span.to);
+    if (std::isnan(headline.loss_given_up.value)) {
+      return fmt::format("{} has no result to compare at {}.", trusting, end);
+    }
+    return fmt::format("{} gives up {} at {}.", trusting,
+                       winner == headline.ranking_to.best_first[0]
+                           ? "nothing"
+                           : with_interval(headline.loss_given_up) + " nats",
+                       end);
+  }
+
+  void without_headline() {
+    const Place& place = findings_.focus.place();
+    if (results_.encodings().size() < 2) {
+      answer_.lead = "There is one encoding, so there is no ranking to test.";
+      return;
+    }
+    answer_.lead = findings_.comparisons.empty()
+                       ? "Whether a ranking holds takes two sizes, lengths, datasets or budgets, "
+                         "and these runs have one of each."
+                       : "No two levels fit report.headline, so there is no headline answer.";
+    const Ranking ranking = rank_encodings(results_, place);
+    if (const auto& order = ranking.best_first; order.size() > 1) {
+      add("Observed order, best first, at {}{}: {}.", level(place),
+          context_of(results_, place, findings_.focus.axis), order_of(ranking));
+      add("{} leads {} by {} nats.", findings_.name(order[0]), findings_.name(order[1]),
+          with_interval(measure_gap(results_, place, order[1], order[0]).estimate));
+    }
+  }
+
+  void training_gap() {
+    const Place& place = findings_.focus.place();
+    Interval range;
+    for (std::size_t encoding = 0; encoding < results_.encodings().size(); ++encoding) {
+      const double gap =
+          findings_.measurements.train_validation_gap(results_.cell(place, encoding));
+      range = {std::fmin(range.low, gap), std::fmax(range.high, gap)};
+    }
+    if (!std::isnan(range.low)) {
+      add("Validation minus training loss at {} is {}{} nats.", level(place), nats(range.low),
+          range.high > range.low ? " to " + nats(range.high) : "");
+    }
+  }
+
+  void scaling() {
+    const auto groups = findings_.focal_fits();
+    if (groups.empty() || results_.levels(Axis::size).size() < 2) {
+      return;
+    }
+    const ScalingFits& group = *groups[0];
+    if (std::ranges::none_of(group.fits, &std::string::empty, &ScalingFit::no_fit)) {
+      add("There is no scaling fit: {}.", group.fits[0].no_fit);
+      return;
+    }
+    double worst = kUnknown;
+    for (const ScalingFit& fit : group.fits) {
+      worst = std::fmax(worst, std::abs(fit.held_out_prediction - fit.held_out_loss));
+    }
+    if (!std::isnan(worst)) {
+      add("Scaling fits made without the largest size miss it by up to {} nats.", nats(worst));
+    }
+    const auto beyond = std::ranges::find_if(group.crossovers, &Crossover::extrapolated);
+    if (beyond != group.crossovers.end()) {
+      add("By extrapolation {} overtakes {} near {} {}; {:.0f}% of refits agree that it does.",
+          findings_.name(beyond->better_above), findings_.name(beyond->better_below),
+          human_count(beyond->params), findings_.scaling.size_measure, 100 * beyond->share);
+    }
+  }
+
+  void exploratory() {
+    std::size_t others = 0;
+    std::vector<std::string> reversing;
+    for (const Comparison& comparison : findings_.comparisons) {
+      others += comparison.headline ? 0 : 1;
+      if (!comparison.headline && count_of(comparison.pairs, Verdict::reverses) > 0) {
+        reversing.push_back(span_text(results_, comparison.span));
+      }
+    }
+    if (others > 0) {
+      add("Exploratory: of {}, {}.", counted(others, "other comparison"),
+          reversing.empty()
+              ? "none shows a reversal"
+              : fmt::format("{} show{} a reversal: {}", reversing.size(),
+                            reversing.size() > 1 ? "" : "s", first_few(reversing, 2, "; ")));
+    }
+  }
+
+  const Findings& findings_;
+  const Results& results_;
+  Answer answer_;
+};
+
+}  // namespace
+
+Answer answer_of(const Findings& findings) { return AnswerWriter(findings).write(); }
+
+std::string terminal_text(const Findings& findings, const Answer& answer) {
+  std::string text = answer.lead + "\n";
+  for (const std::string& sentence : answer.details) {
+    text += sentence + "\n";
+  }
+  for (const std::string& warning : answer.warnings) {
+    text += "Warning: " + warning + "\n";
+  }
+  const auto lines = focus_first(findings);
+  for (std::size_t i = 0; i < std::min(lines.size(), kMostTables); ++i) {
+    text += "\n" + perplexity_title(findings.results, lines[i], findings.focus.axis) + "\n" +
+            text_table(perplexity_table(findings.results, lines[i], findings.focus.axis));
+  }
+  if (lines.size() > kMostTables) {
+    text +=
+        fmt::format("\nreport.html has {}.\n", counted(lines.size() - kMostTables, "more table"));
+  }
+  return text;
+}
+
+}  // namespace posweep::analysis

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/findings.h"
+
+namespace posweep::analysis {
+
+struct Answer {
+  std::string lead;  // the question and its answer
+  std::vector<std::string> details;
+  std::vector<std::string> warnings;
+};
+
+Answer answer_of(const Findings& findings);
+
+/// The answer above the tables of perplexity.
+std::string terminal_text(const Findings& findings, const Answer& answer);
+
+}  // namespace posweep::analysis

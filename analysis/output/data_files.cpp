@@ -1,0 +1,237 @@
+#include "analysis/output/data_files.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/output/words.h"
+#include "analysis/verdicts/warnings.h"
+#include "support/csv.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace posweep::analysis {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+void append(Cells& row, const Cells& more) { row.insert(row.end(), more.begin(), more.end()); }
+
+std::string number(double value) { return std::isnan(value) ? "" : exact_text(value); }
+std::string positive(int value) { return value > 0 ? std::to_string(value) : ""; }
+std::string flag(std::optional<bool> value) { return value ? fmt::format("{}", *value) : ""; }
+
+std::string header(std::string_view names) { return csv_line(split(names, ' ')); }
+
+/// A budget that is no axis is still named where all of these runs share it.
+std::string budget_of(const Results& results, const Span& span) {
+  Cell runs = results.runs_at(span.from);
+  std::ranges::copy(results.runs_at(span.to), std::back_inserter(runs));
+  const auto same = [&](const Run* run) { return run->budget == runs[0]->budget; };
+  return !runs.empty() && std::ranges::all_of(runs, same) ? runs[0]->budget : "";
+}
+
+constexpr std::string_view kSpanColumns = "axis from to dataset seq_len size budget";
+
+Cells span_cells(const Results& results, const Span& span) {
+  Cells row = {axis_name(span.axis), results.level(span.from, span.axis),
+               results.level(span.to, span.axis)};
+  for (const Axis axis : {Axis::dataset, Axis::seq_len, Axis::size}) {
+    row.push_back(axis == span.axis ? "" : results.level(span.to, axis));
+  }
+  row.push_back(budget_of(results, span));
+  return row;
+}
+
+Cells bounds(const Estimate& estimate) {
+  const auto [low, high] = estimate.interval();
+  return {number(low), number(high)};
+}
+
+Cells end_cells(const End& end) {
+  Cells row = bounds(end.gap.estimate);
+  append(row, {std::to_string(end.gap.seeds), number(end.p_clear), number(end.p_within)});
+  return row;
+}
+
+Cells common_window_cells(const PairVerdict& pair, bool measured) {
+  Cells row;
+  for (const End* end : {&pair.from, &pair.to}) {
+    row.push_back(number(end->gap.estimate.value));
+    append(row, bounds(end->gap.estimate));
+  }
+  row.emplace_back(measured ? verdict_name(pair.verdict) : "");
+  return row;
+}
+
+Cells pair_cells(const Findings& findings, const Comparison& comparison, std::size_t index) {
+  const PairVerdict& pair = comparison.pairs[index];
+  Cells row = {findings.name(pair.a),
+               findings.name(pair.b),
+               number(pair.from.gap.estimate.value),
+               number(pair.to.gap.estimate.value),
+               verdict_name(pair.verdict),
+               pair.reason,
+               positive(pair.seeds_needed.low),
+               positive(pair.seeds_needed.high)};
+  append(row, end_cells(pair.from));
+  append(row, end_cells(pair.to));
+  row.push_back(number(pair.change.value));
+  append(row, bounds(pair.change));
+  row.emplace_back(
+      comparison.indicative.empty() ? "" : verdict_name(comparison.indicative[index].verdict));
+  const bool common = !comparison.common_window.empty();
+  append(row,
+         common_window_cells(common ? comparison.common_window[index] : PairVerdict(), common));
+  return row;
+}
+
+std::string role_of(const Comparison& comparison) {
+  return comparison.headline ? "headline" : "exploratory";
+}
+
+std::string ranking_text(const Findings& findings, const Ranking& ranking) {
+  Cells names;
+  for (const std::size_t encoding : ranking.best_first) {
+    names.push_back(findings.name(encoding));
+  }
+  return join(names, " < ");
+}
+
+Cells group_cells(const Results& results, const ScalingFits& group) {
+  return {results.level(group.place, Axis::dataset), results.level(group.place, Axis::seq_len),
+          group.joint ? "" : results.level(group.place, Axis::budget)};
+}
+
+std::string latex_text(const std::string& text) {
+  static const std::map<char, std::string_view> kEscapes = {{'\\', "\\textbackslash{}"},
+                                                            {'~', "\\textasciitilde{}"},
+                                                            {'^', "\\textasciicircum{}"},
+                                                            {'<', "\\textless{}"},
+                                                            {'>', "\\textgreater{}"},
+                                                            {'|', "\\textbar{}"},
+                                                            {'[', "{[}"},
+                                                            {']', "{]}"},
+                                                            {'*', "{*}"}};
+  std::string escaped;
+  for (const char c : shortened(text, text.size())) {
+    if (const auto found = kEscapes.find(c); found != kEscapes.end()) {
+      escaped += found->second;
+    } else {
+      escaped += std::string_view("#$%&_{}").find(c) == std::string_view::npos ? "" : "\\";
+      escaped += c;
+    }
+  }
+  constexpr std::string_view kPlusMinus = "±";
+  for (auto at = escaped.find(kPlusMinus); at != std::string::npos; at = escaped.find(kPlusMinus)) {
+    escaped.replace(at, kPlusMinus.size(), "$\\pm$");
+  }
+  return escaped;
+}
+
+}  // namespace
+
+std::string verdicts_csv(const Findings& findings) {
+  std::string text = header(fmt::format(
+      "{} a b gap_from gap_to verdict reason seeds_needed_low seeds_needed_high "
+      "gap_from_low gap_from_high seeds_from p_clear_from p_within_from "
+      "gap_to_low gap_to_high seeds_to p_clear_to p_within_to change change_low change_high "
+      "indicative common_gap_from common_gap_from_low common_gap_from_high "
+      "common_gap_to common_gap_to_low common_gap_to_high common_verdict role provisional",
+      kSpanColumns));
+  const std::string provisional = flag(is_provisional(findings.results));
+  for (const Comparison& comparison : findings.comparisons) {
+    const Cells span = span_cells(findings.results, comparison.span);
+    for (std::size_t i = 0; i < comparison.pairs.size(); ++i) {
+      Cells row = span;
+      append(row, pair_cells(findings, comparison, i));
+      append(row, {role_of(comparison), provisional});
+      text += csv_line(row);
+    }
+  }
+  return text;
+}
+
+std::string agreement_csv(const Findings& findings) {
+  std::string text = header(
+      fmt::format("{} decision_accuracy kendall_tau pairs loss_given_up ranking_from ranking_to "
+                  "seeds_agree_from seeds_agree_to role",
+                  kSpanColumns));
+  for (const Comparison& comparison : findings.comparisons) {
+    Cells row = span_cells(findings.results, comparison.span);
+    append(row,
+           {number(comparison.agreement.decision_accuracy),
+            number(comparison.agreement.kendall_tau), std::to_string(comparison.agreement.pairs),
+            number(comparison.loss_given_up.value), ranking_text(findings, comparison.ranking_from),
+            ranking_text(findings, comparison.ranking_to),
+            flag(comparison.ranking_from.same_for_every_seed),
+            flag(comparison.ranking_to.same_for_every_seed), role_of(comparison)});
+    text += csv_line(row);
+  }
+  return text;
+}
+
+std::string scaling_csv(const Findings& findings) {
+  std::string text = header(
+      "dataset seq_len budget encoding law points e e_low e_high a a_low a_high alpha alpha_low "
+      "alpha_high b b_low b_high beta beta_low beta_high held_out_prediction held_out_loss reason");
+  for (const ScalingFits& group : findings.scaling.groups) {
+    for (const ScalingFit& fit : group.fits) {
+      Cells row = group_cells(findings.results, group);
+      append(row, {findings.name(fit.encoding), group.joint ? "size+tokens" : "size",
+                   std::to_string(fit.points.size())});
+      for (const auto member : {&ScalingLaw::e, &ScalingLaw::a, &ScalingLaw::alpha, &ScalingLaw::b,
+                                &ScalingLaw::beta}) {
+        const bool fitted =
+            fit.no_fit.empty() &&
+            (group.joint || (member != &ScalingLaw::b && member != &ScalingLaw::beta));
+        append(row, fitted ? Cells{number(fit.law.*member), number(fit.low.*member),
+                                   number(fit.high.*member)}
+                           : Cells(3));
+      }
+      append(row, {number(fit.held_out_prediction), number(fit.held_out_loss), fit.no_fit});
+      text += csv_line(row);
+    }
+  }
+  return text;
+}
+
+std::string crossovers_csv(const Findings& findings) {
+  std::string text = header(
+      "dataset seq_len budget better_below better_above params params_low params_high "
+      "share_of_refits extrapolated");
+  for (const ScalingFits& group : findings.scaling.groups) {
+    for (const Crossover& crossover : group.crossovers) {
+      Cells row = group_cells(findings.results, group);
+      append(row, {findings.name(crossover.better_below), findings.name(crossover.better_above),
+                   number(crossover.params), number(crossover.interval.low),
+                   number(crossover.interval.high), number(crossover.share),
+                   flag(crossover.extrapolated)});
+      text += csv_line(row);
+    }
+  }
+  return text;
+}
+
+std::string latex_table(const Grid& grid, const std::string& caption) {
+  std::string body;
+  for (const Cells& row : grid) {
+    Cells escaped;
+    std::ranges::transform(row, std::back_inserter(escaped), latex_text);
+    body += "    " + join(escaped, " & ") + " \\\\\n";
+    body += &row == grid.data() ? "    \\midrule\n" : "";
+  }
+  return fmt::format(R"(% Needs \usepackage{{booktabs}}.
+\begin{{table}}
+  \centering
+  \caption{{{}.}}
+  \begin{{tabular}}{{l{}}}
+    \toprule
+{}    \bottomrule
+  \end{{tabular}}
+\end{{table}}
+)",
+                     latex_text(caption), std::string(grid[0].size() - 1, 'r'), body);
+}
+
+}  // namespace posweep::analysis

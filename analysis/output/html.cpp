@@ -1,0 +1,242 @@
+#include "analysis/output/html.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/figures/gnuplot.h"
+#include "analysis/output/tables.h"
+#include "analysis/output/words.h"
+
+namespace posweep::analysis {
+namespace {
+
+constexpr std::size_t kMostRows = 1000;
+constexpr std::size_t kMostOpenRows = 30;
+constexpr std::size_t kMostOpenTables = 4;
+
+constexpr const char* kStyle = R"(
+body { font: 16px/1.5 Arial, Helvetica, sans-serif; color: #1b1b1b; background: white;
+       max-width: 58rem; margin: 2.5rem auto; padding: 0 1.2rem; }
+h1 { font-size: 1.7rem; overflow-wrap: anywhere; }
+h2 { font-size: 1.25rem; margin-top: 2.6rem; border-bottom: 1px solid #ccc; break-after: avoid; }
+.lead { font-size: 1.15rem; font-weight: bold; padding: .8rem 1rem; background: #eef5fa;
+        border-left: 4px solid #0072b2; }
+.warning { padding: .4rem 1rem; background: #fdf3e3; border-left: 4px solid #e69f00; }
+li { margin: .2rem 0; }
+figure { margin: 1.8rem 0; break-inside: avoid; }
+figure svg { display: block; width: 100%; max-width: 820px; height: auto; margin: auto; }
+figcaption, .note { font-size: .9rem; color: #444; margin: .4rem 0; }
+.table { overflow-x: auto; }
+table { border-collapse: collapse; font-size: .88rem; font-variant-numeric: tabular-nums;
+        border-block: 2px solid #333; min-width: 60%; }
+th { border-bottom: 1px solid #333; vertical-align: bottom; }
+th, td { padding: .22rem .55rem; text-align: right; }
+td { white-space: nowrap; vertical-align: top; }
+.text { text-align: left; }
+.long { white-space: normal; min-width: 11rem; }
+tbody tr:nth-child(even) { background: #f6f6f6; }
+summary { cursor: pointer; color: #0072b2; margin: .8rem 0; }
+pre { white-space: pre-wrap; overflow-wrap: anywhere; background: #f6f6f6; padding: .6rem; }
+)";
+
+std::string escaped(std::string_view text) {
+  static const std::map<char, std::string_view> kEntities = {
+      {'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}};
+  std::string safe;
+  for (const char& c : text) {
+    const auto entity = kEntities.find(c);
+    safe += entity == kEntities.end() ? std::string_view(&c, 1) : entity->second;
+  }
+  return safe;
+}
+
+std::string element(std::string_view tag, std::string_view text, std::string_view style = {}) {
+  return fmt::format("<{0}{1}>{2}</{0}>\n", tag,
+                     style.empty() ? "" : fmt::format(" class=\"{}\"", style), escaped(text));
+}
+
+std::string folded(const std::string& summary, const std::string& content) {
+  return "<details>" + element("summary", summary) + content + "</details>\n";
+}
+
+std::string html_of(const Table& table) {
+  constexpr std::size_t kLongestUnwrapped = 28;
+  const std::size_t rows = table.grid.size() - 1;
+  if (rows == 0) {
+    return {};
+  }
+  std::string html = "<figure>" + element("figcaption", table.caption + ".") +
+                     "<div class=\"table\"><table><thead>";
+  for (std::size_t row = 0; row <= std::min(rows, kMostRows); ++row) {
+    html += "<tr>";
+    for (std::size_t column = 0; column < table.grid[row].size(); ++column) {
+      const std::string& cell = table.grid[row][column];
+      const char* style = cell.size() > kLongestUnwrapped ? "text long" : "text";
+      html += element(row == 0 ? "th" : "td", cell, column < table.text_columns ? style : "");
+    }
+    html += row == 0 ? "</tr></thead><tbody>" : "</tr>";
+  }
+  html += "</tbody></table></div>";
+  if (rows > kMostRows) {
+    html += element("p", fmt::format("The CSV files have {} more.", rows - kMostRows), "note");
+  }
+  html += "</figure>\n";
+  return rows > kMostOpenRows ? folded(fmt::format("A table of {} rows", rows), html) : html;
+}
+
+/// gnuplot's picture as an element of the page: with ids of its own, and without the titles that a
+/// browser would show under the pointer.
+std::string inline_svg(const Figure& figure) {
+  std::string svg;
+  for (std::size_t at = figure.svg.find("<svg"); at < figure.svg.size();) {
+    const std::size_t end = std::min(figure.svg.find('>', at), figure.svg.size() - 1) + 1;
+    std::string tag = figure.svg.substr(at, end - at);
+    for (const std::string_view opening : {" id='", " id=\"", "href='#", "url(#"}) {
+      if (const auto found = tag.find(opening); found != std::string::npos) {
+        tag.insert(found + opening.size(), figure.name + "-");
+      }
+    }
+    at = std::min(figure.svg.find('<', end), figure.svg.size());
+    if (tag != "<title>" && tag != "</title>") {
+      svg += tag + figure.svg.substr(end, at - end);
+    }
+  }
+  return svg;
+}
+
+class Page {
+ public:
+  Page(const Findings& findings, const std::vector<Figure>& figures)
+      : findings_(findings), figures_(figures) {}
+
+  std::string body(const Answer& answer) const {
+    std::string html = element("p", answer.lead, "lead") + "<ul>\n";
+    for (const std::string& sentence : answer.details) {
+      html += element("li", sentence);
+    }
+    html += "</ul>\n";
+    for (const std::string& warning : answer.warnings) {
+      html += element("p", warning, "warning");
+    }
+    if (findings_.results.encodings().size() > kMostStyles) {
+      html += element("p", fmt::format("Figures show the best {} encodings.", kMostStyles), "note");
+    }
+    const Comparison* headline = findings_.headline();
+    const std::string gap = fmt::format("gap_by_{}", axis_name(findings_.focus.axis));
+    std::vector<std::string> other_gaps;
+    for (const Axis axis : kAxes) {
+      if (axis != findings_.focus.axis) {
+        other_gaps.push_back(fmt::format("gap_by_{}", axis_name(axis)));
+      }
+    }
+    html += section("Perplexity", perplexities() + pictures({gap, "ranks"}));
+    html += section(
+        "Verdicts",
+        headline == nullptr ? "" : pictures({"pairs"}) + html_of(pair_table(findings_, *headline)));
+    html += section("Training", pictures({"perplexity_by_tokens", "perplexity_by_compute"}) +
+                                    html_of(noise_table(findings_)));
+    html += section("Scaling", pictures({"scaling"}) + scaling());
+    html += section("Exploratory comparisons",
+                    html_of(exploratory_table(findings_)) + pictures(other_gaps));
+    html += section("Subsets and other measures",
+                    html_of(subset_table(findings_)) + html_of(measure_table(findings_)));
+    html += section("What the models know about position",
+                    pictures({"perplexity_by_eval_len", "loss_by_position", "probe_error",
+                              "probe_error_untrained", "prefix_shuffle", "exact_match"}));
+    html += section("Samples", samples());
+    html += section("Cost",
+                    html_of(size_cost_table(findings_)) + html_of(encoding_cost_table(findings_)));
+    html += section("Missing and diverged runs", html_of(missing_table(findings_)));
+    return html + section("Methods", element("p", methods_paragraph(findings_)));
+  }
+
+ private:
+  static std::string section(const char* title, const std::string& content) {
+    return content.empty() ? "" : element("h2", title) + content;
+  }
+
+  std::string pictures(const std::vector<std::string>& names) const {
+    std::string html;
+    for (const std::string& name : names) {
+      const auto figure = std::ranges::find(figures_, name, &Figure::name);
+      if (figure != figures_.end() && !figure->svg.empty()) {
+        html += fmt::format("<figure>{}<figcaption><b>{}.</b> {}</figcaption></figure>\n",
+                            inline_svg(*figure), escaped(figure->title), escaped(figure->caption));
+      }
+    }
+    return html;
+  }
+
+  std::string perplexities() const {
+    const Axis axis = findings_.focus.axis;
+    const auto lines = focus_first(findings_);
+    std::string first;
+    std::string rest;
+    for (const auto& line : lines) {
+      (first.empty() ? first : rest) += html_of({perplexity_title(findings_.results, line, axis),
+                                                 perplexity_table(findings_.results, line, axis)});
+    }
+    return first + (lines.size() > kMostOpenTables
+                        ? folded(counted(lines.size() - 1, "more table"), rest)
+                        : rest);
+  }
+
+  std::string scaling() const {
+    std::string html;
+    for (const ScalingFits* group : findings_.focal_fits()) {
+      const std::string fits = html_of(scaling_table(findings_, *group));
+      html += fits.empty() ? element("p", "There is no fit: " + group->fits[0].no_fit + ".")
+                           : fits + html_of(crossover_table(findings_, *group));
+    }
+    return html;
+  }
+
+  /// One for each encoding, from the largest size that has one.
+  std::string samples() const {
+    std::string html;
+    const std::vector<Place> line = findings_.line_along(Axis::size);
+    for (const std::size_t encoding : best_first(findings_.results, line)) {
+      std::string chosen;
+      for (const Place& place : line) {
+        const Cell& cell = findings_.results.cell(place, encoding);
+        const auto text_of = [&](const Run* run) { return findings_.measurements.of(*run).sample; };
+        const auto run = std::ranges::find_if_not(cell, &std::string::empty, text_of);
+        if (run != cell.end()) {
+          chosen = element("p",
+                           fmt::format("{} at {}, seed {}", findings_.name(encoding),
+                                       findings_.results.describe(place, Axis::size), (*run)->seed),
+                           "note") +
+                   element("pre", text_of(*run));
+        }
+      }
+      html += chosen;
+    }
+    return html;
+  }
+
+  const Findings& findings_;
+  const std::vector<Figure>& figures_;
+};
+
+}  // namespace
+
+std::string html_report(const Findings& findings, const Answer& answer,
+                        const std::vector<Figure>& figures) {
+  return fmt::format(R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+{}<style>{}</style>
+</head>
+<body>
+{}{}</body>
+</html>
+)",
+                     element("title", findings.sweep_name), kStyle,
+                     element("h1", findings.sweep_name), Page(findings, figures).body(answer));
+}
+
+}  // namespace posweep::analysis

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/figures/figure.h"
+#include "analysis/output/answer.h"
+
+namespace posweep::analysis {
+
+/// One page that needs no other file and runs no script.
+std::string html_report(const Findings& findings, const Answer& answer,
+                        const std::vector<Figure>& figures);
+
+/// How the findings were reached, in words that a paper can use.
+std::string methods_paragraph(const Findings& findings);
+
+}  // namespace posweep::analysis

@@ -1,0 +1,60 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/output/html.h"
+#include "analysis/output/words.h"
+
+namespace posweep::analysis {
+
+std::string methods_paragraph(const Findings& findings) {
+  const Results& results = findings.results;
+  const ReportOptions& options = findings.options;
+  std::vector<std::string> grid = {counted(results.encodings().size(), "encoding")};
+  for (const Axis axis : kAxes) {
+    if (results.levels(axis).size() > 1) {
+      grid.push_back(counted(results.levels(axis).size(), axis_word(axis)));
+    } else if (!results.levels(axis)[0].empty()) {
+      grid.push_back(fmt::format("one {} ({})", axis_word(axis), results.levels(axis)[0]));
+    }
+  }
+  std::set<std::string> protocols;
+  for (const Run& run : results.runs()) {
+    if (run.outcome == Outcome::done && !run.protocol.empty()) {
+      protocols.insert(run.protocol);
+    }
+  }
+  std::string text = fmt::format(
+      "The study has {} over {}. The outcome is the final validation loss in nats a token{}. ",
+      counted(results.runs().size(), "run"), listed(grid),
+      protocols.empty() ? "" : " (" + listed({protocols.begin(), protocols.end()}) + ")");
+  if (std::ranges::any_of(results.runs(), &Run::tuning)) {
+    text += "Each cell's learning rate was chosen on a tuning seed that enters no comparison. ";
+  }
+  text += results.paired()
+              ? "The gap between two encodings is their mean difference in loss over the seeds "
+                "that both finished, and is tested with a paired t-test. "
+              : "The gap between two encodings is the difference of their mean losses, and is "
+                "tested with Welch's t-test, as the seeds are not known to be paired. ";
+  text += fmt::format(
+      "Noise is estimated for each pair and level alone. A gap is clear where it differs from zero "
+      "with {} held at 5% over {} at that level. It lies within the margin of {:g} nats where two "
+      "one-sided tests show so, with Holm's correction over the pairs at both levels; this "
+      "outranks being clear. A pair holds or reverses where its gap is clear at both levels, fades "
+      "or emerges where it is clear at one and within the margin at the other, is a tie where it "
+      "is within the margin at both, and is otherwise undecided, as it always is with one seed or "
+      "a diverged run. ",
+      options.correction == Correction::holm ? "the family-wise error rate (Holm)"
+                                             : "the false discovery rate (Benjamini and Hochberg)",
+      options.baseline_only ? "the pairs with " + options.baseline : "all pairs", options.margin);
+  if (const Comparison* headline = findings.headline()) {
+    text += fmt::format("The headline comparison is from {}; any other is exploratory. ",
+                        span_text(results, headline->span));
+  }
+  return text +
+         "Decision accuracy is the share of pairs whose observed gap has the same sign at both "
+         "levels. Intervals cover the variation between seeds, not the choice of validation text.";
+}
+
+}  // namespace posweep::analysis

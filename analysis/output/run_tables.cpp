@@ -1,0 +1,165 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "analysis/output/tables.h"
+#include "analysis/output/words.h"
+#include "analysis/statistics/sample.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace posweep::analysis {
+namespace {
+
+std::string focus_text(const Findings& findings) {
+  const Place& place = findings.focus.place();
+  return findings.results.describe(place, Axis::size) +
+         context_of(findings.results, place, Axis::size);
+}
+
+/// Measurements at the focus that were taken as the run's loss was: a row for each encoding and a
+/// column for each name that `column_of` gives. An empty name leaves a measurement out.
+Grid measured(const Findings& findings,
+              const std::function<std::string(const Measurement&)>& column_of) {
+  const Place& place = findings.focus.place();
+  const auto length = parse_integer(findings.results.level(place, Axis::seq_len));
+  std::map<std::string, std::map<std::size_t, std::vector<double>>> columns;
+  for (const Run* run : findings.results.runs_at(place)) {
+    for (const Measurement& row : findings.measurements.of(*run).metrics) {
+      if (run->outcome == Outcome::done && row.eval_len == length &&
+          row.protocol == run->protocol && std::isfinite(row.value) && !column_of(row).empty()) {
+        columns[column_of(row)][run->encoding].push_back(row.metric == "loss" ? std::exp(row.value)
+                                                                              : row.value);
+      }
+    }
+  }
+  Grid grid = {{"encoding"}};
+  if (columns.empty()) {
+    return grid;
+  }
+  for (const auto& [name, values] : columns) {
+    grid[0].push_back(name);
+  }
+  for (const std::size_t encoding : best_first(findings.results, {place})) {
+    auto& row = grid.emplace_back(1, findings.name(encoding));
+    for (auto& [name, values] : columns) {
+      row.push_back(mean_and_spread(values[encoding]));
+    }
+  }
+  return grid;
+}
+
+std::vector<double> known(const Cell& runs, double Run::* member) {
+  std::vector<double> values;
+  for (const Run* run : runs) {
+    if (!std::isnan(run->*member)) {
+      values.push_back(run->*member);
+    }
+  }
+  return values;
+}
+
+double total(const Cell& runs, double Run::* member) {
+  const std::vector<double> values = known(runs, member);
+  return mean(values) * static_cast<double>(values.size());
+}
+
+std::string count_text(double value) { return std::isnan(value) ? kNoValue : human_count(value); }
+
+std::string time_text(double seconds) {
+  return std::isfinite(seconds) ? human_duration(seconds) : kNoValue;
+}
+
+Cell finished(Cell runs) {
+  std::erase_if(runs, [](const Run* run) { return run->outcome != Outcome::done; });
+  return runs;
+}
+
+}  // namespace
+
+Table subset_table(const Findings& findings) {
+  return {fmt::format("Validation perplexity by subset at {}", focus_text(findings)),
+          measured(findings, [](const Measurement& row) {
+            return row.metric == "loss" && row.split == "valid" ? row.subset : "";
+          })};
+}
+
+Table measure_table(const Findings& findings) {
+  return {fmt::format("Other measures at {}", focus_text(findings)),
+          measured(findings, [](const Measurement& row) {
+            static const std::map<std::string, std::string> kNames = {
+                {"loss", "perplexity"},
+                {"word_perplexity", "word perplexity"},
+                {"bits_per_byte", "bits a byte"}};
+            const bool shown = row.subset.empty() && kNames.contains(row.metric);
+            return shown ? fmt::format("{} ({})", kNames.at(row.metric), row.split) : "";
+          })};
+}
+
+Table size_cost_table(const Findings& findings) {
+  const auto& sizes = findings.results.levels(Axis::size);
+  std::vector<Cell> by_size(sizes.size());
+  bool any_cost = false;
+  for (const Run& run : findings.results.runs()) {
+    by_size[run.place[Axis::size]].push_back(&run);
+    any_cost = any_cost || run.tokens > 0 || run.flops > 0 || run.seconds > 0;
+  }
+  Table table{.caption =
+                  "All finished runs, tuning included. Times also count runs that did not "
+                  "finish",
+              .grid = {{"size", "runs", "parameters", "most epochs", "tokens", "FLOPs", "run time",
+                        "core time"}}};
+  for (std::size_t size = 0; size < sizes.size() && any_cost; ++size) {
+    const Cell done = finished(by_size[size]);
+    const double flops = total(done, &Run::flops);
+    table.grid.push_back({sizes[size], std::to_string(done.size()),
+                          count_text(median(known(by_size[size], &Run::params))),
+                          fixed(quantile(known(done, &Run::epochs), 1), 2),
+                          count_text(total(done, &Run::tokens)),
+                          std::isnan(flops) ? kNoValue : fmt::format("{:.2e}", flops),
+                          time_text(total(by_size[size], &Run::seconds)),
+                          time_text(total(by_size[size], &Run::core_seconds))});
+  }
+  return table;
+}
+
+Table encoding_cost_table(const Findings& findings) {
+  const Place& place = findings.focus.place();
+  const auto core_time = [&](std::size_t encoding) {
+    return median(known(finished(findings.results.cell(place, encoding)), &Run::core_seconds));
+  };
+  Table table{.caption = fmt::format("One run at {}: the median over seeds", focus_text(findings)),
+              .grid = {{"encoding", "parameters", "run time", "core time",
+                        "relative to " + findings.name(findings.baseline)}}};
+  for (const std::size_t encoding : best_first(findings.results, {place})) {
+    const Cell done = finished(findings.results.cell(place, encoding));
+    if (!known(done, &Run::seconds).empty()) {
+      table.grid.push_back({findings.name(encoding), count_text(done[0]->params),
+                            time_text(median(known(done, &Run::seconds))),
+                            time_text(core_time(encoding)),
+                            fixed(core_time(encoding) / core_time(findings.baseline), 2)});
+    }
+  }
+  return table;
+}
+
+Table missing_table(const Findings& findings) {
+  Table table{.caption = "Runs without a result",
+              .grid = {{"state", "encoding", "where", "seed", "run"}},
+              .text_columns = 5};
+  for (const Outcome outcome : kMissingOutcomes) {
+    for (const Run& run : findings.results.runs()) {
+      if (run.outcome == outcome) {
+        table.grid.push_back(
+            {outcome_name(outcome), findings.name(run.encoding),
+             findings.results.describe(run.place, Axis::size) +
+                 context_of(findings.results, run.place, Axis::size),
+             run.seed + (run.counts() ? "" : fmt::format(" (tuning, lr {:g})", run.lr)), run.id});
+      }
+    }
+  }
+  return table;
+}
+
+}  // namespace posweep::analysis

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/findings.h"
+#include "analysis/output/perplexity_table.h"
+
+namespace posweep::analysis {
+
+/// A table of the report. One that has only its header is left out.
+struct Table {
+  std::string caption;
+  Grid grid;
+  std::size_t text_columns = 1;  // the rest hold numbers
+};
+
+/// Changed pairs first.
+Table pair_table(const Findings& findings, const Comparison& comparison);
+/// A row for each comparison but the headline.
+Table exploratory_table(const Findings& findings);
+/// Loss, seed spread and train-validation gap at the headline's two ends.
+Table noise_table(const Findings& findings);
+Table scaling_table(const Findings& findings, const ScalingFits& group);
+Table crossover_table(const Findings& findings, const ScalingFits& group);
+/// Perplexity by subset of the data, at the focus.
+Table subset_table(const Findings& findings);
+/// Other measures of the whole validation and test splits, at the focus.
+Table measure_table(const Findings& findings);
+Table size_cost_table(const Findings& findings);
+Table encoding_cost_table(const Findings& findings);
+/// Every run that diverged, failed or is unfinished.
+Table missing_table(const Findings& findings);
+
+}  // namespace posweep::analysis

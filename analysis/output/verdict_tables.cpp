@@ -1,0 +1,171 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/output/tables.h"
+#include "analysis/output/words.h"
+#include "analysis/statistics/sample.h"
+#include "support/text.h"
+
+namespace posweep::analysis {
+namespace {
+
+int interest_of(Verdict verdict) {
+  static constexpr std::array kOrder = {Verdict::reverses, Verdict::fades, Verdict::emerges,
+                                        Verdict::holds,    Verdict::tie,   Verdict::undecided};
+  return static_cast<int>(std::ranges::find(kOrder, verdict) - kOrder.begin());
+}
+
+std::string remark_on(const Comparison& comparison, std::size_t index) {
+  const PairVerdict& pair = comparison.pairs[index];
+  std::vector<std::string> parts;
+  if (!pair.reason.empty()) {
+    parts.push_back(pair.reason);
+  }
+  if (pair.seeds_needed.low > 0) {
+    parts.push_back("needs " + seeds_text(pair.seeds_needed) + " seeds");
+  }
+  if (!comparison.indicative.empty()) {
+    parts.push_back(
+        fmt::format("indicative: {}", verdict_name(comparison.indicative[index].verdict)));
+  }
+  if (!comparison.common_window.empty()) {
+    const PairVerdict& common = comparison.common_window[index];
+    parts.push_back(fmt::format("at the common window: {} ({} to {})", verdict_name(common.verdict),
+                                nats(common.from.gap.estimate.value),
+                                nats(common.to.gap.estimate.value)));
+  }
+  return join(parts, "; ");
+}
+
+std::string parameter_text(const ScalingFit& fit, double ScalingLaw::* member) {
+  return fmt::format("{:.4g} [{:.3g}, {:.3g}]", fit.law.*member, fit.low.*member, fit.high.*member);
+}
+
+}  // namespace
+
+Table pair_table(const Findings& findings, const Comparison& comparison) {
+  const auto& [axis, from, to] = comparison.span;
+  Table table{
+      .caption = fmt::format("From {}: loss of a minus loss of b in nats a token, with 95% "
+                             "intervals that are not corrected for the number of pairs",
+                             span_text(findings.results, comparison.span)),
+      .grid = {{"a", "b", "verdict", "remarks", "gap at " + findings.results.level(from, axis),
+                "gap at " + findings.results.level(to, axis), "change"}},
+      .text_columns = 4};
+  std::vector<std::size_t> order(comparison.pairs.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {},
+                           [&](std::size_t i) { return interest_of(comparison.pairs[i].verdict); });
+  for (const std::size_t index : order) {
+    const PairVerdict& pair = comparison.pairs[index];
+    table.grid.push_back({findings.name(pair.a), findings.name(pair.b), verdict_name(pair.verdict),
+                          remark_on(comparison, index), with_interval(pair.from.gap.estimate),
+                          with_interval(pair.to.gap.estimate), with_interval(pair.change)});
+  }
+  return table;
+}
+
+Table exploratory_table(const Findings& findings) {
+  Table table{
+      .caption =
+          "Errors are controlled within each row, not across rows: among many rows, "
+          "expect some false findings. verdicts.csv has every pair",
+      .grid = {{"comparison", "pairs", "decision accuracy", "Kendall's tau", "nats given up"}},
+      .text_columns = 2};
+  for (const Comparison& comparison : findings.comparisons) {
+    if (!comparison.headline) {
+      const auto& common = comparison.common_window;
+      table.grid.push_back({span_text(findings.results, comparison.span),
+                            tally(comparison.pairs) +
+                                (common.empty() ? "" : "; at the common window " + tally(common)),
+                            fixed(comparison.agreement.decision_accuracy, 2),
+                            fixed(comparison.agreement.kendall_tau, 2),
+                            nats(comparison.loss_given_up.value)});
+    }
+  }
+  return table;
+}
+
+Table noise_table(const Findings& findings) {
+  const Focus& focus = findings.focus;
+  const std::vector<Place> ends = focus.headline
+                                      ? std::vector{focus.headline->from, focus.headline->to}
+                                      : std::vector{focus.place()};
+  Table table{.caption =
+                  "Mean loss, its standard deviation over seeds, and validation minus "
+                  "training loss, in nats a token",
+              .grid = {{"encoding"}}};
+  for (const Place& place : ends) {
+    for (const std::string column : {"loss at ", "seed spread at ", "validation − training at "}) {
+      table.grid[0].push_back(column + findings.results.level(place, focus.axis));
+    }
+  }
+  for (const std::size_t encoding : best_first(findings.results, ends)) {
+    auto& row = table.grid.emplace_back(1, findings.name(encoding));
+    for (const Place& place : ends) {
+      const Cell& cell = findings.results.cell(place, encoding);
+      const auto values = protocol_of(cell) ? losses(cell) : std::vector<double>();
+      row.insert(row.end(), {fixed(mean(values), 4), nats(standard_deviation(values)),
+                             nats(findings.measurements.train_validation_gap(cell))});
+    }
+  }
+  return table;
+}
+
+Table scaling_table(const Findings& findings, const ScalingFits& group) {
+  Table table{
+      .caption = fmt::format("Loss = E + A / N^α{}, with N in {}, and 95% intervals. The "
+                             "back-test predicts the largest size from a fit without it",
+                             group.joint ? " + B / tokens^β" : "", findings.scaling.size_measure),
+      .grid = {{"encoding", "E", "A", "α"}}};
+  std::vector members = {&ScalingLaw::e, &ScalingLaw::a, &ScalingLaw::alpha};
+  if (group.joint) {
+    table.grid[0].insert(table.grid[0].end(), {"B", "β"});
+    members.insert(members.end(), {&ScalingLaw::b, &ScalingLaw::beta});
+  }
+  table.grid[0].emplace_back("back-test error (nats)");
+  if (group.held_out_agreement.pairs > 0) {
+    table.caption += fmt::format("; its predicted order has a decision accuracy of {}",
+                                 fixed(group.held_out_agreement.decision_accuracy, 2));
+  }
+  std::map<std::string, std::vector<std::string>> unfitted;
+  for (const ScalingFit& fit : group.fits) {
+    if (!fit.no_fit.empty()) {
+      unfitted[fit.no_fit].push_back(findings.name(fit.encoding));
+      continue;
+    }
+    auto& row = table.grid.emplace_back(1, findings.name(fit.encoding));
+    for (const auto member : members) {
+      row.push_back(parameter_text(fit, member));
+    }
+    row.push_back(nats(fit.held_out_prediction - fit.held_out_loss));
+  }
+  for (const auto& [reason, names] : unfitted) {
+    table.caption += fmt::format(". No fit for {}: {}", listed(names), reason);
+  }
+  return table;
+}
+
+Table crossover_table(const Findings& findings, const ScalingFits& group) {
+  Table table{
+      .caption = fmt::format("Where fitted laws cross, up to {:g} times the largest size. A "
+                             "crossover that few refits share is likely noise",
+                             kCrossoverReach),
+      .grid = {{"better below", "better above", "lies", findings.scaling.size_measure,
+                "95% interval", "refits that cross"}},
+      .text_columns = 3};
+  for (const Crossover& crossover : group.crossovers) {
+    const auto [low, high] = crossover.interval;
+    table.grid.push_back(
+        {findings.name(crossover.better_below), findings.name(crossover.better_above),
+         crossover.extrapolated ? "beyond the runs" : "among the runs",
+         human_count(crossover.params),
+         std::isnan(low) ? kNoValue : human_count(low) + " to " + human_count(high),
+         fmt::format("{:.0f}%", 100 * crossover.share)});
+  }
+  return table;
+}
+
+}  // namespace posweep::analysis

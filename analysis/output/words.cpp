@@ -1,0 +1,91 @@
+#include "analysis/output/words.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "support/text.h"
+
+namespace posweep::analysis {
+
+std::string counted(std::size_t count, const std::string& noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string listed(std::vector<std::string> items) {
+  if (items.size() < 2) {
+    return join(items, "");
+  }
+  const std::string last = items.back();
+  items.pop_back();
+  return join(items, ", ") + " and " + last;
+}
+
+std::string fixed(double value, int decimals) {
+  return std::isnan(value) ? kNoValue : fmt::format("{:.{}f}", value, decimals);
+}
+
+std::string nats(double value) { return fixed(value, std::abs(value) < 1 ? 4 : 2); }
+
+std::string with_interval(const Estimate& estimate) {
+  const auto [low, high] = estimate.interval();
+  return nats(estimate.value) +
+         (std::isnan(low) ? "" : fmt::format(" [{}, {}]", nats(low), nats(high)));
+}
+
+std::string seeds_text(const SeedRange& range) {
+  if (range.low == 0) {
+    return {};
+  }
+  if (range.high == 0 || range.high == kMostSeeds) {
+    return fmt::format("{} or more", range.low);
+  }
+  return range.low == range.high ? fmt::format("about {}", range.low)
+                                 : fmt::format("{} to {}", range.low, range.high);
+}
+
+std::string context_of(const Results& results, const Place& place, Axis axis) {
+  const std::string others = results.describe_others(place, axis);
+  return others.empty() ? "" : " (" + others + ")";
+}
+
+std::string span_text(const Results& results, const Span& span) {
+  return fmt::format("{} to {}{}", results.describe(span.from, span.axis),
+                     results.level(span.to, span.axis), context_of(results, span.to, span.axis));
+}
+
+std::string tally(const std::vector<PairVerdict>& pairs) {
+  static constexpr std::array<std::array<const char*, 2>, kVerdicts.size()> kVerbs = {
+      {{"holds", "hold"},
+       {"reverses", "reverse"},
+       {"fades", "fade"},
+       {"emerges", "emerge"},
+       {"is a tie", "are ties"},
+       {"is undecided", "are undecided"}}};
+  std::vector<std::string> parts;
+  for (const Verdict verdict : kVerdicts) {
+    if (const int count = count_of(pairs, verdict); count > 0) {
+      parts.push_back(fmt::format("{} {}", count,
+                                  kVerbs.at(static_cast<std::size_t>(verdict))[count > 1 ? 1 : 0]));
+    }
+  }
+  return listed(parts);
+}
+
+std::string shortened(const std::string& name, std::size_t limit) {
+  std::string text = name;
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  std::vector<std::size_t> starts;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if ((static_cast<unsigned char>(text[i]) & 0xC0U) != 0x80U) {
+      starts.push_back(i);
+    }
+  }
+  if (starts.size() <= limit) {
+    return text;
+  }
+  return text.substr(0, starts[limit / 2]) + "…" +
+         text.substr(starts[starts.size() - ((limit - 1) / 2)]);
+}
+
+}  // namespace posweep::analysis

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/findings.h"
+
+namespace posweep::analysis {
+
+/// Stands in a table for a number that is not known.
+inline constexpr const char* kNoValue = "-";
+
+/// "1 pair", "6 pairs"
+std::string counted(std::size_t count, const std::string& noun);
+/// "a", "a and b", "a, b and c"
+std::string listed(std::vector<std::string> items);
+std::string fixed(double value, int decimals);
+/// "0.0123", or "1.23" where that is exact enough.
+std::string nats(double value);
+/// "0.0123 [0.0101, 0.0145]"
+std::string with_interval(const Estimate& estimate);
+/// "4 to 9", "3 or more"; empty where seeds would not help.
+std::string seeds_text(const SeedRange& range);
+/// " (dataset pile, length 512)", or nothing.
+std::string context_of(const Results& results, const Place& place, Axis axis);
+/// "size 1m to 10m (dataset pile)"
+std::string span_text(const Results& results, const Span& span);
+/// "3 hold, 1 reverses and 2 are undecided"
+std::string tally(const std::vector<PairVerdict>& pairs);
+/// A user's name on one line, cut in the middle to at most `limit` characters.
+std::string shortened(const std::string& name, std::size_t limit);
+
+}  // namespace posweep::analysis

@@ -1,0 +1,236 @@
+#include "analysis/scaling/fits.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "analysis/scaling/refits.h"
+#include "analysis/statistics/sample.h"
+
+namespace posweep::analysis {
+namespace {
+
+constexpr std::size_t kSizesForSizeLaw = 4;
+constexpr std::size_t kSizesForJointLaw = 3;
+constexpr std::size_t kPointsForJointLaw = 8;
+
+/// One count for each size, the least of its runs, so that all encodings share an axis.
+std::vector<double> size_counts(const Results& results, double Run::* member) {
+  std::vector<double> counts(results.levels(Axis::size).size(), kUnknown);
+  for (const Run& run : results.runs()) {
+    counts[run.place[Axis::size]] = std::fmin(counts[run.place[Axis::size]], run.*member);
+  }
+  return counts;
+}
+
+bool all_known(const std::vector<double>& counts) {
+  return std::ranges::all_of(counts, [](double count) { return count > 0 && count < HUGE_VAL; });
+}
+
+std::size_t count_sizes(const std::vector<ScalingPoint>& points) {
+  std::set<double> sizes;
+  for (const ScalingPoint& point : points) {
+    sizes.insert(point.params);
+  }
+  return sizes.size();
+}
+
+/// Whether tokens vary apart from size. If not, the law's two terms cannot be told apart.
+bool supports_joint_law(const std::vector<ScalingPoint>& points) {
+  if (points.size() < kPointsForJointLaw || count_sizes(points) < kSizesForJointLaw) {
+    return false;
+  }
+  std::vector<double> sizes;
+  std::vector<double> tokens;
+  std::vector<double> products;
+  for (const ScalingPoint& point : points) {
+    sizes.push_back(std::log(point.params));
+    tokens.push_back(std::log(point.tokens));
+    products.push_back(sizes.back() * tokens.back());
+  }
+  const auto count = static_cast<double>(points.size());
+  const double covariance = (mean(products) - (mean(sizes) * mean(tokens))) * count / (count - 1);
+  constexpr double kLeastOwnSpread = 0.2;
+  return std::pow(standard_deviation(tokens), 2) -
+             std::pow(covariance / standard_deviation(sizes), 2) >
+         kLeastOwnSpread * kLeastOwnSpread;
+}
+
+void set_intervals(ScalingFit& fit, const std::vector<ScalingLaw>& refits) {
+  for (const auto parameter :
+       {&ScalingLaw::e, &ScalingLaw::a, &ScalingLaw::alpha, &ScalingLaw::b, &ScalingLaw::beta}) {
+    std::vector<double> values;
+    for (const ScalingLaw& law : refits) {
+      if (!std::isnan(law.*parameter)) {
+        values.push_back(law.*parameter);
+      }
+    }
+    fit.low.*parameter = quantile(values, kAlpha / 2);
+    fit.high.*parameter = quantile(values, 1 - (kAlpha / 2));
+  }
+}
+
+void back_test(ScalingFit& fit, bool joint) {
+  std::vector<ScalingPoint> kept = fit.points;
+  const double largest = kept.back().params;
+  std::erase_if(kept, [&](const ScalingPoint& point) { return point.params == largest; });
+  if (joint && !supports_joint_law(kept)) {
+    return;
+  }
+  const ScalingLaw law = joint ? fit_joint_law(kept) : fit_size_law(kept);
+  std::vector<double> predicted;
+  std::vector<double> observed;
+  for (std::size_t i = kept.size(); i < fit.points.size(); ++i) {
+    predicted.push_back(law.loss(largest, fit.points[i].tokens));
+    observed.push_back(fit.points[i].loss);
+  }
+  fit.held_out_prediction = mean(predicted);
+  fit.held_out_loss = mean(observed);
+}
+
+Agreement held_out_agreement(const std::vector<ScalingFit>& fits) {
+  std::vector<std::pair<double, double>> gaps;
+  for (std::size_t b = 0; b < fits.size(); ++b) {
+    for (std::size_t a = 0; a < b; ++a) {
+      if (fits[a].no_fit.empty() && fits[b].no_fit.empty() &&
+          fits[a].points.back().params == fits[b].points.back().params) {
+        gaps.emplace_back(fits[a].held_out_prediction - fits[b].held_out_prediction,
+                          fits[a].held_out_loss - fits[b].held_out_loss);
+      }
+    }
+  }
+  return agreement_of(gaps);
+}
+
+class Fitter {
+ public:
+  Fitter(const Results& results, std::vector<double> sizes)
+      : results_(results), sizes_(std::move(sizes)) {}
+
+  /// `places` come by size.
+  ScalingFits fit(const std::vector<Place>& places, bool joint) const {
+    ScalingFits group{.place = places[0], .joint = joint};
+    Cell runs;
+    for (const Place& place : places) {
+      std::ranges::copy(results_.runs_at(place), std::back_inserter(runs));
+    }
+    const bool one_protocol = protocol_of(runs).has_value();
+    std::vector<std::vector<ScalingLaw>> refits;
+    for (std::size_t encoding = 0; encoding < results_.encodings().size(); ++encoding) {
+      const Observations seen = observe(places, encoding);
+      ScalingFit& made = group.fits.emplace_back(ScalingFit{encoding, seen.points});
+      made.no_fit = one_protocol ? obstacle(seen.points, joint) : "the evaluation protocols differ";
+      refits.push_back(made.no_fit.empty() ? complete(made, seen.losses, joint)
+                                           : std::vector<ScalingLaw>());
+    }
+    if (!joint) {
+      group.crossovers = find_crossovers(group.fits, refits);
+      group.held_out_agreement = held_out_agreement(group.fits);
+    }
+    return group;
+  }
+
+  bool any_supports_joint_law(const std::vector<Place>& places) const {
+    for (std::size_t encoding = 0; encoding < results_.encodings().size(); ++encoding) {
+      if (supports_joint_law(observe(places, encoding).points)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  struct Observations {
+    std::vector<ScalingPoint> points;
+    std::vector<Estimate> losses;
+  };
+
+  /// A cell with a diverged run is left out: its survivors would flatter it.
+  Observations observe(const std::vector<Place>& places, std::size_t encoding) const {
+    Observations seen;
+    for (const Place& place : places) {
+      const Cell& cell = results_.cell(place, encoding);
+      const Estimate loss = estimate_mean(losses(cell));
+      if (loss.value > 0 && count_of(cell, Outcome::diverged) == 0) {
+        const Run& run = **std::ranges::find(cell, Outcome::done, &Run::outcome);
+        const double size = sizes_[place[Axis::size]];
+        const double tokens = std::isnan(run.tokens) ? run.flops / (6 * size) : run.tokens;
+        seen.points.push_back({size, tokens, loss.value});
+        seen.losses.push_back(loss);
+      }
+    }
+    return seen;
+  }
+
+  std::string obstacle(const std::vector<ScalingPoint>& points, bool joint) const {
+    if (!all_known(sizes_)) {
+      return "the sizes have no parameter counts";
+    }
+    if (joint) {
+      return supports_joint_law(points)
+                 ? ""
+                 : fmt::format("it takes {} results, over {} sizes and several budgets",
+                               kPointsForJointLaw, kSizesForJointLaw);
+    }
+    if (count_sizes(points) < kSizesForSizeLaw) {
+      return fmt::format("it takes at least {} sizes with results, not {}", kSizesForSizeLaw,
+                         count_sizes(points));
+    }
+    if (!std::ranges::is_sorted(points, {}, &ScalingPoint::params)) {
+      return "the sizes' counts of parameters with and without embeddings differ in order";
+    }
+    return fit_size_law(points).a > 0 ? "" : "the loss does not fall with size";
+  }
+
+  static std::vector<ScalingLaw> complete(ScalingFit& fit, const std::vector<Estimate>& losses,
+                                          bool joint) {
+    if (joint) {
+      std::ranges::stable_sort(fit.points, {}, &ScalingPoint::params);
+    }
+    fit.law = joint ? fit_joint_law(fit.points) : fit_size_law(fit.points);
+    auto refits = joint ? refit_on_resamples(fit) : refit_on_noise(fit, losses);
+    set_intervals(fit, refits);
+    back_test(fit, joint);
+    return refits;
+  }
+
+  const Results& results_;
+  std::vector<double> sizes_;
+};
+
+}  // namespace
+
+Scaling fit_scaling(const Results& results) {
+  Scaling scaling{.size_measure = "non-embedding parameters"};
+  std::vector<double> sizes = size_counts(results, &Run::non_embedding_params);
+  if (!all_known(sizes)) {
+    scaling.size_measure = "parameters";
+    sizes = size_counts(results, &Run::params);
+  }
+  if (!all_known(sizes)) {
+    std::ranges::transform(results.levels(Axis::size), sizes.begin(), [](const std::string& name) {
+      return label_value(name).value_or(kUnknown);
+    });
+  }
+  const Fitter fitter(results, sizes);
+  std::map<Place, std::vector<Place>> over_budgets;
+  for (const auto& line : results.lines(Axis::size)) {
+    if (!fitter.any_supports_joint_law(line)) {
+      scaling.groups.push_back(fitter.fit(line, false));
+    }
+    Place key = line[0];
+    key[Axis::size] = key[Axis::budget] = 0;
+    std::ranges::copy(line, std::back_inserter(over_budgets[key]));
+  }
+  for (auto& [key, places] : over_budgets) {
+    std::ranges::sort(places);
+    if (fitter.any_supports_joint_law(places)) {
+      scaling.groups.push_back(fitter.fit(places, true));
+    }
+  }
+  return scaling;
+}
+
+}  // namespace posweep::analysis

@@ -1,0 +1,201 @@
+#include "analysis/tables/measurements.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <fstream>
+
+#include "analysis/statistics/sample.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace posweep::analysis {
+namespace {
+
+/// Reads chosen columns of one of our own tables row by row: curves.csv may not fit in memory.
+class RowStream {
+ public:
+  RowStream(const std::filesystem::path& file, std::initializer_list<std::string_view> columns)
+      : name_(file.string()), stream_(file, std::ios::binary) {
+    if (!read_row()) {
+      return;
+    }
+    width_ = cells_.size();
+    for (const std::string_view column : columns) {
+      const auto found = std::ranges::find(cells_, column);
+      if (found == cells_.end()) {
+        throw InputError({name_, line_}, fmt::format("the header has no column {}", column));
+      }
+      columns_.push_back(static_cast<std::size_t>(found - cells_.begin()));
+    }
+  }
+
+  bool next() {
+    const bool found = read_row();
+    if (found && cells_.size() != width_) {
+      throw InputError({name_, line_}, fmt::format("this row has {} cells, but the header has {}",
+                                                   cells_.size(), width_));
+    }
+    return found;
+  }
+
+  /// By the constructor's order of columns.
+  std::string_view text(std::size_t column) const { return cells_[columns_[column]]; }
+
+  double number(std::size_t column) const {
+    const auto value = text(column).empty() ? kUnknown : parse_exact(text(column));
+    if (!value) {
+      throw InputError({name_, line_}, quote(text(column)) + " is not a number");
+    }
+    return *value;
+  }
+
+  std::int64_t integer(std::size_t column) const {
+    const double value = number(column);
+    return std::isfinite(value) ? std::llround(value) : 0;
+  }
+
+ private:
+  bool read_row() {
+    cells_.clear();
+    while (cells_.empty() && std::getline(stream_, text_)) {
+      ++line_;
+      if (text_.find('"') == std::string::npos && text_.find('\'') == std::string::npos) {
+        split_plain_row();
+      } else {
+        split_quoted_row();
+      }
+    }
+    return !cells_.empty();
+  }
+
+  void split_plain_row() {
+    const std::string_view row(text_.data(), text_.size() - (text_.ends_with('\r') ? 1 : 0));
+    for (std::size_t start = 0; !row.empty() && start <= row.size();) {
+      const std::size_t end = std::min(row.find(',', start), row.size());
+      cells_.push_back(row.substr(start, end - start));
+      start = end + 1;
+    }
+  }
+
+  void split_quoted_row() {
+    auto quotes = std::ranges::count(text_, '"');
+    for (std::string more; quotes % 2 == 1 && std::getline(stream_, more); ++line_) {
+      quotes += std::ranges::count(more, '"');
+      text_ += '\n' + more;
+    }
+    unquoted_ = std::move(parse_csv(text_, name_).at(0).cells);
+    cells_.assign(unquoted_.begin(), unquoted_.end());
+  }
+
+  std::string name_;
+  std::ifstream stream_;
+  int line_ = 0;
+  std::size_t width_ = 0;
+  std::vector<std::size_t> columns_;
+  std::string text_;
+  std::vector<std::string> unquoted_;
+  std::vector<std::string_view> cells_;
+};
+
+class TrainMeans {
+ public:
+  explicit TrainMeans(double all_tokens = 0) : all_tokens_(all_tokens) {}
+
+  void add(double tokens, double loss) {
+    if (all_tokens_ > 0 && tokens > 0) {
+      const double index = std::ceil(std::min(tokens / all_tokens_, 1.0) * kTrainParts) - 1;
+      Part& part = parts_.at(static_cast<std::size_t>(index));
+      part = {std::max(part.tokens, tokens), part.sum + loss, part.steps + 1};
+    }
+  }
+
+  Curve curve() const {
+    Curve points;
+    for (const Part& part : parts_) {
+      if (part.steps > 0) {
+        points[part.tokens] = part.sum / part.steps;
+      }
+    }
+    return points;
+  }
+
+ private:
+  struct Part {
+    double tokens = 0;
+    double sum = 0;
+    double steps = 0;
+  };
+
+  double all_tokens_;
+  std::array<Part, kTrainParts> parts_;
+};
+
+}  // namespace
+
+Measurements::Measurements(const std::filesystem::path& folder, const Results& results) {
+  read_curves(folder / "curves.csv", results);
+  read_metrics(folder / "metrics.csv");
+  for (RowStream rows(folder / "samples.csv", {"run_id", "text"}); rows.next();) {
+    runs_[std::string(rows.text(0))].sample = rows.text(1);
+  }
+}
+
+void Measurements::read_curves(const std::filesystem::path& file, const Results& results) {
+  std::unordered_map<std::string_view, TrainMeans> train;
+  for (const Run& run : results.runs()) {
+    train.try_emplace(run.id, run.tokens);
+  }
+  for (RowStream rows(file, {"run_id", "tokens", "split", "loss"}); rows.next();) {
+    const auto run = train.find(rows.text(0));
+    const double tokens = rows.number(1);
+    if (run == train.end() || std::isnan(tokens)) {
+      continue;
+    }
+    if (rows.text(2) == "train") {
+      run->second.add(tokens, rows.number(3));
+    } else if (rows.text(2) == "valid") {
+      runs_[std::string(run->first)].valid[tokens] = rows.number(3);
+    }
+  }
+  for (const auto& [id, means] : train) {
+    runs_[std::string(id)].train = means.curve();
+  }
+}
+
+void Measurements::read_metrics(const std::filesystem::path& file) {
+  for (RowStream rows(
+           file, {"run_id", "step", "split", "protocol", "metric", "eval_len", "subset", "value"});
+       rows.next();) {
+    runs_[std::string(rows.text(0))].metrics.push_back(
+        {rows.integer(1), std::string(rows.text(2)), std::string(rows.text(3)),
+         std::string(rows.text(4)), rows.integer(5), std::string(rows.text(6)), rows.number(7)});
+  }
+  for (auto& [id, run] : runs_) {
+    std::map<std::string, std::int64_t> last;
+    for (const Measurement& row : run.metrics) {
+      last[row.metric] = std::max(last[row.metric], row.step);
+    }
+    std::erase_if(run.metrics, [&](const Measurement& row) { return row.step < last[row.metric]; });
+  }
+}
+
+const RunMeasurements& Measurements::of(const Run& run) const {
+  static const RunMeasurements kNone;
+  const auto found = runs_.find(run.id);
+  return found == runs_.end() ? kNone : found->second;
+}
+
+double Measurements::train_validation_gap(const Cell& cell) const {
+  std::vector<double> gaps;
+  for (const Run* run : cell) {
+    if (const Curve& train = of(*run).train; run->outcome == Outcome::done && !train.empty()) {
+      gaps.push_back(run->loss - train.rbegin()->second);
+    }
+  }
+  return mean(gaps);
+}
+
+}  // namespace posweep::analysis

@@ -1,0 +1,97 @@
+#include "analysis/verdicts/agreement.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/statistics/sample.h"
+
+namespace posweep::analysis {
+namespace {
+
+/// Means of equal losses can differ by rounding.
+int sign_of(double gap) {
+  constexpr double kLevel = 1e-12;
+  return static_cast<int>(gap > kLevel) - static_cast<int>(gap < -kLevel);
+}
+
+std::optional<bool> seeds_agree(const Results& results, const Place& place,
+                                const std::vector<std::size_t>& order) {
+  std::map<std::string_view, std::vector<std::pair<double, std::size_t>>> by_seed;
+  for (const std::size_t encoding : order) {
+    for (const Run* run : results.cell(place, encoding)) {
+      if (run->outcome == Outcome::done) {
+        by_seed[run->seed].emplace_back(run->loss, encoding);
+      }
+    }
+  }
+  std::erase_if(by_seed, [&](const auto& seed) { return seed.second.size() < order.size(); });
+  if (!results.paired() || order.size() < 2 || by_seed.size() < 2) {
+    return std::nullopt;
+  }
+  for (auto& [seed, runs] : by_seed) {
+    std::ranges::sort(runs);
+    const auto encoding = &std::pair<double, std::size_t>::second;
+    if (!std::ranges::equal(runs, by_seed.begin()->second, {}, encoding, encoding)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Ranking rank_encodings(const Results& results, const Place& place) {
+  if (!protocol_of(results.runs_at(place))) {
+    return {};
+  }
+  std::vector<std::pair<double, std::size_t>> means;
+  for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
+    if (const double loss = mean(losses(results.cell(place, encoding))); !std::isnan(loss)) {
+      means.emplace_back(loss, encoding);
+    }
+  }
+  std::ranges::sort(means);
+  Ranking ranking;
+  for (const auto& [loss, encoding] : means) {
+    ranking.best_first.push_back(encoding);
+  }
+  ranking.same_for_every_seed = seeds_agree(results, place, ranking.best_first);
+  return ranking;
+}
+
+Agreement agreement_of(const std::vector<std::pair<double, double>>& gaps) {
+  double pairs = 0;
+  double score = 0;
+  double concordance = 0;
+  double ordered_before = 0;
+  double ordered_after = 0;
+  for (const auto& [first, last] : gaps) {
+    if (!std::isnan(first) && !std::isnan(last)) {
+      const int before = sign_of(first);
+      const int after = sign_of(last);
+      pairs += 1;
+      score += 1 - (std::abs(before - after) / 2.0);
+      concordance += before * after;
+      ordered_before += std::abs(before);
+      ordered_after += std::abs(after);
+    }
+  }
+  return {static_cast<int>(pairs), score / pairs,
+          concordance / std::sqrt(ordered_before * ordered_after)};
+}
+
+Agreement agreement_of(const Results& results, const Span& span) {
+  std::vector<std::pair<double, double>> gaps;
+  for (std::size_t b = 0; b < results.encodings().size(); ++b) {
+    for (std::size_t a = 0; a < b; ++a) {
+      const Gap first = measure_gap(results, span.from, a, b);
+      const Gap last = measure_gap(results, span.to, a, b);
+      if (first.protocol == last.protocol) {
+        gaps.emplace_back(first.estimate.value, last.estimate.value);
+      }
+    }
+  }
+  return agreement_of(gaps);
+}
+
+}  // namespace posweep::analysis

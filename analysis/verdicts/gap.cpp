@@ -1,0 +1,84 @@
+#include "analysis/verdicts/gap.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "analysis/statistics/sample.h"
+
+namespace posweep::analysis {
+namespace {
+
+struct SeedGaps {
+  std::vector<std::string_view> seeds;
+  std::vector<double> values;
+};
+
+SeedGaps by_seed(const Cell& a, const Cell& b) {
+  SeedGaps gaps;
+  auto other = b.begin();
+  for (const Run* run : a) {
+    while (other != b.end() && (*other)->seed < run->seed) {
+      ++other;
+    }
+    if (other != b.end() && (*other)->seed == run->seed && run->outcome == Outcome::done &&
+        (*other)->outcome == Outcome::done) {
+      gaps.seeds.emplace_back(run->seed);
+      gaps.values.push_back(run->loss - (*other)->loss);
+    }
+  }
+  return gaps;
+}
+
+Gap unchecked_gap(const Cell& a, const Cell& b, bool paired) {
+  if (paired) {
+    const std::vector<double> gaps = by_seed(a, b).values;
+    return {estimate_mean(gaps), standard_deviation(gaps), static_cast<int>(gaps.size())};
+  }
+  const std::vector<double> first = losses(a);
+  const std::vector<double> second = losses(b);
+  return {difference(estimate_mean(first), estimate_mean(second)),
+          std::hypot(standard_deviation(first), standard_deviation(second)),
+          static_cast<int>(std::min(first.size(), second.size()))};
+}
+
+}  // namespace
+
+Gap measure_gap(const Results& results, const Place& place, std::size_t a, std::size_t b) {
+  const Cell& first = results.cell(place, a);
+  const Cell& second = results.cell(place, b);
+  Gap gap = unchecked_gap(first, second, results.paired());
+  const auto protocol = protocol_of(first);
+  if (count_of(first, Outcome::done) == 0 || count_of(second, Outcome::done) == 0) {
+    gap.obstacle = Obstacle::no_run;
+  } else if (!protocol || protocol != protocol_of(second)) {
+    gap = {.obstacle = Obstacle::protocols};
+  } else {
+    gap.protocol = *protocol;
+    if (gap.seeds < 2) {
+      gap.obstacle = gap.seeds == 0 ? Obstacle::no_shared_seed : Obstacle::one_seed;
+    }
+  }
+  if (count_of(first, Outcome::diverged) + count_of(second, Outcome::diverged) > 0) {
+    gap.obstacle = Obstacle::diverged;
+  }
+  return gap;
+}
+
+Estimate measure_change(const Results& results, const Place& from, const Place& to, std::size_t a,
+                        std::size_t b) {
+  const Gap first = measure_gap(results, from, a, b);
+  const Gap last = measure_gap(results, to, a, b);
+  const Estimate independent = difference(last.estimate, first.estimate);
+  if (std::isnan(independent.value) || first.protocol != last.protocol) {
+    return {};
+  }
+  const SeedGaps before = by_seed(results.cell(from, a), results.cell(from, b));
+  SeedGaps after = by_seed(results.cell(to, a), results.cell(to, b));
+  if (!results.paired() || before.seeds != after.seeds) {
+    return independent;
+  }
+  std::ranges::transform(after.values, before.values, after.values.begin(), std::minus());
+  return estimate_mean(after.values);
+}
+
+}  // namespace posweep::analysis

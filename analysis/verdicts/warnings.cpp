@@ -1,0 +1,121 @@
+#include "analysis/verdicts/warnings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "support/text.h"
+
+namespace posweep::analysis {
+namespace {
+
+constexpr std::size_t kMostExamples = 4;
+
+std::string place_name(const Results& results, const Place& place) {
+  const std::string others = results.describe_others(place, Axis::size);
+  return results.describe(place, Axis::size) + (others.empty() ? "" : ", " + others);
+}
+
+struct Faults {
+  std::vector<std::string> diverged;
+  std::vector<std::string> failed;
+  std::vector<std::string> at_edge;
+  std::vector<std::string> copies;
+  std::vector<std::string> protocols;
+  std::vector<std::string> budgets;
+};
+
+void check_cell(const Cell& runs, const std::string& name, Faults& faults) {
+  Cell counted;
+  std::set<double> rates;
+  double chosen = kUnknown;
+  for (const Run* run : runs) {
+    if (run->counts()) {
+      counted.push_back(run);
+    }
+    if (!std::isnan(run->lr)) {
+      rates.insert(run->lr);
+      chosen = run->selected ? run->lr : chosen;
+    }
+  }
+  if (counted.size() < runs.size() && rates.size() > 1 &&
+      (chosen == *rates.begin() || chosen == *rates.rbegin())) {
+    faults.at_edge.push_back(fmt::format("{} ({:g}, the {})", name, chosen,
+                                         chosen == *rates.begin() ? "lowest" : "highest"));
+  }
+  const bool every_rate_diverged =
+      counted.size() < runs.size() &&
+      std::ranges::all_of(
+          runs,
+          [](const Run* run) { return run->counts() || run->outcome == Outcome::diverged; }) &&
+      losses(counted).empty();
+  if (count_of(counted, Outcome::diverged) > 0 || every_rate_diverged) {
+    faults.diverged.push_back(name);
+  }
+  if (count_of(runs, Outcome::failed) > 0) {
+    faults.failed.push_back(name);
+  }
+  const std::vector<double> values = losses(counted);
+  if (values.size() > 1 && std::ranges::min(values) == std::ranges::max(values)) {
+    faults.copies.push_back(name);
+  }
+}
+
+void check_place(const Results& results, const Place& place, Faults& faults) {
+  const Cell runs = results.runs_at(place);
+  if (!protocol_of(runs)) {
+    faults.protocols.push_back(place_name(results, place));
+  }
+  if (std::ranges::any_of(runs, [&](const Run* run) { return run->budget != runs[0]->budget; })) {
+    faults.budgets.push_back(place_name(results, place));
+  }
+}
+
+}  // namespace
+
+std::string first_few(std::vector<std::string> items, std::size_t limit, const char* separator) {
+  if (items.size() > limit + 1) {
+    items[limit] = fmt::format("and {} more", items.size() - limit);
+    items.resize(limit + 1);
+  }
+  return join(items, separator);
+}
+
+bool is_provisional(const Results& results) {
+  return std::ranges::any_of(results.runs(), [](const Run& run) {
+    return run.outcome == Outcome::failed || run.outcome == Outcome::unfinished;
+  });
+}
+
+std::vector<std::string> warnings_about(const Results& results) {
+  std::map<Place, std::map<std::size_t, Cell>> places;
+  for (const Run& run : results.runs()) {
+    places[run.place][run.encoding].push_back(&run);
+  }
+  Faults faults;
+  for (const auto& [place, cells] : places) {
+    check_place(results, place, faults);
+    for (const auto& [encoding, runs] : cells) {
+      check_cell(runs, results.encodings()[encoding] + " at " + place_name(results, place), faults);
+    }
+  }
+  std::vector<std::string> warnings;
+  const auto add = [&](const std::vector<std::string>& cases, const char* sentence) {
+    if (!cases.empty()) {
+      warnings.push_back(fmt::format("{}: {}.", sentence, first_few(cases, kMostExamples, "; ")));
+    }
+  };
+  add(faults.diverged, "Runs diverged, which leaves their pairs undecided");
+  add(faults.failed, "Runs failed");
+  add(faults.at_edge,
+      "The chosen learning rate is at the edge of its grid, so a better one may lie beyond");
+  add(faults.protocols, "Runs were evaluated under different protocols and are not compared");
+  add(faults.budgets, "The encodings had different budgets, so their gaps include that difference");
+  add(faults.copies, "Every seed has exactly the same loss, so the noise is likely understated");
+  return warnings;
+}
+
+}  // namespace posweep::analysis

@@ -1,0 +1,5 @@
+posweep_test(analysis posweep_analysis)
+
+add_executable(write_events write_events.cpp)
+posweep_configure(write_events)
+target_link_libraries(write_events PRIVATE posweep_analysis)

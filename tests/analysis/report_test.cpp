@@ -1,0 +1,55 @@
+#include "analysis/report.h"
+
+#include "support/files.h"
+#include "tests/analysis/fixture.h"
+
+namespace posweep::analysis {
+namespace {
+
+std::string two_sizes() { return kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.05, 1e-3); }
+
+TEST(Report, CopesWithAnyStateOfASweep) {
+  const std::map<std::string, std::string> expected = {
+      {"\na,1m,1,3,done", "There is one encoding"},
+      {"\na,1m,1,3,done\nb,1m,1,3.5,done", "a leads b by 0.5000 nats"},
+      {"\na,1m,1,,pending\nb,1m,1,,running\na,2m,1,,stopped\nb,2m,1,,failed", "0 of 4 runs"},
+      {"\na,1m,1,,diverged\nb,1m,1,3,done\na,2m,1,,diverged\nb,2m,1,3,done", "a run diverged"},
+      {"\na,1m,1,3,done\nb,1m,1,3,done\na,2m,1,3,done\nb,2m,1,3,done", "only one seed"},
+      {"\na,1m,1,3,done\nb,1m,1,4,done\na,2m,1,900,done", "no finished run"}};
+  for (const auto& [rows, words] : expected) {
+    const TemporaryFolder folder;
+    folder.write("results.csv", "encoding,size,seed,loss,status" + rows);
+    const std::string text = report_sweep(folder.path());
+    EXPECT_TRUE(contains(text, words)) << text;
+    const std::string page = read_file(folder.path() / "report.html");
+    EXPECT_TRUE(contains(page, words));
+    EXPECT_FALSE(contains(page, "gnuplot failed")) << rows;
+    EXPECT_FALSE(contains(text, "nan")) << text;
+  }
+}
+
+TEST(Report, KeepsTheSweepsOptionsUnlessOverridden) {
+  const TemporaryFolder folder;
+  folder.write("results.csv", two_sizes());
+  store_report_options(folder.path(), "ladder",
+                       read_report_options(parse_yaml("{margin: 0.1, baseline: b}", "sweep.yaml"),
+                                           results_of(two_sizes()).names()));
+  EXPECT_TRUE(contains(report_sweep(folder.path()), "1 is a tie"));
+  EXPECT_TRUE(contains(read_file(folder.path() / "report.html"), "<h1>ladder</h1>"));
+  EXPECT_TRUE(contains(report_sweep(folder.path(), {.overrides = parse_yaml("margin: 0.01", "")}),
+                       "Yes: of 1 pair, 1 holds."));
+}
+
+TEST(Report, RefusesAFolderThatItCannotRead) {
+  const TemporaryFolder folder;
+  const auto report = [&] { report_sweep(folder.path()); };
+  EXPECT_TRUE(refuses(report, {"no results.csv"}));
+  folder.write("results.csv", two_sizes());
+  folder.write("curves.csv", "run_id,tokens,split,loss\nx,1,train");
+  EXPECT_TRUE(refuses(report, {"curves.csv:2", "3 cells"}));
+  folder.write("report.json", R"({"version": 2})");
+  EXPECT_TRUE(refuses(report, {"report.json", "version 2", "newer"}));
+}
+
+}  // namespace
+}  // namespace posweep::analysis

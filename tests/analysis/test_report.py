@@ -1,0 +1,174 @@
+"""`posweep report` as users run it, with SciPy as the reference for its statistics."""
+
+import random
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.analysis.synthetic import read, write, write_sweep
+
+ENCODINGS = ["rope", "alibi", "learned", "none"]
+FIGURES = {
+    "pairs",
+    "ranks",
+    "scaling",
+    "gap_by_size",
+    "gap_by_seq_len",
+    "perplexity_by_tokens",
+    "perplexity_by_compute",
+    "perplexity_by_eval_len",
+    "loss_by_position",
+    "probe_error",
+    "probe_error_untrained",
+    "prefix_shuffle",
+    "exact_match",
+}
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.texts = [], [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.links += [value for key, value in attrs if key.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.fixture(scope="module")
+def sweep(posweep, tmp_path_factory):
+    folder = write_sweep(tmp_path_factory.mktemp("sweep"), ENCODINGS, lengths=(64, 128))
+    return folder, posweep("report", folder).stdout
+
+
+def test_the_answer_stands_above_the_table(sweep):
+    folder, text = sweep
+    lead = "Does the ranking at size 1m hold at size 64m (length 128)? No: of 6 pairs,"
+    assert text.startswith(lead)
+    assert "Reverses: rope beats alibi by 0.1" in text
+    assert "Validation minus training loss at 64m is 0.0500 nats" in text
+    assert text.splitlines()[-1].startswith("none")
+    words = [text for text in Page(folder / "report.html").texts if text.strip()]
+    assert words[3].startswith(lead)  # after the title, the style sheet and the heading
+
+
+def test_the_page_is_self_contained(sweep):
+    page = Page(sweep[0] / "report.html")
+    assert page.tags.count("svg") == len(FIGURES)
+    assert all(link.startswith("#") for link in page.links)
+    assert not {"script", "link", "img", "i"} & set(page.tags)
+    assert {"Wikipedia (en)", "Cost", "Methods", 'It said,\n"rope" <i>twice'} <= set(page.texts)
+
+
+def test_each_figure_can_be_redrawn_from_its_script_and_data(sweep, tmp_path):
+    figures = sweep[0] / "figures"
+    assert {path.stem for path in figures.glob("*.svg")} == FIGURES
+    assert all((figures / f"{name}.pdf").read_bytes().startswith(b"%PDF") for name in FIGURES)
+    for name in ("ranks.gp", "ranks.csv"):
+        shutil.copy(figures / name, tmp_path)
+    done = subprocess.run(["gnuplot", "ranks.gp"], cwd=tmp_path, check=True, capture_output=True)
+    assert b"warning" not in done.stderr
+    assert (tmp_path / "ranks.svg").read_bytes() == (figures / "ranks.svg").read_bytes()
+
+
+def test_figures_plot_the_tables_values(sweep):
+    folder = sweep[0]
+    cell = ("128", "64m", "alibi")
+    runs = read(folder / "results.csv")
+    losses = [float(r["loss"]) for r in runs if (r["seq_len"], r["size"], r["encoding"]) == cell]
+
+    def points(figure):
+        rows = read(folder / "figures" / f"{figure}.csv")
+        rows = [row for row in rows if row["name"] == "alibi" and row["panel"] in ("", "size 64m")]
+        return [[float(row[key]) for key in ("x", "y", "high")] for row in rows]
+
+    end = [np.exp(np.mean(losses)), np.exp(np.mean(losses) + np.std(losses, ddof=1))]
+    assert points("perplexity_by_tokens")[-1] == pytest.approx([20 * 64e6, *end])
+    assert points("perplexity_by_compute")[-1] == pytest.approx([120 * 64e6**2, *end])
+    assert len(points("perplexity_by_eval_len")) == 1  # it does not apply past its length
+
+
+def test_lengths_are_also_compared_at_a_common_window(sweep):
+    for row in read(sweep[0] / "verdicts.csv"):
+        if row["axis"] != "seq_len":
+            assert row["common_verdict"] == ""
+            continue
+        shift = 0.1 * (ENCODINGS.index(row["a"]) - ENCODINGS.index(row["b"]))
+        assert row["common_gap_from"] == row["gap_from"]
+        assert float(row["common_gap_to"]) == pytest.approx(float(row["gap_to"]) + shift)
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_statistics_agree_with_scipy(posweep, tmp_path, paired):
+    rng = random.Random(2)
+    losses = {
+        (name, size): [3 + 0.01 * index + rng.gauss(0, 0.004 * (1 + index)) for _ in range(5)]
+        for index, name in enumerate("abcde")
+        for size in ("125M", "1.3B")
+    }
+    rows = [
+        {"PE": name, "size": size, "seed": seed, "loss": loss, "split": split}
+        for (name, size), values in losses.items()
+        for seed, loss in enumerate(values)
+        for split in ("dev", "test")
+    ]
+    write(tmp_path / "theirs.csv", rows)
+    options = ["--column", "encoding=PE", "--where", "split=dev", *["--paired"] * paired]
+    posweep("report", tmp_path / "theirs.csv", *options)
+
+    verdicts = read(tmp_path / "theirs-report" / "verdicts.csv")
+    samples = [(losses[row["a"], "1.3B"], losses[row["b"], "1.3B"]) for row in verdicts]
+    tests = [
+        stats.ttest_rel(a, b) if paired else stats.ttest_ind(a, b, equal_var=False)
+        for a, b in samples
+    ]
+    adjusted = stats.false_discovery_control([test.pvalue for test in tests])
+    assert [float(row["p_clear_to"]) for row in verdicts] == pytest.approx(adjusted)
+    for row, test in zip(verdicts, tests, strict=True):
+        bounds = float(row["gap_to_low"]), float(row["gap_to_high"])
+        assert bounds == pytest.approx(tuple(test.confidence_interval()))
+    means = [[np.mean(losses[name, size]) for name in "abcde"] for size in ("125M", "1.3B")]
+    (agreement,) = read(tmp_path / "theirs-report" / "agreement.csv")
+    assert float(agreement["kendall_tau"]) == pytest.approx(stats.kendalltau(*means).statistic)
+
+
+def test_names_stay_text(posweep, tmp_path):
+    names = ["<b>a</b>&#x41;", "=1+1", "'it's `pwd`", 'q"; #@x\\', "[5%_$^{}]", "Größe, 日本"]
+    sizes = {"5%d <s>": 1e6, "`pwd` & 'x'": 4e6}
+    folder = write_sweep(tmp_path / "it's $HOME", names, sizes)
+    assert "warning" not in posweep("report", folder).stderr
+
+    page = Page(folder / "report.html")
+    assert set(names) <= set(page.texts)
+    assert "s" not in page.tags
+    drawn = ElementTree.parse(folder / "figures" / "ranks.svg").getroot().itertext()
+    assert {*names, *sizes} <= {text.replace("\u2060", "").strip() for text in drawn}
+    assert "'=1+1" in {row["a"] for row in read(folder / "verdicts.csv")}
+    latex = (folder / "figures" / "perplexity.tex").read_text(encoding="utf-8")
+    assert r"{[}5\%\_\$\textasciicircum{}\{\}{]} & " in latex
+
+
+def test_without_gnuplot_no_stale_figure_is_left(posweep, sweep, tmp_path):
+    folder = shutil.copytree(sweep[0], tmp_path / "copy")
+    done = posweep("report", folder, env={"PATH": tmp_path})
+    assert done.stdout == sweep[1]
+    assert "gnuplot is not installed" in done.stderr
+    assert {path.suffix for path in (folder / "figures").iterdir()} == {".gp", ".csv", ".tex"}
+    assert "svg" not in Page(folder / "report.html").tags
+
+
+def test_bad_input_writes_nothing(posweep, sweep, tmp_path):
+    out = tmp_path / "out"
+    done = posweep("report", sweep[0], "--out", out, "--set", "report.baseline=rop", check=False)
+    assert done.returncode == 2
+    assert "did you mean 'rope'" in done.stderr
+    assert not out.exists()

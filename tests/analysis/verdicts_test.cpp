@@ -1,0 +1,239 @@
+#include "analysis/output/answer.h"
+#include "analysis/report.h"
+#include "analysis/statistics/corrections.h"
+#include "support/text.h"
+#include "tests/analysis/fixture.h"
+
+namespace posweep::analysis {
+namespace {
+
+Record headline_row(const std::string& csv, const std::string& options = "{}") {
+  return records(verdicts_csv(findings_of(csv, options))).at(0);
+}
+
+std::string text_of(const std::string& csv, const std::string& options = "{}") {
+  const Findings findings = findings_of(csv, options);
+  return terminal_text(findings, answer_of(findings));
+}
+
+std::string verdict_for(double from, double to, const std::string& options = "{}") {
+  return headline_row(kHeader + pair_at("1m", from, 2e-4) + pair_at("9m", to, 2e-4), options)
+      .at("verdict");
+}
+
+TEST(Verdicts, FollowTheGapsAtBothEnds) {
+  EXPECT_EQ(verdict_for(0.05, 0.03), "holds");
+  EXPECT_EQ(verdict_for(-0.05, -0.03), "holds");
+  EXPECT_EQ(verdict_for(0.05, -0.03), "reverses");
+  EXPECT_EQ(verdict_for(0.05, 0), "fades");
+  EXPECT_EQ(verdict_for(0, -0.03), "emerges");
+  EXPECT_EQ(verdict_for(0, 0), "tie");
+}
+
+TEST(Verdicts, WithinTheMarginOutranksClear) {
+  EXPECT_EQ(verdict_for(0.005, -0.005), "tie");
+  EXPECT_EQ(verdict_for(0.005, -0.005, "{margin: 0.001}"), "reverses");
+}
+
+TEST(Verdicts, NoiseIsUndecidedNotATie) {
+  const std::string csv = kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.02, 0.02);
+  const Record row = headline_row(csv);
+  EXPECT_EQ(row.at("verdict"), "undecided");
+  EXPECT_EQ(row.at("reason"), "the gap is neither clear nor within the margin at size 9m");
+  // A paired t-test finds a gap of one standard deviation with a power of 80% at 10 seeds.
+  EXPECT_LE(std::stoi(row.at("seeds_needed_low")), 10);
+  EXPECT_GT(std::stoi(row.at("seeds_needed_low")), 3);
+  EXPECT_GT(std::stoi(row.at("seeds_needed_high")), 10);
+  EXPECT_TRUE(contains(text_of(csv), "These runs cannot tell"));
+}
+
+TEST(Verdicts, GapsAndTheirChangeArePairedBySeed) {
+  const Record row =
+      headline_row(kHeader + pair_at("1m", 0.05, 0.003) + pair_at("9m", 0.02, 0.001));
+  const double t = 4.302652729749462;  // 97.5%, 2 degrees of freedom
+  EXPECT_NEAR(std::stod(row.at("gap_from")), 0.05, 1e-12);
+  EXPECT_NEAR(std::stod(row.at("gap_from_high")), 0.05 + (t * 0.003 / std::sqrt(3)), 1e-9);
+  EXPECT_NEAR(std::stod(row.at("change_low")), -0.03 - (t * 0.002 / std::sqrt(3)), 1e-9);
+}
+
+TEST(Verdicts, UseOnlyFinishedRunsOnSharedSeeds) {
+  const std::string csv = "encoding,size,seed,loss,status" + pair_at("1m", 0.05, 1e-3, ",done") +
+                          pair_at("9m", 0.05, 1e-3, ",done") +
+                          "\na,9m,4,9.0,done\nb,9m,4,1.0,running\nb,9m,5,,failed";
+  const Record row = headline_row(csv);
+  EXPECT_NEAR(std::stod(row.at("gap_to")), 0.05, 1e-12);
+  EXPECT_EQ(row.at("seeds_to"), "3");
+  EXPECT_EQ(row.at("provisional"), "true");
+  EXPECT_TRUE(text_of(csv).starts_with("Provisional, with 13 of 15 runs finished."));
+  EXPECT_TRUE(contains(text_of(csv), "(1 failed, 1 unfinished)"));
+}
+
+TEST(Verdicts, ADivergedRunLeavesItsPairsUndecided) {
+  const std::string csv =
+      kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.05, 1e-3) + "\nb,9m,4,nan";
+  EXPECT_EQ(headline_row(csv).at("verdict"), "undecided");
+  EXPECT_EQ(headline_row(csv).at("reason"), "a run diverged at size 9m");
+  EXPECT_TRUE(contains(text_of(csv), "(1 diverged)"));
+  EXPECT_FALSE(contains(text_of(csv), "Provisional"));
+}
+
+TEST(Verdicts, OneSeedAtTheLargestSizeGivesAnIndicativeReading) {
+  const auto with_last = [](double gap) {
+    return kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.05, 0.002) +
+           runs("a", "99m", {2 + gap}) + runs("b", "99m", {2});
+  };
+  // The interval is 4.30 x 2 x 0.002 = 0.0172 on either side.
+  EXPECT_EQ(headline_row(with_last(-0.017)).at("indicative"), "undecided");
+  const auto rows = records(verdicts_csv(findings_of(with_last(-0.018))));
+  ASSERT_EQ(rows.size(), 3);
+  EXPECT_EQ(rows[0].at("verdict"), "undecided");
+  EXPECT_EQ(rows[0].at("reason"), "there is only one seed at size 99m");
+  EXPECT_EQ(rows[0].at("indicative"), "reverses");
+  EXPECT_EQ(rows[1].at("to"), "9m");
+  EXPECT_EQ(rows[1].at("verdict"), "holds");
+  EXPECT_TRUE(contains(text_of(with_last(-0.018)), "at most twice that at 9m: 1 reverses"));
+}
+
+TEST(Verdicts, DifferentProtocolsAreNotCompared) {
+  const std::string first = "encoding,size,seed,loss,protocol" + pair_at("1m", 0.05, 1e-3, ",x");
+  const std::string within =
+      first + runs("a", "9m", {2, 2.001, 2.002}, ",x") + runs("b", "9m", {3, 3.002, 3.001}, ",y");
+  for (const std::string& csv : {within, first + pair_at("9m", 0.05, 1e-3, ",y")}) {
+    EXPECT_EQ(headline_row(csv).at("verdict"), "undecided");
+    EXPECT_TRUE(contains(headline_row(csv).at("reason"), "protocols"));
+    EXPECT_EQ(headline_row(csv).at("change"), "");
+    EXPECT_EQ(records(agreement_csv(findings_of(csv)))[0].at("decision_accuracy"), "");
+  }
+  EXPECT_EQ(headline_row(within).at("gap_to"), "");
+}
+
+TEST(Verdicts, TheTuningSeedEntersNone) {
+  const std::string counted = pair_at("1m", 0.05, 1e-3, ",0.003,true,false") +
+                              pair_at("9m", 0.05, 1e-3, ",0.003,true,false");
+  const std::string tuning =
+      "\na,9m,0,nan,0.01,false,true\na,9m,0,1,0.003,true,true\na,9m,0,2,0.001,false,true"
+      "\nb,9m,0,5,0.003,true,true\nb,9m,0,6,0.001,false,true";
+  for (const std::string last : {"tuning", "unknown"}) {
+    const std::string csv = fmt::format("{},lr,selected,{}{}{}", kHeader, last, counted, tuning);
+    EXPECT_EQ(headline_row(csv).at("verdict"), "holds");
+    EXPECT_EQ(headline_row(csv).at("seeds_to"), "3");
+    EXPECT_TRUE(contains(text_of(csv), "may lie beyond: b at size 9m (0.003, the highest).\n"));
+  }
+}
+
+std::string grid() {
+  std::string csv = "encoding,size,seed,loss,dataset,seq_len,budget";
+  for (const char* size : {"9m", "1m", "3m"}) {
+    for (const char* rest : {",web,128,200 steps", ",web,64,200 steps", ",web,128,1e+03 steps",
+                             ",web,64,1e+03 steps", ",code,128,1e+03 steps"}) {
+      csv += pair_at(size, 0.05, 1e-3, rest) + runs("c", size, {4, 4.2, 4.101}, rest);
+    }
+  }
+  return csv;
+}
+
+std::string span_of(const Record& row) {
+  return join({row.at("axis"), row.at("from"), row.at("to"), row.at("dataset"), row.at("seq_len"),
+               row.at("size"), row.at("budget"), row.at("role")},
+              "|");
+}
+
+TEST(Comparisons, RunAlongEveryAxisToItsLastLevel) {
+  const auto rows = records(agreement_csv(findings_of(grid())));
+  std::map<std::string, int> by_axis;
+  for (const Record& row : rows) {
+    ++by_axis[row.at("axis")];
+    EXPECT_EQ(row.at(row.at("axis")), "");
+  }
+  EXPECT_EQ(by_axis, (std::map<std::string, int>{
+                         {"size", 10}, {"seq_len", 6}, {"dataset", 3}, {"budget", 6}}));
+  EXPECT_EQ(span_of(rows[0]), "size|1m|9m|web|128||1e+03 steps|headline");
+  EXPECT_EQ(rows[1].at("role"), "exploratory");
+}
+
+TEST(Comparisons, TheHeadlineCanBeChosen) {
+  EXPECT_EQ(span_of(headline_row(grid(), "{headline: {to: 3M, seq_len: 64, budget: 200}}")),
+            "size|1m|3m|web|64||200 steps|headline");
+  EXPECT_EQ(span_of(headline_row(grid(), "{headline: {axis: seq_len}}")),
+            "seq_len|64|128|web||9m|1e+03 steps|headline");
+  EXPECT_TRUE(text_of(grid(), "{headline: {dataset: code, seq_len: 64}}").starts_with("No two"));
+}
+
+TEST(Comparisons, ABudgetThatFollowsTheSizeIsNoAxis) {
+  const auto rows = records(verdicts_csv(findings_of("encoding,size,seed,loss,budget" +
+                                                     pair_at("1m", 0.05, 1e-3, ",10 steps") +
+                                                     pair_at("9m", 0.05, 1e-3, ",90 steps"))));
+  ASSERT_EQ(rows.size(), 1);
+  EXPECT_EQ(span_of(rows[0]), "size|1m|9m|||||headline");
+}
+
+TEST(Comparisons, CanTestOnlyAgainstTheBaseline) {
+  const Findings findings = findings_of(grid(), "{baseline: A, pairs: baseline}");
+  ASSERT_EQ(findings.headline()->pairs.size(), 2);
+  for (const PairVerdict& pair : findings.headline()->pairs) {
+    EXPECT_EQ(findings.name(pair.b), "a");
+  }
+  EXPECT_EQ(findings.headline()->agreement.pairs, 3);
+}
+
+TEST(Corrections, MatchAWorkedExample) {
+  const std::vector<double> p = {0.04, kUnknown, 0.01, 0.03};
+  const auto holm = adjusted(p, Correction::holm);
+  const auto fdr = adjusted(p, Correction::fdr);
+  EXPECT_TRUE(std::isnan(holm[1]) && std::isnan(fdr[1]));
+  EXPECT_EQ(fmt::format("{:.3f} {:.3f} {:.3f}", holm[0], holm[2], holm[3]), "0.060 0.030 0.060");
+  EXPECT_EQ(fmt::format("{:.3f} {:.3f} {:.3f}", fdr[0], fdr[2], fdr[3]), "0.040 0.030 0.040");
+}
+
+Record agreement_between(const std::vector<double>& first, const std::vector<double>& last) {
+  std::string csv = "encoding,size,perplexity";
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    csv += fmt::format("\ne{0},1,{1}\ne{0},2,{2}", i, first[i], last[i]);
+  }
+  return records(agreement_csv(findings_of(csv, "{}", Origin::table))).at(0);
+}
+
+TEST(Agreement, ReproducesPublishedTables) {
+  // Haviv et al. 2022: 125M, 1.3B and the masked model. Press et al. 2022: lengths 512 and 3072.
+  const std::vector<double> large = {13.10, 13.05, 12.93, 12.51};
+  EXPECT_EQ(agreement_between({22.15, 22.04, 21.49, 19.94}, large).at("decision_accuracy"), "1");
+  EXPECT_DOUBLE_EQ(
+      std::stod(agreement_between(large, {147.18, 4.06, 4.07, 4.00}).at("decision_accuracy")),
+      5.0 / 6);
+  const Record alibi =
+      agreement_between({20.05, 20.07, 19.65, 19.73}, {18.67, 18.57, 18.01, 17.60});
+  EXPECT_DOUBLE_EQ(std::stod(alibi.at("decision_accuracy")), 4.0 / 6);
+  EXPECT_DOUBLE_EQ(std::stod(alibi.at("kendall_tau")), 1.0 / 3);
+  EXPECT_NEAR(std::stod(alibi.at("loss_given_up")), std::log(18.01 / 17.60), 1e-12);
+}
+
+TEST(Agreement, CountsALevelPairAsHalfInAnyOrder) {
+  EXPECT_EQ(agreement_between({5, 5}, {4, 3}).at("decision_accuracy"), "0.5");
+  EXPECT_EQ(agreement_between({5, 5}, {3, 4}).at("decision_accuracy"), "0.5");
+}
+
+TEST(Agreement, SaysWhetherEverySeedGivesOneOrder) {
+  EXPECT_TRUE(contains(text_of(kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.01, 0.02)),
+                       "Every seed gives the same order at 1m, but not at 9m."));
+}
+
+TEST(ReportOptions, RefuseWhatCannotBeMeant) {
+  const auto with = [](const char* options) { return [=] { findings_of(grid(), options); }; };
+  EXPECT_TRUE(refuses(with("{margn: 1}"), {"sweep.yaml:1", "did you mean 'margin'"}));
+  EXPECT_TRUE(refuses(with("{margin: 0}"), {"report.margin", "above 0"}));
+  EXPECT_TRUE(refuses(with("{baseline: rope}"), {"report.baseline", "'rope'"}));
+  EXPECT_TRUE(refuses(with("{pairs: baseline}"), {"report.baseline must name"}));
+  EXPECT_TRUE(refuses(with("{headline: {size: 1m}}"), {"report.headline.size", "runs along"}));
+  EXPECT_TRUE(refuses(with("{headline: {from: 1m, to: 1m}}"), {"must differ"}));
+}
+
+TEST(Plan, WarnsOfTooFewSeeds) {
+  EXPECT_TRUE(few_seeds_warning(1, 4, {}));
+  EXPECT_TRUE(few_seeds_warning(2, 4, {}));
+  EXPECT_FALSE(few_seeds_warning(3, 20, {}));
+  EXPECT_TRUE(few_seeds_warning(3, 20, {.correction = Correction::holm}));
+  EXPECT_FALSE(few_seeds_warning(1, 1, {}));
+}
+
+}  // namespace
+}  // namespace posweep::analysis
