@@ -203,6 +203,11 @@ void read_analyses(Options& options, EvalOptions& eval) {
                                            "divides the logits; 0 takes the likeliest token");
   eval.sample.top_k = options.integer("sample_top_k", 0, Range::at_least(0),
                                       "draw from so many of the likeliest tokens; 0 for all");
+  eval.problems = options.integer("problems", 200, Range::between(0, 1e9),
+                                  "of each size, for a generated task's exact match; 0 for none");
+  eval.problem_sizes =
+      options.integers("problem_sizes", Range::at_least(1),
+                       "for exact match; by default ten, up to the task's largest");
 }
 
 void refuse_causal_only(const Options& options, const EvalOptions& eval) {
@@ -211,8 +216,7 @@ void refuse_causal_only(const Options& options, const EvalOptions& eval) {
                                    {"sample_tokens", eval.sample.tokens}}) {
     if (count > 0) {
       options.refuse(key,
-                     "needs a model that predicts the next token, but train.objective is masked; "
-                     "remove one of the two");
+                     "needs a model that predicts the next token, but train.objective is masked");
     }
   }
 }

@@ -98,6 +98,8 @@ struct EvalOptions {
   std::int64_t shuffle_draws = 0;
   ProbeOptions probe;
   SampleOptions sample;
+  std::int64_t problems = 0;                // of each size, on a generated task
+  std::vector<std::int64_t> problem_sizes;  // none: spread over what the task allows
 };
 
 enum class Keep : std::uint8_t { weights, last, all, none };

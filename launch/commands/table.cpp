@@ -11,6 +11,11 @@ Command report_command();
 Command submit_command();
 Command job_command();
 Command data_command();
+Command eval_command();
+Command probe_command();
+Command sample_command();
+Command export_command();
+Command import_command();
 Command encodings_command();
 Command bench_command();
 Command doctor_command();
@@ -25,6 +30,11 @@ std::vector<Command> all_commands() {
       report_command(),
       submit_command(),
       data_command(),
+      eval_command(),
+      probe_command(),
+      sample_command(),
+      export_command(),
+      import_command(),
       encodings_command(),
       bench_command(),
       doctor_command(),

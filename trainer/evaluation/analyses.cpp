@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/evaluation/exact_match.h"
 #include "trainer/evaluation/perplexity.h"
 #include "trainer/evaluation/position_probe.h"
 #include "trainer/evaluation/prefix_shuffle.h"
@@ -16,6 +17,35 @@ namespace {
 
 void append(std::vector<Metric>& metrics, std::vector<Metric> more) {
   std::ranges::move(more, std::back_inserter(metrics));
+}
+
+void check_task(const RunSpec& spec, const TaskDataset& task) {
+  const EvalOptions& eval = spec.eval;
+  const bool other_lengths =
+      std::ranges::count(eval.lengths, spec.seq_len) < std::ssize(eval.lengths);
+  for (const auto& [setting, used] :
+       {std::pair{"train.objective: masked", spec.train.objective == Objective::masked},
+        {"another window length (see eval.problem_sizes)", other_lengths},
+        {"eval.stride", eval.stride > 0},
+        {"eval.position_segments", eval.position_segments > 0},
+        {"eval.shuffle_draws", eval.shuffle_draws > 0},
+        {"eval.probe_steps", eval.probe.steps > 0},
+        {"eval.sample_tokens", eval.sample.tokens > 0}}) {
+    if (used) {
+      throw InputError(
+          fmt::format("{} needs running text, and this dataset is a generated task; "
+                      "remove it, or set it in the entries of the other datasets",
+                      setting));
+    }
+  }
+  for (const std::int64_t size : eval.problem_sizes) {
+    if (size > task.largest_size()) {
+      throw InputError(
+          fmt::format("eval.problem_sizes has {}, but position ids up to {} number "
+                      "sizes up to {}; lower it, or raise the dataset's max_position",
+                      size, task.max_position(), task.largest_size()));
+    }
+  }
 }
 
 }  // namespace
@@ -31,6 +61,10 @@ std::vector<Metric> analysis_metrics(const Evaluation& evaluation) {
   }
   if (options.probe.steps > 0) {
     append(metrics, probe_errors(evaluation));
+  }
+  if (const auto* task = dynamic_cast<const TaskDataset*>(&evaluation.dataset);
+      task != nullptr && options.problems > 0) {
+    append(metrics, exact_matches(evaluation, *task));
   }
   return metrics;
 }
@@ -66,6 +100,9 @@ FinalEvaluation evaluate_run(const Evaluation& evaluation) {
 }
 
 void check_analyses(const RunSpec& spec, const Dataset& dataset) {
+  if (const auto* task = dynamic_cast<const TaskDataset*>(&dataset)) {
+    check_task(spec, *task);
+  }
   const EvalOptions& eval = spec.eval;
   if (eval.sample.tokens > 0) {
     prompt_ids(dataset.tokenizer().get(), eval.sample.prompt);

@@ -1,0 +1,2 @@
+posweep_test(evaluation posweep_rig)
+posweep_use_torch(evaluation_test)

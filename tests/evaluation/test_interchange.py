@@ -1,0 +1,234 @@
+"""`import` and `export` against Hugging Face `transformers` and the PyTorch reference."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file, save_file
+from tokenizers import ByteLevelBPETokenizer, Tokenizer
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
+from tests.evaluation.conftest import SMALL, Sweep
+from tests.reference.model import Transformer
+
+LENGTH = 16
+# Both sides compute in float32, and a wrong detail such as the other GELU shows at 1e-4 and above.
+TOLERANCE = 5e-6
+
+
+@torch.no_grad()
+def token_losses(logits_of, ids, length, stride=None):
+    """Windows of `length` inputs, `stride` apart, each scoring the targets that are new."""
+    ids, losses, scored = torch.tensor(ids), [], 0
+    for start in range(0, len(ids) - 1, stride or length):
+        window = ids[start : start + length + 1]
+        logits = logits_of(window[None, :-1])[0]
+        losses.append(F.cross_entropy(logits, window[1:], reduction="none")[scored - start :])
+        scored = start + len(window) - 1
+        if scored == len(ids) - 1:
+            break
+    return torch.cat(losses).double()
+
+
+def logits_by(model):
+    return lambda ids: model(ids).logits
+
+
+@pytest.fixture(scope="module")
+def text(corpus, tmp_path_factory):
+    path = tmp_path_factory.mktemp("text") / "text.txt"
+    path.write_text(corpus.read_text()[:300] + " né 日本")
+    return path
+
+
+@pytest.fixture(scope="module")
+def tokenizer(corpus):
+    trained = ByteLevelBPETokenizer()
+    trained.train([str(corpus)], 300, special_tokens=["<|endoftext|>"], show_progress=False)
+    return trained
+
+
+def random_gpt2(**options):
+    torch.manual_seed(1)
+    shape = {"n_layer": 2, "n_embd": 24, "n_head": 3, "n_positions": LENGTH, "vocab_size": 300}
+    model = GPT2LMHeadModel(GPT2Config(**(shape | options), bos_token_id=0, eos_token_id=0))
+    for parameter in model.parameters():
+        parameter.data += 0.3 * torch.randn_like(parameter)
+    return model.eval()
+
+
+@pytest.fixture(scope="module")
+def saved_gpt2(tokenizer, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gpt2")
+    random_gpt2().save_pretrained(folder)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def assert_same_token_losses(measure, checkpoint, text, ids, logits_of):
+    """In a single window, the loss by position is that of each token."""
+    asked = ["--text", text, "--max-tokens", LENGTH, "--set", f"eval.position_segments={LENGTH}"]
+    rows = measure("eval", checkpoint, *asked)
+    ours = [float(row["value"]) for row in rows if row["metric"] == "position_loss"]
+    theirs = token_losses(logits_of, ids[: LENGTH + 1], LENGTH)
+    assert ours == pytest.approx(theirs.tolist(), rel=TOLERANCE, abs=TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("options", "dtype", "shard_size"),
+    [
+        ({}, torch.float32, "1GB"),
+        ({"activation_function": "gelu", "tie_word_embeddings": False}, torch.float16, "20KB"),
+        (
+            {"activation_function": "relu", "n_inner": 31, "scale_attn_weights": False}
+            | {"layer_norm_epsilon": 0.1, "vocab_size": 320},
+            torch.bfloat16,
+            "1GB",
+        ),
+    ],
+)
+def test_an_import_computes_what_transformers_does_and_exports_again(
+    posweep, measure, tokenizer, text, tmp_path, options, dtype, shard_size
+):
+    model = random_gpt2(**options).to(dtype)
+    model.save_pretrained(tmp_path / "theirs", max_shard_size=shard_size)
+    tokenizer.save_model(str(tmp_path / "theirs"))
+    model = model.float()
+    ids = tokenizer.encode(text.read_text()).ids
+    posweep("import", tmp_path / "theirs", "--out", tmp_path / "ours")
+    assert_same_token_losses(measure, tmp_path / "ours", text, ids, logits_by(model))
+
+    posweep("export", tmp_path / "ours", "--out", tmp_path / "again")
+    again = GPT2LMHeadModel.from_pretrained(tmp_path / "again")
+    inputs = torch.tensor([ids[:LENGTH]])
+    assert torch.equal(again(inputs).logits, model(inputs).logits)
+    assert AutoTokenizer.from_pretrained(tmp_path / "again")(text.read_text()).input_ids == ids
+
+
+def test_strides_and_greedy_text_are_those_of_transformers(
+    posweep, measure, saved_gpt2, tokenizer, text, tmp_path
+):
+    posweep("import", saved_gpt2, "--out", tmp_path)
+    model, ids = random_gpt2(), tokenizer.encode(text.read_text()).ids
+    loss = measure("eval", tmp_path, "--text", text, "--stride", 5)[0]["value"]
+    expected = token_losses(logits_by(model), ids, LENGTH, 5).mean().item()
+    assert float(loss) == pytest.approx(expected, abs=TOLERANCE)
+
+    ids = tokenizer.encode("Bade ki").ids
+    for _ in range(8):
+        ids.append(model(torch.tensor([ids])).logits[0, -1].argmax().item())
+    printed = posweep("sample", tmp_path, "--prompt=Bade ki", "--tokens=8", "--temperature=0")
+    assert printed.stdout == tokenizer.decode(ids, skip_special_tokens=False) + "\n"
+
+
+def test_trained_models_of_gpt2s_shape_load_in_transformers(
+    posweep, measure, corpus, text, tmp_path
+):
+    sizes = {"usual": {}, "bare": {"bias": False, "tie_embeddings": False, "activation": "silu"}}
+    sweep = Sweep(
+        posweep,
+        tmp_path,
+        datasets=[{"name": "text", "files": str(corpus), "tokenizer": "byte"}],
+        sizes=[{"name": name, "model": SMALL | model} for name, model in sizes.items()],
+        encodings=["learned"],
+        train={"steps": 10, "batch_tokens": 128, "lr": 0.03},
+        eval={"max_tokens": 100},
+    )
+    ids = list(text.read_bytes())
+    for size in sizes:
+        posweep("export", sweep.folder(size=size), "--out", tmp_path / size)
+        model, report = GPT2LMHeadModel.from_pretrained(tmp_path / size, output_loading_info=True)
+        assert not any(report.values())
+        assert_same_token_losses(measure, sweep.folder(size=size), text, ids, logits_by(model))
+    posweep("import", tmp_path / "bare", "--out", tmp_path / "back")
+    assert_same_token_losses(measure, tmp_path / "back", text, ids, logits_by(model))
+
+
+@pytest.mark.parametrize(("encoding", "layout"), [("rope", "half"), ("paired", "interleaved")])
+def test_an_independent_model_loads_either_rope_layout(
+    posweep, measure, sweep, text, tmp_path, encoding, layout
+):
+    run = sweep.folder(encoding=encoding)
+    assert "GPT-2 has no such encoding" in posweep("export", run, "--out", tmp_path).stdout
+    config = json.loads((tmp_path / "config.json").read_text())
+    assert config["posweep"]["settings"]["encoding"]["layout"] == layout
+    model = Transformer(config["posweep"]["settings"], config["vocab_size"]).eval()
+    model.load_state_dict(load_file(tmp_path / "model.safetensors"))
+    assert_same_token_losses(measure, run, text, list(text.read_bytes()), model)
+
+
+def edit_config(**changes):
+    def edit(folder):
+        path = folder / "config.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+    return edit
+
+
+def edit_bytes(change):
+    def edit(folder):
+        path = folder / "model.safetensors"
+        path.write_bytes(change(path.read_bytes()))
+
+    return edit
+
+
+def set_tensor(name, value):
+    def edit(folder):
+        path = folder / "model.safetensors"
+        tensors = {key: tensor.clone() for key, tensor in load_file(path).items()}
+        save_file(tensors | {name: value}, path)
+
+    return edit
+
+
+BAD_FOLDERS = {
+    "only gpt2 can be imported": edit_config(model_type="llama"),
+    "scale_attn_by_inverse_layer_idx is true": edit_config(scale_attn_by_inverse_layer_idx=True),
+    "activation_function is 'mish'": edit_config(activation_function="mish"),
+    "h.2.ln_1.weight is missing": edit_config(n_layer=3),
+    "has no place in the model": edit_config(n_layer=1),
+    "wte.weight has the shape [300, 24], not [1000000000, 24]": edit_config(vocab_size=10**9),
+    "no model.safetensors": lambda folder: (folder / "model.safetensors").unlink(),
+    "cut short": edit_bytes(lambda data: data[:-1]),
+    "Git LFS pointer": edit_bytes(lambda _: b"version 1\noid sha256:00\nsize 5\n"),
+    "its shape needs": edit_bytes(lambda data: data.replace(b'"F32"', b'"F16"', 1)),
+    "has the type 'I8'": set_tensor("transformer.ln_f.bias", torch.ones(24, dtype=torch.int8)),
+    "not finite": set_tensor("transformer.ln_f.bias", torch.full([24], torch.nan)),
+    "config.json ties them": set_tensor("lm_head.weight", torch.ones(300, 24)),
+}
+
+
+@pytest.mark.parametrize("message", BAD_FOLDERS)
+def test_a_bad_folder_is_refused_and_leaves_nothing(refused, saved_gpt2, tmp_path, message):
+    folder = shutil.copytree(saved_gpt2, tmp_path / "theirs")
+    BAD_FOLDERS[message](folder)
+    refused(message, "import", folder, "--out", tmp_path / "ours")
+    assert not (tmp_path / "ours").exists()
+
+
+def test_nothing_is_overwritten(refused, sweep, saved_gpt2):
+    run = sweep.folder(encoding="learned")
+    refused("nothing is overwritten", "import", saved_gpt2, "--out", run)
+    refused("nothing is overwritten", "export", run, "--out", saved_gpt2)
+    assert (run / "final.h5").exists() and (saved_gpt2 / "config.json").exists()
+
+
+@pytest.mark.long
+def test_real_gpt2_has_the_wikitext_loss_of_transformers(posweep, measure, real_data, tmp_path):
+    if not os.environ.get("POSWEEP_TEST_GPT2"):
+        pytest.skip("POSWEEP_TEST_GPT2 names no folder with openai-community/gpt2")
+    folder, tokens = Path(os.environ["POSWEEP_TEST_GPT2"]), 16384
+    wikitext = real_data / "wikitext-103-raw" / "wiki.test.raw"
+    posweep("import", folder, "--out", tmp_path)
+    ours = float(measure("eval", tmp_path, "--text", wikitext, "--max-tokens", tokens)[0]["value"])
+
+    ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(wikitext.read_text()).ids
+    model = GPT2LMHeadModel.from_pretrained(folder)
+    theirs = token_losses(logits_by(model), ids[: tokens + 1], 1024).mean().item()
+    print(f"posweep {ours:.7f}, transformers {theirs:.7f}")
+    assert ours == pytest.approx(theirs, abs=1e-3)

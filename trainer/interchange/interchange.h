@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "encodings/table.h"
+
+// Both write to `out`, a folder that is new or empty, and return a line that says what they made.
+
+namespace posweep {
+
+/// Makes a checkpoint of a Hugging Face GPT-2 folder.
+std::string import_model(const std::filesystem::path& folder, const std::filesystem::path& out,
+                         const EncodingTable& encodings);
+
+/// Writes a checkpoint's weights as model.safetensors, with a config.json: GPT-2's where the
+/// architecture allows, else with our names and the run's settings.
+std::string export_model(const std::filesystem::path& checkpoint, const std::filesystem::path& out,
+                         const EncodingTable& encodings);
+
+}  // namespace posweep
