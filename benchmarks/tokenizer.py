@@ -68,7 +68,9 @@ def main() -> None:
         raise SystemExit(f"the token counts differ: {sorted(counts)}")
     ours, theirs = (statistics.median(pair[side][0] for pair in rounds) for side in (0, 1))
 
-    print(f"{megabytes:.1f} MB, {counts.pop():,} tokens, {THREADS} threads, median of {args.rounds}")
+    print(
+        f"{megabytes:.1f} MB, {counts.pop():,} tokens, {THREADS} threads, median of {args.rounds}"
+    )
     for name, seconds in (("posweep", ours), (f"tokenizers {tokenizers.__version__}", theirs)):
         print(f"{name:<20}{seconds:6.2f} s {megabytes / seconds:6.1f} MB/s")
     print(f"posweep is {theirs / ours:.1f} times as fast")

@@ -94,7 +94,8 @@ void Corpus::for_each_stretch(
     return i == marks ? end : static_cast<std::int64_t>(mark(i) >> kSubsetBits) - part.first;
   };
   const auto indices = std::views::iota(std::int64_t{0}, marks);
-  std::int64_t next = std::ranges::upper_bound(indices, begin, {}, start) - indices.begin();
+  const auto after = std::ranges::upper_bound(indices, begin, {}, start);
+  std::int64_t next = after == indices.end() ? marks : *after;
   for (; begin < end; ++next) {
     const std::int64_t stop = std::min(end, start(next));
     visit(begin, stop, next == 0 ? 0 : static_cast<std::uint16_t>(mark(next - 1)));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "datasets/appended_file.h"
 #include "datasets/download/http.h"
 #include "datasets/prepare/once.h"
 #include "support/errors.h"
@@ -47,15 +48,15 @@ void download(const SourceFile& file, const fs::path& target) {
   say(fmt::format("downloading {} to {}{}", file.url, download_folder(file).string(),
                   size > 0 ? fmt::format(", from byte {} on", size) : ""));
   Progress progress("downloading " + file.path.string());
+  AppendedFile output(target);
   std::string block(Stream::kBlock, '\0');
   while (const std::size_t count = source->read(block.data(), block.size())) {
-    append_to_file(target, std::string_view(block).substr(0, count));
+    output.append(std::string_view(block).substr(0, count));
     size += static_cast<std::int64_t>(count);
     const auto total = static_cast<double>(source->total_bytes());
     progress.update(total > 0 ? static_cast<double>(size) / total : -1,
                     human_bytes(static_cast<double>(size)));
   }
-  append_to_file(target, "");
   expect_hash(file, source->announced_sha256(), [&] { return sha256_of_file(target); });
   sync_to_disk(target);
 }

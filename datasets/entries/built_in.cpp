@@ -141,6 +141,8 @@ struct WikiText {
     }
     if (auto file = origin.local({variant() + "-v1.zip"})) {
       file->members.pattern = member;
+      constexpr std::int64_t kZippedHeldOutBytes = 400'000;  // keeps estimates near the truth
+      file->bytes = split == Split::train ? file->bytes : kZippedHeldOutBytes;
       return {*file};
     }
     std::vector<SourceFile> parquet = parquet_files(split);

@@ -119,6 +119,10 @@ class JsonLines {
       sink_.count_replaced(repair_python_json(line_));
       error = parser_.parse(line_).get(record);
     }
+    if (trim(line_).starts_with('[')) {
+      refuse(
+          "this is a JSON array, but must be one JSON object a line; convert it with jq -c '.[]'");
+    }
     if (error != simdjson::SUCCESS || !record.is_object()) {
       refuse(fmt::format(
           "the line is not one whole JSON object, as in {{\"text\": \"...\"}}: {}{}",

@@ -33,16 +33,17 @@ Module load_module() {
 #endif
 }
 
-const Module& module() {
+const Module& parquet_module() {
   static const Module loaded = load_module();
   return loaded;
 }
 
 void for_each_row(const fs::path& path, const ReadOptions& options,
                   decltype(ParquetRequest::visit) visit) {
-  if (module().read == nullptr) {
-    throw InputError(Location{path.string()},
-                     module().why_not + "; build it again with that, or use text or JSON Lines");
+  if (parquet_module().read == nullptr) {
+    throw InputError(
+        Location{path.string()},
+        parquet_module().why_not + "; build it again with that, or use text or JSON Lines");
   }
   const bool named = !options.subset_field.empty();
   ParquetRequest request{.path = path.string(),
@@ -50,7 +51,7 @@ void for_each_row(const fs::path& path, const ReadOptions& options,
                          .subset_column = named ? options.subset_field : kPileSubsetField,
                          .subset_required = named,
                          .visit = std::move(visit)};
-  module().read(request);
+  parquet_module().read(request);
   if (!request.problem.empty()) {
     throw InputError(Location{path.string()}, "cannot read it as Parquet: " + request.problem);
   }
@@ -73,7 +74,7 @@ bool looks_like_wikitext(const fs::path& path, const ReadOptions& options) {
 
 }  // namespace
 
-bool parquet_available() { return module().read != nullptr; }
+bool parquet_available() { return parquet_module().read != nullptr; }
 
 void read_parquet(const fs::path& path, const ReadOptions& options, DocumentSink& sink) {
   const bool wikitext = options.records == "wikitext" ||

@@ -80,8 +80,7 @@ std::optional<fs::path> claim_work(const fs::path& folder, bool locked) {
   static std::atomic<int> count;
   const std::string any_host = folder.filename().string() + kUnfinishedMark;
   const std::string this_host = any_host + path_component(host_name()) + "@";
-  const fs::path work =
-      folder.parent_path() / fmt::format("{}{}-{}", this_host, ::getpid(), count++);
+  fs::path work = folder.parent_path() / fmt::format("{}{}-{}", this_host, ::getpid(), count++);
   for (const fs::directory_entry& entry : fs::directory_iterator(folder.parent_path())) {
     const std::string name = entry.path().filename().string();
     if (!name.starts_with(any_host)) {

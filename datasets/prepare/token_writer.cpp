@@ -65,38 +65,38 @@ StreamState StreamState::load(const Config& saved) {
   return state;
 }
 
-GrowingBytes::GrowingBytes(fs::path path, std::int64_t size) : path_(std::move(path)) {
-  if (!path_.empty()) {
-    append_to_file(path_, "");
-    if (std::cmp_less(fs::file_size(path_), size)) {
-      throw InputError(path_.string() + " lost tokens since an earlier attempt; run this again");
+GrowingBytes::GrowingBytes(const fs::path& path, std::int64_t size) {
+  if (!path.empty()) {
+    file_.emplace(path);
+    if (std::cmp_less(fs::file_size(path), size)) {
+      throw InputError(path.string() + " lost tokens since an earlier attempt; run this again");
     }
-    fs::resize_file(path_, size);
+    fs::resize_file(path, size);
   }
 }
 
 void GrowingBytes::append(std::string_view bytes) {
-  if (path_.empty()) {
+  if (file_) {
+    file_->append(bytes);
+  } else {
     memory_ += bytes;
-  } else if (!bytes.empty()) {
-    append_to_file(path_, bytes);
   }
 }
 
 void GrowingBytes::sync() const {
-  if (!path_.empty()) {
-    sync_to_disk(path_);
+  if (file_) {
+    sync_to_disk(file_->path());
   }
 }
 
 SharedBytes GrowingBytes::finish(std::int64_t size) {
-  if (path_.empty()) {
+  if (!file_) {
     memory_.resize(size);
     return SharedBytes::own(std::move(memory_));
   }
-  fs::resize_file(path_, size);
+  fs::resize_file(file_->path(), size);
   sync();
-  return SharedBytes::map(path_);
+  return SharedBytes::map(file_->path());
 }
 
 TokenWriter::TokenWriter(Corpus& corpus, Settings settings, StreamState state)

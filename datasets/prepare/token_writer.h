@@ -5,8 +5,10 @@
 #include <functional>
 #include <future>
 #include <map>
+#include <optional>
 #include <set>
 
+#include "datasets/appended_file.h"
 #include "datasets/corpus.h"
 #include "datasets/formats/documents.h"
 #include "support/config.h"
@@ -37,14 +39,14 @@ struct StreamState {
 class GrowingBytes {
  public:
   /// Keeps the first `size` bytes of an existing file.
-  GrowingBytes(std::filesystem::path path, std::int64_t size);
+  GrowingBytes(const std::filesystem::path& path, std::int64_t size);
 
   void append(std::string_view bytes);
   void sync() const;
   SharedBytes finish(std::int64_t size);
 
  private:
-  std::filesystem::path path_;
+  std::optional<AppendedFile> file_;
   std::string memory_;
 };
 

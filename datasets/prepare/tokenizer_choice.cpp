@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 namespace {
 
 SourceFile gpt2_file(const fs::path& folder) {
-  const SourceFile download = SourceFile::built_in(
+  SourceFile download = SourceFile::built_in(
       "https://huggingface.co/openai-community/gpt2/resolve/"
       "607a30d783dfa663caf39e06633721c8d4cfcd7e/tokenizer.json",
       "gpt2/tokenizer.json", 1'355'256,

@@ -133,7 +133,7 @@ TEST_F(Formats, ABadRecordIsNamedWithItsLine) {
   EXPECT_TRUE(refused("a.jsonl", good + R"({"text": "cut)", {"a.jsonl:3", "JSON object"}));
   EXPECT_TRUE(refused("a.jsonl", good + R"({"body": "x"})", {"a.jsonl:3", "text_field", "'body'"}));
   EXPECT_TRUE(refused("a.jsonl", good + R"({"text": [1]})", {"a.jsonl:3", "must be a string"}));
-  EXPECT_TRUE(refused("a.json", R"([{"text": "x"}])", {"a.json:1", "JSON object"}));
+  EXPECT_TRUE(refused("a.json", R"([{"text": "x"}])", {"a.json:1", "JSON array", "jq"}));
   EXPECT_TRUE(refused("a.jsonl", good, {"a.jsonl:1", "subset_field"}, "subset_field: from"));
 }
 

@@ -73,6 +73,22 @@ TEST_F(Source, FingerprintFollowsContentOnly) {
   EXPECT_NE(changed->fingerprint(Split::valid), first->fingerprint(Split::valid));
 }
 
+TEST_F(Source, ALargeFileIsEstimatedAndItsChangeNoticed) {
+  constexpr std::int64_t kSize = 70'000'000;
+  const auto modified = fs::file_time_type::clock::now();
+  for (const char letter : {'a', 'b'}) {
+    const fs::path file = folder.write("a.txt", std::string(5000, letter));
+    fs::resize_file(file, kSize);
+    fs::last_write_time(file, modified);
+    EXPECT_EQ(text_of(*prepare("{files: a.txt, max_tokens: 20}"), Split::valid),
+              std::string(2, letter));
+  }
+  const DatasetFacts facts = source("{files: a.txt}")->inspect(8);
+  EXPECT_FALSE(facts.fingerprint);
+  EXPECT_EQ(facts.valid_tokens, 5'000'000);
+  EXPECT_EQ(facts.train_tokens, kSize - 5'000'000);
+}
+
 TEST_F(Source, InspectingWritesNothingAndIsExactForASmallCorpus) {
   folder.write("a.txt", "some words, and then some more");
   const auto text = source("{files: a.txt, tokenizer: char}");

@@ -3,11 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import resource
 import shutil
 import subprocess
 import time
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -197,10 +199,15 @@ def test_wikitext_is_the_same_from_parquet_and_zip(posweep, server, tmp_path):
 
 
 def peak_mib(*args):
-    with start(*args) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, process.stderr.read()
-    return usage.ru_maxrss / 1024
+    """From /proc, since a child's ru_maxrss starts at its parent's."""
+    process = start(*args)
+    status = Path(f"/proc/{process.pid}/status")
+    peak = 0
+    while found := re.search(r"VmHWM:\s*(\d+)", status.read_text()):
+        peak = int(found[1])
+        time.sleep(0.005)
+    assert finish(process).returncode == 0
+    return peak / 1024
 
 
 @pytest.mark.long
@@ -211,5 +218,6 @@ def test_memory_does_not_grow_with_the_input(real_data, tmp_path):
         source = tmp_path / f"{copies}.jsonl.zst"
         source.write_bytes(sample * copies)
         peaks.append(peak_mib(source, "--tokenizer", real_data / "tokenizers/gpt2", "--threads", 2))
+    print("peak MiB:", peaks)
     assert peaks[1] < 500
     assert peaks[1] < 1.1 * peaks[0]
