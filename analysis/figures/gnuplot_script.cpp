@@ -99,7 +99,7 @@ class ScriptWriter {
     }
     legend_columns_ =
         std::clamp<std::size_t>(legend_.size(), 1, static_cast<std::size_t>(kWidth / entry_width_));
-    left_ = std::max(66.0, widest(figure.y.ticks) + 20);
+    left_ = std::max(70.0, widest(figure.y.ticks) + 20);
     right_ = 14;
     for (const Series& series : figure.panels[0].series) {
       right_ = std::max(right_, figure.names_at_ends ? width_of(series.name) + 14 : 0);
@@ -107,7 +107,7 @@ class ScriptWriter {
     const double room = cell_width() - left_ - right_;
     upright_ticks_ =
         (widest(figure.x.ticks) + 6) * static_cast<double>(figure.x.ticks.size()) > room;
-    below_ = (upright_ticks_ ? widest(figure.x.ticks) : kLine) + (figure.x.label.empty() ? 14 : 34);
+    below_ = (upright_ticks_ ? widest(figure.x.ticks) : kLine) + (figure.x.label.empty() ? 18 : 44);
     plot_height_ = figure.panel_height > 0 ? figure.panel_height : (panels > 1 ? 200 : 320);
     above_ = figure.panels[0].title.empty() ? 12 : 30;
     const auto rows = [](std::size_t items, std::size_t columns) {
@@ -123,7 +123,7 @@ class ScriptWriter {
 reset
 set encoding utf8
 if (exists("as_pdf")) {{
-  set terminal pdfcairo noenhanced size {3:.2f}in,{4:.2f}in font 'Arial,13' linewidth 1
+  set terminal pdfcairo noenhanced size {3:.2f}in,{4:.2f}in font 'Arial,13' lw 1.5
   set output '{0}.pdf'
 }} else {{
   set terminal svg noenhanced size {1:.0f},{2:.0f} font 'Arial,13' background 'white'
@@ -132,6 +132,7 @@ if (exists("as_pdf")) {{
 set datafile separator comma
 unset key
 set tics out nomirror scale 0.5
+set xtics offset 0,0.3
 set multiplot)",
         figure_.name, kWidth, height_, kWidth / 110, height_ / 110);
     legend();
@@ -184,7 +185,7 @@ if (!exists("as_pdf") && strstrt(GPVAL_TERMINALS, "pdfcairo") > 0) {{
     }
   }
 
-  void axis(char letter, const FigureAxis& fitted, bool labelled) {
+  void axis(char letter, const FigureAxis& fitted) {
     std::vector<std::string> ticks;
     for (const Tick& tick : fitted.ticks) {
       // A tick's label is a format.
@@ -197,13 +198,12 @@ if (!exists("as_pdf") && strstrt(GPVAL_TERMINALS, "pdfcairo") > 0) {{
     }
     put("set {}tics {}({})", letter, letter == 'x' && upright_ticks_ ? "rotate by 90 right " : "",
         join(ticks, ", "));
-    put("set {}label {}", letter, literal(labelled ? fitted.label : ""));
   }
 
   void panel(std::size_t index) {
     const Panel& drawn = figure_.panels[index];
     std::vector<double> xs;
-    std::vector<double> ys;
+    std::vector<double> ys = {figure_.y.range.low};
     for (const Series& series : drawn.series) {
       for (const Point& point : series.points) {
         xs.push_back(point.x);
@@ -220,10 +220,18 @@ if (!exists("as_pdf") && strstrt(GPVAL_TERMINALS, "pdfcairo") > 0) {{
         (left + cell_width() - right_) / kWidth);
     put("set tmargin at screen {:.4f}; set bmargin at screen {:.4f}", 1 - (top / height_),
         1 - ((top + plot_height_) / height_));
+    // Labels go at fixed places, as gnuplot's own would leave the room that is planned for them.
+    const double centre = left + ((left_ + cell_width() - right_) / 2);
     put("set label {} at {} center", literal(shortened(drawn.title, 100 / columns_)),
-        screen(left + ((left_ + cell_width() - right_) / 2), top - 12));
-    axis('x', fitted_axis(figure_.x, xs), true);
-    axis('y', fitted_axis(figure_.y, ys), index % columns_ == 0);
+        screen(centre, top - 12));
+    put("set label {} at {} center", literal(figure_.x.label),
+        screen(centre, top + plot_height_ + below_ - 18));
+    if (index % columns_ == 0) {
+      put("set label {} at {} center rotate by 90", literal(figure_.y.label),
+          screen(left + 10, top + (plot_height_ / 2)));
+    }
+    axis('x', fitted_axis(figure_.x, xs));
+    axis('y', fitted_axis(figure_.y, ys));
     put("{}", drawn.tiles.empty() ? "set border 3; set grid ytics lc rgb '#e4e4e4' lt 1 lw 0.5"
                                   : "unset border; set tics scale 0");
     if (figure_.margin > 0) {

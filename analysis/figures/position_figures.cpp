@@ -45,7 +45,7 @@ void for_each_row(const Findings& findings, const Cell& runs, const std::string&
                   const std::function<void(const Measurement&)>& visit) {
   for (const Run* run : runs) {
     for (const Measurement& row : findings.measurements.of(*run).metrics) {
-      if (run->outcome == Outcome::done && row.metric == metric && std::isfinite(row.value)) {
+      if (run->outcome == Outcome::done && row.metric == metric && !std::isnan(row.value)) {
         visit(row);
       }
     }

@@ -51,7 +51,7 @@ Figure gap_figure(const Findings& findings, Axis axis) {
   const auto count = static_cast<double>(panel.series.size());
   for (std::size_t i = 0; i < panel.series.size(); ++i) {
     for (Point& point : panel.series[i].points) {
-      point.x += (static_cast<double>(i) - ((count - 1) / 2)) * std::min(0.03, 0.4 / count);
+      point.x += (static_cast<double>(i) - ((count - 1) / 2)) * std::min(0.03, 0.25 / count);
     }
   }
   figure.panel_height = std::max(320.0, 22 * count);
@@ -65,7 +65,7 @@ Figure rank_figure(const Findings& findings) {
   Figure figure{.name = "ranks",
                 .title = fmt::format("Rank by {}", axis_word(axis)),
                 .caption = fmt::format("The observed order of mean losses{}; 1 is best. Lines may "
-                                       "cross by noise alone: the verdicts say where they do not.",
+                                       "cross by noise alone: see the verdicts.",
                                        context_of(findings.results, line[0], axis)),
                 .x = level_axis(findings.results, line, axis, 0.08),
                 .y = {.label = "rank"},

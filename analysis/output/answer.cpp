@@ -265,7 +265,9 @@ class AnswerWriter {
     if (!std::isnan(worst)) {
       add("Scaling fits made without the largest size miss it by up to {} nats.", nats(worst));
     }
-    const auto beyond = std::ranges::find_if(group.crossovers, &Crossover::extrapolated);
+    const auto beyond = std::ranges::find_if(group.crossovers, [](const Crossover& crossover) {
+      return crossover.extrapolated && crossover.share >= 1 - kAlpha;
+    });
     if (beyond != group.crossovers.end()) {
       add("By extrapolation {} overtakes {} near {} {}; {:.0f}% of refits agree that it does.",
           findings_.name(beyond->better_above), findings_.name(beyond->better_below),

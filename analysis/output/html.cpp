@@ -60,7 +60,23 @@ std::string folded(const std::string& summary, const std::string& content) {
   return "<details>" + element("summary", summary) + content + "</details>\n";
 }
 
-std::string html_of(const Table& table) {
+Table without_blank_columns(Table table) {
+  for (std::size_t column = table.grid[0].size(); column-- > 1;) {
+    const auto blank = [&](const auto& row) {
+      return row[column].empty() || row[column] == kNoValue;
+    };
+    if (std::all_of(table.grid.begin() + 1, table.grid.end(), blank)) {
+      for (auto& row : table.grid) {
+        row.erase(row.begin() + static_cast<std::ptrdiff_t>(column));
+      }
+      table.text_columns -= column < table.text_columns ? 1 : 0;
+    }
+  }
+  return table;
+}
+
+std::string html_of(const Table& whole) {
+  const Table table = without_blank_columns(whole);
   constexpr std::size_t kLongestUnwrapped = 28;
   const std::size_t rows = table.grid.size() - 1;
   if (rows == 0) {

@@ -32,11 +32,11 @@ SweepNames Results::names() const {
           .budgets = levels_[Axis::budget]};
 }
 
-Results Results::rescored(const std::function<double(const Run&)>& loss_of) const {
+Results Results::rescored(const std::function<void(Run&)>& rescore) const {
   std::vector<Run> runs = runs_;
   for (Run& run : runs) {
     if (run.outcome == Outcome::done) {
-      run.loss = loss_of(run);
+      rescore(run);
       run.outcome = std::isfinite(run.loss) ? Outcome::done : Outcome::unfinished;
     }
   }

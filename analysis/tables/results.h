@@ -66,8 +66,9 @@ class Results {
   const std::vector<Run>& runs() const { return runs_; }
   bool paired() const { return paired_; }
   SweepNames names() const;
-  /// A copy with another loss for each finished run. One that gets none counts as unfinished.
-  Results rescored(const std::function<double(const Run&)>& loss_of) const;
+  /// A copy in which `rescore` has set the loss and protocol of each finished run. One that gets no
+  /// loss counts as unfinished.
+  Results rescored(const std::function<void(Run&)>& rescore) const;
 
   bool has(const Place& place) const { return cells_.contains(place); }
   const Cell& cell(const Place& place, std::size_t encoding) const;

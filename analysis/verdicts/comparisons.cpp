@@ -62,18 +62,20 @@ std::optional<Results> at_common_window(const Results& results, const Measuremen
     return std::nullopt;
   }
   bool any = false;
-  Results rescored = results.rescored([&](const Run& run) {
+  Results rescored = results.rescored([&](Run& run) {
     if (run.place[Axis::seq_len] == 0) {
-      return run.loss;
+      return;
     }
+    // The protocol may differ from the run's own: a stride is cut to the window.
+    run.loss = kUnknown;
     for (const Measurement& row : measurements.of(run).metrics) {
       if (row.metric == "loss" && row.split == "valid" && row.subset.empty() &&
-          row.eval_len == *shortest && row.protocol == run.protocol) {
+          row.eval_len == *shortest && (std::isnan(run.loss) || row.protocol == run.protocol)) {
         any = true;
-        return row.value;
+        run.loss = row.value;
+        run.protocol = row.protocol;
       }
     }
-    return kUnknown;
   });
   return any ? std::optional(std::move(rescored)) : std::nullopt;
 }

@@ -40,6 +40,25 @@ TEST(Report, KeepsTheSweepsOptionsUnlessOverridden) {
                        "Yes: of 1 pair, 1 holds."));
 }
 
+TEST(Report, TheCommonWindowHasItsOwnProtocol) {
+  const TemporaryFolder folder;
+  std::string results = "run_id,encoding,size,seq_len,seed,protocol,loss";
+  std::string metrics = "run_id,step,split,protocol,metric,eval_len,subset,value";
+  for (int run = 0; run < 6; ++run) {
+    const int encoding = run % 2;
+    const double loss = 3 + encoding + (1e-3 * run * run);
+    results += fmt::format("\ns{0},e{1},1m,64,{2},disjoint,{3}\nl{0},e{1},1m,256,{2},sliding,{3}",
+                           run, encoding, run / 2, loss);
+    metrics += fmt::format("\nl{},9,valid,disjoint,loss,64,,{}", run, 9 - loss);
+  }
+  folder.write("results.csv", results);
+  folder.write("metrics.csv", metrics);
+  report_sweep(folder.path());
+  const Record row = records(read_file(folder.path() / "verdicts.csv")).at(0);
+  EXPECT_EQ(row.at("verdict"), "undecided");
+  EXPECT_EQ(row.at("common_verdict"), "reverses");
+}
+
 TEST(Report, RefusesAFolderThatItCannotRead) {
   const TemporaryFolder folder;
   const auto report = [&] { report_sweep(folder.path()); };

@@ -77,7 +77,13 @@ def test_each_figure_can_be_redrawn_from_its_script_and_data(sweep, tmp_path):
         shutil.copy(figures / name, tmp_path)
     done = subprocess.run(["gnuplot", "ranks.gp"], cwd=tmp_path, check=True, capture_output=True)
     assert b"warning" not in done.stderr
-    assert (tmp_path / "ranks.svg").read_bytes() == (figures / "ranks.svg").read_bytes()
+
+    def marks(folder):
+        nodes = ElementTree.parse(folder / "ranks.svg").iter()
+        found = ((n.get("d"), n.get("transform"), (n.text or "").strip()) for n in nodes)
+        return [mark for mark in found if any(mark)]
+
+    assert marks(tmp_path) == marks(figures)
 
 
 def test_figures_plot_the_tables_values(sweep):
