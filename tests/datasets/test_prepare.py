@@ -85,6 +85,16 @@ def test_a_bad_download_leaves_nothing(posweep, posweep_cache, server, dataset, 
     assert all(".partial" in folder.name for folder in posweep_cache.glob("*/*"))
 
 
+def test_published_files_pass_their_recorded_hashes(posweep, server, real_data):
+    for path, source in {
+        "/tinyshakespeare/input.txt": "tinyshakespeare/input.txt",
+        "/gpt2/tokenizer.json": "tokenizers/gpt2/tokenizer.json",
+    }.items():
+        server.files[path] = (real_data / source).read_bytes()
+    result = posweep("data", "prepare", "tinyshakespeare", "--tokenizer", "gpt2")
+    assert counts(result)[1:] == [50_257, 304_222, 33_803, 0]
+
+
 def test_a_killed_download_continues(posweep, posweep_cache, server, corpus, tmp_path):
     records = pile_records(corpus)
     server.files.update({"/0.jsonl": records, "/1.jsonl": records})
