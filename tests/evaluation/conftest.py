@@ -14,7 +14,7 @@ ANALYSES = {
     "probe_steps": 5,
     "probe_batch_tokens": 64,
     "sample_tokens": 12,
-    "sample_prompt": "Ba, \"b",
+    "sample_prompt": 'Ba, "b',
 }
 SMALL = {"layers": 2, "width": 16, "heads": 2, "init_std": 0.2}
 

@@ -78,10 +78,11 @@ std::string export_model(const fs::path& checkpoint, const fs::path& out,
                       ? gpt2_config(spec, header.vocabulary_size, tokenizer.get())
                       : Config::map({{"model_type", Config::text("posweep")},
                                      {"vocab_size", Config::integer(header.vocabulary_size)}});
-  config.set("posweep", Config::map({{"format", Config::integer(kExportFormat)},
-                                     {"run_id", Config::text(header.run_id)},
-                                     {"step", Config::integer(header.step)},
-                                     {"settings", header.config}}));
+  config.set("posweep",
+             Config::map({{"format", Config::integer(kExportFormat)},
+                          {"run_id", Config::text(header.run_id)},
+                          {"step", Config::integer(header.step)},
+                          {"settings", read_run_spec(header.config, encodings).resolved}}));
   write_safetensors(out / "model.safetensors", obstacle.empty()
                                                    ? gpt2_tensors(replicas.model(), spec.model)
                                                    : own_tensors(replicas.model()));
