@@ -118,7 +118,7 @@ def test_a_checkpoint_knows_its_tokenizer(posweep, tmp_path, refused):
 
     alone = shutil.copy(run / "final.h5", tmp_path)
     text = posweep("sample", alone, "--prompt", "ab").stdout
-    assert text.startswith("ab") and len(text) == 203
+    assert (text[:2], len(text)) == ("ab", 203)
     (tmp_path / "first.txt").write_text("abc\ncba\n" * 500)
     assert posweep("sample", run, "--prompt", "ab").stdout == text
     refused("it has changed since", "sample", alone)

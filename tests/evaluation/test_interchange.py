@@ -215,7 +215,8 @@ def test_nothing_is_overwritten(refused, sweep, saved_gpt2):
     run = sweep.folder(encoding="learned")
     refused("nothing is overwritten", "import", saved_gpt2, "--out", run)
     refused("nothing is overwritten", "export", run, "--out", saved_gpt2)
-    assert (run / "final.h5").exists() and (saved_gpt2 / "config.json").exists()
+    assert (run / "final.h5").exists()
+    assert (saved_gpt2 / "config.json").exists()
 
 
 @pytest.mark.long
