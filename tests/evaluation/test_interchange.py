@@ -156,7 +156,7 @@ def test_an_independent_model_loads_either_rope_layout(
     assert "GPT-2 has no such encoding" in posweep("export", run, "--out", tmp_path).stdout
     config = json.loads((tmp_path / "config.json").read_text())
     assert config["posweep"]["settings"]["encoding"]["layout"] == layout
-    model = Transformer(config["posweep"]["settings"], config["vocab_size"]).eval()
+    model = Transformer(config["posweep"]["settings"], config["vocab_size"]).double().eval()
     model.load_state_dict(load_file(tmp_path / "model.safetensors"))
     assert_same_token_losses(measure, run, text, list(text.read_bytes()), model)
 
