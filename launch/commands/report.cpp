@@ -5,6 +5,8 @@
 #include <ranges>
 
 #include "launch/command.h"
+#include "launch/folder/tables.h"
+#include "support/progress.h"
 #include "support/text.h"
 
 namespace posweep {
@@ -35,6 +37,12 @@ int report(const Invocation& given) {
     request.overrides = request.overrides.merged_with(setting_of(assignment));
   }
   const std::filesystem::path source = given.text("DIR-or-CSV");
+  try {
+    rebuild_tables(source);
+  } catch (const std::system_error& error) {
+    // Someone else's sweep may be read-only, and can still be reported with --out.
+    warn(fmt::format("{}; using the tables as they are, which may be out of date", error.what()));
+  }
   fmt::print("{}", std::filesystem::is_directory(source) ? report_sweep(source, request)
                                                          : report_table(source, request));
   return kExitDone;

@@ -92,7 +92,7 @@ class Sender {
   Sender(const Submission& submission, bool dry) : submission_(submission), dry_(dry) {}
 
   fs::path write(const std::string& name, const std::string& script) const {
-    const fs::path file = submission_.path() / (name + ".sbatch");
+    fs::path file = submission_.path() / (name + ".sbatch");
     write_file(file, script);
     return file;
   }
@@ -116,7 +116,7 @@ class Sender {
       fmt::print("{}\n", join(command, " "));
       return "ID_OF_" + script.stem().string();
     }
-    const std::string id = send_to_slurm(command);
+    std::string id = send_to_slurm(command);
     fmt::print("job {}: {}\n", id, script.string());
     return id;
   }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # the job script that follows reads `status`
 # Slurm warns this shell alone of the time limit (--signal=B:USR1), and the launcher passes the
 # signal to the ranks, which save and exit with 75.
 warned=0

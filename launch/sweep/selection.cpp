@@ -70,6 +70,7 @@ std::vector<bool> match_runs(const RunList& runs, const std::string& pattern) {
     accepted[term.column].insert(found.begin(), found.end());
   }
   std::vector<bool> matched;
+  matched.reserve(runs.size());
   for (const ListedRun& run : runs) {
     const std::vector<std::string> names = name_cells(run);
     matched.push_back(std::ranges::all_of(

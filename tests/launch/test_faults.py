@@ -3,11 +3,14 @@
 import json
 import os
 import random
+import re
 import signal
+import subprocess
 import time
 
 import pytest
 
+from tests import program
 from tests.launch.sweeps import snapshot
 
 ENDLESS = {"steps": 10_000_000}
@@ -49,6 +52,8 @@ def test_a_signal_to_one_rank_stops_every_group(sweep, number, rank):
     sweep.edit(seeds=[1, 2, 3], train=ENDLESS, parallel={"ranks_per_run": 2})
     started = sweep.start_training(ranks=3, runs=2)
     assert "2 running, 1 pending" in sweep.status()
+    program.run("report", sweep.path)
+    assert sweep.column("status") == ["running", "running", "pending"]
     os.kill(started.pids()[rank], number)
     code, output = started.end()
     assert code == 75, output
@@ -94,6 +99,16 @@ def test_a_dead_rank_ends_the_job_and_only_its_run_is_blamed(sweep):
     assert "signal 9" in output
     assert [path.name for path in victim.parent.iterdir()] == ["1"]
     assert (bystander.parent / "1.signalled-0").exists()
+
+
+def test_a_run_too_large_for_memory_fails_and_spares_the_rest(sweep):
+    huge = {"name": "huge", "layers": 1024, "width": 65536}
+    sweep.edit(sizes=[*sweep.settings["sizes"], huge])
+    limited = ["prlimit", f"--as={16 << 30}", *program.command("run", sweep.file)]
+    result = subprocess.run([*limited, "--out", sweep.path], capture_output=True, check=False)
+    assert result.returncode == 1
+    assert sweep.column("status") == ["done", "failed"]
+    assert re.search("failed .*memory", sweep.status())
 
 
 def test_two_jobs_never_train_the_same_run(sweep):

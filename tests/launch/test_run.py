@@ -29,7 +29,8 @@ def test_a_sweep_leaves_its_tables_and_is_not_trained_twice(sweep):
         assert float(row["flops"]) > 6 * 2400 * int(row["non_embedding_params"]) * 0.9
     assert {row["run_id"] for row in sweep.table("metrics")} == set(sweep.column("run_id"))
     assert [row["run_id"] for row in sweep.table("samples")] == sweep.column("run_id")
-    assert first.stdout.count("Perplexity") == 1
+    assert first.stdout.count("Validation perplexity by") == 1
+    assert (sweep.path / "report.html").exists()
     assert len(sweep.files("tensorboard/events.out.tfevents.*")) == 4
 
     before = snapshot(sweep.path / "runs")

@@ -63,7 +63,7 @@ def test_a_requeued_array_ends_like_an_unbroken_sweep(sweep, slurm):
     assert job_logs(sweep).count("requeueing") == sweep.logs().count("resuming") == 1
     assert sweep.column("loss") == unbroken.column("loss")
     assert sweep.curve() == unbroken.curve()
-    assert "Perplexity" in next(sweep.path.glob("slurm/1/logs/report-*.log")).read_text()
+    assert (sweep.path / "report.html").exists()
 
     sweep.edit(seeds=[1, 2])
     assert "3 finished, 3 to send" in submit(sweep, slurm.env, "--dry-run", **cluster).stdout
