@@ -1,9 +1,9 @@
 """Times `posweep report` on made-up sweeps of 10,000 runs, each with a curve of 200 steps."""
 
+import os
 import random
 import subprocess
 import tempfile
-import time
 from itertools import product
 from pathlib import Path
 
@@ -33,11 +33,12 @@ def main() -> None:
     for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
             write_sweep(Path(folder), shape)
-            start = time.perf_counter()
+            start = os.times()
             subprocess.run(["posweep", "report", folder], check=True, capture_output=True)
-            seconds = time.perf_counter() - start
+            end = os.times()
+        busy = end.children_user + end.children_system - start.children_user - start.children_system
         print("{} encodings, {} sizes, {} lengths, {} datasets, {} seeds:".format(*shape), end=" ")
-        print(f"{seconds:.1f} s")
+        print(f"{end.elapsed - start.elapsed:.1f} s, of which {busy:.1f} s on the processor")
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ Figure rank_figure(const Findings& findings) {
   const std::vector<Place> line = spread_out(findings.focus.line, kMostLevels);
   Figure figure{.name = "ranks",
                 .title = fmt::format("Rank by {}", axis_word(axis)),
-                .caption = fmt::format("The observed order of mean losses{}; 1 is best. Lines may "
+                .caption = fmt::format("The observed order{}; 1 is best. Lines may "
                                        "cross by noise alone: see the verdicts.",
                                        context_of(findings.results, line[0], axis)),
                 .x = level_axis(findings.results, line, axis, 0.08),

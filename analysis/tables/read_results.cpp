@@ -1,7 +1,10 @@
 #include <fmt/format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
+#include <memory>
 #include <set>
 
 #include "analysis/tables/results.h"
@@ -289,6 +292,14 @@ void refuse_repeats(const std::vector<Row>& rows, const TableFile& table) {
   }
 }
 
+/// A name without what a reader would overlook: case, Unicode's variant forms and a closing period.
+std::string folded(const std::string& name) {
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> mapped(
+      utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(name.c_str())), std::free);
+  const std::string text = mapped ? reinterpret_cast<const char*>(mapped.get()) : name;
+  return text.substr(0, text.find_last_not_of('.') + 1);
+}
+
 /// "RoPE" beside "rope", or "125M" beside "125m", would silently split one level in two.
 void refuse_two_spellings(const std::vector<Row>& rows, const TableFile& table) {
   std::map<std::pair<std::string_view, std::string>, std::pair<std::string, int>> seen;
@@ -304,11 +315,11 @@ void refuse_two_spellings(const std::vector<Row>& rows, const TableFile& table) 
     }
   };
   for (const Row& row : rows) {
-    check("encoding", row.encoding, lowercase(row.encoding), row.source->line);
+    check("encoding", row.encoding, folded(row.encoding), row.source->line);
     for (const Axis axis : kAxes) {
       const std::string& name = row.levels[axis];
       const auto value = axis == Axis::dataset ? std::nullopt : parse_number(name);
-      check(axis_name(axis), name, value ? exact_text(*value) : lowercase(name), row.source->line);
+      check(axis_name(axis), name, value ? exact_text(*value) : folded(name), row.source->line);
     }
   }
 }

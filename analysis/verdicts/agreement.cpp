@@ -44,17 +44,28 @@ Ranking rank_encodings(const Results& results, const Place& place) {
   if (!protocol_of(results.runs_at(place))) {
     return {};
   }
-  std::vector<std::pair<double, std::size_t>> means;
+  Ranking ranking;
+  std::vector<double> means;
   for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
-    if (const double loss = mean(losses(results.cell(place, encoding))); !std::isnan(loss)) {
-      means.emplace_back(loss, encoding);
+    means.push_back(mean(losses(results.cell(place, encoding))));
+    if (!std::isnan(means.back())) {
+      ranking.best_first.push_back(encoding);
     }
   }
-  std::ranges::sort(means);
-  Ranking ranking;
-  for (const auto& [loss, encoding] : means) {
-    ranking.best_first.push_back(encoding);
+  // Summed gaps give the order of the means where all have the same seeds. Where they do not, no
+  // encoding gains from having finished only its luckiest seed.
+  std::vector<double> summed(means.size());
+  for (const std::size_t a : ranking.best_first) {
+    for (const std::size_t b : ranking.best_first) {
+      if (a < b) {
+        const double shared = measure_gap(results, place, a, b).estimate.value;
+        const double gap = std::isnan(shared) ? means[a] - means[b] : shared;
+        summed[a] += gap;
+        summed[b] -= gap;
+      }
+    }
   }
+  std::ranges::stable_sort(ranking.best_first, {}, [&](std::size_t a) { return summed[a]; });
   ranking.same_for_every_seed = seeds_agree(results, place, ranking.best_first);
   return ranking;
 }

@@ -121,6 +121,7 @@ TEST(Tables, NameWhatIsAmbiguousOrWrong) {
   };
   EXPECT_TRUE(refused("a,1m,3\nb,1m,3\na,1m,4", {"lines 2 and 4", "column seed"}));
   EXPECT_TRUE(refused("RoPE,1m,3\nrope,2m,3", {"table.csv:3", "'RoPE' on line 2"}));
+  EXPECT_TRUE(refused("caf\u00E9,1m,3\ncafe\u0301.,2m,3", {"table.csv:3", "spell them alike"}));
   EXPECT_TRUE(refused("a,1B,3\nb,1000M,3", {"table.csv:3", "'1B' on line 2"}));
   EXPECT_TRUE(refused("a,1m,3,5", {"table.csv:2", "4 cells"}));
   EXPECT_TRUE(refused("a,1m,3.5x", {"table.csv:2", "'3.5x' is not a number"}));

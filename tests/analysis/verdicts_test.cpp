@@ -217,6 +217,12 @@ TEST(Agreement, SaysWhetherEverySeedGivesOneOrder) {
                        "Every seed gives the same order at 1m, but not at 9m."));
 }
 
+TEST(Agreement, ALuckySeedDoesNotLiftAnUnfinishedEncoding) {
+  const std::string csv =
+      kHeader + runs("a", "1m", {3.05}) + runs("b", "1m", {3.0, 3.2, 3.1}) + pair_at("9m", 0.05, 0);
+  EXPECT_EQ(records(agreement_csv(findings_of(csv)))[0].at("ranking_from"), "b < a");
+}
+
 TEST(ReportOptions, RefuseWhatCannotBeMeant) {
   const auto with = [](const char* options) { return [=] { findings_of(grid(), options); }; };
   EXPECT_TRUE(refuses(with("{margn: 1}"), {"sweep.yaml:1", "did you mean 'margin'"}));
