@@ -17,7 +17,7 @@ namespace {
 std::string perplexity_text(const Cell& cell) {
   std::vector<double> values = losses(cell);
   std::ranges::transform(values, values.begin(), [](double loss) { return std::exp(loss); });
-  const std::string text = protocol_of(cell) ? mean_and_spread(values) : "mixed protocols";
+  std::string text = protocol_of(cell) ? mean_and_spread(values) : "mixed protocols";
   std::vector<std::string> missing;
   for (const Outcome outcome : kMissingOutcomes) {
     if (const int count = count_of(cell, outcome); count > 0) {

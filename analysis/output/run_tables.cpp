@@ -79,10 +79,20 @@ Cell finished(Cell runs) {
 }  // namespace
 
 Table subset_table(const Findings& findings) {
-  return {fmt::format("Validation perplexity by subset at {}", focus_text(findings)),
-          measured(findings, [](const Measurement& row) {
-            return row.metric == "loss" && row.split == "valid" ? row.subset : "";
-          })};
+  Grid grid = measured(findings, [](const Measurement& row) {
+    return row.metric == "loss" && row.split == "valid" ? row.subset : "";
+  });
+  if (grid[0].size() > grid.size()) {  // a page has more room for rows than for columns
+    Grid turned(grid[0].size());
+    for (const auto& row : grid) {
+      for (std::size_t column = 0; column < row.size(); ++column) {
+        turned[column].push_back(row[column]);
+      }
+    }
+    turned[0][0] = "subset";
+    grid = std::move(turned);
+  }
+  return {fmt::format("Validation perplexity by subset at {}", focus_text(findings)), grid};
 }
 
 Table measure_table(const Findings& findings) {

@@ -9,7 +9,7 @@ namespace posweep::analysis {
 
 /// The order of the encodings at one place, as observed.
 struct Ranking {
-  /// Those with a finished run, by mean loss. Empty where their protocols differ.
+  /// Those with a finished run, by their gaps to the rest. Empty where protocols differ.
   std::vector<std::size_t> best_first;
   /// Over the seeds that all of them have; nothing unless there are two, and runs are paired.
   std::optional<bool> same_for_every_seed;
