@@ -1,0 +1,29 @@
+"""Memory must grow with the length, and not with its square."""
+
+import json
+
+import pytest
+
+from tests.reference.encodings import ENCODINGS
+
+SHORT, LONG, HEADS = 2048, 8192, 4
+ONE_MATRIX_MIB = 4 * LONG**2 / 2**20  # the scores of a single head
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", [name for name in ENCODINGS if name not in ("hybrid", "coupled")])
+def test_memory_is_linear_in_length(posweep, name):
+    def peak_mib(length):
+        shape = {
+            "seq_len": length,
+            "device": "cpu",
+            "encoding": name,
+            "model": {"layers": 1, "width": 32, "heads": HEADS},
+            "train": {"batch_tokens": length},
+        }
+        arguments = ["--shape", json.dumps(shape), "--steps", 1, "--threads", 1, "--json"]
+        return json.loads(posweep("bench", *arguments).stdout)["peak_mib"]
+
+    short, long = peak_mib(SHORT), peak_mib(LONG)
+    print(f"{name}: {short:.0f} MiB at {SHORT}, {long:.0f} MiB at {LONG}")
+    assert long - short < ONE_MATRIX_MIB / 2
