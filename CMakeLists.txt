@@ -24,6 +24,7 @@ add_subdirectory(dist)
 add_subdirectory(encodings)
 add_subdirectory(trainer)
 add_subdirectory(launch)
+include(cmake/install.cmake)
 
 if(POSWEEP_TESTS)
   enable_testing()

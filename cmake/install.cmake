@@ -1,0 +1,37 @@
+# What `cmake --install` and `cpack` add to the program: the libraries and headers with which an
+# outside project builds a posweep that knows its own encodings.
+include(CMakePackageConfigHelpers)
+
+add_library(posweep_program INTERFACE)
+target_link_libraries(posweep_program INTERFACE posweep_launch)
+target_include_directories(posweep_program INTERFACE $<INSTALL_INTERFACE:include/posweep>)
+target_compile_features(posweep_program INTERFACE cxx_std_20)
+
+foreach(name IN ITEMS support datasets analysis dist torch encodings cpu_kernels trainer launch program)
+  set_target_properties(posweep_${name} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS posweep_${name} EXPORT posweep ARCHIVE DESTINATION lib/posweep)
+endforeach()
+install(EXPORT posweep NAMESPACE posweep:: FILE posweep-targets.cmake DESTINATION lib/cmake/posweep)
+
+foreach(header IN ITEMS
+    encodings/absolute.h encodings/blocks.h encodings/encoding.h encodings/frequencies.h
+    encodings/parameters.h encodings/positions.h encodings/table.h launch/program.h
+    support/config.h support/errors.h support/options.h support/random.h)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION include/posweep/${folder})
+endforeach()
+install(FILES LICENSE DESTINATION share/doc/posweep)
+install(DIRECTORY docs examples DESTINATION share/doc/posweep)
+
+set(POSWEEP_USES_CURL OFF)
+if(TARGET CURL::libcurl)
+  set(POSWEEP_USES_CURL ON)
+endif()
+configure_file(cmake/posweep-config.cmake.in package/posweep-config.cmake @ONLY)
+write_basic_package_version_file(package/posweep-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION lib/cmake/posweep)
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_FILE_NAME posweep-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_VERBATIM_VARIABLES ON)
+include(CPack)
