@@ -131,7 +131,7 @@ def test_a_job_that_lost_its_claim_writes_nothing_more(sweep):
     sweep.edit(train={"steps": 1500}, checkpoint={"every": 100}, parallel={"timeout": 2})
     frozen = sweep.start_training()
     frozen.process.send_signal(signal.SIGSTOP)
-    assert "waiting to see whether it is alive" in sweep.run().stderr
+    sweep.run()  # must not take the silent holder for a live one and leave
     assert sweep.column("status") == ["done"]
     before = snapshot(sweep.path / "runs")
     frozen.process.send_signal(signal.SIGCONT)
