@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <stdexcept>
 #include <string>
 
@@ -14,16 +15,29 @@ class AgreedFailure : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Thrown on every rank of a group where one left its work at check_in().
+class AgreedStop : public std::exception {};
+
 /// Lets one rank fail without leaving the others waiting: the rank notes its failure, keeps taking
 /// part in the group's calls, and all throw together at the next settle().
 class Agreement {
  public:
-  explicit Agreement(Communicator& group) : group_(group) {}
+  explicit Agreement(Communicator& group, std::function<bool()> stop_requested = {},
+                     std::function<void()> on_activity = {})
+      : group_(group),
+        stop_requested_(std::move(stop_requested)),
+        on_activity_(std::move(on_activity)) {}
 
   /// Runs `work`, unless this rank has failed already. `work` must not wait for other ranks.
   void attempt(const std::function<void()>& work);
   /// The same, on rank 0 alone.
   void attempt_on_root(const std::function<void()>& work);
+
+  /// For long work to call now and then, from any thread: it shows that the rank has not hung.
+  void show_activity() const;
+  /// The same for work inside attempt() that can be given up. On a request to stop it ends that
+  /// attempt, and settle() throws AgreedStop.
+  void check_in();
 
   bool failed_here() const { return !failure_.empty(); }
 
@@ -32,6 +46,9 @@ class Agreement {
 
  private:
   Communicator& group_;
+  std::function<bool()> stop_requested_;
+  std::function<void()> on_activity_;
+  std::mutex asking_;
   std::string failure_;
 };
 

@@ -4,6 +4,8 @@
 #include <ATen/ops/tensor.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace posweep {
 namespace {
 
@@ -54,7 +56,9 @@ at::Tensor Positions::of(const EncodingContext& context) const {
   if (randomized()) {
     TORCH_CHECK(context.length <= count_, "a window of ", context.length,
                 " tokens needs more positions than max_position allows");
-    return on_device(sorted_sample(context.length, count_, key)).unsqueeze(0);
+    // A short input gets the start of a full window's draw, and so the spacing of training.
+    const std::int64_t drawn = std::max(context.length, context.train_length);
+    return on_device(sorted_sample(drawn, count_, key)).narrow(0, 0, context.length).unsqueeze(0);
   }
   at::Tensor places =
       at::arange(context.length, at::TensorOptions(context.device).dtype(at::kLong)).unsqueeze(0);

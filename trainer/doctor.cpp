@@ -3,6 +3,8 @@
 #include <ATen/ops/arange.h>
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "datasets/memory.h"
 #include "support/progress.h"
 #include "support/text.h"
@@ -25,8 +27,9 @@ RunSpec probe_spec(const std::string& encoding, const EncodingTable& encodings) 
   return read_run_spec(settings, encodings);
 }
 
-at::Tensor first_gradient(const RunSpec& spec, const Dataset& dataset,
-                          const EncodingTable& encodings, at::Device device) {
+/// By parameter.
+std::vector<at::Tensor> first_gradients(const RunSpec& spec, const Dataset& dataset,
+                                        const EncodingTable& encodings, at::Device device) {
   const auto alone = single_process();
   const auto collectives = host_collectives(*alone);
   Agreement agreement(*alone);
@@ -35,21 +38,32 @@ at::Tensor first_gradient(const RunSpec& spec, const Dataset& dataset,
   learner.start_afresh();
   learner.compute_gradients(1);
   agreement.settle();
-  return learner.gradients().cpu();
+  std::vector<at::Tensor> gradients;
+  for (const auto& slot : replicas.model().parameters()) {
+    gradients.push_back(slot->tensor.grad().cpu());
+  }
+  return gradients;
 }
 
 Finding compare_with_plain(RunSpec spec, const Dataset& dataset, const EncodingTable& encodings,
                            at::Device device) {
-  const auto error_from = [&](const at::Tensor& expected) {
-    return first_gradient(spec, dataset, encodings, device)
-        .sub(expected)
-        .norm()
-        .div(expected.norm())
-        .item<double>();
+  // The worst parameter's, so that an encoding's small table is not lost among the others. The
+  // floor is for those whose gradient cancels to nothing, as that of a bias common to all keys
+  // does.
+  const auto error_from = [&](const std::vector<at::Tensor>& expected) {
+    const std::vector<at::Tensor> found = first_gradients(spec, dataset, encodings, device);
+    const auto size = [](const at::Tensor& x) { return x.norm().item<double>(); };
+    double worst = 0;
+    for (std::size_t i = 0; i < expected.size() && !std::isnan(worst); ++i) {
+      const double error =
+          size(found[i].sub(expected[i])) / (size(expected[i]) + (1e-4 * size(expected[0])));
+      worst = error <= worst ? worst : error;
+    }
+    return worst;
   };
   RunSpec plain = spec;
   plain.train.fused_kernels = false;
-  const at::Tensor expected = first_gradient(plain, dataset, encodings, at::kCPU);
+  const auto expected = first_gradients(plain, dataset, encodings, at::kCPU);
   const double exact = error_from(expected);
   spec.train.precision = Precision::bf16;
   const double rounded = error_from(expected);

@@ -27,11 +27,11 @@ void Journal::log(const std::string& message) {
   publish([&] { request_.folder.log(message); });
 }
 
-void Journal::rewind_curve(std::int64_t step, std::int64_t steps) {
+void Journal::rewind_curve(std::int64_t step, std::int64_t first_validation) {
   publish([&] {
     std::vector<CurvePoint> points = request_.folder.curve();
     std::erase_if(points, [&](const CurvePoint& point) {
-      return point.step > step || (point.step == steps && point.split == "valid");
+      return point.step > step || (point.step >= first_validation && point.split == "valid");
     });
     request_.folder.write_curve(points);
   });

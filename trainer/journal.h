@@ -25,9 +25,8 @@ class Journal {
 
   void log(const std::string& message);
 
-  /// Drops the rows of the curve that will be computed again: those past a checkpoint's step, and
-  /// the validation at the last of all `steps`.
-  void rewind_curve(std::int64_t step, std::int64_t steps);
+  /// Drops the curve's training rows past `step`, and its validation rows from `first_validation`.
+  void rewind_curve(std::int64_t step, std::int64_t first_validation);
   void add_to_curve(const CurvePoint& point);
   /// Writes the rows that were held back, and the state. Without `now`, every few seconds only.
   void flush(const RunState& state, bool now);

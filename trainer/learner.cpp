@@ -73,6 +73,7 @@ std::pair<at::Tensor, std::int64_t> Learner::compute_gradients(std::int64_t step
       const Batch batch = prefetched_ && prefetched_->first == micro.first
                               ? std::exchange(prefetched_, {})->second
                               : objective_batch(spec, dataset_, micro.first, micro.count);
+      team_.agreement.show_activity();
       const Pass pass(batch, replicas_.device(), random, /*training=*/true);
       const bool last = overlap && micro.end() == rows.end();
       losses[lane] =

@@ -13,6 +13,7 @@
 #include "support/numbers.h"
 #include "support/text.h"
 #include "trainer/device.h"
+#include "trainer/divergence.h"
 #include "trainer/evaluation/analyses.h"
 #include "trainer/evaluation/perplexity.h"
 #include "trainer/evaluation/stored_tokenizer.h"
@@ -26,27 +27,6 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::size_t kCheckpointsKept = 2;
-
-/// Why a run that stayed finite still counts as diverged; empty if it does not. It goes by the
-/// training loss, since overfitting alone can make the validation loss as bad.
-std::string explosion(const std::vector<CurvePoint>& curve, std::int64_t vocabulary_size) {
-  std::vector<double> losses;
-  for (const CurvePoint& point : curve) {
-    if (point.split == "train") {
-      losses.push_back(point.loss);
-    }
-  }
-  if (losses.empty()) {
-    return "";
-  }
-  const double untrained = std::max(losses.front(), std::log(static_cast<double>(vocabulary_size)));
-  const double lately = *std::min_element(
-      losses.end() - std::min<std::ptrdiff_t>(5, std::ssize(losses)), losses.end());
-  return lately > 1.1 * untrained
-             ? fmt::format("the training loss ended at {:.3g}, worse than the untrained {:.3g}",
-                           lately, untrained)
-             : "";
-}
 
 /// One stint of work on a run, from its newest checkpoint on.
 class Training {
@@ -63,11 +43,19 @@ class Training {
 
   void run() {
     start();
-    while (state_.status == RunStatus::running && state_.step < state_.steps) {
-      take_step();
-    }
-    if (state_.status == RunStatus::running) {
-      finish();
+    try {
+      validate_if_due();
+      while (state_.status == RunStatus::running && state_.step < state_.steps) {
+        take_step();
+      }
+      if (state_.status == RunStatus::running) {
+        finish();
+      }
+    } catch (const AgreedStop&) {
+      if (state_.step < state_.steps) {
+        save_and_prune();
+      }
+      conclude(RunStatus::stopped, "stopped on request");
     }
   }
 
@@ -76,10 +64,12 @@ class Training {
     const Dataset& dataset = request_.dataset;
     team_.agreement.attempt([&] {
       cost_ = run_cost(spec_, dataset.vocabulary_size(), request_.encodings);
-      const MemoryModel memory(spec_, cost_.params, dataset.vocabulary_size(), team_.group.size());
-      const WorkPlan plan = plan_work(spec_, memory,
-                                      {team_.group.size(), request_.resources.threads,
-                                       !processor_.device().is_cpu(), processor_.memory_bytes()});
+      const bool gpu = !processor_.device().is_cpu();
+      const MemoryModel memory(spec_, cost_.params, dataset.vocabulary_size(), team_.group.size(),
+                               gpu);
+      const WorkPlan plan = plan_work(
+          spec_, memory,
+          {team_.group.size(), request_.resources.threads, gpu, processor_.memory_bytes()});
       replicas_.emplace(spec_, dataset.vocabulary_size(), request_.encodings, plan,
                         processor_.device());
       learner_.emplace(*replicas_, dataset, cost_.steps, team_);
@@ -102,11 +92,15 @@ class Training {
       has_final_weights_ = false;
       team_.agreement.attempt([&] { learner_->start_afresh(); });
     }
+    const RunState before = state_;
+    finished_before_ = has_final_weights_ && !before.evaluation_key.empty();
     state_ = {.status = RunStatus::running,
               .step = found ? found->step : 0,
               .steps = cost_.steps,
-              .seconds = state_.seconds,
-              .core_seconds = state_.core_seconds};
+              .evaluation_key = finished_before_ ? before.evaluation_key : "",
+              .curve_key = finished_before_ ? before.curve_key : curve_key(),
+              .seconds = before.seconds,
+              .core_seconds = before.core_seconds};
     state_.tokens = state_.step * spec_.train.batch_tokens;
     journal_.log(fmt::format("{} at step {} of {} on {} with {}", found ? "resuming" : "starting",
                              state_.step, state_.steps, host_name(),
@@ -118,8 +112,17 @@ class Training {
           "rounding: " +
           changes);
     }
+    // A curve's points are all of one kind, so a finished run's stays as it is.
+    if (!finished_before_) {
+      const bool mixed = found && !before.curve_key.empty() && before.curve_key != state_.curve_key;
+      if (mixed) {
+        journal_.log(
+            "the curve is now scored on other tokens, so its earlier validation points are "
+            "dropped");
+      }
+      journal_.rewind_curve(state_.step, mixed ? 0 : state_.step);
+    }
     journal_.flush(state_, /*now=*/true);
-    journal_.rewind_curve(state_.step, state_.steps);
     team_.agreement.settle();
   }
 
@@ -160,8 +163,7 @@ class Training {
     if (step == state_.steps) {
       return;
     }
-    if (step % (spec_.eval.every > 0 ? spec_.eval.every : divide_up(state_.steps, 10)) == 0) {
-      journal_.add_to_curve({step, state_.tokens, "valid", curve_loss()});
+    if (validate_if_due()) {
       log_speed();
     }
     journal_.flush(state_, /*now=*/false);
@@ -171,14 +173,27 @@ class Training {
     const bool overdue = since_checkpoint_.seconds() >= 60 * spec_.checkpoint.minutes;
     std::array votes = {asked ? 1.0 : 0.0, overdue ? 1.0 : 0.0};
     team_.group.sum(votes);
-    if (votes[0] + votes[1] > 0 ||
-        (spec_.checkpoint.every > 0 && step % spec_.checkpoint.every == 0)) {
-      save(folder_.checkpoint_path(step), &*learner_);
-      prune_checkpoints(kCheckpointsKept);
-    }
     if (votes[0] > 0) {
-      conclude(RunStatus::stopped, "stopped on request");
+      throw AgreedStop();
     }
+    if (votes[1] > 0 || (spec_.checkpoint.every > 0 && step % spec_.checkpoint.every == 0)) {
+      save_and_prune();
+    }
+  }
+
+  bool validate_if_due() {
+    const std::int64_t every =
+        spec_.eval.every > 0 ? spec_.eval.every : divide_up(state_.steps, 10);
+    const bool due = state_.step > 0 && state_.step < state_.steps && state_.step % every == 0;
+    if (due) {
+      journal_.add_to_curve({state_.step, state_.tokens, "valid", curve_loss()});
+    }
+    return due;
+  }
+
+  std::string curve_key() const {
+    return fmt::format("{:.12} {}", request_.dataset.fingerprint(Split::valid),
+                       curve_plan().max_tokens);
   }
 
   WindowPlan curve_plan() const {
@@ -225,11 +240,19 @@ class Training {
     since_checkpoint_ = {};
   }
 
+  void save_and_prune() {
+    save(folder_.checkpoint_path(state_.step), &*learner_);
+    prune_checkpoints(kCheckpointsKept);
+  }
+
+  /// Evaluating again deletes nothing: the run may have finished under another `keep`.
   void prune_checkpoints(std::size_t kept) {
+    if (finished_before_ || spec_.checkpoint.keep == Keep::all) {
+      return;
+    }
     journal_.publish([&] {
       const std::vector<fs::path> newest_first = folder_.checkpoints();
-      for (std::size_t i = kept; spec_.checkpoint.keep != Keep::all && i < newest_first.size();
-           ++i) {
+      for (std::size_t i = kept; i < newest_first.size(); ++i) {
         fs::remove(newest_first[i]);
       }
     });
@@ -253,8 +276,10 @@ class Training {
     count_time(watch);
     const Metric result = metrics.front();
     const bool as_on_curve = result.protocol == protocol_of(spec_.train, curve_plan());
-    const CurvePoint last{state_.step, state_.tokens, "valid",
-                          as_on_curve ? result.value : curve_loss()};
+    if (!finished_before_) {
+      journal_.add_to_curve(
+          {state_.step, state_.tokens, "valid", as_on_curve ? result.value : curve_loss()});
+    }
     std::string trouble = std::isfinite(result.value) ? "" : "the validation loss is not finite";
     journal_.publish([&] {
       for (Metric& metric : metrics) {
@@ -264,7 +289,6 @@ class Training {
       folder_.write_sample(evaluated.sample);
       trouble = trouble.empty() ? explosion(folder_.curve(), header_.vocabulary_size) : trouble;
     });
-    journal_.add_to_curve(last);
     if (trouble = team_.group.broadcast(trouble); !trouble.empty()) {
       diverge(trouble);
       return;
@@ -273,7 +297,7 @@ class Training {
     state_.protocol = result.protocol;
     state_.evaluation_key = evaluation_key(spec_, request_.dataset);
     conclude(RunStatus::done, fmt::format("validation loss {}", result.value));
-    if (keep == Keep::none) {
+    if (keep == Keep::none && !finished_before_) {
       journal_.publish([&] { fs::remove(folder_.final_weights_path()); });
     }
   }
@@ -303,6 +327,7 @@ class Training {
   std::optional<Replicas> replicas_;
   std::optional<Learner> learner_;
   bool has_final_weights_ = false;
+  bool finished_before_ = false;
   bool has_tokenizer_ = false;
   std::int64_t timed_steps_ = 0;  // of this stint
   double step_seconds_ = 0;
@@ -328,9 +353,20 @@ void record_failure(const std::string& cause, RunState& state, Journal& journal,
 }
 
 RunState train_or_fail(const RunRequest& request, Communicator& group) {
-  Agreement agreement(group);
+  Agreement agreement(group, request.hooks.stop_requested, request.hooks.on_activity);
   std::string stored;
-  agreement.attempt_on_root([&] { stored = state_to_json(request.folder.state()); });
+  const std::string wanted_key = evaluation_key(request.spec, request.dataset);
+  agreement.attempt_on_root([&] {
+    const RunState found = request.folder.state();
+    if (found.status == RunStatus::done && found.evaluation_key != wanted_key &&
+        !fs::exists(request.folder.final_weights_path()) && request.folder.checkpoints().empty()) {
+      throw std::runtime_error(
+          fmt::format("its evaluation has changed, but it kept no weights to evaluate again; undo "
+                      "the change, or delete {} to train it anew",
+                      request.folder.path().string()));
+    }
+    stored = state_to_json(found);
+  });
   try {
     agreement.settle();
   } catch (const AgreedFailure& failure) {
@@ -338,8 +374,7 @@ RunState train_or_fail(const RunRequest& request, Communicator& group) {
   }
   RunState state = state_from_json(group.broadcast(stored), "");
   if (state.status == RunStatus::diverged ||
-      (state.status == RunStatus::done &&
-       state.evaluation_key == evaluation_key(request.spec, request.dataset))) {
+      (state.status == RunStatus::done && state.evaluation_key == wanted_key)) {
     return state;
   }
   Journal journal(request, group, agreement);

@@ -31,8 +31,11 @@ struct RunProgress {
 
 /// How a run talks to whoever started it. Any of these may be empty.
 struct RunHooks {
-  /// Asked on every rank between steps. If it holds on one, the group saves and stops.
+  /// Asked on every rank between steps and during evaluation, from one thread at a time. If it
+  /// holds on one rank, the group saves and stops.
   std::function<bool()> stop_requested;
+  /// Told on every rank, from any thread, at least once a micro-batch.
+  std::function<void()> on_activity;
   /// Asked on the group's rank 0 before each write to the folder.
   std::function<bool()> still_owned;
   /// Told on the group's rank 0 after each step, and of each row of the curve.

@@ -100,6 +100,7 @@ RunState state_from_json(const std::string& json, const std::string& source_name
           .loss = stored.at("loss").is_null() ? std::nullopt : std::optional(number("loss")),
           .protocol = text("protocol"),
           .evaluation_key = text("evaluation_key"),
+          .curve_key = stored.find("curve_key") == nullptr ? "" : text("curve_key"),
           .cause = text("cause"),
           .seconds = number("seconds"),
           .core_seconds = number("core_seconds")};
@@ -114,6 +115,7 @@ std::string state_to_json(const RunState& state) {
                                      {"loss", state.loss ? Config::number(*state.loss) : Config()},
                                      {"protocol", Config::text(state.protocol)},
                                      {"evaluation_key", Config::text(state.evaluation_key)},
+                                     {"curve_key", Config::text(state.curve_key)},
                                      {"cause", Config::text(state.cause)},
                                      {"seconds", Config::number(state.seconds)},
                                      {"core_seconds", Config::number(state.core_seconds)}});

@@ -23,6 +23,7 @@ struct RunState {
   std::optional<double> loss;  // on validation; only where done
   std::string protocol;        // of that loss
   std::string evaluation_key;  // see evaluation_key() in run.h
+  std::string curve_key;       // stands for what the curve's validation points were scored on
   std::string cause;           // why it diverged or failed
   double seconds = 0;          // in training and evaluation steps, over all restarts
   double core_seconds = 0;     // the same, times ranks and threads

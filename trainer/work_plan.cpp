@@ -7,11 +7,15 @@
 #include <fstream>
 
 #include "support/numbers.h"
+#include "trainer/kernels/limits.h"
 
 namespace posweep {
 namespace {
 
 constexpr double kFloatBytes = 4;
+constexpr double kCudaContextBytes = 1 << 30;
+/// Tensors of a block's size in its backward pass: scores, masks, probabilities, their gradients.
+constexpr double kScoreCopies = 10;
 constexpr double kProgramBytes = 190 << 20;  // LibTorch and the BLAS, loaded
 
 /// Beyond this, summing a gradient a lane costs more than sharing operations does.
@@ -23,21 +27,30 @@ constexpr std::int64_t kTokensAThread = 1024;
 }  // namespace
 
 MemoryModel::MemoryModel(const RunSpec& spec, std::int64_t params, std::int64_t vocabulary_size,
-                         std::int64_t ranks)
+                         std::int64_t ranks, bool gpu)
     : params_(params) {
   const ModelOptions& model = spec.model;
   const double weights = kFloatBytes * static_cast<double>(params);
   const double moments = spec.train.optimizer == OptimizerKind::adamw ? 2 : 1;
   const double sharers = spec.parallel.shard_optimizer ? static_cast<double>(ranks) : 1;
-  shared_bytes_ = kProgramBytes + (weights * (1 + (moments / sharers)));
-  lane_bytes_ = weights;
+  shared_bytes_ = (gpu ? kCudaContextBytes : kProgramBytes) + (weights * (1 + (moments / sharers)));
+  const bool bf16 = spec.train.precision == Precision::bf16;
+  const bool plain = gpu || bf16 || !spec.train.fused_kernels;
+  // Gradients, and with bf16 the rounded weights. A GPU is given room for blocks of scores whatever
+  // the encoding, since running out there ends the run.
+  lane_bytes_ = weights * (bf16 ? 1.5 : 1);
+  if (gpu || (plain && model.attention_dropout > 0)) {
+    lane_bytes_ += kFloatBytes * kScoreCopies * static_cast<double>(scores_a_block(gpu));
+  }
 
   // A block keeps its input, two normalised copies, the middle sum, q, k, v and their mix; and the
   // feed-forward layer's values with their slopes, or with both halves of a gate.
   const bool gated =
       model.activation == Activation::geglu || model.activation == Activation::swiglu;
   const std::int64_t narrow = (model.norm_place == NormPlace::both ? 10 : 8) * model.width;
-  const std::int64_t block = narrow + ((gated ? 4 : 2) * model.ffn_width);
+  const std::int64_t block =
+      narrow +
+      (((gated ? 4 : 2) + (plain && model.activation_dropout > 0 ? 1 : 0)) * model.ffn_width);
   const std::int64_t kept =
       spec.train.recompute ? block + (model.layers * model.width) : model.layers * block;
   const std::int64_t in_flight = (4 * model.width) + model.ffn_width;
@@ -45,8 +58,10 @@ MemoryModel::MemoryModel(const RunSpec& spec, std::int64_t params, std::int64_t 
   sequence_bytes_ = kFloatBytes * length * static_cast<double>(kept + in_flight);
 
   const auto vocabulary = static_cast<double>(vocabulary_size);
-  logit_bytes_a_sequence_ = kFloatBytes * length * vocabulary;
-  most_logit_bytes_ = kFloatBytes * std::max(0x1p23, 256 * vocabulary);
+  const double logit_row_bytes = kFloatBytes * vocabulary * (plain ? 3 : 1);
+  logit_bytes_a_sequence_ = length * logit_row_bytes;
+  most_logit_bytes_ =
+      static_cast<double>(logit_rows_a_chunk(vocabulary_size, gpu)) * logit_row_bytes;
 }
 
 double MemoryModel::peak_bytes(const WorkPlan& plan) const {

@@ -28,7 +28,7 @@ struct WorkPlan {
 class MemoryModel {
  public:
   MemoryModel(const RunSpec& spec, std::int64_t params, std::int64_t vocabulary_size,
-              std::int64_t ranks);
+              std::int64_t ranks, bool gpu = false);
 
   double peak_bytes(const WorkPlan& plan) const;
   std::int64_t params() const { return params_; }

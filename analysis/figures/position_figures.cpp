@@ -41,6 +41,23 @@ Variant variant_of(const Measurement& row, const Reading& reading) {
   return {row.split, row.protocol, reading.x_of == length_of ? 0 : row.eval_len};
 }
 
+/// Windows no longer than a stride are recorded as disjoint, and are a part of that stride's line.
+bool belongs_to(const Variant& variant, const Measurement& row, const Reading& reading) {
+  Variant own = variant_of(row, reading);
+  const std::string& protocol = std::get<1>(variant);
+  constexpr std::string_view kSliding = "sliding stride=";
+  if (const auto start = protocol.find(kSliding); start != std::string::npos && own != variant) {
+    const auto digits = start + kSliding.size();
+    const auto end = std::min(protocol.find(' ', digits), protocol.size());
+    const bool within =
+        row.eval_len <= parse_integer(protocol.substr(digits, end - digits)).value_or(0);
+    if (within && row.protocol == protocol.substr(0, start) + "disjoint" + protocol.substr(end)) {
+      std::get<1>(own) = protocol;
+    }
+  }
+  return own == variant;
+}
+
 void for_each_row(const Findings& findings, const Cell& runs, const std::string& metric,
                   const std::function<void(const Measurement&)>& visit) {
   for (const Run* run : runs) {
@@ -56,12 +73,16 @@ void for_each_row(const Findings& findings, const Cell& runs, const std::string&
 std::optional<Variant> richest_variant(const Findings& findings, const Place& place,
                                        const Reading& reading) {
   std::map<Variant, std::set<double>> variants;
-  for_each_row(findings, findings.results.runs_at(place), reading.metric,
-               [&](const Measurement& row) {
-                 if (!std::isnan(reading.x_of(row))) {
-                   variants[variant_of(row, reading)].insert(reading.x_of(row));
-                 }
-               });
+  const Cell runs = findings.results.runs_at(place);
+  for_each_row(findings, runs, reading.metric,
+               [&](const Measurement& row) { variants.try_emplace(variant_of(row, reading)); });
+  for_each_row(findings, runs, reading.metric, [&](const Measurement& row) {
+    for (auto& [variant, xs] : variants) {
+      if (belongs_to(variant, row, reading) && !std::isnan(reading.x_of(row))) {
+        xs.insert(reading.x_of(row));
+      }
+    }
+  });
   std::optional<Variant> richest;
   std::size_t most = 2;
   for (const auto& [variant, xs] : variants) {
@@ -77,7 +98,7 @@ std::vector<Point> points_of(const Findings& findings, const Cell& cell, const R
                              const Variant& variant) {
   std::map<double, std::vector<double>> by_x;
   for_each_row(findings, cell, reading.metric, [&](const Measurement& row) {
-    if (variant_of(row, reading) == variant && !std::isnan(reading.x_of(row))) {
+    if (belongs_to(variant, row, reading) && !std::isnan(reading.x_of(row))) {
       by_x[reading.x_of(row)].push_back(row.value);
     }
   });

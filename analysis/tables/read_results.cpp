@@ -68,10 +68,25 @@ class RowReader {
     const auto loss = read_loss(source);
     run.outcome = read_outcome(source, loss);
     run.loss = run.outcome == Outcome::done ? *loss : kUnknown;
+    run.rounding = number(source, "loss") ? step_of("loss")
+                                          : step_of("perplexity") / std::exp(loss.value_or(0));
     return row;
   }
 
  private:
+  /// The coarsest power of ten that all of a column's numbers are multiples of; 0 below 1e-6.
+  double step_of(std::string_view key) {
+    const auto [known, fresh] = steps_.try_emplace(key, 1);
+    double& step = known->second;
+    for (std::size_t i = 0; fresh && i < table_.rows().size(); ++i) {
+      const double value = number(table_.rows()[i], key).value_or(0);
+      while (step > 0 && std::abs(std::remainder(value, step)) > 1e-9) {
+        step = step > 2e-6 ? step / 10 : 0;
+      }
+    }
+    return step;
+  }
+
   std::string label(const std::string& text) const {
     return origin_ == Origin::sweep ? text : plain_label(text);
   }
@@ -122,6 +137,17 @@ class RowReader {
 
   std::optional<double> read_loss(const CsvRow& row) {
     if (const auto loss = number(row, "loss")) {
+      if (*loss < 0) {
+        table_.refuse(row, *column("loss"), "is negative; for a log-likelihood, change its sign");
+      }
+      const double perplexity = number(row, "perplexity").value_or(kUnknown);
+      if (std::abs(std::log(perplexity) - *loss) >
+              0.01 + step_of("loss") + (step_of("perplexity") / perplexity) &&
+          std::isfinite(perplexity)) {
+        table_.refuse(row, *column("perplexity"),
+                      "is not the exponential of this row's loss, so they measure different "
+                      "things; remove the column that is not the validation result");
+      }
       return loss;
     }
     const auto perplexity = number(row, "perplexity");
@@ -155,6 +181,7 @@ class RowReader {
   const TableFile& table_;
   Origin origin_;
   std::map<std::string_view, std::optional<std::size_t>> columns_;
+  std::map<std::string_view, double> steps_;
 };
 
 /// A budget that only follows the size, or another axis, is no axis of its own.
@@ -188,6 +215,18 @@ std::vector<std::string> distinct(const std::vector<std::string>& names, Origin 
   return found;
 }
 
+/// Whether the labels' first words can be compared: not so in "125 million" and "1.3 billion".
+bool share_a_unit(const std::vector<Row>& rows, Axis axis) {
+  std::set<std::string> units;
+  for (const Row& row : rows) {
+    std::string joined = row.levels[axis];
+    const std::string rest = joined.substr(std::min(joined.find(' '), joined.size()));
+    std::erase(joined, ' ');
+    units.insert(parse_number(plain_label(joined)) ? "" : lowercase(rest));
+  }
+  return units.size() == 1;
+}
+
 /// The first measure that every level has decides; an empty map where there is none.
 std::map<std::string, double> magnitudes(const std::vector<Row>& rows, Axis axis,
                                          std::size_t levels) {
@@ -203,6 +242,9 @@ std::map<std::string, double> magnitudes(const std::vector<Row>& rows, Axis axis
   };
   for (const Measure measure :
        axis == Axis::size ? std::vector{params, body, label, named} : std::vector{label}) {
+    if (measure == label && axis == Axis::size && !share_a_unit(rows, axis)) {
+      continue;
+    }
     std::map<std::string, double> found;
     for (const Row& row : rows) {
       if (const double value = measure(row, axis); std::isfinite(value)) {

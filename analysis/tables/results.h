@@ -36,6 +36,7 @@ struct Run {
   bool selected = true;
   bool tuning = false;
   double loss = kUnknown;  // finite where done
+  double rounding = 0;     // the step to which the table rounded that loss
   double lr = kUnknown;
   double params = kUnknown;
   double non_embedding_params = kUnknown;

@@ -1,6 +1,7 @@
 #include "analysis/verdicts/gap.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "analysis/statistics/sample.h"
@@ -41,12 +42,30 @@ Gap unchecked_gap(const Cell& a, const Cell& b, bool paired) {
           static_cast<int>(std::min(first.size(), second.size()))};
 }
 
+/// Rounded losses can give equal gaps, which would pass for no noise at all. Each has an error of
+/// its own that is uniform over the step.
+void allow_for_rounding(Gap& gap, const Cell& a, const Cell& b) {
+  const auto step = [](const Cell& cell) {
+    double coarsest = 0;
+    for (const Run* run : cell) {
+      coarsest = run->outcome == Outcome::done ? std::max(coarsest, run->rounding) : coarsest;
+    }
+    return coarsest;
+  };
+  const double least = std::hypot(step(a), step(b)) / std::sqrt(12.0);
+  if (gap.spread < least) {
+    gap.spread = least;
+    gap.estimate.error = std::max(gap.estimate.error, least / std::sqrt(gap.seeds));
+  }
+}
+
 }  // namespace
 
 Gap measure_gap(const Results& results, const Place& place, std::size_t a, std::size_t b) {
   const Cell& first = results.cell(place, a);
   const Cell& second = results.cell(place, b);
   Gap gap = unchecked_gap(first, second, results.paired());
+  allow_for_rounding(gap, first, second);
   const auto protocol = protocol_of(first);
   if (count_of(first, Outcome::done) == 0 || count_of(second, Outcome::done) == 0) {
     gap.obstacle = Obstacle::no_run;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <fstream>
 #include <map>
 #include <set>
 
@@ -55,6 +56,31 @@ std::vector<SourceFile> files_of(const Config& item, const Recipe& recipe) {
   return files;
 }
 
+bool is_copy(const SourceFile& a, const SourceFile& b) {
+  if (!a.url.empty() || !b.url.empty() || a.bytes == 0 || a.bytes != b.bytes ||
+      fs::equivalent(a.path, b.path)) {
+    return false;
+  }
+  std::ifstream first(a.path, std::ios::binary);
+  std::ifstream second(b.path, std::ios::binary);
+  using Bytes = std::istreambuf_iterator<char>;
+  return std::equal(Bytes(first), Bytes(), Bytes(second), Bytes());
+}
+
+void refuse_copies_of_held_out_files(const Recipe& recipe) {
+  for (const Split split : {Split::valid, Split::test}) {
+    for (const SourceFile& held : recipe.files[split]) {
+      for (const SourceFile& file : recipe.files[Split::train]) {
+        if (is_copy(file, held)) {
+          recipe.refuse(fmt::format(
+              "would train on {}, which is a copy of its held-out file {}; leave it out of files",
+              file.path.string(), held.path.string()));
+        }
+      }
+    }
+  }
+}
+
 void find_files(const PerSplit<std::vector<Config>>& items, Recipe& recipe) {
   // A folder or archive of training files often holds the held-out files too; those stay out.
   std::map<std::string, std::vector<std::string>> held_out;  // patterns of members, by file
@@ -80,6 +106,7 @@ void find_files(const PerSplit<std::vector<Config>>& items, Recipe& recipe) {
         "has no files to train on but its valid_files and test_files; give it others, "
         "or hold out a part with valid_fraction");
   }
+  refuse_copies_of_held_out_files(recipe);
 }
 
 }  // namespace

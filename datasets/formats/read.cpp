@@ -58,7 +58,8 @@ std::string format_of(Stream& stream, const ReadOptions& options) {
   }
   const std::string extension = content_extension(stream.name());
   const std::string_view head = stream.peek();
-  const std::string_view line = trim(head.substr(0, head.find('\n')));
+  const std::string_view body = trim(head.substr(head.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  const std::string_view line = body.substr(0, body.find('\n'));
   if (extension == ".parquet" || head.starts_with("PAR1\x15")) {
     return "parquet";
   }

@@ -70,6 +70,22 @@ class VocabularySink final : public DocumentSink {
   bool separator_due_ = false;
 };
 
+/// Counts lines as a TokenWriter does.
+class LineCounter final : public DocumentSink {
+ public:
+  void add_text(std::string_view text, std::string_view /*subset*/) override {
+    lines += std::ranges::count(text, '\n');
+    line_open_ = text.empty() ? line_open_ : !text.ends_with('\n');
+  }
+  void end_document() override { lines += std::exchange(line_open_, false) ? 1 : 0; }
+  bool full() const override { return false; }
+
+  std::int64_t lines = 0;
+
+ private:
+  bool line_open_ = false;
+};
+
 class Builder {
  public:
   /// An empty `work` builds in memory.
@@ -254,14 +270,24 @@ class Builder {
 
   bool cut_short(Split split) const { return states_[split].tokens >= token_limits_[split]; }
 
-  void check_lines(Split split) const {
+  /// A token limit must not let other text pass under a published name, so the user's own copy is
+  /// then counted to its end. Downloads have their hashes.
+  void check_lines(Split split) {
     const std::int64_t expected = recipe_.expected_lines[split];
-    if (expected != 0 && !cut_short(split) && states_[split].lines != expected) {
-      recipe_.refuse(
-          fmt::format("has {} lines in its {} split, but {} gives {}; fetch the whole "
-                      "file, or list other text under files with a name of its own",
-                      expected, split_name(split), recipe_.files[split].front().path.string(),
-                      states_[split].lines));
+    if (expected == 0 ||
+        (cut_short(split) && (work_.empty() || !recipe_.files[split].front().url.empty()))) {
+      return;
+    }
+    LineCounter counter;
+    for (std::size_t file = 0; cut_short(split) && file < recipe_.files[split].size(); ++file) {
+      read(split, file, counter);
+    }
+    if (const std::int64_t lines = cut_short(split) ? counter.lines : states_[split].lines;
+        lines != expected) {
+      recipe_.refuse(fmt::format(
+          "has {} lines in its {} split, but {} gives {}; fetch the whole "
+          "file, or list other text under files with a name of its own",
+          expected, split_name(split), recipe_.files[split].front().path.string(), lines));
     }
   }
 

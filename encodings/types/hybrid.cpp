@@ -98,7 +98,12 @@ Part read_part(const EncodingSetup& setup, Config entry, std::size_t index) {
   return part;
 }
 
-/// The parts act in the order in which they are listed.
+bool is_concatenated(const Part& part) {
+  const Config* combine = part.settings.resolved.find("combine");
+  return combine != nullptr && combine->scalar() == "concat";
+}
+
+/// Within each hook, the parts act in the order in which they are listed.
 class Hybrid final : public Encoding {
  public:
   explicit Hybrid(const EncodingSetup& setup) {
@@ -110,6 +115,11 @@ class Hybrid final : public Encoding {
     }
     for (const Config& entry : given->items()) {
       parts_.push_back(read_part(setup, entry, parts_.size()));
+    }
+    if (std::ranges::count_if(parts_, is_concatenated) > 1) {
+      setup.options.refuse("parts",
+                           "has two with combine: concat, and the second would overwrite the "
+                           "first; add one of them");
     }
     setup.options.record("parts", list_of(&EncodingSettings::resolved),
                          list_of(&EncodingSettings::identity));

@@ -25,7 +25,9 @@ RunView RunTracker::read(const ListedRun& run) const {
   view.lease = view_lease(folder, asker_);
   view.state = folder.state();
   RunState& state = view.state;
-  if (state.status == RunStatus::done && state.evaluation_key != run.evaluation_key) {
+  // The wanted key is unknown for a run that --only left out and whose data is not in the cache.
+  if (state.status == RunStatus::done && !run.evaluation_key.empty() &&
+      state.evaluation_key != run.evaluation_key) {
     state.status = RunStatus::pending;
     state.cause = "trained; to be evaluated again";
   }

@@ -7,6 +7,7 @@
 #include "analysis/tensorboard.h"
 #include "launch/command.h"
 #include "launch/folder/run_config.h"
+#include "launch/schedule/watchdog.h"
 #include "support/text.h"
 
 namespace posweep {
@@ -79,6 +80,12 @@ void attempt_run(const JobContext& context, const ListedRun& run, const std::str
   const RunSpec spec = plan.spec_of(run);
   const std::size_t dataset = plan.cell_of(run).dataset;
   Board board(folder, lease);
+  RunHooks hooks = hooks_of(context, run, lease, board);
+  std::optional<StallWatch> stall;
+  if (group.size() == 1) {
+    stall.emplace(name, spec.parallel.timeout_seconds);
+    hooks.on_activity = [&stall] { stall->note_activity(); };
+  }
   try {
     if (lease != nullptr) {
       write_run_config(folder, plan.config_of(run, spec));
@@ -89,7 +96,7 @@ void attempt_run(const JobContext& context, const ListedRun& run, const std::str
                                       .encodings = plan.encodings,
                                       .folder = folder,
                                       .resources = context.resources,
-                                      .hooks = hooks_of(context, run, lease, board)},
+                                      .hooks = hooks},
                                      group);
     if (lease != nullptr) {
       say(describe_outcome(state, name));

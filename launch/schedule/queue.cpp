@@ -48,6 +48,13 @@ RunQueue::RunQueue(const SweepFolder& folder, const RunList& runs,
       tracker_(folder, runs, worker_.claimant),
       open_(order.begin(), order.end()) {}
 
+bool RunQueue::tuning_goes_on(std::size_t index) {
+  return std::ranges::any_of(tracker_.tuning_runs(runs_[index].cell), [&](std::size_t other) {
+    const RunView view = tracker_.view(other);
+    return !view.finished() && (view.lease.held || std::ranges::find(open_, other) != open_.end());
+  });
+}
+
 std::optional<Claim> RunQueue::try_each(bool& worth_waiting) {
   for (auto place = open_.begin(); place != open_.end();) {
     const std::size_t index = *place;
@@ -61,7 +68,7 @@ std::optional<Claim> RunQueue::try_each(bool& worth_waiting) {
         return Claim{index, std::move(lease)};
       }
     }
-    worth_waiting = worth_waiting || standing == Standing::awaits_tuning;
+    worth_waiting = worth_waiting || (standing == Standing::awaits_tuning && tuning_goes_on(index));
     const bool closed = standing == Standing::settled || standing == Standing::hopeless;
     place = closed ? open_.erase(place) : std::next(place);
   }

@@ -51,6 +51,8 @@ class RunQueue {
   std::optional<Claim> next(const std::function<bool()>& stop);
 
  private:
+  /// Whether anyone is training, or this queue may claim, a tuning run that this run waits for.
+  bool tuning_goes_on(std::size_t index);
   std::optional<Claim> try_each(bool& worth_waiting);
 
   SweepFolder folder_;

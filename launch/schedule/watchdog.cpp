@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 
 #include "launch/command.h"
@@ -42,7 +43,23 @@ void Watchdog::tick() {
         fmt::format("error: {} has hung or died: it gave no sign of life within parallel.timeout "
                     "({:g} s). Run the same command again to go on from the last checkpoints",
                     watched_name_, timeout_));
-    std::_Exit(kExitFailed);  // the launcher ends the other ranks
+    static_cast<void>(std::raise(SIGUSR1));  // so that this rank's own run is charged no death
+    std::_Exit(kExitFailed);                 // the launcher ends the other ranks
+  }
+}
+
+StallWatch::StallWatch(std::string run_name, double timeout_seconds)
+    : run_name_(std::move(run_name)),
+      timeout_(timeout_seconds),
+      ticker_(timeout_seconds / kTicks, [this] { tick(); }) {}
+
+void StallWatch::tick() {
+  if (++idle_ticks_ > kTicks) {
+    say(
+        fmt::format("error: {} has hung: it made no progress within parallel.timeout ({:g} s). Run "
+                    "the same command again to go on from the last checkpoints",
+                    run_name_, timeout_));
+    std::_Exit(kExitFailed);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -28,6 +29,25 @@ class Watchdog {
   std::string last_seen_;
   // Counted in ticks rather than read off a clock, so that suspending the whole job is no fault.
   double silence_ = 0;
+  Periodic ticker_;
+};
+
+/// Ends the job when a rank that trains alone is stuck, as in a driver or a file system, while its
+/// other threads live. In a group, the other ranks' waits time out instead.
+class StallWatch {
+ public:
+  StallWatch(std::string run_name, double timeout_seconds);
+
+  void note_activity() { idle_ticks_ = 0; }
+
+ private:
+  static constexpr int kTicks = 8;  // a time-out
+
+  void tick();
+
+  std::string run_name_;
+  double timeout_;
+  std::atomic<int> idle_ticks_ = 0;
   Periodic ticker_;
 };
 

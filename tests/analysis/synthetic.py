@@ -49,7 +49,8 @@ def metrics(run: dict, index: int, shortest: int, rng: random.Random):
         yield row("loss", loss + shift, subset)
     for power in range(4):
         value = math.nan if index == 1 and power else loss + 0.4 * power * (index % 3)
-        yield row("loss", value, eval_len=length << power, protocol="windows=last tokens=4096")
+        windows = f"sliding stride={length}" if power else "disjoint"
+        yield row("loss", value, eval_len=length << power, protocol=f"windows={windows} tokens=64")
         yield row("position_loss", loss + 0.3 / (1 + power), length * power // 4)
         yield row("probe_error", 40 / (1 + power * (1 + index)) + rng.random(), power)
         yield row("probe_error_untrained", 40 + rng.random(), power)

@@ -39,6 +39,38 @@ TEST(Tables, GiveOneResultHoweverTheyWereSaved) {
   }
 }
 
+TEST(Tables, WithRoundedLossesGiveNoMoreFalseVerdicts) {
+  constexpr int kTables = 60;
+  int fooled = 0;
+  for (int table = 0; table < kTables; ++table) {
+    std::string csv = kHeader;
+    for (int run = 0; run < 20 * 3; ++run) {
+      const int encoding = run / 3;
+      const auto loss = [&](int size) {
+        return 3 + (0.01 * RandomKey(table).with(size).normal(run));
+      };
+      csv += fmt::format("\ne{0},1M,{1},{2:.2f}\ne{0},9M,{1},{3:.2f}", encoding, run % 3,
+                         loss(1) + encoding, loss(9));
+    }
+    const std::string verdicts = verdicts_csv(findings_of(csv, "{}", Origin::paired_table));
+    fooled += contains(verdicts, ",holds,") || contains(verdicts, ",reverses,") ? 1 : 0;
+  }
+  EXPECT_LE(fooled, kTables / 20);
+}
+
+TEST(Tables, RefuseWhatWouldTurnTheOrderAround) {
+  EXPECT_TRUE(refuses(
+      reading(kHeader + pair_at("125 million", 0.5, 1e-3) + pair_at("1.3 billion", 0.5, 1e-3)),
+      {"which of the sizes"}));
+  EXPECT_EQ(results_of(kHeader + pair_at("12 layers", 0.5, 1e-3) + pair_at("6 layers", 0.5, 1e-3),
+                       Origin::table)
+                .levels(Axis::size),
+            (Names{"6 layers", "12 layers"}));
+  EXPECT_TRUE(refuses(reading("encoding,size,loss\na,1M,-3.1"), {"negative"}));
+  EXPECT_TRUE(
+      refuses(reading("encoding,size,loss,perplexity\na,1M,2.01,30.5"), {"not the exponential"}));
+}
+
 TEST(Tables, ReadDecimalCommas) {
   auto rows = records(verdicts_of(replaced(replaced(clean(), ',', ";"), '.', ",")));
   EXPECT_EQ(rows, records(verdicts_of(clean())));

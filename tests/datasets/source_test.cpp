@@ -154,9 +154,25 @@ TEST_F(Source, BadEntriesNameTheirFault) {
   for (const auto& [entry, message] : cases) {
     EXPECT_TRUE(refuses([&] { source(entry)->inspect(2); }, {"sweep.yaml:1", message})) << entry;
   }
+  EXPECT_TRUE(refuses([&] { prepare("{name: wikitext-103-word, folder: wiki, max_tokens: 3}"); },
+                      {"has 3760 lines"}));
   EXPECT_EQ(prepare("{name: wikitext-2-word, folder: wiki, verify: no}")->vocabulary_size(), 5);
   folder.write("input.txt", "not by Shakespeare");
   EXPECT_TRUE(refuses([&] { prepare("{name: tinyshakespeare, folder: .}"); }, {"SHA-256"}));
+}
+
+TEST_F(Source, NeverTrainsOnACopyOfAHeldOutFile) {
+  folder.write("valid.txt", "held out");
+  folder.write("all/a.txt", "as long!");
+  EXPECT_EQ(prepare("{files: all, valid_files: valid.txt}")->token_count(Split::train), 8);
+  folder.write("all/b.txt", "held out");
+  EXPECT_TRUE(refuses([&] { prepare("{files: all, valid_files: valid.txt}"); },
+                      {"b.txt, which is a copy"}));
+}
+
+TEST_F(Source, KnowsRecordsBehindAByteOrderMarkOrABlankLine) {
+  folder.write("records", "\xEF\xBB\xBF\n{\"text\": \"only this\"}\n");
+  EXPECT_EQ(text_of(*prepare("{files: records, valid_tokens: 5}"), Split::train), "only");
 }
 
 TEST_F(Source, ThreadsAndLimitsKeepTheTokens) {

@@ -42,6 +42,9 @@ TEST(EncodingOptions, WhatCannotWorkOrWouldBeIgnoredIsRefusedAtItsLine) {
       {"{type: rope, fraction: 0.1}", "leaves no pair"},
       {"{type: rope, keep: 0.1}", "leaves none"},
       {"{type: rope, layers: [0]}", "unknown key 'layers'"},
+      {"{type: hybrid, parts: [{type: learned, combine: concat}, {type: sinusoidal, combine: "
+       "concat}]}",
+       "would overwrite"},
       {"{type: sandwich, width: 7}", "must be even"},
       {"{type: deberta, buckets: 2}", "from 4 to max_distance"},
       {"{type: dape, bias: rope}", "choose from: kerple"},

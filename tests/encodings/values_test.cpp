@@ -228,6 +228,12 @@ TEST(Positions, EveryEncodingGetsTheSameDraw) {
   EXPECT_TRUE(near(rope.rotation(4).key_sin[0].select(1, 0), sines, 1e-6));
 }
 
+TEST(Positions, RandomizedOnesKeepTheSpacingOfTrainingOnShortInputs) {
+  const Alone learned = counting_table("positions: randomized, max_position: 99");
+  EXPECT_TRUE(near(learned.vectors(learned.context(2)).flatten(),
+                   learned.vectors(learned.context(4)).flatten().narrow(0, 0, 2), 0));
+}
+
 TEST(Learned, StretchesItsTableOnlyWhenAsked) {
   const Alone stretched = counting_table("interpolate: true");
   EXPECT_TRUE(near(stretched.vectors(stretched.context(7)).flatten(),

@@ -160,3 +160,25 @@ def test_one_rank_worlds_are_refused(sweep):
     assert (result.returncode, result.stderr.count("3 ranks were expected")) == (2, 1)
     assert not sweep.path.exists()
     sweep.run("--expect-ranks", 1, env=step)
+
+
+def test_a_rank_that_is_stuck_while_it_trains_alone_ends_the_job(sweep):
+    sweep.edit(train=ENDLESS)
+    started = sweep.start_training()
+    started.process.send_signal(signal.SIGUSR1)
+    started.end()
+    (checkpoint,) = sweep.files("step-*.h5")
+    checkpoint.unlink()
+    os.mkfifo(checkpoint)  # opening it waits for ever, as on a dead file server
+    result = sweep.run("--set", "parallel.timeout=2", check=False)
+    assert result.returncode == 1
+    assert "made no progress within parallel.timeout" in result.stderr
+
+
+def test_a_signal_ends_a_long_evaluation(sweep):
+    sweep.edit(eval={"probe_steps": 10**8}, parallel={"ranks_per_run": 2})
+    started = sweep.start_training(ranks=2)
+    started.wait_until(lambda: sweep.files("final.h5"), "the evaluation")
+    os.kill(started.pids()[1], signal.SIGUSR1)
+    assert started.end()[0] == 75
+    assert sweep.column("status") == ["stopped"]

@@ -174,3 +174,19 @@ def test_a_folder_that_is_not_ours_is_left_alone(sweep, name, content, message):
     assert result.returncode == 2
     assert message in result.stderr
     assert snapshot(sweep.path) == {sweep.path / name: content.encode()}
+
+
+def test_finished_runs_stay_in_the_tables_when_their_data_leaves_the_cache(sweep, tmp_path):
+    (text,) = sweep.settings["datasets"]
+    sweep.edit(datasets=[text, text | {"name": "bytes", "tokenizer": "byte"}])
+    sweep.run()
+    before = sweep.table()
+    sweep.run("--only", "dataset=text", env={"POSWEEP_CACHE": tmp_path / "another cache"})
+    assert sweep.table() == before
+
+
+def test_a_generated_task_runs_at_several_lengths(sweep):
+    task = {"name": "addition", "max_size": 2, "max_position": 6, "valid_problems": 20}
+    sweep.edit(datasets=[task], seq_lens=[10, 16], train={"steps": 2})
+    sweep.run()
+    assert sweep.column("status") == ["done", "done"]

@@ -23,7 +23,7 @@ class Attempt {
   explicit Attempt(const std::string& settings = kSettings) : spec(small_spec(settings)) {}
 
   /// Goes on from where the folder is. With `stop_at`, asks for a stop after that step.
-  RunState train(std::int64_t stop_at = 0, int threads = 2) {
+  RunState train(std::int64_t stop_at = -1, int threads = 2) {
     steps_taken = 0;
     std::int64_t step = 0;
     const RunHooks hooks{.stop_requested = [&] { return step == stop_at; },
@@ -67,13 +67,13 @@ void expect_as_if_unbroken(const Attempt& attempt) {
 
 TEST(Training, StopsAndResumesBitForBit) {
   Attempt attempt;
-  for (const std::int64_t step : {1, 7, 8, 19}) {
+  for (const std::int64_t step : {1, 7, 8, 19, 20}) {
     EXPECT_EQ(attempt.train(step).status, RunStatus::stopped);
     EXPECT_EQ(attempt.folder.state().step, step);
-    EXPECT_EQ(attempt.folder.checkpoints().size(), step == 1 ? 1 : 2);
+    EXPECT_EQ(attempt.folder.checkpoints().size(), step == 1 ? 1 : step == 20 ? 0 : 2);
   }
   EXPECT_EQ(attempt.train().status, RunStatus::done);
-  EXPECT_EQ(attempt.steps_taken, 1);
+  EXPECT_EQ(attempt.steps_taken, 0);  // the stops at 8 and 20 came during evaluations
   expect_as_if_unbroken(attempt);
 
   const auto before = attempt.files();
@@ -84,7 +84,7 @@ TEST(Training, StopsAndResumesBitForBit) {
 TEST(Training, SaysWhatChangedSinceTheCheckpoint) {
   Attempt attempt;
   attempt.train(5, 2);
-  const RunState state = attempt.train(0, 1);
+  const RunState state = attempt.train(-1, 1);
   EXPECT_NE(attempt.text_of("log.txt").find("threads 2 -> 1"), std::string::npos);
   EXPECT_NEAR(*state.loss, *Attempt().train().loss, 1e-5);
 }
@@ -95,15 +95,40 @@ TEST(Training, DoesNotDependOnEvaluationOrCheckpoints) {
 }
 
 TEST(Training, EvaluatesAgainWithoutTraining) {
-  Attempt attempt("{}");
+  Attempt attempt("{checkpoint: {every: 2, keep: all}}");
   const RunState first = attempt.train();
   const std::string curve = attempt.text_of("curve.csv");
-  attempt.spec = small_spec("{eval: {stride: 3}}");
+  attempt.spec = small_spec("{eval: {stride: 3, max_tokens: 50}, checkpoint: {keep: none}}");
   const RunState second = attempt.train();
   EXPECT_EQ(attempt.steps_taken, 0);
-  EXPECT_EQ(second.protocol, "windows=sliding stride=3 tokens=all");
+  EXPECT_EQ(second.protocol, "windows=sliding stride=3 tokens=50");
   EXPECT_NE(second.loss, first.loss);
   EXPECT_EQ(attempt.text_of("curve.csv"), curve);
+  EXPECT_EQ(attempt.folder.checkpoints().size(), 3);
+  EXPECT_TRUE(fs::exists(attempt.folder.final_weights_path()));
+}
+
+TEST(Training, KeepsAResultThatItHasNoWeightsToEvaluateAgain) {
+  Attempt attempt("{checkpoint: {keep: none}}");
+  attempt.train();
+  const auto before = attempt.files();
+  attempt.spec = small_spec("{eval: {stride: 3}}");
+  EXPECT_NE(attempt.train().cause.find("kept no weights"), std::string::npos);
+  EXPECT_EQ(attempt.files(), before);
+}
+
+TEST(Training, NeverMixesTwoEvaluationsInOneCurve) {
+  Attempt attempt("{eval: {every: 1}}");
+  attempt.train(3);
+  attempt.spec = small_spec("{eval: {every: 1, curve_tokens: 20}}");
+  attempt.train();
+  std::vector<std::int64_t> validated;
+  for (const CurvePoint& point : attempt.folder.curve()) {
+    if (point.split == "valid") {
+      validated.push_back(point.step);
+    }
+  }
+  EXPECT_EQ(validated, (std::vector<std::int64_t>{3, 4, 5, 6}));
 }
 
 TEST(Training, KeepsWhatItIsAskedTo) {

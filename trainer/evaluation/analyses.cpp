@@ -21,11 +21,15 @@ void append(std::vector<Metric>& metrics, std::vector<Metric> more) {
 
 void check_task(const RunSpec& spec, const TaskDataset& task) {
   const EvalOptions& eval = spec.eval;
+  // A sweep adds its shortest length, which holds the same problems with less filling.
   const bool other_lengths =
-      std::ranges::count(eval.lengths, spec.seq_len) < std::ssize(eval.lengths);
+      std::ranges::any_of(eval.lengths, [&](std::int64_t length) { return length > spec.seq_len; });
+  for (const std::int64_t length : eval.lengths) {
+    task.evaluation_batch(Split::valid, {length, length}, 0, 1);  // refuses one that is too short
+  }
   for (const auto& [setting, used] :
        {std::pair{"train.objective: masked", spec.train.objective == Objective::masked},
-        {"another window length (see eval.problem_sizes)", other_lengths},
+        {"a longer window (see eval.problem_sizes)", other_lengths},
         {"eval.stride", eval.stride > 0},
         {"eval.position_segments", eval.position_segments > 0},
         {"eval.shuffle_draws", eval.shuffle_draws > 0},

@@ -105,6 +105,7 @@ class Probes {
     const std::int64_t passes =
         divide_up(rows.count, std::max<std::int64_t>(1, kTokensAPass / evaluation_.length));
     for (std::int64_t pass = 0; pass < passes; ++pass) {
+      evaluation_.team.agreement.check_in();
       task(rows.part(pass, passes));
     }
   }

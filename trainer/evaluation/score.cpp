@@ -121,6 +121,7 @@ Scores score(const Replicas& replicas, const Rows& rows, Team team) {
   std::vector tallies(replicas.plan().lanes, Tally(rows));
   team.agreement.attempt([&] {
     replicas.for_micro_batches(own, rows.length, [&](std::int64_t lane, Share micro) {
+      team.agreement.check_in();
       const Batch batch = rows.make(micro.first, micro.count);
       const Pass pass(batch, replicas.device(), random, /*training=*/false);
       tallies[lane].add(batch, replicas.model(lane).score(

@@ -10,6 +10,7 @@
 #include <limits>
 
 #include "trainer/kernels/autograd.h"
+#include "trainer/kernels/limits.h"
 #include "trainer/kernels/tiled_attention.h"
 
 namespace posweep {
@@ -105,7 +106,7 @@ class Blocks {
     if (options_.block_size > 0) {
       return options_.block_size;
     }
-    const std::int64_t most_scores = std::int64_t{1} << (queries.is_cpu() ? 20 : 27);
+    const std::int64_t most_scores = scores_a_block(!queries.is_cpu());
     const std::int64_t scores_a_query = queries.size(0) * queries.size(1) * queries.size(2);
     return std::clamp<std::int64_t>(most_scores / scores_a_query / 16 * 16, 16, 512);
   }

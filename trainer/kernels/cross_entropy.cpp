@@ -11,6 +11,7 @@
 #include "support/numbers.h"
 #include "trainer/kernels/autograd.h"
 #include "trainer/kernels/cpu/rows.h"
+#include "trainer/kernels/limits.h"
 #include "trainer/kernels/product.h"
 #include "trainer/kernels/threads.h"
 
@@ -140,10 +141,7 @@ TokenScores score_in_chunks(Compute compute, const at::Tensor& hidden, const at:
   TokenScores all{hidden.new_empty({rows}),
                   wanted == Wanted::best ? targets.new_empty({rows}) : at::Tensor(),
                   d_weight.defined() ? hidden.new_empty(hidden.sizes()) : at::Tensor()};
-  // Each chunk reads the whole weight and its gradient; 256 rows make that a small cost.
-  const std::int64_t most_logits = std::int64_t{1} << (hidden.is_cpu() ? 23 : 27);
-  const std::int64_t chunks =
-      divide_up(rows, std::max<std::int64_t>(256, most_logits / weight.size(0)));
+  const std::int64_t chunks = divide_up(rows, logit_rows_a_chunk(weight.size(0), !hidden.is_cpu()));
   for (std::int64_t index = 0; index < chunks; ++index) {
     const Share share = Share{0, rows}.part(index, chunks);
     const auto cut = [&](const at::Tensor& x) {
