@@ -48,7 +48,8 @@ std::string check_ids(const StoredModel& model, const ChosenData& data, int thre
   }
   const std::int64_t ids = data.dataset->vocabulary_size();
   // A model's table may be filled up beyond its tokenizer.
-  if (ids > rows || (ids < rows && !(of_model && ids == of_model->vocabulary_size()))) {
+  const bool filled_up = ids < rows && of_model && ids == of_model->vocabulary_size();
+  if (ids != rows && !filled_up) {
     throw InputError(
         fmt::format("the dataset {} has a vocabulary of {} and the checkpoint one of "
                     "{}, so their tokenizers differ; give the dataset the checkpoint's",

@@ -191,6 +191,7 @@ std::vector<Metric> probe_errors(const Evaluation& evaluation) {
       fmt::format("probe steps={} batch_tokens={} lr={} windows={}", options.steps,
                   options.batch_tokens, options.lr, windows);
   std::vector<Metric> metrics;
+  metrics.reserve(errors.size() + 1);
   for (std::int64_t index = 0; index < 2 * layers; ++index) {
     metrics.push_back(evaluation.row(protocol,
                                      index < layers ? "probe_error" : "probe_error_untrained",

@@ -5,6 +5,7 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/stack.h>
+#include <c10/core/GradMode.h>
 
 #include <algorithm>
 #include <limits>
@@ -88,15 +89,25 @@ class Blocks {
     const std::int64_t size = block_size(queries);
     const at::Tensor table = table_by_distance(queries);
     const at::Tensor input = options_.hooks ? options_.hooks->input : at::Tensor();
-    Tensors outputs;
-    std::int64_t first = 0;
-    for (const at::Tensor& block : queries.split(size, 2)) {
-      const std::int64_t seen = options_.causal ? first + block.size(2) : length;
-      const Tensors parts = {block, keys.narrow(2, 0, seen), values.narrow(2, 0, seen), table,
-                             input};
-      const auto attend_block = [*this, first](const Tensors& given) { return one(given, first); };
-      outputs.push_back(size >= length ? attend_block(parts) : recomputed(parts, attend_block));
-      first += block.size(2);
+    const Tensors blocks = queries.split(size, 2);
+    const auto parts = [&](std::int64_t index) -> Tensors {
+      const std::int64_t seen = options_.causal ? std::min((index + 1) * size, length) : length;
+      return {blocks[index], keys.narrow(2, 0, seen), values.narrow(2, 0, seen), table, input};
+    };
+    if (blocks.size() == 1) {
+      return one(parts(0), 0);
+    }
+    // Both passes take the last and largest block first, so that each fits in the memory that the
+    // one before has freed. Growing blocks would leave holes that add up to T x T scores.
+    Tensors outputs(blocks.size());
+    for (std::int64_t index = std::ssize(blocks) - 1; index >= 0; --index) {
+      const c10::NoGradGuard no_graph;
+      outputs[index] = one(parts(index), index * size);
+    }
+    for (std::int64_t index = 0; index < std::ssize(blocks); ++index) {
+      outputs[index] = with_recomputed_gradient(
+          outputs[index], parts(index),
+          [*this, first = index * size](const Tensors& given) { return one(given, first); });
     }
     return at::cat(outputs, 2);
   }

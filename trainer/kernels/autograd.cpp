@@ -63,6 +63,11 @@ at::Tensor recomputed(const Tensors& inputs,
     const c10::NoGradGuard no_graph;
     return function(inputs);
   }();
+  return with_recomputed_gradient(output, inputs, function);
+}
+
+at::Tensor with_recomputed_gradient(const at::Tensor& output, const Tensors& inputs,
+                                    const std::function<at::Tensor(const Tensors&)>& function) {
   return with_gradient(output, inputs, [inputs, function](const at::Tensor& gradient) {
     const c10::AutoGradMode with_graph(true);
     Tensors leaves;

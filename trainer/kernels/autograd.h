@@ -20,6 +20,10 @@ at::Tensor with_gradient(const at::Tensor& output, const Tensors& inputs,
 at::Tensor recomputed(const Tensors& inputs,
                       const std::function<at::Tensor(const Tensors&)>& function);
 
+/// The same where `output` is function(inputs), already computed without autograd.
+at::Tensor with_recomputed_gradient(const at::Tensor& output, const Tensors& inputs,
+                                    const std::function<at::Tensor(const Tensors&)>& function);
+
 /// The buffer in which a parameter's gradient is summed. Fused operations add to it directly,
 /// which spares a temporary of the parameter's size and a pass over it.
 at::Tensor gradient_buffer(const at::Tensor& parameter);
