@@ -1,0 +1,55 @@
+"""The sweep files in launch/sweeps/: planned and submitted as they are, and trained in small."""
+
+import pytest
+import yaml
+
+from tests import program
+from tests.launch.sweeps import Results
+
+FILES = [
+    pytest.param(file, id=file.stem)
+    for file in sorted((program.ROOT / "launch/sweeps").glob("*.yaml"))
+    if file.stem != "demo"  # its corpus is inside the program
+]
+CLUSTER = program.ROOT / "launch/examples/cluster.yaml"
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_it_plans_and_submits_without_its_data(posweep, posweep_cache, tmp_path, file):
+    assert " 0 reused, " in posweep("plan", file, cwd=tmp_path).stdout
+    sent = posweep("submit", file, "--cluster", CLUSTER, "--dry-run", cwd=tmp_path).stdout
+    assert "train-1.sbatch" in sent
+    assert not list(posweep_cache.glob("prepared/*"))
+
+
+def shrunk(settings, corpus):
+    """The same encodings, recipe and analyses, with one small model, corpus and seed."""
+
+    def first(value):
+        return value[0] if isinstance(value, list) else value
+
+    size, dataset = first(settings["sizes"]), first(settings["datasets"])
+    size = {"name": size} if isinstance(size, str) else size
+    small = {"layers": 1, "width": 32, "heads": 2, "ffn_width": 64}
+    if size["name"].startswith("baevski"):
+        small |= {"preset": size["name"], "adaptive_cutoffs": [50, 150]}
+    if isinstance(dataset, dict) and dataset["name"] == "addition":
+        length, dataset = settings["seq_lens"], dataset | {"valid_problems": 4}
+    else:
+        length, dataset = 16, {"name": "text", "files": str(corpus), "tokenizer": "word"}
+        dataset |= {"test_files": str(program.ROOT / "LICENSE")}
+    changes = {"datasets": [dataset], "seq_lens": length, "sizes": [size | small], "seeds": 1}
+    counts = {"probe_steps": 2, "shuffle_draws": 4, "problems": 2, "max_tokens": 512}
+    used = settings.get("eval", {}).keys() | {"max_tokens"}
+    overrides = ["train.steps=3", "train.warmup=1", f"train.batch_tokens={2 * length}"]
+    overrides += [f"eval.{key}={count}" for key, count in counts.items() if key in used]
+    return settings | changes | {"report": {}}, overrides
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_it_trains_at_a_reduced_size(posweep, corpus, tmp_path, file):
+    settings, overrides = shrunk(yaml.safe_load(file.read_text()), corpus)
+    (tmp_path / "small.yaml").write_text(yaml.safe_dump(settings))
+    options = [word for override in overrides for word in ("--set", override)]
+    posweep("run", "small.yaml", "--out", "out", *options, cwd=tmp_path)
+    assert Results(tmp_path / "out").column("status") == ["done"] * len(settings["encodings"])
