@@ -12,8 +12,9 @@ bool is_dense_one_way(const at::Tensor& x) { return x.stride(0) == 1 || x.stride
 }  // namespace
 
 void multiply_into(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b, bool add) {
-  if (!Compute().uses_cpu_kernels(c) || !cpu::own_product_is_faster() || a.size(1) == 0 ||
-      !is_dense_one_way(a) || !is_dense_one_way(b) || c.stride(1) != 1) {
+  if (!Compute().uses_cpu_kernels(c) || a.size(1) == 0 || !is_dense_one_way(a) ||
+      !is_dense_one_way(b) || c.stride(1) != 1 ||
+      !cpu::own_product_is_faster(a.stride(1) == 1, b.numel())) {
     const at::AutoDispatchBelowADInplaceOrView untracked;
     c.addmm_(a, b, /*beta=*/add ? 1 : 0);
     return;

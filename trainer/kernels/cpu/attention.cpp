@@ -9,6 +9,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "trainer/kernels/cpu/attention.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "trainer/kernels/cpu/product-inl.h"
@@ -25,23 +26,38 @@ constexpr Index kTileStride = kQueries + kLanes;  // zeros between rows, for add
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// to = gain x the turned row. A direction of -1 gives the transpose, which gradients need.
-void turn_row(const Turn& turn, Index position, float direction, float gain, Index width,
-              const float* HWY_RESTRICT from, float* HWY_RESTRICT to) {
+HWY_INLINE void turn_row(const Turn& turn, Index position, float direction, float gain, Index width,
+                         const float* HWY_RESTRICT from, float* HWY_RESTRICT to) {
   const Index pairs = turn.pairs;
   const float* HWY_RESTRICT cos = turn.cos + (position * pairs);
   const float* HWY_RESTRICT sin = turn.sin + (position * pairs);
-  const auto turn_pair = [&](Index pair, Index x, Index y) HWY_ATTR {
-    to[x] = gain * ((from[x] * cos[pair]) - (direction * from[y] * sin[pair]));
-    to[y] = gain * ((from[y] * cos[pair]) + (direction * from[x] * sin[pair]));
-  };
-  for (Index pair = 0; turn.interleaved && pair < pairs; ++pair) {
-    turn_pair(pair, 2 * pair, (2 * pair) + 1);
+  if (turn.interleaved) {
+    for (Index pair = 0; pair < pairs; ++pair) {
+      const float x = from[2 * pair];
+      const float y = from[(2 * pair) + 1];
+      to[2 * pair] = gain * ((x * cos[pair]) - (direction * y * sin[pair]));
+      to[(2 * pair) + 1] = gain * ((y * cos[pair]) + (direction * x * sin[pair]));
+    }
+  } else {
+    for_each_vector(pairs, [&](auto part) HWY_ATTR {
+      const Floats along = part.read(cos) * splat(gain);
+      const Floats across = part.read(sin) * splat(direction * gain);
+      const Floats x = part.read(from);
+      const Floats y = part.read(from + pairs);
+      part.write(hn::NegMulAdd(y, across, x * along), to);
+      part.write(hn::MulAdd(x, across, y * along), to + pairs);
+    });
   }
-  for (Index pair = 0; !turn.interleaved && pair < pairs; ++pair) {
-    turn_pair(pair, pair, pair + pairs);
-  }
-  for (Index i = 2 * pairs; i < width; ++i) {
-    to[i] = gain * from[i];
+  for_each_vector(width - (2 * pairs), [&](auto part) HWY_ATTR {
+    part.write(part.read(from + (2 * pairs)) * splat(gain), to + (2 * pairs));
+  });
+}
+
+/// A head's rows lie far apart, so the processor does not foresee them.
+HWY_INLINE void prefetch_row(const float* row, Index width) {
+  constexpr Index kCacheLine = 16;
+  for (Index i = 0; i < width; i += kCacheLine) {
+    hwy::Prefetch(row + i);
   }
 }
 
@@ -62,8 +78,9 @@ class Tiles {
         bias(table_size) {
     for (Index t = 0; t < head.length; ++t) {
       const float* key = head.qkv + (((3 * t) + 1) * head.stride);
+      prefetch_row(key - head.stride, head.width);  // the query
       turn_row(head.key_turn, t, 1, 1, head.width, key, keys.at(t * padded));
-      std::copy_n(key + head.stride, head.width, values.at(t * padded));
+      copy_rows(key + head.stride, 0, 1, head.width, values.at(t * padded), 0);
     }
     if (head.bias != nullptr) {
       std::copy_n(head.bias, head.length - first_distance, bias.at(zero_distance + first_distance));
@@ -95,11 +112,7 @@ class Tiles {
 
   /// [queries, padded] to [width, kQueries]. Lanes past the last query keep finite leftovers.
   void into_lanes(const Buffer& rows, const Buffer& lanes) const {
-    for (Index q = 0; q < query_count; ++q) {
-      for (Index i = 0; i < head.width; ++i) {
-        *lanes.at((i * kQueries) + q) = *rows.at((q * padded) + i);
-      }
-    }
+    transpose(rows.at(), padded, query_count, head.width, lanes.at(), kQueries);
   }
 
   /// tile [keys, kQueries] = this tile's `rows` x lanes
@@ -177,6 +190,13 @@ class Column {
   Bits places_;
 };
 
+/// One vector of queries of [width, kQueries], each by its own factor.
+HWY_INLINE void scale_lanes(Floats factors, Index width, float* lanes) {
+  for (Index i = 0; i < width; ++i, lanes += kQueries) {
+    store(load(lanes) * factors, lanes);
+  }
+}
+
 /// Turns a tile's scores into weights, e^(score - the largest so far), and rescales what the
 /// earlier tiles summed to that new largest score.
 void advance_softmax(const Tiles& tiles, float* peaks, float* sums, float* outputs) {
@@ -198,10 +218,7 @@ void advance_softmax(const Tiles& tiles, float* peaks, float* sums, float* outpu
     const Floats shrink = exp_of_negative(load(peaks + lane) - peak);
     store(peak, peaks + lane);
     store(hn::MulAdd(load(sums + lane), shrink, sum), sums + lane);
-    for (Index i = 0; i < tiles.head.width; ++i) {
-      float* output = outputs + (i * kQueries) + lane;
-      store(load(output) * shrink, output);
-    }
+    scale_lanes(shrink, tiles.head.width, outputs + lane);
   }
 }
 
@@ -221,12 +238,12 @@ void forward(const Head& head) {
     }
     for (Index q = 0; q < tiles.query_count; ++q) {
       head.log_sums[first + q] = *peaks.at(q) + std::log(*sums.at(q));
-      const float share = 1 / *sums.at(q);
-      float* output = head.output + ((first + q) * head.stride);
-      for (Index i = 0; i < head.width; ++i) {
-        output[i] = share * *outputs.at((i * kQueries) + q);
-      }
     }
+    for (Index lane = 0; lane < kQueries; lane += kLanes) {
+      scale_lanes(splat(1) / load(sums.at(lane)), head.width, outputs.at(lane));
+    }
+    transpose(outputs.at(), kQueries, head.width, tiles.query_count,
+              head.output + (first * head.stride), head.stride);
   }
 }
 
@@ -275,7 +292,7 @@ void backward(const Head& head, const HeadGradients& gradients) {
   const Buffer d_outputs(kQueries * padded);
   const Buffer d_outputs_by_lane(head.width * kQueries);
   const Buffer d_queries_by_lane(head.width * kQueries);
-  const Buffer d_query(head.width);
+  const Buffer d_queries(kQueries * padded);
   const Buffer d_scores_with_margin(kLanes + (kKeys * kTileStride));
   float* d_scores = d_scores_with_margin.at(kLanes);
   const Buffer log_sums(kQueries);
@@ -308,11 +325,10 @@ void backward(const Head& head, const HeadGradients& gradients) {
                       d_bias.at(tiles.zero_distance + first - tiles.first_key));
       }
     }
+    transpose(d_queries_by_lane.at(), kQueries, head.width, tiles.query_count, d_queries.at(),
+              padded);
     for (Index q = 0; q < tiles.query_count; ++q) {
-      for (Index i = 0; i < head.width; ++i) {
-        *d_query.at(i) = *d_queries_by_lane.at((i * kQueries) + q);
-      }
-      turn_row(head.query_turn, first + q, -1, head.scale, head.width, d_query.at(),
+      turn_row(head.query_turn, first + q, -1, head.scale, head.width, d_queries.at(q * padded),
                gradients.qkv + (3 * (first + q) * head.stride));
     }
   }
@@ -320,7 +336,7 @@ void backward(const Head& head, const HeadGradients& gradients) {
   for (Index t = 0; t < head.length; ++t) {
     float* d_key = gradients.qkv + (((3 * t) + 1) * head.stride);
     turn_row(head.key_turn, t, -1, 1, head.width, d_keys.at(t * padded), d_key);
-    std::copy_n(d_values.at(t * padded), head.width, d_key + head.stride);
+    copy_rows(d_values.at(t * padded), 0, 1, head.width, d_key + head.stride, 0);
   }
   if (gradients.bias != nullptr) {
     std::copy_n(d_bias.at(tiles.zero_distance + tiles.first_distance),

@@ -18,30 +18,7 @@ namespace {
 // A block of b is packed into panels that stay in the second cache, and a strip of a passes them.
 constexpr Index kPanel = kMostVectors * kLanes;
 constexpr Index kMostDepth = 256;
-constexpr Index kBlockValues = Index{96} * 1024;
 constexpr Index kStrip = 48;
-
-/// to[k * kPanel + j] = from[j * step + k], for j below 4 and k below 4.
-HWY_INLINE void transpose_four(const float* from, Index step, float* to) {
-  const hn::FixedTag<float, 4> four;
-  const auto row = [&](Index j) HWY_ATTR { return hn::LoadU(four, from + (j * step)); };
-  const auto low02 = hn::InterleaveLower(four, row(0), row(2));
-  const auto low13 = hn::InterleaveLower(four, row(1), row(3));
-  const auto high02 = hn::InterleaveUpper(four, row(0), row(2));
-  const auto high13 = hn::InterleaveUpper(four, row(1), row(3));
-  hn::StoreU(hn::InterleaveLower(four, low02, low13), four, to);
-  hn::StoreU(hn::InterleaveUpper(four, low02, low13), four, to + kPanel);
-  hn::StoreU(hn::InterleaveLower(four, high02, high13), four, to + (2 * kPanel));
-  hn::StoreU(hn::InterleaveUpper(four, high02, high13), four, to + (3 * kPanel));
-}
-
-/// Copies `rows` rows of `width` values.
-void copy_rows(const float* from, Index from_stride, Index rows, Index width, float* to,
-               Index to_stride) {
-  for (Index row = 0; row < rows; ++row, from += from_stride, to += to_stride) {
-    for_each_vector(width, [&](auto part) HWY_ATTR { part.write(part.read(from), to); });
-  }
-}
 
 /// b [depth, width] to panel [depth, kPanel], with zeros past the width.
 void pack_panel(Matrix b, Index depth, Index width, float* panel) {
@@ -50,19 +27,8 @@ void pack_panel(Matrix b, Index depth, Index width, float* panel) {
   }
   if (b.column_step == 1) {
     copy_rows(b.values, b.row_step, depth, width, panel, kPanel);
-    return;
-  }
-  const Index whole_depth = depth / 4 * 4;
-  const Index whole_width = width / 4 * 4;
-  for (Index j = 0; j < whole_width; j += 4) {
-    for (Index k = 0; k < whole_depth; k += 4) {
-      transpose_four(b.values + (j * b.column_step) + k, b.column_step, panel + (k * kPanel) + j);
-    }
-  }
-  for (Index j = 0; j < width; ++j) {
-    for (Index k = j < whole_width ? whole_depth : 0; k < depth; ++k) {
-      panel[(k * kPanel) + j] = b.values[(j * b.column_step) + k];
-    }
+  } else {
+    transpose(b.values, b.column_step, width, depth, panel, kPanel);
   }
 }
 
@@ -149,9 +115,12 @@ void multiply_matrices(const Product& product) {
   }
 }
 
-bool own_product_is_faster() {
+bool own_product_is_faster([[maybe_unused]] bool a_by_rows,
+                           [[maybe_unused]] std::int64_t b_values) {
 #if HWY_ARCH_X86
-  return __builtin_cpu_is("amd") && HWY_DYNAMIC_DISPATCH(lane_count)() >= 8;
+  const std::int64_t lanes = HWY_DYNAMIC_DISPATCH(lane_count)();
+  return __builtin_cpu_is("amd") ? lanes >= 8
+                                 : lanes >= 16 && a_by_rows && b_values <= kBlockValues;
 #else
   return false;
 #endif

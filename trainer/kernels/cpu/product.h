@@ -4,6 +4,9 @@
 
 namespace posweep::cpu {
 
+/// How much of b is packed at a time, to stay in the second cache.
+constexpr std::int64_t kBlockValues = std::int64_t{96} * 1024;
+
 /// One of the two steps is 1.
 struct Matrix {
   const float* values = nullptr;
@@ -26,7 +29,7 @@ struct Product {
 void multiply_matrices(const Product& product);
 
 /// Whether that beats the BLAS on this processor. On AMD's, MKL runs neither its best code nor
-/// AVX-512: docs/performance.md has the figures.
-bool own_product_is_faster();
+/// AVX-512. On Intel's, it loses only where a needs no packing and b is one block.
+bool own_product_is_faster(bool a_by_rows, std::int64_t b_values);
 
 }  // namespace posweep::cpu

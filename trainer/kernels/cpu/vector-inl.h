@@ -62,6 +62,46 @@ HWY_INLINE void for_each_vector(Index width, const Body& body) {
   }
 }
 
+/// Copies `rows` rows of `width` values.
+inline void copy_rows(const float* from, Index from_stride, Index rows, Index width, float* to,
+                      Index to_stride) {
+  for (Index row = 0; row < rows; ++row, from += from_stride, to += to_stride) {
+    for_each_vector(width, [&](auto part) HWY_ATTR { part.write(part.read(from), to); });
+  }
+}
+
+HWY_INLINE void transpose_four_by_four(const float* from, Index from_stride, float* to,
+                                       Index to_stride) {
+  const hn::FixedTag<float, 4> four;
+  const auto row = [&](Index j) HWY_ATTR { return hn::LoadU(four, from + (j * from_stride)); };
+  const auto low02 = hn::InterleaveLower(four, row(0), row(2));
+  const auto low13 = hn::InterleaveLower(four, row(1), row(3));
+  const auto high02 = hn::InterleaveUpper(four, row(0), row(2));
+  const auto high13 = hn::InterleaveUpper(four, row(1), row(3));
+  hn::StoreU(hn::InterleaveLower(four, low02, low13), four, to);
+  hn::StoreU(hn::InterleaveUpper(four, low02, low13), four, to + to_stride);
+  hn::StoreU(hn::InterleaveLower(four, high02, high13), four, to + (2 * to_stride));
+  hn::StoreU(hn::InterleaveUpper(four, high02, high13), four, to + (3 * to_stride));
+}
+
+/// from [rows, width] to [width, rows].
+inline void transpose(const float* from, Index from_stride, Index rows, Index width, float* to,
+                      Index to_stride) {
+  const Index whole_rows = rows / 4 * 4;
+  const Index whole_width = width / 4 * 4;
+  for (Index row = 0; row < whole_rows; row += 4) {
+    for (Index i = 0; i < whole_width; i += 4) {
+      transpose_four_by_four(from + (row * from_stride) + i, from_stride,
+                             to + (i * to_stride) + row, to_stride);
+    }
+  }
+  for (Index row = whole_width == width ? whole_rows : 0; row < rows; ++row) {
+    for (Index i = row < whole_rows ? whole_width : 0; i < width; ++i) {
+      to[(i * to_stride) + row] = from[(row * from_stride) + i];
+    }
+  }
+}
+
 /// e^x for x up to about 0, to a relative 2e-7. NaN stays NaN. Below -60 it gives 0, which no sum
 /// with a term near 1 can tell, and which keeps slow denormals out of the products that follow.
 HWY_INLINE Floats exp_of_negative(Floats x) {
