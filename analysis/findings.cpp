@@ -22,12 +22,11 @@ const Comparison* Findings::headline() const {
   return !comparisons.empty() && comparisons[0].headline ? comparisons.data() : nullptr;
 }
 
-std::vector<Place> Findings::line_along(Axis axis) const {
+std::vector<Place> Findings::line_along(Axis axis, Place through) const {
   std::vector<Place> line;
-  Place place = focus.place();
-  for (place[axis] = 0; place[axis] < results.levels(axis).size(); ++place[axis]) {
-    if (results.has(place)) {
-      line.push_back(place);
+  for (through[axis] = 0; through[axis] < results.levels(axis).size(); ++through[axis]) {
+    if (results.has(through)) {
+      line.push_back(through);
     }
   }
   return line;

@@ -14,8 +14,9 @@ struct Findings {
 
   /// Null where there is nothing to compare.
   const Comparison* headline() const;
-  /// The line along `axis` through the focus.
-  std::vector<Place> line_along(Axis axis) const;
+  /// The line along `axis` through the focus, or through another place.
+  std::vector<Place> line_along(Axis axis) const { return line_along(axis, focus.place()); }
+  std::vector<Place> line_along(Axis axis, Place through) const;
   /// The fits to that line of sizes: by size alone, jointly with tokens, or both.
   std::vector<const ScalingFits*> focal_fits() const;
   const std::string& name(std::size_t encoding) const { return results.encodings()[encoding]; }

@@ -38,6 +38,7 @@ struct CorpusSplit {
   std::int64_t first = 0;
   std::int64_t count = 0;
   std::string fingerprint;
+  bool cut_short = false;
 };
 
 /// Tokenized text.

@@ -43,6 +43,7 @@ class CorpusDataset final : public Dataset {
   std::string fingerprint() const override { return fingerprint(Split::train); }
   std::string fingerprint(Split split) const override { return corpus_.splits[split].fingerprint; }
   std::int64_t token_count(Split split) const override { return corpus_.splits[split].count; }
+  bool is_cut_short(Split split) const override { return corpus_.splits[split].cut_short; }
   std::vector<std::string> subset_names() const override { return corpus_.subset_names; }
   std::shared_ptr<const Tokenizer> tokenizer() const override { return corpus_.tokenizer; }
 

@@ -57,6 +57,8 @@ class Dataset {
   virtual std::string fingerprint(Split split) const = 0;
   /// 0 for a split that the dataset lacks.
   virtual std::int64_t token_count(Split split) const = 0;
+  /// Whether a token limit ended the split, so that it may lack some of its files' text.
+  virtual bool is_cut_short(Split /*split*/) const { return false; }
 
   /// Samples `first` to `first + count` of an endless order that depends only on the dataset, the
   /// seed and the length. A sample's id is its place in that order.

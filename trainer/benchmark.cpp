@@ -49,7 +49,7 @@ Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::i
       encodings);
   const auto dataset = random_tokens(vocabulary_size, 4 * (spec.train.batch_tokens + 1));
   check_runnable(spec, *dataset);
-  const RunCost cost = run_cost(spec, vocabulary_size, encodings);
+  const RunCost cost = run_cost(spec, vocabulary_size, encodings, resources.threads);
   Speed speed{.flops_per_token = cost.flops_per_token, .estimated_bytes = cost.memory_bytes};
 
   const auto processor = open_processor(spec, resources);

@@ -56,17 +56,18 @@ std::unique_ptr<Collectives> Processor::connect(Communicator& group, double time
   return connect_alike(group, timeout_seconds);
 }
 
-void check_device(DeviceChoice choice) {
+bool takes_gpu(DeviceChoice choice) {
   if (choice == DeviceChoice::cuda && !why_no_gpu().empty()) {
     throw InputError("device is cuda, but " + why_no_gpu());
   }
+  return choice != DeviceChoice::cpu && why_no_gpu().empty();
 }
 
 std::unique_ptr<Processor> open_processor(const RunSpec& spec, const Resources& resources) {
-  check_device(spec.device);
+  const bool gpu = takes_gpu(spec.device);
   use_threads(resources.threads);
   release_free_memory();  // what the run before this one left
-  if (spec.device != DeviceChoice::cpu && why_no_gpu().empty()) {
+  if (gpu) {
     return open_gpu(resources, spec.train.deterministic);
   }
   return std::make_unique<Cpu>(resources);

@@ -38,7 +38,4 @@ class Processor {
 /// Also sets the process's threads. A device that was asked for and is missing is an InputError.
 std::unique_ptr<Processor> open_processor(const RunSpec& spec, const Resources& resources);
 
-/// Throws what open_processor() would, and changes nothing.
-void check_device(DeviceChoice choice);
-
 }  // namespace posweep

@@ -6,12 +6,12 @@
 
 namespace posweep {
 
-void check_position_ids(const RunSpec& spec, const Dataset& dataset) {
+void check_position_ids(const RunSpec& spec, const Dataset* dataset) {
   if (!spec.position_id_limits) {
     return;
   }
   const PositionIdLimits& limits = *spec.position_id_limits;
-  const auto* task = dynamic_cast<const TaskDataset*>(&dataset);
+  const auto* task = dynamic_cast<const TaskDataset*>(dataset);
   if (task == nullptr) {
     throw InputError(
         "position coupling needs a dataset that numbers its tokens, and this one has no position "

@@ -10,7 +10,6 @@
 
 #include "support/files.h"
 #include "support/hash.h"
-#include "support/numbers.h"
 #include "support/text.h"
 #include "trainer/device.h"
 #include "trainer/divergence.h"
@@ -161,6 +160,7 @@ class Training {
       }
     });
     if (step == state_.steps) {
+      log_speed();
       return;
     }
     if (validate_if_due()) {
@@ -182,8 +182,7 @@ class Training {
   }
 
   bool validate_if_due() {
-    const std::int64_t every =
-        spec_.eval.every > 0 ? spec_.eval.every : divide_up(state_.steps, 10);
+    const std::int64_t every = spec_.eval.steps_between_points(state_.steps);
     const bool due = state_.step > 0 && state_.step < state_.steps && state_.step % every == 0;
     if (due) {
       journal_.add_to_curve({state_.step, state_.tokens, "valid", curve_loss()});
@@ -275,7 +274,8 @@ class Training {
     std::vector<Metric>& metrics = evaluated.metrics;
     count_time(watch);
     const Metric result = metrics.front();
-    const bool as_on_curve = result.protocol == protocol_of(spec_.train, curve_plan());
+    const bool as_on_curve =
+        result.protocol == protocol_of(spec_.train, request_.dataset, Split::valid, curve_plan());
     if (!finished_before_) {
       journal_.add_to_curve(
           {state_.step, state_.tokens, "valid", as_on_curve ? result.value : curve_loss()});
@@ -410,14 +410,13 @@ std::string evaluation_key(const RunSpec& spec, const Dataset& dataset) {
 }
 
 void check_runnable(const RunSpec& spec, const Dataset& dataset) {
-  check_device(spec.device);
   check_analyses(spec, dataset);
   if (spec.eval.test && dataset.token_count(Split::test) == 0) {
     throw InputError(
         "eval.test is set, but the dataset has no test split; give it test_files, or "
         "remove eval.test");
   }
-  check_position_ids(spec, dataset);
+  check_position_ids(spec, &dataset);
 }
 
 }  // namespace posweep

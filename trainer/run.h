@@ -71,7 +71,7 @@ RunState train_run(const RunRequest& request, Communicator& group);
 /// Stands for the final evaluation that `spec` asks for on this data.
 std::string evaluation_key(const RunSpec& spec, const Dataset& dataset);
 
-/// Refuses, as an InputError, what this build, this machine or this dataset cannot give the run.
+/// Refuses, as an InputError, what this dataset cannot give the run.
 void check_runnable(const RunSpec& spec, const Dataset& dataset);
 
 }  // namespace posweep

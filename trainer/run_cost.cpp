@@ -27,8 +27,8 @@ std::int64_t step_count(const TrainOptions& train, std::int64_t shared_params) {
 
 }  // namespace
 
-RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size,
-                 const EncodingTable& encodings) {
+RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
+                 int threads) {
   const Transformer model(spec, vocabulary_size, encodings);
   RunCost cost;
   std::int64_t shared_params = 0;  // so that every encoding of a size gets the same budget
@@ -50,8 +50,8 @@ RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size,
   cost.tokens = cost.steps * spec.train.batch_tokens;
 
   const MemoryModel memory(spec, cost.params, vocabulary_size, spec.parallel.ranks_per_run);
-  cost.memory_bytes =
-      memory.peak_bytes(plan_work(spec, memory, {.ranks = spec.parallel.ranks_per_run}));
+  cost.memory_bytes = memory.peak_bytes(
+      plan_work(spec, memory, {.ranks = spec.parallel.ranks_per_run, .threads = threads}));
 
   const double weights = 4 * static_cast<double>(cost.params);
   cost.checkpoint_bytes = weights * (spec.train.optimizer == OptimizerKind::adamw ? 3 : 2);

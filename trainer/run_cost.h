@@ -14,12 +14,13 @@ struct RunCost {
   std::int64_t tokens = 0;
   /// Forward and backward: 6 x (matrix weights, head included) + 6 x layers x length x width.
   double flops_per_token = 0;
-  double memory_bytes = 0;      // the peak of one rank that has one thread, on CPU
+  double memory_bytes = 0;      // the peak of one rank on CPU
   double checkpoint_bytes = 0;  // one with optimizer state
   double finished_bytes = 0;    // what a finished run keeps
 };
 
 /// Allocates no weights, so it is quick at any size.
-RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings);
+RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
+                 int threads = 1);
 
 }  // namespace posweep

@@ -100,6 +100,10 @@ struct EvalOptions {
   SampleOptions sample;
   std::int64_t problems = 0;                // of each size, on a generated task
   std::vector<std::int64_t> problem_sizes;  // none: spread over what the task allows
+
+  std::int64_t steps_between_points(std::int64_t steps) const {
+    return every > 0 ? every : (steps + 9) / 10;
+  }
 };
 
 enum class Keep : std::uint8_t { weights, last, all, none };

@@ -126,8 +126,9 @@ void add_chance_level(Panel& panel, const Findings& findings, const Place& place
 }
 
 /// A panel for each size.
-Figure filled(Figure figure, const Findings& findings, const Reading& reading) {
-  const std::vector<Place> line = spread_out(findings.line_along(Axis::size), kMostPanels);
+Figure filled_at(const Place& through, Figure figure, const Findings& findings,
+                 const Reading& reading) {
+  const std::vector<Place> line = spread_out(findings.line_along(Axis::size, through), kMostPanels);
   figure.caption += context_of(findings.results, line[0], Axis::size) + ". " +
                     (reading.summary == Summary::median
                          ? "Points are medians over seeds, and bars span the seeds."
@@ -152,6 +153,18 @@ Figure filled(Figure figure, const Findings& findings, const Reading& reading) {
   if (constexpr std::size_t kMostTicks = 7; figure.x.ticks.empty() && xs.size() <= kMostTicks) {
     for (const double x : xs) {
       figure.x.ticks.push_back({x, fmt::format("{:.0f}", x)});
+    }
+  }
+  return figure;
+}
+
+/// Of the headline's dataset, or else of the first that has the measure, as only a task has exact
+/// match.
+Figure filled(const Figure& blank, const Findings& findings, const Reading& reading) {
+  Figure figure = filled_at(findings.focus.place(), blank, findings, reading);
+  for (const Place& other : findings.line_along(Axis::dataset)) {
+    if (figure.panels.empty()) {
+      figure = filled_at(other, blank, findings, reading);
     }
   }
   return figure;

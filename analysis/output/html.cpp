@@ -155,8 +155,7 @@ class Page {
     html += section("Scaling", pictures({"scaling"}) + scaling());
     html += section("Exploratory comparisons",
                     html_of(exploratory_table(findings_)) + pictures(other_gaps));
-    html += section("Subsets and other measures",
-                    html_of(subset_table(findings_)) + html_of(measure_table(findings_)));
+    html += section("Subsets and other measures", measures());
     html += section("What the models know about position",
                     pictures({"perplexity_by_eval_len", "loss_by_position", "probe_error",
                               "probe_error_untrained", "prefix_shuffle", "exact_match"}));
@@ -170,6 +169,14 @@ class Page {
  private:
   static std::string section(const char* title, const std::string& content) {
     return content.empty() ? "" : element("h2", title) + content;
+  }
+
+  std::string measures() const {
+    std::string html;
+    for (const Place& place : findings_.line_along(Axis::dataset)) {
+      html += html_of(subset_table(findings_, place)) + html_of(measure_table(findings_, place));
+    }
+    return html;
   }
 
   std::string pictures(const std::vector<std::string>& names) const {

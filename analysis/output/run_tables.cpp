@@ -12,17 +12,15 @@
 namespace posweep::analysis {
 namespace {
 
-std::string focus_text(const Findings& findings) {
-  const Place& place = findings.focus.place();
+std::string place_text(const Findings& findings, const Place& place) {
   return findings.results.describe(place, Axis::size) +
          context_of(findings.results, place, Axis::size);
 }
 
-/// Measurements at the focus that were taken as the run's loss was: a row for each encoding and a
+/// Measurements at a place that were taken as the run's loss was: a row for each encoding and a
 /// column for each name that `column_of` gives. An empty name leaves a measurement out.
-Grid measured(const Findings& findings,
+Grid measured(const Findings& findings, const Place& place,
               const std::function<std::string(const Measurement&)>& column_of) {
-  const Place& place = findings.focus.place();
   const auto length = parse_integer(findings.results.level(place, Axis::seq_len));
   std::map<std::string, std::map<std::size_t, std::vector<double>>> columns;
   for (const Run* run : findings.results.runs_at(place)) {
@@ -78,8 +76,8 @@ Cell finished(Cell runs) {
 
 }  // namespace
 
-Table subset_table(const Findings& findings) {
-  Grid grid = measured(findings, [](const Measurement& row) {
+Table subset_table(const Findings& findings, const Place& place) {
+  Grid grid = measured(findings, place, [](const Measurement& row) {
     return row.metric == "loss" && row.split == "valid" ? row.subset : "";
   });
   if (grid[0].size() > grid.size()) {  // a page has more room for rows than for columns
@@ -92,12 +90,12 @@ Table subset_table(const Findings& findings) {
     turned[0][0] = "subset";
     grid = std::move(turned);
   }
-  return {fmt::format("Validation perplexity by subset at {}", focus_text(findings)), grid};
+  return {fmt::format("Validation perplexity by subset at {}", place_text(findings, place)), grid};
 }
 
-Table measure_table(const Findings& findings) {
-  return {fmt::format("Other measures at {}", focus_text(findings)),
-          measured(findings, [](const Measurement& row) {
+Table measure_table(const Findings& findings, const Place& place) {
+  return {fmt::format("Other measures at {}", place_text(findings, place)),
+          measured(findings, place, [](const Measurement& row) {
             static const std::map<std::string, std::string> kNames = {
                 {"loss", "perplexity"},
                 {"word_perplexity", "word perplexity"},
@@ -139,7 +137,8 @@ Table encoding_cost_table(const Findings& findings) {
   const auto core_time = [&](std::size_t encoding) {
     return median(known(finished(findings.results.cell(place, encoding)), &Run::core_seconds));
   };
-  Table table{.caption = fmt::format("One run at {}: the median over seeds", focus_text(findings)),
+  Table table{.caption = fmt::format("One run at {}: the median over seeds",
+                                     place_text(findings, findings.focus.place())),
               .grid = {{"encoding", "parameters", "run time", "core time",
                         "relative to " + findings.name(findings.baseline)}}};
   for (const std::size_t encoding : best_first(findings.results, {place})) {

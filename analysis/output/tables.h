@@ -23,10 +23,10 @@ Table exploratory_table(const Findings& findings);
 Table noise_table(const Findings& findings);
 Table scaling_table(const Findings& findings, const ScalingFits& group);
 Table crossover_table(const Findings& findings, const ScalingFits& group);
-/// Perplexity by subset of the data, at the focus.
-Table subset_table(const Findings& findings);
-/// Other measures of the whole validation and test splits, at the focus.
-Table measure_table(const Findings& findings);
+/// Perplexity by subset of the data.
+Table subset_table(const Findings& findings, const Place& place);
+/// Other measures of the whole validation and test splits.
+Table measure_table(const Findings& findings, const Place& place);
 Table size_cost_table(const Findings& findings);
 Table encoding_cost_table(const Findings& findings);
 /// Every run that diverged, failed or is unfinished.

@@ -140,6 +140,10 @@ class CorpusSource final : public DatasetSource {
     });
     Corpus corpus = open_prepared(folder);
     check_length(recipe, facts_of(corpus), length);
+    for (const Split split : kSplits) {
+      corpus.splits[split].cut_short =
+          !recipe.files[split].empty() && corpus.splits[split].count >= recipe.token_limit(split);
+    }
     return dataset_from_corpus(std::move(corpus));
   }
 

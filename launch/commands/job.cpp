@@ -9,6 +9,7 @@
 #include "launch/schedule/job.h"
 #include "launch/slurm/submission.h"
 #include "support/files.h"
+#include "trainer/device_choice.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
@@ -85,8 +86,16 @@ int do_part(const Invocation& given) {
     return kExitDone;
   }
   const std::int64_t job = given.integer("PART", 0);
+  const auto read = [&] {
+    Work work = frozen_work(submission, job, given.encodings);
+    if (given.has("--expect-gpu") && work.plan.device() != DeviceChoice::cpu &&
+        !why_no_gpu().empty()) {
+      throw InputError("this job was submitted for GPUs, but " + why_no_gpu());
+    }
+    return work;
+  };
   return run_job({.expected_ranks = static_cast<int>(given.integer("--expect-ranks", 0)),
-                  .read = [&] { return frozen_work(submission, job, given.encodings); },
+                  .read = read,
                   .begin = [&](Work& work) { take_prepared_folders(submission, work.plan); },
                   .end = [&](const Work&, bool) { append_to_file(submission.end_mark(job), ""); }});
 }
@@ -100,7 +109,8 @@ Command job_command() {
                         {.name = "PART",
                          .help = "prepare, report, or the number of a job in jobs.csv",
                          .required = true},
-                        {"--expect-ranks", "N", "Refuse any other size of the MPI world"}},
+                        {"--expect-ranks", "N", "Refuse any other size of the MPI world"},
+                        {"--expect-gpu", "", "Refuse to let device: auto take the CPU"}},
           .run = do_part};
 }
 

@@ -75,6 +75,10 @@ int print_plan(const Invocation& given) {
   if (tflops <= 0) {
     throw InputError("--tflops must be above 0");
   }
+  const std::int64_t threads = given.integer("--threads", 1);
+  if (threads < 1 || threads > 4096) {
+    throw InputError("--threads must be from 1 to 4096");
+  }
   const auto hours = [&](double flops) { return human_count(flops / (tflops * 1e12 * 3600)); };
   Work work = read_work(given, source_of(given));
   Plan& plan = work.plan;
@@ -90,10 +94,16 @@ int print_plan(const Invocation& given) {
                   {"params", "tokens", "epochs", "FLOPs", "GPU-hours", "memory", "disk"});
   RunTracker tracker(work.folder, plan.runs);
   const std::vector<CurrentRun> rows = wanted_rows(plan, tracker);
+  std::vector<RunCost> costs;
+  costs.reserve(plan.sweep.cells.size());
+  for (const SweepCell& cell : plan.sweep.cells) {
+    costs.push_back(run_cost(cell.spec, plan.data[cell.dataset].facts.vocabulary_size,
+                             plan.encodings, static_cast<int>(threads)));
+  }
   Totals totals;
   for (const CurrentRun& row : rows) {
     const ListedRun& run = plan.runs[row.index];
-    const RunCost& cost = plan.costs[run.cell];
+    const RunCost& cost = costs[run.cell];
     const auto tokens = static_cast<double>(cost.tokens);
     std::vector<std::string>& cells = table.emplace_back(namer.cells(run, row.rate_known));
     cells.insert(cells.end(), {row.rate_known ? run.id : "", fate_of(run, row),
@@ -110,8 +120,8 @@ int print_plan(const Invocation& given) {
   fmt::print(
       "{:.2e} FLOPs, of which {:.2e} are left: {} GPU-hours if a GPU sustains {:g} TFLOP/s\n",
       totals.flops, totals.flops_left, hours(totals.flops_left), tflops);
-  fmt::print("up to {} of memory a rank on CPU; {} of disk when finished\n",
-             human_bytes(totals.memory), human_bytes(totals.disk));
+  fmt::print("up to {} of memory a CPU rank with --threads {}; {} of disk when finished\n",
+             human_bytes(totals.memory), threads, human_bytes(totals.disk));
   print_superseded(work);
   static_cast<void>(std::fflush(stdout));
   std::ranges::for_each(plan.warnings, warn);
@@ -126,7 +136,8 @@ Command plan_command() {
           .arguments = sweep_arguments(
               /*with_file=*/true,
               {{"--tflops", "RATE",
-                fmt::format("What a GPU sustains, for GPU-hours (default: {})", kDefaultTflops)}}),
+                fmt::format("What a GPU sustains, for GPU-hours (default: {})", kDefaultTflops)},
+               {"--threads", "N", "Threads a rank, for the memory (default: 1)"}}),
           .run = print_plan};
 }
 

@@ -12,6 +12,7 @@
 #include "support/progress.h"
 #include "support/text.h"
 #include "support/yaml.h"
+#include "trainer/device_choice.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
@@ -163,6 +164,19 @@ void send_all(const Sender& sender, const ScriptContext& context,
   sender.send(report_file, "", all);
 }
 
+/// A login node without a GPU gets the CPU build, whose jobs would fail only after queueing.
+void check_build(const Cluster& cluster, const Plan& plan, bool dry) {
+  const bool for_gpus = plan.device() == DeviceChoice::cuda ||
+                        (plan.device() != DeviceChoice::cpu && cluster.gpus_per_node > 0);
+  if (for_gpus && !built_with_cuda()) {
+    const std::string problem = "these jobs are for GPUs, but " + why_no_gpu();
+    if (!dry) {
+      throw InputError(problem);
+    }
+    warn(problem);
+  }
+}
+
 int submit(const Invocation& given) {
   const bool dry = given.has("--dry-run");
   const bool retry = given.has("--retry-failed");
@@ -174,6 +188,7 @@ int submit(const Invocation& given) {
     throw InputError(
         "Slurm cannot write logs to a path with a line break or a backslash; change --out");
   }
+  check_build(cluster, plan, dry);
   work.folder.check_usable();
   plan.inspect();
   work.folder.place(plan.runs);

@@ -3,14 +3,15 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <fstream>
 #include <limits>
 #include <map>
+#include <set>
 #include <sstream>
-#include <thread>
 
 #include "launch/launcher.h"
 #include "support/files.h"
@@ -21,12 +22,13 @@ namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
-std::vector<int> allowed_cpus() {
+/// Of this process, or of another.
+std::vector<int> allowed_cpus(pid_t process = 0) {
   constexpr std::size_t kSets = 16;  // of 1024 CPUs each
   std::vector<cpu_set_t> mask(kSets);
   const std::size_t bytes = kSets * sizeof(cpu_set_t);
   std::vector<int> cpus;
-  if (::sched_getaffinity(0, bytes, mask.data()) == 0) {
+  if (::sched_getaffinity(process, bytes, mask.data()) == 0) {
     for (std::size_t cpu = 0; cpu < 8 * bytes; ++cpu) {
       if (CPU_ISSET_S(cpu, bytes, mask.data())) {
         cpus.push_back(static_cast<int>(cpu));
@@ -61,6 +63,22 @@ double cpu_quota() {
     }
   }
   return least;
+}
+
+/// On rank 0's host. The launcher, our parent, may use all that the ranks could have had.
+void warn_of_idle_cpus(const std::vector<Placement>& ranks) {
+  std::set<int> used;
+  for (const Placement& placement : ranks) {
+    if (placement.host == ranks[0].host) {
+      used.insert(placement.cpus.begin(), placement.cpus.end());
+    }
+  }
+  if (const std::size_t offered = allowed_cpus(::getppid()).size(); 2 * used.size() <= offered) {
+    warn(
+        fmt::format("the ranks are bound to {} of this host's {} CPUs, and leave the rest idle; "
+                    "start mpirun with --bind-to none",
+                    used.size(), offered));
+  }
 }
 
 }  // namespace
@@ -105,14 +123,9 @@ Resources share_hosts(Communicator& world, int threads) {
   if (asked > 0) {
     resources.threads = static_cast<int>(asked);
   }
-  const auto present = static_cast<int>(std::thread::hardware_concurrency());
   // Under Slurm the rest of the host may belong to other jobs.
-  if (rank == 0 && find_launch() && variable("SLURM_JOB_ID").empty() &&
-      ranks[rank].cpus.size() == 1 && present >= 2 * resources.local_ranks) {
-    warn(
-        fmt::format("each rank is bound to one CPU, which leaves {} of this host's {} idle; start "
-                    "mpirun with --bind-to none",
-                    present - resources.local_ranks, present));
+  if (rank == 0 && find_launch() && variable("SLURM_JOB_ID").empty()) {
+    warn_of_idle_cpus(ranks);
   }
   return resources;
 }

@@ -17,6 +17,7 @@
 #include "launch/schedule/watchdog.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "trainer/device_choice.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
@@ -87,9 +88,10 @@ void announce(const Work& work, const Communicator& world, const Resources& reso
   const auto count = [](auto number, const char* noun) {
     return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
   };
-  say(fmt::format("{}: {} ({}) on {} of {}; results go to {}", work.plan.sweep.name,
+  say(fmt::format("{}: {} ({}) on {} of {}, on {}; results go to {}", work.plan.sweep.name,
                   count(rows.size(), "run"), count_statuses(rows), count(world.size(), "rank"),
-                  count(resources.threads, "thread"), work.folder.path().string()));
+                  count(resources.threads, "thread"), takes_gpu(work.plan.device()) ? "GPU" : "CPU",
+                  work.folder.path().string()));
 }
 
 /// The exit code that the wanted runs' states call for, with the reason on stderr.
@@ -145,7 +147,7 @@ int get_ready(const Job& job, Communicator& world, const Resources& resources,
       [&] {
         return together(world, [&] {
           work->plan.open_data(resources.threads);
-          work->plan.check_runnable();
+          work->plan.check_rank();
         });
       },
       [&] {

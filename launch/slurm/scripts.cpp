@@ -15,6 +15,8 @@ namespace {
 
 /// Enough for three runs of one job to be given up, after which the others can finish.
 constexpr int kMostCrashes = 3 * kMaxDeaths;
+/// A time limit too short to reach the next saved state must not requeue for ever.
+constexpr int kMostPreparationRestarts = 20;
 
 bool is_plain(const std::string& text) {
   return !text.empty() && std::ranges::all_of(text, [](char c) {
@@ -79,11 +81,12 @@ std::string set_up(const ScriptContext& context) {
   return lines + "\n";
 }
 
-std::string cpu_script(const ScriptContext& context, const std::string& role,
-                       const std::string& arguments) {
-  return header(context, role, /*training=*/false) + directive("--ntasks", 1) +
-         own_options(context.cluster.cpu_options) + set_up(context) +
-         fmt::format("exec \"$posweep\" {}\n", arguments);
+/// The rest of the directives of a job that requeues itself before its time limit, and its set-up.
+std::string supervised(const ScriptContext& context, const std::vector<std::string>& options) {
+  const std::string_view functions = supervise_script().substr(supervise_script().find('\n') + 1);
+  return directive("--signal", fmt::format("B:USR1@{}", context.cluster.warning_seconds)) +
+         "#SBATCH --requeue\n" + own_options(options) + "\n" + std::string(functions) +
+         set_up(context);
 }
 
 std::string launch_line(const Cluster& cluster, const JobShape& shape) {
@@ -114,11 +117,23 @@ std::string shell_word(const std::string& text) {
 }
 
 std::string prepare_script(const ScriptContext& context) {
-  return cpu_script(context, "prepare", "job \"$submission\" prepare");
+  return header(context, "prepare", /*training=*/false) + directive("--ntasks", 1) +
+         supervised(context, context.cluster.cpu_options) +
+         fmt::format(R"(supervise "$posweep" job "$submission" prepare
+
+# The warning ends the preparation, which goes on from its last saved state.
+if ((warned && status != 0 && ${{SLURM_RESTART_COUNT:-0}} < {})); then
+  requeue
+fi
+exit "$status"
+)",
+                     kMostPreparationRestarts);
 }
 
 std::string report_script(const ScriptContext& context) {
-  return cpu_script(context, "report", "job \"$submission\" report");
+  return header(context, "report", /*training=*/false) + directive("--ntasks", 1) +
+         own_options(context.cluster.cpu_options) + set_up(context) +
+         "exec \"$posweep\" job \"$submission\" report\n";
 }
 
 std::string array_script(const ScriptContext& context, const JobArray& array,
@@ -129,19 +144,15 @@ std::string array_script(const ScriptContext& context, const JobArray& array,
   const std::string gres =
       fmt::format("gpu:{}{}{}", cluster.gpu_type, cluster.gpu_type.empty() ? "" : ":",
                   shape.gpus / shape.nodes);
-  const std::string_view functions = supervise_script().substr(supervise_script().find('\n') + 1);
   return header(context, array.tuning ? "tune" : "train", /*training=*/true) +
          directive("--array", fmt::format("0-{}{}", array.jobs.size() - 1, throttle)) +
          directive("--nodes", shape.nodes) + directive("--ntasks", shape.ranks) +
          directive("--ntasks-per-node", shape.ranks / shape.nodes) +
-         directive("--gres", shape.gpus > 0 ? gres : "") +
-         directive("--signal", fmt::format("B:USR1@{}", cluster.warning_seconds)) +
-         "#SBATCH --requeue\n" + own_options(cluster.options) + "\n" + std::string(functions) +
-         set_up(context) +
+         directive("--gres", shape.gpus > 0 ? gres : "") + supervised(context, cluster.options) +
          fmt::format(R"(# jobs.csv lists this job's runs.
 job=$(({} + SLURM_ARRAY_TASK_ID))
 rm -f "$submission/logs/ended-$job"
-supervise {}"$posweep" job "$submission" "$job" --expect-ranks {}
+supervise {}"$posweep" job "$submission" "$job" --expect-ranks {}{}
 
 if ((status == 75 || (warned && status != 0))); then
   requeue
@@ -152,7 +163,8 @@ elif ((status != 0 && status != 2)) && [[ ! -e $submission/logs/ended-$job ]]; t
 fi
 exit "$status"
 )",
-                     first_job, launch_line(cluster, shape), shape.ranks, kMostCrashes);
+                     first_job, launch_line(cluster, shape), shape.ranks,
+                     shape.gpus > 0 ? " --expect-gpu" : "", kMostCrashes);
 }
 
 }  // namespace posweep

@@ -9,6 +9,8 @@
 #include "analysis/report.h"
 #include "launch/folder/run_config.h"
 #include "support/text.h"
+#include "trainer/device_choice.h"
+#include "trainer/position_ids.h"
 #include "trainer/run.h"
 
 namespace posweep {
@@ -58,6 +60,30 @@ std::size_t headline_seeds(const Plan& plan) {
     }
   }
   return fewest;
+}
+
+/// For the first cell whose validation curve takes more work than its training, if that matters.
+std::optional<std::string> costly_curve_warning(const Plan& plan) {
+  constexpr double kNegligibleTokens = 1e7;
+  constexpr double kPassesInAStep = 3;  // a backward pass costs two forward ones
+  for (const ListedRun& run : plan.runs) {
+    const SweepCell& cell = plan.cell_of(run);
+    const EvalOptions& eval = cell.spec.eval;
+    std::int64_t a_point = plan.data[cell.dataset].facts.valid_tokens;
+    for (const std::int64_t limit : {eval.max_tokens, eval.curve_tokens}) {
+      a_point = limit > 0 ? std::min(a_point, limit) : a_point;
+    }
+    const std::int64_t points = run.steps / eval.steps_between_points(run.steps);
+    const double scored = static_cast<double>(points) * static_cast<double>(a_point);
+    const auto trained = static_cast<double>(plan.costs[run.cell].tokens);
+    if (scored > std::max(kNegligibleTokens, kPassesInAStep * trained)) {
+      return fmt::format(
+          "{} trains on {} tokens but scores {} for its curve, which takes longer; set "
+          "eval.curve_tokens or eval.max_tokens",
+          describe_cell(run), human_count(trained), human_count(scored));
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -127,6 +153,7 @@ void Plan::prepare(int threads) {
 }
 
 void Plan::identify_runs() {
+  check_cells();
   costs.clear();
   for (const SweepCell& cell : sweep.cells) {
     costs.push_back(run_cost(cell.spec, data[cell.dataset].facts.vocabulary_size, encodings));
@@ -174,24 +201,42 @@ void Plan::identify_runs() {
                             static_cast<int>(sweep.names.encodings.size()), sweep.report)) {
     warnings.push_back(*few);
   }
+  if (const auto costly = costly_curve_warning(*this)) {
+    warnings.push_back(*costly);
+  }
 }
 
-void Plan::check_runnable() const {
-  std::set<std::size_t> checked;
+std::vector<const ListedRun*> Plan::wanted_cells() const {
+  std::set<std::size_t> seen;
+  std::vector<const ListedRun*> firsts;
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    const ListedRun& run = runs[i];
-    if (!wanted[i] || !checked.insert(run.cell).second) {
-      continue;
+    if (wanted[i] && seen.insert(runs[i].cell).second) {
+      firsts.push_back(&runs[i]);
     }
-    const Dataset& dataset = *data[cell_of(run).dataset].dataset;
-    const RunSpec spec = spec_of(run);
+  }
+  return firsts;
+}
+
+void Plan::check_cells() const {
+  for (const ListedRun* run : wanted_cells()) {
+    const SweepCell& cell = cell_of(*run);
     try {
-      posweep::check_runnable(spec, dataset);
+      if (const auto& dataset = data[cell.dataset].dataset) {
+        check_runnable(cell.spec, *dataset);
+      } else {
+        check_position_ids(cell.spec, nullptr);
+      }
     } catch (const InputError& error) {
-      throw InputError({cell_of(run).where.file},
-                       fmt::format("{} (for {})", error.what(), describe_cell(run)));
+      throw InputError({cell.where.file},
+                       fmt::format("{} (for {})", error.what(), describe_cell(*run)));
     }
-    if (run_id(spec, dataset.fingerprint()) != run.id) {
+  }
+}
+
+void Plan::check_rank() const {
+  takes_gpu(device());
+  for (const ListedRun* run : wanted_cells()) {
+    if (run_id(spec_of(*run), data[cell_of(*run).dataset].dataset->fingerprint()) != run->id) {
       throw InputError(
           "the ranks see different sweep files or data; keep both on a shared file system");
     }

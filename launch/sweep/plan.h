@@ -21,19 +21,21 @@ struct Plan {
   /// Names the runs and wants them all. What depends on the data is left to inspect().
   Plan(Sweep read, const EncodingTable& table);
 
-  /// Fills in costs, and the ids of runs whose data is prepared. Refuses missing data.
+  /// Fills in costs, and the ids of runs whose data is prepared. Refuses missing data, and
+  /// what a dataset is known not to give a wanted run.
   void inspect();
   /// After inspect(): prepares the data of the wanted runs, and so gives them their ids.
   void prepare(int threads);
   /// Instead of those two, where another rank has done them and `runs` is its list.
   void open_data(int threads);
-  /// Refuses wanted runs that this machine cannot train, or would give other ids.
-  void check_runnable() const;
+  /// Refuses a device that this rank lacks, and wanted runs to which it would give other ids.
+  void check_rank() const;
 
   /// Narrows `wanted`, but keeps the tuning runs that a wanted run depends on.
   void narrow(const std::vector<bool>& keep);
 
   const SweepCell& cell_of(const ListedRun& run) const { return sweep.cells[run.cell]; }
+  DeviceChoice device() const { return sweep.cells.front().spec.device; }
   RunSpec spec_of(const ListedRun& run) const;
   Config config_of(const ListedRun& run, const RunSpec& spec) const;
 
@@ -47,6 +49,9 @@ struct Plan {
 
  private:
   void identify_runs();
+  void check_cells() const;
+  /// One run for each cell that has a wanted one.
+  std::vector<const ListedRun*> wanted_cells() const;
 };
 
 /// Which runs --only `pattern` names. An unknown axis, or a glob that matches nothing, is refused.

@@ -69,6 +69,16 @@ def test_the_page_is_self_contained(sweep):
     assert {"Wikipedia (en)", "Cost", "Methods", 'It said,\n"rope" <i>twice'} <= set(page.texts)
 
 
+def test_measures_that_only_another_dataset_has_are_shown(posweep, tmp_path):
+    folder = write_sweep(tmp_path, ENCODINGS, datasets=("first", "second"))
+    second = {run["run_id"] for run in read(folder / "results.csv") if run["dataset"] == "second"}
+    rows = read(folder / "metrics.csv")
+    write(folder / "metrics.csv", [row for row in rows if row["run_id"] in second])
+    posweep("report", folder)
+    assert "Wikipedia (en)" in Page(folder / "report.html").texts
+    assert (folder / "figures" / "exact_match.svg").exists()
+
+
 def test_each_figure_can_be_redrawn_from_its_script_and_data(sweep, tmp_path):
     figures = sweep[0] / "figures"
     assert {path.stem for path in figures.glob("*.svg")} == FIGURES

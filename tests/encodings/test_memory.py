@@ -8,16 +8,17 @@ from tests.reference.encodings import ENCODINGS
 
 SHORT, LONG, HEADS = 2048, 8192, 4
 ONE_MATRIX_MIB = 4 * LONG**2 / 2**20  # the scores of a single head
+HYBRID = {"type": "hybrid", "parts": ["rope", "t5", "shaw"]}
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", [name for name in ENCODINGS if name not in ("hybrid", "coupled")])
+@pytest.mark.parametrize("name", [name for name in ENCODINGS if name != "coupled"])  # no ids here
 def test_memory_is_linear_in_length(posweep, name):
     def peak_mib(length):
         shape = {
             "seq_len": length,
             "device": "cpu",
-            "encoding": name,
+            "encoding": HYBRID if name == "hybrid" else name,
             "model": {"layers": 1, "width": 32, "heads": HEADS},
             "train": {"batch_tokens": length},
         }

@@ -41,9 +41,9 @@ sizes: [100k, {name: 1.3b, train: {tokens: 26B}, parallel: {ranks_per_run: 8}}]
 
   const Cluster read = cluster_of(cluster);
   const std::string script = array_script({.cluster = read, .submission = "/s"}, arrays[0], 7);
-  for (const char* line :
-       {"--array=0-5%2\n", "--nodes=2\n", "--ntasks-per-node=4\n", "--gres=gpu:h100:4\n",
-        "--signal=B:USR1@300\n", "job=$((7 + ", "srun --mpi=pmix", "--expect-ranks 8\n"}) {
+  for (const char* line : {"--array=0-5%2\n", "--nodes=2\n", "--ntasks-per-node=4\n",
+                           "--gres=gpu:h100:4\n", "--signal=B:USR1@300\n", "job=$((7 + ",
+                           "srun --mpi=pmix", "--expect-ranks 8 --expect-gpu\n"}) {
     EXPECT_NE(script.find(line), std::string::npos) << line;
   }
 }

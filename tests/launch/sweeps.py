@@ -124,7 +124,7 @@ class Sweep(Results):
             "encodings": ["t5"],
             "seeds": [1],
             "model": {"dropout": 0.1},
-            "train": {"steps": 30, "batch_tokens": 80, "lr": 3e-3},
+            "train": {"steps": 30, "batch_tokens": 80, "lr": 3e-3, "deterministic": True},
             "eval": {"max_tokens": 1000},
         }
         self.edit()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import random
 import re
 import signal
@@ -60,6 +61,30 @@ def test_a_signal_to_one_rank_stops_every_group(sweep, number, rank):
     assert sweep.column("status") == ["stopped", "stopped", "pending"]
     saved = [int(path.stem[5:]) for path in sweep.files("step-*.h5")]
     assert saved == [state["step"] for state in sweep.states()]
+
+
+def test_mpirun_passes_on_a_request_to_stop(sweep):
+    sweep.edit(train=ENDLESS, parallel={"ranks_per_run": 2})
+    started = sweep.start_training(ranks=2)
+    started.process.send_signal(signal.SIGUSR1)
+    code, output = started.end()
+    assert code == 75, output
+    assert sweep.newest_checkpoint() == sweep.states()[0]["step"]
+
+
+def test_jobs_share_a_folder_and_a_cache_where_locks_are_refused(sweep, tmp_path):
+    (tmp_path / "no_locks.c").write_text(
+        "#include <errno.h>\nint flock(int file, int how) { errno = ENOLCK; return -1; }"
+    )
+    compiler = f"{platform.machine()}-conda-linux-gnu-gcc"
+    subprocess.run(
+        [compiler, "-shared", "-fPIC", "no_locks.c", "-o", "no_locks.so"], cwd=tmp_path, check=True
+    )
+    sweep.edit(seeds=[1, 2, 3, 4], train={"steps": 200}, checkpoint={"every": 50})
+    jobs = [sweep.start(env={"LD_PRELOAD": tmp_path / "no_locks.so"}) for _ in range(2)]
+    assert [job.end()[0] for job in jobs] == [0, 0]
+    assert [state["status"] for state in sweep.states()] == ["done"] * 4
+    assert sweep.logs().count("starting at") == 4
 
 
 @pytest.mark.parametrize("ranks_per_run", [1, 2])

@@ -4,10 +4,12 @@ import json
 import math
 import os
 import re
+import subprocess
 
 import h5py
 import pytest
 
+from tests import program
 from tests.launch.sweeps import snapshot
 
 
@@ -66,6 +68,18 @@ def test_ranks_share_the_cpus_and_a_lone_process_takes_all(sweep):
     alone = threads()
     assert 1 <= alone <= len(os.sched_getaffinity(0))
     assert threads(ranks=2) == max(1, alone // 2)
+
+
+def test_a_binding_that_leaves_cpus_idle_is_named(sweep):
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    bound = ["taskset", "--cpu-list", str(cpus[0]), *program.command("doctor", "--out", sweep.path)]
+    result = subprocess.run(
+        [*program.mpirun(1), *bound], env=program.environment(), capture_output=True, text=True
+    )
+    assert f"bound to 1 of this host's {len(cpus)} CPUs" in result.stderr
+    assert "bound to" not in sweep.run(ranks=1).stderr
 
 
 def test_a_diverged_run_is_a_result(sweep):
@@ -147,6 +161,7 @@ def test_rates_are_tuned_on_a_seed_of_their_own(sweep):
         ({"encodings": ["ropee"]}, r"sweep.yaml:\d+: .*did you mean 'rope'"),
         ({"seq_lens": [500_000], "train": {"batch_tokens": 500_000}}, r"sweep.yaml:\d+: .*short"),
         ({"datasets": [{"name": "x", "files": "absent.txt"}]}, r"sweep.yaml:\d+: .*absent.txt"),
+        ({"encodings": ["coupled"]}, r"sweep.yaml: position coupling needs"),
     ],
 )
 def test_bad_input_is_refused_once_and_changes_nothing(sweep, posweep_cache, changes, message):
@@ -156,6 +171,30 @@ def test_bad_input_is_refused_once_and_changes_nothing(sweep, posweep_cache, cha
     assert len(re.findall(message, result.stderr)) == 1
     assert not sweep.path.exists()
     assert snapshot(posweep_cache) == {}
+
+
+@pytest.mark.parametrize("command", [["plan"], ["submit", "--dry-run"]])
+def test_what_a_dataset_cannot_give_is_refused_before_queueing(sweep, posweep, command):
+    sweep.edit(datasets=[{"name": "addition", "max_size": 4}], eval={"stride": 4})
+    result = posweep(*command, sweep.file, "--out", sweep.path, check=False)
+    assert result.returncode == 2
+    assert "eval.stride needs running text" in result.stderr
+    assert not sweep.path.exists()
+
+
+def test_plan_warns_of_a_curve_that_costs_more_than_training(posweep, tmp_path):
+    (tmp_path / "sweep.yaml").write_text("{datasets: pile, encodings: rope}")
+    assert "for its curve" in posweep("plan", "sweep.yaml", cwd=tmp_path).stderr
+    limited = posweep("plan", "sweep.yaml", "--set", "eval.curve_tokens=100k", cwd=tmp_path)
+    assert "for its curve" not in limited.stderr
+
+
+@pytest.mark.parametrize(("limit", "tokens"), [(500, "499"), (1_000_000, "all")])
+def test_a_split_that_its_dataset_cuts_short_is_not_called_whole(sweep, limit, tokens):
+    valid = {"valid_files": str(program.ROOT / "LICENSE"), "valid_tokens": limit}
+    sweep.edit(datasets=[sweep.settings["datasets"][0] | valid], eval={"max_tokens": 0})
+    sweep.run()
+    assert sweep.column("protocol") == [f"windows=disjoint tokens={tokens}"]
 
 
 def test_bad_usage_is_refused_once(sweep):

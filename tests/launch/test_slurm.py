@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 
 import pytest
 import yaml
@@ -95,6 +96,14 @@ def test_a_crashed_job_comes_back_and_a_cancelled_one_does_not(sweep, slurm):
     assert sweep.column("status") == ["stopped"]
 
 
+def test_preparation_outlasts_the_time_limit(sweep, slurm):
+    warn_once = "[[ $SLURM_JOB_NAME != *prepare || -n $SLURM_RESTART_COUNT ]] || kill -USR1 $$"
+    submit(sweep, slurm.env, setup=warn_once)
+    slurm.drain()
+    assert job_logs(sweep).count("requeueing") == 1
+    assert sweep.column("status") == ["done"]
+
+
 def test_srun_without_pmix_is_refused(sweep, slurm):
     command = program.command("run", sweep.file, "--out", sweep.path)
     output = sweep.file.with_name("srun.txt")
@@ -136,3 +145,15 @@ def test_a_bad_cluster_file_changes_nothing(sweep):
     assert result.returncode == 2
     assert "cluster.yaml:1" in result.stderr
     assert snapshot(sweep.path) == {}
+
+
+def test_a_job_for_gpus_never_takes_the_cpu_unasked(sweep):
+    submit(sweep, {}, "--dry-run", gpus_per_node=1)
+    (submission,) = sweep.path.glob("slurm/*")
+    program.run("job", submission, "prepare")
+    task = {"SLURM_ARRAY_TASK_ID": 0, "CUDA_VISIBLE_DEVICES": ""}
+    script = ["bash", submission / "train-1.sbatch"]
+    result = subprocess.run(script, env=program.environment(task), capture_output=True, text=True)
+    assert result.returncode == 2
+    assert "submitted for GPUs, but" in result.stderr
+    assert sweep.column("status") == ["pending"]

@@ -1,5 +1,7 @@
 // What must hold for each row of the table of encodings.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "tests/testing.h"
@@ -66,21 +68,55 @@ TEST_P(EveryEncoding, SharesAllOtherWeightsWithNoneYetHasAnEffect) {
 
 TEST_P(EveryEncoding, GetsTheSameGradientsOnEveryPath) {
   for_each([](const std::string& encoding) {
-    const auto gradients = [&](const std::string& train) {
-      // Long enough for several blocks and tiles.
-      Rig rig(spec_of(
-          encoding,
-          "seq_len: 530, model: {layers: 1, attention_dropout: 0.1}, train: {batch_tokens: 530, " +
-              train + "}"));
-      rig.perturb();
-      rig.learner.compute_gradients(1);
-      rig.agreement.settle();
-      for (const auto& slot : rig.replicas.model().parameters()) {
-        EXPECT_GT(slot->tensor.grad().abs().max().item<double>(), 0) << slot->name;
-      }
-      return rig.learner.gradients();
+    // Off the CPU, attention dropout decides between ATen's fused attention and explicit scores.
+    for (const std::string dropout : {"0", "0.1"}) {
+      const auto gradients = [&](const std::string& train) {
+        // Long enough for several blocks and tiles.
+        Rig rig(spec_of(encoding,
+                        fmt::format("seq_len: 530, model: {{layers: 1, attention_dropout: {}}}, "
+                                    "train: {{batch_tokens: 530, {}}}",
+                                    dropout, train)));
+        rig.perturb();
+        rig.learner.compute_gradients(1);
+        rig.agreement.settle();
+        for (const auto& slot : rig.replicas.model().parameters()) {
+          EXPECT_GT(slot->tensor.grad().abs().max().item<double>(), 0) << slot->name;
+        }
+        return rig.learner.gradients();
+      };
+      EXPECT_LT(relative_error(gradients("recompute: true"), gradients("kernels: plain")), 2e-5)
+          << dropout;
+    }
+  });
+}
+
+/// The reference tests tie plain CPU code to PyTorch; this ties each device's whole step to that.
+TEST_P(EveryEncoding, TrainsAsPlainCpuCodeDoes) {
+  for_each([](const std::string& encoding) {
+    const std::string train = "train: {clip: 0.1, weight_decay: 0.1, eps: 1e-4";
+    Rig rig(spec_of(encoding, train + "}"));
+    Rig plain(small_spec(fmt::format("{{encoding: {}, {}, kernels: plain}}}}", encoding, train)));
+    rig.perturb();
+    plain.perturb();
+    EXPECT_NEAR(rig.train().back(), plain.train().back(), 1e-5);
+    EXPECT_LT(relative_error(rig.replicas.values(), plain.replicas.values()), 1e-5);
+  });
+}
+
+/// bf16 holds whole numbers only up to 256, so positions that passed through it would blur late in
+/// the window.
+TEST_P(EveryEncoding, UnderBf16IsAsExactLateInAWindowAsEarly) {
+  for_each([](const std::string& encoding) {
+    const auto logits = [&](const std::string& precision) {
+      const Rig rig(spec_of(
+          encoding, "seq_len: 1100, model: {layers: 1}, train: {batch_tokens: 1100, precision: " +
+                        precision + "}"));
+      rig.perturb(0.5);
+      return rig.logits(rig.batch(1)).to(at::kDouble);
     };
-    EXPECT_LT(relative_error(gradients("recompute: true"), gradients("kernels: plain")), 2e-5);
+    const at::Tensor errors = logits("bf16").sub(logits("float32")).abs();
+    EXPECT_LT(errors.slice(1, 900).mean().item<double>(),
+              2 * errors.slice(1, 0, 200).mean().item<double>());
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include "datasets/memory.h"
 #include "support/yaml.h"
+#include "trainer/device_choice.h"
 #include "trainer/objective.h"
 #include "trainer/run_cost.h"
 
@@ -118,12 +119,10 @@ std::shared_ptr<const Dataset> with_ignored_targets(std::shared_ptr<const Datase
 }
 
 std::vector<std::string> devices() {
-  try {
-    check_device(DeviceChoice::cuda);
+  if (why_no_gpu().empty()) {
     return {"cpu", "cuda"};
-  } catch (const InputError&) {
-    return {"cpu"};
   }
+  return {"cpu"};
 }
 
 Rig::Rig(RunSpec given, const RigOptions& options)

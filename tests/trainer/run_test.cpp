@@ -81,6 +81,23 @@ TEST(Training, StopsAndResumesBitForBit) {
   EXPECT_EQ(attempt.files(), before);
 }
 
+TEST(Training, ResumesInALaterEpochOfAVeryLongRun) {
+  const std::string settings = "{train: {steps: 100M, batch_tokens: 6000}}";  // 0.3 epochs a step
+  Attempt unbroken(settings);
+  unbroken.train(9);
+  Attempt resumed(settings);
+  resumed.train(5);
+  resumed.train(9);
+  EXPECT_EQ(resumed.steps_taken, 4);
+  EXPECT_EQ(resumed.text_of("curve.csv"), unbroken.text_of("curve.csv"));
+}
+
+TEST(Training, LogsItsSpeedAlsoWithoutACurve) {
+  Attempt attempt("{eval: {every: 100}}");
+  attempt.train();
+  EXPECT_NE(attempt.text_of("log.txt").find("tokens/s"), std::string::npos);
+}
+
 TEST(Training, SaysWhatChangedSinceTheCheckpoint) {
   Attempt attempt;
   attempt.train(5, 2);

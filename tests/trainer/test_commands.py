@@ -8,9 +8,10 @@ import pytest
 SMALL = "{seq_len: 40, model: {layers: 1, width: 16}, train: {batch_tokens: 120}, device: cpu}"
 
 
-def bench(posweep, *shapes, steps=1, ranks=None):
+def bench(posweep, *shapes, steps=1, ranks=None, threads=1):
     options = [word for shape in shapes for word in ("--shape", shape)]
-    result = posweep("bench", *options, "--steps", steps, "--threads", 1, "--json", ranks=ranks)
+    options += ["--steps", steps, "--threads", threads, "--json"]
+    result = posweep("bench", *options, ranks=ranks)
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
@@ -41,6 +42,14 @@ def test_the_planned_memory_is_within_a_quarter_of_the_peak(posweep, shape):
     assert figures["estimated_mib"] == pytest.approx(figures["peak_mib"], rel=0.25)
 
 
+def test_the_planned_memory_counts_each_threads_share(posweep):
+    shape = (
+        "{device: cpu, seq_len: 512, model: {layers: 8, width: 256}, train: {batch_tokens: 2048}}"
+    )
+    (figures,) = bench(posweep, shape, threads=2)
+    assert figures["estimated_mib"] == pytest.approx(figures["peak_mib"], rel=0.25)
+
+
 def test_attention_memory_is_linear_in_length(posweep):
     shapes = [
         f"{{device: cpu, seq_len: {length}, encoding: t5, train: {{batch_tokens: {length}}},"
@@ -62,7 +71,9 @@ def test_doctor_checks_an_allocation(posweep, tmp_path):
 def test_doctor_names_what_is_wrong(posweep, tmp_path):
     (tmp_path / "file").touch()
     no_gpu = {"CUDA_VISIBLE_DEVICES": ""}
-    result = posweep("doctor", "--out", tmp_path / "file", "--device", "cuda", env=no_gpu, check=False)
+    result = posweep(
+        "doctor", "--out", tmp_path / "file", "--device", "cuda", env=no_gpu, check=False
+    )
     assert result.returncode == 1
     failures = [line for line in result.stdout.splitlines() if line.startswith("FAILED")]
     assert "Not a directory" in failures[0]

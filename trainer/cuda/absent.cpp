@@ -3,6 +3,8 @@
 
 namespace posweep {
 
+bool built_with_cuda() { return false; }
+
 std::string why_no_gpu() {
   return "this posweep was built without CUDA; build it with POSWEEP_CUDA=1 ./run.sh";
 }

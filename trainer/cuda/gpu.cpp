@@ -84,6 +84,8 @@ class Gpu final : public Processor {
 
 }  // namespace
 
+bool built_with_cuda() { return true; }
+
 std::string why_no_gpu() {
   int count = 0;
   const cudaError_t error = cudaGetDeviceCount(&count);

@@ -1,16 +1,13 @@
 #pragma once
 
 #include <memory>
-#include <string>
 
 #include "trainer/device.h"
+#include "trainer/device_choice.h"
 
 // CMake compiles either this folder's gpu.cpp and nccl.cpp, or its absent.cpp.
 
 namespace posweep {
-
-/// Why no GPU can be used, with the fix; empty where one can.
-std::string why_no_gpu();
 
 /// The GPU of this local rank. With more ranks than GPUs, they take turns.
 std::unique_ptr<Processor> open_gpu(const Resources& resources, bool deterministic);

@@ -5,6 +5,7 @@
 #include <nccl.h>
 
 #include <cstring>
+#include <exception>
 #include <thread>
 
 #include "support/progress.h"
@@ -37,6 +38,10 @@ class NcclCollectives final : public Collectives {
 
   ~NcclCollectives() override {
     if (comm_ == nullptr) {
+      return;
+    }
+    if (std::uncaught_exceptions() > 0) {  // a peer may be gone: do not wait for it a second time
+      ncclCommAbort(comm_);
       return;
     }
     try {

@@ -9,12 +9,18 @@
 
 namespace posweep {
 
-std::string protocol_of(const TrainOptions& train, const WindowPlan& plan) {
+std::string protocol_of(const TrainOptions& train, const Dataset& dataset, Split split,
+                        const WindowPlan& plan) {
+  std::int64_t tokens = plan.max_tokens;
+  if (dataset.is_cut_short(split)) {
+    const std::int64_t targets = dataset.token_count(split) - 1;
+    tokens = tokens > 0 ? std::min(tokens, targets) : targets;
+  }
   return fmt::format(
       "{}windows={} tokens={}",
       train.objective == Objective::masked ? fmt::format("masked={} ", train.mask_rate) : "",
       plan.stride < plan.length ? fmt::format("sliding stride={}", plan.stride) : "disjoint",
-      plan.max_tokens > 0 ? std::to_string(plan.max_tokens) : "all");
+      tokens > 0 ? std::to_string(tokens) : "all");
 }
 
 std::vector<Metric> perplexity_metrics(const Evaluation& evaluation) {
@@ -24,9 +30,10 @@ std::vector<Metric> perplexity_metrics(const Evaluation& evaluation) {
   if (evaluation.options.stride > 0) {
     plan.stride = std::min(evaluation.options.stride, plan.length);
   }
+  const std::string protocol = protocol_of(train, dataset, evaluation.split, plan);
   std::vector<Metric> metrics;
   const auto add = [&](const char* name, const std::string& subset, double value) {
-    metrics.push_back(evaluation.row(protocol_of(train, plan), name, subset, value));
+    metrics.push_back(evaluation.row(protocol, name, subset, value));
   };
   if (!evaluation.model_takes_length()) {
     add("loss", "", kNotApplicable);
@@ -70,6 +77,8 @@ std::vector<Metric> position_losses(const Evaluation& evaluation) {
                       .by_position;
   }
   const std::int64_t segments = std::min(evaluation.options.position_segments, plan.length);
+  const std::string protocol =
+      protocol_of(evaluation.replicas.spec().train, evaluation.dataset, evaluation.split, plan);
   std::vector<Metric> metrics;
   for (std::int64_t index = 0; index < segments; ++index) {
     const Share segment = Share{0, plan.length}.part(index, segments);
@@ -77,8 +86,7 @@ std::vector<Metric> position_losses(const Evaluation& evaluation) {
     for (std::int64_t position = segment.first; position < segment.end(); ++position) {
       sum.add(by_position[position]);
     }
-    metrics.push_back(evaluation.row(protocol_of(evaluation.replicas.spec().train, plan),
-                                     "position_loss", std::to_string(segment.first),
+    metrics.push_back(evaluation.row(protocol, "position_loss", std::to_string(segment.first),
                                      sum.targets > 0 ? sum.mean() : kNotApplicable));
   }
   return metrics;

@@ -9,7 +9,8 @@ namespace posweep {
 
 /// Such as "windows=disjoint tokens=all". Losses under different protocols cannot be compared.
 /// The window's length is recorded beside it.
-std::string protocol_of(const TrainOptions& train, const WindowPlan& plan);
+std::string protocol_of(const TrainOptions& train, const Dataset& dataset, Split split,
+                        const WindowPlan& plan);
 
 /// The loss first, then perplexities, bits a byte and the count of scored tokens, for the split and
 /// for each of its subsets. For windows that the encoding cannot take, one loss of kNotApplicable.

@@ -61,9 +61,11 @@ Rows shuffled_prefixes(const Evaluation& evaluation) {
 
 std::vector<Metric> shuffle_losses(const Evaluation& evaluation) {
   const Scores scores = score(evaluation.replicas, shuffled_prefixes(evaluation), evaluation.team);
-  const std::string protocol = fmt::format(
-      "{} draws={}", protocol_of(evaluation.replicas.spec().train, evaluation.disjoint_windows()),
-      evaluation.options.shuffle_draws);
+  const std::string protocol =
+      fmt::format("{} draws={}",
+                  protocol_of(evaluation.replicas.spec().train, evaluation.dataset,
+                              evaluation.split, evaluation.disjoint_windows()),
+                  evaluation.options.shuffle_draws);
   std::vector<Metric> metrics;
   for (std::int64_t variant = 0; variant < kVariantCount; ++variant) {
     const LossSum& sum = scores.by_subset[variant];

@@ -1,5 +1,7 @@
 #include "trainer/kernels/product.h"
 
+#include <ATen/core/LegacyTypeDispatch.h>
+
 #include "trainer/kernels/compute.h"
 #include "trainer/kernels/cpu/product.h"
 #include "trainer/kernels/threads.h"

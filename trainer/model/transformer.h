@@ -26,7 +26,7 @@ class Transformer {
   std::int64_t vocabulary_size() const { return vocabulary_size_; }
 
   /// What the head reads, [B, T, W]. `layer_outputs` gets the embeddings, then each block's output.
-  at::Tensor hidden(const Pass& pass, std::vector<at::Tensor>* layer_outputs = nullptr,
+  at::Tensor hidden(const Pass& given, std::vector<at::Tensor>* layer_outputs = nullptr,
                     const GradientsDone& done = {}) const;
 
   /// Adds the gradient of the targets' summed loss to the parameters', and returns that sum.

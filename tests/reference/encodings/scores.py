@@ -25,7 +25,7 @@ class Scored(Encoding):
     needs_scores = True
 
     def by_head(self, vectors: Tensor) -> Tensor:
-        return vectors.unflatten(-1, (self.shape.heads, -1))
+        return torch.unflatten(vectors, -1, (self.shape.heads, -1))
 
 
 @register("shaw")
