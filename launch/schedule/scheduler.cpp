@@ -74,6 +74,7 @@ void run_phase(const JobContext& context, int ranks_per_run,
   while (true) {
     std::optional<Claim> claim;
     if (group->rank() == 0) {
+      context.stop.refresh();
       claim = queue.next([&] { return context.stop.requested(); });
     }
     group->set_timeout(0);  // the leader may wait long for tuning runs; the watchdog still watches

@@ -50,9 +50,9 @@ void on_stop_signal(int number) {
     ::_exit(kExitStopped);
   }
   const int saved = errno;
+  stop_file.create();  // first, so that it is there once this rank's group has stopped
   signalled = true;
   note_file.create();
-  stop_file.create();
   if (number == SIGINT) {
     static_cast<void>(std::signal(SIGINT, SIG_DFL));  // a second Ctrl-C does not wait
   }
@@ -82,14 +82,20 @@ StopRequests::StopRequests(fs::path shared_file, double poll_seconds)
 }
 
 bool StopRequests::requested() {
-  if (!seen_ && !shared_file_.empty() && since_poll_.seconds() >= poll_seconds_) {
+  if (since_poll_.seconds() >= poll_seconds_) {
+    refresh();
+  }
+  return seen_ || signalled;
+}
+
+void StopRequests::refresh() {
+  if (!seen_ && !shared_file_.empty()) {
     since_poll_ = {};
     std::error_code unknown;
     // Opening the folder makes a network file system forget that the file was absent.
     const fs::directory_iterator opened(shared_file_.parent_path(), unknown);
     seen_ = fs::exists(shared_file_, unknown);
   }
-  return seen_ || signalled;
 }
 
 SignalNote::SignalNote(const fs::path& file) {

@@ -17,7 +17,10 @@ class StopRequests {
   /// `shared_file` is empty for a job of one rank.
   StopRequests(std::filesystem::path shared_file, double poll_seconds);
 
+  /// Looks for the file at most once in `poll_seconds`.
   bool requested();
+  /// Looks for it now, so that a group that has just stopped starts no other run.
+  void refresh();
 
  private:
   std::filesystem::path shared_file_;

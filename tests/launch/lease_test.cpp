@@ -6,6 +6,7 @@
 
 #include "launch/schedule/cpus.h"
 #include "launch/schedule/queue.h"
+#include "launch/schedule/signals.h"
 #include "support/files.h"
 #include "tests/launch/sweeps.h"
 
@@ -214,6 +215,15 @@ TEST(Cpus, RanksDivideWhatTheyMayUse) {
   EXPECT_EQ(threads(0, 3), 1);
   EXPECT_EQ(share_of_host(ranks, 3, 99).local_rank, 2);
   EXPECT_EQ(share_of_host(ranks, 3, 99).local_ranks, 3);
+}
+
+TEST(StopRequests, AreSeenOnARefreshWhateverThePollInterval) {
+  const TemporaryFolder folder;
+  StopRequests stop(folder.path() / "stop", 1e9);
+  write_file(folder.path() / "stop", "");
+  EXPECT_FALSE(stop.requested());
+  stop.refresh();
+  EXPECT_TRUE(stop.requested());
 }
 
 }  // namespace
