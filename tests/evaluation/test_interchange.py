@@ -223,13 +223,13 @@ def test_nothing_is_overwritten(refused, sweep, saved_gpt2):
 def test_real_gpt2_has_the_wikitext_loss_of_transformers(posweep, measure, real_data, tmp_path):
     if not os.environ.get("POSWEEP_TEST_GPT2"):
         pytest.skip("POSWEEP_TEST_GPT2 names no folder with openai-community/gpt2")
-    folder, tokens = Path(os.environ["POSWEEP_TEST_GPT2"]), 16384
+    folder = Path(os.environ["POSWEEP_TEST_GPT2"])
     wikitext = real_data / "wikitext-103-raw" / "wiki.test.raw"
     posweep("import", folder, "--out", tmp_path)
-    ours = float(measure("eval", tmp_path, "--text", wikitext, "--max-tokens", tokens)[0]["value"])
+    ours = float(measure("eval", tmp_path, "--text", wikitext)[0]["value"])
 
     ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(wikitext.read_text()).ids
     model = GPT2LMHeadModel.from_pretrained(folder)
-    theirs = token_losses(logits_by(model), ids[: tokens + 1], 1024).mean().item()
+    theirs = token_losses(logits_by(model), ids, 1024).mean().item()
     print(f"posweep {ours:.7f}, transformers {theirs:.7f}")
     assert ours == pytest.approx(theirs, abs=1e-3)
