@@ -149,7 +149,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="NAME",
         help=f"some of {', '.join(SHAPES)}; by default all",
     )
-    parser.add_argument("--rounds", type=int, default=3, help="turns of each contender (3)")
+    parser.add_argument("--rounds", type=int, default=6, help="turns of each contender (6)")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
     args.shapes = [name for names in args.shapes for name in names.split(",")]
@@ -164,22 +164,16 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
-    speeds: dict[str, float] = {}
-    for name in args.shapes:
-        results = measure(SHAPES[name], args.device, args.rounds)
-        cells = row(name, results)
-        if not speeds:
+    for index, name in enumerate(args.shapes):
+        cells = row(name, measure(SHAPES[name], args.device, args.rounds))
+        if index == 0:
             print_cells(list(cells))
             print_cells(["---"] + ["---:"] * (len(cells) - 1))
         print_cells(list(cells.values()))
-        speeds[name] = results["posweep"].speed
     print(
         f"\nTokens a second: median step ± half the interquartile range. Rounds: {args.rounds}. "
         f"float32, {hardware(args.device)}, PyTorch {importlib.metadata.version('torch')}."
     )
-    for name in ["long-alibi", "long-t5"]:
-        if name in speeds and "long-none" in speeds:
-            print(f"posweep runs {name} at {speeds[name] / speeds['long-none']:.0%} of long-none.")
 
 
 if __name__ == "__main__":

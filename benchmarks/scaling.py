@@ -44,9 +44,10 @@ def print_ratio(what: str, ours: list[Reply], others: list[Reply], factor: float
 
 
 def cost_of_a_bias() -> None:
-    replies = bench([SHAPES[f"long-{name}"] for name in ("alibi", "none", "t5")] * ROUNDS, steps=3)
-    print_ratio("long-alibi over long-none", replies[0::3], replies[1::3])
-    print_ratio("long-t5 over long-none", replies[2::3], replies[1::3])
+    shapes = [replace(SHAPES["long-t5"], encoding=name) for name in ("alibi", "none", "t5")]
+    replies = bench(shapes * 2 * ROUNDS, steps=1)
+    print_ratio("long-alibi over none", replies[0::3], replies[1::3])
+    print_ratio("long-t5 over none", replies[2::3], replies[1::3])
 
 
 def gain_of_a_second_rank() -> None:

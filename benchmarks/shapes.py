@@ -68,7 +68,6 @@ class Shape:
 SHAPES = {
     "tiny": Shape(2, 64, 2, 128, 32, 256, "rope", steps=20),
     "char": Shape(3, 192, 4, 128, 32, 65, "rope", steps=5),
-    "long-none": Shape(4, 128, 4, 2048, 2, 256, "none", steps=3),
     "long-alibi": Shape(4, 128, 4, 2048, 2, 256, "alibi", steps=3),
     "long-t5": Shape(4, 128, 4, 2048, 2, 256, "t5", steps=2),
     "vocab": Shape(4, 128, 4, 256, 16, 50257, "rope", steps=2),

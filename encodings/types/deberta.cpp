@@ -1,3 +1,4 @@
+#include <ATen/ops/cat.h>
 #include <ATen/ops/where.h>
 
 #include <algorithm>
@@ -48,8 +49,25 @@ class Deberta final : public Encoding {
     };
     const at::Tensor rows =
         (bucketed(block.distances).clamp(lowest, highest) - lowest).expand_as(scores);
+    // Without buckets, keys outside [first, end) get one of the outermost rows from every query.
+    const std::int64_t keys = block.keys.size(2);
+    const std::int64_t queries = block.queries.size(2);
+    const std::int64_t first =
+        buckets_ > 0 ? 0 : std::max<std::int64_t>(0, block.first_query - highest);
+    const std::int64_t end =
+        buckets_ > 0 ? keys : std::min(keys, block.first_query + queries - lowest);
+    const at::Tensor by_row = project(query_projection_).mT();
+    const auto of_far_keys = [&](std::int64_t row, std::int64_t from, std::int64_t to) {
+      return by_row.narrow(1, row, 1)
+          .matmul(block.keys.slice(2, from, to).mT())
+          .expand({-1, -1, queries, -1});
+    };
+    const at::Tensor of_near_keys =
+        by_row.matmul(block.keys.slice(2, first, end).mT()).gather(2, rows.slice(3, first, end));
     return scores + block.queries.matmul(project(key_projection_)).gather(3, rows) +
-           project(query_projection_).mT().matmul(block.keys.mT()).gather(2, rows);
+           at::cat(
+               {of_far_keys(highest - lowest, 0, first), of_near_keys, of_far_keys(0, end, keys)},
+               3);
   }
 
  private:

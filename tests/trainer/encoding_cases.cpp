@@ -28,6 +28,7 @@ std::vector<std::string> encoding_cases() {
            "{type: kerple, kernel: power, shared: false}",
            "{type: fire, threshold: 5, shared: true, hidden: 8}",
            "{type: shaw, max_distance: 3, values: false}",
+           "{type: deberta, max_distance: 3}",
            "{type: deberta, max_distance: 20, buckets: 8}",
            "{type: cope, max_position: 3, shared: true}",
            "{type: dape, hidden: 8, bias: {type: fire, threshold: 5, hidden: 8}}",

@@ -274,12 +274,18 @@ void softmax_backward(const Tiles& tiles, const float* log_sums, const float* me
 /// table[q - k] += tile[k][q]. Summing each diagonal first avoids stores that overlap.
 void add_diagonals(const float* tile, Index keys, float* table) {
   for (Index offset = 1 - keys; offset < kQueries; offset += kLanes) {
-    Floats sum = load(table + offset);
+    const auto diagonal = [&](Index key)
+                              HWY_ATTR { return load(tile + (key * (kTileStride + 1)) + offset); };
+    // Two sums, so that an addition need not wait for the one before.
+    Floats even = load(table + offset);
+    Floats odd = splat(0);
     const Index end = std::min(keys, kQueries - offset);
-    for (Index key = std::max<Index>(0, 1 - kLanes - offset); key < end; ++key) {
-      sum = sum + load(tile + (key * (kTileStride + 1)) + offset);
+    Index key = std::max<Index>(0, 1 - kLanes - offset);
+    for (; key + 1 < end; key += 2) {
+      even = even + diagonal(key);
+      odd = odd + diagonal(key + 1);
     }
-    store(sum, table + offset);
+    store(key < end ? even + odd + diagonal(key) : even + odd, table + offset);
   }
 }
 
