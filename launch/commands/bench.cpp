@@ -60,7 +60,9 @@ std::vector<Shape> with_each_encoding(const Shape& shape, const EncodingTable& e
   for (const EncodingType& type : encodings.types()) {
     shapes.push_back(shape);
     shapes.back().name = type.name;
-    shapes.back().settings.set("encoding", Config::text(type.name));
+    const std::string entry =
+        type.name == "hybrid" ? "{type: hybrid, parts: [learned, alibi]}" : type.name;
+    shapes.back().settings.set("encoding", parse_yaml(entry, "--encodings"));
   }
   return shapes;
 }
@@ -100,12 +102,14 @@ int bench(const Invocation& given) {
     table[0].emplace_back("speed over none");
   }
   std::map<std::string, double> matrix_rates;  // by device and precision
-  double first_speed = 0;
+  const auto measure = [&](const Shape& shape) {
+    return measure_speed(shape.settings, shape.vocabulary_size, steps, given.encodings, resources,
+                         *world);
+  };
   for (const Shape& shape : shapes) {
     Speed speed;
     try {
-      speed = measure_speed(shape.settings, shape.vocabulary_size, steps, given.encodings,
-                            resources, *world);
+      speed = measure(shape);
     } catch (const InputError& error) {
       if (!given.has("--encodings")) {
         throw;
@@ -113,6 +117,9 @@ int bench(const Invocation& given) {
       say(fmt::format("{} is left out: {}", shape.name, error.what()));
       continue;
     }
+    // `none` is timed anew beside each, since a machine's speed drifts.
+    const bool compared = given.has("--encodings") && &shape != shapes.data();
+    const double baseline = (compared ? measure(shapes[0]) : speed).tokens_per_second;
     const RunSpec spec = read_run_spec(shape.settings, given.encodings);
     double& matrix_rate = matrix_rates[spec.resolved.at("device").scalar() +
                                        spec.resolved.at("train").at("precision").scalar()];
@@ -125,9 +132,8 @@ int bench(const Invocation& given) {
                      fmt::format("{:.1f}", flops / 1e9),
                      fmt::format("{:.0f}% of {:.0f}", 100 * flops / matrix_rate, matrix_rate / 1e9),
                      fmt::format("{:.0f}", speed.peak_bytes / kMebibyte)});
-    first_speed = first_speed == 0 ? speed.tokens_per_second : first_speed;
     if (given.has("--encodings")) {
-      table.back().push_back(fmt::format("{:.2f}", speed.tokens_per_second / first_speed));
+      table.back().push_back(fmt::format("{:.2f}", speed.tokens_per_second / baseline));
     }
     if (given.has("--json") && world->rank() == 0) {
       fmt::print(
