@@ -17,7 +17,7 @@ constexpr std::size_t kMostOpenTables = 4;
 
 constexpr const char* kStyle = R"(
 body { font: 16px/1.5 Arial, Helvetica, sans-serif; color: #1b1b1b; background: white;
-       max-width: 58rem; margin: 2.5rem auto; padding: 0 1.2rem; }
+       max-width: 66rem; margin: 2.5rem auto; padding: 0 1.2rem; }
 h1 { font-size: 1.7rem; overflow-wrap: anywhere; }
 h2 { font-size: 1.25rem; margin-top: 2.6rem; border-bottom: 1px solid #ccc; break-after: avoid; }
 .lead { font-size: 1.15rem; font-weight: bold; padding: .8rem 1rem; background: #eef5fa;
