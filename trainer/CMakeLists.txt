@@ -14,7 +14,7 @@ target_link_libraries(posweep_cpu_kernels PUBLIC hwy::hwy)
 # All code that needs CUDA's headers. The build has CUDA exactly where its LibTorch does.
 if(TARGET torch_cuda)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include REQUIRED)
-  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2
+  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
     HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/lib REQUIRED)
   add_library(posweep_gpu OBJECT cuda/gpu.cpp cuda/nccl.cpp)
   target_include_directories(posweep_gpu SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})

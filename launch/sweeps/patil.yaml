@@ -1,4 +1,4 @@
-# Patil's 2026 comparison on characters of Tiny Shakespeare. NOT YET RUN.
+# Patil's 2026 comparison on characters of Tiny Shakespeare. NOT RUN at full size.
 # Published validation losses: RoPE 1.589, ALiBi 1.601, sinusoidal 1.639, learned 1.664.
 # Published: the shape, length, batch, rate, steps and seeds, and that ALiBi has a single slope.
 # Assumed, before any run: the rest, as PyTorch's defaults and a plain pre-norm GELU block have it;

@@ -33,8 +33,7 @@ std::vector<std::string> encoding_cases() {
            "{type: cope, max_position: 3, shared: true}",
            "{type: dape, hidden: 8, bias: {type: fire, threshold: 5, hidden: 8}}",
            "{type: hybrid, parts: [learned, alibi]}",
-           "{type: hybrid, parts: [{type: rope, layers: {skip_every: 2}}, {type: fox, layers: "
-           "-1}]}",
+           "{type: hybrid, parts: [{type: rope, layers: {skip_every: 2}},{type: fox, layers: -1}]}",
            "{type: hybrid, parts: [rope, {type: rope, layout: interleaved}, t5, kerple, shaw]}",
        }) {
     cases.emplace_back(options);
