@@ -8,6 +8,7 @@
 #include <set>
 
 #include "launch/sweep/axes.h"
+#include "launch/sweep/exclusions.h"
 #include "launch/sweep/overrides.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -167,6 +168,7 @@ class SweepReader {
     const auto datasets = read_datasets(file_.at("datasets"), sweep_.source.base);
     check_count(static_cast<double>(datasets.size() * lengths.size()) *
                 static_cast<double>(sizes.size() * encodings.size()));
+    const Exclusions excluded(file_.find("exclude"), {&datasets, &lengths, &sizes, &encodings});
     for (const AxisEntry& length : lengths) {
       shortest_ = std::min(shortest_, length.value.as_integer(""));
       sweep_.longest_length = std::max(sweep_.longest_length, length.value.as_integer(""));
@@ -175,7 +177,7 @@ class SweepReader {
       sweep_.datasets.push_back(dataset.source);
       for (const AxisEntry& length : lengths) {
         for (const AxisEntry& size : sizes) {
-          add_cells(dataset, length, size, encodings);
+          add_cells(dataset, length, size, encodings, excluded);
         }
       }
     }
@@ -200,9 +202,12 @@ class SweepReader {
   }
 
   void add_cells(const AxisEntry& dataset, const AxisEntry& length, const AxisEntry& size,
-                 const std::vector<AxisEntry>& encodings) {
+                 const std::vector<AxisEntry>& encodings, const Exclusions& excluded) {
     std::multimap<std::size_t, SweepCell> by_place_of_budget;
     for (const AxisEntry& encoding : encodings) {
+      if (excluded.contains({&dataset, &length, &size, &encoding})) {
+        continue;
+      }
       std::size_t place = 0;
       for (SweepCell& cell : cells_at({dataset, length, size, encoding})) {
         by_place_of_budget.emplace(place++, std::move(cell));
@@ -336,7 +341,8 @@ Sweep read_sweep(const SweepSource& source, const EncodingTable& encodings) {
 std::vector<OptionInfo> top_level_keys() {
   return {{"name"},        {"datasets"},       {"seq_lens", std::to_string(kDefaultLength)},
           {"sizes"},       {"encodings"},      {"seeds", kDefaultSeeds},
-          {"tuning_seed"}, {"device", "auto"}, {"report"}};
+          {"tuning_seed"}, {"device", "auto"}, {"report"},
+          {"exclude"}};
 }
 
 RunSpec spec_of(const SweepCell& cell, std::int64_t seed, double lr,

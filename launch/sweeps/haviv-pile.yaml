@@ -1,5 +1,6 @@
 # Haviv et al. 2022 on The Pile. For a cluster; NOT RUN at full size.
-# The paper varies the size at length 1024 and the length at 1.3b; this is the whole grid.
+# This is the whole grid. The paper varies the size at length 1024 and the length at 1.3b:
+#   --set 'exclude={size: [125m, 350m, 760m], seq_len: [256, 512, 2048]}'
 # Its split cannot be rebuilt, so compare ranks and gaps, not perplexities. It had
 # ALiBi < sinusoidal < learned < none in every cell that it ran.
 name: haviv-pile

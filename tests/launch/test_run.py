@@ -141,6 +141,34 @@ def test_edits_reuse_evaluate_again_or_supersede(sweep, posweep):
         assert first["run_id"] not in (sweep.path / f"{name}.csv").read_text()
 
 
+def test_a_grid_with_holes_is_compared_where_it_has_both_ends(sweep):
+    wide = {"name": "wide", "layers": 1, "width": 32, "heads": 2}
+    sweep.edit(sizes=[*sweep.settings["sizes"], wide], seq_lens=[8, 16], seeds=[1, 2])
+    holes = [{"size": "wide", "seq_len": 16}, {"size": "wide", "encoding": "t5"}]
+    sweep.edit(encodings=["none", "rope", "t5"], exclude=holes, train={"steps": 3})
+    answer = sweep.run().stdout
+    assert sweep.column("status") == ["done"] * 16
+    assert "length 8" in answer.splitlines()[0]
+    assert "Provisional" not in answer
+    compared = [
+        (row["axis"], row["seq_len"] or row["size"], row["a"], row["b"])
+        for row in sweep.table("verdicts")
+        if row["gap_from"] and row["gap_to"]
+    ]
+    assert compared == [
+        ("size", "8", "none", "rope"),
+        ("seq_len", "tiny", "none", "rope"),
+        ("seq_len", "tiny", "none", "t5"),
+        ("seq_len", "tiny", "rope", "t5"),
+    ]
+
+    before = snapshot(sweep.path / "runs")
+    sweep.edit(exclude=[])
+    sweep.run()
+    assert sweep.column("status") == ["done"] * 24
+    assert before.items() < snapshot(sweep.path / "runs").items()
+
+
 def test_rates_are_tuned_on_a_seed_of_their_own(sweep):
     sweep.edit(seeds=[1, 2], train={"lr": [1e-5, 1e-2, 1e6], "clip": 0})
     sweep.run(ranks=2)

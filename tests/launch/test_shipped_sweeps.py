@@ -43,7 +43,7 @@ def shrunk(settings, corpus):
     used = settings.get("eval", {}).keys() | {"max_tokens"}
     overrides = ["train.steps=3", "train.warmup=1", f"train.batch_tokens={2 * length}"]
     overrides += [f"eval.{key}={count}" for key, count in counts.items() if key in used]
-    return settings | changes | {"report": {}}, overrides
+    return settings | changes | {"report": {}, "exclude": []}, overrides
 
 
 @pytest.mark.parametrize("file", FILES)
