@@ -2,10 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "analysis/figures/figures.h"
 #include "analysis/figures/gnuplot.h"
 #include "analysis/output/data_files.h"
 #include "analysis/output/html.h"
+#include "analysis/verdicts/warnings.h"
 #include "support/files.h"
 #include "support/progress.h"
 
@@ -49,6 +52,20 @@ Config with_overrides(const Config& section, const Config& overrides) {
   return overrides.is_null() ? section : section.merged_with(overrides);
 }
 
+/// The likely slip is to name results/ for results/NAME.
+std::string advice_for(const std::filesystem::path& folder) {
+  std::vector<std::string> inside;
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, unreadable)) {
+    if (std::filesystem::exists(entry.path() / "results.csv", unreadable)) {
+      inside.push_back(entry.path().string());
+    }
+  }
+  std::ranges::sort(inside);
+  return inside.empty() ? "give a sweep's folder or a CSV file"
+                        : "give one of the folders in it: " + analysis::first_few(inside, 5, ", ");
+}
+
 }  // namespace
 
 std::optional<std::string> few_seeds_warning(int seeds, int encodings,
@@ -76,8 +93,7 @@ std::optional<std::string> few_seeds_warning(int seeds, int encodings,
 
 std::string report_sweep(const std::filesystem::path& folder, const ReportRequest& request) {
   if (!std::filesystem::exists(folder / "results.csv")) {
-    throw InputError({folder.string()},
-                     "this folder has no results.csv; give a sweep's folder or a CSV file");
+    throw InputError({folder.string()}, "this folder has no results.csv; " + advice_for(folder));
   }
   analysis::Results results =
       read_results(TableFile(folder / "results.csv", request.selection), analysis::Origin::sweep);

@@ -284,12 +284,11 @@ class AnswerWriter {
         reversing.push_back(span_text(results_, comparison.span));
       }
     }
-    if (others > 0) {
-      add("Exploratory: of {}, {}.", counted(others, "other comparison"),
-          reversing.empty()
-              ? "none shows a reversal"
-              : fmt::format("{} show{} a reversal: {}", reversing.size(),
-                            reversing.size() > 1 ? "" : "s", first_few(reversing, 2, "; ")));
+    if (!reversing.empty()) {
+      add("Exploratory: of {}, {} show{} a reversal: {}.", counted(others, "other comparison"),
+          reversing.size(), reversing.size() > 1 ? "" : "s", first_few(reversing, 2, "; "));
+    } else if (others > 0) {
+      add("Exploratory: no reversal shows in {}.", counted(others, "other comparison"));
     }
   }
 

@@ -11,6 +11,7 @@ namespace posweep {
 namespace {
 
 constexpr double kDefaultTflops = 100;
+constexpr double kCoreGflops = 50;  // what a small model's steps reach on one recent core
 
 std::string fate_of(const ListedRun& run, const CurrentRun& row) {
   const RunState& state = row.view.state;
@@ -120,6 +121,8 @@ int print_plan(const Invocation& given) {
   fmt::print(
       "{:.2e} FLOPs, of which {:.2e} are left: {} GPU-hours if a GPU sustains {:g} TFLOP/s\n",
       totals.flops, totals.flops_left, hours(totals.flops_left), tflops);
+  fmt::print("without a GPU, {} core-hours if a core sustains {:g} GFLOP/s\n",
+             human_count(totals.flops_left / (kCoreGflops * 1e9 * 3600)), kCoreGflops);
   fmt::print("up to {} of memory a CPU rank with --threads {}; {} of disk when finished\n",
              human_bytes(totals.memory), threads, human_bytes(totals.disk));
   print_superseded(work);

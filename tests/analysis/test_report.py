@@ -182,6 +182,16 @@ def test_without_gnuplot_no_stale_figure_is_left(posweep, sweep, tmp_path):
     assert "svg" not in Page(folder / "report.html").tags
 
 
+def test_a_folder_of_sweeps_is_answered_with_their_names(posweep, tmp_path):
+    for name in ("second", "first", "other"):
+        (tmp_path / "results" / name).mkdir(parents=True)
+    for name in ("second", "first"):
+        (tmp_path / "results" / name / "results.csv").touch()
+    result = posweep("report", "results", cwd=tmp_path, check=False)
+    assert result.returncode == 2
+    assert result.stderr.endswith("folders in it: results/first, results/second\n")
+
+
 def test_bad_input_writes_nothing(posweep, sweep, tmp_path):
     out = tmp_path / "out"
     done = posweep("report", sweep[0], "--out", out, "--set", "report.baseline=rop", check=False)

@@ -210,6 +210,14 @@ def test_what_a_dataset_cannot_give_is_refused_before_queueing(sweep, posweep, c
     assert not sweep.path.exists()
 
 
+def test_plan_gives_the_work_left_in_core_hours(posweep, tmp_path):
+    (tmp_path / "sweep.yaml").write_text("{datasets: pile, encodings: rope, sizes: 100k}")
+    text = posweep("plan", "sweep.yaml", "--set", "train.steps=1000", cwd=tmp_path).stdout
+    flops = float(re.search(r"of which (\S+) are left", text)[1])
+    hours, rate = re.search(r"(\S+) core-hours if a core sustains (\d+) GFLOP/s", text).groups()
+    assert float(hours) == pytest.approx(flops / (int(rate) * 1e9 * 3600), rel=0.01)
+
+
 def test_plan_warns_of_a_curve_that_costs_more_than_training(posweep, tmp_path):
     (tmp_path / "sweep.yaml").write_text("{datasets: pile, encodings: rope}")
     assert "for its curve" in posweep("plan", "sweep.yaml", cwd=tmp_path).stderr
