@@ -8,7 +8,7 @@ usage() {
 usage: ./run.sh [SWEEP.yaml] [options]
 
 Installs what is missing, builds posweep, and runs the sweep on this machine under mpirun.
-Without a file it runs the demo. Running the same command again resumes.
+Without a file it runs the demo. Ctrl-C saves and stops; the same command again resumes.
 
 Options are those of `posweep run`, such as:
   --out DIR          where results go (results/NAME)
@@ -48,5 +48,19 @@ if ((${SLURM_JOB_NUM_NODES:-1} == 1)); then
   export OMPI_MCA_btl=${OMPI_MCA_btl:-self,sm} # or Open MPI warns of the network interfaces
 fi
 # Open MPI counts no hardware threads as slots, hence --oversubscribe.
-exec mpirun -n "$ranks" --oversubscribe --bind-to none --stdin none \
-  "$POSWEEP_ROOT/build/bin/posweep" "$command" "$@"
+# On INT or TERM mpirun kills its ranks within a second, too soon for them to save, but it passes
+# USR1 on. So it gets a process group of its own, which the terminal's signals do not reach.
+set -m
+mpirun -n "$ranks" --oversubscribe --bind-to none --stdin none \
+  "$POSWEEP_ROOT/build/bin/posweep" "$command" "$@" &
+launcher=$!
+set +m
+
+tell() { kill "-$1" "$launcher" 2>/dev/null || true; }
+trap 'tell USR1' USR1 TERM HUP
+trap 'trap "tell TERM" INT; tell USR1; say "saving; press Ctrl-C again to stop at once"' INT
+trap 'tell TSTP; kill -STOP $$; tell CONT' TSTP
+while true; do # a trapped signal ends a wait early
+  wait "$launcher" && status=0 || status=$?
+  kill -0 "$launcher" 2>/dev/null || exit "$status"
+done

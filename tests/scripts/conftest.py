@@ -44,6 +44,7 @@ class Sandbox:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            process_group=0,  # so that a test can signal all of it, as a terminal does
         )
 
     def run(self, *command, code=0, **variables):

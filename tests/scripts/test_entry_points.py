@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,34 @@ def test_run_starts_an_unbound_rank_a_core(sandbox, built, arguments, command):
 def test_run_passes_on_the_exit_code(sandbox, built):
     sandbox.tool(built / "build/bin/posweep", "exit 75")
     sandbox.run(built / "run.sh", code=75, POSWEEP_ENV=os.environ["POSWEEP_ENV"])
+
+
+def start_ranks(sandbox, built, on_request):
+    """Starts run.sh on a stand-in that runs `on_request` when it is asked to stop."""
+    waiting = "for _ in {1..1800}; do sleep 0.1; done"
+    script = f"trap '' TERM; trap '{on_request}' USR1; echo ready; {waiting}"
+    sandbox.tool(built / "build/bin/posweep", script)
+    command = ["env", "--default-signal", built / "run.sh"]  # the tests may run under nohup
+    job = sandbox.start(*command, POSWEEP_ENV=os.environ["POSWEEP_ENV"], POSWEEP_RANKS=1)
+    assert job.stdout.readline() == "ready\n"
+    return job
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1"])
+def test_run_lets_ranks_save_for_longer_than_mpirun_would(sandbox, built, name):
+    with start_ranks(sandbox, built, "sleep 2.5; echo saved; exit 75") as job:
+        os.killpg(job.pid, signal.Signals[name])
+        assert job.stdout.read() == "saved\n"
+        assert job.wait() == 75
+
+
+def test_a_second_ctrl_c_does_not_wait(sandbox, built):
+    with start_ranks(sandbox, built, "echo saving") as job:
+        os.killpg(job.pid, signal.SIGINT)
+        assert job.stdout.readline() == "saving\n"
+        os.killpg(job.pid, signal.SIGINT)
+        assert job.wait() != 0
+        assert "Ctrl-C again" in job.stderr.read()
 
 
 @pytest.mark.parametrize(
