@@ -1,5 +1,5 @@
 # Does the order of Patil's four encodings, and of none, hold over ten times the parameters?
-# For two cores; docs/reproductions.md has a run of it on a sample of Pile documents.
+# About two hours on two cores; docs/reproductions.md has a run of it on a sample of Pile documents.
 # Fixed before that run: heads of width 16, a rate of 0.3 / width, and the default headline and margin.
 name: small-ladder
 datasets:
