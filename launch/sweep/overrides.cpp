@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "support/numbers.h"
@@ -11,6 +12,8 @@
 
 namespace posweep {
 namespace {
+
+constexpr std::array kListsOfMaps = {"datasets", "seq_lens", "sizes", "encodings", "exclude"};
 
 bool same_value(const Config& a, const Config& b) {
   if (a.is_list() || b.is_list()) {
@@ -141,9 +144,12 @@ Config apply_assignments(const std::vector<std::string>& assignments, Config& fi
   for (const std::string& assignment : assignments) {
     Config edit = read_assignment(assignment);
     forced = overlay(forced, extract_overrides(edit));
+    const bool dotted = assignment.find('.') < assignment.find('=');
     for (const auto& [key, value] : edit.entries()) {
-      const Config* old = file.find(key);
-      if (old != nullptr && old->is_list() && value.is_map() && value.find("name") == nullptr) {
+      // A map given for a list is a list of one, and takes nothing from the entry that it replaces.
+      const bool whole = !dotted && std::ranges::count(kListsOfMaps, key) > 0;
+      const Config* old = whole ? nullptr : file.find(key);
+      if (old != nullptr && old->is_list() && dotted) {
         throw InputError(value.where(), fmt::format("{0} is a list, which --set replaces whole, as "
                                                     "in --set '{0}=[a, b]'",
                                                     key));

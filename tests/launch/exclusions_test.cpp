@@ -33,6 +33,13 @@ TEST_F(SweepTest, AnExclusionNeedsAllOfItsAxesAndAnyOfTheirNames) {
   EXPECT_EQ(read(grid("")).cells.size(), 18);
 }
 
+TEST_F(SweepTest, SetReplacesAnExclusionWhole) {
+  const std::string rule = "{size: 100k, encoding: rope}";
+  for (const char* old : {"{size: 300k, seq_len: 32}", "[{size: 300k, seq_len: 32}]"}) {
+    EXPECT_EQ(cell_names(read(grid(old), {"exclude=" + rule})), cell_names(read(grid(rule))));
+  }
+}
+
 TEST_F(SweepTest, ExcludedCellsAreNotChecked) {
   const std::string text = R"(
 sizes: [100k, {name: 300k, train: {lr: 1e-3}}]

@@ -212,6 +212,18 @@ TEST_F(SweepTest, OnlySelectsByGlobAndKeepsTheTuningRuns) {
   EXPECT_EQ(std::ranges::count(plan.wanted, true), 4);
 }
 
+TEST_F(SweepTest, SetReplacesAnEntryUnlessItsKeyIsDotted) {
+  const auto run_of = [&](const std::string& written, const std::vector<std::string>& set = {}) {
+    return plan_of("encodings: " + written, set).runs[0].folder;
+  };
+  const std::string entry = "{type: rope, base: 5}";
+  EXPECT_EQ(run_of(entry, {"encodings={type: rope}"}), run_of("rope"));
+  EXPECT_EQ(run_of("[none, t5]", {"encodings={type: rope}"}), run_of("rope"));
+  EXPECT_EQ(run_of("{type: rope}", {"encodings.base=5"}), run_of(entry));
+  EXPECT_NE(run_of(entry), run_of("rope"));
+  EXPECT_TRUE(refuses([&] { run_of("[none, t5]", {"encodings.name=rope"}); }, {"replaces whole"}));
+}
+
 TEST_F(SweepTest, NamesTheKeyThatSupersededARun) {
   const std::string text = "encodings: rope\nseeds: 1\ntrain: {steps: 10}";
   const Plan old = plan_of(text);
