@@ -202,13 +202,13 @@ class AnswerWriter {
       return {};
     }
     const std::size_t winner = headline.ranking_from.best_first[0];
-    const std::string trusting = fmt::format(" Trusting {}, the winner at {},",
-                                             findings_.name(winner), level(headline.span.from));
+    const std::string named =
+        fmt::format("{}, the winner at {},", findings_.name(winner), level(headline.span.from));
     const std::string& end = level(headline.span.to);
     if (std::isnan(headline.loss_given_up.value)) {
-      return fmt::format("{} has no result to compare at {}.", trusting, end);
+      return fmt::format(" {} has no result to compare at {}.", named, end);
     }
-    return fmt::format("{} gives up {} at {}.", trusting,
+    return fmt::format(" Trusting {} gives up {} at {}.", named,
                        winner == headline.ranking_to.best_first[0]
                            ? "nothing"
                            : with_interval(headline.loss_given_up) + " nats",

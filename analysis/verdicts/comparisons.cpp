@@ -29,7 +29,7 @@ std::optional<Span> span_on(const std::vector<Place>& line, Axis axis, const Res
   return Span{axis, *from, *to};
 }
 
-/// The widest span wins, then the first dataset and the largest of the rest.
+/// The span that ends highest wins, then the widest, the first dataset and the largest of the rest.
 auto preference(const Span& span) {
   const auto level = [](const Place& place, Axis axis) { return static_cast<int>(place[axis]); };
   return std::tuple(level(span.to, span.axis), -level(span.from, span.axis),

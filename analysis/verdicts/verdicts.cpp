@@ -94,7 +94,7 @@ std::string reason_for(const PairVerdict& pair, const Results& results, const Sp
 }
 
 SeedRange seeds_to_settle(const PairVerdict& pair, SeedPlanner& planner) {
-  if (std::max(pair.from.gap.obstacle, pair.to.gap.obstacle) >= Obstacle::protocols ||
+  if (std::max(pair.from.gap.obstacle, pair.to.gap.obstacle) >= Obstacle::no_run ||
       protocols_change(pair)) {
     return {};
   }

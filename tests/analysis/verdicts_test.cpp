@@ -68,6 +68,14 @@ TEST(Verdicts, UseOnlyFinishedRunsOnSharedSeeds) {
   EXPECT_TRUE(contains(text_of(csv), "(1 failed, 1 unfinished)"));
 }
 
+TEST(Verdicts, PromiseNoSeedsForAnEncodingThatHasNoRun) {
+  const std::string csv = kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.05, 1e-3) +
+                          "\nc,1m,1,0.1\nc,1m,2,0.11\nc,1m,3,0.12";
+  const std::string text = text_of(csv);
+  EXPECT_TRUE(contains(text, "an encoding has no finished run at size 9m.\n"));
+  EXPECT_TRUE(contains(text, ". c, the winner at 1m, has no result to compare at 9m."));
+}
+
 TEST(Verdicts, ADivergedRunLeavesItsPairsUndecided) {
   const std::string csv =
       kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.05, 1e-3) + "\nb,9m,4,nan";
