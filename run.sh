@@ -54,6 +54,11 @@ set -m
 mpirun -n "$ranks" --oversubscribe --bind-to none --stdin none \
   "$POSWEEP_ROOT/build/bin/posweep" "$command" "$@" &
 launcher=$!
+# SIGKILL cannot be trapped, so a third group ends mpirun if this script goes first.
+while kill -0 "$launcher"; do
+  kill -0 $$ || kill "$launcher"
+  sleep 1
+done &>/dev/null &
 set +m
 
 tell() { kill "-$1" "$launcher" 2>/dev/null || true; }

@@ -54,7 +54,7 @@ def test_run_passes_on_the_exit_code(sandbox, built):
 
 def start_ranks(sandbox, built, on_request):
     """Starts run.sh on a stand-in that runs `on_request` when it is asked to stop."""
-    waiting = "for _ in {1..1800}; do sleep 0.1; done"
+    waiting = "for _ in {1..1800}; do sleep 0.1; done; echo left behind"
     script = f"trap '' TERM; trap '{on_request}' USR1; echo ready; {waiting}"
     sandbox.tool(built / "build/bin/posweep", script)
     command = ["env", "--default-signal", built / "run.sh"]  # the tests may run under nohup
@@ -69,6 +69,13 @@ def test_run_lets_ranks_save_for_longer_than_mpirun_would(sandbox, built, name):
         os.killpg(job.pid, signal.Signals[name])
         assert job.stdout.read() == "saved\n"
         assert job.wait() == 75
+
+
+def test_a_killed_run_leaves_no_rank_behind(sandbox, built):
+    with start_ranks(sandbox, built, "echo saving") as job:
+        os.killpg(job.pid, signal.SIGKILL)
+        job.wait()
+        assert job.stdout.read() == ""  # the pipe closes once mpirun has gone
 
 
 def test_a_second_ctrl_c_does_not_wait(sandbox, built):
