@@ -34,7 +34,7 @@ struct ReportRequest {
 ///   non_embedding_params, status, tokens, protocol, loss, seconds, core_seconds, flops, epochs.
 ///   `selected` and `tuning` are true or false, and a number that is not known yet is empty. A run
 ///   that still waits for its tuned rate has an empty `lr` and `selected` true or empty.
-/// - curves.csv: run_id, step, tokens, split, loss.
+/// - curves.csv: run_id, step, tokens, split, loss, and optionally scored_on.
 /// - metrics.csv: run_id, step, split, protocol, metric, eval_len, subset, value.
 /// - samples.csv: run_id, text.
 /// - report.json, as store_report_options() left it.

@@ -9,6 +9,7 @@
 
 #include "analysis/statistics/sample.h"
 #include "support/numbers.h"
+#include "support/progress.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
@@ -17,7 +18,8 @@ namespace {
 /// Reads chosen columns of one of our own tables row by row: curves.csv may not fit in memory.
 class RowStream {
  public:
-  RowStream(const std::filesystem::path& file, std::initializer_list<std::string_view> columns)
+  RowStream(const std::filesystem::path& file, std::initializer_list<std::string_view> columns,
+            std::string_view optional_column = {})
       : name_(file.string()), stream_(file, std::ios::binary) {
     if (!read_row()) {
       return;
@@ -25,7 +27,7 @@ class RowStream {
     width_ = cells_.size();
     for (const std::string_view column : columns) {
       const auto found = std::ranges::find(cells_, column);
-      if (found == cells_.end()) {
+      if (found == cells_.end() && column != optional_column) {
         throw InputError({name_, line_}, fmt::format("the header has no column {}", column));
       }
       columns_.push_back(static_cast<std::size_t>(found - cells_.begin()));
@@ -41,8 +43,10 @@ class RowStream {
     return found;
   }
 
-  /// By the constructor's order of columns.
-  std::string_view text(std::size_t column) const { return cells_[columns_[column]]; }
+  /// By the constructor's order of columns; empty for one that the table lacks.
+  std::string_view text(std::size_t column) const {
+    return columns_[column] < width_ ? cells_[columns_[column]] : std::string_view();
+  }
 
   double number(std::size_t column) const {
     const auto value = text(column).empty() ? kUnknown : parse_exact(text(column));
@@ -133,6 +137,27 @@ class TrainMeans {
   std::array<Part, kTrainParts> parts_;
 };
 
+/// Runs that share a figure with a validation curve scored on other tokens than their own.
+std::vector<const Run*> with_unlike_curves(
+    const Results& results, const std::unordered_map<std::string_view, std::string>& scored_on) {
+  std::map<Place, std::vector<const Run*>> across_sizes;
+  for (const Run& run : results.runs()) {
+    if (run.counts() && scored_on.contains(run.id)) {
+      Place place = run.place;
+      place[Axis::size] = 0;
+      across_sizes[place].push_back(&run);
+    }
+  }
+  std::vector<const Run*> unlike;
+  for (const auto& [place, runs] : across_sizes) {
+    const std::string& first = scored_on.at(runs.front()->id);
+    if (std::ranges::any_of(runs, [&](const Run* run) { return scored_on.at(run->id) != first; })) {
+      unlike.insert(unlike.end(), runs.begin(), runs.end());
+    }
+  }
+  return unlike;
+}
+
 }  // namespace
 
 Measurements::Measurements(const std::filesystem::path& folder, const Results& results) {
@@ -148,7 +173,9 @@ void Measurements::read_curves(const std::filesystem::path& file, const Results&
   for (const Run& run : results.runs()) {
     train.try_emplace(run.id, run.tokens);
   }
-  for (RowStream rows(file, {"run_id", "tokens", "split", "loss"}); rows.next();) {
+  std::unordered_map<std::string_view, std::string> scored_on;
+  for (RowStream rows(file, {"run_id", "tokens", "split", "loss", "scored_on"}, "scored_on");
+       rows.next();) {
     const auto run = train.find(rows.text(0));
     const double tokens = rows.number(1);
     if (run == train.end() || std::isnan(tokens)) {
@@ -158,7 +185,18 @@ void Measurements::read_curves(const std::filesystem::path& file, const Results&
       run->second.add(tokens, rows.number(3));
     } else if (rows.text(2) == "valid") {
       runs_[std::string(run->first)].valid[tokens] = rows.number(3);
+      scored_on.try_emplace(run->first, rows.text(4));
     }
+  }
+  const std::vector<const Run*> unlike = with_unlike_curves(results, scored_on);
+  for (const Run* run : unlike) {
+    runs_[run->id].valid.clear();
+  }
+  if (!unlike.empty()) {
+    warn(
+        fmt::format("the validation curves of {} runs were not all scored on the same tokens (see "
+                    "scored_on in curves.csv), so figures show their training loss instead",
+                    unlike.size()));
   }
   for (const auto& [id, means] : train) {
     runs_[std::string(id)].train = means.curve();

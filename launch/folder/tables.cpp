@@ -42,13 +42,13 @@ std::string result_line(const ListedRun& run, const CurrentRun& row) {
             fmt::to_string(run.role == RunRole::tuning)});
 }
 
-std::string curve_lines(const ListedRun& run, const RunFolder& folder) {
+std::string curve_lines(const ListedRun& run, const RunFolder& folder, const RunState& state) {
   std::string names = csv_line(Cells{run.id} + name_cells(run));
   names.pop_back();
   std::string lines;
   for (const CurvePoint& point : folder.curve()) {
-    lines +=
-        fmt::format("{},{},{},{},{}\n", names, point.step, point.tokens, point.split, point.loss);
+    lines += fmt::format("{},{},{},{},{},{}\n", names, point.step, point.tokens, point.split,
+                         point.loss, point.split == "valid" ? state.curve_key : "");
   }
   return lines;
 }
@@ -71,8 +71,9 @@ void write_tables(const SweepFolder& folder, const RunList& runs,
   // These two may be larger than memory.
   PendingFile curves(folder.path() / "curves.csv");
   PendingFile metrics(folder.path() / "metrics.csv");
-  append_to_file(curves.temporary_path(), csv_line(Cells{"run_id"} + name_columns() +
-                                                   Cells{"step", "tokens", "split", "loss"}));
+  append_to_file(curves.temporary_path(),
+                 csv_line(Cells{"run_id"} + name_columns() +
+                          Cells{"step", "tokens", "split", "loss", "scored_on"}));
   append_to_file(metrics.temporary_path(),
                  "run_id,step,split,protocol,metric,eval_len,subset,value\n");
   std::string samples = "run_id,text\n";
@@ -86,7 +87,7 @@ void write_tables(const SweepFolder& folder, const RunList& runs,
     std::string curve;
     std::string measurements;
     try {
-      curve = curve_lines(run, folder.folder_of(run));
+      curve = curve_lines(run, folder.folder_of(run), row.view.state);
       // An unfinished run's metrics may be those of an evaluation that is no longer asked for.
       if (row.view.finished() && measured.insert(run.id).second) {
         measurements = metric_lines(run, folder.folder_of(run));

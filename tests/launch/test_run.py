@@ -5,6 +5,7 @@ import math
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import h5py
 import pytest
@@ -139,6 +140,28 @@ def test_edits_reuse_evaluate_again_or_supersede(sweep, posweep):
     assert old_files.items() < snapshot(sweep.path / "runs").items()
     for name in ("results", "curves", "metrics"):
         assert first["run_id"] not in (sweep.path / f"{name}.csv").read_text()
+
+
+@pytest.mark.parametrize("change", ["nothing", "limit", "text"])
+def test_curves_scored_on_different_tokens_are_not_drawn_together(sweep, change):
+    valid = sweep.file.with_name("valid.txt")
+    corpus = sweep.settings["datasets"][0]
+    text = Path(corpus["files"][0]).read_text()
+    valid.write_text(text[:2000])
+    sweep.edit(datasets=[corpus | {"valid_files": str(valid)}])
+    sweep.run()
+    if change == "limit":
+        sweep.edit(eval={"curve_tokens": 64})
+    elif change == "text":
+        valid.write_text(text[2000:5000])
+    sweep.edit(encodings=["t5", "rope"])
+    errors = sweep.run().stderr
+    mixed = change != "nothing"
+    keys = {row["scored_on"] for row in sweep.table("curves") if row["split"] == "valid"}
+    assert len(keys) == 1 + mixed
+    assert ("not all scored on the same tokens" in errors) == mixed
+    split = "Training" if mixed else "Validation"
+    assert f"tokens.</b> {split} perplexity" in (sweep.path / "report.html").read_text()
 
 
 def test_a_grid_with_holes_is_compared_where_it_has_both_ends(sweep):
