@@ -1,9 +1,9 @@
-# Patil's 2026 comparison on characters of Tiny Shakespeare. NOT RUN at full size.
+# Patil's 2026 comparison on characters of Tiny Shakespeare. Results: docs/reproductions.md.
 # Published validation losses: RoPE 1.589, ALiBi 1.601, sinusoidal 1.639, learned 1.664.
 # Published: the shape, length, batch, rate, steps and seeds, and that ALiBi has a single slope.
 # Assumed, before any run: the rest, as PyTorch's defaults and a plain pre-norm GELU block have it;
 # no dropout; an untied head; and a slope of 1/16, near the geometric mean of the usual four.
-# For the 4,000-step extension, add: --set train.steps=4000
+# For the 4,000-step extension, NOT RUN at full size, add: --set train.steps=4000
 name: patil
 datasets: tinyshakespeare
 seq_lens: 128

@@ -1,4 +1,4 @@
-"""What the README and the manual say of the small ladder follows from its stored table."""
+"""What the README and the manual say of the reproductions follows from their stored tables."""
 
 import math
 import statistics
@@ -30,3 +30,16 @@ def test_the_manual_has_the_tables_perplexities():
         seeds = [cells[column] for column in columns]
         texts = [f"{statistics.fmean(each):.2f} ± {statistics.stdev(each):.2f}" for each in seeds]
         assert f"| `{encoding}` | {' | '.join(texts)} |" in manual
+
+
+def test_the_manual_has_the_losses_of_patils_study():
+    losses = defaultdict(list)
+    for row in read(program.ROOT / "docs/reproductions/patil/results.csv"):
+        if row["status"] == "done":
+            losses[row["encoding"]].append(float(row["loss"]))
+    manual = (program.ROOT / "docs/reproductions.md").read_text()
+    order = sorted(losses, key=lambda encoding: statistics.fmean(losses[encoding]))
+    assert order == ["rope", "learned", "sinusoidal", "alibi"]
+    for encoding, seeds in losses.items():
+        loss = f"{statistics.fmean(seeds):.3f} ± {statistics.stdev(seeds):.3f}"
+        assert f"| `{encoding}` | {loss} | {len(seeds)} |" in manual
