@@ -91,6 +91,29 @@ std::optional<std::string> few_seeds_warning(int seeds, int encodings,
       seeds, spreads, seeds + 1);
 }
 
+std::optional<std::string> headline_warning(const std::vector<analysis::PlannedCell>& cells,
+                                            const ReportOptions& options) {
+  const analysis::Results results = analysis::planned_results(cells);
+  const Headline& wanted = options.headline;
+  const analysis::Focus focus = choose_focus(results, wanted);
+  const auto fixed = [&](Axis axis) { return !wanted.at[axis].empty(); };
+  if (!focus.headline && (wanted.axis_given || std::ranges::any_of(kAxes, fixed))) {
+    return "no two levels that have runs fit report.headline, so the report will have no headline "
+           "answer; change report.headline or exclude";
+  }
+  const std::vector<analysis::Place> ends =
+      focus.headline ? std::vector{focus.headline->from, focus.headline->to}
+                     : std::vector{focus.place()};
+  std::size_t fewest = results.runs().size();
+  for (const analysis::Place& end : ends) {
+    for (const analysis::Run* run : results.runs_at(end)) {
+      fewest = std::min(fewest, results.cell(end, run->encoding).size());
+    }
+  }
+  return few_seeds_warning(static_cast<int>(fewest), static_cast<int>(results.encodings().size()),
+                           options);
+}
+
 std::string report_sweep(const std::filesystem::path& folder, const ReportRequest& request) {
   if (!std::filesystem::exists(folder / "results.csv")) {
     throw InputError({folder.string()}, "this folder has no results.csv; " + advice_for(folder));

@@ -3,16 +3,22 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "analysis/report_options.h"
+#include "analysis/tables/results.h"
 #include "analysis/tables/table_file.h"
 
 namespace posweep {
 
-/// What `plan` should warn of where the ends of the headline comparison have `seeds` seeds that
+/// The warning, if any, where the ends of the headline comparison have `seeds` seeds that
 /// enter verdicts (the fewer of the two ends, without a tuning seed).
 std::optional<std::string> few_seeds_warning(int seeds, int encodings,
                                              const ReportOptions& options);
+
+/// What `plan` should warn of where these cells cannot give the headline answer.
+std::optional<std::string> headline_warning(const std::vector<analysis::PlannedCell>& cells,
+                                            const ReportOptions& options);
 
 /// What a caller changes of a report. The defaults suit a sweep's own folder.
 struct ReportRequest {

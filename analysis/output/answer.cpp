@@ -55,6 +55,7 @@ class AnswerWriter {
     scaling();
     exploratory();
     answer_.warnings = warnings_about(results_);
+    std::ranges::copy(findings_.measurements.warnings(), std::back_inserter(answer_.warnings));
     if (is_provisional(results_)) {
       const auto& runs = results_.runs();
       answer_.lead = fmt::format("Provisional, with {} of {} finished. {}",

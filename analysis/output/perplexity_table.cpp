@@ -30,11 +30,14 @@ std::string perplexity_text(const Cell& cell) {
   return values.empty() ? join(missing, ", ") : fmt::format("{} ({})", text, join(missing, ", "));
 }
 
-/// "3", or "2-3" where the encodings differ.
+/// The seeds behind the means: "3", "2-3" where the encodings differ, "0" where there is no mean.
 std::string seeds_at(const Results& results, const Place& place) {
-  std::set<std::size_t> counts;
+  std::set<int> counts;
   for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
-    counts.insert(results.cell(place, encoding).size());
+    counts.insert(count_of(results.cell(place, encoding), Outcome::done));
+  }
+  if (counts.size() > 1) {
+    counts.erase(0);
   }
   return counts.size() == 1 ? std::to_string(*counts.begin())
                             : fmt::format("{}-{}", *counts.begin(), *counts.rbegin());
@@ -66,11 +69,14 @@ std::string perplexity_title(const Results& results, const std::vector<Place>& l
   if (std::ranges::count(seeds, seeds[0]) == std::ssize(seeds)) {
     seeds.resize(1);
   }
+  std::string basis = "mean ± standard deviation over " + listed(seeds) + " seeds";
+  if (seeds == std::vector<std::string>{"0"}) {
+    basis = "with no finished run";
+  } else if (seeds == std::vector<std::string>{"1"}) {
+    basis = "from one seed";
+  }
   return fmt::format("Validation perplexity by {}{}, {}", axis_word(axis),
-                     context_of(results, line[0], axis),
-                     seeds == std::vector<std::string>{"1"}
-                         ? "from one seed"
-                         : "mean ± standard deviation over " + listed(seeds) + " seeds");
+                     context_of(results, line[0], axis), basis);
 }
 
 std::vector<std::size_t> best_first(const Results& results, const std::vector<Place>& line) {

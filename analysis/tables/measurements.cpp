@@ -9,7 +9,6 @@
 
 #include "analysis/statistics/sample.h"
 #include "support/numbers.h"
-#include "support/progress.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
@@ -193,9 +192,9 @@ void Measurements::read_curves(const std::filesystem::path& file, const Results&
     runs_[run->id].valid.clear();
   }
   if (!unlike.empty()) {
-    warn(
-        fmt::format("the validation curves of {} runs were not all scored on the same tokens (see "
-                    "scored_on in curves.csv), so figures show their training loss instead",
+    warnings_.push_back(
+        fmt::format("The validation curves of {} runs were not all scored on the same tokens (see "
+                    "scored_on in curves.csv), so figures show their training loss instead.",
                     unlike.size()));
   }
   for (const auto& [id, means] : train) {

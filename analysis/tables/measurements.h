@@ -41,6 +41,8 @@ class Measurements {
   Measurements(const std::filesystem::path& folder, const Results& results);
 
   const RunMeasurements& of(const Run& run) const;
+  /// Sentences on what was left out, and why.
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
   /// The final validation loss minus the training loss of the last part, over a cell's seeds.
   double train_validation_gap(const Cell& cell) const;
@@ -50,6 +52,7 @@ class Measurements {
   void read_metrics(const std::filesystem::path& file);
 
   std::unordered_map<std::string, RunMeasurements> runs_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace posweep::analysis

@@ -260,7 +260,7 @@ std::map<std::string, double> magnitudes(const std::vector<Row>& rows, Axis axis
 }
 
 std::vector<std::string> ordered_levels(const std::vector<Row>& rows, Axis axis, Origin origin,
-                                        const TableFile& table) {
+                                        const std::string& table_name) {
   std::vector<std::string> names;
   std::ranges::transform(rows, std::back_inserter(names),
                          [&](const Row& row) { return row.levels[axis]; });
@@ -272,7 +272,7 @@ std::vector<std::string> ordered_levels(const std::vector<Row>& rows, Axis axis,
   if (!magnitude.empty()) {
     std::ranges::stable_sort(levels, {}, [&](const auto& name) { return magnitude.at(name); });
   } else if (axis == Axis::size && origin != Origin::sweep) {
-    throw InputError({table.name()},
+    throw InputError({table_name},
                      fmt::format("cannot tell which of the sizes {} is the largest; add a column "
                                  "params, or write sizes as numbers such as 125M",
                                  join(levels, ", ")));
@@ -370,6 +370,37 @@ std::size_t index_of(const std::vector<std::string>& names, const std::string& n
   return static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
 }
 
+/// The names that the indices of runs refer to.
+struct Names {
+  ByAxis<std::vector<std::string>> levels;
+  std::vector<std::string> encodings;
+};
+
+/// Gives each row's run its place and encoding.
+Names index_rows(std::vector<Row>& rows, Origin origin, const std::string& table_name) {
+  Names names;
+  std::ranges::transform(rows, std::back_inserter(names.encodings), &Row::encoding);
+  names.encodings = distinct(names.encodings, origin);
+  drop_dependent_budgets(rows);
+  for (const Axis axis : kAxes) {
+    names.levels[axis] = ordered_levels(rows, axis, origin, table_name);
+  }
+  for (Row& row : rows) {
+    row.run.encoding = index_of(names.encodings, row.encoding);
+    for (const Axis axis : kAxes) {
+      row.run.place[axis] = index_of(names.levels[axis], row.levels[axis]);
+    }
+  }
+  return names;
+}
+
+Results results_of(const std::vector<Row>& rows, Names names, Origin origin) {
+  std::vector<Run> runs;
+  std::ranges::transform(rows, std::back_inserter(runs), &Row::run);
+  return {std::move(names.levels), std::move(names.encodings), std::move(runs),
+          origin != Origin::table};
+}
+
 }  // namespace
 
 Results read_results(const TableFile& table, Origin origin) {
@@ -382,32 +413,30 @@ Results read_results(const TableFile& table, Origin origin) {
                      "--paired needs a column seed; name one with --column seed=THEIRS");
   }
   std::vector<Row> rows;
-  std::vector<std::string> encodings;
   for (const CsvRow& source : table.rows()) {
-    encodings.push_back(rows.emplace_back(reader.read(source)).encoding);
+    rows.push_back(reader.read(source));
   }
-  encodings = distinct(encodings, origin);
   if (origin != Origin::sweep) {
     refuse_two_spellings(rows, table);
   }
-  drop_dependent_budgets(rows);
-  ByAxis<std::vector<std::string>> levels;
-  for (const Axis axis : kAxes) {
-    levels[axis] = ordered_levels(rows, axis, origin, table);
-  }
-  for (Row& row : rows) {
-    row.run.encoding = index_of(encodings, row.encoding);
-    for (const Axis axis : kAxes) {
-      row.run.place[axis] = index_of(levels[axis], row.levels[axis]);
-    }
-  }
+  Names names = index_rows(rows, origin, table.name());
   if (!table.column("tuning")) {
     mark_tuning_seeds(rows);
   }
   refuse_repeats(rows, table);
-  std::vector<Run> runs;
-  std::ranges::transform(rows, std::back_inserter(runs), &Row::run);
-  return {std::move(levels), std::move(encodings), std::move(runs), origin != Origin::table};
+  return results_of(rows, std::move(names), origin);
+}
+
+Results planned_results(const std::vector<PlannedCell>& cells) {
+  std::vector<Row> rows;
+  for (const PlannedCell& cell : cells) {
+    const Run run{
+        .budget = cell.levels[Axis::budget], .outcome = Outcome::unfinished, .params = cell.params};
+    rows.insert(rows.end(), cell.seeds,
+                {.run = run, .levels = cell.levels, .encoding = cell.encoding});
+  }
+  Names names = index_rows(rows, Origin::sweep, "");
+  return results_of(rows, std::move(names), Origin::sweep);
 }
 
 }  // namespace posweep::analysis

@@ -111,4 +111,15 @@ enum class Origin : std::uint8_t {
 
 Results read_results(const TableFile& table, Origin origin);
 
+/// The runs of a sweep that differ only in seed, before any has started.
+struct PlannedCell {
+  ByAxis<std::string> levels;
+  std::string encoding;
+  double params = 0;
+  std::size_t seeds = 0;  // without a tuning seed
+};
+
+/// The grid as the report will find it in that sweep's table.
+Results planned_results(const std::vector<PlannedCell>& cells);
+
 }  // namespace posweep::analysis

@@ -47,19 +47,15 @@ std::string describe_cell(const ListedRun& run) {
                      run.dataset, run.seq_len, run.budget);
 }
 
-/// The seeds at the ends of the headline comparison; along `size`, the smallest and the largest.
-std::size_t headline_seeds(const Plan& plan) {
-  const Headline& headline = plan.sweep.report.headline;
-  const auto [smallest, largest] = std::ranges::minmax(plan.runs, {}, &ListedRun::params);
-  const std::string& from = headline.from.empty() ? smallest.size : headline.from;
-  const std::string& to = headline.to.empty() ? largest.size : headline.to;
-  std::size_t fewest = std::numeric_limits<std::size_t>::max();
-  for (const SweepCell& cell : plan.sweep.cells) {
-    if (headline.axis != Axis::size || cell.size == from || cell.size == to) {
-      fewest = std::min(fewest, cell.seeds.size());
-    }
+std::vector<analysis::PlannedCell> planned_cells(const Plan& plan) {
+  std::vector<analysis::PlannedCell> cells(plan.sweep.cells.size());
+  for (const ListedRun& run : plan.runs) {
+    cells[run.cell] = {.levels = {{run.size, std::to_string(run.seq_len), run.dataset, run.budget}},
+                       .encoding = run.encoding,
+                       .params = static_cast<double>(run.params),
+                       .seeds = plan.cell_of(run).seeds.size()};
   }
-  return fewest;
+  return cells;
 }
 
 /// For the first cell whose validation curve takes more work than its training, if that matters.
@@ -196,10 +192,8 @@ void Plan::identify_runs() {
         "{}, so it is trained once and listed twice{}", twins.begin()->second,
         twins.size() > 1 ? fmt::format(", as are {} more cells", twins.size() - 1) : ""));
   }
-  if (const auto few =
-          few_seeds_warning(static_cast<int>(headline_seeds(*this)),
-                            static_cast<int>(sweep.names.encodings.size()), sweep.report)) {
-    warnings.push_back(*few);
+  if (const auto weak = headline_warning(planned_cells(*this), sweep.report)) {
+    warnings.push_back(*weak);
   }
   if (const auto costly = costly_curve_warning(*this)) {
     warnings.push_back(*costly);

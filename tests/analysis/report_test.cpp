@@ -28,6 +28,23 @@ TEST(Report, CopesWithAnyStateOfASweep) {
   }
 }
 
+TEST(Report, CaptionsCountOnlyTheSeedsBehindTheMeans) {
+  const std::map<std::string, std::string> expected = {
+      {"\na,1m,1,,pending\na,1m,2,,running", "with no finished run"},
+      {"\na,1m,1,3,done\na,1m,2,,running\nb,1m,1,,failed", "from one seed"},
+      {"\na,1m,1,3,done\na,1m,2,4,done\na,1m,3,,diverged", "over 2 seeds"},
+      {"\na,1m,1,3,done\na,1m,2,4,done\nb,1m,1,3,done\nb,1m,2,,stopped", "over 1-2 seeds"},
+      {"\na,1m,1,3,done\na,1m,2,4,done\na,2m,1,,running\na,2m,2,,pending", "over 2 and 0 seeds"},
+      {"\na,1m,1,3,done\na,1m,2,4,done\nb,2m,1,3,done\nb,2m,2,4,done", "over 2 seeds"}};
+  for (const auto& [rows, words] : expected) {
+    const TemporaryFolder folder;
+    folder.write("results.csv", "encoding,size,seed,loss,status" + rows);
+    const std::string text = report_sweep(folder.path());
+    EXPECT_TRUE(contains(text, words + "\n")) << text;
+    EXPECT_TRUE(contains(read_file(folder.path() / "figures/perplexity.tex"), words)) << rows;
+  }
+}
+
 TEST(Report, KeepsTheSweepsOptionsUnlessOverridden) {
   const TemporaryFolder folder;
   folder.write("results.csv", two_sizes());

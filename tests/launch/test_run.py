@@ -155,13 +155,15 @@ def test_curves_scored_on_different_tokens_are_not_drawn_together(sweep, change)
     elif change == "text":
         valid.write_text(text[2000:5000])
     sweep.edit(encodings=["t5", "rope"])
-    errors = sweep.run().stderr
+    answer = sweep.run().stdout
     mixed = change != "nothing"
     keys = {row["scored_on"] for row in sweep.table("curves") if row["split"] == "valid"}
     assert len(keys) == 1 + mixed
-    assert ("not all scored on the same tokens" in errors) == mixed
+    page = (sweep.path / "report.html").read_text()
+    for text in (answer, page):
+        assert ("not all scored on the same tokens" in text) == mixed
     split = "Training" if mixed else "Validation"
-    assert f"tokens.</b> {split} perplexity" in (sweep.path / "report.html").read_text()
+    assert f"tokens.</b> {split} perplexity" in page
 
 
 def test_a_grid_with_holes_is_compared_where_it_has_both_ends(sweep):
@@ -190,6 +192,25 @@ def test_a_grid_with_holes_is_compared_where_it_has_both_ends(sweep):
     sweep.run()
     assert sweep.column("status") == ["done"] * 24
     assert before.items() < snapshot(sweep.path / "runs").items()
+
+
+@pytest.mark.parametrize(
+    ("headline", "warning"),
+    [
+        ({"seq_len": 16}, "no two levels"),
+        ({"axis": "seq_len", "size": "wide"}, "no two levels"),
+        ({}, "too few seeds"),
+        ({"axis": "seq_len", "size": "tiny"}, None),
+    ],
+)
+def test_a_plan_warns_of_the_headline_that_the_report_will_have(sweep, posweep, headline, warning):
+    hole = {"size": "wide", "seq_len": 16}
+    wide = {"name": "wide", "layers": 1, "width": 32, "heads": 2, "seeds": 1}
+    sweep.edit(sizes=[*sweep.settings["sizes"], wide], seq_lens=[8, 16], seeds=[1, 2, 3])
+    sweep.edit(encodings=["none", "rope"], exclude=[hole], report={"headline": headline})
+    planned = posweep("plan", sweep.file, "--out", sweep.path)
+    for words in ("no two levels", "too few seeds"):
+        assert (words in planned.stdout + planned.stderr) == (words == warning)
 
 
 def test_rates_are_tuned_on_a_seed_of_their_own(sweep):
