@@ -43,3 +43,18 @@ def test_the_manual_has_the_losses_of_patils_study():
     for encoding, seeds in losses.items():
         loss = f"{statistics.fmean(seeds):.3f} ± {statistics.stdev(seeds):.3f}"
         assert f"| `{encoding}` | {loss} | {len(seeds)} |" in manual
+
+
+def test_the_manual_has_the_effects_of_patils_assumptions():
+    loss = {
+        row["encoding"]: float(row["loss"])
+        for sweep in ("patil", "patil-assumptions")
+        for row in read(program.ROOT / "docs/reproductions" / sweep / "results.csv")
+        if row["seed"] == "1337"
+    }
+    labels = {name: f"`{name}`" for name in ("rope", "learned", "sinusoidal")}
+    labels |= {"alibi": "`alibi`, slope 1/16", "alibi-steep": "`alibi`, slope 1/4"}
+    manual = (program.ROOT / "docs/reproductions.md").read_text()
+    for name, label in labels.items():
+        plain, dropped = loss[name], loss[f"{name}-dropout"]
+        assert f"| {label} | {plain:.3f} | {dropped:.3f} | {dropped - plain:+.3f} |" in manual
