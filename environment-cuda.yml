@@ -1,16 +1,11 @@
-# For the CUDA build these packages join those of environment.yml, or replace the ones of their name.
+# For the CUDA build and the wheel, these packages join those of environment.yml. pip's torch, which
+# brings CUDA's libraries and NCCL, takes the place of conda's libtorch and pytorch.
 dependencies:
-  - libtorch=2.10.*=cuda129_mkl*
-  - pytorch=2.10.*=cuda129_mkl*
-  - libparquet=24
-  - cuda-version=12.9
-  - nccl=2
-  - cuda-nvcc
-  - cuda-cudart-dev
-  - cuda-nvrtc-dev
-  - cuda-nvtx-dev
-  - libcublas-dev
-  - libcufft-dev
-  - libcurand-dev
-  - libcusolver-dev
-  - libcusparse-dev
+  - libarchive=*=lgpl*  # the wheel carries it, and the other variant brings GPL code
+  - pip:
+      - torch==2.11.0
+      - nvidia-cuda-crt==13.0.*
+      - scikit-build-core==1.*
+      - auditwheel==6.*
+      - patchelf==0.17.*
+      - wheel

@@ -1,4 +1,4 @@
-# Everything that ./run.sh and ./test.sh need. They install it themselves.
+# What ./run.sh needs to build and run posweep. It installs this itself.
 name: posweep
 channels:
   - conda-forge
@@ -6,6 +6,7 @@ channels:
 dependencies:
   # Build
   - gxx_linux-64=14
+  - sysroot_linux-64=2.28
   - cmake=4.4
   - ninja=1.13
   - ccache=4.14
@@ -17,7 +18,6 @@ dependencies:
   - yaml-cpp=0.8
   - cli11=2.7
   - fmt=12
-  - nlohmann_json=3.12
   - libhwy=1.4
   - openssl=3
   - libutf8proc=2.11
@@ -25,26 +25,11 @@ dependencies:
   - zstd=1.5
   - libarchive=3.8
   - libcurl=8
-  - libparquet=25
   - zlib=1
   - libboost-headers=1.91
-  - gnuplot=6
-  # Tests and benchmarks
-  - gtest=1.17
-  - rapidcheck=2023.4.13
+  # Figures and Parquet
   - python=3.13
-  - pytorch=2.14.*=cpu_mkl*
-  - h5py=3.16
-  - pytest=9
-  - pytest-xdist=3
-  - pyyaml=6
-  - scipy=1.18
-  - tokenizers=0.22
-  - transformers=5.9
-  # conda-forge lacks x-transformers, which the tests compare encodings with.
+  - matplotlib-base=3
   - pip
   - pip:
-      - x-transformers==2.31.10
-      - torch-einops-utils==0.2.11
-      - einops==0.8.2
-      - einx==0.4.3
+      - pyarrow==25.*

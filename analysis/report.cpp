@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "analysis/figures/drawing.h"
 #include "analysis/figures/figures.h"
-#include "analysis/figures/gnuplot.h"
 #include "analysis/output/data_files.h"
 #include "analysis/output/html.h"
 #include "analysis/verdicts/warnings.h"

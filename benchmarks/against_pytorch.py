@@ -27,8 +27,8 @@ ROOT = Path(__file__).resolve().parents[1]
 POSWEEP = ROOT / "build" / "bin" / "posweep"
 THREADS = len(os.sched_getaffinity(0))
 
-type Reply = dict[str, Any]
-type Contender = Callable[[int], Reply]  # times so many steps
+Reply = dict[str, Any]
+Contender = Callable[[int], Reply]  # times so many steps
 
 
 @dataclass
@@ -75,11 +75,11 @@ def ours(settings: str) -> Contender:
 @contextmanager
 def peer(mode: str, settings: str) -> Iterator[Contender]:
     with subprocess.Popen(
-        [sys.executable, "-m", "benchmarks.peer", mode, settings],
+        [sys.executable, "-m", "posweep.peer", mode, settings],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
-        cwd=ROOT,
+        cwd=ROOT / "python",
         env=environment(),
     ) as process:
 
@@ -97,8 +97,9 @@ def peer(mode: str, settings: str) -> Iterator[Contender]:
 
 def measure(shape: Shape, device: str, rounds: int) -> dict[str, Result]:
     settings = json.dumps(shape.settings(device))
+    theirs = json.dumps(shape.settings(device) | {"threads": THREADS})
     steps = shape.steps * (20 if device == "cuda" else 1)
-    with peer("eager", settings) as eager, peer("compiled", settings) as compiled:
+    with peer("eager", theirs) as eager, peer("compiled", theirs) as compiled:
         turns = [("posweep", ours(settings)), ("eager", eager), ("compiled", compiled)]
         results = {name: Result(shape.tokens) for name, _ in turns}
         for _ in range(rounds):

@@ -1,6 +1,8 @@
-# What `cmake --install` and `cpack` add to the program: the libraries and headers with which an
+# What `cmake --install` and `cpack` give: the program, and the libraries and headers with which an
 # outside project builds a posweep that knows its own encodings.
 include(CMakePackageConfigHelpers)
+
+install(TARGETS posweep)
 
 add_library(posweep_program INTERFACE)
 target_link_libraries(posweep_program INTERFACE posweep_launch)

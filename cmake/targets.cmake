@@ -18,3 +18,12 @@ function(posweep_library name)
   add_library(posweep_${name} STATIC ${sources})
   posweep_configure(posweep_${name})
 endfunction()
+
+# posweep_embed(TARGET FUNCTION FILE): defines std::string_view posweep::FUNCTION(), FILE's bytes.
+function(posweep_embed target function file)
+  cmake_path(ABSOLUTE_PATH file)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/embedded.cpp.in ${source} @ONLY)
+  target_sources(${target} PRIVATE ${source})
+  set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${file})
+endfunction()

@@ -1,13 +1,24 @@
-# We compile no CUDA kernels, but a CUDA LibTorch asks the machine's GPU for its architecture unless
-# it is told one, and a login node has no GPU.
-if(NOT DEFINED ENV{TORCH_CUDA_ARCH_LIST})
-  set(ENV{TORCH_CUDA_ARCH_LIST} 8.0)
-endif()
-find_package(Torch 2.10 REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)  # at::parallel_for is inlined into our code
+option(POSWEEP_PIP_TORCH "Build against the torch package of the Python that is found" OFF)
+option(POSWEEP_CUDA "Use GPUs, if LibTorch has CUDA" ON)
 
+find_package(OpenMP REQUIRED COMPONENTS CXX)  # at::parallel_for is inlined into our code
 add_library(posweep_torch INTERFACE)
-target_link_libraries(posweep_torch INTERFACE ${TORCH_LIBRARIES} OpenMP::OpenMP_CXX)
+target_link_libraries(posweep_torch INTERFACE OpenMP::OpenMP_CXX)
+
+if(POSWEEP_PIP_TORCH)
+  include(${CMAKE_CURRENT_LIST_DIR}/pip_torch.cmake)
+else()
+  # We compile no CUDA kernels, but a CUDA LibTorch asks the machine's GPU for its architecture
+  # unless it is told one, and a login node has no GPU.
+  if(NOT DEFINED ENV{TORCH_CUDA_ARCH_LIST})
+    set(ENV{TORCH_CUDA_ARCH_LIST} 8.0)
+  endif()
+  find_package(Torch 2.10 REQUIRED)
+  target_link_libraries(posweep_torch INTERFACE ${TORCH_LIBRARIES})
+  if(NOT TARGET torch_cuda)
+    set(POSWEEP_CUDA OFF)
+  endif()
+endif()
 
 # LibTorch's headers cost several times more to compile than any file of ours, so they are
 # compiled once, here. Sources still include what they use: the linter builds without this.

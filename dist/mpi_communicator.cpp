@@ -1,12 +1,13 @@
 #include <fmt/format.h>
-#include <mpi.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <deque>
 #include <numeric>
 #include <thread>
 
 #include "dist/communicator.h"
+#include "dist/mpi_library.h"
 #include "support/progress.h"
 
 namespace posweep {
@@ -15,11 +16,18 @@ namespace {
 /// MPI counts are ints, and its reductions allocate as much again as they are given.
 constexpr std::size_t kValuesPerMessage = std::size_t{1} << 24U;
 
+using Handle = MpiLibrary::Handle;
+
+const MpiLibrary& mpi() {
+  static const MpiLibrary loaded = load_mpi();
+  return loaded;
+}
+
 void check(int code, const char* operation) {
-  if (code != MPI_SUCCESS) {
-    std::string cause(MPI_MAX_ERROR_STRING, '\0');
+  if (code != 0) {
+    std::string cause(MpiLibrary::kLongestError, '\0');
     int length = 0;
-    MPI_Error_string(code, cause.data(), &length);
+    mpi().error_string(code, cause.data(), &length);
     cause.resize(static_cast<std::size_t>(length));
     throw CommunicationError(fmt::format("MPI failed in {}: {}", operation, cause));
   }
@@ -29,10 +37,10 @@ void check(int code, const char* operation) {
 /// waiting rank leaves its core to others.
 class MpiCommunicator final : public Communicator {
  public:
-  explicit MpiCommunicator(MPI_Comm comm) : comm_(comm) {
-    check(MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN), "start-up");
-    check(MPI_Comm_rank(comm_, &rank_), "start-up");
-    check(MPI_Comm_size(comm_, &size_), "start-up");
+  explicit MpiCommunicator(Handle comm) : comm_(comm) {
+    check(mpi().comm_set_errhandler(comm_, mpi().errors_return), "start-up");
+    check(mpi().comm_rank(comm_, &rank_), "start-up");
+    check(mpi().comm_size(comm_, &size_), "start-up");
   }
   MpiCommunicator(const MpiCommunicator&) = delete;
   MpiCommunicator& operator=(const MpiCommunicator&) = delete;
@@ -42,10 +50,10 @@ class MpiCommunicator final : public Communicator {
     if (std::uncaught_exceptions() > 0 || !pending_.empty()) {
       return;
     }
-    if (comm_ == MPI_COMM_WORLD) {
-      MPI_Finalize();
+    if (comm_ == mpi().world) {
+      mpi().finalize();
     } else {
-      MPI_Comm_free(&comm_);
+      mpi().comm_free(&comm_);
     }
   }
 
@@ -58,18 +66,18 @@ class MpiCommunicator final : public Communicator {
   }
 
   void sum(std::span<double> values) override {
-    start_sum_of(values, MPI_DOUBLE);
+    start_sum_of(values, mpi().float64);
     wait("a sum");
   }
 
-  void start_sum(std::span<float> values) override { start_sum_of(values, MPI_FLOAT); }
+  void start_sum(std::span<float> values) override { start_sum_of(values, mpi().float32); }
 
   void finish_sums() override { wait("the sum of gradients"); }
 
   void broadcast(std::span<float> values, int root) override {
     for (std::size_t first = 0; first < values.size(); first += kValuesPerMessage) {
-      check(MPI_Ibcast(&values[first], message_length(values.size() - first), MPI_FLOAT, root,
-                       comm_, &pending_.emplace_back()),
+      check(mpi().ibcast(&values[first], message_length(values.size() - first), mpi().float32, root,
+                         comm_, &pending_.emplace_back()),
             "a broadcast");
     }
     wait("a broadcast");
@@ -82,15 +90,15 @@ class MpiCommunicator final : public Communicator {
   std::vector<std::string> all_gather(const std::string& text) override {
     const int length = static_cast<int>(text.size());
     std::vector<int> lengths(static_cast<std::size_t>(size_));
-    check(MPI_Iallgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, comm_,
-                         &pending_.emplace_back()),
+    check(mpi().iallgather(&length, 1, mpi().int32, lengths.data(), 1, mpi().int32, comm_,
+                           &pending_.emplace_back()),
           "an exchange of text");
     wait("an exchange of text");
     std::vector<int> starts(lengths.size());
     std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
     std::string all(static_cast<std::size_t>(starts.back()) + lengths.back(), '\0');
-    check(MPI_Iallgatherv(text.data(), length, MPI_CHAR, all.data(), lengths.data(), starts.data(),
-                          MPI_CHAR, comm_, &pending_.emplace_back()),
+    check(mpi().iallgatherv(text.data(), length, mpi().character, all.data(), lengths.data(),
+                            starts.data(), mpi().character, comm_, &pending_.emplace_back()),
           "an exchange of text");
     wait("an exchange of text");
     std::vector<std::string> texts;
@@ -102,21 +110,21 @@ class MpiCommunicator final : public Communicator {
   }
 
   void barrier() override {
-    check(MPI_Ibarrier(comm_, &pending_.emplace_back()), "a barrier");
+    check(mpi().ibarrier(comm_, &pending_.emplace_back()), "a barrier");
     wait("a barrier");
   }
 
   std::unique_ptr<Communicator> split(int colour) override {
     barrier();  // the split itself cannot time out, and spins while it waits
-    MPI_Comm group = MPI_COMM_NULL;
-    check(MPI_Comm_split(comm_, colour, rank_, &group), "forming groups");
+    Handle group = 0;
+    check(mpi().comm_split(comm_, colour, rank_, &group), "forming groups");
     return std::make_unique<MpiCommunicator>(group);
   }
 
   void set_timeout(double seconds) override { timeout_seconds_ = seconds; }
 
   [[noreturn]] void abort(int exit_code) override {
-    MPI_Abort(MPI_COMM_WORLD, exit_code);
+    mpi().abort(mpi().world, exit_code);
     std::_Exit(exit_code);
   }
 
@@ -126,44 +134,45 @@ class MpiCommunicator final : public Communicator {
   }
 
   template <typename Value>
-  void start_sum_of(std::span<Value> values, MPI_Datatype type) {
+  void start_sum_of(std::span<Value> values, Handle type) {
     for (std::size_t first = 0; size_ > 1 && first < values.size(); first += kValuesPerMessage) {
-      check(MPI_Iallreduce(MPI_IN_PLACE, &values[first], message_length(values.size() - first),
-                           type, MPI_SUM, comm_, &pending_.emplace_back()),
+      check(mpi().iallreduce(mpi().in_place, &values[first], message_length(values.size() - first),
+                             type, mpi().sum, comm_, &pending_.emplace_back()),
             "a sum");
     }
   }
 
   void wait(const char* operation) {
     const Stopwatch waited;
-    for (int done = 0; done == 0;) {
+    while (!pending_.empty()) {
       // MPI advances a transfer only inside its calls, so each look at the clock follows many.
-      for (int poll = 0; poll < 64 && done == 0; ++poll) {
-        check(MPI_Testall(static_cast<int>(pending_.size()), pending_.data(), &done,
-                          MPI_STATUSES_IGNORE),
-              operation);
+      for (int poll = 0; poll < 64 && !pending_.empty(); ++poll) {
+        int finished = 0;
+        check(mpi().test(&pending_.front(), &finished, mpi().status_ignore), operation);
+        if (finished != 0) {
+          pending_.pop_front();
+        }
       }
       const double seconds = waited.seconds();
-      if (done == 0 && timeout_seconds_ > 0 && seconds > timeout_seconds_) {
+      if (!pending_.empty() && timeout_seconds_ > 0 && seconds > timeout_seconds_) {
         throw CommunicationError(fmt::format(
             "rank {} of a group of {} waited {:g} s in {}: another rank has hung or died. If it is "
             "only slow, raise parallel.timeout",
             rank_, size_, timeout_seconds_, operation));
       }
-      if (done == 0 && seconds > 0.02) {
+      if (!pending_.empty() && seconds > 0.02) {
         std::this_thread::sleep_for(std::chrono::microseconds(seconds > 5 ? 2000 : 100));
       } else {
         std::this_thread::yield();
       }
     }
-    pending_.clear();
   }
 
-  MPI_Comm comm_;
+  Handle comm_;
   int rank_ = 0;
   int size_ = 1;
   double timeout_seconds_ = 0;
-  std::vector<MPI_Request> pending_;
+  std::deque<Handle> pending_;
 };
 
 }  // namespace
@@ -171,8 +180,8 @@ class MpiCommunicator final : public Communicator {
 std::unique_ptr<Communicator> mpi_world() {
   int provided = 0;
   // On CUDA, gradient buckets are started from autograd's thread while the main one waits.
-  check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "start-up");
-  return std::make_unique<MpiCommunicator>(MPI_COMM_WORLD);
+  check(mpi().init_thread(nullptr, nullptr, MpiLibrary::kThreadSerialized, &provided), "start-up");
+  return std::make_unique<MpiCommunicator>(mpi().world);
 }
 
 }  // namespace posweep

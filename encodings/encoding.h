@@ -57,6 +57,7 @@ struct AttentionBlock {
   std::int64_t first_query = 0;
   at::Tensor distances;  // int64 [Q, K]: the query's position minus the key's
   double scale = 1;      // of the scores
+  at::Tensor prepared;   // what this encoding's prepare() gave for the layer
 };
 
 /// A positional encoding: the answers to up to four questions, in ordinary differentiable ATen
@@ -98,6 +99,13 @@ class Encoding {
                                    const AttentionBlock& /*block*/,
                                    const EncodingContext& /*context*/) const {
     return output;
+  }
+
+  /// Work on the layer's input [B, T, W] that all of its blocks share: see
+  /// AttentionBlock::prepared.
+  virtual at::Tensor prepare(const at::Tensor& /*input*/,
+                             const EncodingContext& /*context*/) const {
+    return {};
   }
 
   /// Multiplies the model's own scale of the scores.

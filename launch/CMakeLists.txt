@@ -14,12 +14,10 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(corpus ${CMAKE_CURRENT_BINARY_DIR}/cmake-manual.txt)
 add_custom_command(OUTPUT ${corpus} DEPENDS demo_corpus.cmake VERBATIM
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${corpus} -P ${here}/demo_corpus.cmake)
-set_source_files_properties(embedded.cpp PROPERTIES
-  COMPILE_DEFINITIONS "POSWEEP_SOURCES=\"${here}\";POSWEEP_DEMO_CORPUS=\"${corpus}\""
-  OBJECT_DEPENDS "${corpus};${here}/sweeps/demo.yaml;${here}/slurm/supervise.sh")
+posweep_embed(posweep_launch demo_corpus ${corpus})
+posweep_embed(posweep_launch demo_sweep sweeps/demo.yaml)
+posweep_embed(posweep_launch supervise_script slurm/supervise.sh)
 
 add_executable(posweep main.cpp)
 posweep_configure(posweep)
 target_link_libraries(posweep PRIVATE posweep_launch)
-install(TARGETS posweep)
-set_target_properties(posweep PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

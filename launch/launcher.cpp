@@ -1,9 +1,9 @@
 #include "launch/launcher.h"
 
 #include <array>
-#include <cstdlib>
 
 #include "support/numbers.h"
+#include "support/process.h"
 
 namespace posweep {
 namespace {
@@ -21,11 +21,6 @@ constexpr std::array kLaunchers = {
 };
 
 }  // namespace
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 std::optional<Launch> find_launch() {
   for (const LauncherVariables& launcher : kLaunchers) {

@@ -15,7 +15,4 @@ struct Launch {
 /// Empty where no launcher started this process, as in the batch script of a Slurm job.
 std::optional<Launch> find_launch();
 
-/// An environment variable; empty where it is not set.
-std::string variable(const char* name);
-
 }  // namespace posweep

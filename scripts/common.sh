@@ -18,6 +18,50 @@ fail() {
   exit "$1"
 }
 
+# What the environment in a folder holds.
+has_tests() { [[ -d $1/include/gtest ]]; }
+has_pip_torch() {
+  local found=("$1"/lib/python3*/site-packages/torch/lib/libtorch.so)
+  [[ ! -e $1/lib/libtorch.so && -e ${found[0]} ]]
+}
+
+# with_progress WHAT LOG COMMAND...: keeps the command's output in LOG and shows only its latest
+# line: in place on a terminal, elsewhere twice a minute. A failure shows the end of the log.
+with_progress() {
+  local line shown=$SECONDS status=0
+  "${@:3}" 2>&1 | while IFS= read -r line || [[ -n $line ]]; do
+    printf '%s\n' "$line"
+    if [[ $line != *[[:alnum:]]* ]]; then
+      continue
+    elif [[ -t 2 ]]; then
+      printf '\r\e[Kposweep: %s: %.56s' "$1" "$line" >&2
+    elif ((SECONDS - shown >= 30)); then
+      say "$1: ${line:0:100}"
+      shown=$SECONDS
+    fi
+  done >"$2" || status=$?
+  if [[ -t 2 ]]; then printf '\r\e[K' >&2; fi
+  if ((status != 0)); then
+    grep -vE '^\[[0-9]+/[0-9]+\] ' "$2" | tail -n 60 >&2 || true
+    say "$1 failed; the whole log is $2"
+  fi
+  return "$status"
+}
+
+# Runs a build tool with no variables but these, so that loaded modules (CPATH, HDF5_ROOT) stay out.
+# ccache's let it serve one checkout from another's results, precompiled header included.
+in_clean_environment() {
+  local name kept=()
+  for name in HOME TMPDIR XDG_CACHE_HOME "${!CCACHE_@}"; do
+    if [[ -v $name ]]; then kept+=("$name=${!name}"); fi
+  done
+  env -i "${kept[@]}" PATH="$POSWEEP_ENV/bin:/usr/bin:/bin" PYTHONNOUSERSITE=1 \
+    CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ \
+    CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR="$POSWEEP_ROOT" CCACHE_NOHASHDIR=1 \
+    CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime \
+    "$@"
+}
+
 # The cores that this process may use. Left alone, nproc would answer with OMP_NUM_THREADS.
 cores() { env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc; }
 

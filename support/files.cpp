@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "support/errors.h"
+#include "support/process.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
@@ -78,11 +79,6 @@ class OpenFile {
   int descriptor_;
 };
 
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 }  // namespace
 
 std::string read_file(const fs::path& path) { return OpenFile(path, O_RDONLY).read_all(); }
@@ -102,6 +98,19 @@ void PendingFile::commit() {
   sync_to_disk(temporary_);
   fs::rename(temporary_, destination_);
   sync_to_disk(fs::absolute(destination_).parent_path());
+}
+
+TemporaryFolder::TemporaryFolder(const fs::path& parent) {
+  std::string name = parent / ".posweep-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) {
+    throw std::system_error(errno, std::generic_category(), "cannot write in " + parent.string());
+  }
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
 }
 
 void write_file(const fs::path& path, std::string_view content) {
@@ -140,13 +149,13 @@ std::string path_component(std::string_view name) {
 }
 
 fs::path cache_folder() {
-  if (std::string chosen = environment("POSWEEP_CACHE"); !chosen.empty()) {
+  if (std::string chosen = variable("POSWEEP_CACHE"); !chosen.empty()) {
     return chosen;
   }
-  if (const std::string caches = environment("XDG_CACHE_HOME"); !caches.empty()) {
+  if (const std::string caches = variable("XDG_CACHE_HOME"); !caches.empty()) {
     return fs::path(caches) / "posweep/data";
   }
-  if (const std::string home = environment("HOME"); !home.empty()) {
+  if (const std::string home = variable("HOME"); !home.empty()) {
     return fs::path(home) / ".cache/posweep/data";
   }
   throw InputError("there is no home folder for prepared data; set POSWEEP_CACHE to a folder");

@@ -30,6 +30,21 @@ class PendingFile {
 
 inline constexpr std::string_view kPendingSuffix = ".pending";
 
+/// A new folder that is removed with this object.
+class TemporaryFolder {
+ public:
+  explicit TemporaryFolder(
+      const std::filesystem::path& parent = std::filesystem::temp_directory_path());
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
 /// Writes through a PendingFile.
 void write_file(const std::filesystem::path& path, std::string_view content);
 

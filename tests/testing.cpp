@@ -1,7 +1,6 @@
 #include "tests/testing.h"
 
 #include <cstdlib>
-#include <system_error>
 
 #include "support/errors.h"
 #include "support/files.h"
@@ -9,21 +8,8 @@
 namespace posweep::testing {
 namespace fs = std::filesystem;
 
-TemporaryFolder::TemporaryFolder() {
-  std::string name = fs::temp_directory_path() / "posweep-test-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) {
-    throw std::system_error(errno, std::generic_category(), "cannot create " + name);
-  }
-  path_ = name;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
-}
-
 fs::path TemporaryFolder::write(const std::string& name, std::string_view content) const {
-  fs::path file = path_ / name;
+  fs::path file = path() / name;
   fs::create_directories(file.parent_path());
   fs::remove(file);
   append_to_file(file, content);

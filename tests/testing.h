@@ -9,22 +9,14 @@
 #include <string>
 #include <string_view>
 
+#include "support/files.h"
+
 namespace posweep::testing {
 
-/// A fresh folder that is removed with this object.
-class TemporaryFolder {
+class TemporaryFolder : public posweep::TemporaryFolder {
  public:
-  TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  const std::filesystem::path& path() const { return path_; }
   /// Writes a file below the folder, making its parents, and returns its path.
   std::filesystem::path write(const std::string& name, std::string_view content) const;
-
- private:
-  std::filesystem::path path_;
 };
 
 /// A path below tests/fixtures/.

@@ -11,13 +11,13 @@ target_compile_definitions(posweep_cpu_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16|HWY_ALL_SVE|HWY_RVV)")
 target_link_libraries(posweep_cpu_kernels PUBLIC hwy::hwy)
 
-# All code that needs CUDA's headers. The build has CUDA exactly where its LibTorch does.
-if(TARGET torch_cuda)
+# All code that needs CUDA's headers.
+if(POSWEEP_CUDA)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include REQUIRED)
   find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
     HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/lib REQUIRED)
   add_library(posweep_gpu OBJECT cuda/gpu.cpp cuda/nccl.cpp)
-  target_include_directories(posweep_gpu SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  target_include_directories(posweep_gpu SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${POSWEEP_CUDA_INCLUDES})
   set(gpu_libraries ${NCCL_LIBRARY})
 else()
   add_library(posweep_gpu OBJECT cuda/absent.cpp)
@@ -32,4 +32,7 @@ posweep_use_torch(posweep_trainer)
 target_link_libraries(posweep_trainer
   PUBLIC posweep_encodings posweep_datasets posweep_dist
   PRIVATE $<LINK_ONLY:posweep_cpu_kernels> HDF5::HDF5)
-set_source_files_properties(run.cpp PROPERTIES COMPILE_DEFINITIONS POSWEEP_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(run.cpp doctor/devices.cpp PROPERTIES
+  COMPILE_DEFINITIONS POSWEEP_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(doctor/speed.cpp PROPERTIES
+  COMPILE_DEFINITIONS POSWEEP_PYTHON_SOURCES="$<IF:$<BOOL:${SKBUILD}>,/,${PROJECT_SOURCE_DIR}/python>")

@@ -1,46 +1,49 @@
 #include "trainer/benchmark.h"
 
 #include <ATen/ops/rand.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <system_error>
 
 #include "datasets/memory.h"
+#include "support/files.h"
 #include "support/progress.h"
 #include "support/random.h"
+#include "support/yaml.h"
 #include "trainer/device.h"
 #include "trainer/kernels/product.h"
 #include "trainer/run_cost.h"
 
 namespace posweep {
-namespace fs = std::filesystem;
 namespace {
 
 constexpr std::int64_t kWarmUpSteps = 2;
+/// Ends a timed run as a failure, which spares it from writing and evaluating its weights.
+constexpr const char* kTimed = "all steps are timed";
+
+}  // namespace
+
+Config gpu_shape(const std::string& preset, bool bf16) {
+  return parse_yaml(fmt::format("{{seq_len: 1024, train: {{batch_tokens: 65536, precision: {}}}}}",
+                                bf16 ? "bf16" : "float32"),
+                    preset)
+      .merged_with(find_preset(preset).value());
+}
 
 std::shared_ptr<const Dataset> random_tokens(std::int64_t vocabulary_size, std::int64_t count) {
   std::vector<std::uint32_t> tokens(count);
   for (std::int64_t i = 0; i < count; ++i) {
     tokens[i] = static_cast<std::uint32_t>(RandomKey().below(vocabulary_size, i));
   }
-  return dataset_from_tokens(vocabulary_size, tokens, {tokens.begin(), tokens.begin() + 2});
+  return dataset_from_tokens(
+      vocabulary_size, tokens,
+      {tokens.begin(), tokens.begin() + std::min<std::int64_t>(count, 1024)});
 }
-
-fs::path new_temporary_folder() {
-  std::string name = fs::temp_directory_path() / "posweep-bench-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) {
-    throw std::system_error(errno, std::generic_category(), "cannot create " + name);
-  }
-  return name;
-}
-
-}  // namespace
 
 Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::int64_t steps,
                     const EncodingTable& encodings, const Resources& resources,
                     Communicator& group) {
-  const Config total = Config::integer(kWarmUpSteps + steps);
+  const Config total = Config::integer(kWarmUpSteps + steps + 1);
   const RunSpec spec = read_run_spec(
       settings.merged_with(Config::map(
           {{"train", Config::map({{"steps", total}})},
@@ -49,10 +52,14 @@ Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::i
       encodings);
   const auto dataset = random_tokens(vocabulary_size, 4 * (spec.train.batch_tokens + 1));
   check_runnable(spec, *dataset);
-  const RunCost cost = run_cost(spec, vocabulary_size, encodings, resources.threads);
-  Speed speed{.flops_per_token = cost.flops_per_token, .estimated_bytes = cost.memory_bytes};
-
+  const RunCost cost = run_cost(spec, vocabulary_size, encodings);
   const auto processor = open_processor(spec, resources);
+  const Capacity capacity = processor->capacity(group.size(), resources.threads);
+  const MemoryModel memory(spec, cost.params, vocabulary_size, group.size(), capacity.gpu);
+  Speed speed{.flops_per_token = cost.flops_per_token,
+              .estimated_bytes = memory.peak_bytes(plan_work(spec, memory, capacity)),
+              .gpu = capacity.gpu};
+
   processor->reset_peak_bytes();
   // From one step's end to the next's, so that all that a run does between steps counts.
   Stopwatch watch;
@@ -61,30 +68,36 @@ Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::i
       speed.step_seconds.push_back(watch.seconds());
     }
     watch = {};
+    if (progress.step == kWarmUpSteps + steps) {
+      speed.execution = *progress.execution;
+      throw std::runtime_error(kTimed);
+    }
   }};
-  const RunFolder folder(group.rank() == 0 ? new_temporary_folder() : fs::path());
+  const TemporaryFolder folder;
   const RunState state =
-      train_run({spec, *dataset, {}, encodings, folder, resources, hooks}, group);
+      train_run({spec, *dataset, {}, encodings, RunFolder(folder.path()), resources, hooks}, group);
   speed.peak_bytes = processor->peak_bytes();
-  if (group.rank() != 0) {
-    return speed;
-  }
-  fs::remove_all(folder.path());
-  if (state.status != RunStatus::done) {
+  if (state.cause != kTimed) {
     throw std::runtime_error(std::string("the timed run ") + status_name(state.status) + ": " +
                              state.cause);
+  }
+  if (group.rank() != 0) {
+    return speed;
   }
   std::vector<double> sorted = speed.step_seconds;
   std::ranges::sort(sorted);
   const double median = (sorted[(steps - 1) / 2] + sorted[steps / 2]) / 2;
   speed.tokens_per_second = static_cast<double>(spec.train.batch_tokens) / median;
+  if (const auto peak = processor->peak_flops(spec.train.precision)) {
+    speed.mfu = speed.tokens_per_second * speed.flops_per_token / (*peak * group.size());
+  }
   return speed;
 }
 
-double measure_matrix_rate(const RunSpec& spec, const Resources& resources) {
+double measure_matrix_rate(const RunSpec& spec, const Resources& resources, bool small) {
   const at::Device device = open_processor(spec, resources)->device();
   const bool bf16 = spec.train.precision == Precision::bf16;
-  const std::int64_t side = device.is_cpu() ? 2048 : 8192;
+  const std::int64_t side = small ? 2048 : 8192;
   const at::Tensor matrix =
       at::rand({side, side}, at::TensorOptions(device).dtype(bf16 ? at::kBFloat16 : at::kFloat));
   const at::Tensor product = matrix.clone();

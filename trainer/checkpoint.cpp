@@ -115,15 +115,20 @@ void save_checkpoint(const fs::path& path, const CheckpointHeader& header, const
     }
     for (const auto& [name, state] : learner->optimizer().state()) {
       // Each value of a sharded state lies with one rank, so summing with zeros gathers it exactly.
-      const at::Tensor whole = state.new_zeros(slot.shape);
-      const Common common(whole, layout.place(index), state, learner->optimizer().range());
-      if (common.in_state.defined()) {
-        common.in_parameter.copy_(common.in_state);
-      }
+      at::Tensor whole;
+      team.agreement.attempt([&] {
+        whole = state.new_zeros(slot.shape);
+        const Common common(whole, layout.place(index), state, learner->optimizer().range());
+        if (common.in_state.defined()) {
+          common.in_parameter.copy_(common.in_state);
+        }
+      });
       if (learner->sharded()) {
+        team.agreement.settle();
         team.collectives.start_sum(whole);
         team.collectives.finish_sums();
-        team.collectives.wait();
+        team.agreement.attempt([&] { team.collectives.wait(); });
+        team.agreement.settle();
       }
       write(state_path(name, slot), whole);
     }

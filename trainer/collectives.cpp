@@ -1,5 +1,7 @@
 #include "trainer/collectives.h"
 
+#include <ATen/ops/zeros.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -14,7 +16,7 @@ class HostCollectives final : public Collectives {
 
   void start_sum(const at::Tensor& values) override {
     if (group_.size() > 1) {
-      summing_.push_back({values, values.cpu()});
+      summing_.push_back({values, to_host(values)});
       group_.start_sum(span_of(summing_.back().on_host));
     }
   }
@@ -22,16 +24,16 @@ class HostCollectives final : public Collectives {
   void finish_sums() override {
     group_.finish_sums();
     for (const Staged& staged : summing_) {
-      staged.values.copy_(staged.on_host);
+      on_device([&] { staged.values.copy_(staged.on_host); });
     }
     summing_.clear();
   }
 
   void broadcast(const at::Tensor& values, int root) override {
     if (group_.size() > 1) {
-      const at::Tensor on_host = values.cpu();
+      const at::Tensor on_host = to_host(values);
       group_.broadcast(span_of(on_host), root);
-      values.copy_(on_host);
+      on_device([&] { values.copy_(on_host); });
     }
   }
 
@@ -40,6 +42,12 @@ class HostCollectives final : public Collectives {
     at::Tensor values;
     at::Tensor on_host;  // on the CPU the same tensor, and copying it back costs nothing
   };
+
+  at::Tensor to_host(const at::Tensor& values) {
+    at::Tensor copy;
+    on_device([&] { copy = values.cpu(); });
+    return copy.defined() ? copy : at::zeros(values.sizes(), at::kFloat);
+  }
 
   static std::span<float> span_of(const at::Tensor& x) {
     return {x.data_ptr<float>(), static_cast<std::size_t>(x.numel())};
@@ -50,6 +58,22 @@ class HostCollectives final : public Collectives {
 };
 
 }  // namespace
+
+void Collectives::wait() {
+  if (fault_) {
+    std::rethrow_exception(fault_);
+  }
+}
+
+void Collectives::on_device(const std::function<void()>& work) {
+  try {
+    if (!fault_) {
+      work();
+    }
+  } catch (const std::exception&) {
+    fault_ = std::current_exception();
+  }
+}
 
 std::unique_ptr<Collectives> host_collectives(Communicator& group) {
   return std::make_unique<HostCollectives>(group);

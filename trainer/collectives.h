@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <exception>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -10,7 +12,8 @@
 namespace posweep {
 
 /// A group's operations on contiguous float32 tensors, wherever these lie. Every rank makes the
-/// same calls in the same order.
+/// same calls in the same order. A rank whose device has failed must not leave the others waiting
+/// for it, so such a fault is kept, and only wait() throws it.
 class Collectives {
  public:
   virtual ~Collectives() = default;
@@ -25,7 +28,15 @@ class Collectives {
 
   /// Waits for all that is queued on the device. Call it before reading results there: a plain copy
   /// would wait for ever on a rank that has died.
-  virtual void wait() {}
+  virtual void wait();
+
+ protected:
+  /// Runs `work` unless there has been a fault, and keeps what it throws.
+  void on_device(const std::function<void()>& work);
+  bool faulty() const { return static_cast<bool>(fault_); }
+
+ private:
+  std::exception_ptr fault_;
 };
 
 /// Through the host's memory, so it also serves ranks that share a GPU.

@@ -1,10 +1,15 @@
 #include "trainer/device.h"
 
+#include <ATen/ops/ones.h>
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <fstream>
 
 #include "dist/agreement.h"
 #include "support/errors.h"
+#include "support/files.h"
+#include "support/text.h"
 #include "trainer/cuda/gpu.h"
 #include "trainer/kernels/cpu/rows.h"
 #include "trainer/kernels/threads.h"
@@ -36,11 +41,6 @@ class Cpu final : public Processor {
   }
 
  private:
-  std::unique_ptr<Collectives> connect_alike(Communicator& group,
-                                             double /*timeout_seconds*/) const override {
-    return host_collectives(group);
-  }
-
   int sharers_;
 };
 
@@ -53,21 +53,60 @@ std::unique_ptr<Collectives> Processor::connect(Communicator& group, double time
         "some of this run's ranks have a GPU and some have none; give each one, or "
         "set device: cpu");
   }
-  return connect_alike(group, timeout_seconds);
+  auto own = group.size() > 1 ? own_collectives(group, timeout_seconds) : nullptr;
+  return own ? std::move(own) : host_collectives(group);
+}
+
+bool has_nvidia_device() {
+  std::error_code absent;
+  return !std::filesystem::is_empty("/proc/driver/nvidia/gpus", absent) && !absent;
 }
 
 bool takes_gpu(DeviceChoice choice) {
-  if (choice == DeviceChoice::cuda && !why_no_gpu().empty()) {
-    throw InputError("device is cuda, but " + why_no_gpu());
+  if (choice == DeviceChoice::cpu) {
+    return false;
   }
-  return choice != DeviceChoice::cpu && why_no_gpu().empty();
+  const std::string why_not = why_no_gpu();
+  if (choice == DeviceChoice::cuda && !why_not.empty()) {
+    throw InputError("device is cuda, but " + why_not);
+  }
+  if (gpu_is_unusable()) {
+    throw InputError(why_not + "; or, to train without the GPU, set device: cpu");
+  }
+  return why_not.empty();
+}
+
+void check_device(const RunSpec& spec, const Resources& resources) {
+  if (!takes_gpu(spec.device) || spec.train.precision != Precision::bf16) {
+    return;
+  }
+  if (const Card card = card_of(resources.local_rank); !card.has_bf16()) {
+    throw InputError(
+        fmt::format("train.precision is bf16, which needs compute capability 8.0, but the {} has "
+                    "{}.{}; set it to float32",
+                    card.name, card.capability / 10, card.capability % 10));
+  }
+}
+
+std::string device_fault(DeviceChoice choice, const Resources& resources) {
+  try {
+    if (takes_gpu(choice)) {
+      const at::Device device = open_gpu(resources, /*deterministic=*/false)->device();
+      TORCH_CHECK(at::ones({64}, device).sum().item<double>() == 64, "a sum came out wrong");
+    }
+    return "";
+  } catch (const std::exception& error) {
+    const Card card = card_of(resources.local_rank);
+    return fmt::format("the {} ({}) on {} does not work: {}", card.name, card.uuid, host_name(),
+                       split(error.what(), '\n').front());
+  }
 }
 
 std::unique_ptr<Processor> open_processor(const RunSpec& spec, const Resources& resources) {
-  const bool gpu = takes_gpu(spec.device);
+  check_device(spec, resources);
   use_threads(resources.threads);
   release_free_memory();  // what the run before this one left
-  if (gpu) {
+  if (takes_gpu(spec.device)) {
     return open_gpu(resources, spec.train.deterministic);
   }
   return std::make_unique<Cpu>(resources);

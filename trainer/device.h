@@ -9,6 +9,7 @@
 #include "dist/communicator.h"
 #include "trainer/collectives.h"
 #include "trainer/run.h"
+#include "trainer/work_plan.h"
 
 namespace posweep {
 
@@ -20,6 +21,8 @@ class Processor {
   virtual at::Device device() const = 0;
   /// Its model, such as "AVX2 CPU": results are bit-identical only on the same one.
   virtual std::string name() const = 0;
+  /// The versions of its driver and libraries, for a bug report.
+  virtual std::string software() const { return ""; }
   /// This rank's share.
   virtual double memory_bytes() const = 0;
   /// The most that this process has used of it since the last reset.
@@ -27,12 +30,22 @@ class Processor {
   virtual void reset_peak_bytes() const = 0;
   /// The maker's figure for matrix products, where it is known.
   virtual std::optional<double> peak_flops(Precision /*precision*/) const { return {}; }
+  /// Whether cuDNN's attention is faster here than PyTorch's flash kernel.
+  virtual bool prefers_cudnn() const { return false; }
+  /// Makes this process run out of memory beyond so many bytes. False where it cannot.
+  virtual bool limit_memory(double /*bytes*/) const { return false; }
   /// Every rank of the group calls this together. A mix of CPUs and GPUs is an AgreedFailure.
   std::unique_ptr<Collectives> connect(Communicator& group, double timeout_seconds) const;
 
- private:
-  virtual std::unique_ptr<Collectives> connect_alike(Communicator& group,
-                                                     double timeout_seconds) const = 0;
+  /// The device's own way of summing; null where it has none, or none for this group.
+  virtual std::unique_ptr<Collectives> own_collectives(Communicator& /*group*/,
+                                                       double /*timeout_seconds*/) const {
+    return nullptr;
+  }
+  /// For a rank with `threads`, of a run on `ranks`.
+  Capacity capacity(std::int64_t ranks, std::int64_t threads) const {
+    return {ranks, threads, !device().is_cpu(), memory_bytes(), prefers_cudnn()};
+  }
 };
 
 /// Also sets the process's threads. A device that was asked for and is missing is an InputError.

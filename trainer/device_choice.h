@@ -2,17 +2,40 @@
 
 #include <string>
 
-#include "trainer/run_spec.h"
+#include "trainer/run.h"
+
+// What can be asked about devices without LibTorch's headers.
 
 namespace posweep {
 
 bool built_with_cuda();
 
+/// Whether the kernel shows a card, usable or not.
+bool has_nvidia_device();
+
 /// Why no GPU can be used, with the fix; empty where one can.
 std::string why_no_gpu();
 
-/// Whether this process would train on a GPU. One that was asked for and is missing is an
-/// InputError.
+/// The GPU that a local rank takes. With more ranks than GPUs, they take turns.
+struct Card {
+  std::string uuid;  // empty where there is none
+  std::string name;
+  int capability = 0;  // 10 x major + minor
+
+  /// Before Ampere no fused attention takes bf16, and memory would grow with the length's square.
+  bool has_bf16() const { return capability >= 80; }
+};
+Card card_of(int local_rank);
+
+/// Whether this process would train on a GPU. It is an InputError if one was asked for and is
+/// missing, or if `auto` finds a driver that CUDA cannot use.
 bool takes_gpu(DeviceChoice choice);
+
+/// Refuses, as an InputError, a device or a precision that this rank cannot give the run.
+void check_device(const RunSpec& spec, const Resources& resources);
+
+/// Tries a small kernel on this rank's GPU. Empty if it ran, or if the rank takes the CPU; else
+/// the host, the card and the error. CUDA's faults last as long as the process does.
+std::string device_fault(DeviceChoice choice, const Resources& resources);
 
 }  // namespace posweep

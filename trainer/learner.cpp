@@ -5,10 +5,10 @@
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 #include <utility>
 
+#include "support/numbers.h"
 #include "trainer/objective.h"
 
 namespace posweep {
@@ -64,10 +64,10 @@ std::pair<at::Tensor, std::int64_t> Learner::compute_gradients(std::int64_t step
     buckets_.ready_from(replicas_.layout().place(parameter).first);
   };
 
-  std::vector losses(gradients_.size(), gradients().new_zeros({}, at::kDouble));
   std::vector<std::int64_t> targets(gradients_.size());
-  at::Tensor loss = losses[0];
-  team_.agreement.attempt([&] {
+  at::Tensor loss;
+  const auto accumulate = [&] {
+    std::vector losses(gradients_.size(), gradients().new_zeros({}, at::kDouble));
     in_parallel(std::ssize(gradients_), [&](std::int64_t lane) { gradients_[lane].zero_(); });
     replicas_.for_micro_batches(rows, spec.seq_len, [&](std::int64_t lane, Share micro) {
       const Batch batch = prefetched_ && prefetched_->first == micro.first
@@ -85,38 +85,65 @@ std::pair<at::Tensor, std::int64_t> Learner::compute_gradients(std::int64_t step
       gradients().add_(gradients_[lane]);
     }
     loss = at::stack(losses).sum();
+  };
+  team_.agreement.attempt([&] {
+    try {
+      accumulate();
+    } catch (const c10::OutOfMemoryError& error) {
+      if (replicas_.plan().micro_batch == 1) {
+        throw std::runtime_error(
+            "one sequence does not fit in memory; try train.recompute, train.precision: bf16 or "
+            "parallel.shard_optimizer. " +
+            std::string(error.what_without_backtrace()));
+      }
+    }
   });
   buckets_.finish();
   return {loss, std::reduce(targets.begin(), targets.end())};
 }
 
 StepResult Learner::step(std::int64_t step) {
+  const auto sum_or_fail = [&](std::vector<double> values) {
+    values.push_back(team_.agreement.failed_here() ? 1 : 0);
+    team_.group.sum(values);
+    if (values.back() > 0) {
+      team_.agreement.settle();
+    }
+    return values;
+  };
   const auto [own_loss, own_targets] = compute_gradients(step);
-  std::array counts = {static_cast<double>(own_targets), team_.agreement.failed_here() ? 1.0 : 0.0};
-  team_.group.sum(counts);
+  const auto counts = sum_or_fail({static_cast<double>(own_targets), own_loss.defined() ? 0. : 1.});
   if (counts[1] > 0) {
-    team_.agreement.settle();
+    // Nothing but the gradients has changed yet. All ranks follow, so that one record holds.
+    replicas_.set_micro_batch(divide_up(replicas_.plan().micro_batch, 2));
+    prefetched_.reset();
+    return Learner::step(step);
   }
   const double targets = std::max(counts[0], 1.0);
 
   const c10::NoGradGuard no_graph;
-  const double clip = replicas_.spec().train.clip;
-  const at::Tensor norm = norm_of(gradients()) / targets;
-  const at::Tensor excess = clip > 0 ? ((norm + 1e-6) / clip).clamp_min(1) : norm.new_ones({});
-  optimizer_.update(step, (excess * targets).to(at::kFloat));
+  at::Tensor norm;
+  team_.agreement.attempt([&] {
+    const double clip = replicas_.spec().train.clip;
+    norm = norm_of(gradients()) / targets;
+    const at::Tensor excess = clip > 0 ? ((norm + 1e-6) / clip).clamp_min(1) : norm.new_ones({});
+    optimizer_.update(step, (excess * targets).to(at::kFloat));
+  });
   for (int shard = 0; sharded() && shard < shards_; ++shard) {
     const Share range = replicas_.layout().shard(shard, shards_);
     team_.collectives.broadcast(replicas_.values().narrow(0, range.first, range.count), shard);
   }
-  replicas_.model().encoding().constrain();
-
-  team_.agreement.attempt([&] { prefetch(step + 1); });
-  // The step is all queued, and only now does the host wait for a GPU.
-  team_.collectives.wait();
-  const at::Tensor measured = at::stack({own_loss, norm}).cpu();
-  std::array loss = {measured[0].item<double>()};
-  team_.group.sum(loss);
-  return {loss[0] / targets, measured[1].item<double>()};
+  StepResult result;
+  team_.agreement.attempt([&] {
+    replicas_.model().encoding().constrain();
+    prefetch(step + 1);
+    // The step is all queued, and only now does the host wait for a GPU.
+    team_.collectives.wait();
+    const at::Tensor measured = at::stack({own_loss, norm}).cpu();
+    result = {measured[0].item<double>(), measured[1].item<double>()};
+  });
+  result.loss = sum_or_fail({result.loss})[0] / targets;
+  return result;
 }
 
 }  // namespace posweep

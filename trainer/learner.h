@@ -35,11 +35,13 @@ class Learner {
   void start_afresh();
 
   /// Every rank calls this with the same step, from 1, and gets the same result. A rank's failure
-  /// is thrown on all as an AgreedFailure.
+  /// is thrown on all as an AgreedFailure. If a GPU runs out of memory, all ranks halve the
+  /// micro-batch and take the step again.
   StepResult step(std::int64_t step);
 
   /// The first half of step(): leaves the gradient of the batch's summed loss in gradients(), and
   /// returns that sum on the device, and the number of targets, both for this rank's rows only.
+  /// The sum is undefined after a failure, or where memory ran out.
   std::pair<at::Tensor, std::int64_t> compute_gradients(std::int64_t step);
 
   const at::Tensor& gradients() const { return gradients_.front(); }

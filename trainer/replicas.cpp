@@ -11,10 +11,10 @@ namespace {
 std::vector<std::unique_ptr<Transformer>> make_models(const RunSpec& spec,
                                                       std::int64_t vocabulary_size,
                                                       const EncodingTable& encodings,
-                                                      std::int64_t count) {
-  std::vector<std::unique_ptr<Transformer>> models(count);
+                                                      const WorkPlan& plan) {
+  std::vector<std::unique_ptr<Transformer>> models(plan.lanes);
   for (auto& model : models) {
-    model = std::make_unique<Transformer>(spec, vocabulary_size, encodings);
+    model = std::make_unique<Transformer>(spec, vocabulary_size, encodings, plan.cudnn);
   }
   return models;
 }
@@ -25,7 +25,7 @@ Replicas::Replicas(const RunSpec& spec, std::int64_t vocabulary_size,
                    const EncodingTable& encodings, WorkPlan plan, at::Device device)
     : spec_(spec),
       plan_(plan),
-      models_(make_models(spec, vocabulary_size, encodings, plan.lanes)),
+      models_(make_models(spec, vocabulary_size, encodings, plan)),
       layout_(models_[0]->parameters()),
       values_(at::zeros({layout_.size()}, at::TensorOptions(device).dtype(at::kFloat))) {
   for (const auto& model : models_) {

@@ -23,6 +23,8 @@ class Replicas {
   /// Gives each lane a buffer for gradients, and returns them.
   std::vector<at::Tensor> enable_gradients();
 
+  void set_micro_batch(std::int64_t sequences) { plan_.micro_batch = sequences; }
+
   const RunSpec& spec() const { return spec_; }
   const WorkPlan& plan() const { return plan_; }
   const FlatLayout& layout() const { return layout_; }

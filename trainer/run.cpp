@@ -63,24 +63,22 @@ class Training {
     const Dataset& dataset = request_.dataset;
     team_.agreement.attempt([&] {
       cost_ = run_cost(spec_, dataset.vocabulary_size(), request_.encodings);
-      const bool gpu = !processor_.device().is_cpu();
-      const MemoryModel memory(spec_, cost_.params, dataset.vocabulary_size(), team_.group.size(),
-                               gpu);
+      const Capacity capacity = processor_.capacity(team_.group.size(), request_.resources.threads);
       const WorkPlan plan = plan_work(
-          spec_, memory,
-          {team_.group.size(), request_.resources.threads, gpu, processor_.memory_bytes()});
+          spec_, {spec_, cost_.params, dataset.vocabulary_size(), capacity.ranks, capacity.gpu},
+          capacity);
       replicas_.emplace(spec_, dataset.vocabulary_size(), request_.encodings, plan,
                         processor_.device());
       learner_.emplace(*replicas_, dataset, cost_.steps, team_);
     });
     journal_.publish([&] { remove_pending_files(folder_.path()); });
     team_.agreement.settle();
+    planned_micro_batch_ = replicas_->plan().micro_batch;
 
     header_ = {.vocabulary_size = dataset.vocabulary_size(),
                .run_id = run_id(spec_, dataset.fingerprint()),
                .config = spec_.resolved,
-               .dataset = request_.dataset_entry,
-               .execution = execution()};
+               .dataset = request_.dataset_entry};
     const auto found = resume(folder_, header_.run_id, team_, journal_,
                               [&](const fs::path& path, const CheckpointHeader& stored) {
                                 load_checkpoint(path, *replicas_,
@@ -90,6 +88,15 @@ class Training {
     if (!found) {
       has_final_weights_ = false;
       team_.agreement.attempt([&] { learner_->start_afresh(); });
+    }
+    // A run that ran out of memory under the same plan goes on as it did then.
+    if (const Config* planned = found ? found->execution.find("planned_micro_batch") : nullptr;
+        planned != nullptr && planned->as_integer("") == planned_micro_batch_) {
+      replicas_->set_micro_batch(found->execution.at("micro_batch").as_integer("micro_batch"));
+    }
+    header_.execution = execution();
+    if (const Config* kernels = found ? found->execution.find("attention") : nullptr) {
+      header_.execution.set("attention", *kernels);  // until the first step shows today's
     }
     const RunState before = state_;
     finished_before_ = has_final_weights_ && !before.evaluation_key.empty();
@@ -127,26 +134,53 @@ class Training {
 
   Config execution() const {
     const WorkPlan& plan = replicas_->plan();
-    return Config::map({{"posweep", Config::text(POSWEEP_VERSION)},
-                        {"libtorch", Config::text(TORCH_VERSION)},
-                        {"processor", Config::text(processor_.name())},
-                        {"kernels", Config::text(spec_.train.fused_kernels ? "fused" : "plain")},
-                        {"ranks", Config::integer(team_.group.size())},
-                        {"collectives", Config::text(team_.collectives.name())},
-                        {"threads", Config::integer(request_.resources.threads)},
-                        {"lanes", Config::integer(plan.lanes)},
-                        {"micro_batch", Config::integer(plan.micro_batch)},
-                        {"shard_optimizer", Config::flag(learner_->sharded())}});
+    Config record =
+        Config::map({{"posweep", Config::text(POSWEEP_VERSION)},
+                     {"libtorch", Config::text(TORCH_VERSION)},
+                     {"processor", Config::text(processor_.name())},
+                     {"kernels", Config::text(spec_.train.fused_kernels ? "fused" : "plain")},
+                     {"ranks", Config::integer(team_.group.size())},
+                     {"collectives", Config::text(team_.collectives.name())},
+                     {"threads", Config::integer(request_.resources.threads)},
+                     {"lanes", Config::integer(plan.lanes)},
+                     {"micro_batch", Config::integer(plan.micro_batch)},
+                     {"shard_optimizer", Config::flag(learner_->sharded())}});
+    if (plan.micro_batch != planned_micro_batch_) {
+      record.set("planned_micro_batch", Config::integer(planned_micro_batch_));
+    }
+    return record;
+  }
+
+  /// What only a step can show: the kernels that attention took, and a lack of memory.
+  void update_execution(bool halved) {
+    // A rank without rows has run none.
+    const auto by_rank = team_.group.all_gather(replicas_->model().attention_kernels());
+    const std::string kernels = std::ranges::max(by_rank, {}, &std::string::size);
+    const Config before = std::exchange(header_.execution, execution());
+    header_.execution.set("attention", Config::text(kernels));
+    if (halved) {
+      journal_.log(fmt::format("step {}: out of memory; going on with micro_batch {}", state_.step,
+                               replicas_->plan().micro_batch));
+    }
+    if (const Config* old = before.find("attention"); old == nullptr || old->scalar() != kernels) {
+      journal_.log(
+          fmt::format("attention: {}{}", kernels,
+                      old == nullptr ? "" : ", but before the checkpoint " + old->scalar()));
+    }
   }
 
   void take_step() {
     const Stopwatch watch;
+    const std::int64_t micro_batch = replicas_->plan().micro_batch;
     const StepResult result = learner_->step(state_.step + 1);
     const std::int64_t step = ++state_.step;
     state_.tokens = step * spec_.train.batch_tokens;
     const double seconds = count_time(watch);
     step_seconds_ += seconds;
-    ++timed_steps_;
+    if (const bool halved = replicas_->plan().micro_batch != micro_batch;
+        ++timed_steps_ == 1 || halved) {
+      update_execution(halved);
+    }
     journal_.add_to_curve({step, state_.tokens, "train", result.loss});
     if (!std::isfinite(result.loss) || !std::isfinite(result.gradient_norm)) {
       diverge(fmt::format("at step {} the loss was {:.3g} and the gradient's norm {:.3g}", step,
@@ -156,7 +190,8 @@ class Training {
     team_.agreement.attempt_on_root([&] {
       if (request_.hooks.on_step) {
         request_.hooks.on_step({step, state_.steps, state_.tokens, result.loss,
-                                learning_rate(spec_.train, step, state_.steps), seconds});
+                                learning_rate(spec_.train, step, state_.steps), seconds,
+                                &header_.execution});
       }
     });
     if (step == state_.steps) {
@@ -326,6 +361,7 @@ class Training {
   CheckpointHeader header_;
   std::optional<Replicas> replicas_;
   std::optional<Learner> learner_;
+  std::int64_t planned_micro_batch_ = 0;
   bool has_final_weights_ = false;
   bool finished_before_ = false;
   bool has_tokenizer_ = false;

@@ -18,6 +18,7 @@ struct Resources {
   int threads = 1;
   int local_rank = 0;   // among the job's ranks on this host; picks the GPU
   int local_ranks = 1;  // they share its memory
+  int gpu_sharers = 1;  // the ranks that take the same card
 };
 
 struct RunProgress {
@@ -26,7 +27,8 @@ struct RunProgress {
   std::int64_t tokens = 0;
   double loss = 0;  // of this step's batch
   double lr = 0;
-  double seconds = 0;  // that this step took
+  double seconds = 0;                 // that this step took
+  const Config* execution = nullptr;  // how the run is computed, as checkpoints record it
 };
 
 /// How a run talks to whoever started it. Any of these may be empty.

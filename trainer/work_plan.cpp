@@ -14,6 +14,7 @@ namespace {
 
 constexpr double kFloatBytes = 4;
 constexpr double kCudaContextBytes = 1 << 30;
+constexpr double kCublasBytes = 96 << 20;  // its workspaces
 /// Tensors of a block's size in its backward pass: scores, masks, probabilities, their gradients.
 constexpr double kScoreCopies = 10;
 constexpr double kProgramBytes = 190 << 20;  // LibTorch and the BLAS, loaded
@@ -33,14 +34,12 @@ MemoryModel::MemoryModel(const RunSpec& spec, std::int64_t params, std::int64_t 
   const double weights = kFloatBytes * static_cast<double>(params);
   const double moments = spec.train.optimizer == OptimizerKind::adamw ? 2 : 1;
   const double sharers = spec.parallel.shard_optimizer ? static_cast<double>(ranks) : 1;
-  shared_bytes_ = (gpu ? kCudaContextBytes : kProgramBytes) + (weights * (1 + (moments / sharers)));
+  shared_bytes_ = (gpu ? kCublasBytes : kProgramBytes) + (weights * (1 + (moments / sharers)));
   const bool bf16 = spec.train.precision == Precision::bf16;
   const bool plain = gpu || bf16 || !spec.train.fused_kernels;
-  // Gradients, and with bf16 the rounded weights. A GPU is given room for blocks of scores whatever
-  // the encoding, since running out there ends the run.
-  lane_bytes_ = weights * (bf16 ? 1.5 : 1);
-  if (gpu || (plain && model.attention_dropout > 0)) {
-    lane_bytes_ += kFloatBytes * kScoreCopies * static_cast<double>(scores_a_block(gpu));
+  lane_bytes_ = weights * (bf16 ? 1.5 : 1);  // gradients, and the rounded weights
+  if (!gpu && plain && model.attention_dropout > 0) {
+    lane_bytes_ += kFloatBytes * kScoreCopies * static_cast<double>(kScoresPerCpuBlock);
   }
 
   // A block keeps its input, two normalised copies, the middle sum, q, k, v and their mix; and the
@@ -48,17 +47,29 @@ MemoryModel::MemoryModel(const RunSpec& spec, std::int64_t params, std::int64_t 
   const bool gated =
       model.activation == Activation::geglu || model.activation == Activation::swiglu;
   const std::int64_t narrow = (model.norm_place == NormPlace::both ? 10 : 8) * model.width;
-  const std::int64_t block =
-      narrow +
-      (((gated ? 4 : 2) + (plain && model.activation_dropout > 0 ? 1 : 0)) * model.ffn_width);
-  const std::int64_t kept =
-      spec.train.recompute ? block + (model.layers * model.width) : model.layers * block;
-  const std::int64_t in_flight = (4 * model.width) + model.ffn_width;
+  const std::int64_t wide =
+      ((gated ? 4 : 2) + (plain && model.activation_dropout > 0 ? 1 : 0)) * model.ffn_width;
+  double block = kFloatBytes * static_cast<double>(narrow + wide);
+  double in_flight = kFloatBytes * static_cast<double>((4 * model.width) + model.ffn_width);
+  const auto width = static_cast<double>(model.width);
   const auto length = static_cast<double>(spec.seq_len);
-  sequence_bytes_ = kFloatBytes * length * static_cast<double>(kept + in_flight);
+  if (gpu) {
+    // It also keeps rotated q and k and a second copy of the mix. In bf16, all but the inputs of
+    // norms take 2 bytes.
+    block += kFloatBytes * 3 * width;
+    block = bf16 ? (block / 2) + ((model.norm_place == NormPlace::both ? 8 : 4) * width) : block;
+    // Room for one block of scores, whatever the encoding.
+    in_flight += kFloatBytes * kScoreCopies * static_cast<double>(model.heads) *
+                 std::min<double>(length, kQueriesPerGpuBlock);
+    lane_bytes_ += kFloatBytes * width * static_cast<double>(vocabulary_size);  // embedding's
+  }
+  const auto layers = static_cast<double>(model.layers);
+  const double kept =
+      spec.train.recompute ? block + (kFloatBytes * layers * width) : layers * block;
+  sequence_bytes_ = length * (kept + in_flight);
 
-  const auto vocabulary = static_cast<double>(vocabulary_size);
-  const double logit_row_bytes = kFloatBytes * vocabulary * (plain ? 3 : 1);
+  const auto columns = static_cast<double>(logit_columns(vocabulary_size, gpu));
+  const double logit_row_bytes = kFloatBytes * columns * (plain ? 3 : 1);
   logit_bytes_a_sequence_ = length * logit_row_bytes;
   most_logit_bytes_ =
       static_cast<double>(logit_rows_a_chunk(vocabulary_size, gpu)) * logit_row_bytes;
@@ -72,11 +83,11 @@ double MemoryModel::peak_bytes(const WorkPlan& plan) const {
 }
 
 WorkPlan plan_work(const RunSpec& spec, const MemoryModel& memory, const Capacity& capacity) {
-  const double room = 0.7 * capacity.memory_bytes;
+  const double room = (0.7 * capacity.memory_bytes) - (capacity.gpu ? kCudaContextBytes : 0);
   const std::int64_t rows = divide_up(spec.train.batch_tokens / spec.seq_len, capacity.ranks);
   const std::int64_t threads = capacity.gpu ? 1 : capacity.threads;
 
-  WorkPlan plan{.lanes = std::min(threads, rows)};
+  WorkPlan plan{.lanes = std::min(threads, rows), .cudnn = capacity.cudnn};
   const bool busy = 10 * rows >= 6 * threads * divide_up(rows, threads);
   if (!busy || memory.params() > kMostParamsForLanes || memory.peak_bytes(plan) > room) {
     plan.lanes = 1;

@@ -13,6 +13,7 @@ struct Capacity {
   std::int64_t threads = 1;
   bool gpu = false;
   double memory_bytes = std::numeric_limits<double>::infinity();
+  bool cudnn = false;  // see Processor::prefers_cudnn
 };
 
 /// How a rank gets through its share of a batch. It follows from the run and the Capacity alone,
@@ -22,9 +23,11 @@ struct WorkPlan {
   /// one, the threads share each operation instead.
   std::int64_t lanes = 1;
   std::int64_t micro_batch = 1;  // sequences
+  bool cudnn = false;
 };
 
-/// A rank's memory, from the sizes of the buffers that training holds.
+/// A rank's memory, from the sizes of the buffers that training holds: on a CPU the whole process,
+/// on a GPU its tensors.
 class MemoryModel {
  public:
   MemoryModel(const RunSpec& spec, std::int64_t params, std::int64_t vocabulary_size,

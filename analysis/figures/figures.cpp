@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/figures/gnuplot.h"
+#include "analysis/figures/drawing.h"
 #include "analysis/output/perplexity_table.h"
 #include "analysis/statistics/sample.h"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analysis/figures/gnuplot.h"
+#include "analysis/figures/drawing.h"
 #include "analysis/output/tables.h"
 #include "analysis/output/words.h"
 
@@ -101,22 +101,19 @@ std::string html_of(const Table& whole) {
   return rows > kMostOpenRows ? folded(fmt::format("A table of {} rows", rows), html) : html;
 }
 
-/// gnuplot's picture as an element of the page: with ids of its own, and without the titles that a
-/// browser would show under the pointer.
+/// The picture as an element of the page, with ids of its own.
 std::string inline_svg(const Figure& figure) {
   std::string svg;
   for (std::size_t at = figure.svg.find("<svg"); at < figure.svg.size();) {
     const std::size_t end = std::min(figure.svg.find('>', at), figure.svg.size() - 1) + 1;
     std::string tag = figure.svg.substr(at, end - at);
-    for (const std::string_view opening : {" id='", " id=\"", "href='#", "url(#"}) {
+    for (const std::string_view opening : {" id=\"", "href=\"#", "url(#"}) {
       if (const auto found = tag.find(opening); found != std::string::npos) {
         tag.insert(found + opening.size(), figure.name + "-");
       }
     }
     at = std::min(figure.svg.find('<', end), figure.svg.size());
-    if (tag != "<title>" && tag != "</title>") {
-      svg += tag + figure.svg.substr(end, at - end);
-    }
+    svg += tag + figure.svg.substr(end, at - end);
   }
   return svg;
 }

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "datasets/entries/corpus_entry.h"
-#include "datasets/formats/parquet.h"
 #include "datasets/prepare/file_patterns.h"
 #include "support/text.h"
 
@@ -126,11 +125,6 @@ struct WikiText {
 
   std::vector<SourceFile> files(const Recipe& recipe, Split split) const {
     if (origin.folder.empty()) {
-      if (!parquet_available()) {
-        recipe.refuse(
-            "comes as Parquet, which this build of posweep cannot read; build it with "
-            "libparquet, or set folder to one with the text files or their zip archive");
-      }
       return parquet_files(split);
     }
     const std::string text = fmt::format("wiki.{}.{}", split_name(split), words ? "tokens" : "raw");

@@ -1,59 +1,59 @@
 #include "datasets/formats/parquet.h"
 
-#include <dlfcn.h>
-#include <fmt/format.h>
+#include <array>
+#include <cstring>
+#include <functional>
 
-#include "datasets/formats/parquet_module.h"
+#include "datasets/formats/stream.h"
 #include "datasets/utf8.h"
-#include "support/errors.h"
+#include "support/process.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
-struct Module {
-  decltype(&posweep_read_parquet) read = nullptr;
-  std::string why_not;
+class RowSource final : public ByteSource {
+ public:
+  RowSource(const fs::path& path, const ReadOptions& options, bool named)
+      : python_(python_command(
+            parquet_rows_script(),
+            {path, options.text_field, named ? options.subset_field : kPileSubsetField,
+             named ? "required" : "optional"})) {}
+
+  std::size_t read(char* data, std::size_t capacity) override {
+    return python_.read(data, capacity);
+  }
+
+ private:
+  ChildProcess python_;
 };
 
-Module load_module() {
-#ifdef POSWEEP_BUILT_MODULE
-  std::error_code ignored;
-  const fs::path installed =
-      fs::read_symlink("/proc/self/exe", ignored).parent_path() / "../lib/libposweep_parquet.so";
-  void* library = ::dlopen(fs::exists(installed) ? installed.c_str() : POSWEEP_BUILT_MODULE,
-                           RTLD_NOW | RTLD_LOCAL);
-  void* entry = library == nullptr ? nullptr : ::dlsym(library, "posweep_read_parquet");
-  if (entry == nullptr) {
-    return {.why_not = fmt::format("posweep's Parquet module does not load ({})", ::dlerror())};
-  }
-  return {.read = reinterpret_cast<decltype(Module::read)>(entry)};
-#else
-  return {.why_not = "this posweep was built without Arrow's Parquet library (libparquet)"};
-#endif
-}
-
-const Module& parquet_module() {
-  static const Module loaded = load_module();
-  return loaded;
-}
-
+/// Reading goes on while `visit` returns true. parquet_rows.py describes the records.
 void for_each_row(const fs::path& path, const ReadOptions& options,
-                  decltype(ParquetRequest::visit) visit) {
-  if (parquet_module().read == nullptr) {
-    throw InputError(
-        Location{path.string()},
-        parquet_module().why_not + "; build it again with that, or use text or JSON Lines");
-  }
-  const bool named = !options.subset_field.empty();
-  ParquetRequest request{.path = path.string(),
-                         .text_column = options.text_field,
-                         .subset_column = named ? options.subset_field : kPileSubsetField,
-                         .subset_required = named,
-                         .visit = std::move(visit)};
-  parquet_module().read(request);
-  if (!request.problem.empty()) {
-    throw InputError(Location{path.string()}, "cannot read it as Parquet: " + request.problem);
+                  const std::function<bool(std::string_view, std::string_view)>& visit) {
+  Stream records(std::make_unique<RowSource>(path, options, !options.subset_field.empty()), path);
+  const auto take = [&](std::size_t size) {
+    const std::string_view bytes = records.peek(size);
+    if (bytes.size() < size) {
+      throw std::runtime_error("pyarrow ended before it had read all of " + path.string());
+    }
+    records.skip(size);
+    return bytes.substr(0, size);
+  };
+  while (true) {
+    std::array<std::int64_t, 2> lengths{};
+    std::memcpy(lengths.data(), take(sizeof(lengths)).data(), sizeof(lengths));
+    const auto [text, subset] = lengths;
+    if (text < 0 && subset > 0) {
+      records.refuse("cannot read it as Parquet: " + std::string(take(subset)));
+    }
+    if (text < 0) {
+      return;
+    }
+    const std::string_view both = take(text + subset);
+    if (!visit(both.substr(0, text), both.substr(text))) {
+      return;
+    }
   }
 }
 
@@ -73,8 +73,6 @@ bool looks_like_wikitext(const fs::path& path, const ReadOptions& options) {
 }
 
 }  // namespace
-
-bool parquet_available() { return parquet_module().read != nullptr; }
 
 void read_parquet(const fs::path& path, const ReadOptions& options, DocumentSink& sink) {
   const bool wikitext = options.records == "wikitext" ||

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include "datasets/formats/documents.h"
 
 namespace posweep {
 
-/// Whether this build reads Parquet.
-bool parquet_available();
+/// datasets/formats/parquet_rows.py. Arrow is too large to carry, so pyarrow reads for us.
+std::string_view parquet_rows_script();
 
 /// A document a row, except that WikiText's rows, which are lines, give back its text. That text
 /// runs on into the next file, so its document is left open.

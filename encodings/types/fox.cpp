@@ -23,15 +23,20 @@ class Fox final : public Encoding {
 
   bool works_on_blocks() const override { return true; }
 
+  /// The running sums of ln f, [B, H, T]. They grow with the length, and float32 would lose the
+  /// small differences of near keys.
+  at::Tensor prepare(const at::Tensor& input, const EncodingContext& context) const override {
+    const at::Tensor gates =
+        at::linear(input, *weight_.at(context.layer), *bias_.at(context.layer));
+    return at::log_sigmoid(gates).transpose(1, 2).cumsum(2, at::kDouble);
+  }
+
   at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
-                           const EncodingContext& context) const override {
-    const at::Tensor seen = block.input.narrow(1, 0, block.keys.size(2)).to(scores.scalar_type());
-    const at::Tensor gates = at::linear(seen, *weight_.at(context.layer), *bias_.at(context.layer));
-    // The sums grow with the length, and float32 would lose the small differences of near keys.
-    const at::Tensor sums =
-        at::log_sigmoid(gates).transpose(1, 2).cumsum(2, at::kDouble);  // [B, H, K]
-    const at::Tensor at_queries = sums.narrow(2, block.first_query, block.queries.size(2));
-    return scores + (at_queries.unsqueeze(3) - sums.unsqueeze(2)).to(scores.scalar_type());
+                           const EncodingContext& /*context*/) const override {
+    const at::Tensor at_queries =
+        block.prepared.narrow(2, block.first_query, block.queries.size(2));
+    const at::Tensor at_keys = block.prepared.narrow(2, 0, block.keys.size(2));
+    return scores + (at_queries.unsqueeze(3) + at_keys.neg().unsqueeze(2)).to(scores.scalar_type());
   }
 
  private:

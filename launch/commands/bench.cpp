@@ -10,6 +10,7 @@
 #include "support/text.h"
 #include "support/yaml.h"
 #include "trainer/benchmark.h"
+#include "trainer/device_choice.h"
 
 namespace posweep {
 namespace {
@@ -42,6 +43,11 @@ Shape read_shape(const std::string& text) {
     names.emplace_back(shape.name);
     given = text == shape.name ? parse_yaml(shape.settings, shape.name) : given;
   }
+  // A CPU's shapes would time a GPU's launches, not its arithmetic.
+  if (find_preset(text) && takes_gpu(DeviceChoice::automatic)) {
+    given = gpu_shape(text, card_of(0).has_bf16());
+    given->set("vocabulary", Config::integer(kGpt2Vocabulary));
+  }
   Config settings = given ? *given : parse_yaml(text, "--shape");
   if (!settings.is_map()) {
     throw InputError(fmt::format("--shape takes settings in braces or a name, not {}; {}",
@@ -73,13 +79,18 @@ std::vector<Shape> chosen_shapes(const Invocation& given) {
     shapes.push_back(read_shape(text));
     read_run_spec(shapes.back().settings, given.encodings);
   }
+  const bool gpu = shapes.empty() && takes_gpu(DeviceChoice::automatic);
   if (given.has("--encodings")) {
     if (shapes.size() > 1) {
       throw InputError("--encodings compares on one shape; give --shape once");
     }
-    return with_each_encoding(
-        shapes.empty() ? read_shape("{seq_len: 512, model: {width: 128}}") : shapes[0],
-        given.encodings);
+    return with_each_encoding(shapes.empty()
+                                  ? read_shape(gpu ? "125m" : "{seq_len: 512, model: {width: 128}}")
+                                  : shapes[0],
+                              given.encodings);
+  }
+  if (gpu) {
+    return {read_shape("10m"), read_shape("125m"), read_shape("350m")};
   }
   for (std::size_t i = 0; !given.has("--shape") && i < kShapes.size(); ++i) {
     shapes.push_back(read_shape(kShapes.at(i).name));
@@ -97,7 +108,7 @@ int bench(const Invocation& given) {
   const auto world = find_launch() ? mpi_world() : single_process();
   const Resources resources = share_hosts(*world, static_cast<int>(threads));
   std::vector<std::vector<std::string>> table = {
-      {"shape", "tokens/s", "GFLOP/s", "of the matrix rate", "peak MiB"}};
+      {"shape", "tokens/s", "GFLOP/s", "of the matrix rate", "peak MiB", "MFU"}};
   if (given.has("--encodings")) {
     table[0].emplace_back("speed over none");
   }
@@ -124,25 +135,29 @@ int bench(const Invocation& given) {
     double& matrix_rate = matrix_rates[spec.resolved.at("device").scalar() +
                                        spec.resolved.at("train").at("precision").scalar()];
     if (matrix_rate == 0) {
-      matrix_rate = measure_matrix_rate(spec, resources);
+      matrix_rate = measure_matrix_rate(spec, resources, /*small=*/!speed.gpu);
       world->sum({&matrix_rate, 1});
     }
     const double flops = speed.tokens_per_second * speed.flops_per_token;
     table.push_back({shape.name, fmt::format("{:.0f}", speed.tokens_per_second),
                      fmt::format("{:.1f}", flops / 1e9),
                      fmt::format("{:.0f}% of {:.0f}", 100 * flops / matrix_rate, matrix_rate / 1e9),
-                     fmt::format("{:.0f}", speed.peak_bytes / kMebibyte)});
+                     fmt::format("{:.0f}", speed.peak_bytes / kMebibyte),
+                     speed.mfu ? fmt::format("{:.1f}%", 100 * *speed.mfu) : "-"});
     if (given.has("--encodings")) {
       table.back().push_back(fmt::format("{:.2f}", speed.tokens_per_second / baseline));
     }
     if (given.has("--json") && world->rank() == 0) {
       fmt::print(
           R"({{"shape": {}, "tokens_per_second": {}, "step_seconds": {}, "matrix_gflops": {}, )"
-          R"("flops_per_token": {}, "peak_mib": {}, "estimated_mib": {}}})"
+          R"("flops_per_token": {}, "peak_mib": {}, "estimated_mib": {}, "mfu": {}, )"
+          R"("execution": {}}})"
           "\n",
           Config::text(shape.name).canonical(), speed.tokens_per_second, speed.step_seconds,
           matrix_rate / 1e9, speed.flops_per_token, speed.peak_bytes / kMebibyte,
-          speed.estimated_bytes / kMebibyte);
+          speed.estimated_bytes / kMebibyte,
+          (speed.mfu ? Config::number(*speed.mfu) : Config()).canonical(),
+          speed.execution.canonical());
     }
   }
   if (!given.has("--json") && world->rank() == 0) {
@@ -162,9 +177,10 @@ Command bench_command() {
       .arguments =
           {{.name = "--shape",
             .value_name = "SHAPE",
-            .help = "tiny, char, long-alibi, long-t5 or vocab (the default is all five); a size "
-                    "preset; or a run's settings, as in '{seq_len: 512, vocabulary: 50257, "
-                    "encoding: t5, model: {width: 256}}'",
+            .help =
+                "tiny, char, long-alibi, long-t5 or vocab (all five; on a GPU 10m, 125m and 350m); "
+                "a size preset; or a run's settings, as in '{seq_len: 512, vocabulary: 50257, "
+                "encoding: t5, model: {width: 256}}'",
             .repeatable = true},
            {.name = "--steps",
             .value_name = "N",

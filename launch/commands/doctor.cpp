@@ -1,12 +1,17 @@
-#include "trainer/doctor.h"
+#include "trainer/doctor/doctor.h"
 
 #include <fmt/format.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
+#include <csignal>
+#include <cstdio>
 #include <map>
 #include <set>
 
+#include "launch/acceptance.h"
 #include "launch/command.h"
+#include "launch/embedded.h"
 #include "launch/launcher.h"
 #include "launch/schedule/cpus.h"
 #include "support/csv.h"
@@ -23,7 +28,7 @@ Finding examine_world(Communicator& world) {
     return {
         "ranks", false,
         fmt::format("the launcher started {} processes, but each is alone in its MPI world; use "
-                    "`srun --mpi=pmix`, or the mpirun of the MPI that posweep was built with",
+                    "`srun --mpi=pmix`, or the mpirun of the MPI that posweep loads",
                     launch.size)};
   }
   const std::vector<std::string> all = world.all_gather(host_name());
@@ -89,36 +94,88 @@ bool report(const std::vector<Finding>& own, Communicator& world) {
   return std::ranges::all_of(table, [](const auto& row) { return row[0] == "ok"; });
 }
 
+/// Prints each finding as it comes, so that a crash loses none: rank 0's, and other ranks' faults.
+int run_stage(const std::string& name, Checkup checkup) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // Ctrl-C reaches only the process that started this one
+  bool sound = true;
+  checkup.report = [&](Finding finding) {
+    const int rank = checkup.world.rank();
+    sound = sound && finding.sound;
+    if (rank == 0 || !finding.sound) {
+      finding.detail += rank == 0 ? "" : fmt::format(" [rank {}]", rank);
+      fmt::print("{}", finding_line(finding));
+      static_cast<void>(std::fflush(stdout));
+    }
+  };
+  if (name == "ranks") {
+    checkup.report(examine_world(checkup.world));
+  }
+  std::ranges::find(stages(), name, &Stage::name)->check(checkup);
+  // Rank 0 must know of all faults, since the others' output may not reach it.
+  const auto verdicts = checkup.world.all_gather(sound ? "" : "failed");
+  return checkup.world.rank() == 0 && std::ranges::count(verdicts, "failed") > 0 ? kExitFailed
+                                                                                 : kExitDone;
+}
+
+std::string choice_of(const Invocation& given, const std::string& name,
+                      const std::vector<std::string>& choices) {
+  return Options(Config::map({{name, Config::text(given.text(name, choices[0]))}}), "")
+      .choice(name, choices, "");
+}
+
 int doctor(const Invocation& given) {
-  const std::vector<std::string> devices = {"auto", "cpu", "cuda"};
-  const std::string device =
-      Options(Config::map({{"--device", Config::text(given.text("--device", "auto"))}}), "")
-          .choice("--device", devices, "");
-  const auto world = find_launch() ? mpi_world() : single_process();
+  const std::string device = choice_of(given, "--device", {"auto", "cpu", "cuda"});
+  if (given.has("--full") && !given.has("--stage")) {
+    std::vector<std::string> options = {"--device", device};
+    if (given.has("--small")) {
+      options.emplace_back("--small");
+    }
+    return run_acceptance(options, given.has("--json")) ? kExitDone : kExitFailed;
+  }
+  if (given.has("--json") && !given.has("--stage")) {
+    throw InputError("--json goes with --full");
+  }
+  std::vector<std::string> names;
+  std::ranges::transform(stages(), std::back_inserter(names), &Stage::name);
+  const std::string stage = given.has("--stage") ? choice_of(given, "--stage", names) : "";
+  const bool together =
+      find_launch().value_or(Launch()).size != 1 && (stage.empty() || stage == "ranks");
+  const auto world = together ? mpi_world() : single_process();
   world->set_timeout(50);
-  std::vector<Finding> findings = {examine_world(*world)};
-  const Resources resources = share_hosts(*world, 0);
-  findings.push_back(
-      {"threads", true,
-       fmt::format("{} a rank, which may run on {} CPUs", resources.threads, usable_cpus())});
-  findings.push_back(examine_folder(given.text("--out", "results"), *world));
-  const auto choice =
-      static_cast<DeviceChoice>(std::ranges::find(devices, device) - devices.begin());
-  std::ranges::move(examine_device(choice, given.encodings, resources, *world),
-                    std::back_inserter(findings));
+  std::vector<Finding> findings;
+  Checkup checkup{.device = device,
+                  .encodings = given.encodings,
+                  .resources = share_hosts(*world, 0),
+                  .world = *world,
+                  .text = demo_corpus(),
+                  .report = [&](const Finding& finding) { findings.push_back(finding); }};
+  checkup.small = given.has("--small") || !checkup.has_gpu();
+  if (!stage.empty()) {
+    return run_stage(stage, checkup);
+  }
+  findings = {examine_world(*world),
+              {"threads", true,
+               fmt::format("{} a rank, which may run on {} CPUs", checkup.resources.threads,
+                           usable_cpus())},
+              examine_folder(given.text("--out", "results"), *world)};
+  if (check_devices(checkup)) {
+    check_encodings(checkup);
+  }
   return report(findings, *world) ? kExitDone : kExitFailed;
 }
 
 }  // namespace
 
 Command doctor_command() {
-  return {
-      .name = "doctor",
-      .summary = "Check this machine or, under mpirun or srun, this allocation",
-      .arguments =
-          {{.name = "--out", .value_name = "DIR", .help = "The folder to try writing to (results)"},
-           {.name = "--device", .value_name = "DEVICE", .help = "auto, cpu or cuda (auto)"}},
-      .run = doctor};
+  return {.name = "doctor",
+          .summary = "Check this machine or, under mpirun or srun, this allocation",
+          .arguments = {{"--out", "DIR", "The folder to try writing to (results)"},
+                        {"--device", "DEVICE", "auto, cpu or cuda (auto)"},
+                        {"--full", "", "The acceptance run: kernels, training, speed and memory"},
+                        {"--json", "", "With --full, print a line of JSON per stage"},
+                        {"--small", "", "With --full, take a CPU's shapes on a GPU too"},
+                        {"--stage", "NAME", "Run one stage of --full; prints JSON per check"}},
+          .run = doctor};
 }
 
 }  // namespace posweep

@@ -97,7 +97,12 @@ int do_part(const Invocation& given) {
   return run_job({.expected_ranks = static_cast<int>(given.integer("--expect-ranks", 0)),
                   .read = read,
                   .begin = [&](Work& work) { take_prepared_folders(submission, work.plan); },
-                  .end = [&](const Work&, bool) { append_to_file(submission.end_mark(job), ""); }});
+                  .end =
+                      [&](const Work&, bool cut_short) {
+                        if (!cut_short) {  // without the mark, the job is queued again
+                          append_to_file(submission.end_mark(job), "");
+                        }
+                      }});
 }
 
 }  // namespace

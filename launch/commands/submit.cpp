@@ -9,6 +9,7 @@
 #include "launch/slurm/scripts.h"
 #include "launch/slurm/submission.h"
 #include "support/files.h"
+#include "support/process.h"
 #include "support/progress.h"
 #include "support/text.h"
 #include "support/yaml.h"
@@ -220,7 +221,7 @@ int submit(const Invocation& given) {
            {.cluster = cluster,
             .sweep_name = plan.sweep.name,
             .submission = submission.path(),
-            .program = fs::read_symlink("/proc/self/exe"),
+            .program = this_program(),
             .working_folder = fs::current_path(),
             .cache = fs::absolute(cache_folder())},
            arrays, queued);

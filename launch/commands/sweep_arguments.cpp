@@ -71,9 +71,9 @@ int run_sweep(const Invocation& given, const std::function<SweepSource()>& sourc
                         }
                       },
                   .end =
-                      [](const Work& work, bool stopped) {
+                      [](const Work& work, bool cut_short) {
                         rebuild_tables(work.folder.path());
-                        if (!stopped) {
+                        if (!cut_short) {
                           fmt::print("{}", report_sweep(work.folder.path()));
                         }
                       }});

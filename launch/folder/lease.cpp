@@ -11,9 +11,9 @@
 #include <set>
 #include <system_error>
 
-#include "launch/launcher.h"
 #include "support/files.h"
 #include "support/numbers.h"
+#include "support/process.h"
 #include "support/text.h"
 #include "support/yaml.h"
 
@@ -194,6 +194,7 @@ LeaseView view_lease(const RunFolder& run, const Claimant& asker) {
   view.ranks = record.ranks;
   view.step = record.step;
   view.released = files.contains(lease_file(run, view.number, ".released"));
+  view.handed_back = view.released && fs::exists(lease_file(run, view.number, ".handed-back"));
   if (!view.released) {
     view.renewed = modified_at(file);
     view.held = !is_known_dead(record.holder, asker) &&
@@ -240,6 +241,13 @@ void Lease::renew() const {
 void Lease::release() const {
   if (still_owned()) {
     append_to_file(lease_file(run_, number_, ".released"), "");
+  }
+}
+
+void Lease::hand_back() const {
+  if (still_owned()) {
+    append_to_file(lease_file(run_, number_, ".handed-back"), "");
+    release();
   }
 }
 

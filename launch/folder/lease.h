@@ -35,6 +35,7 @@ struct LeaseView {
   std::int64_t number = 0;  // 0 where the run was never claimed
   bool held = false;        // as far as can be told, by a live process
   bool released = false;
+  bool handed_back = false;  // released because the holder's GPU failed
   Claimant holder;
   std::int64_t ranks = 0;
   std::int64_t step = 0;
@@ -62,6 +63,8 @@ class Lease {
   /// For others to see, from the next renewal on.
   void set_step(std::int64_t step) { step_ = step; }
   void release() const;
+  /// Releases it for others of the same job to try.
+  void hand_back() const;
 
  private:
   void renew() const;

@@ -73,8 +73,9 @@ std::string describe_outcome(const RunState& state, const std::string& name) {
 
 }  // namespace
 
-void attempt_run(const JobContext& context, const ListedRun& run, const std::string& name,
-                 Communicator& group, Lease* lease) {
+bool attempt_run(const JobContext& context, const ListedRun& run, const std::string& name,
+                 Communicator& group, const Claim* claim) {
+  Lease* lease = claim == nullptr ? nullptr : claim->lease.get();
   const Plan& plan = context.plan;
   const RunFolder folder = context.folder.folder_of(run);
   const RunSpec spec = plan.spec_of(run);
@@ -98,10 +99,15 @@ void attempt_run(const JobContext& context, const ListedRun& run, const std::str
                                       .resources = context.resources,
                                       .hooks = hooks},
                                      group);
+    const bool usable =
+        state.status != RunStatus::failed ||
+        working_ranks(context, group).size() == static_cast<std::size_t>(group.size());
     if (lease != nullptr) {
       say(describe_outcome(state, name));
-      lease->release();
+      // A run under which a second GPU fails is itself the likely cause, and must spare the rest.
+      usable || claim->handed_back ? lease->release() : lease->hand_back();
     }
+    return usable;
   } catch (const OwnershipLost&) {
     if (lease != nullptr) {
       warn(fmt::format("{}: another job has taken this run over, so this one leaves it", name));
@@ -110,6 +116,7 @@ void attempt_run(const JobContext& context, const ListedRun& run, const std::str
     say(fmt::format("error: {}: {}", name, error.what()));
     context.world.abort(exit_code_of(error));
   }
+  return true;
 }
 
 }  // namespace posweep

@@ -16,7 +16,9 @@
 #include "launch/launcher.h"
 #include "support/files.h"
 #include "support/numbers.h"
+#include "support/process.h"
 #include "support/progress.h"
+#include "trainer/device_choice.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
@@ -119,6 +121,8 @@ Resources share_hosts(Communicator& world, int threads) {
   }
   const auto rank = static_cast<std::size_t>(world.rank());
   Resources resources = share_of_host(ranks, rank, cpu_quota());
+  const std::vector<std::string> cards = world.all_gather(card_of(resources.local_rank).uuid);
+  resources.gpu_sharers = static_cast<int>(std::ranges::count(cards, cards[rank]));
   const auto asked = threads > 0 ? threads : parse_integer(variable("OMP_NUM_THREADS")).value_or(0);
   if (asked > 0) {
     resources.threads = static_cast<int>(asked);

@@ -55,12 +55,13 @@ int refuse_world(const Communicator& world, const Launch& launch, int expected) 
     say(fmt::format(
         "error: the launcher started {} processes ({}), but each is alone in its MPI world, so it "
         "and posweep's MPI do not match. Use `srun --mpi=pmix`, or the mpirun of the MPI that "
-        "posweep was built with. To run one process on purpose, pass --expect-ranks 1",
+        "posweep loads (see POSWEEP_MPI_LIBRARY). To run one process on purpose, pass "
+        "--expect-ranks 1",
         launch.size, launch.size_variable));
   } else {
     say(
         fmt::format("error: {} ranks were expected, but the MPI world has {}; start that many with "
-                    "`srun --mpi=pmix`, or with the mpirun of the MPI that posweep was built with",
+                    "`srun --mpi=pmix`, or with the mpirun of the MPI that posweep loads",
                     expected, world.size()));
   }
   return kExitBadInput;
@@ -92,6 +93,9 @@ void announce(const Work& work, const Communicator& world, const Resources& reso
                   count(rows.size(), "run"), count_statuses(rows), count(world.size(), "rank"),
                   count(resources.threads, "thread"), takes_gpu(work.plan.device()) ? "GPU" : "CPU",
                   work.folder.path().string()));
+  if (work.plan.device() == DeviceChoice::automatic && !built_with_cuda() && has_nvidia_device()) {
+    warn("this host's GPU stays idle: " + why_no_gpu());
+  }
 }
 
 /// The exit code that the wanted runs' states call for, with the reason on stderr.
@@ -147,7 +151,7 @@ int get_ready(const Job& job, Communicator& world, const Resources& resources,
       [&] {
         return together(world, [&] {
           work->plan.open_data(resources.threads);
-          work->plan.check_rank();
+          work->plan.check_rank(resources);
         });
       },
       [&] {
@@ -180,14 +184,18 @@ int train_and_conclude(const Job& job, const Work& work, Communicator& world,
   if (world.rank() == 0) {
     progress.emplace(work.plan, work.folder);
   }
-  train_wanted_runs({work.plan, work.folder, world, resources, name, stop});
+  const bool has_devices =
+      train_wanted_runs({work.plan, work.folder, world, resources, name, stop});
   progress.reset();
   const bool stopped =
       std::ranges::count(world.all_gather(stop.requested() ? "stop" : ""), "stop") > 0;
   int code = kExitDone;
   const int fault = on_first_rank(world, [&] {
     code = conclude(work, stopped);
-    job.end(work, code == kExitStopped);
+    if (!has_devices) {
+      say("error: none of this job's GPUs works; the same command goes on from here on others");
+    }
+    job.end(work, code == kExitStopped || !has_devices);
     static_cast<void>(std::fflush(stdout));
   });
   watchdog.reset();

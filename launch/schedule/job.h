@@ -20,8 +20,9 @@ struct Job {
   std::function<Work()> read;
   /// On rank 0, once all input is checked and the data prepared. Gives the runs their folders.
   std::function<void(Work&)> begin;
-  /// On rank 0, unless the job crashed.
-  std::function<void(const Work&, bool stopped)> end;
+  /// On rank 0, unless the job crashed. It is `cut_short` by a request to stop, or for lack of a
+  /// GPU.
+  std::function<void(const Work&, bool cut_short)> end;
 };
 
 /// Returns the exit code, the same on every rank, having reported any fault once.

@@ -15,7 +15,7 @@ Standing own_standing(const RunView& view, const std::string& job) {
     return Standing::held;
   }
   // A job tries a run once. The next job tries a failed run again: the disk may have room by then.
-  const bool tried = view.lease.released && view.lease.holder.job == job;
+  const bool tried = view.lease.released && !view.lease.handed_back && view.lease.holder.job == job;
   return view.blocked || tried ? Standing::hopeless : Standing::free;
 }
 
@@ -65,7 +65,8 @@ std::optional<Claim> RunQueue::try_each(bool& worth_waiting) {
     if (standing == Standing::free && !left_to_others) {
       if (auto lease = Lease::claim(folder_.folder_of(runs_[index]), view.lease, worker_.claimant,
                                     worker_.ranks, worker_.lease_seconds)) {
-        return Claim{index, std::move(lease)};
+        return Claim{index, std::move(lease),
+                     view.lease.handed_back && view.lease.holder.job == worker_.claimant.job};
       }
     }
     worth_waiting = worth_waiting || (standing == Standing::awaits_tuning && tuning_goes_on(index));

@@ -27,6 +27,7 @@ Standing standing_of(std::size_t index, const RunList& runs, RunTracker& tracker
 struct Claim {
   std::size_t index = 0;  // in the list of runs
   std::unique_ptr<Lease> lease;
+  bool handed_back = false;  // by another group of this job
 };
 
 /// A group as its leader presents it to the queue.

@@ -8,6 +8,7 @@
 
 #include "launch/schedule/attempt.h"
 #include "launch/schedule/queue.h"
+#include "trainer/device_choice.h"
 
 namespace posweep {
 namespace {
@@ -34,13 +35,14 @@ std::map<int, std::vector<std::size_t>, std::greater<>> find_phases(const JobCon
       const bool settled =
           !plan.wanted[index] ||
           standing_of(index, plan.runs, tracker, context.job, view) == Standing::settled;
-      open += settled ? '0' : '1';
+      const char wanted = view.state.status == RunStatus::failed ? 'f' : '1';
+      open += settled ? '0' : wanted;
     }
   }
   open = context.world.broadcast(open);
   std::map<int, std::vector<std::size_t>, std::greater<>> phases;
   for (std::size_t index = 0; index < open.size(); ++index) {
-    if (open[index] == '1') {
+    if (open[index] != '0') {
       const std::int64_t asked = plan.cell_of(plan.runs[index]).spec.parallel.ranks_per_run;
       phases[static_cast<int>(std::min<std::int64_t>(asked, context.world.size()))].push_back(
           index);
@@ -48,20 +50,26 @@ std::map<int, std::vector<std::size_t>, std::greater<>> find_phases(const JobCon
   }
   for (auto& [ranks, indices] : phases) {
     sort_for_training(indices, plan.runs);
+    // One that failed before may take its GPU with it again, so the others go first.
+    std::ranges::stable_partition(indices, [&](std::size_t index) { return open[index] != 'f'; });
   }
   return phases;
 }
 
-void run_phase(const JobContext& context, int ranks_per_run,
+/// Collective. The ranks in `working` form the groups.
+void run_phase(const JobContext& context, const std::vector<int>& working, int ranks_per_run,
                const std::vector<std::size_t>& order) {
-  Communicator& world = context.world;
-  const auto group =
-      ranks_per_run == 1 ? single_process() : world.split(world.rank() / ranks_per_run);
+  const auto ranks = static_cast<int>(working.size());
+  const auto place =
+      static_cast<int>(std::ranges::find(working, context.world.rank()) - working.begin());
+  const auto group = ranks_per_run == 1
+                         ? single_process()
+                         : context.world.split(place == ranks ? ranks : place / ranks_per_run);
   // The ranks that are left over form a smaller group, which must not take a run from a full one.
-  const int left_over = world.size() % ranks_per_run;
-  const bool all_needed = std::ssize(order) > world.size() / ranks_per_run;
+  const int left_over = ranks % ranks_per_run;
+  const bool all_needed = std::ssize(order) > ranks / ranks_per_run;
   const bool full = group->size() == ranks_per_run;
-  if (!full && !all_needed) {
+  if (place == ranks || (!full && !all_needed)) {
     return;
   }
   const int other_ranks = full ? left_over : ranks_per_run;
@@ -87,7 +95,9 @@ void run_phase(const JobContext& context, int ranks_per_run,
     }
     const ListedRun& run = context.plan.runs[index];
     const SignalNote note(signal_note(context.folder.folder_of(run), lease_number, group->rank()));
-    attempt_run(context, run, namer.describe(run), *group, claim ? claim->lease.get() : nullptr);
+    if (!attempt_run(context, run, namer.describe(run), *group, claim ? &*claim : nullptr)) {
+      return;  // its sound ranks join other groups in the next phase
+    }
   }
 }
 
@@ -135,20 +145,44 @@ double job_timeout(const Plan& plan) {
   return longest;
 }
 
-void train_wanted_runs(const JobContext& context) {
+std::vector<int> working_ranks(const JobContext& context, Communicator& group) {
+  if (!context.retired) {
+    if (const std::string fault = device_fault(context.plan.device(), context.resources);
+        !fault.empty()) {
+      warn(fmt::format("rank {} trains no more, since {}", context.world.rank(), fault));
+      context.retired = true;
+    }
+  }
+  std::vector<int> working;
+  for (int rank = 0;
+       const std::string& answer : group.all_gather(context.retired ? "retired" : "")) {
+    if (answer.empty()) {
+      working.push_back(rank);
+    }
+    ++rank;
+  }
+  return working;
+}
+
+bool train_wanted_runs(const JobContext& context) {
   // Two jobs that ask for different evaluations of one run could take turns for ever.
   constexpr int kMostRounds = 20;
   for (int round = 0; round < kMostRounds; ++round) {
     for (const auto& [ranks_per_run, order] : find_phases(context)) {
-      run_phase(context, ranks_per_run, order);
+      const std::vector<int> working = working_ranks(context, context.world);
+      if (working.empty()) {
+        return false;
+      }
+      run_phase(context, working, std::min(ranks_per_run, static_cast<int>(working.size())), order);
     }
     const auto stops = context.world.all_gather(context.stop.requested() ? "stop" : "");
     const bool again = context.world.rank() == 0 && std::ranges::count(stops, "stop") == 0 &&
                        more_to_claim(context);
     if (context.world.broadcast(again ? "again" : "").empty()) {
-      return;
+      break;
     }
   }
+  return true;
 }
 
 }  // namespace posweep

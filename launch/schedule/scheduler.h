@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "dist/communicator.h"
 #include "launch/schedule/signals.h"
@@ -17,13 +18,18 @@ struct JobContext {
   Resources resources;
   std::string job;  // Claimant::job
   StopRequests& stop;
+  mutable bool retired = false;  // its GPU has failed, so it trains no more
 };
 
 /// The longest parallel.timeout of the sweep's runs.
 double job_timeout(const Plan& plan);
 
+/// Collective. Tries each rank's GPU, retires those that fail, and returns the others.
+std::vector<int> working_ranks(const JobContext& context, Communicator& group);
+
 /// Collective. Trains the wanted runs until each is finished, failed or held by another job that
-/// is seen to be alive, or until a stop is requested. After an exception, abort the job.
-void train_wanted_runs(const JobContext& context);
+/// is seen to be alive, or until a stop is requested. False if it ended because no rank has a
+/// working GPU. After an exception, abort the job.
+bool train_wanted_runs(const JobContext& context);
 
 }  // namespace posweep

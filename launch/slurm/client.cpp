@@ -3,14 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <cstdio>
 #include <iterator>
 #include <sstream>
-#include <system_error>
 
 #include "launch/slurm/scripts.h"
 #include "support/numbers.h"
+#include "support/process.h"
 #include "support/text.h"
 
 namespace posweep {
@@ -23,18 +21,9 @@ struct Reply {
 
 /// The command's stderr is ours, so that the user reads Slurm's messages as they are.
 Reply ask_shell(const std::string& command) {
-  // NOLINTNEXTLINE(bugprone-command-processor): every word that is not ours is quoted
-  FILE* pipe = ::popen(command.c_str(), "re");
-  if (pipe == nullptr) {
-    throw std::system_error(errno, std::generic_category(), "cannot run " + command);
-  }
-  Reply reply;
-  std::array<char, 4096> block{};
-  while (std::fgets(block.data(), block.size(), pipe) != nullptr) {
-    reply.output += block.data();
-  }
-  reply.succeeded = ::pclose(pipe) == 0;
-  return reply;
+  ChildProcess shell({"/bin/sh", "-c", command});
+  std::string output = shell.read_all();
+  return {shell.failure().empty(), std::move(output)};
 }
 
 /// The number after "KEY =" or "KEY=" in `scontrol show config`.

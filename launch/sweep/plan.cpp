@@ -227,9 +227,9 @@ void Plan::check_cells() const {
   }
 }
 
-void Plan::check_rank() const {
-  takes_gpu(device());
+void Plan::check_rank(const Resources& resources) const {
   for (const ListedRun* run : wanted_cells()) {
+    check_device(cell_of(*run).spec, resources);
     if (run_id(spec_of(*run), data[cell_of(*run).dataset].dataset->fingerprint()) != run->id) {
       throw InputError(
           "the ranks see different sweep files or data; keep both on a shared file system");

@@ -7,6 +7,7 @@
 #include "launch/folder/run_list.h"
 #include "launch/folder/sweep_folder.h"
 #include "launch/sweep/sweep.h"
+#include "trainer/run.h"
 #include "trainer/run_cost.h"
 
 namespace posweep {
@@ -29,7 +30,7 @@ struct Plan {
   /// Instead of those two, where another rank has done them and `runs` is its list.
   void open_data(int threads);
   /// Refuses a device that this rank lacks, and wanted runs to which it would give other ids.
-  void check_rank() const;
+  void check_rank(const Resources& resources) const;
 
   /// Narrows `wanted`, but keeps the tuning runs that a wanted run depends on.
   void narrow(const std::vector<bool>& keep);

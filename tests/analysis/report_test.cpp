@@ -23,7 +23,7 @@ TEST(Report, CopesWithAnyStateOfASweep) {
     EXPECT_TRUE(contains(text, words)) << text;
     const std::string page = read_file(folder.path() / "report.html");
     EXPECT_TRUE(contains(page, words));
-    EXPECT_FALSE(contains(page, "gnuplot failed")) << rows;
+    EXPECT_FALSE(contains(page, "There are no figures")) << rows;
     EXPECT_FALSE(contains(text, "nan")) << text;
   }
 }

@@ -6,7 +6,6 @@
 #include <zstd.h>
 
 #include "datasets/catalog.h"
-#include "datasets/formats/parquet.h"
 #include "datasets/formats/read.h"
 #include "datasets/prepare/prepared.h"
 #include "datasets/utf8.h"
@@ -195,9 +194,6 @@ TEST_F(Formats, EveryTruncationOfAnArchiveIsRefused) {
 }
 
 TEST_F(Formats, ParquetRowsAreDocuments) {
-  if (!parquet_available()) {
-    GTEST_SKIP() << "built without Parquet";
-  }
   const std::string bytes = read_file(fixture("parquet/documents.parquet"));
   const std::string keys = "text_field: body, subset_field: meta.source";
   EXPECT_EQ(text("a.parquet", bytes, keys), "The tide comes in.\nOrder is a signal.\nIt goes out.");
@@ -208,9 +204,6 @@ TEST_F(Formats, ParquetRowsAreDocuments) {
 }
 
 TEST_F(Formats, WikiTextsRowsAreLines) {
-  if (!parquet_available()) {
-    GTEST_SKIP() << "built without Parquet";
-  }
   const std::string bytes = read_file(fixture("parquet/wikitext.parquet"));
   EXPECT_EQ(text("a.parquet", bytes), " \n = Tides = \n \n The tide comes in twice a day . \n \n");
   EXPECT_EQ(text("a.parquet", bytes, "records: documents"),

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "datasets/formats/parquet.h"
 #include "tests/datasets/fixture.h"
 
 namespace posweep::testing {
@@ -70,9 +69,6 @@ TEST_F(RealData, RawWikiTextKeepsItsWordsInGpt2Tokens) {
 }
 
 TEST_F(RealData, ParquetGivesTheTokensOfTheText) {
-  if (!parquet_available()) {
-    GTEST_SKIP() << "built without Parquet";
-  }
   const auto print = [&](const std::string& files, const std::string& keys) {
     const auto data = prepare(fmt::format("{{files: real/{}, {}}}", files, keys));
     return data->fingerprint() + data->fingerprint(Split::valid);

@@ -22,14 +22,8 @@ Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_siz
   }
   const Encoding& encoding = *alone.encoding;
   const EncodingContext context = alone.context(inputs[0].size(1));
-  const BlockHooks hooks{
-      [&](const at::Tensor& scores, const AttentionBlock& block) {
-        return encoding.adjust_scores(scores, block, context);
-      },
-      [&](const at::Tensor& output, const at::Tensor& weights, const AttentionBlock& block) {
-        return encoding.adjust_output(output, weights, block, context);
-      },
-      inputs[1]};
+  const std::vector<BlockHook> hooks = {
+      {&encoding, context, inputs[1], encoding.prepare(inputs[1], context)}};
   Tensors results = {attention(
       {}, inputs[0],
       {.scale = 0.5, .causal = context.causal, .hooks = hooks, .block_size = block_size})};

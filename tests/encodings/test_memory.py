@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.reference.encodings import ENCODINGS
+from posweep.reference.encodings import ENCODINGS
 
 SHORT, LONG, HEADS = 2048, 8192, 4
 ONE_MATRIX_MIB = 4 * LONG**2 / 2**20  # the scores of a single head

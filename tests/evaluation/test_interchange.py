@@ -12,8 +12,8 @@ from safetensors.torch import load_file, save_file
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
+from posweep.reference.model import Transformer
 from tests.evaluation.conftest import SMALL, Sweep
-from tests.reference.model import Transformer
 
 LENGTH = 16
 # Both sides compute in float32, and a wrong detail such as the other GELU shows at 1e-4 and above.

@@ -17,9 +17,9 @@ from transformers.models.m2m_100.modeling_m2m_100 import M2M100SinusoidalPositio
 from transformers.models.t5.modeling_t5 import T5Attention
 from x_transformers import x_transformers as xt
 
-from tests.reference.encodings import Shape, build
-from tests.reference.encodings.base import Heads, distances
-from tests.reference.encodings.biases import alibi_slopes, t5_bucket
+from posweep.reference.encodings import Shape, build
+from posweep.reference.encodings.base import Heads, distances
+from posweep.reference.encodings.biases import alibi_slopes, t5_bucket
 
 HEADS, WIDTH, LENGTH = 3, 48, 40
 HEAD_WIDTH = WIDTH // HEADS

@@ -11,11 +11,11 @@ import h5py
 import pytest
 import torch
 
+from posweep.reference.encodings import ENCODINGS
+from posweep.reference.encodings.absolute import Coupled
+from posweep.reference.model import Transformer
+from posweep.reference.training import Trainer
 from tests import program
-from tests.reference.encodings import ENCODINGS
-from tests.reference.encodings.absolute import Coupled
-from tests.reference.model import Transformer
-from tests.reference.training import Trainer
 
 VOCABULARY = 53
 STEPS = 50

@@ -5,10 +5,10 @@ import math
 import pytest
 import torch
 
-from tests.reference.encodings import Shape
-from tests.reference.encodings.absolute import Sinusoidal
-from tests.reference.encodings.biases import alibi_slopes, spread, t5_bucket
-from tests.reference.training import Nesterov
+from posweep.reference.encodings import Shape
+from posweep.reference.encodings.absolute import Sinusoidal
+from posweep.reference.encodings.biases import alibi_slopes, spread, t5_bucket
+from posweep.reference.training import Nesterov
 
 
 def test_sinusoids_alternate_sine_and_cosine():

@@ -77,8 +77,9 @@ void add_position_ids(Batch& batch, bool /*training*/) {
 WorkPlan plan_for(const RunSpec& spec, const RigOptions& options, const Communicator& group,
                   const Processor& processor) {
   const MemoryModel memory(spec, 1, options.dataset->vocabulary_size(), group.size());
-  WorkPlan plan =
-      plan_work(spec, memory, {group.size(), options.threads, !processor.device().is_cpu()});
+  Capacity capacity = processor.capacity(group.size(), options.threads);
+  capacity.memory_bytes = std::numeric_limits<double>::infinity();
+  WorkPlan plan = plan_work(spec, memory, capacity);
   plan.lanes = options.lanes > 0 ? options.lanes : plan.lanes;
   return plan;
 }

@@ -5,6 +5,7 @@
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <fmt/format.h>
+#include <nccl.h>
 
 #include <array>
 #include <cstdlib>
@@ -28,23 +29,74 @@ constexpr std::array kPeaks = {
     Peak{"NVIDIA H200", 989e12, 67e12}, Peak{"NVIDIA A100", 312e12, 19.5e12},
 };
 
+/// What CUDA sees, asked once: after a fault it answers nothing, and the card must still be named.
+struct Inventory {
+  Inventory() {
+    int count = 0;
+    error = cudaGetDeviceCount(&count);
+    cudaDriverGetVersion(&driver);
+    for (int index = 0; error == cudaSuccess && index < count; ++index) {
+      error = cudaGetDeviceProperties(&cards.emplace_back(), index);
+    }
+    if (error != cudaSuccess) {
+      cards.clear();
+      static_cast<void>(cudaGetLastError());  // clears it
+    }
+  }
+
+  cudaError_t error = cudaSuccess;
+  int driver = 0;  // the newest CUDA that it runs; 0 without a driver
+  std::vector<cudaDeviceProp> cards;
+};
+
+const Inventory& inventory() {
+  static const Inventory found;
+  return found;
+}
+
+std::size_t index_of(int local_rank) { return local_rank % inventory().cards.size(); }
+
+std::string cuda_version(int number) {
+  return fmt::format("{}.{}", number / 1000, number % 1000 / 10);
+}
+
 class Gpu final : public Processor {
  public:
-  explicit Gpu(const Resources& resources) {
-    const int count = static_cast<unsigned char>(c10::cuda::device_count());
-    const int index = resources.local_rank % count;
-    index_ = static_cast<c10::DeviceIndex>(index);
-    sharers_ = std::max(1, (resources.local_ranks - index + count - 1) / count);
+  explicit Gpu(const Resources& resources)
+      : index_(static_cast<c10::DeviceIndex>(index_of(resources.local_rank))),
+        sharers_(resources.gpu_sharers),
+        properties_(inventory().cards[index_of(resources.local_rank)]) {
     at::globalContext().lazyInitDevice(at::kCUDA);
     c10::cuda::set_device(index_);
-    C10_CUDA_CHECK(cudaGetDeviceProperties(&properties_, index));
     c10::cuda::CUDACachingAllocator::emptyCache();  // the run before's, which others may need
   }
 
   at::Device device() const override { return {at::kCUDA, index_}; }
   std::string name() const override { return properties_.name; }
+
+  std::string software() const override {
+    int nccl = 0;
+    ncclGetVersion(&nccl);
+    return fmt::format("compute capability {}.{}, a driver for CUDA {}, CUDA {}, cuDNN {}, NCCL {}",
+                       properties_.major, properties_.minor, cuda_version(inventory().driver),
+                       cuda_version(CUDART_VERSION), at::Context::versionCuDNN(), nccl);
+  }
+
   double memory_bytes() const override {
     return static_cast<double>(properties_.totalGlobalMem) / sharers_;
+  }
+
+  bool limit_memory(double bytes) const override {
+    c10::cuda::CUDACachingAllocator::setMemoryFraction(
+        std::min(1.0, bytes / static_cast<double>(properties_.totalGlobalMem)), index_);
+    return true;
+  }
+
+  /// It uses Hopper's own instructions, which the flash kernel does not. It may not repeat its
+  /// sums.
+  bool prefers_cudnn() const override {
+    return properties_.major == 9 && at::Context::hasCuDNN() &&
+           !at::globalContext().deterministicAlgorithms();
   }
 
   double peak_bytes() const override {
@@ -65,37 +117,64 @@ class Gpu final : public Processor {
     return std::nullopt;
   }
 
- private:
-  /// NCCL refuses ranks that share a card, so those go through MPI.
-  std::unique_ptr<Collectives> connect_alike(Communicator& group,
-                                             double timeout_seconds) const override {
+  /// NCCL refuses ranks that share a card, or its MIG slices.
+  std::unique_ptr<Collectives> own_collectives(Communicator& group,
+                                               double timeout_seconds) const override {
     const std::vector<std::string> cards =
         group.all_gather(fmt::format("{} {}:{}:{}", host_name(), properties_.pciDomainID,
                                      properties_.pciBusID, properties_.pciDeviceID));
     const bool shared = std::set(cards.begin(), cards.end()).size() < cards.size();
-    return shared || group.size() == 1 ? host_collectives(group)
-                                       : nccl_collectives(group, device(), timeout_seconds);
+    return shared ? nullptr : nccl_collectives(group, device(), timeout_seconds);
   }
 
-  c10::DeviceIndex index_ = 0;
-  int sharers_ = 1;
-  cudaDeviceProp properties_{};
+ private:
+  c10::DeviceIndex index_;
+  int sharers_;
+  cudaDeviceProp properties_;
 };
 
 }  // namespace
 
 bool built_with_cuda() { return true; }
 
+bool gpu_is_unusable() {
+  const Inventory& found = inventory();
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  const bool hidden = found.error == cudaErrorNoDevice || (visible != nullptr && *visible == '\0');
+  return found.cards.empty() && !hidden && (found.driver > 0 || has_nvidia_device());
+}
+
 std::string why_no_gpu() {
-  int count = 0;
-  const cudaError_t error = cudaGetDeviceCount(&count);
-  if (error == cudaSuccess && count > 0) {
+  const Inventory& found = inventory();
+  if (!found.cards.empty()) {
     return "";
   }
-  static_cast<void>(cudaGetLastError());  // clears it
+  if (gpu_is_unusable()) {
+    return fmt::format(
+        "CUDA cannot use this host's GPU ({}): {}, and this posweep is built for CUDA {}; have "
+        "the driver updated or repaired",
+        cudaGetErrorString(found.error),
+        found.driver > 0 ? "its driver supports CUDA " + cuda_version(found.driver)
+                         : "its driver's library does not load",
+        cuda_version(CUDART_VERSION));
+  }
   return fmt::format(
       "CUDA finds no GPU ({}); ask for one in the job, and check CUDA_VISIBLE_DEVICES",
-      cudaGetErrorString(error));
+      found.driver > 0 ? cudaGetErrorString(found.error) : "there is no NVIDIA driver");
+}
+
+Card card_of(int local_rank) {
+  if (inventory().cards.empty()) {
+    return {};
+  }
+  const cudaDeviceProp& card = inventory().cards[index_of(local_rank)];
+  std::string uuid = "GPU";  // as nvidia-smi writes it
+  for (int index = 0; const char byte : card.uuid.bytes) {
+    const bool starts_group = index % 2 == 0 && index != 2 && index <= 10;
+    uuid += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(byte));
+    ++index;
+  }
+  return {uuid, card.name, (10 * card.major) + card.minor};
 }
 
 std::unique_ptr<Processor> open_gpu(const Resources& resources, bool deterministic) {

@@ -5,11 +5,15 @@
 #include "trainer/device.h"
 #include "trainer/device_choice.h"
 
-// CMake compiles either this folder's gpu.cpp and nccl.cpp, or its absent.cpp.
+// These, built_with_cuda(), why_no_gpu() and card_of() are all that the trainer knows of a GPU.
+// CMake compiles this folder's gpu.cpp and nccl.cpp, or its absent.cpp; tests link their own.
 
 namespace posweep {
 
-/// The GPU of this local rank. With more ranks than GPUs, they take turns.
+/// Whether this host has an NVIDIA driver or card with which CUDA cannot start.
+bool gpu_is_unusable();
+
+/// Opens card_of(resources.local_rank).
 std::unique_ptr<Processor> open_gpu(const Resources& resources, bool deterministic);
 
 /// For a group in which each rank has a GPU of its own. Every rank calls this together.

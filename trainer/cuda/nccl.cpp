@@ -22,16 +22,20 @@ class NcclCollectives final : public Collectives {
       : device_(device.index()),
         timeout_seconds_(timeout_seconds),
         side_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, device_)) {
-    const c10::cuda::CUDAGuard guard(device_);
+    // A rank whose card fails waits for the others in MPI, while they wait for it here. Ours must
+    // time out first, so that the run fails and the job goes on.
+    group.set_timeout(2 * timeout_seconds);
     ncclUniqueId id{};
     if (group.rank() == 0) {
-      check(ncclGetUniqueId(&id), "start-up");
+      on_device([&] { check(ncclGetUniqueId(&id), "start-up"); });
     }
     const std::string bytes = group.broadcast(std::string(id.internal, sizeof(id.internal)));
     std::memcpy(id.internal, bytes.data(), sizeof(id.internal));
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
-    enqueue(ncclCommInitRankConfig(&comm_, group.size(), id, group.rank(), &config), "start-up");
+    on_card([&] {
+      enqueue(ncclCommInitRankConfig(&comm_, group.size(), id, group.rank(), &config), "start-up");
+    });
   }
   NcclCollectives(const NcclCollectives&) = delete;
   NcclCollectives& operator=(const NcclCollectives&) = delete;
@@ -40,7 +44,8 @@ class NcclCollectives final : public Collectives {
     if (comm_ == nullptr) {
       return;
     }
-    if (std::uncaught_exceptions() > 0) {  // a peer may be gone: do not wait for it a second time
+    // A peer may be gone: do not wait for it a second time.
+    if (std::uncaught_exceptions() > 0 || faulty()) {
       ncclCommAbort(comm_);
       return;
     }
@@ -56,34 +61,47 @@ class NcclCollectives final : public Collectives {
   std::string name() const override { return "NCCL"; }
 
   void start_sum(const at::Tensor& values) override {
-    const c10::cuda::CUDAGuard guard(device_);
-    follow(side_, compute());
-    // Held until the streams rejoin: the allocator knows only of the compute stream.
-    in_flight_.push_back(values);
-    enqueue(ncclAllReduce(values.data_ptr(), values.data_ptr(), values.numel(), ncclFloat, ncclSum,
-                          comm_, side_),
-            "the sum of gradients");
+    on_card([&] {
+      follow(side_, compute());
+      // Held until the streams rejoin: the allocator knows only of the compute stream.
+      in_flight_.push_back(values);
+      enqueue(ncclAllReduce(values.data_ptr(), values.data_ptr(), values.numel(), ncclFloat,
+                            ncclSum, comm_, side_),
+              "the sum of gradients");
+    });
   }
 
   void finish_sums() override {
-    follow(compute(), side_);
+    on_card([&] { follow(compute(), side_); });
     in_flight_.clear();
   }
 
   void broadcast(const at::Tensor& values, int root) override {
-    const c10::cuda::CUDAGuard guard(device_);
-    follow(side_, compute());
-    enqueue(ncclBroadcast(values.data_ptr(), values.data_ptr(), values.numel(), ncclFloat, root,
-                          comm_, side_),
-            "a broadcast");
-    follow(compute(), side_);
+    on_card([&] {
+      follow(side_, compute());
+      enqueue(ncclBroadcast(values.data_ptr(), values.data_ptr(), values.numel(), ncclFloat, root,
+                            comm_, side_),
+              "a broadcast");
+      follow(compute(), side_);
+    });
   }
 
   void wait() override {
-    poll([&](ncclResult_t /*state*/) { return compute().query() && side_.query(); }, "a step");
+    on_card([&] {
+      poll([&](ncclResult_t /*state*/) { return compute().query() && side_.query(); }, "a step");
+    });
+    Collectives::wait();
   }
 
  private:
+  /// Buckets are started from autograd's thread, whose current device may be another.
+  void on_card(const std::function<void()>& work) {
+    on_device([&] {
+      const c10::cuda::CUDAGuard guard(device_);
+      work();
+    });
+  }
+
   c10::cuda::CUDAStream compute() const { return c10::cuda::getCurrentCUDAStream(device_); }
 
   static void follow(const c10::cuda::CUDAStream& later, const c10::cuda::CUDAStream& earlier) {
@@ -96,7 +114,7 @@ class NcclCollectives final : public Collectives {
     if (comm_ != nullptr) {
       ncclCommAbort(std::exchange(comm_, nullptr));
     }
-    throw CommunicationError(message);
+    throw std::runtime_error(message);
   }
 
   void check(ncclResult_t result, const char* operation) {

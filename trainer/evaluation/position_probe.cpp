@@ -78,7 +78,7 @@ class Probes {
       for (Probe& probe : probes_) {
         const at::Tensor best =
             cross_entropy({}, hidden(probe, outputs), *probe.outer, truth, Wanted::best).best;
-        by_layer[probe.layer] += (best - truth).abs().sum().item<double>();
+        by_layer[probe.layer] += (best.cpu() - truth).abs().sum().item<double>();
       }
     });
     for (const Probe& probe : probes_) {
@@ -118,8 +118,8 @@ class Probes {
     return outputs;
   }
 
-  at::Tensor positions(const Batch& batch) const {
-    return at::arange(batch.length, values_.options().dtype(at::kLong)).repeat({batch.rows});
+  static at::Tensor positions(const Batch& batch) {
+    return at::arange(batch.length, at::kLong).repeat({batch.rows});
   }
 
   static at::Tensor hidden(Probe& probe, const Tensors& outputs) {

@@ -119,15 +119,22 @@ Scores score(const Replicas& replicas, const Rows& rows, Team team) {
   const RandomKey random = RandomKey(replicas.spec().seed).with("evaluation");
   const Share own = Share{0, rows.count}.part(team.group.rank(), team.group.size());
   std::vector tallies(replicas.plan().lanes, Tally(rows));
-  team.agreement.attempt([&] {
-    replicas.for_micro_batches(own, rows.length, [&](std::int64_t lane, Share micro) {
-      team.agreement.check_in();
-      const Batch batch = rows.make(micro.first, micro.count);
+  const std::function<void(std::int64_t, Share)> add = [&](std::int64_t lane, Share micro) {
+    team.agreement.check_in();
+    const Batch batch = rows.make(micro.first, micro.count);
+    try {
       const Pass pass(batch, replicas.device(), random, /*training=*/false);
       tallies[lane].add(batch, replicas.model(lane).score(
                                    pass, rows.count_exact_rows ? Wanted::best : Wanted::losses));
-    });
-  });
+    } catch (const c10::OutOfMemoryError&) {
+      if (micro.count == 1) {
+        throw;
+      }
+      add(lane, micro.part(0, 2));
+      add(lane, micro.part(1, 2));
+    }
+  };
+  team.agreement.attempt([&] { replicas.for_micro_batches(own, rows.length, add); });
   team.agreement.settle();
   std::vector<double>& sums = tallies[0].sums();
   for (std::size_t lane = 1; lane < tallies.size(); ++lane) {

@@ -1,23 +1,16 @@
 #include "trainer/kernels/attention.h"
 
-#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/stack.h>
-#include <c10/core/GradMode.h>
 
-#include <algorithm>
-#include <limits>
+#include <array>
 
+#include "trainer/kernels/attention_blocks.h"
 #include "trainer/kernels/autograd.h"
-#include "trainer/kernels/limits.h"
 #include "trainer/kernels/tiled_attention.h"
 
 namespace posweep {
 namespace {
-
-constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 /// x is [B, H, T, D].
 at::Tensor turn(const at::Tensor& x, const at::Tensor& cos_table, const at::Tensor& sin_table,
@@ -57,114 +50,6 @@ void check_shapes(const at::Tensor& qkv, const AttentionOptions& options) {
   }
 }
 
-/// What is added to the scores of a block, [1, H or 1, Q, K]: the bias, and -inf where masked.
-/// `by_distance` [H or 1, 2T - 1] starts at distance 1 - T. Overlapping windows of it are the
-/// rows, with their keys reversed; unlike a gather, their gradient is summed in a fixed order.
-at::Tensor block_bias(const at::Tensor& by_distance, std::int64_t first_query, std::int64_t queries,
-                      std::int64_t keys) {
-  const std::int64_t zero = by_distance.size(1) / 2;
-  return by_distance.narrow(1, zero + first_query - (keys - 1), queries + keys - 1)
-      .unfold(1, keys, 1)
-      .flip(2)
-      .unsqueeze(0);
-}
-
-/// Attention a block of queries at a time, each recomputed in the backward pass.
-class Blocks {
- public:
-  Blocks(Compute compute, AttentionOptions options, const at::Tensor& values)
-      : compute_(compute),
-        options_(std::move(options)),
-        fits_library_(values.is_cpu() || values.size(3) % 8 == 0) {}
-
-  /// ATen's fused attention cannot show its scores to hooks, and draws its own dropout masks. On a
-  /// GPU it would also form all T x T scores for heads whose width is no multiple of 8.
-  bool uses_library() const {
-    return compute_.fused && fits_library_ && !options_.hooks && options_.dropout.rate == 0;
-  }
-
-  at::Tensor attend(const at::Tensor& queries, const at::Tensor& keys,
-                    const at::Tensor& values) const {
-    const std::int64_t length = queries.size(2);
-    const std::int64_t size = block_size(queries);
-    const at::Tensor table = table_by_distance(queries);
-    const at::Tensor input = options_.hooks ? options_.hooks->input : at::Tensor();
-    const Tensors blocks = queries.split(size, 2);
-    const auto parts = [&](std::int64_t index) -> Tensors {
-      const std::int64_t seen = options_.causal ? std::min((index + 1) * size, length) : length;
-      return {blocks[index], keys.narrow(2, 0, seen), values.narrow(2, 0, seen), table, input};
-    };
-    if (blocks.size() == 1) {
-      return one(parts(0), 0);
-    }
-    // Both passes take the last and largest block first, so that each fits in the memory that the
-    // one before has freed. Growing blocks would leave holes that add up to T x T scores.
-    Tensors outputs(blocks.size());
-    for (std::int64_t index = std::ssize(blocks) - 1; index >= 0; --index) {
-      const c10::NoGradGuard no_graph;
-      outputs[index] = one(parts(index), index * size);
-    }
-    for (std::int64_t index = 0; index < std::ssize(blocks); ++index) {
-      outputs[index] = with_recomputed_gradient(
-          outputs[index], parts(index),
-          [*this, first = index * size](const Tensors& given) { return one(given, first); });
-    }
-    return at::cat(outputs, 2);
-  }
-
- private:
-  std::int64_t block_size(const at::Tensor& queries) const {
-    if (options_.block_size > 0) {
-      return options_.block_size;
-    }
-    const std::int64_t most_scores = scores_a_block(!queries.is_cpu());
-    const std::int64_t scores_a_query = queries.size(0) * queries.size(1) * queries.size(2);
-    return std::clamp<std::int64_t>(most_scores / scores_a_query / 16 * 16, 16, 512);
-  }
-
-  /// The bias for distances 1 - T to T - 1, or undefined. The library takes the mask in it too.
-  at::Tensor table_by_distance(const at::Tensor& queries) const {
-    if (!options_.bias.defined()) {
-      return {};
-    }
-    const at::Tensor table = options_.bias.to(at::promote_types(queries.scalar_type(), at::kFloat));
-    const std::int64_t future = options_.causal ? queries.size(2) - 1 : 0;
-    return at::constant_pad_nd(table, {future, 0}, uses_library() ? kMasked : 0);
-  }
-
-  at::Tensor one(const Tensors& parts, std::int64_t first) const {
-    const std::int64_t queries = parts[0].size(2);
-    const std::int64_t keys = parts[1].size(2);
-    const at::Tensor bias =
-        parts[3].defined() ? block_bias(parts[3], first, queries, keys) : parts[3];
-    if (uses_library()) {
-      return at::scaled_dot_product_attention(parts[0], parts[1], parts[2],
-                                              bias.to(parts[0].scalar_type()).contiguous(), 0,
-                                              false, options_.scale);
-    }
-    const auto counting = parts[0].options().dtype(at::kLong);
-    const AttentionBlock block{
-        .input = parts[4],
-        .queries = at_least_float32(parts[0]),
-        .keys = at_least_float32(parts[1]),
-        .first_query = first,
-        .distances =
-            at::arange(first, first + queries, counting).unsqueeze(1) - at::arange(keys, counting),
-        .scale = options_.scale};
-    at::Tensor scores = block.queries.mul(block.scale).matmul(block.keys.transpose(2, 3));
-    scores = bias.defined() ? scores + bias : scores;
-    scores = options_.hooks ? options_.hooks->scores(scores, block) : scores;
-    scores = options_.causal ? scores.masked_fill(block.distances.lt(0), kMasked) : scores;
-    const at::Tensor probabilities = options_.dropout.apply(compute_, scores.softmax(3), first);
-    const at::Tensor output = probabilities.matmul(at_least_float32(parts[2]));
-    return options_.hooks ? options_.hooks->output(output, probabilities, block) : output;
-  }
-
-  Compute compute_;
-  AttentionOptions options_;
-  bool fits_library_;
-};
-
 }  // namespace
 
 QueriesAndKeys rotate(const QueriesAndKeys& given, const Rotation& rotation) {
@@ -172,9 +57,38 @@ QueriesAndKeys rotate(const QueriesAndKeys& given, const Rotation& rotation) {
           turn(given.keys, rotation.key_cos, rotation.key_sin, rotation.interleaved)};
 }
 
+std::string_view name_of(AttentionKernel kernel) {
+  constexpr std::array kNames = {"tiled", "cpu-flash", "cudnn", "flash", "efficient", "blocks"};
+  return kNames.at(static_cast<std::size_t>(kernel));
+}
+
+AttentionKernel choose_attention(Compute compute, const at::Tensor& qkv,
+                                 const AttentionOptions& options) {
+  if (!compute.fused || !options.hooks.empty()) {
+    return AttentionKernel::blocks;
+  }
+  if (compute.uses_cpu_kernels(qkv)) {
+    return AttentionKernel::tiled;
+  }
+  // PyTorch's kernels draw dropout masks of their own, and on a GPU load 16 bytes at a time.
+  const std::int64_t width = qkv.size(4);
+  if (options.dropout.rate > 0 || (!qkv.is_cpu() && width % 8 != 0)) {
+    return AttentionKernel::blocks;
+  }
+  if (qkv.is_cpu()) {
+    return AttentionKernel::cpu_flash;
+  }
+  if (options.bias.defined() || qkv.scalar_type() != at::kBFloat16 || width > 128) {
+    return AttentionKernel::efficient;
+  }
+  // cuDNN takes one query for a step of decoding, which has no backward pass.
+  return compute.cudnn && qkv.size(1) > 1 ? AttentionKernel::cudnn : AttentionKernel::flash;
+}
+
 at::Tensor attention(Compute compute, const at::Tensor& qkv, const AttentionOptions& options) {
   check_shapes(qkv, options);
-  if (compute.uses_cpu_kernels(qkv) && !options.hooks) {
+  const AttentionKernel kernel = choose_attention(compute, qkv, options);
+  if (kernel == AttentionKernel::tiled) {
     return tiled_attention(qkv, options);
   }
   const Tensors parts = qkv.unbind(2);
@@ -183,13 +97,7 @@ at::Tensor attention(Compute compute, const at::Tensor& qkv, const AttentionOpti
   if (options.rotation) {
     both = rotate(both, *options.rotation);
   }
-  const Blocks blocks(compute, options, values);
-  const at::Tensor output =
-      blocks.uses_library() && !options.bias.defined()
-          ? at::scaled_dot_product_attention(both.queries, both.keys, values, {}, 0, options.causal,
-                                             options.scale)
-          : blocks.attend(both.queries, both.keys, values);
-  return output.transpose(1, 2).flatten(2);
+  return attend_by_blocks(compute, kernel, both, values, options).transpose(1, 2).flatten(2);
 }
 
 }  // namespace posweep

@@ -2,8 +2,10 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <functional>
+#include <cstdint>
 #include <optional>
+#include <string_view>
+#include <vector>
 
 #include "encodings/encoding.h"
 #include "trainer/kernels/compute.h"
@@ -11,13 +13,12 @@
 
 namespace posweep {
 
-/// Changes to the scores and the output of a block of queries: see Encoding.
-struct BlockHooks {
-  std::function<at::Tensor(const at::Tensor& scores, const AttentionBlock&)> scores;
-  std::function<at::Tensor(const at::Tensor& output, const at::Tensor& probabilities,
-                           const AttentionBlock&)>
-      output;
-  at::Tensor input;  // AttentionBlock::input
+/// An encoding that works on blocks of queries, in one layer.
+struct BlockHook {
+  const Encoding* encoding;
+  EncodingContext context;
+  at::Tensor input;     // AttentionBlock::input
+  at::Tensor prepared;  // AttentionBlock::prepared
 };
 
 struct AttentionOptions {
@@ -27,12 +28,27 @@ struct AttentionOptions {
   /// [H, N], for distances from first_distance() to T - 1. May be undefined.
   at::Tensor bias;
   Dropout dropout;
-  std::optional<BlockHooks> hooks;
+  std::vector<BlockHook> hooks;
   /// Queries a block, where attention goes by blocks; 0 chooses.
   std::int64_t block_size = 0;
 
   std::int64_t first_distance(std::int64_t length) const { return causal ? 0 : 1 - length; }
 };
+
+/// We choose, since PyTorch's own choice differs between passes and may store all T x T scores.
+enum class AttentionKernel : std::uint8_t {
+  tiled,      // ours, on a CPU in float32
+  cpu_flash,  // PyTorch's, on a CPU in bf16
+  cudnn,      // these three are PyTorch's on a GPU: for bf16 without a bias,
+  flash,      // the same,
+  efficient,  // and for float32 or a bias
+  blocks,     // explicit scores, a block of queries at a time
+};
+
+std::string_view name_of(AttentionKernel kernel);
+
+AttentionKernel choose_attention(Compute compute, const at::Tensor& qkv,
+                                 const AttentionOptions& options);
 
 /// qkv [B, T, 3, H, D] to [B, T, H x D]. On every path memory is linear in T.
 at::Tensor attention(Compute compute, const at::Tensor& qkv, const AttentionOptions& options);

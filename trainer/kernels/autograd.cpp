@@ -63,24 +63,24 @@ at::Tensor recomputed(const Tensors& inputs,
     const c10::NoGradGuard no_graph;
     return function(inputs);
   }();
-  return with_recomputed_gradient(output, inputs, function);
+  return with_gradient(output, inputs, [inputs, function](const at::Tensor& gradient) {
+    return gradients_of(function, inputs, gradient);
+  });
 }
 
-at::Tensor with_recomputed_gradient(const at::Tensor& output, const Tensors& inputs,
-                                    const std::function<at::Tensor(const Tensors&)>& function) {
-  return with_gradient(output, inputs, [inputs, function](const at::Tensor& gradient) {
-    const c10::AutoGradMode with_graph(true);
-    Tensors leaves;
-    for (const at::Tensor& input : inputs) {
-      leaves.push_back(input.defined() ? input.detach().requires_grad_(input.requires_grad())
-                                       : input);
-    }
-    function(leaves).backward(gradient);
-    for (at::Tensor& leaf : leaves) {
-      leaf = leaf.defined() ? at::Tensor(leaf.grad()) : leaf;
-    }
-    return leaves;
-  });
+Tensors gradients_of(const std::function<at::Tensor(const Tensors&)>& function,
+                     const Tensors& inputs, const at::Tensor& gradient) {
+  const c10::AutoGradMode with_graph(true);
+  Tensors leaves;
+  for (const at::Tensor& input : inputs) {
+    leaves.push_back(input.defined() ? input.detach().requires_grad_(input.requires_grad())
+                                     : input);
+  }
+  function(leaves).backward(gradient);
+  for (at::Tensor& leaf : leaves) {
+    leaf = leaf.defined() ? at::Tensor(leaf.grad()) : leaf;
+  }
+  return leaves;
 }
 
 at::Tensor gradient_buffer(const at::Tensor& parameter) {

@@ -20,9 +20,9 @@ at::Tensor with_gradient(const at::Tensor& output, const Tensors& inputs,
 at::Tensor recomputed(const Tensors& inputs,
                       const std::function<at::Tensor(const Tensors&)>& function);
 
-/// The same where `output` is function(inputs), already computed without autograd.
-at::Tensor with_recomputed_gradient(const at::Tensor& output, const Tensors& inputs,
-                                    const std::function<at::Tensor(const Tensors&)>& function);
+/// That backward pass: the inputs' gradients, given that of function(inputs).
+Tensors gradients_of(const std::function<at::Tensor(const Tensors&)>& function,
+                     const Tensors& inputs, const at::Tensor& gradient);
 
 /// The buffer in which a parameter's gradient is summed. Fused operations add to it directly,
 /// which spares a temporary of the parameter's size and a pass over it.

@@ -8,7 +8,8 @@ namespace posweep {
 /// on any device and in any floating type, and which tests compare the fused one with.
 struct Compute {
   bool fused = true;
-  bool bf16 = false;  // for matrix products; everything else stays float32
+  bool bf16 = false;   // for matrix products; everything else stays float32
+  bool cudnn = false;  // for attention without a bias; it takes 0.4 s to plan for each new shape
 
   bool uses_cpu_kernels(const at::Tensor& x) const {
     return fused && !bf16 && x.is_cpu() && x.scalar_type() == at::kFloat;
@@ -21,6 +22,15 @@ struct Compute {
 
 inline at::Tensor at_least_float32(const at::Tensor& x) {
   return x.scalar_type() == at::kBFloat16 ? x.to(at::kFloat) : x;
+}
+
+/// Through pinned memory, so that the host does not wait for a GPU.
+inline at::Tensor upload(const at::Tensor& host, at::Device device) {
+  if (device.is_cpu()) {
+    return host;
+  }
+  const at::Tensor pinned = host.new_empty(host.sizes(), host.options().pinned_memory(true));
+  return pinned.copy_(host).to(device, /*non_blocking=*/true);
 }
 
 /// Null for an undefined tensor.

@@ -1,11 +1,14 @@
 #include "trainer/kernels/cross_entropy.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/exp.h>
 #include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "datasets/dataset.h"
 #include "support/numbers.h"
@@ -25,21 +28,26 @@ struct Chunk {
   TokenScores scores;
 };
 
-void score_plainly(Compute compute, Chunk& chunk, const at::Tensor& weight,
+/// `weight` may be padded beyond the vocabulary's `words`. Logits are never rounded to bf16.
+void score_plainly(Compute compute, Chunk& chunk, const at::Tensor& weight, std::int64_t words,
                    const at::Tensor& d_weight) {
   const at::Tensor hidden = compute.for_product(chunk.hidden);
-  const at::Tensor logs = at_least_float32(hidden.mm(weight.t())).log_softmax(1);
-  const at::Tensor counted = chunk.targets.ne(kIgnoredTarget).unsqueeze(1);
-  const at::Tensor columns = chunk.targets.clamp_min(0).unsqueeze(1);
-  chunk.scores.losses.copy_(at::where(counted, logs.gather(1, columns).neg(), 0).squeeze(1));
+  at::Tensor logs = chunk.scores.losses.new_empty({hidden.size(0), weight.size(0)});
+  multiply_into(logs, hidden, weight.t());
+  logs.slice(1, words).fill_(-std::numeric_limits<double>::infinity());
+  logs = logs.log_softmax(1);
+  const at::Tensor columns = chunk.targets.unsqueeze(1);
+  const at::Tensor chosen = logs.gather(1, columns);
+  chunk.scores.losses.copy_(chosen.neg().squeeze(1));
   if (chunk.scores.best.defined()) {
     chunk.scores.best.copy_(logs.argmax(1));
   }
   if (d_weight.defined()) {
-    const at::Tensor d_logits = compute.for_product(
-        logs.exp_().scatter_add_(1, columns, logs.new_full(columns.sizes(), -1)).mul_(counted));
-    chunk.scores.gradient.copy_(d_logits.mm(weight));
-    d_weight.add_(d_logits.t().mm(hidden));
+    // The probabilities, less 1 at the target: subtracted before they are rounded.
+    at::Tensor d_logits = compute.bf16 ? hidden.new_empty(logs.sizes()) : logs;
+    at::exp_out(d_logits, logs).scatter_(1, columns, compute.for_product(chosen.expm1()));
+    multiply_into(chunk.scores.gradient, d_logits, weight);
+    multiply_into(d_weight, d_logits.narrow(1, 0, words).t(), hidden, /*add=*/true);
   }
 }
 
@@ -136,12 +144,16 @@ TokenScores score_in_chunks(Compute compute, const at::Tensor& hidden, const at:
   const bool tiled = compute.uses_cpu_kernels(hidden);
   const at::Tensor d_weight =
       wanted == Wanted::gradients ? gradient_buffer(parameter) : at::Tensor();
-  const at::Tensor weight = compute.for_product(parameter.detach());
+  const std::int64_t words = parameter.size(0);
+  at::Tensor weight = compute.for_product(parameter.detach());
+  if (const std::int64_t padding = logit_columns(words, !hidden.is_cpu()) - words; padding > 0) {
+    weight = at::constant_pad_nd(weight, {0, 0, 0, padding});
+  }
   const std::int64_t rows = hidden.size(0);
   TokenScores all{hidden.new_empty({rows}),
                   wanted == Wanted::best ? targets.new_empty({rows}) : at::Tensor(),
                   d_weight.defined() ? hidden.new_empty(hidden.sizes()) : at::Tensor()};
-  const std::int64_t chunks = divide_up(rows, logit_rows_a_chunk(weight.size(0), !hidden.is_cpu()));
+  const std::int64_t chunks = divide_up(rows, logit_rows_a_chunk(words, !hidden.is_cpu()));
   for (std::int64_t index = 0; index < chunks; ++index) {
     const Share share = Share{0, rows}.part(index, chunks);
     const auto cut = [&](const at::Tensor& x) {
@@ -149,7 +161,7 @@ TokenScores score_in_chunks(Compute compute, const at::Tensor& hidden, const at:
     };
     Chunk chunk{cut(hidden), cut(targets), {cut(all.losses), cut(all.best), cut(all.gradient)}};
     if (!tiled) {
-      score_plainly(compute, chunk, weight, d_weight);
+      score_plainly(compute, chunk, weight, words, d_weight);
       continue;
     }
     TiledSoftmax softmax(chunk, weight, 512 * free_threads());
@@ -166,24 +178,22 @@ TokenScores score_in_chunks(Compute compute, const at::Tensor& hidden, const at:
 TokenScores cross_entropy(Compute compute, const at::Tensor& hidden, const at::Tensor& weight,
                           const at::Tensor& targets, Wanted wanted) {
   const c10::NoGradGuard no_graph;
-  // On a GPU, finding the counted rows would make the host wait.
-  if (!hidden.is_cpu()) {
-    return score_in_chunks(compute, hidden.detach(), weight, targets, wanted);
-  }
   const at::Tensor counted = targets.ne(kIgnoredTarget).nonzero().squeeze(1);
   const at::Tensor kept = targets.index_select(0, counted);
   TORCH_CHECK(!kept.lt(0).logical_or_(kept.ge(weight.size(0))).any().item<bool>(),
               "a target lies outside the vocabulary");
+  const at::Tensor columns = upload(kept, hidden.device());
   if (counted.size(0) == targets.size(0)) {
-    return score_in_chunks(compute, hidden.detach().contiguous(), weight, kept, wanted);
+    return score_in_chunks(compute, hidden.detach().contiguous(), weight, columns, wanted);
   }
+  const at::Tensor rows = upload(counted, hidden.device());
   TokenScores scores =
-      score_in_chunks(compute, hidden.index_select(0, counted), weight, kept, wanted);
+      score_in_chunks(compute, hidden.index_select(0, rows), weight, columns, wanted);
   for (at::Tensor* result : {&scores.losses, &scores.best, &scores.gradient}) {
     if (result->defined()) {
       std::vector<std::int64_t> shape = result->sizes().vec();
       shape[0] = targets.size(0);
-      *result = result->new_zeros(shape).index_copy_(0, counted, *result);
+      *result = result->new_zeros(shape).index_copy_(0, rows, *result);
     }
   }
   return scores;

@@ -75,13 +75,36 @@ void for_rows_of(const at::Tensor& x, const Task& task) {
   });
 }
 
+/// Unlike autocast, this adds the weight's and the bias's gradients without rounding them to bf16.
+at::Tensor linear_in_bf16(const at::Tensor& x, const Weights& weights) {
+  const auto rounded = [](const at::Tensor& given) {
+    return given.defined() ? given.detach().to(at::kBFloat16).contiguous() : given;
+  };
+  const at::Tensor input = rounded(x);
+  const at::Tensor weight = rounded(weights.weight);
+  return with_gradient(
+      at::linear(input, weight, rounded(weights.bias)), {x, weights.weight},
+      [input, weight, weights, type = x.scalar_type()](const at::Tensor& dy) {
+        multiply_into(gradient_buffer(weights.weight), as_rows(dy).t(), as_rows(input), true);
+        if (weights.bias.defined()) {
+          gradient_buffer(weights.bias).add_(as_rows(dy).sum(0, false, at::kFloat));
+        }
+        const at::Tensor dx = input.new_empty(input.sizes(), type);
+        multiply_into(as_rows(dx), as_rows(dy), weight);
+        return Tensors{dx, {}};
+      });
+}
+
 }  // namespace
 
 at::Tensor linear(Compute compute, const at::Tensor& x, const Weights& weights,
                   const at::Tensor& residual) {
   if (!compute.uses_cpu_kernels(x)) {
-    const at::Tensor y = at::linear(compute.for_product(x), compute.for_product(weights.weight),
-                                    compute.for_product(weights.bias));
+    const at::Tensor y =
+        compute.fused && compute.bf16
+            ? linear_in_bf16(x, weights)
+            : at::linear(compute.for_product(x), compute.for_product(weights.weight),
+                         compute.for_product(weights.bias));
     return residual.defined() ? residual + y : y;
   }
   const at::Tensor input = x.contiguous();

@@ -10,10 +10,18 @@ namespace posweep {
 /// Rows of logits that exist at once. Each chunk reads the whole head and its gradient; 256 rows
 /// make that a small cost.
 constexpr std::int64_t logit_rows_a_chunk(std::int64_t vocabulary_size, bool gpu) {
-  return std::max<std::int64_t>(256, (std::int64_t{1} << (gpu ? 26 : 23)) / vocabulary_size);
+  return std::max<std::int64_t>(256, (std::int64_t{1} << (gpu ? 27 : 23)) / vocabulary_size);
 }
 
-/// Scores that attention by blocks aims to hold at once.
-constexpr std::int64_t scores_a_block(bool gpu) { return std::int64_t{1} << (gpu ? 25 : 20); }
+/// A GPU's products are several times slower unless rows start at multiples of 16 bytes, and
+/// fastest with whole tiles. So there the head is padded, and the extra logits are masked.
+constexpr std::int64_t logit_columns(std::int64_t vocabulary_size, bool gpu) {
+  return gpu ? (vocabulary_size + 127) / 128 * 128 : vocabulary_size;
+}
+
+/// Attention by blocks aims to hold so many scores at once on a CPU, to stay near the cache. A GPU
+/// needs so many queries for its products; the micro-batch is what shrinks to make them fit.
+constexpr std::int64_t kScoresPerCpuBlock = std::int64_t{1} << 20;
+constexpr std::int64_t kQueriesPerGpuBlock = 128;
 
 }  // namespace posweep

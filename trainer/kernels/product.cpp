@@ -1,6 +1,7 @@
 #include "trainer/kernels/product.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/addmm.h>
 
 #include "trainer/kernels/compute.h"
 #include "trainer/kernels/cpu/product.h"
@@ -14,6 +15,16 @@ bool is_dense_one_way(const at::Tensor& x) { return x.stride(0) == 1 || x.stride
 }  // namespace
 
 void multiply_into(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b, bool add) {
+  if (a.scalar_type() == at::kBFloat16 && c.scalar_type() == at::kFloat) {
+    if (c.is_cpu()) {
+      multiply_into(c, a.to(at::kFloat), b.to(at::kFloat), add);
+    } else {
+      const at::AutoDispatchBelowADInplaceOrView untracked;
+      at::Tensor out = c;
+      at::addmm_out(out, c, a, b, at::kFloat, /*beta=*/add ? 1 : 0);
+    }
+    return;
+  }
   if (!Compute().uses_cpu_kernels(c) || a.size(1) == 0 || !is_dense_one_way(a) ||
       !is_dense_one_way(b) || c.stride(1) != 1 ||
       !cpu::own_product_is_faster(a.stride(1) == 1, b.numel())) {

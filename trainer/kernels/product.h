@@ -5,7 +5,8 @@
 namespace posweep {
 
 /// c = a x b, or with `add` c += a x b, by the fastest means here and outside autograd.
-/// The matrices may be transposed views, but for c.
+/// The matrices may be transposed views, but for c. A float32 c takes the products of
+/// bf16 matrices unrounded.
 void multiply_into(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b, bool add = false);
 
 }  // namespace posweep

@@ -74,24 +74,6 @@ at::Tensor summed_bias(const Encodings& encodings, const EncodingContext& contex
   return sum;
 }
 
-BlockHooks chained_hooks(const Encodings& encodings, const EncodingContext& context,
-                         const at::Tensor& input) {
-  return {[encodings, context](at::Tensor scores, const AttentionBlock& block) {
-            for (const Encoding* encoding : encodings) {
-              scores = encoding->adjust_scores(scores, block, context);
-            }
-            return scores;
-          },
-          [encodings, context](at::Tensor output, const at::Tensor& probabilities,
-                               const AttentionBlock& block) {
-            for (const Encoding* encoding : encodings) {
-              output = encoding->adjust_output(output, probabilities, block, context);
-            }
-            return output;
-          },
-          input};
-}
-
 }  // namespace
 
 Block::Block(const ParameterScope& scope, const ModelOptions& model, std::int64_t layer,
@@ -145,7 +127,14 @@ at::Tensor Block::attend(Compute compute, const at::Tensor& x, const Pass& pass)
       options.rotation);
   options.bias = summed_bias(encodings_, context, options.first_distance(context.length));
   if (std::ranges::any_of(encodings_, &Encoding::works_on_blocks)) {
-    options.hooks = chained_hooks(encodings_, context, x);
+    for (const Encoding* encoding : encodings_) {
+      options.hooks.push_back({encoding, context, x, encoding->prepare(x, context)});
+    }
+  }
+  // Evaluation meets many shapes.
+  compute.cudnn = compute.cudnn && context.training;
+  if (context.training) {
+    attention_kernel_ = name_of(choose_attention(compute, qkv, options));
   }
   return attention(compute, qkv, options);
 }

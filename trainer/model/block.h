@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "encodings/encoding.h"
@@ -17,6 +18,9 @@ class Block {
   /// x is [B, T, W].
   at::Tensor forward(Compute compute, const at::Tensor& x, const Pass& pass) const;
 
+  /// The one that attention took in the latest training pass; empty before that.
+  std::string_view attention_kernel() const { return attention_kernel_; }
+
  private:
   at::Tensor attend(Compute compute, const at::Tensor& x, const Pass& pass) const;
   at::Tensor widen(Compute compute, const at::Tensor& x, const Pass& pass) const;
@@ -32,6 +36,7 @@ class Block {
   Linear ffn_up_;
   Linear ffn_down_;
   Norm ffn_post_norm_;
+  mutable std::string_view attention_kernel_;
 };
 
 }  // namespace posweep

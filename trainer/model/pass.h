@@ -21,7 +21,7 @@ struct Pass {
   Dropout dropout(double rate, std::string_view place, std::int64_t layer = 0) const;
 
   at::Tensor inputs;   // int64 [B, T]
-  at::Tensor targets;  // int64 [B, T]
+  at::Tensor targets;  // int64 [B, T], on the host, which picks the rows that count
   EncodingContext context;
 };
 

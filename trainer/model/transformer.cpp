@@ -4,18 +4,20 @@
 #include <c10/core/GradMode.h>
 
 #include <cmath>
+#include <set>
 
 #include "encodings/read.h"
+#include "support/text.h"
 #include "trainer/kernels/autograd.h"
 
 namespace posweep {
 
 Transformer::Transformer(const RunSpec& spec, std::int64_t vocabulary_size,
-                         const EncodingTable& encodings)
+                         const EncodingTable& encodings, bool cudnn)
     : model_(spec.model),
       shape_(spec.shape()),
       vocabulary_size_(vocabulary_size),
-      compute_{spec.train.fused_kernels, spec.train.precision == Precision::bf16},
+      compute_{spec.train.fused_kernels, spec.train.precision == Precision::bf16, cudnn},
       recompute_(spec.train.recompute) {
   const ParameterScope root(parameters_, model_.layers);
   vocabulary_ = model_.adaptive_cutoffs.empty()
@@ -32,6 +34,14 @@ Transformer::Transformer(const RunSpec& spec, std::int64_t vocabulary_size,
     blocks_.emplace_back(root.nested("blocks." + std::to_string(layer)), model_, layer, *encoding_);
   }
   final_norm_.emplace(root.nested("final_norm"), model_, model_.final_norm);
+}
+
+std::string Transformer::attention_kernels() const {
+  std::set<std::string> names;
+  for (const Block& block : blocks_) {
+    names.emplace(block.attention_kernel());
+  }
+  return join({names.begin(), names.end()}, ", ");
 }
 
 at::Tensor Transformer::embed_tokens(const Pass& pass) const {

@@ -16,7 +16,8 @@ class Transformer {
   /// Told during the backward pass that the parameters from this index on have their gradients.
   using GradientsDone = std::function<void(std::size_t first_parameter)>;
 
-  Transformer(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings);
+  Transformer(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
+              bool cudnn = false);
   Transformer(const Transformer&) = delete;
   Transformer& operator=(const Transformer&) = delete;
 
@@ -24,6 +25,8 @@ class Transformer {
   const ParameterList& parameters() const { return parameters_; }
   const Encoding& encoding() const { return *encoding_; }
   std::int64_t vocabulary_size() const { return vocabulary_size_; }
+  /// Those of the latest training pass, as in "flash, blocks".
+  std::string attention_kernels() const;
 
   /// What the head reads, [B, T, W]. `layer_outputs` gets the embeddings, then each block's output.
   at::Tensor hidden(const Pass& given, std::vector<at::Tensor>* layer_outputs = nullptr,

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tests.reference.encodings.base import Encoding, Options, Shape, frequencies, register, table
+from posweep.reference.encodings.base import Encoding, Options, Shape, frequencies, register, table
 
 
 class Absolute(Encoding):

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tests.reference.encodings.base import Encoding, Options, Shape, register, table
+from posweep.reference.encodings.base import Encoding, Options, Shape, register, table
 
 
 def spread(by_distance: Tensor, causal: bool = True) -> Tensor:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from tests.reference.encodings import Options
-from tests.reference.model import Transformer
+from posweep.reference.encodings import Options
+from posweep.reference.model import Transformer
 
 
 def learning_rate(train: Options, step: int, steps: int) -> float:

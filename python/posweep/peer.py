@@ -1,11 +1,12 @@
-"""Times training steps of the PyTorch model: python -m benchmarks.peer eager|compiled SETTINGS.
+"""Times training steps of the PyTorch model, as the peer of posweep's own.
 
-For each number of steps on standard input it prints a JSON line, as `posweep bench --json` does.
-It stays alive between rounds, so that the model is compiled only once.
+usage: python -m posweep.peer eager|compiled SETTINGS [STEPS]
+
+It prints a JSON line, as `posweep bench --json` does. Without STEPS it does so for each number of
+steps on standard input, so that the model is compiled only once for many rounds.
 """
 
 import json
-import os
 import re
 import sys
 import time
@@ -13,8 +14,8 @@ from pathlib import Path
 
 import torch
 
-from tests.reference.model import Transformer
-from tests.reference.training import Trainer
+from posweep.reference.model import Transformer
+from posweep.reference.training import Trainer
 
 
 def peak_mib(device: torch.device) -> float:
@@ -28,13 +29,18 @@ def main() -> None:
     device, length = torch.device(settings["device"]), settings["seq_len"]
     rows = settings["train"]["batch_tokens"] // length
     torch.set_flush_denormal(True)  # ALiBi's far keys are otherwise slow on some processors
-    torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+    torch.set_num_threads(settings["threads"])
     torch.manual_seed(1)
     model = Transformer(settings, settings["vocabulary"]).to(device, torch.float32)
     model.encoding.biases(length)  # a fixed bias is built here, outside the compiled graph
     trainer = Trainer(model, settings["train"], steps=10**6)
-    if mode == "compiled":
-        trainer.loss = torch.compile(model.loss, fullgraph=True, dynamic=False)
+    bf16 = settings["train"].get("precision") == "bf16"
+
+    def loss(inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+            return model.loss(inputs, targets)
+
+    trainer.loss = loss if mode == "eager" else torch.compile(loss, fullgraph=True, dynamic=False)
 
     def timed_step() -> float:
         tokens = torch.randint(settings["vocabulary"], (rows, length + 1), device=device)
@@ -43,7 +49,7 @@ def main() -> None:
         trainer.step(inputs, targets)  # reads the loss last, and so waits for the device
         return time.perf_counter() - start
 
-    for line in sys.stdin:
+    for line in sys.argv[3:] or sys.stdin:
         timed_step()  # warms the caches after the other contenders' turns
         seconds = [timed_step() for _ in range(int(line))]
         print(json.dumps({"step_seconds": seconds, "peak_mib": peak_mib(device)}), flush=True)

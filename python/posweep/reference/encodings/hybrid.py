@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
-from tests.reference.encodings.base import Encoding, Options, Shape, build, register
+from posweep.reference.encodings.base import Encoding, Options, Shape, build, register
 
 
 @register("hybrid")

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-type Options = dict[str, Any]
+Options = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -129,9 +129,10 @@ class Encoding(nn.Module):
 
 
 ENCODINGS: dict[str, type[Encoding]] = {"none": Encoding}
+E = TypeVar("E", bound=type[Encoding])
 
 
-def register[E: type[Encoding]](name: str) -> Callable[[E], E]:
+def register(name: str) -> Callable[[E], E]:
     def enter(encoding: E) -> E:
         ENCODINGS[name] = encoding
         return encoding

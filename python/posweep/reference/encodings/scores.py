@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tests.reference.encodings.base import (
+from posweep.reference.encodings.base import (
     Encoding,
     Heads,
     Options,

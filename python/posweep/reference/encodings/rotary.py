@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from tests.reference.encodings.base import Encoding, Options, Shape, frequencies, register
+from posweep.reference.encodings.base import Encoding, Options, Shape, frequencies, register
 
 
 def scaled_frequencies(rotated: int, shape: Shape, options: Options) -> tuple[Tensor, float]:

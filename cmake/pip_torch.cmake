@@ -1,0 +1,38 @@
+# pip's torch, without its own CMake files: those want nvcc and the whole CUDA toolkit, while the
+# headers and libraries that we use all come as packages of pip's.
+execute_process(COMMAND_ERROR_IS_FATAL ANY OUTPUT_VARIABLE found COMMAND ${Python_EXECUTABLE} -c [[
+import importlib.util, runpy
+torch = importlib.util.find_spec("torch").submodule_search_locations[0]
+version = runpy.run_path(torch + "/version.py")
+print(torch, version["__version__"], version["cuda"] or "", sep=";", end="")
+]])
+list(POP_FRONT found TORCH_INSTALL_PREFIX POSWEEP_TORCH_VERSION POSWEEP_CUDA_VERSION)
+if(NOT POSWEEP_CUDA OR NOT POSWEEP_CUDA_VERSION)
+  set(POSWEEP_CUDA OFF)
+  set(POSWEEP_CUDA_VERSION "")
+endif()
+
+set(torch ${TORCH_INSTALL_PREFIX})
+# Its own headers must precede those of another LibTorch, and its copy of fmt must not precede ours.
+set(headers ${PROJECT_BINARY_DIR}/torch_include)
+file(MAKE_DIRECTORY ${headers})
+foreach(folder IN ITEMS ATen c10 caffe2 torch)
+  file(CREATE_LINK ${torch}/include/${folder} ${headers}/${folder} SYMBOLIC)
+endforeach()
+include_directories(SYSTEM BEFORE ${headers} ${headers}/torch/csrc/api/include)
+target_include_directories(posweep_torch SYSTEM INTERFACE $<INSTALL_INTERFACE:${torch}/include>)
+target_link_libraries(posweep_torch INTERFACE ${torch}/lib/libtorch_cpu.so ${torch}/lib/libc10.so)
+
+if(POSWEEP_CUDA)
+  string(REGEX MATCH "^[0-9]+" major ${POSWEEP_CUDA_VERSION})
+  cmake_path(SET cuda NORMALIZE ${torch}/../nvidia/cu${major})
+  if(NOT EXISTS ${cuda}/include/crt/host_config.h)
+    message(FATAL_ERROR "${cuda} lacks CUDA's headers. They come with a torch for CUDA 13 or later "
+      "and the package nvidia-cuda-crt; or set POSWEEP_CUDA=OFF")
+  endif()
+  set(POSWEEP_CUDA_INCLUDES ${cuda}/include)
+  # torch_cuda registers its operations when it is loaded, whether or not we name a symbol of it.
+  target_link_libraries(posweep_torch INTERFACE
+    -Wl,--push-state,--no-as-needed ${torch}/lib/libtorch_cuda.so -Wl,--pop-state
+    ${torch}/lib/libc10_cuda.so ${cuda}/lib/libcudart.so.${major})
+endif()

@@ -1,0 +1,18 @@
+# For ./test.sh and the benchmarks, these packages join those of environment.yml.
+dependencies:
+  - gtest=1.17
+  - rapidcheck=2023.4.13
+  - pytorch=2.14.*=cpu_mkl*
+  - h5py=3.16
+  - pytest=9
+  - pytest-xdist=3
+  - pyyaml=6
+  - scipy=1.18
+  - tokenizers=0.22
+  - transformers=5.9
+  - pip:
+      # Encodings are compared with x-transformers, which conda-forge lacks.
+      - x-transformers==2.31.10
+      - torch-einops-utils==0.2.11
+      - einops==0.8.2
+      - einx==0.4.3

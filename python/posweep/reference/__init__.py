@@ -1,0 +1,1 @@
+"""A second implementation of posweep's model and training step, in ordinary PyTorch."""

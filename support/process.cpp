@@ -1,0 +1,113 @@
+#include "support/process.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <system_error>
+#include <utility>
+
+namespace posweep {
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+ChildProcess::ChildProcess(std::vector<std::string> words, ChildOptions options)
+    : options_(options) {
+  std::array<int, 2> pipe{};
+  if (::pipe2(pipe.data(), O_CLOEXEC) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot run " + words.at(0));
+  }
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&files, pipe[1], STDOUT_FILENO);
+  if (options.with_stderr) {
+    posix_spawn_file_actions_adddup2(&files, pipe[1], STDERR_FILENO);
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  std::vector<char*> arguments(words.size() + 1);
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    arguments[i] = words[i].data();
+  }
+  const int error =
+      ::posix_spawnp(&id_, words.at(0).c_str(), &files, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  ::close(pipe[1]);
+  output_ = pipe[0];
+  if (error != 0) {
+    ::close(output_);
+    throw std::system_error(error, std::generic_category(), "cannot run " + words[0]);
+  }
+}
+
+ChildProcess::~ChildProcess() {
+  ::close(output_);
+  if (id_ != 0) {
+    ::kill(-id_, SIGKILL);
+    ::waitpid(id_, nullptr, 0);
+  }
+}
+
+std::size_t ChildProcess::read(char* data, std::size_t capacity) {
+  while (options_.seconds == 0 || age_.seconds() < options_.seconds) {
+    pollfd wanted{.fd = output_, .events = POLLIN};
+    if (::poll(&wanted, 1, /*timeout=*/100) > 0) {
+      if (const ssize_t count = ::read(output_, data, capacity); count >= 0) {
+        return static_cast<std::size_t>(count);
+      }
+    }
+  }
+  timed_out_ = true;
+  return 0;
+}
+
+std::string ChildProcess::read_all() {
+  std::string output;
+  std::array<char, 4096> block{};
+  while (const std::size_t count = read(block.data(), block.size())) {
+    output.append(block.data(), count);
+  }
+  return output;
+}
+
+std::string ChildProcess::failure() {
+  if (timed_out_) {
+    return fmt::format("it was stopped after {:.0f} s", options_.seconds);
+  }
+  int status = 0;
+  const pid_t id = std::exchange(id_, 0);
+  while (::waitpid(id, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (WIFSIGNALED(status)) {
+    return fmt::format("it ended with the signal '{}'", ::strsignal(WTERMSIG(status)));
+  }
+  return status == 0 ? "" : fmt::format("it exited with {}", WEXITSTATUS(status));
+}
+
+std::filesystem::path this_program() {
+  const std::filesystem::path launcher = variable("POSWEEP_LAUNCHER");
+  return launcher.empty() ? std::filesystem::read_symlink("/proc/self/exe") : launcher;
+}
+
+std::vector<std::string> python_command(std::string_view code, std::vector<std::string> arguments) {
+  const std::string chosen = variable("POSWEEP_PYTHON");
+  arguments.insert(arguments.begin(),
+                   {chosen.empty() ? POSWEEP_BUILT_PYTHON : chosen, "-c",
+                    fmt::format("import sys; sys.path[:] = filter(None, sys.path)\n{}", code)});
+  return arguments;
+}
+
+}  // namespace posweep

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/progress.h"
+
+namespace posweep {
+
+/// An environment variable; empty where it is not set.
+std::string variable(const char* name);
+
+struct ChildOptions {
+  bool with_stderr = false;  // in its output; otherwise the user sees it
+  double seconds = 0;        // after which it is killed; 0 for no limit
+};
+
+/// Another program, whose output we read. It has no input, and a process group of its own, so that
+/// signals meant for us pass it by. The destructor kills that group.
+class ChildProcess {
+ public:
+  /// Looks for the first word on PATH. If it cannot be started, that is a std::system_error.
+  explicit ChildProcess(std::vector<std::string> words, ChildOptions options = {});
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+  ~ChildProcess();
+
+  /// Returns 0 only at the end, or once its time is up.
+  std::size_t read(char* data, std::size_t capacity);
+  std::string read_all();
+  /// After the last read: empty if it exited with 0, else how it ended.
+  std::string failure();
+
+ private:
+  ChildOptions options_;
+  Stopwatch age_;
+  pid_t id_ = 0;  // 0 once it has been waited for
+  int output_ = -1;
+  bool timed_out_ = false;
+};
+
+/// What starts this program anew: the wheel's launcher where that started it.
+std::filesystem::path this_program();
+
+/// The command that runs Python `code`, in $POSWEEP_PYTHON or else the build's interpreter.
+/// Modules in the working folder shadow nothing.
+std::vector<std::string> python_command(std::string_view code, std::vector<std::string> arguments);
+
+}  // namespace posweep
