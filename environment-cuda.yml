@@ -5,6 +5,7 @@ dependencies:
   - pip:
       - torch==2.11.0
       - nvidia-cuda-crt==13.0.*
+      - nvidia-cuda-cccl==13.0.*
       - scikit-build-core==1.*
       - auditwheel==6.*
       - patchelf==0.17.*

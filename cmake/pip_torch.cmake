@@ -28,7 +28,7 @@ if(POSWEEP_CUDA)
   cmake_path(SET cuda NORMALIZE ${torch}/../nvidia/cu${major})
   if(NOT EXISTS ${cuda}/include/crt/host_config.h)
     message(FATAL_ERROR "${cuda} lacks CUDA's headers. They come with a torch for CUDA 13 or later "
-      "and the package nvidia-cuda-crt; or set POSWEEP_CUDA=OFF")
+      "and the packages nvidia-cuda-crt and nvidia-cuda-cccl; or set POSWEEP_CUDA=OFF")
   endif()
   set(POSWEEP_CUDA_INCLUDES ${cuda}/include)
   # torch_cuda registers its operations when it is loaded, whether or not we name a symbol of it.

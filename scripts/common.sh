@@ -42,7 +42,7 @@ with_progress() {
   done >"$2" || status=$?
   if [[ -t 2 ]]; then printf '\r\e[K' >&2; fi
   if ((status != 0)); then
-    grep -vE '^\[[0-9]+/[0-9]+\] ' "$2" | tail -n 60 >&2 || true
+    grep -vE '^ *\[[0-9]+/[0-9]+\] ' "$2" | tail -n 60 | cut -c1-400 >&2 || true
     say "$1 failed; the whole log is $2"
   fi
   return "$status"

@@ -35,15 +35,17 @@ def add_licences(libraries: list[Path], folder: Path) -> None:
     """Those of the packages that the libraries came from, and a list of where their source is."""
     # auditwheel puts a hash after a library's name.
     wanted = {"lib/" + re.sub(r"-[0-9a-f]{8}(?=\.so)", "", path.name) for path in libraries}
-    lines = [
-        "posweep carries unchanged conda-forge builds of these, whose recipes name their source:"
-    ]
+    lines = ["posweep carries conda-forge's builds of these. Their recipes name their source."]
     folder.mkdir()
     for path in sorted((ENVIRONMENT / "conda-meta").glob("*.json")):
         package = json.loads(path.read_bytes())
         if (found := wanted.intersection(package["files"])) or package["name"] in COMPILED_IN:
             wanted -= found
-            shutil.copy(ENVIRONMENT / f".posweep-environment/licences/{path.stem}.txt", folder)
+            # GCC's packages install theirs; scripts/install-environment keeps the others'.
+            own = [name for name in package["files"] if name.startswith("share/licenses/")]
+            texts = own or [f".posweep-environment/licences/{path.stem}.txt"]
+            text = b"\n".join((ENVIRONMENT / name).read_bytes() for name in texts)
+            (folder / f"{package['name']}.txt").write_bytes(text)
             lines.append(f"{path.stem}: {package['license']}")
     if wanted:
         sys.exit(f"no package has {', '.join(sorted(wanted))}, so its licence is unknown")
@@ -54,18 +56,8 @@ def main() -> None:
     built, out = map(Path, sys.argv[1:])
     stage = built.parent
     excluded = [word for pattern in FROM_TORCH for word in ("--exclude", pattern)]
-    run(
-        "auditwheel",
-        "repair",
-        "-z",
-        "0",
-        "--plat",
-        "manylinux_2_41_x86_64",
-        *excluded,
-        "-w",
-        stage / "repaired",
-        built,
-    )
+    newest = ["--plat", "manylinux_2_41_x86_64"]  # since RUNTIME is yet to come; see check_glibc
+    run("auditwheel", "repair", "-z", "0", *newest, *excluded, "-w", stage / "repaired", built)
     run("wheel", "unpack", "-d", stage / "unpacked", *(stage / "repaired").iterdir())
     (root,) = (stage / "unpacked").iterdir()
     (info,) = root.glob("*.dist-info")
@@ -81,9 +73,8 @@ def main() -> None:
 
     torch = json.loads((root / "posweep/build.json").read_bytes())["torch"].partition("+")[0]
     replace(info / "METADATA", r"^Requires-Dist: torch.*", f"Requires-Dist: torch=={torch}")
-    replace(
-        info / "WHEEL", r"(^Tag: .*\n)+", "Tag: py3-none-manylinux_{}_{}_x86_64\n".format(*GLIBC)
-    )
+    tag = f"py3-none-manylinux_{GLIBC[0]}_{GLIBC[1]}_x86_64"
+    replace(info / "WHEEL", r"(^Tag: .*\n)+", f"Tag: {tag}\n")
     run("wheel", "pack", "-d", stage, root)
     (wheel,) = set(stage.glob("*.whl")) - {built}
     if (size := wheel.stat().st_size) > MOST_BYTES:

@@ -146,8 +146,8 @@ class Sweep(Results):
     def status(self):
         return program.run("status", self.path).stdout
 
-    def start(self, *args, ranks=None, env=None):
-        command = program.command("run", self.file, "--out", self.path, *args, ranks=ranks)
+    def start(self, *args, env=None, **options):
+        command = program.command("run", self.file, "--out", self.path, *args, **options)
         log = self.file.parent / f"output-{len(self.started)}.txt"
         self.started.append(Started(command, log, program.environment(env)))
         return self.started[-1]

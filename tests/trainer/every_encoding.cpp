@@ -178,7 +178,8 @@ TEST_P(EveryEncoding, ReadsBackItsResolvedSettings) {
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(Devices, EveryEncoding, ::testing::ValuesIn(devices()));
+INSTANTIATE_TEST_SUITE_P(Devices, EveryEncoding, ::testing::ValuesIn(devices()),
+                         [](const auto& given) { return given.param; });
 
 }  // namespace
 }  // namespace posweep::testing

@@ -1,0 +1,115 @@
+// The operations that PyTorch has only for CUDA, with the rules that they enforce there.
+
+#include <ATen/ops/scaled_dot_product_attention.h>
+#include <c10/core/GradMode.h>
+#include <torch/library.h>
+
+#include "tests/test_device/test_device.h"
+#include "trainer/kernels/autograd.h"
+
+namespace posweep::testing {
+namespace {
+
+using at::Tensor;
+using Bias = std::optional<Tensor>;
+
+Tensor exact_on_host(const Tensor& x) {
+  return x.defined() ? x.detach().to(at::kCPU).to(at::kFloat) : x;
+}
+
+/// out = beta x self + alpha x a x b, for bf16 a and b.
+Tensor& wide_product(const Tensor& self, const Tensor& a, const Tensor& b, at::ScalarType type,
+                     const at::Scalar& beta, const at::Scalar& alpha, Tensor& out) {
+  note_operation("wide product");
+  TORCH_CHECK(a.scalar_type() == at::kBFloat16 && b.scalar_type() == at::kBFloat16 &&
+              type == at::kFloat && out.scalar_type() == type && !a.is_cpu() && !b.is_cpu());
+  const auto aligned = [](const Tensor& x) {
+    return std::max(x.stride(-1), x.stride(-2)) % 8 == 0;
+  };
+  test_device().counts.by_name["misaligned product"] +=
+      aligned(a) && aligned(b) && aligned(out) ? 0 : 1;
+  const Uncounted inside;
+  const Tensor product = exact_on_host(a).matmul(exact_on_host(b)).mul(alpha);
+  return out.copy_(beta.equal(0) ? product : product.add(exact_on_host(self), beta));
+}
+
+/// Like the real kernels, it keeps only its inputs for the backward pass.
+Tensor attend(const std::string& kernel, const Tensors& inputs, bool causal,
+              std::optional<double> scale) {
+  note_operation(kernel);
+  const Tensor& bias = inputs[3];
+  for (const Tensor& x : {inputs[0], inputs[1], inputs[2]}) {
+    TORCH_CHECK(x.scalar_type() == inputs[0].scalar_type() && x.stride(3) == 1 &&
+                    x.size(3) % 8 == 0 &&
+                    (kernel == "efficient" || x.scalar_type() == at::kBFloat16),
+                kernel, " attention cannot take these inputs");
+  }
+  TORCH_CHECK(!bias.defined() ||
+                  (bias.scalar_type() == inputs[0].scalar_type() && bias.stride(2) % 8 == 0 &&
+                   bias.size(0) == inputs[0].size(0) && bias.size(1) == inputs[0].size(1)),
+              "efficient attention cannot take this bias");
+  const auto on_host = [causal, scale](const Tensors& x) {
+    return at::scaled_dot_product_attention(x[0], x[1], x[2], x[3].defined() ? Bias(x[3]) : Bias(),
+                                            0, causal, scale);
+  };
+  const auto fetch = [inputs] {
+    Tensors fetched;
+    for (const Tensor& x : inputs) {
+      fetched.push_back(x.defined() ? exact_on_host(x).requires_grad_(x.requires_grad()) : x);
+    }
+    return fetched;
+  };
+  const auto options = inputs[0].options();
+  const Uncounted inside;
+  return with_gradient(on_host(fetch()).detach().to(options), inputs, [=](const Tensor& gradient) {
+    note_operation(kernel + " backward");
+    const Uncounted inside_backward;
+    Tensors found = gradients_of(on_host, fetch(), exact_on_host(gradient));
+    for (Tensor& x : found) {
+      x = x.defined() ? x.to(options) : x;
+    }
+    return found;
+  });
+}
+
+using ManyResults =
+    std::tuple<Tensor, Tensor, Tensor, Tensor, c10::SymInt, c10::SymInt, Tensor, Tensor, Tensor>;
+
+ManyResults cudnn(const Tensor& q, const Tensor& k, const Tensor& v, const Bias& /*bias*/,
+                  bool /*log_sums*/, double /*dropout*/, bool causal, bool /*debug*/,
+                  std::optional<double> scale) {
+  ManyResults results;
+  std::get<0>(results) = attend("cudnn", {q, k, v, {}}, causal, scale);
+  return results;
+}
+
+ManyResults flash(const Tensor& q, const Tensor& k, const Tensor& v, double /*dropout*/,
+                  bool causal, bool /*debug*/, std::optional<double> scale) {
+  ManyResults results;
+  std::get<0>(results) = attend("flash", {q, k, v, {}}, causal, scale);
+  return results;
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor> efficient(const Tensor& q, const Tensor& k,
+                                                     const Tensor& v, const Bias& bias,
+                                                     bool log_sums, double /*dropout*/, bool causal,
+                                                     std::optional<double> scale) {
+  TORCH_CHECK(log_sums || !at::GradMode::is_enabled(), "the backward pass needs the log sums");
+  return {attend("efficient", {q, k, v, bias.value_or(Tensor())}, causal, scale), {}, {}, {}};
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-throwing-static-initialization): this is how LibTorch registers
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
+  library.impl("addmm.dtype_out", wide_product);
+  library.impl("baddbmm.dtype_out", wide_product);
+  library.impl("_scaled_dot_product_cudnn_attention", cudnn);
+  library.impl("_scaled_dot_product_flash_attention", flash);
+  library.impl("_scaled_dot_product_efficient_attention", efficient);
+}
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) { library.impl("addmm.dtype_out", wide_product); }
+// NOLINTEND(bugprone-throwing-static-initialization)
+
+}  // namespace posweep::testing
