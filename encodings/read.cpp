@@ -55,6 +55,11 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
   if (settings != nullptr) {
     *settings = {options.resolved(), options.identity(), encoding->evaluation_identity(),
                  encoding->position_id_limits()};
+    std::vector<const Encoding*> acting;
+    for (std::int64_t layer = 0; layer < shape.layers; ++layer) {
+      encoding->list_for_layer(layer, acting);
+    }
+    settings->works_on_blocks = std::ranges::any_of(acting, &Encoding::works_on_blocks);
   }
   return encoding;
 }

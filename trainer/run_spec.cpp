@@ -333,6 +333,7 @@ RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
     spec.evaluation_identity.set("encoding", encoding.evaluation_identity);
   }
   spec.position_id_limits = encoding.position_id_limits;
+  spec.encoding_works_on_blocks = encoding.works_on_blocks;
   for (const char* key : {"device", "eval", "checkpoint", "parallel"}) {
     run.exclude_from_identity(key);
   }

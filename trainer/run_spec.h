@@ -141,6 +141,7 @@ struct RunSpec {
   Config evaluation_identity;
   /// Set where the encoding reads the dataset's position ids.
   std::optional<PositionIdLimits> position_id_limits;
+  bool encoding_works_on_blocks = false;
 
   ModelShape shape() const;
 };

@@ -17,6 +17,7 @@ constexpr double kCudaContextBytes = 1 << 30;
 constexpr double kCublasBytes = 96 << 20;  // its workspaces
 /// Tensors of a block's size in its backward pass: scores, masks, probabilities, their gradients.
 constexpr double kScoreCopies = 10;
+constexpr double kHookFeatures = 64;  // per score, as in the hidden layer of `dape` or `fire`
 constexpr double kProgramBytes = 190 << 20;  // LibTorch and the BLAS, loaded
 
 /// Beyond this, summing a gradient a lane costs more than sharing operations does.
@@ -58,9 +59,13 @@ MemoryModel::MemoryModel(const RunSpec& spec, std::int64_t params, std::int64_t 
     // norms take 2 bytes.
     block += kFloatBytes * 3 * width;
     block = bf16 ? (block / 2) + ((model.norm_place == NormPlace::both ? 8 : 4) * width) : block;
-    // Room for one block of scores, whatever the encoding.
-    in_flight += kFloatBytes * kScoreCopies * static_cast<double>(model.heads) *
-                 std::min<double>(length, kQueriesPerGpuBlock);
+    // One block of scores. Where a fused kernel takes a bias, only that bias's gradient exists.
+    const auto heads = static_cast<double>(model.heads);
+    const bool blocks = spec.encoding_works_on_blocks || !spec.train.fused_kernels ||
+                        model.attention_dropout > 0 || model.width / model.heads % 8 != 0;
+    in_flight += kFloatBytes * (blocks ? ((kScoreCopies + 2) * heads + kHookFeatures) *
+                                             std::min<double>(length, kQueriesPerGpuBlock)
+                                       : heads * std::min<double>(length, kQueriesPerFusedBlock));
     lane_bytes_ += kFloatBytes * width * static_cast<double>(vocabulary_size);  // embedding's
   }
   const auto layers = static_cast<double>(model.layers);

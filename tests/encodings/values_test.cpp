@@ -121,8 +121,11 @@ TEST(Fox, WithAConstantGateIsAlibiEvenFarIntoAWindow) {
   constexpr std::int64_t kLength = 32768;
   const Alone fox("{type: fox, init_std: 0}", {.width = 1, .heads = 1});
   const at::Tensor keys = at::zeros({1, 1, kLength, 1});
-  const AttentionBlock last{
-      .input = keys[0], .queries = keys.slice(2, -1), .keys = keys, .first_query = kLength - 1};
+  const AttentionBlock last{.input = keys[0],
+                            .queries = keys.slice(2, -1),
+                            .keys = keys,
+                            .first_query = kLength - 1,
+                            .prepared = fox.encoding->prepare(keys[0], fox.context(kLength))};
   const at::Tensor scores =
       fox.encoding->adjust_scores(at::zeros({1, 1, 1, kLength}), last, fox.context(kLength));
   EXPECT_TRUE(

@@ -116,15 +116,15 @@ class Blocks {
 
  private:
   std::int64_t block_size(const at::Tensor& queries) const {
-    constexpr std::int64_t kMost = 512;
     if (options_.block_size > 0) {
       return options_.block_size;
     }
     if (!queries.is_cpu()) {
-      return kernel_ == AttentionKernel::blocks ? kQueriesPerGpuBlock : kMost;
+      return kernel_ == AttentionKernel::blocks ? kQueriesPerGpuBlock : kQueriesPerFusedBlock;
     }
     const std::int64_t scores_per_query = queries.size(0) * queries.size(1) * queries.size(2);
-    return std::clamp<std::int64_t>(kScoresPerCpuBlock / scores_per_query / 16 * 16, 16, kMost);
+    return std::clamp<std::int64_t>(kScoresPerCpuBlock / scores_per_query / 16 * 16, 16,
+                                    kQueriesPerFusedBlock);
   }
 
   /// The bias for distances 1 - T to T - 1, or undefined. A fused kernel takes the mask in it too.

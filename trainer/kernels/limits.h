@@ -23,5 +23,7 @@ constexpr std::int64_t logit_columns(std::int64_t vocabulary_size, bool gpu) {
 /// needs so many queries for its products; the micro-batch is what shrinks to make them fit.
 constexpr std::int64_t kScoresPerCpuBlock = std::int64_t{1} << 20;
 constexpr std::int64_t kQueriesPerGpuBlock = 128;
+/// Where only the bias is laid out, for one of PyTorch's fused kernels.
+constexpr std::int64_t kQueriesPerFusedBlock = 512;
 
 }  // namespace posweep
