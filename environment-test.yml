@@ -16,3 +16,4 @@ dependencies:
       - torch-einops-utils==0.2.11
       - einops==0.8.2
       - einx==0.4.3
+      - triton==3.6.0  # its interpreter runs our GPU kernels

@@ -23,14 +23,14 @@ Variables:
 END
 }
 
-# The file may stand anywhere among the options; a word that follows an option is its value.
+# The file may stand anywhere among the options; a word that follows one may be its value.
 command=demo
 previous=
 for argument; do
   if [[ $argument == -h || $argument == --help ]]; then
     usage
     exit
-  elif [[ $argument != -* && ($previous != -* || $previous == *=*) ]]; then
+  elif [[ $argument != -* && ($previous != -* || $previous == *=* || $previous == --retry-failed) ]]; then
     [[ $command == run || -e $argument ]] ||
       fail 2 "there is no sweep file $argument; see $0 --help"
     command=run
@@ -40,8 +40,14 @@ done
 ranks=${POSWEEP_RANKS:-$(gpus || cores)}
 [[ $ranks =~ ^[1-9][0-9]*$ ]] || fail 2 "POSWEEP_RANKS must be a whole number above 0, not '$ranks'"
 
-"$POSWEEP_ROOT/scripts/install-environment"
+POSWEEP_TESTS=0 "$POSWEEP_ROOT/scripts/install-environment"
 "$POSWEEP_ROOT/scripts/build" posweep >&2
+
+# Open MPI answers any exit code but 0 with a banner, although posweep has said why it stopped.
+without_banner() {
+  sed -uE '/^-{74}$/ { N; /\n\w+ detected that one or more processes exited with non-zero/ {
+    :rest; N; /\n-{74}$/! b rest; d } }' >&2
+}
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 if ((${SLURM_JOB_NUM_NODES:-1} == 1)); then
@@ -52,7 +58,7 @@ fi
 # USR1 on. So it gets a process group of its own, which the terminal's signals do not reach.
 set -m
 mpirun -n "$ranks" --oversubscribe --bind-to none --stdin none \
-  "$POSWEEP_ROOT/build/bin/posweep" "$command" "$@" &
+  "$POSWEEP_ROOT/build/bin/posweep" "$command" "$@" 2> >(without_banner) &
 launcher=$!
 # SIGKILL cannot be trapped, so a third group ends mpirun if this script goes first.
 while kill -0 "$launcher"; do

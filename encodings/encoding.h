@@ -57,7 +57,6 @@ struct AttentionBlock {
   std::int64_t first_query = 0;
   at::Tensor distances;  // int64 [Q, K]: the query's position minus the key's
   double scale = 1;      // of the scores
-  at::Tensor prepared;   // what this encoding's prepare() gave for the layer
 };
 
 /// A positional encoding: the answers to up to four questions, in ordinary differentiable ATen
@@ -87,6 +86,14 @@ class Encoding {
     return {};
   }
 
+  /// If has_gates(), a score also gains c[query] - c[key], where c [B, H, T] is what this makes of
+  /// the layer's input [B, T, W]. Running sums grow with the length, so give them in float64.
+  virtual bool has_gates() const { return false; }
+  virtual at::Tensor gate_sums(const at::Tensor& /*input*/,
+                               const EncodingContext& /*context*/) const {
+    return {};
+  }
+
   /// 4. Anything else, a block of queries at a time, if works_on_blocks(). Blocks are recomputed
   /// in the backward pass. The scores [B, H, Q, K] are scaled and biased but not yet masked.
   virtual bool works_on_blocks() const { return false; }
@@ -99,13 +106,6 @@ class Encoding {
                                    const AttentionBlock& /*block*/,
                                    const EncodingContext& /*context*/) const {
     return output;
-  }
-
-  /// Work on the layer's input [B, T, W] that all of its blocks share: see
-  /// AttentionBlock::prepared.
-  virtual at::Tensor prepare(const at::Tensor& /*input*/,
-                             const EncodingContext& /*context*/) const {
-    return {};
   }
 
   /// Multiplies the model's own scale of the scores.

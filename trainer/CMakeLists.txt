@@ -16,9 +16,25 @@ if(POSWEEP_CUDA)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include REQUIRED)
   find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
     HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/lib REQUIRED)
-  add_library(posweep_gpu OBJECT cuda/gpu.cpp cuda/nccl.cpp)
+  add_library(posweep_gpu OBJECT cuda/gpu.cpp cuda/nccl.cpp cuda/own_kernels.cpp)
   target_include_directories(posweep_gpu SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${POSWEEP_CUDA_INCLUDES})
-  set(gpu_libraries ${NCCL_LIBRARY})
+
+  file(GLOB triton_sources CONFIGURE_DEPENDS kernels/gpu/*.py)
+  set(compiled ${CMAKE_CURRENT_BINARY_DIR}/compiled_kernels.bin)
+  add_custom_command(OUTPUT ${compiled} DEPENDS ${triton_sources} COMMENT "Compiling the GPU kernels"
+    COMMAND ${CMAKE_COMMAND} -E env TRITON_DISABLE_LINE_INFO=1 TRITON_HOME=${CMAKE_CURRENT_BINARY_DIR}
+      ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/kernels/gpu/catalogue.py ${compiled})
+  # Their calling convention belongs to one version of Triton, which comes with pip's torch 2.11.
+  execute_process(OUTPUT_VARIABLE triton_version ERROR_QUIET
+    COMMAND ${Python_EXECUTABLE} -c "import triton; print(triton.__version__)")
+  if(NOT triton_version MATCHES "^3\\.6\\.")
+    message(WARNING "Without Triton 3.6, this build takes ATen's slower kernels on every GPU")
+    set(compiled ${CMAKE_CURRENT_BINARY_DIR}/no_kernels.bin)
+    file(TOUCH ${compiled})
+  endif()
+  add_library(posweep_gpu_kernels STATIC)
+  posweep_embed(posweep_gpu_kernels compiled_kernels ${compiled})
+  set(gpu_libraries ${NCCL_LIBRARY} posweep_gpu_kernels)
 else()
   add_library(posweep_gpu OBJECT cuda/absent.cpp)
 endif()

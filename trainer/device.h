@@ -30,8 +30,7 @@ class Processor {
   virtual void reset_peak_bytes() const = 0;
   /// The maker's figure for matrix products, where it is known.
   virtual std::optional<double> peak_flops(Precision /*precision*/) const { return {}; }
-  /// Whether cuDNN's attention is faster here than PyTorch's flash kernel.
-  virtual bool prefers_cudnn() const { return false; }
+  virtual DeviceKernels kernels() const { return {}; }
   /// Makes this process run out of memory beyond so many bytes. False where it cannot.
   virtual bool limit_memory(double /*bytes*/) const { return false; }
   /// Every rank of the group calls this together. A mix of CPUs and GPUs is an AgreedFailure.
@@ -44,7 +43,7 @@ class Processor {
   }
   /// For a rank with `threads`, of a run on `ranks`.
   Capacity capacity(std::int64_t ranks, std::int64_t threads) const {
-    return {ranks, threads, !device().is_cpu(), memory_bytes(), prefers_cudnn()};
+    return {ranks, threads, !device().is_cpu(), memory_bytes(), kernels()};
   }
 };
 

@@ -14,7 +14,7 @@ std::vector<std::unique_ptr<Transformer>> make_models(const RunSpec& spec,
                                                       const WorkPlan& plan) {
   std::vector<std::unique_ptr<Transformer>> models(plan.lanes);
   for (auto& model : models) {
-    model = std::make_unique<Transformer>(spec, vocabulary_size, encodings, plan.cudnn);
+    model = std::make_unique<Transformer>(spec, vocabulary_size, encodings, plan.kernels);
   }
   return models;
 }

@@ -92,7 +92,7 @@ WorkPlan plan_work(const RunSpec& spec, const MemoryModel& memory, const Capacit
   const std::int64_t rows = divide_up(spec.train.batch_tokens / spec.seq_len, capacity.ranks);
   const std::int64_t threads = capacity.gpu ? 1 : capacity.threads;
 
-  WorkPlan plan{.lanes = std::min(threads, rows), .cudnn = capacity.cudnn};
+  WorkPlan plan{.lanes = std::min(threads, rows), .kernels = capacity.kernels};
   const bool busy = 10 * rows >= 6 * threads * divide_up(rows, threads);
   if (!busy || memory.params() > kMostParamsForLanes || memory.peak_bytes(plan) > room) {
     plan.lanes = 1;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "trainer/kernels/device_kernels.h"
 #include "trainer/run_spec.h"
 
 namespace posweep {
@@ -13,7 +14,7 @@ struct Capacity {
   std::int64_t threads = 1;
   bool gpu = false;
   double memory_bytes = std::numeric_limits<double>::infinity();
-  bool cudnn = false;  // see Processor::prefers_cudnn
+  DeviceKernels kernels;
 };
 
 /// How a rank gets through its share of a batch. It follows from the run and the Capacity alone,
@@ -23,7 +24,7 @@ struct WorkPlan {
   /// one, the threads share each operation instead.
   std::int64_t lanes = 1;
   std::int64_t micro_batch = 1;  // sequences
-  bool cudnn = false;
+  DeviceKernels kernels;
 };
 
 /// A rank's memory, from the sizes of the buffers that training holds: on a CPU the whole process,

@@ -21,22 +21,12 @@ class Fox final : public Encoding {
     bias_ = setup.parameters.declare_by_layer("bias", {setup.shape.heads}, Init::constant(bias));
   }
 
-  bool works_on_blocks() const override { return true; }
+  bool has_gates() const override { return true; }
 
-  /// The running sums of ln f, [B, H, T]. They grow with the length, and float32 would lose the
-  /// small differences of near keys.
-  at::Tensor prepare(const at::Tensor& input, const EncodingContext& context) const override {
+  at::Tensor gate_sums(const at::Tensor& input, const EncodingContext& context) const override {
     const at::Tensor gates =
         at::linear(input, *weight_.at(context.layer), *bias_.at(context.layer));
     return at::log_sigmoid(gates).transpose(1, 2).cumsum(2, at::kDouble);
-  }
-
-  at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
-                           const EncodingContext& /*context*/) const override {
-    const at::Tensor at_queries =
-        block.prepared.narrow(2, block.first_query, block.queries.size(2));
-    const at::Tensor at_keys = block.prepared.narrow(2, 0, block.keys.size(2));
-    return scores + (at_queries.unsqueeze(3) + at_keys.neg().unsqueeze(2)).to(scores.scalar_type());
   }
 
  private:

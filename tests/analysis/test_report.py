@@ -3,6 +3,7 @@
 import random
 import shutil
 import subprocess
+import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -83,10 +84,12 @@ def test_each_figure_can_be_redrawn_from_its_script_and_data(sweep, tmp_path):
     figures = sweep[0] / "figures"
     assert {path.stem for path in figures.glob("*.svg")} == FIGURES
     assert all((figures / f"{name}.pdf").read_bytes().startswith(b"%PDF") for name in FIGURES)
-    for name in ("ranks.gp", "ranks.csv"):
+    for name in ("draw.py", "ranks.json", "ranks.csv"):
         shutil.copy(figures / name, tmp_path)
-    done = subprocess.run(["gnuplot", "ranks.gp"], cwd=tmp_path, check=True, capture_output=True)
-    assert b"warning" not in done.stderr
+    done = subprocess.run(
+        [sys.executable, "draw.py", "ranks.json"], cwd=tmp_path, check=True, capture_output=True
+    )
+    assert done.stderr == b""
 
     def marks(folder):
         nodes = ElementTree.parse(folder / "ranks.svg").iter()
@@ -173,12 +176,17 @@ def test_names_stay_text(posweep, tmp_path):
     assert r"{[}5\%\_\$\textasciicircum{}\{\}{]} & " in latex
 
 
-def test_without_gnuplot_no_stale_figure_is_left(posweep, sweep, tmp_path):
+def test_without_python_no_stale_figure_is_left(posweep, sweep, tmp_path):
     folder = shutil.copytree(sweep[0], tmp_path / "copy")
-    done = posweep("report", folder, env={"PATH": tmp_path})
+    done = posweep("report", folder, env={"POSWEEP_PYTHON": tmp_path / "absent"})
     assert done.stdout == sweep[1]
-    assert "gnuplot is not installed" in done.stderr
-    assert {path.suffix for path in (folder / "figures").iterdir()} == {".gp", ".csv", ".tex"}
+    assert "set POSWEEP_PYTHON to a Python with matplotlib" in done.stderr
+    assert {path.suffix for path in (folder / "figures").iterdir()} == {
+        ".py",
+        ".json",
+        ".csv",
+        ".tex",
+    }
     assert "svg" not in Page(folder / "report.html").tags
 
 

@@ -23,7 +23,7 @@ Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_siz
   const Encoding& encoding = *alone.encoding;
   const EncodingContext context = alone.context(inputs[0].size(1));
   const std::vector<BlockHook> hooks = {
-      {&encoding, context, inputs[1], encoding.prepare(inputs[1], context)}};
+      {&encoding, context, inputs[1], encoding.gate_sums(inputs[1], context)}};
   Tensors results = {attention(
       {}, inputs[0],
       {.scale = 0.5, .causal = context.causal, .hooks = hooks, .block_size = block_size})};
@@ -46,7 +46,7 @@ TEST(Blocks, TheirSizeChangesNoOutputOrGradient) {
         continue;
       }
       const Alone alone(entry, {.width = 15, .heads = 3, .causal = causal}, at::kDouble);
-      if (!alone.encoding->works_on_blocks()) {
+      if (!alone.encoding->works_on_blocks() && !alone.encoding->has_gates()) {
         continue;
       }
       ++checked;

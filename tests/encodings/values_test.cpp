@@ -120,16 +120,10 @@ TEST(Kerple, PutsItsParametersBackInRange) {
 TEST(Fox, WithAConstantGateIsAlibiEvenFarIntoAWindow) {
   constexpr std::int64_t kLength = 32768;
   const Alone fox("{type: fox, init_std: 0}", {.width = 1, .heads = 1});
-  const at::Tensor keys = at::zeros({1, 1, kLength, 1});
-  const AttentionBlock last{.input = keys[0],
-                            .queries = keys.slice(2, -1),
-                            .keys = keys,
-                            .first_query = kLength - 1,
-                            .prepared = fox.encoding->prepare(keys[0], fox.context(kLength))};
-  const at::Tensor scores =
-      fox.encoding->adjust_scores(at::zeros({1, 1, 1, kLength}), last, fox.context(kLength));
+  const at::Tensor sums =
+      fox.encoding->gate_sums(at::zeros({1, kLength, 1}), fox.context(kLength)).flatten();
   EXPECT_TRUE(
-      near(scores.flatten().slice(0, -16), at::arange(-15, 1, at::kDouble) * std::log(2), 1e-6));
+      near(sums[-1] - sums.slice(0, -16), at::arange(-15, 1, at::kDouble) * std::log(2), 1e-6));
 }
 
 TEST(Xpos, StaysFiniteUpToItsLongestWindow) {

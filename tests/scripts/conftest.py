@@ -18,8 +18,8 @@ import pytest
 from tests.program import ROOT
 
 INSTALLERS = ["micromamba", "mamba", "conda"]
-SYSTEM_TOOLS = """awk bash cat chmod curl cut dirname env flock ls mkdir mv nproc realpath rm sed
-    sha256sum sleep touch uname wget""".split()  # noqa: SIM905
+SYSTEM_TOOLS = """awk basename bash cat chmod curl cut dirname env find flock grep ls mkdir mv nproc
+    realpath rm sed sha256sum sleep tail touch uname wget""".split()  # noqa: SIM905
 
 
 @dataclass

@@ -34,6 +34,7 @@ def built(sandbox, checkout):
         (["--out", "my results"], "demo"),
         (["my sweep.yaml", "--set", "train.lr=1"], "run"),
         (["--out=results", "my sweep.yaml"], "run"),
+        (["--retry-failed", "my sweep.yaml"], "run"),
         (["--set", "train.lr=1", "my sweep.yaml"], "run"),
     ],
 )
@@ -47,9 +48,20 @@ def test_run_starts_an_unbound_rank_a_core(sandbox, built, arguments, command):
     assert done.stderr == "install\nbuild posweep\n"
 
 
-def test_run_passes_on_the_exit_code(sandbox, built):
-    sandbox.tool(built / "build/bin/posweep", "exit 75")
-    sandbox.run(built / "run.sh", code=75, POSWEEP_ENV=os.environ["POSWEEP_ENV"])
+def test_run_passes_on_the_exit_code_and_messages_but_no_banner(sandbox, built):
+    sandbox.tool(
+        built / "build/bin/posweep", "printf -- '-%.0s' {1..74} >&2; echo $'\\nsaved' >&2; exit 75"
+    )
+    done = sandbox.run(
+        built / "run.sh", code=75, POSWEEP_ENV=os.environ["POSWEEP_ENV"], POSWEEP_RANKS=1
+    )
+    assert done.stderr.splitlines() == ["install", "build posweep", "-" * 74, "saved"]
+
+
+def test_run_lets_open_mpi_tell_of_a_crash(sandbox, built):
+    sandbox.tool(built / "build/bin/posweep", "kill -9 $$")
+    done = sandbox.run(built / "run.sh", code=137, POSWEEP_ENV=os.environ["POSWEEP_ENV"])
+    assert "signal 9" in done.stderr
 
 
 def start_ranks(sandbox, built, on_request):
@@ -131,3 +143,17 @@ def test_build_is_quiet_until_it_fails_and_follows_the_environment(sandbox, chec
     (checkout / "CMakeLists.txt").write_text(project + 'message(FATAL_ERROR "the cause")')
     assert "the cause" in build("second", code=1).stderr
     assert "run scripts/install-environment" in build("third", code=1).stderr
+
+
+def test_loaded_modules_stay_out_of_the_build(sandbox, checkout):
+    sandbox.tool("module/fmt/format.h", "#error a module's header")
+    (checkout / "main.cpp").write_text("#include <fmt/format.h>\nint main() {}\n")
+    (checkout / "CMakeLists.txt").write_text("""cmake_minimum_required(VERSION 3.24)
+        project(small C CXX)
+        find_package(HDF5 REQUIRED COMPONENTS C)
+        add_executable(small main.cpp)
+        """)
+    module = sandbox.folder / "module"
+    variables = {"POSWEEP_ENV": os.environ["POSWEEP_ENV"], "CPATH": module, "HDF5_ROOT": module}
+    sandbox.run(checkout / "scripts" / "build", **variables)
+    assert (checkout / "build" / "small").exists()

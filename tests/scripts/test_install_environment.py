@@ -1,10 +1,12 @@
 """scripts/install-environment, with real installers on a local channel and with stand-ins."""
 
 import hashlib
+import shutil
+import subprocess
 
 import pytest
 
-from tests.program import ROOT
+from tests.program import ROOT, environment
 
 INSTALL = [ROOT / "scripts" / "install-environment", "environment.yml", "env"]
 # A stand-in for micromamba that counts its installations.
@@ -104,6 +106,36 @@ def test_fetches_micromamba_once(sandbox, require, client, other):
     require("two")
     sandbox.run(*INSTALL)
     assert installations(sandbox) == 2
+
+
+def test_a_sites_conda_comes_after_a_fetched_micromamba(sandbox, require):
+    sandbox.tool("bin/conda", 'echo "conda 4.10.3"; touch "$HOME/conda ran"')
+    served = sandbox.tool("www/micromamba", COUNTING)
+    sandbox.run(*INSTALL, POSWEEP_MICROMAMBA_SHA256=hashlib.sha256(served.read_bytes()).hexdigest())
+    assert installations(sandbox) == 1
+    assert not (sandbox.folder / "home" / "conda ran").exists()
+
+    served.unlink()
+    sandbox.run(*INSTALL[:2], "other")
+    assert (sandbox.folder / "home" / "conda ran").exists()
+
+
+@pytest.mark.usefixtures("real_installer")
+def test_leaves_no_downloads_and_says_little(sandbox):
+    (sandbox.folder / "home" / ".condarc").write_text("pinned_packages: [one=2]\n")
+    done = sandbox.run(*INSTALL)
+    assert len((done.stdout + done.stderr).splitlines()) < 5
+    assert not list(sandbox.folder.glob("[eh]*/**/one-1-0.tar.bz2"))
+    assert (sandbox.folder / "env/.posweep-environment/install.log").stat().st_size > 0
+
+
+@pytest.mark.long
+def test_the_environment_of_run_sh_has_under_60_000_files(tmp_path):
+    changes = {"POSWEEP_ENV": tmp_path / "env", "POSWEEP_TESTS": 0, "POSWEEP_CUDA": 0}
+    subprocess.run(INSTALL[0], env=environment(changes), check=True)
+    assert len({path.lstat().st_ino for path in (tmp_path / "env").rglob("*")}) < 60_000
+    assert not (tmp_path / "env" / "bin" / "pytest").exists()
+    shutil.rmtree(tmp_path / "env")
 
 
 def test_never_runs_a_download_with_the_wrong_hash(sandbox):

@@ -2,6 +2,7 @@
 //   memory      bytes that it claims to have (8e9)
 //   free        bytes beyond which allocations fail (all)
 //   capability  (90)
+//   own         1 to offer our own kernels (0)
 //   cards       that the host's ranks take in turn (64)
 //   fatal, at   the operation whose nth call breaks it for good (none, 1)
 //   ranks       the local ranks to which `free` and `fatal` apply (all)
@@ -50,7 +51,12 @@ class TestGpu final : public Processor {
   double memory_bytes() const override { return number("memory", 8e9) / sharers_; }
   double peak_bytes() const override { return test_device().peak_bytes; }
   void reset_peak_bytes() const override { test_device().peak_bytes = test_device().live_bytes; }
-  bool prefers_cudnn() const override { return card_of(0).capability == 90 && !deterministic_; }
+
+  DeviceKernels kernels() const override {
+    const bool own = test_device().own_kernels || number("own", 0) == 1;
+    return {.cudnn = card_of(0).capability == 90 && !deterministic_,
+            .own = own ? testing::interpreted_kernels() : nullptr};
+  }
 
   bool limit_memory(double bytes) const override {
     test_device().limit_bytes = bytes;

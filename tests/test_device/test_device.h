@@ -7,6 +7,8 @@
 #include <map>
 #include <string>
 
+#include "trainer/kernels/device_kernels.h"
+
 // A stand-in for a GPU, on which the trainer takes every branch that it takes on a real one. A
 // program that links it gets it for `device: cuda`. The CPU does the arithmetic, but the host
 // cannot read its memory, and an operation that mixes its tensors with the host's is refused.
@@ -32,10 +34,14 @@ struct TestDevice {
   std::string fatal_operation;
   std::int64_t fatal_count = 1;
   bool broken = false;
+  bool own_kernels = false;  // whether it offers ours, which are slow here
 };
 
 /// Registers the device with LibTorch when first called.
 TestDevice& test_device();
+
+/// Starts Triton's interpreter when first called.
+const gpu::Kernels* interpreted_kernels();
 
 /// Counts an operation, or throws if the device is broken.
 void note_operation(const std::string& name);

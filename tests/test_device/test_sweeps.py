@@ -163,6 +163,14 @@ def test_only_ranks_on_one_card_share_its_memory(tmp_path, cards, share):
     assert f"{share} for this rank" in checks["device"]["detail"]
 
 
+def test_our_own_kernels_match_float64_with_the_arguments_that_a_gpu_would_get():
+    arguments = ["doctor", "--stage", "kernels", "--small"]
+    done = program.run(*arguments, program=PROGRAM, env={"POSWEEP_TEST_DEVICE": "own: 1"})
+    checks = {check["check"]: check for check in map(json.loads, done.stdout.splitlines())}
+    assert all(check["ok"] for check in checks.values()), done.stdout
+    assert checks["attention, bf16"]["detail"].endswith("own")
+
+
 def test_the_acceptance_run_goes_on_after_a_stage_that_fails():
     """Only the stage that measures rates draws uniform numbers on the device."""
     card = {"POSWEEP_TEST_DEVICE": "fatal: uniform_", "CXX": "false"}  # nor is PyTorch compiled

@@ -12,6 +12,7 @@
 #include <set>
 
 #include "support/files.h"
+#include "trainer/cuda/own_kernels.h"
 
 namespace posweep {
 namespace {
@@ -92,11 +93,14 @@ class Gpu final : public Processor {
     return true;
   }
 
-  /// It uses Hopper's own instructions, which the flash kernel does not. It may not repeat its
+  /// Both use Hopper's own instructions, which the flash kernel does not. cuDNN may not repeat its
   /// sums.
-  bool prefers_cudnn() const override {
-    return properties_.major == 9 && at::Context::hasCuDNN() &&
-           !at::globalContext().deterministicAlgorithms();
+  DeviceKernels kernels() const override {
+    if (properties_.major != 9) {
+      return {};
+    }
+    return {.cudnn = at::Context::hasCuDNN() && !at::globalContext().deterministicAlgorithms(),
+            .own = own_kernels()};
   }
 
   double peak_bytes() const override {

@@ -20,7 +20,7 @@ Gradients first_gradients(const Checkup& checkup, const RunSpec& spec, const Dat
   const auto alone = single_process();
   const auto collectives = host_collectives(*alone);
   Agreement agreement(*alone);
-  Replicas replicas(spec, kVocabulary, checkup.encodings, {.cudnn = processor->prefers_cudnn()},
+  Replicas replicas(spec, kVocabulary, checkup.encodings, {.kernels = processor->kernels()},
                     processor->device());
   Learner learner(replicas, dataset, 1, {*alone, *collectives, agreement});
   learner.start_afresh();

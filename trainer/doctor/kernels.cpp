@@ -42,7 +42,7 @@ Tensors with_gradients(const at::Tensor& output, const Tensors& inputs) {
 class Trial {
  public:
   Trial(const Processor& processor, bool bf16)
-      : device_(processor.device()), fused_{true, bf16, processor.prefers_cudnn()} {}
+      : device_(processor.device()), fused_{true, bf16, processor.kernels()} {}
 
   Compute fused() const { return fused_; }
   at::Device device() const { return device_; }
@@ -100,31 +100,42 @@ class Trial {
 Finding try_attention(Trial& trial, bool small) {
   constexpr std::int64_t kHeads = 2;
   std::set<std::string> kernels;
+  const Encoding none;
   const auto try_one = [&](std::int64_t length, std::int64_t width, const std::string& variant) {
     AttentionOptions options{.scale = 1 / std::sqrt(width), .causal = variant != "bias both ways"};
     Tensors inputs = {trial.normal({length > 1000 ? 1 : 2, length, 3, kHeads, width})};
     if (variant.starts_with("bias")) {
       inputs.push_back(trial.normal({kHeads, length - options.first_distance(length)}));
-    } else if (variant == "rotation") {
-      const at::Tensor angles = trial.normal({1, length, width / 2});
-      options.rotation = {angles.cos(), angles.sin(), angles.cos(), angles.sin()};
+    } else if (variant == "gates") {
+      inputs.push_back(trial.normal({inputs[0].size(0), kHeads, length}));
+    } else if (variant.starts_with("rotation")) {
+      const at::Tensor angles = trial.normal({2, 1, length, width / 2});
+      options.rotation = {angles[0].cos(), angles[0].sin(), angles[1].cos(), angles[1].sin(),
+                          variant != "rotation"};
     } else if (variant == "dropout") {
       options.dropout = {0.1, RandomKey(1), kSampleIds};
     }
-    trial.compare(fmt::format("{}, length {}, width {}", variant, length, width), inputs,
-                  [&](Compute compute, const Tensors& given) {
-                    const at::Tensor qkv = compute.for_product(given[0]);
-                    options.bias = given.size() > 1 ? given[1] : at::Tensor();
-                    if (compute.fused) {
-                      kernels.emplace(name_of(choose_attention(compute, qkv, options)));
-                    }
-                    return with_gradients(attention(compute, qkv, options), given);
-                  });
+    trial.compare(
+        fmt::format("{}, length {}, width {}", variant, length, width), inputs,
+        [&](Compute compute, const Tensors& given) {
+          const at::Tensor qkv = compute.for_product(given[0]);
+          options.bias = variant.starts_with("bias") ? given[1] : at::Tensor();
+          if (variant == "gates") {
+            options.hooks = {{.encoding = &none,
+                              .context = {.random = RandomKey()},
+                              .gate_sums = given[1].add(2).sigmoid().log().cumsum(2, at::kDouble)}};
+          }
+          if (compute.fused) {
+            kernels.emplace(name_of(choose_attention(compute, qkv, options)));
+          }
+          return with_gradients(attention(compute, qkv, options), given);
+        });
   };
   for (const std::int64_t length :
        small ? std::vector{1, 63, 130} : std::vector{1, 63, 530, 8192}) {
     for (const std::int64_t width : small ? std::vector{32} : std::vector{32, 64, 128}) {
-      for (const char* variant : {"plain", "rotation", "bias", "bias both ways", "dropout"}) {
+      for (const char* variant : {"plain", "rotation", "rotation of neighbours", "bias",
+                                  "bias both ways", "gates", "dropout"}) {
         try_one(length, width, variant);
       }
     }
@@ -155,13 +166,17 @@ Finding try_layers(Trial& trial, bool small) {
                             trial.normal({width, width}).div(std::sqrt(width)),
                             trial.normal({width}), trial.normal({width}), trial.normal({width})};
     for (const cpu::Curve curve : {cpu::Curve::gelu, cpu::Curve::gelu_tanh, cpu::Curve::silu}) {
-      trial.compare(fmt::format("{} rows of {}", rows, width), inputs,
-                    [&](Compute compute, const Tensors& t) {
-                      const Weights layer{t[1], t[2]};
-                      const at::Tensor normed = normalise(compute, t[0], {t[3], t[4]}, 1e-5, true);
-                      const at::Tensor inner = activated_linear(compute, normed, layer, curve);
-                      return with_gradients(linear(compute, inner, layer, t[0]), t);
-                    });
+      trial.compare(
+          fmt::format("{} rows of {}", rows, width), inputs,
+          [&](Compute compute, const Tensors& t) {
+            const Weights layer{t[1], t[2]};
+            const at::Tensor normed =
+                normalise(compute, t[0], {t[3], curve == cpu::Curve::silu ? at::Tensor() : t[4]},
+                          1e-5, curve != cpu::Curve::silu, /*for_products=*/true);
+            const at::Tensor inner = activated_linear(compute, normed, layer, curve);
+            return with_gradients(linear(compute, inner, layer, t[0]),
+                                  {t.begin(), t.end() - (curve == cpu::Curve::silu ? 1 : 0)});
+          });
     }
   }
   return trial.finding();
@@ -169,7 +184,7 @@ Finding try_layers(Trial& trial, bool small) {
 
 Finding try_dropout(Trial& trial, bool /*small*/) {
   const Dropout dropout{0.3, RandomKey(1), kSampleIds};
-  const at::Tensor ones = at::ones({2, 3, 63, 530});
+  const at::Tensor ones = at::ones({2, 3, 63, 528});
   const at::Tensor found =
       dropout.apply(trial.fused(), trial.fused().for_product(ones.to(trial.device())), 5);
   const bool same = found.cpu().ne(0).equal(dropout.apply({}, ones, 5).ne(0));

@@ -7,6 +7,7 @@
 
 #include "trainer/kernels/attention_blocks.h"
 #include "trainer/kernels/autograd.h"
+#include "trainer/kernels/gpu/operations.h"
 #include "trainer/kernels/tiled_attention.h"
 
 namespace posweep {
@@ -37,6 +38,11 @@ void check_shapes(const at::Tensor& qkv, const AttentionOptions& options) {
   const std::vector<std::int64_t> table = {qkv.size(3), length - options.first_distance(length)};
   TORCH_CHECK(!options.bias.defined() || options.bias.sizes() == table,
               "a distance bias must be [heads, distances], but is ", options.bias.sizes());
+  const std::vector<std::int64_t> per_query = {qkv.size(0), qkv.size(3), length};
+  for (const BlockHook& hook : options.hooks) {
+    TORCH_CHECK(!hook.gate_sums.defined() || hook.gate_sums.sizes() == per_query,
+                "gate sums must be [batch, heads, length], but are ", hook.gate_sums.sizes());
+  }
   if (const auto& given = options.rotation) {
     for (const at::Tensor& angles :
          {given->query_cos, given->query_sin, given->key_cos, given->key_sin}) {
@@ -58,12 +64,18 @@ QueriesAndKeys rotate(const QueriesAndKeys& given, const Rotation& rotation) {
 }
 
 std::string_view name_of(AttentionKernel kernel) {
-  constexpr std::array kNames = {"tiled", "cpu-flash", "cudnn", "flash", "efficient", "blocks"};
+  constexpr std::array kNames = {"tiled", "cpu-flash", "own",   "cudnn",
+                                 "flash", "efficient", "blocks"};
   return kNames.at(static_cast<std::size_t>(kernel));
 }
 
 AttentionKernel choose_attention(Compute compute, const at::Tensor& qkv,
                                  const AttentionOptions& options) {
+  const bool plain = !options.bias.defined() && options.hooks.empty() && options.dropout.rate == 0;
+  if (compute.own_kernels() != nullptr && gpu::can_attend(qkv, options) &&
+      !(plain && compute.device.cudnn)) {
+    return AttentionKernel::own;
+  }
   if (!compute.fused || !options.hooks.empty()) {
     return AttentionKernel::blocks;
   }
@@ -82,7 +94,7 @@ AttentionKernel choose_attention(Compute compute, const at::Tensor& qkv,
     return AttentionKernel::efficient;
   }
   // cuDNN takes one query for a step of decoding, which has no backward pass.
-  return compute.cudnn && qkv.size(1) > 1 ? AttentionKernel::cudnn : AttentionKernel::flash;
+  return compute.device.cudnn && qkv.size(1) > 1 ? AttentionKernel::cudnn : AttentionKernel::flash;
 }
 
 at::Tensor attention(Compute compute, const at::Tensor& qkv, const AttentionOptions& options) {
@@ -91,11 +103,22 @@ at::Tensor attention(Compute compute, const at::Tensor& qkv, const AttentionOpti
   if (kernel == AttentionKernel::tiled) {
     return tiled_attention(qkv, options);
   }
-  const Tensors parts = qkv.unbind(2);
+  const gpu::Kernels* own = compute.own_kernels();
+  const bool turned = own != nullptr && options.rotation && gpu::can_rotate(qkv, *options.rotation);
+  const at::Tensor packed = turned ? gpu::rotate(*own, qkv, *options.rotation) : qkv;
+  if (kernel == AttentionKernel::own && (turned || !options.rotation)) {
+    return gpu::attend(*own, packed, options);
+  }
+  const Tensors parts = packed.unbind(2);
   const at::Tensor values = parts[2].transpose(1, 2);
   QueriesAndKeys both{parts[0].transpose(1, 2), parts[1].transpose(1, 2)};
-  if (options.rotation) {
+  if (options.rotation && !turned) {
     both = rotate(both, *options.rotation);
+  }
+  if (kernel == AttentionKernel::own) {
+    return gpu::attend(
+        *own, at::stack({both.queries.transpose(1, 2), both.keys.transpose(1, 2), parts[2]}, 2),
+        options);
   }
   return attend_by_blocks(compute, kernel, both, values, options).transpose(1, 2).flatten(2);
 }

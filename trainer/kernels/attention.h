@@ -13,12 +13,12 @@
 
 namespace posweep {
 
-/// An encoding that works on blocks of queries, in one layer.
+/// An encoding that has gates or works on blocks of queries, in one layer.
 struct BlockHook {
   const Encoding* encoding;
   EncodingContext context;
-  at::Tensor input;     // AttentionBlock::input
-  at::Tensor prepared;  // AttentionBlock::prepared
+  at::Tensor input;      // AttentionBlock::input
+  at::Tensor gate_sums;  // may be undefined
 };
 
 struct AttentionOptions {
@@ -39,6 +39,7 @@ struct AttentionOptions {
 enum class AttentionKernel : std::uint8_t {
   tiled,      // ours, on a CPU in float32
   cpu_flash,  // PyTorch's, on a CPU in bf16
+  own,        // ours, on a GPU in bf16
   cudnn,      // these three are PyTorch's on a GPU: for bf16 without a bias,
   flash,      // the same,
   efficient,  // and for float32 or a bias

@@ -80,7 +80,7 @@ at::Tensor block_bias(const at::Tensor& by_distance, std::int64_t first_query, s
 }
 
 /// Attention a block of queries at a time, each recomputed in the backward pass. Its `inputs` are
-/// queries, keys, values, the bias by distance, and each hook's input and prepared tensor.
+/// queries, keys, values, the bias by distance, and each hook's input and gate sums.
 class Blocks {
  public:
   Blocks(Compute compute, AttentionKernel kernel, AttentionOptions options,
@@ -95,7 +95,7 @@ class Blocks {
                     const at::Tensor& values) const {
     Tensors inputs = {queries, keys, values, table_by_distance(queries)};
     for (const BlockHook& hook : options_.hooks) {
-      inputs.insert(inputs.end(), {hook.input, hook.prepared});
+      inputs.insert(inputs.end(), {hook.input, hook.gate_sums});
     }
     // A GPU's micro-batch is planned for one block of scores at a time, not for one per layer.
     const std::int64_t count = divide_up(length_, size_);
@@ -191,24 +191,30 @@ class Blocks {
     const auto for_hooks = [&](const auto& call) {
       for (std::size_t index = 4; const BlockHook& hook : options_.hooks) {
         block.input = parts[index++];
-        block.prepared = parts[index++];
-        call(*hook.encoding, hook.context);
+        call(*hook.encoding, hook.context, parts[index++]);
       }
     };
     const bool bf16 = compute_.fused && compute_.bf16 && !parts[0].is_cpu();
     at::Tensor scores = bf16 ? bf16_product(parts[0], parts[1].mT(), block.scale)
                              : block.queries.mul(block.scale).matmul(block.keys.mT());
     scores = bias.defined() ? scores + bias : scores;
-    for_hooks([&](const Encoding& encoding, const EncodingContext& context) {
-      scores = encoding.adjust_scores(scores, block, context);
-    });
+    for_hooks(
+        [&](const Encoding& encoding, const EncodingContext& context, const at::Tensor& sums) {
+          if (sums.defined()) {
+            const at::Tensor gained = sums.narrow(2, first, queries).unsqueeze(3) +
+                                      sums.narrow(2, 0, keys).neg().unsqueeze(2);
+            scores = scores + gained.to(scores.scalar_type());
+          }
+          scores = encoding.adjust_scores(scores, block, context);
+        });
     scores = options_.causal ? scores.masked_fill(block.distances.lt(0), kMasked) : scores;
     const at::Tensor probabilities = options_.dropout.apply(compute_, scores.softmax(3), first);
     at::Tensor output = bf16 ? bf16_product(probabilities, parts[2], 1)
                              : probabilities.matmul(at_least_float32(parts[2]));
-    for_hooks([&](const Encoding& encoding, const EncodingContext& context) {
-      output = encoding.adjust_output(output, probabilities, block, context);
-    });
+    for_hooks(
+        [&](const Encoding& encoding, const EncodingContext& context, const at::Tensor& /*sums*/) {
+          output = encoding.adjust_output(output, probabilities, block, context);
+        });
     return output;
   }
 

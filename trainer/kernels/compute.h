@@ -2,14 +2,19 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "trainer/kernels/device_kernels.h"
+
 namespace posweep {
 
 /// How operations are carried out. Each has a plain twin of ordinary ATen operations, which works
 /// on any device and in any floating type, and which tests compare the fused one with.
 struct Compute {
   bool fused = true;
-  bool bf16 = false;   // for matrix products; everything else stays float32
-  bool cudnn = false;  // for attention without a bias; it takes 0.4 s to plan for each new shape
+  bool bf16 = false;  // for matrix products; everything else stays float32
+  DeviceKernels device;
+
+  /// Null where they do not apply.
+  const gpu::Kernels* own_kernels() const { return fused && bf16 ? device.own : nullptr; }
 
   bool uses_cpu_kernels(const at::Tensor& x) const {
     return fused && !bf16 && x.is_cpu() && x.scalar_type() == at::kFloat;

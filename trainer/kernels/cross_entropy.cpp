@@ -14,6 +14,7 @@
 #include "support/numbers.h"
 #include "trainer/kernels/autograd.h"
 #include "trainer/kernels/cpu/rows.h"
+#include "trainer/kernels/gpu/operations.h"
 #include "trainer/kernels/limits.h"
 #include "trainer/kernels/product.h"
 #include "trainer/kernels/threads.h"
@@ -28,24 +29,36 @@ struct Chunk {
   TokenScores scores;
 };
 
-/// `weight` may be padded beyond the vocabulary's `words`. Logits are never rounded to bf16.
-void score_plainly(Compute compute, Chunk& chunk, const at::Tensor& weight, std::int64_t words,
-                   const at::Tensor& d_weight) {
-  const at::Tensor hidden = compute.for_product(chunk.hidden);
-  at::Tensor logs = chunk.scores.losses.new_empty({hidden.size(0), weight.size(0)});
-  multiply_into(logs, hidden, weight.t());
-  logs.slice(1, words).fill_(-std::numeric_limits<double>::infinity());
-  logs = logs.log_softmax(1);
+/// The twin of gpu::cross_entropy.
+void softmax_plainly(at::Tensor logits, std::int64_t words, const Chunk& chunk,
+                     at::Tensor& d_logits) {
+  logits.slice(1, words).fill_(-std::numeric_limits<double>::infinity());
+  logits = logits.log_softmax(1);
   const at::Tensor columns = chunk.targets.unsqueeze(1);
-  const at::Tensor chosen = logs.gather(1, columns);
+  const at::Tensor chosen = logits.gather(1, columns);
   chunk.scores.losses.copy_(chosen.neg().squeeze(1));
+  if (d_logits.defined()) {
+    // The probabilities, less 1 at the target: subtracted before they are rounded.
+    at::exp_out(d_logits, logits).scatter_(1, columns, chosen.expm1().to(d_logits.scalar_type()));
+  }
+}
+
+/// `weight` may be padded beyond the vocabulary's `words`. Logits are never rounded to bf16.
+void score_whole_rows(Compute compute, Chunk& chunk, const at::Tensor& weight, std::int64_t words,
+                      const at::Tensor& d_weight) {
+  const at::Tensor hidden = compute.for_product(chunk.hidden);
+  at::Tensor logits = chunk.scores.losses.new_empty({hidden.size(0), weight.size(0)});
+  multiply_into(logits, hidden, weight.t());
   if (chunk.scores.best.defined()) {
-    chunk.scores.best.copy_(logs.argmax(1));
+    chunk.scores.best.copy_(logits.narrow(1, 0, words).argmax(1));
+  }
+  at::Tensor d_logits = d_weight.defined() ? hidden.new_empty(logits.sizes()) : at::Tensor();
+  if (const gpu::Kernels* own = compute.own_kernels()) {
+    gpu::cross_entropy(*own, logits, words, chunk.targets, chunk.scores.losses, d_logits);
+  } else {
+    softmax_plainly(std::move(logits), words, chunk, d_logits);
   }
   if (d_weight.defined()) {
-    // The probabilities, less 1 at the target: subtracted before they are rounded.
-    at::Tensor d_logits = compute.bf16 ? hidden.new_empty(logs.sizes()) : logs;
-    at::exp_out(d_logits, logs).scatter_(1, columns, compute.for_product(chosen.expm1()));
     multiply_into(chunk.scores.gradient, d_logits, weight);
     multiply_into(d_weight, d_logits.narrow(1, 0, words).t(), hidden, /*add=*/true);
   }
@@ -161,7 +174,7 @@ TokenScores score_in_chunks(Compute compute, const at::Tensor& hidden, const at:
     };
     Chunk chunk{cut(hidden), cut(targets), {cut(all.losses), cut(all.best), cut(all.gradient)}};
     if (!tiled) {
-      score_plainly(compute, chunk, weight, words, d_weight);
+      score_whole_rows(compute, chunk, weight, words, d_weight);
       continue;
     }
     TiledSoftmax softmax(chunk, weight, 512 * free_threads());

@@ -6,14 +6,13 @@
 
 #include "trainer/kernels/autograd.h"
 #include "trainer/kernels/cpu/rows.h"
+#include "trainer/kernels/gpu/operations.h"
 #include "trainer/kernels/threads.h"
 
 namespace posweep {
 namespace {
 
-using Masks = std::vector<cpu::DropoutMask>;  // one for each matrix [rows, columns] of x
-
-at::Tensor drop_with_kernel(const Masks& masks, const at::Tensor& x) {
+at::Tensor drop_with_kernel(const DropoutMasks& masks, const at::Tensor& x) {
   const cpu::Rows rows{x.size(-2), x.size(-1)};
   at::Tensor y = x.new_empty(x.sizes());
   in_parallel(std::ssize(masks), [&](std::int64_t matrix) {
@@ -24,16 +23,11 @@ at::Tensor drop_with_kernel(const Masks& masks, const at::Tensor& x) {
 }
 
 /// DropoutMask's hash in int64, where a 32-bit value times a 31-bit factor cannot overflow.
-at::Tensor drop_plainly(const Masks& masks, const at::Tensor& x, std::int64_t first_row) {
+at::Tensor drop_plainly(const DropoutMasks& masks, const at::Tensor& x) {
   using Mask = cpu::DropoutMask;
   constexpr std::int64_t kLowBits = 0xFFFFFFFF;
-  std::vector<std::int64_t> halves;
-  for (const Mask& mask : masks) {
-    halves.push_back(static_cast<std::uint32_t>(mask.key));
-    halves.push_back(static_cast<std::uint32_t>(mask.key >> 32U));
-  }
-  const at::Tensor keys = at::tensor(halves, at::kLong).to(x.device(), true).view({-1, 2, 1, 1});
-  const at::Tensor rows = at::arange(first_row, first_row + x.size(-2), keys.options());
+  const at::Tensor keys = key_halves(masks, x.device()).view({-1, 2, 1, 1});
+  const at::Tensor rows = at::arange(x.size(-2), keys.options());
   const at::Tensor places =
       rows.unsqueeze(1) * std::int64_t{Mask::kRowStep} + at::arange(x.size(-1), keys.options());
   const at::Tensor hash = (places + keys.select(1, 0)).bitwise_and_(kLowBits);
@@ -46,6 +40,15 @@ at::Tensor drop_plainly(const Masks& masks, const at::Tensor& x, std::int64_t fi
 
 }  // namespace
 
+at::Tensor key_halves(const DropoutMasks& masks, at::Device device) {
+  std::vector<std::int64_t> halves;
+  for (const cpu::DropoutMask& mask : masks) {
+    halves.push_back(static_cast<std::uint32_t>(mask.key));
+    halves.push_back(static_cast<std::uint32_t>(mask.key >> 32U));
+  }
+  return upload(at::tensor(halves, at::kLong), device).view({-1, 2});
+}
+
 cpu::DropoutMask Dropout::mask(std::int64_t sample, std::int64_t head) const {
   if (rate == 0) {
     return {};
@@ -54,27 +57,41 @@ cpu::DropoutMask Dropout::mask(std::int64_t sample, std::int64_t head) const {
           static_cast<float>(1 / (1 - rate))};
 }
 
-at::Tensor Dropout::apply(Compute compute, const at::Tensor& x, std::int64_t first_row) const {
-  if (rate == 0) {
-    return x;
-  }
-  const std::int64_t heads = x.dim() == 4 ? x.size(1) : 1;
-  Masks masks;
-  for (std::int64_t matrix = 0; matrix < x.size(0) * heads; ++matrix) {
-    masks.push_back(mask(matrix / heads, matrix % heads));
-  }
-  if (!compute.uses_cpu_kernels(x)) {
-    return drop_plainly(masks, x, first_row);
-  }
-  // The hash takes the place plus the key's low half, so moving the key moves the rows.
-  for (cpu::DropoutMask& moved : masks) {
+DropoutMasks Dropout::masks(std::int64_t samples, std::int64_t heads,
+                            std::int64_t first_row) const {
+  DropoutMasks all;
+  for (std::int64_t matrix = 0; matrix < samples * heads; ++matrix) {
+    // The hash takes the place plus the key's low half, so moving the key moves the rows.
+    cpu::DropoutMask& moved = all.emplace_back(mask(matrix / heads, matrix % heads));
     const std::uint32_t low = static_cast<std::uint32_t>(moved.key) +
                               (static_cast<std::uint32_t>(first_row) * cpu::DropoutMask::kRowStep);
     moved.key = (moved.key >> 32U << 32U) | low;
   }
-  return with_gradient(drop_with_kernel(masks, x.contiguous()), {x}, [masks](const at::Tensor& dy) {
-    return Tensors{drop_with_kernel(masks, dy)};
-  });
+  return all;
+}
+
+at::Tensor Dropout::apply(Compute compute, const at::Tensor& x, std::int64_t first_row) const {
+  if (rate == 0) {
+    return x;
+  }
+  const DropoutMasks all = masks(x.size(0), x.dim() == 4 ? x.size(1) : 1, first_row);
+  if (const gpu::Kernels* own = compute.own_kernels(); own != nullptr && gpu::can_drop(x)) {
+    return gpu::drop(*own, all, x);
+  }
+  if (!compute.uses_cpu_kernels(x)) {
+    return drop_plainly(all, x);
+  }
+  return with_gradient(drop_with_kernel(all, x.contiguous()), {x},
+                       [all](const at::Tensor& dy) { return Tensors{drop_with_kernel(all, dy)}; });
+}
+
+at::Tensor Dropout::add(Compute compute, const at::Tensor& residual, const at::Tensor& x) const {
+  if (const gpu::Kernels* own = compute.own_kernels(); own != nullptr && gpu::can_drop(x) &&
+                                                       x.scalar_type() == at::kBFloat16 &&
+                                                       residual.scalar_type() == at::kFloat) {
+    return gpu::drop(*own, masks(x.size(0), 1), x, residual);
+  }
+  return residual + apply(compute, x);
 }
 
 }  // namespace posweep

@@ -9,6 +9,7 @@
 #include <ATen/ops/silu.h>
 
 #include "trainer/kernels/autograd.h"
+#include "trainer/kernels/gpu/operations.h"
 #include "trainer/kernels/product.h"
 #include "trainer/kernels/threads.h"
 
@@ -105,7 +106,7 @@ at::Tensor linear(Compute compute, const at::Tensor& x, const Weights& weights,
             ? linear_in_bf16(x, weights)
             : at::linear(compute.for_product(x), compute.for_product(weights.weight),
                          compute.for_product(weights.bias));
-    return residual.defined() ? residual + y : y;
+    return residual.defined() ? Dropout().add(compute, residual, y) : y;
   }
   const at::Tensor input = x.contiguous();
   const at::Tensor added = residual.defined() ? residual.contiguous() : residual;
@@ -161,7 +162,11 @@ at::Tensor activated_linear(Compute compute, const at::Tensor& x, const Weights&
 }
 
 at::Tensor normalise(Compute compute, const at::Tensor& x, const Weights& weights, double epsilon,
-                     bool centred) {
+                     bool centred, bool for_products) {
+  if (const gpu::Kernels* own = compute.own_kernels();
+      own != nullptr && for_products && gpu::can_normalise(x)) {
+    return gpu::normalise(*own, x, weights, epsilon, centred);
+  }
   const std::int64_t width = x.size(-1);
   if (!compute.uses_cpu_kernels(x)) {
     return centred ? at::layer_norm(x, {width}, weights.weight, weights.bias, epsilon)

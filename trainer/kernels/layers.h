@@ -23,9 +23,10 @@ at::Tensor activated_linear(Compute compute, const at::Tensor& x, const Weights&
 
 at::Tensor activate(const at::Tensor& x, cpu::Curve curve);
 
-/// Layer norm over the last dimension or, if not `centred`, RMS norm.
+/// Layer norm over the last dimension or, if not `centred`, RMS norm. Where only products will read
+/// the result, it may come in their type.
 at::Tensor normalise(Compute compute, const at::Tensor& x, const Weights& weights, double epsilon,
-                     bool centred);
+                     bool centred, bool for_products = false);
 
 /// Rows of `table` [V, W] for `ids` [...], as [..., W].
 at::Tensor look_up(Compute compute, const at::Tensor& table, const at::Tensor& ids);

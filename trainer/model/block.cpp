@@ -34,6 +34,12 @@ cpu::Curve curve_of(Activation activation) {
   return cpu::Curve::gelu;
 }
 
+/// Whether any of them reads the layer's input.
+bool has_hooks(const Encodings& encodings) {
+  return std::ranges::any_of(encodings, &Encoding::works_on_blocks) ||
+         std::ranges::any_of(encodings, &Encoding::has_gates);
+}
+
 /// Applies every encoding's change to queries and keys in order, but for a rotation that comes
 /// last, which it leaves in `fused` for the attention kernel.
 at::Tensor change_queries_and_keys(const Encodings& encodings, const EncodingContext& context,
@@ -101,12 +107,14 @@ at::Tensor Block::forward(Compute compute, const at::Tensor& x, const Pass& pass
     const Dropout dropout = pass.dropout(model_.dropout, place, layer_);
     return dropout.rate == 0
                ? linear(compute, inner, out.weights(), residual)
-               : residual + dropout.apply(compute, linear(compute, inner, out.weights()));
+               : dropout.add(compute, residual, linear(compute, inner, out.weights()));
   };
-  const at::Tensor attended = attend(compute, attention_norm_(compute, x), pass);
+  const at::Tensor attended =
+      attend(compute, attention_norm_(compute, x, /*for_products=*/!has_hooks(encodings_)), pass);
   const at::Tensor middle =
       attention_post_norm_(compute, add_to(x, attended, attention_out_, "attention"));
-  const at::Tensor widened = widen(compute, ffn_norm_(compute, middle), pass);
+  const at::Tensor widened =
+      widen(compute, ffn_norm_(compute, middle, /*for_products=*/true), pass);
   return ffn_post_norm_(compute, add_to(middle, widened, ffn_down_, "ffn"));
 }
 
@@ -126,13 +134,15 @@ at::Tensor Block::attend(Compute compute, const at::Tensor& x, const Pass& pass)
       linear(compute, x, qkv_.weights()).view({x.size(0), x.size(1), 3, model_.heads, head_width}),
       options.rotation);
   options.bias = summed_bias(encodings_, context, options.first_distance(context.length));
-  if (std::ranges::any_of(encodings_, &Encoding::works_on_blocks)) {
+  if (has_hooks(encodings_)) {
     for (const Encoding* encoding : encodings_) {
-      options.hooks.push_back({encoding, context, x, encoding->prepare(x, context)});
+      options.hooks.push_back(
+          {encoding, context, x,
+           encoding->has_gates() ? encoding->gate_sums(x, context) : at::Tensor()});
     }
   }
   // Evaluation meets many shapes.
-  compute.cudnn = compute.cudnn && context.training;
+  compute.device.cudnn = compute.device.cudnn && context.training;
   if (context.training) {
     attention_kernel_ = name_of(choose_attention(compute, qkv, options));
   }

@@ -77,8 +77,8 @@ Norm::Norm(const ParameterScope& scope, const ModelOptions& model, bool present)
   }
 }
 
-at::Tensor Norm::operator()(Compute compute, const at::Tensor& x) const {
-  return gain_ ? normalise(compute, x, {*gain_, *bias_}, epsilon_, centred_) : x;
+at::Tensor Norm::operator()(Compute compute, const at::Tensor& x, bool for_products) const {
+  return gain_ ? normalise(compute, x, {*gain_, *bias_}, epsilon_, centred_, for_products) : x;
 }
 
 }  // namespace posweep

@@ -28,7 +28,7 @@ class Norm {
  public:
   Norm(const ParameterScope& scope, const ModelOptions& model, bool present);
 
-  at::Tensor operator()(Compute compute, const at::Tensor& x) const;
+  at::Tensor operator()(Compute compute, const at::Tensor& x, bool for_products = false) const;
 
  private:
   Parameter gain_;

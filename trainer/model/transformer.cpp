@@ -13,11 +13,11 @@
 namespace posweep {
 
 Transformer::Transformer(const RunSpec& spec, std::int64_t vocabulary_size,
-                         const EncodingTable& encodings, bool cudnn)
+                         const EncodingTable& encodings, DeviceKernels kernels)
     : model_(spec.model),
       shape_(spec.shape()),
       vocabulary_size_(vocabulary_size),
-      compute_{spec.train.fused_kernels, spec.train.precision == Precision::bf16, cudnn},
+      compute_{spec.train.fused_kernels, spec.train.precision == Precision::bf16, kernels},
       recompute_(spec.train.recompute) {
   const ParameterScope root(parameters_, model_.layers);
   vocabulary_ = model_.adaptive_cutoffs.empty()

@@ -17,7 +17,7 @@ class Transformer {
   using GradientsDone = std::function<void(std::size_t first_parameter)>;
 
   Transformer(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
-              bool cudnn = false);
+              DeviceKernels kernels = {});
   Transformer(const Transformer&) = delete;
   Transformer& operator=(const Transformer&) = delete;
 

@@ -1,0 +1,67 @@
+"""Serves interpreter.cpp: prints the kernels' index, and then runs those that it asks for."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+os.environ["TRITON_INTERPRET"] = "1"
+sys.path.append(str(Path(__file__).parents[2] / "trainer" / "kernels" / "gpu"))
+
+import catalogue
+import numpy as np
+import torch
+from triton.runtime import interpreter
+
+TYPES = {
+    "*bf16": torch.bfloat16,
+    "*fp32": torch.float32,
+    "*fp64": torch.float64,
+    "*i64": torch.long,
+}
+MARGIN = 4096  # values at both ends of a tensor, which no kernel may read or write
+
+
+def patch_tensor(tensor, scope, original=interpreter._patch_lang_tensor):
+    """Triton 3.6 takes int() of an array of one value, which NumPy no longer allows."""
+    original(tensor, scope)
+    scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+
+def run(folder, name, programs, *arguments):
+    kernel, arguments, tensors = catalogue.KERNELS[name], list(arguments), {}
+    for index, parameter in enumerate(kernel.parameters()):
+        if kind := TYPES.get(parameter["type"]):
+            data = bytearray((folder / str(index)).read_bytes())
+            given = torch.frombuffer(data, dtype=kind) if data else torch.empty(0, dtype=kind)
+            # The interpreter gets bf16 products wrong, so those tensors are float32 meanwhile.
+            wide = given.float() if kind == torch.bfloat16 else given
+            margin = wide.new_full([MARGIN], torch.nan if wide.is_floating_point() else -1)
+            whole = torch.cat([margin, wide, margin])
+            tensors[index] = whole, margin, kind
+            arguments[index] = whole[MARGIN:]
+    kernel.function[(programs,)](*kernel.nested(arguments), **kernel.constants)
+    for index, (whole, margin, kind) in tensors.items():
+        for end in whole[:MARGIN], whole[-MARGIN:]:
+            assert end.view(torch.uint8).equal(margin.view(torch.uint8)), (
+                f"argument {index} overrun"
+            )
+        result = whole[MARGIN:-MARGIN].to(kind).view(torch.uint8)
+        (folder / str(index)).write_bytes(result.numpy().tobytes())
+
+
+def main(folder):
+    interpreter._patch_lang_tensor = patch_tensor
+    np.seterr(all="ignore")
+    torch.set_num_threads(1)
+    print(json.dumps(catalogue.index()), flush=True)
+    while True:
+        request = json.loads((folder / "requests").read_text())
+        try:
+            run(folder, *request)
+            print("done", flush=True)
+        except Exception as error:
+            print(repr(error), flush=True)
+
+
+main(Path(sys.argv[1]))

@@ -1,0 +1,101 @@
+// Whole steps on our own GPU kernels, in Triton's interpreter. `doctor --stage kernels` compares
+// them one by one, in test_sweeps.py.
+
+#include <ATen/ops/empty.h>
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include "support/yaml.h"
+#include "tests/test_device/test_device.h"
+#include "tests/trainer/rig.h"
+#include "trainer/kernels/gpu/kernels.h"
+
+namespace posweep::testing {
+namespace {
+
+class OwnKernels : public ::testing::Test {
+ protected:
+  void SetUp() override { test_device().own_kernels = true; }
+  void TearDown() override { test_device().own_kernels = false; }
+
+  /// Of two tiles of positions, and two sequences.
+  static RunSpec spec_of(const std::string& changes) {
+    return small_spec(parse_yaml("{device: cuda, seq_len: 131, model: {layers: 1, width: 64, "
+                                 "heads: 2}, train: {batch_tokens: 262, precision: bf16}}",
+                                 "base")
+                          .merged_with(parse_yaml("{" + changes + "}", "changes"))
+                          .canonical());
+  }
+};
+
+TEST_F(OwnKernels, GiveTheCpusLossAndGradientsWithOneWait) {
+  for (const char* settings :
+       {"encoding: alibi, model: {norm: rmsnorm, bias: false, width: 96}",
+        "encoding: {type: hybrid, parts: [rope, t5, fox]}",
+        "encoding: fox, model: {norm_place: both}, train: {recompute: true}",
+        "encoding: {type: hybrid, parts: [xpos, kerple]}, model: {width: 32}",
+        "encoding: t5, train: {objective: masked}",
+        "encoding: rope, model: {dropout: 0.2, attention_dropout: 0.2, activation_dropout: 0.2}"}) {
+    SCOPED_TRACE(settings);
+    Rig ours(spec_of(settings));
+    RunSpec plain = ours.spec;
+    plain.device = DeviceChoice::cpu;
+    plain.train.precision = Precision::float32;
+    Rig cpu(plain);
+    ours.perturb();
+    cpu.perturb();
+    test_device().counts = {};
+    const StepResult found = ours.learner.step(1);
+    EXPECT_EQ(test_device().counts.waits, 1);
+    EXPECT_EQ(ours.replicas.model().attention_kernels(), "own");
+    EXPECT_NEAR(found.loss, cpu.learner.step(1).loss, 2e-3);
+    for (std::size_t i = 0; const auto& slot : cpu.replicas.model().parameters()) {
+      const at::Tensor gradient = ours.replicas.model().parameters()[i++]->tensor.grad().cpu();
+      EXPECT_LT(relative_error(gradient, slot->tensor.grad()), 5e-2) << slot->name;
+    }
+  }
+}
+
+TEST_F(OwnKernels, TakeNoMoreOperationsForALongerSequence) {
+  for (const char* encoding : {"alibi", "t5", "fox"}) {
+    const auto operations = [&](int length) {
+      Rig rig(
+          spec_of(fmt::format("encoding: {0}, seq_len: {1}, model: {{width: 16, heads: 1}}, "
+                              "train: {{batch_tokens: {1}}}",
+                              encoding, length)));
+      test_device().counts = {};
+      rig.learner.step(1);
+      return test_device().counts.operations;
+    };
+    EXPECT_EQ(operations(20), operations(140)) << encoding;
+  }
+}
+
+TEST_F(OwnKernels, RefuseAnArgumentThatTheCompiledCodeWouldMisread) {
+  const at::Tensor floats = at::empty({2, 64}, at::Device(kTestDevice, 0)).zero_();
+  const gpu::Arguments sound = {{"logits", floats},
+                                {"targets", floats.new_zeros({2}, at::kLong)},
+                                {"losses", floats.new_zeros({2})},
+                                {"d_logits", at::Tensor()},
+                                {"columns", 64L},
+                                {"words", 50L},
+                                {"backward", 0L}};
+  interpreted_kernels()->launch("cross_entropy narrow", 2, sound);
+  EXPECT_NEAR(std::get<at::Tensor>(sound.at("losses"))[1].item<double>(), std::log(50), 1e-6);
+  for (const auto& [name, value] : std::vector<std::pair<std::string_view, gpu::Argument>>{
+           {"logits", floats.t()},
+           {"logits", floats.flatten().slice(0, 1)},
+           {"logits", floats.cpu()},
+           {"targets", floats},
+           {"columns", 56L},
+           {"words", 1L << 40},
+           {"words", 50.0}}) {
+    gpu::Arguments wrong = sound;
+    wrong[name] = value;
+    EXPECT_THROW(interpreted_kernels()->launch("cross_entropy narrow", 2, wrong), c10::Error)
+        << name;
+  }
+}
+
+}  // namespace
+}  // namespace posweep::testing

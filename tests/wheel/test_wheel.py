@@ -1,0 +1,160 @@
+"""The wheel, in a bare virtual environment outside the checkout, with nothing else on PATH.
+
+POSWEEP_TEST_WHEEL may name one that is built already.
+"""
+
+import contextlib
+import functools
+import http.server
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests import program
+from tests.launch.slurm import running_slurm, why_not
+from tests.launch.sweeps import Results, Sweep
+
+pytestmark = pytest.mark.long
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    if given := os.environ.get("POSWEEP_TEST_WHEEL"):
+        return Path(given).resolve()
+    out = tmp_path_factory.mktemp("wheel")
+    subprocess.run([program.ROOT / "scripts" / "build-wheel", out], check=True)
+    (built,) = out.iterdir()
+    return built
+
+
+@pytest.fixture(scope="module")
+def venv(wheel, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a venv")
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    install = ["-m", "pip", "install", "--quiet", "--no-compile", f"{wheel}[mpi]"]
+    subprocess.run([folder / "bin" / "python", *install], check=True)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def call(venv, tmp_path):
+    def run(*words, code=0, **variables):
+        bare = {"PATH": venv / "bin", "HOME": tmp_path, **program.MPI_SETTINGS, **variables}
+        done = subprocess.run(
+            list(map(str, words)),
+            cwd=tmp_path,
+            env={name: str(value) for name, value in bare.items()},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+def test_it_is_small_and_carries_its_licences(wheel):
+    assert wheel.stat().st_size <= 40 << 20
+    assert wheel.name.endswith("-py3-none-manylinux_2_28_x86_64.whl")
+    names = zipfile.ZipFile(wheel).namelist()
+    assert not [name for name in names if "libtorch" in name or "libmpi" in name]
+    for carried in "hdf5", "libcurl", "libarchive", "yaml-cpp", "libstdcxx":
+        assert [name for name in names if "/licenses/" in name and carried in name], carried
+
+
+def test_a_sweep_on_the_pile_runs_to_its_report_alone_and_under_mpirun(call, real_data, tmp_path):
+    sweep = Sweep(tmp_path, real_data / "pile" / "pile_test_sample.jsonl.zst")
+    sweep.settings["datasets"][0] |= {"tokenizer": "bytes", "max_tokens": "2M"}
+    sweep.edit(encodings=["t5", "rope"], seeds=[1, 2], parallel={"ranks_per_run": 2})
+    sweep.run()
+    for name, launcher in {"alone": [], "together": program.mpirun(2)}.items():
+        call(*launcher, "posweep", "run", sweep.file, "--out", name)
+        results = Results(tmp_path / name)
+        assert list(map(float, results.column("loss"))) == pytest.approx(
+            list(map(float, sweep.column("loss"))), rel=1e-5
+        )
+        assert results.logs().count("attention: tiled") == 4
+        assert results.logs().count(f'"ranks":{2 if launcher else 1}') == 4
+        assert "<svg" in (results.path / "report.html").read_text()
+        assert list(results.path.glob("figures/*.pdf"))
+
+
+def test_it_downloads_and_reads_parquet(call, posweep):
+    fixtures = program.ROOT / "tests" / "fixtures" / "parquet"
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=fixtures)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/documents.parquet"
+        arguments = ["data", "prepare", address, "--tokenizer", "bytes"]
+        found = call("posweep", *arguments).stdout
+        expected = posweep(*arguments, env={"no_proxy": "127.0.0.1"}).stdout
+        server.shutdown()
+    assert [line for line in found.splitlines() if "/" not in line] == [
+        line for line in expected.splitlines() if "/" not in line
+    ]
+    assert "train" in found
+
+
+def test_it_submits_to_slurm(call, venv, corpus, tmp_path):
+    if reason := why_not():
+        pytest.skip(reason)
+    sweep = Sweep(tmp_path, corpus)
+    sweep.edit(parallel={"ranks_per_run": 2})
+    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump({"time": 10, "cpus_per_rank": 1}))
+    with running_slurm() as slurm, contextlib.ExitStack() as stack:
+        stack.callback(slurm.cancel_all)
+        variables = slurm.env | {"PATH": f"{venv}/bin:{os.defpath}"}
+        arguments = ["submit", sweep.file, "--cluster", "cluster.yaml", "--out", sweep.path]
+        call("posweep", *arguments, **variables)
+        slurm.drain()
+    assert sweep.column("status") == ["done"]
+    assert '"ranks":2' in sweep.logs()
+    assert "<svg" in (sweep.path / "report.html").read_text()
+
+
+def test_it_passes_the_acceptance_run(call):
+    stages = list(
+        map(json.loads, call("posweep", "doctor", "--full", "--json").stdout.splitlines())
+    )
+    checks = {check["check"]: check for stage in stages for check in stage["checks"]}
+    assert all(stage["ok"] for stage in stages)
+    assert not checks["one run"]["skipped"]
+    assert checks["figures"]["ok"]
+
+
+@pytest.mark.parametrize(
+    ("version", "cuda", "words"),
+    [("2.12.1+cu130", "13.0", "2.12.1+cu130 (CUDA 13.0)"), ("2.11.0+cpu", None, "2.11.0+cpu;")],
+)
+def test_another_torch_is_named(call, tmp_path, version, cuda, words):
+    torch = tmp_path / "other" / "torch"
+    torch.mkdir(parents=True)
+    (torch / "__init__.py").touch()
+    (torch / "version.py").write_text(f"__version__, cuda = {version!r}, {cuda!r}")
+    said = call("posweep", "--version", code=2, PYTHONPATH=torch.parent).stderr
+    assert "built for torch 2.11.0" in said
+    assert f"has torch {words}" in said
+
+
+def test_an_old_driver_is_never_a_silent_cpu_run(call, corpus, tmp_path):
+    (tmp_path / "driver.c").write_text(
+        "int cuInit(unsigned flags) { return 0; }\n"
+        "int cuDriverGetVersion(int* version) { *version = 12020; return 0; }\n"
+    )
+    compiler = ["x86_64-conda-linux-gnu-gcc", "-shared", "-fPIC", "-o", "libcuda.so.1", "driver.c"]
+    subprocess.run(compiler, cwd=tmp_path, check=True)
+    sweep = Sweep(tmp_path, corpus)
+    run = ["posweep", "run", sweep.file, "--out", sweep.path]
+    said = call(*run, code=2, LD_LIBRARY_PATH=tmp_path).stderr
+    assert "its driver supports CUDA 12.2, and this posweep is built for CUDA 13.0" in said
+    assert not sweep.path.exists()
+    call(*run, "--set", "device=cpu", LD_LIBRARY_PATH=tmp_path)

@@ -1,0 +1,163 @@
+"""Which kernels exist, and their compilation, which needs no GPU.
+
+usage: python catalogue.py OUT
+
+OUT gets one line of JSON that describes the kernels, and then their code for sm_90.
+"""
+
+import inspect
+import itertools
+import json
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import arguments
+import attention
+import rows
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+# Triton's name for each type, and what a value or an address of it is a multiple of.
+TYPES = {
+    id(arguments.Bf16s): ("*bf16", 16),
+    id(arguments.Floats): ("*fp32", 16),
+    id(arguments.Doubles): ("*fp64", 16),
+    id(arguments.Longs): ("*i64", 16),
+    id(arguments.SomeFloats): ("*fp32", 1),
+    id(arguments.SomeLongs): ("*i64", 1),
+    id(arguments.Int): ("i32", 1),
+    id(arguments.Width): ("i32", 16),
+    id(arguments.Long): ("i64", 1),
+    id(arguments.Float): ("fp32", 1),
+}
+
+
+@dataclass
+class Kernel:
+    function: Any
+    constants: dict[str, int]
+    warps: int = 4
+    stages: int = 1  # of the pipeline that loads tiles ahead
+    values: dict[str, Any] = field(default_factory=dict)  # the types of its `Values`
+
+    def annotations(self) -> dict[str, Any]:
+        parameters = inspect.signature(self.function.fn).parameters.items()
+        return {name: given.annotation for name, given in parameters if name not in self.constants}
+
+    def parameters(self) -> list[dict[str, Any]]:
+        """In the order of the launch, where a Problem stands for its fields."""
+        flat: dict[str, Any] = {}
+        for name, kind in self.annotations().items():
+            flat |= kind.__annotations__ if kind is attention.Problem else {name: kind}
+        types = {name: TYPES[id(kind)] for name, kind in (flat | self.values).items()}
+        return [{"name": name, "type": t, "multiple": m} for name, (t, m) in types.items()]
+
+    def nested(self, flat: list[Any]) -> list[Any]:
+        """From one item for each of parameters() to one for each of the function's arguments."""
+        if attention.Problem not in self.annotations().values():
+            return flat
+        count = len(attention.Problem._fields)
+        return [attention.Problem(*flat[:count]), *flat[count:]]
+
+    def compile(self) -> Any:
+        parameters = self.parameters()
+        types = self.nested([parameter["type"] for parameter in parameters])
+        signature = dict(zip(self.annotations(), types, strict=True))
+        signature |= dict.fromkeys(self.function.arg_names[len(types) :], "constexpr")
+        hints = {}
+        for index, item in enumerate(self.nested([p["multiple"] for p in parameters])):
+            paths = enumerate(item) if isinstance(item, tuple) else [(None, item)]
+            for inner, multiple in paths:
+                if multiple > 1:
+                    path = (index,) if inner is None else (index, inner)
+                    hints[path] = [["tt.divisibility", multiple]]
+        return triton.compile(
+            ASTSource(self.function, signature, self.constants, hints),
+            target=GPUTarget("cuda", 90, 32),
+            options={"num_warps": self.warps, "num_stages": self.stages},
+        )
+
+
+def attention_kernels() -> dict[str, Kernel]:
+    kernels = {}
+    for width in 32, 64, 128:
+        for name, terms in {"plain": 0, "table": 1, "gates": 2, "all": 7}.items():
+            for function, (m, n, warps, stages) in tiles(name, width).items():
+                constants = {"TERMS": terms, "D": width, "M": m} | ({"N": n} if n else {})
+                kernels[f"{function.__name__} {name} {width}"] = Kernel(
+                    function, constants, warps, stages
+                )
+    return kernels
+
+
+def tiles(terms: str, width: int) -> dict[Any, tuple[int, int, int, int]]:
+    """M, N, warps and stages."""
+    chosen = {
+        attention.attend: (128, 64, 8, 3),
+        attention.query_gradient: (128, 64, 8, 3),
+        attention.key_gradient: (64, 64, 4, 2) if width < 128 else (128, 32, 8, 3),
+    }
+    if terms in ("table", "all"):
+        chosen[attention.table_gradient] = (64, 0, 4, 2)
+    return chosen
+
+
+def row_kernels() -> dict[str, Kernel]:
+    kernels = {
+        "cross_entropy narrow": Kernel(rows.cross_entropy, {"N": 512}, warps=2),
+        "cross_entropy wide": Kernel(rows.cross_entropy, {"N": 16384}, warps=32),
+    }
+    for width in 128, 256, 512, 1024, 2048, 4096:
+        for function in rows.normalise, rows.normalise_backward:
+            constants = {"R": max(2048 // width, 1), "W": width}
+            kernels[f"{function.__name__} {width}"] = Kernel(
+                function, constants, max(width // 512, 4)
+            )
+    for width in 32, 64, 128:
+        for name, interleaved in {"halves": 0, "neighbours": 1}.items():
+            constants = {"INTERLEAVED": interleaved, "H": 1024 // width, "P": width // 2}
+            kernels[f"rotate {name} {width}"] = Kernel(rows.rotate, constants, warps=2)
+    types = {"bf16": arguments.Bf16s, "fp32": arguments.Floats}
+    for x, y in itertools.product(types, types):
+        constants = {"ADD": int((x, y) == ("bf16", "fp32")), "N": 1024}
+        kernels[f"drop {x} {y}"] = Kernel(
+            rows.drop, constants, values={"x": types[x], "y": types[y]}
+        )
+    return kernels
+
+
+KERNELS = attention_kernels() | row_kernels()
+
+
+def index() -> dict[str, dict[str, Any]]:
+    return {
+        name: {"parameters": kernel.parameters(), "constants": kernel.constants}
+        for name, kernel in KERNELS.items()
+    }
+
+
+def build(name: str) -> tuple[dict[str, Any], bytes]:
+    compiled = KERNELS[name].compile()
+    needs = compiled.metadata
+    assert needs.global_scratch_size == needs.profile_scratch_size == 0, "C++ passes no scratch"
+    assert needs.shared <= 227 * 1024, f"{name} needs more shared memory than sm_90 has"
+    launch = {"symbol": needs.name, "warps": needs.num_warps, "shared": needs.shared}
+    return launch, compiled.asm["cubin"]
+
+
+def main(out: Path) -> None:
+    entries, code = index(), b""
+    with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), 8)) as pool:
+        for entry, (launch, cubin) in zip(entries.values(), pool.map(build, KERNELS), strict=True):
+            entry |= launch | {"offset": len(code), "size": len(cubin)}
+            code += cubin
+    out.write_bytes(json.dumps(entries).encode() + b"\n" + code)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

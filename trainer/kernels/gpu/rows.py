@@ -1,0 +1,200 @@
+"""Kernels that are bound by memory. Each reads its input once and computes in float32."""
+
+import triton
+import triton.language as tl
+from arguments import Bf16s, Float, Floats, Int, Long, Longs, SomeFloats, SomeLongs, Values, Width
+
+
+@triton.jit
+def is_kept(keys: Longs, row: tl.tensor, column: tl.tensor, threshold: Long) -> tl.tensor:
+    """The hash of cpu/dropout_mask.h. `keys` holds the low and the high half of a matrix's key."""
+    x = row.to(tl.uint32) * 0x9E3779B1 + tl.load(keys).to(tl.uint32) + column.to(tl.uint32)
+    x = ((x ^ (x >> 16)) * 0x21F0AAAD) ^ tl.load(keys + 1).to(tl.uint32)
+    return (x ^ (x >> 15)) * 0x735A2D97 >= threshold.to(tl.uint32)
+
+
+@triton.jit
+def drop(
+    x: Values,
+    residual: Floats,
+    y: Values,
+    keys: Longs,
+    rows: Int,
+    width: Width,
+    threshold: Long,
+    gain: Float,
+    ADD: tl.constexpr,
+    N: tl.constexpr,
+) -> None:
+    """y = dropout(x), plus the residual if ADD, for [matrices, rows, width]."""
+    per_matrix = tl.cdiv(rows * width, N)
+    matrix = (tl.program_id(0) // per_matrix).to(tl.int64)
+    place = tl.program_id(0) % per_matrix * N + tl.arange(0, N)
+    inside = place < rows * width
+    at = matrix * rows * width + place
+    values = tl.load(x + at, inside).to(tl.float32)
+    if threshold > 0:
+        values *= tl.where(
+            is_kept(keys + 2 * matrix, place // width, place % width, threshold), gain, 0.0
+        )
+    if ADD:
+        values += tl.load(residual + at, inside)
+    tl.store(y + at, values, inside)
+
+
+@triton.jit
+def rotate(
+    x: Bf16s,
+    y: Bf16s,
+    angles: Floats,
+    angle_rows: Int,
+    heads: Int,
+    width: Width,
+    pairs: Width,
+    sign: Float,
+    INTERLEAVED: tl.constexpr,
+    H: tl.constexpr,
+    P: tl.constexpr,
+) -> None:
+    """Turns the queries and keys of one token of [tokens, 3, heads, width], and copies the rest.
+
+    `angles` is [2 for queries and keys, 2 for cos and sin, angle_rows, pairs]; its rows repeat
+    over the tokens. With `sign` -1 this is the backward pass.
+    """
+    token = tl.program_id(0).to(tl.int64)
+    x += token * 3 * heads * width
+    y += token * 3 * heads * width
+    pair = tl.arange(0, P)[None, :]
+    feature = tl.arange(0, 2 * P)[None, :]
+    for first in range(0, heads, H):
+        head = first + tl.arange(0, H)[:, None]
+        for part in tl.static_range(3):
+            at = (part * heads + head) * width
+            turned = 2 * pairs if part < 2 else 0
+            passing = (head < heads) & (feature >= turned) & (feature < width)
+            tl.store(y + at + feature, tl.load(x + at + feature, passing), passing)
+            if part < 2:
+                row = angles + (2 * part * angle_rows + token % angle_rows) * pairs + pair
+                cos = tl.load(row, pair < pairs)
+                sin = tl.load(row + angle_rows * pairs, pair < pairs) * sign
+                if INTERLEAVED:
+                    inside = (head < heads) & (feature < turned)
+                    both = tl.load(x + at + feature, inside).to(tl.float32)
+                    a, b = both.reshape(H, P, 2).split()
+                    both = tl.join(a * cos - b * sin, a * sin + b * cos).reshape(H, 2 * P)
+                    tl.store(y + at + feature, both, inside)
+                else:
+                    inside = (head < heads) & (pair < pairs)
+                    a = tl.load(x + at + pair, inside).to(tl.float32)
+                    b = tl.load(x + at + pairs + pair, inside).to(tl.float32)
+                    tl.store(y + at + pair, a * cos - b * sin, inside)
+                    tl.store(y + at + pairs + pair, a * sin + b * cos, inside)
+
+
+@triton.jit
+def standardised(
+    x: Floats, inside: tl.tensor, width: Width, epsilon: Float, centred: Int
+) -> tl.tuple:
+    """Rows of mean 0, if centred, and mean square 1; and what they were multiplied by."""
+    values = tl.load(x, inside, 0.0)
+    values = tl.where(inside, values - centred * tl.sum(values, 1, keep_dims=True) / width, 0.0)
+    factor = tl.rsqrt(tl.sum(values * values, 1, keep_dims=True) / width + epsilon)
+    return values * factor, factor
+
+
+@triton.jit
+def normalise(
+    x: Floats,
+    gain: Floats,
+    bias: Floats,
+    y: Bf16s,
+    rows: Int,
+    width: Width,
+    epsilon: Float,
+    centred: Int,
+    biased: Int,
+    R: tl.constexpr,
+    W: tl.constexpr,
+) -> None:
+    """Layer norm or RMS norm of R rows, rounded for the product that follows."""
+    row = tl.program_id(0).to(tl.int64) * R + tl.arange(0, R)[:, None]
+    column = tl.arange(0, W)[None, :]
+    inside = (row < rows) & (column < width)
+    values, _ = standardised(x + row * width + column, inside, width, epsilon, centred)
+    values *= tl.load(gain + column, column < width)
+    values += tl.load(bias + column, (column < width) & (biased != 0), 0.0)
+    tl.store(y + row * width + column, values, inside)
+
+
+@triton.jit
+def normalise_backward(
+    x: Floats,
+    gain: Floats,
+    dy: Bf16s,
+    dx: Floats,
+    sums: Floats,
+    rows: Int,
+    width: Width,
+    epsilon: Float,
+    centred: Int,
+    R: tl.constexpr,
+    W: tl.constexpr,
+) -> None:
+    """`sums` [programs, 2, width] gets each program's share of the gain's and bias's gradients."""
+    column = tl.arange(0, W)[None, :]
+    gains = tl.load(gain + column, column < width, 0.0)
+    d_gain = tl.zeros((R, W), tl.float32)
+    d_bias = tl.zeros((R, W), tl.float32)
+    for first in range(tl.program_id(0) * R, rows, tl.num_programs(0) * R):
+        row = (first + tl.arange(0, R)[:, None]).to(tl.int64)
+        inside = (row < rows) & (column < width)
+        at = row * width + column
+        given = tl.load(dy + at, inside, 0.0).to(tl.float32)
+        values, factor = standardised(x + at, inside, width, epsilon, centred)
+        d_gain += tl.where(inside, given * values, 0.0)
+        d_bias += given
+        # With g = dy x gain and z the standardised row, dx = (g - mean(g) - z mean(g z)) x factor.
+        given *= gains
+        along = tl.sum(given * values, 1, keep_dims=True)
+        level = centred * tl.sum(given, 1, keep_dims=True)
+        tl.store(dx + at, (given - (level + values * along) / width) * factor, inside)
+    sums += tl.program_id(0) * 2 * width + column
+    tl.store(sums, tl.sum(d_gain, 0, keep_dims=True), column < width)
+    tl.store(sums + width, tl.sum(d_bias, 0, keep_dims=True), column < width)
+
+
+@triton.jit
+def cross_entropy(
+    logits: Floats,
+    targets: SomeLongs,
+    losses: SomeFloats,
+    d_logits: Bf16s,
+    columns: Width,
+    words: Int,
+    backward: Int,
+    N: tl.constexpr,
+) -> None:
+    """One row of logits, of which the first `words` count. The second reading finds it cached."""
+    row = tl.program_id(0).to(tl.int64)
+    logits += row * columns
+    peak = tl.full((), -1e30, tl.float32)
+    total = tl.zeros((), tl.float32)
+    for start in range(0, columns, N):
+        column = start + tl.arange(0, N)
+        z = tl.load(logits + column, column < columns, eviction_policy="evict_last")
+        z = tl.where(column < words, z, float("-inf"))
+        new_peak = tl.maximum(peak, tl.max(z))
+        total = total * tl.exp(peak - new_peak) + tl.sum(tl.exp(z - new_peak))
+        peak = new_peak
+    target = tl.load(targets + row).to(tl.int32)
+    tl.store(losses + row, peak - tl.load(logits + target) + tl.log(total))
+    if backward:
+        for start in range(0, columns, N):
+            column = start + tl.arange(0, N)
+            z = tl.load(logits + column, column < columns, eviction_policy="evict_first")
+            gradient = tl.exp(z - peak) / total - (column == target).to(tl.float32)
+            tl.store(
+                d_logits + row * columns + column,
+                tl.where(column < words, gradient, 0.0),
+                column < columns,
+            )
