@@ -54,7 +54,7 @@ Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::i
   check_runnable(spec, *dataset);
   const RunCost cost = run_cost(spec, vocabulary_size, encodings);
   const auto processor = open_processor(spec, resources);
-  const Capacity capacity = processor->capacity(group.size(), resources.threads);
+  const Capacity capacity = processor->capacity(spec, group.size(), resources.threads);
   const MemoryModel memory(spec, cost.params, vocabulary_size, group.size(), capacity.gpu);
   Speed speed{.flops_per_token = cost.flops_per_token,
               .estimated_bytes = memory.peak_bytes(plan_work(spec, memory, capacity)),

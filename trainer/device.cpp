@@ -9,10 +9,12 @@
 #include "dist/agreement.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/progress.h"
 #include "support/text.h"
 #include "trainer/cuda/gpu.h"
 #include "trainer/kernels/cpu/rows.h"
 #include "trainer/kernels/threads.h"
+#include "trainer/kernels/trials.h"
 #include "trainer/work_plan.h"
 
 namespace posweep {
@@ -55,6 +57,27 @@ std::unique_ptr<Collectives> Processor::connect(Communicator& group, double time
   }
   auto own = group.size() > 1 ? own_collectives(group, timeout_seconds) : nullptr;
   return own ? std::move(own) : host_collectives(group);
+}
+
+Capacity Processor::capacity(const RunSpec& spec, std::int64_t ranks, std::int64_t threads) const {
+  DeviceKernels usable = kernels();
+  if (usable.own == nullptr || spec.train.precision != Precision::bf16 ||
+      !spec.train.fused_kernels) {
+    usable.own = nullptr;
+  } else {
+    static const bool sound = [&] {
+      const std::string fault = fault_of(*usable.own, device());
+      if (!fault.empty()) {
+        warn(fmt::format(
+            "posweep's own kernels fail on the {} of {} ({}), so it takes PyTorch's slower ones; "
+            "please report this with the output of `posweep doctor --full`",
+            name(), host_name(), fault));
+      }
+      return fault.empty();
+    }();
+    usable.own = sound ? usable.own : nullptr;
+  }
+  return {ranks, threads, !device().is_cpu(), memory_bytes(), usable};
 }
 
 bool has_nvidia_device() {

@@ -41,10 +41,9 @@ class Processor {
                                                        double /*timeout_seconds*/) const {
     return nullptr;
   }
-  /// For a rank with `threads`, of a run on `ranks`.
-  Capacity capacity(std::int64_t ranks, std::int64_t threads) const {
-    return {ranks, threads, !device().is_cpu(), memory_bytes(), kernels()};
-  }
+  /// For a rank with `threads`, of a run on `ranks`. Before a process first counts on our own
+  /// kernels it tries them, and if they fail it warns and leaves them out.
+  Capacity capacity(const RunSpec& spec, std::int64_t ranks, std::int64_t threads) const;
 };
 
 /// Also sets the process's threads. A device that was asked for and is missing is an InputError.

@@ -63,7 +63,8 @@ class Training {
     const Dataset& dataset = request_.dataset;
     team_.agreement.attempt([&] {
       cost_ = run_cost(spec_, dataset.vocabulary_size(), request_.encodings);
-      const Capacity capacity = processor_.capacity(team_.group.size(), request_.resources.threads);
+      const Capacity capacity =
+          processor_.capacity(spec_, team_.group.size(), request_.resources.threads);
       const WorkPlan plan = plan_work(
           spec_, {spec_, cost_.params, dataset.vocabulary_size(), capacity.ranks, capacity.gpu},
           capacity);
@@ -145,6 +146,9 @@ class Training {
                      {"lanes", Config::integer(plan.lanes)},
                      {"micro_batch", Config::integer(plan.micro_batch)},
                      {"shard_optimizer", Config::flag(learner_->sharded())}});
+    if (!processor_.device().is_cpu()) {
+      record.set("own_kernels", Config::flag(plan.kernels.own != nullptr));
+    }
     if (plan.micro_batch != planned_micro_batch_) {
       record.set("planned_micro_batch", Config::integer(planned_micro_batch_));
     }

@@ -151,7 +151,9 @@ def test_loaded_modules_stay_out_of_the_build(sandbox, checkout):
     (checkout / "CMakeLists.txt").write_text("""cmake_minimum_required(VERSION 3.24)
         project(small C CXX)
         find_package(HDF5 REQUIRED COMPONENTS C)
+        find_package(fmt REQUIRED)
         add_executable(small main.cpp)
+        target_link_libraries(small fmt::fmt)
         """)
     module = sandbox.folder / "module"
     variables = {"POSWEEP_ENV": os.environ["POSWEEP_ENV"], "CPATH": module, "HDF5_ROOT": module}

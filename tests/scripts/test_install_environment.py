@@ -62,7 +62,7 @@ def test_a_failed_update_leaves_the_environment_usable(sandbox, require):
 
 
 def test_a_killed_installation_is_done_again(sandbox):
-    sandbox.tool("bin/micromamba", "[[ $1 == --version ]] || kill -9 $PPID")
+    sandbox.tool("bin/micromamba", "[[ $1 == --version ]] || kill -9 0")
     sandbox.run(*INSTALL, code=-9)
     sandbox.tool("bin/micromamba", COUNTING)
     sandbox.run(*INSTALL)

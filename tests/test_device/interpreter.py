@@ -1,5 +1,6 @@
 """Serves interpreter.cpp: prints the kernels' index, and then runs those that it asks for."""
 
+import dataclasses
 import json
 import os
 import sys
@@ -28,6 +29,14 @@ def patch_tensor(tensor, scope, original=interpreter._patch_lang_tensor):
     scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
 
 
+def patch_language(function, original=interpreter._patch_lang, patched=set()):  # noqa: B006
+    """Once and for good: Triton does it on every call, which takes most of its time."""
+    if function.__module__ not in patched:
+        patched.add(function.__module__)
+        original(function)
+    return interpreter._LangPatchScope()
+
+
 def run(folder, name, programs, *arguments):
     kernel, arguments, tensors = catalogue.KERNELS[name], list(arguments), {}
     for index, parameter in enumerate(kernel.parameters()):
@@ -40,6 +49,8 @@ def run(folder, name, programs, *arguments):
             whole = torch.cat([margin, wide, margin])
             tensors[index] = whole, margin, kind
             arguments[index] = whole[MARGIN:]
+    if name == os.environ.get("POSWEEP_TEST_WRONG_KERNEL"):
+        programs -= 1
     kernel.function[(programs,)](*kernel.nested(arguments), **kernel.constants)
     for index, (whole, margin, kind) in tensors.items():
         for end in whole[:MARGIN], whole[-MARGIN:]:
@@ -52,6 +63,9 @@ def run(folder, name, programs, *arguments):
 
 def main(folder):
     interpreter._patch_lang_tensor = patch_tensor
+    interpreter._patch_lang = patch_language
+    builder = interpreter.interpreter_builder
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
     np.seterr(all="ignore")
     torch.set_num_threads(1)
     print(json.dumps(catalogue.index()), flush=True)

@@ -1,5 +1,4 @@
-// Whole steps on our own GPU kernels, in Triton's interpreter. `doctor --stage kernels` compares
-// them one by one, in test_sweeps.py.
+// Our own GPU kernels, in Triton's interpreter.
 
 #include <ATen/ops/empty.h>
 #include <fmt/format.h>
@@ -9,6 +8,7 @@
 #include "tests/test_device/test_device.h"
 #include "tests/trainer/rig.h"
 #include "trainer/kernels/gpu/kernels.h"
+#include "trainer/kernels/trials.h"
 
 namespace posweep::testing {
 namespace {
@@ -27,6 +27,13 @@ class OwnKernels : public ::testing::Test {
                           .canonical());
   }
 };
+
+TEST_F(OwnKernels, AllMatchFloat64InTheTrialThatPrecedesTheirUse) {
+  EXPECT_EQ(fault_of(*interpreted_kernels(), at::Device(kTestDevice, 0)), "");
+  for (const auto& [name, kernel] : interpreted_kernels()->all()) {
+    EXPECT_GT(test_device().counts.by_name[name], 0) << name;
+  }
+}
 
 TEST_F(OwnKernels, GiveTheCpusLossAndGradientsWithOneWait) {
   for (const char* settings :

@@ -94,7 +94,7 @@ def test_one_bad_card_does_not_fail_the_sweep(sweep, ranks_per_run, fault):
     assert sweep.column("status") == ["done"] * 4
     warning = f"rank 1 trains no more, since the test device (card-1) on {os.uname().nodename}"
     assert done.stderr.count(warning) == 1
-    assert done.stderr.count("failed: ") <= 1
+    assert done.stderr.count("the test device has failed") <= 2  # the warning, and one run
     cpu = sweep.run_elsewhere("cpu", "--set", "device=cpu", env={"POSWEEP_PYTHON": "false"})
     assert_same_tables(sweep, cpu)
 
@@ -155,7 +155,7 @@ def test_bf16_is_refused_before_ampere(sweep):
     assert not sweep.path.exists()
 
 
-@pytest.mark.parametrize(("cards", "share"), [(2, "8.00 GiB"), (1, "4.00 GiB")])
+@pytest.mark.parametrize(("cards", "share"), [(2, "8 GiB"), (1, "4 GiB")])
 def test_only_ranks_on_one_card_share_its_memory(tmp_path, cards, share):
     card = {"POSWEEP_TEST_DEVICE": f"cards: {cards}, memory: {8 << 30}"}
     done = program.run("doctor", "--stage", "ranks", "--small", ranks=2, program=PROGRAM, env=card)
@@ -163,12 +163,14 @@ def test_only_ranks_on_one_card_share_its_memory(tmp_path, cards, share):
     assert f"{share} for this rank" in checks["device"]["detail"]
 
 
-def test_our_own_kernels_match_float64_with_the_arguments_that_a_gpu_would_get():
-    arguments = ["doctor", "--stage", "kernels", "--small"]
-    done = program.run(*arguments, program=PROGRAM, env={"POSWEEP_TEST_DEVICE": "own: 1"})
-    checks = {check["check"]: check for check in map(json.loads, done.stdout.splitlines())}
-    assert all(check["ok"] for check in checks.values()), done.stdout
-    assert checks["attention, bf16"]["detail"].endswith("own")
+def test_a_kernel_that_is_wrong_on_this_card_is_never_trained_with(sweep):
+    sweep.edit(seeds=[1, 2], train={"precision": "bf16"})
+    wrong = {"POSWEEP_TEST_DEVICE": "own: 1", "POSWEEP_TEST_WRONG_KERNEL": "normalise 256"}
+    done = sweep.run(program=PROGRAM, env=wrong)
+    assert done.stderr.count("own kernels fail on the test device") == 1
+    assert "norms, layer norm, width 256: result 0 errs" in done.stderr
+    assert sweep.logs().count('"own_kernels":false') == 2
+    assert sweep.curve() == sweep.run_elsewhere("without", program=PROGRAM).curve()
 
 
 def test_the_acceptance_run_goes_on_after_a_stage_that_fails():

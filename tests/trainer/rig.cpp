@@ -77,8 +77,10 @@ void add_position_ids(Batch& batch, bool /*training*/) {
 WorkPlan plan_for(const RunSpec& spec, const RigOptions& options, const Communicator& group,
                   const Processor& processor) {
   const MemoryModel memory(spec, 1, options.dataset->vocabulary_size(), group.size());
-  Capacity capacity = processor.capacity(group.size(), options.threads);
-  capacity.memory_bytes = std::numeric_limits<double>::infinity();
+  const Capacity capacity{.ranks = group.size(),
+                          .threads = options.threads,
+                          .gpu = !processor.device().is_cpu(),
+                          .kernels = processor.kernels()};
   WorkPlan plan = plan_work(spec, memory, capacity);
   plan.lanes = options.lanes > 0 ? options.lanes : plan.lanes;
   return plan;

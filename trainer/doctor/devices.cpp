@@ -11,6 +11,7 @@
 #include "trainer/benchmark.h"
 #include "trainer/device.h"
 #include "trainer/doctor/doctor.h"
+#include "trainer/kernels/trials.h"
 
 namespace posweep {
 namespace {
@@ -97,6 +98,26 @@ void check_rates(const Checkup& checkup) {
                    .figures = Config::map({{"copy_bytes_per_second", Config::number(bytes)},
                                            {"matrix_flops", Config::number(flops)}})};
   });
+}
+
+void check_kernels(const Checkup& checkup) {
+  const auto processor = open_processor(checkup.spec(), checkup.resources);
+  const DeviceKernels offered = processor->kernels();
+  std::vector<std::pair<std::string, Compute>> ways = {{"float32", {}}};
+  if (checkup.has_bf16()) {
+    ways.emplace_back("bf16", Compute{.bf16 = true, .device = {.cudnn = offered.cudnn}});
+  }
+  if (offered.own != nullptr) {
+    ways.emplace_back("own", Compute{.bf16 = true, .device = {.own = offered.own}});
+  }
+  for (const auto& [way, compute] : ways) {
+    for (const std::string_view name : kTriedOperations) {
+      checkup.attempt(fmt::format("{}, {}", name, way), [&] {
+        const TrialResult result = try_operation(name, compute, processor->device(), checkup.small);
+        return Finding{.sound = result.sound, .detail = result.detail};
+      });
+    }
+  }
 }
 
 }  // namespace posweep

@@ -173,7 +173,7 @@ std::shared_ptr<const Tokenizer> StoredModel::tokenizer(int threads) const {
 
 Replicas StoredModel::load(const Processor& processor, int ranks, int threads) const {
   const std::int64_t vocabulary_size = header_.vocabulary_size;
-  const Capacity capacity = processor.capacity(ranks, threads);
+  const Capacity capacity = processor.capacity(spec_, ranks, threads);
   const MemoryModel memory(spec_, run_cost(spec_, vocabulary_size, encodings_).params,
                            vocabulary_size, ranks, capacity.gpu);
   Replicas replicas(spec_, vocabulary_size, encodings_, plan_work(spec_, memory, capacity),

@@ -36,6 +36,7 @@ class Kernels {
   explicit Kernels(std::string_view index);
   virtual ~Kernels() = default;
 
+  const std::map<std::string, Kernel>& all() const { return kernels_; }
   /// A size that the kernel was compiled with, such as that of its tiles.
   std::int64_t constant(const std::string& kernel, std::string_view name) const;
 

@@ -1,18 +1,20 @@
+#include "trainer/kernels/trials.h"
+
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/randn.h>
+#include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <set>
 
 #include "datasets/dataset.h"
 #include "support/text.h"
-#include "trainer/device.h"
-#include "trainer/doctor/doctor.h"
 #include "trainer/kernels/attention.h"
 #include "trainer/kernels/autograd.h"
 #include "trainer/kernels/cross_entropy.h"
@@ -41,8 +43,7 @@ Tensors with_gradients(const at::Tensor& output, const Tensors& inputs) {
 /// Holds the cases of one operation, in one precision, to the error of its plain twin.
 class Trial {
  public:
-  Trial(const Processor& processor, bool bf16)
-      : device_(processor.device()), fused_{true, bf16, processor.kernels()} {}
+  Trial(Compute fused, at::Device device) : device_(device), fused_(fused) {}
 
   Compute fused() const { return fused_; }
   at::Device device() const { return device_; }
@@ -81,11 +82,11 @@ class Trial {
     ++cases_;
   }
 
-  Finding finding(const std::string& more = "") const {
+  TrialResult result(const std::string& more = "") const {
     return {.sound = failure_.empty(),
-            .detail = failure_.empty()
-                          ? fmt::format("{} cases within {:.0e} of float64{}", cases_, worst_, more)
-                          : failure_};
+            .detail = failure_.empty() ? fmt::format("{} case{} within {:.0e} of float64{}", cases_,
+                                                     cases_ == 1 ? "" : "s", worst_, more)
+                                       : failure_};
   }
 
  private:
@@ -97,13 +98,13 @@ class Trial {
   std::string failure_;
 };
 
-Finding try_attention(Trial& trial, bool small) {
+TrialResult try_attention(Trial& trial, bool small) {
   constexpr std::int64_t kHeads = 2;
   std::set<std::string> kernels;
   const Encoding none;
   const auto try_one = [&](std::int64_t length, std::int64_t width, const std::string& variant) {
     AttentionOptions options{.scale = 1 / std::sqrt(width), .causal = variant != "bias both ways"};
-    Tensors inputs = {trial.normal({length > 1000 ? 1 : 2, length, 3, kHeads, width})};
+    Tensors inputs = {trial.normal({length > 100 && width > 32 ? 1 : 2, length, 3, kHeads, width})};
     if (variant.starts_with("bias")) {
       inputs.push_back(trial.normal({kHeads, length - options.first_distance(length)}));
     } else if (variant == "gates") {
@@ -112,7 +113,8 @@ Finding try_attention(Trial& trial, bool small) {
       const at::Tensor angles = trial.normal({2, 1, length, width / 2});
       options.rotation = {angles[0].cos(), angles[0].sin(), angles[1].cos(), angles[1].sin(),
                           variant != "rotation"};
-    } else if (variant == "dropout") {
+    }
+    if (variant.ends_with("dropout")) {
       options.dropout = {0.1, RandomKey(1), kSampleIds};
     }
     trial.compare(
@@ -133,19 +135,21 @@ Finding try_attention(Trial& trial, bool small) {
   };
   for (const std::int64_t length :
        small ? std::vector{1, 63, 130} : std::vector{1, 63, 530, 8192}) {
-    for (const std::int64_t width : small ? std::vector{32} : std::vector{32, 64, 128}) {
+    for (const std::int64_t width : length < 100 ? std::vector{32} : std::vector{32, 64, 96, 128}) {
       for (const char* variant : {"plain", "rotation", "rotation of neighbours", "bias",
-                                  "bias both ways", "gates", "dropout"}) {
-        try_one(length, width, variant);
+                                  "bias both ways", "gates", "dropout", "bias and dropout"}) {
+        if (!small || width != 128) {
+          try_one(length, width, variant);
+        }
       }
     }
   }
-  return trial.finding(", on " + join({kernels.begin(), kernels.end()}, ", "));
+  return trial.result(", on " + join({kernels.begin(), kernels.end()}, ", "));
 }
 
-Finding try_cross_entropy(Trial& trial, bool small) {
+TrialResult try_cross_entropy(Trial& trial, bool small) {
   for (const auto& [rows, words] :
-       {std::pair{1, 2}, {63, 65}, small ? std::pair{130, 1000} : std::pair{8192, 50257}}) {
+       {std::pair{1, 2}, {63, 65}, small ? std::pair{13, 17000} : std::pair{8192, 50257}}) {
     const at::Tensor targets = at::arange(rows).mul(7919).remainder(words);
     targets.slice(0, 3, rows, 11).fill_(kIgnoredTarget);
     trial.compare(fmt::format("{} rows of {} words", rows, words),
@@ -156,58 +160,86 @@ Finding try_cross_entropy(Trial& trial, bool small) {
                     return Tensors{scores.losses, scores.gradient, given[1].grad()};
                   });
   }
-  return trial.finding();
+  return trial.result();
 }
 
-Finding try_layers(Trial& trial, bool small) {
-  for (const auto& [rows, width] :
-       {std::pair{1, 8}, {63, 100}, small ? std::pair{130, 128} : std::pair{4096, 768}}) {
-    const Tensors inputs = {trial.normal({2, rows, width}),
-                            trial.normal({width, width}).div(std::sqrt(width)),
-                            trial.normal({width}), trial.normal({width}), trial.normal({width})};
-    for (const cpu::Curve curve : {cpu::Curve::gelu, cpu::Curve::gelu_tanh, cpu::Curve::silu}) {
-      trial.compare(
-          fmt::format("{} rows of {}", rows, width), inputs,
-          [&](Compute compute, const Tensors& t) {
-            const Weights layer{t[1], t[2]};
-            const at::Tensor normed =
-                normalise(compute, t[0], {t[3], curve == cpu::Curve::silu ? at::Tensor() : t[4]},
-                          1e-5, curve != cpu::Curve::silu, /*for_products=*/true);
-            const at::Tensor inner = activated_linear(compute, normed, layer, curve);
-            return with_gradients(linear(compute, inner, layer, t[0]),
-                                  {t.begin(), t.end() - (curve == cpu::Curve::silu ? 1 : 0)});
-          });
+TrialResult try_norms(Trial& trial, bool small) {
+  for (const std::int64_t width : {8, 100, 112, 256, 400, 768, 2048, 2560}) {
+    for (const bool centred : {true, false}) {
+      Tensors inputs = {trial.normal({small ? 9 : 4099, width}).add(1), trial.normal({width})};
+      if (centred) {
+        inputs.push_back(trial.normal({width}));
+      }
+      trial.compare(fmt::format("{}, width {}", centred ? "layer norm" : "RMS norm", width), inputs,
+                    [&](Compute compute, const Tensors& t) {
+                      const Weights weights{t[1], centred ? t[2] : at::Tensor()};
+                      return with_gradients(
+                          normalise(compute, t[0], weights, 1e-5, centred, /*for_products=*/true),
+                          t);
+                    });
     }
   }
-  return trial.finding();
+  return trial.result();
 }
 
-Finding try_dropout(Trial& trial, bool /*small*/) {
+TrialResult try_layers(Trial& trial, bool small) {
+  for (const auto& [rows, width] :
+       {std::pair{1, 8}, {63, 100}, small ? std::pair{30, 128} : std::pair{4096, 768}}) {
+    const Tensors inputs = {trial.normal({2, rows, width}),
+                            trial.normal({width, width}).div(std::sqrt(width)),
+                            trial.normal({width})};
+    for (const cpu::Curve curve : {cpu::Curve::gelu, cpu::Curve::gelu_tanh, cpu::Curve::silu}) {
+      trial.compare(fmt::format("{} rows of {}", rows, width), inputs,
+                    [&](Compute compute, const Tensors& t) {
+                      const Weights layer{t[1], t[2]};
+                      const at::Tensor inner = activated_linear(compute, t[0], layer, curve);
+                      return with_gradients(linear(compute, inner, layer, t[0]), t);
+                    });
+    }
+  }
+  return trial.result();
+}
+
+TrialResult try_dropout(Trial& trial, bool /*small*/) {
   const Dropout dropout{0.3, RandomKey(1), kSampleIds};
-  const at::Tensor ones = at::ones({2, 3, 63, 528});
-  const at::Tensor found =
-      dropout.apply(trial.fused(), trial.fused().for_product(ones.to(trial.device())), 5);
-  const bool same = found.cpu().ne(0).equal(dropout.apply({}, ones, 5).ne(0));
-  return {.sound = same,
-          .detail = same ? "the masks are the CPU's" : "the masks are not the CPU's"};
+  const at::Tensor ones = at::ones({2, 3, 13, 528});
+  if (!dropout.apply(trial.fused(), ones.to(trial.device()), 5)
+           .cpu()
+           .ne(0)
+           .equal(dropout.apply({}, ones, 5).ne(0))) {
+    return {.sound = false, .detail = "the masks are not the CPU's"};
+  }
+  trial.compare("before a residual sum", {trial.normal({2, 63, 48}), trial.normal({2, 63, 48})},
+                [&](Compute compute, const Tensors& t) {
+                  const at::Tensor x = dropout.apply(compute, compute.for_product(t[1]), 7);
+                  return with_gradients(dropout.add(compute, t[0], x), t);
+                });
+  return trial.result(", and the masks are the CPU's");
 }
 
 }  // namespace
 
-void check_kernels(const Checkup& checkup) {
-  const auto processor = open_processor(checkup.spec(), checkup.resources);
-  for (const bool bf16 : {false, true}) {
-    for (const auto& [name, check] : {std::pair{"attention", &try_attention},
-                                      {"cross-entropy", &try_cross_entropy},
-                                      {"layers", &try_layers},
-                                      {"dropout", &try_dropout}}) {
-      if (!bf16 || checkup.has_bf16()) {
-        checkup.attempt(fmt::format("{}, {}", name, bf16 ? "bf16" : "float32"), [&] {
-          Trial trial(*processor, bf16);
-          return check(trial, checkup.small);
-        });
+TrialResult try_operation(std::string_view name, Compute compute, at::Device device, bool small) {
+  constexpr std::array kTrials = {try_cross_entropy, try_norms, try_layers, try_dropout,
+                                  try_attention};
+  const c10::AutoGradMode with_graph(true);
+  Trial trial(compute, device);
+  return kTrials.at(std::ranges::find(kTriedOperations, name) - kTriedOperations.begin())(trial,
+                                                                                          small);
+}
+
+std::string fault_of(const gpu::Kernels& kernels, at::Device device) {
+  try {
+    for (const std::string_view name : kTriedOperations) {
+      const TrialResult result =
+          try_operation(name, {.bf16 = true, .device = {.own = &kernels}}, device, /*small=*/true);
+      if (!result.sound) {
+        return fmt::format("{}, {}", name, result.detail);
       }
     }
+    return "";
+  } catch (const c10::Error& error) {
+    return split(error.what_without_backtrace(), '\n').front();
   }
 }
 
