@@ -25,7 +25,7 @@ def run(*words: str | Path) -> None:
 
 def check_glibc(file: Path) -> None:
     with file.open("rb") as stream:
-        for section in ELFFile(stream).iter_sections("SHT_GNU_verneed"):  # type: ignore[no-untyped-call]
+        for section in ELFFile(stream).iter_sections("SHT_GNU_verneed"):
             for name in [need.name for _, needs in section.iter_versions() for need in needs]:
                 if name.startswith("GLIBC_") and tuple(map(int, re.findall(r"\d+", name))) > GLIBC:
                     sys.exit(f"{file.name} needs {name}, which is newer than the wheel's tag")

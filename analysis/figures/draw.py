@@ -31,7 +31,7 @@ SYMBOLS = "os^Dv<>PX*"
 
 # Lengths are in pixels. Margins follow from the labels' lengths, since measuring text is slow.
 PER_INCH, WIDTH, CHARACTER, LINE, LEGEND_SAMPLE = 96, 760, 7.5, 19, 60
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
