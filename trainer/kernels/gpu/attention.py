@@ -71,8 +71,8 @@ def store(
 
 
 @triton.jit
-def gather(pointers: Floats, FAST: tl.constexpr) -> tl.tensor:
-    if INTERPRETED or not FAST:
+def gather(pointers: Floats) -> tl.tensor:
+    if INTERPRETED:
         return tl.load(pointers)
     # tl.load would take the tile through shared memory. This way each thread reads from the
     # L1 cache just the entries for the scores in its registers.
@@ -100,19 +100,15 @@ def scores(
     s = products * (p.scale * 1.4426950408889634)
     if TABLE & TERMS:
         origin = p.table + (head % p.heads * 2 + 1) * p.padded + (first_query - first_key)
-        s += gather(origin + (query - key), TERMS < 8)
+        s += gather(origin + (query - key))
     if GATES & TERMS:
         # The sums grow with the length, so only their differences may be rounded to float32.
         sums, offsets = p.gate_sums + head * p.padded, p.gate_offsets + head * p.padded
         gap = tl.load(sums + first_query // TILE * TILE) - tl.load(sums + first_key // TILE * TILE)
         if TRANSPOSED:
-            s += gather(offsets + i, TERMS < 8) + (
-                gap.to(tl.float32) - gather(offsets + j, TERMS < 8)
-            )
+            s += gather(offsets + i) + (gap.to(tl.float32) - gather(offsets + j))
         else:
-            s += (gap.to(tl.float32) + gather(offsets + i, TERMS < 8)) - gather(
-                offsets + j, TERMS < 8
-            )
+            s += (gap.to(tl.float32) + gather(offsets + i)) - gather(offsets + j)
     if MASKED:
         s = tl.where(j <= tl.where(p.causal != 0, i, p.length - 1), s, float("-inf"))
     factor = 1.0
