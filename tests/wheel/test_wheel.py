@@ -73,7 +73,7 @@ def test_it_is_small_and_carries_its_licences(wheel):
 
 def test_a_sweep_on_the_pile_runs_to_its_report_alone_and_under_mpirun(call, real_data, tmp_path):
     sweep = Sweep(tmp_path, real_data / "pile" / "pile_test_sample.jsonl.zst")
-    sweep.settings["datasets"][0] |= {"tokenizer": "bytes", "max_tokens": "2M"}
+    sweep.settings["datasets"][0] |= {"tokenizer": "byte", "max_tokens": "2M"}
     sweep.edit(encodings=["t5", "rope"], seeds=[1, 2], parallel={"ranks_per_run": 2})
     sweep.run()
     for name, launcher in {"alone": [], "together": program.mpirun(2)}.items():
@@ -94,7 +94,7 @@ def test_it_downloads_and_reads_parquet(call, posweep):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}/documents.parquet"
-        arguments = ["data", "prepare", address, "--tokenizer", "bytes"]
+        arguments = ["data", "prepare", address, "--tokenizer", "byte"]
         found = call("posweep", *arguments).stdout
         expected = posweep(*arguments, env={"no_proxy": "127.0.0.1"}).stdout
         server.shutdown()
