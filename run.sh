@@ -19,7 +19,7 @@ Variables:
   POSWEEP_ENV        where compilers and libraries are installed (~/.cache/posweep/env)
   POSWEEP_CACHE      where prepared data is kept
   POSWEEP_CUDA       1 or 0: build with or without CUDA (with, where there is an NVIDIA driver)
-  POSWEEP_RANKS      how many processes to start (one a GPU, or else one a core)
+  POSWEEP_RANKS      how many processes to start (one per GPU, or else one per core)
 END
 }
 

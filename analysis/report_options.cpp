@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "support/files.h"
+#include "support/format_version.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "support/yaml.h"
@@ -90,7 +91,7 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
   Options options(section, "report");
   ReportOptions read;
   read.margin = options.number("margin", read.margin, Range::above(0),
-                               "a gap smaller than this, in nats a token, does not matter");
+                               "a gap smaller than this, in nats per token, does not matter");
   read.baseline = read_name(options, "baseline", names.encodings,
                             "the encoding that figures measure gaps to; by default the first");
   read.baseline_only =
@@ -151,13 +152,7 @@ StoredReportOptions load_report_options(const std::filesystem::path& folder) {
     return {};
   }
   const Config stored = load_yaml(folder / kStoredName);
-  const Config& version = stored.at("version");
-  if (version.as_integer("version") > kStoredVersion) {
-    throw InputError(version.where(),
-                     fmt::format("this file has format version {}, but this posweep reads up to "
-                                 "{}; use a newer posweep",
-                                 version.scalar(), kStoredVersion));
-  }
+  refuse_newer_format(stored.at("version"), kStoredVersion);
   return {stored.at("name").as_text("name"), stored.at("report")};
 }
 

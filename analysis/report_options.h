@@ -39,7 +39,7 @@ struct Headline {
 
 /// The sweep file's `report:` section.
 struct ReportOptions {
-  double margin = 0.01;  // nats a token
+  double margin = 0.01;  // nats per token
   std::string baseline;
   bool baseline_only = false;
   Correction correction = Correction::fdr;

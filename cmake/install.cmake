@@ -9,7 +9,7 @@ target_link_libraries(posweep_program INTERFACE posweep_launch)
 target_include_directories(posweep_program INTERFACE $<INSTALL_INTERFACE:include/posweep>)
 target_compile_features(posweep_program INTERFACE cxx_std_20)
 
-foreach(name IN ITEMS support datasets analysis dist torch encodings cpu_kernels gpu_kernels trainer launch program)
+foreach(name IN ITEMS support datasets analysis dist collectives torch encodings cpu_kernels gpu_kernels trainer launch program)
   if(TARGET posweep_${name})
     set_target_properties(posweep_${name} PROPERTIES EXPORT_NAME ${name})
     install(TARGETS posweep_${name} EXPORT posweep ARCHIVE DESTINATION lib/posweep)
@@ -17,10 +17,11 @@ foreach(name IN ITEMS support datasets analysis dist torch encodings cpu_kernels
 endforeach()
 install(EXPORT posweep NAMESPACE posweep:: FILE posweep-targets.cmake DESTINATION lib/cmake/posweep)
 
-foreach(header IN ITEMS
+set(POSWEEP_PUBLIC_HEADERS
     encodings/absolute.h encodings/blocks.h encodings/encoding.h encodings/frequencies.h
     encodings/parameters.h encodings/positions.h encodings/table.h launch/program.h
     support/config.h support/errors.h support/options.h support/random.h)
+foreach(header IN LISTS POSWEEP_PUBLIC_HEADERS)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION include/posweep/${folder})
 endforeach()

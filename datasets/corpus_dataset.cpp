@@ -10,7 +10,7 @@
 namespace posweep {
 namespace {
 
-/// Counts as WikiText does: runs of characters between ASCII white space, plus one a line end.
+/// Counts as WikiText does: runs of characters between ASCII white space, plus one per line end.
 class WordCounter {
  public:
   void add(std::string_view text) {

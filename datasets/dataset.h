@@ -39,7 +39,7 @@ struct WindowPlan {
   std::int64_t max_tokens = 0;
 };
 
-/// The size of the text behind a split's targets, for perplexity a word and bits a byte.
+/// The size of the text behind a split's targets, for perplexity per word and bits per byte.
 struct TextSize {
   std::int64_t words = 0;  // 0 where unknown
   std::int64_t bytes = 0;  // 0 where unknown

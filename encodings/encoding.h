@@ -25,7 +25,7 @@ struct EncodingContext {
   /// The dataset's own position ids, int64 [streams, B, T]; undefined where it has none.
   at::Tensor position_ids;
   /// In training it depends on the seed and the step alone; in evaluation on the seed alone. For a
-  /// draw a sequence, add its sample id: rows are dealt to ranks and threads in any way.
+  /// draw per sequence, add its sample id: rows are dealt to ranks and threads in any way.
   RandomKey random;
   std::span<const std::int64_t> sample_ids;  // [B]
   at::Device device = at::kCPU;

@@ -6,7 +6,7 @@ target_link_libraries(posweep_launch
   PRIVATE CLI11::CLI11)
 # Nothing here is hot, and this builds in half the time.
 target_compile_options(posweep_launch PRIVATE -O1)
-set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(program.cpp PROPERTIES
   COMPILE_DEFINITIONS POSWEEP_VERSION="${PROJECT_VERSION}")
 

@@ -4,8 +4,8 @@
 
 #include <cstdio>
 
-#include "launch/command_line.h"
-#include "launch/launcher.h"
+#include "dist/world.h"
+#include "launch/cli/command_line.h"
 #include "support/progress.h"
 
 namespace posweep {

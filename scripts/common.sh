@@ -77,7 +77,7 @@ gpus() {
   ((count > 0)) && echo "$count"
 }
 
-# How many compilers fit, at one a core and 1.5 GiB each.
+# How many compilers fit, at one per core and 1.5 GiB each.
 compile_jobs() {
   local kib limit group
   kib=$(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo)

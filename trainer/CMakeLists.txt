@@ -16,7 +16,7 @@ if(POSWEEP_CUDA)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include REQUIRED)
   find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
     HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/lib REQUIRED)
-  add_library(posweep_gpu OBJECT cuda/gpu.cpp cuda/nccl.cpp cuda/own_kernels.cpp)
+  add_library(posweep_gpu OBJECT device/cuda/gpu.cpp device/cuda/own_kernels.cpp ../dist/tensors/nccl.cpp)
   target_include_directories(posweep_gpu SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${POSWEEP_CUDA_INCLUDES})
 
   file(GLOB triton_sources CONFIGURE_DEPENDS kernels/gpu/*.py)
@@ -36,19 +36,19 @@ if(POSWEEP_CUDA)
   posweep_embed(posweep_gpu_kernels compiled_kernels ${compiled})
   set(gpu_libraries ${NCCL_LIBRARY} posweep_gpu_kernels)
 else()
-  add_library(posweep_gpu OBJECT cuda/absent.cpp)
+  add_library(posweep_gpu OBJECT device/cuda/absent.cpp)
 endif()
 posweep_configure(posweep_gpu)
 target_link_libraries(posweep_gpu PRIVATE posweep_torch fmt::fmt)
 
-posweep_library(trainer EXCLUDE "^(kernels/cpu|cuda)/")
+posweep_library(trainer EXCLUDE "^(kernels/cpu|device/cuda)/")
 target_sources(posweep_trainer PRIVATE $<TARGET_OBJECTS:posweep_gpu>)
 target_link_libraries(posweep_trainer PRIVATE ${gpu_libraries})
 posweep_use_torch(posweep_trainer)
 target_link_libraries(posweep_trainer
-  PUBLIC posweep_encodings posweep_datasets posweep_dist
+  PUBLIC posweep_encodings posweep_datasets posweep_collectives
   PRIVATE $<LINK_ONLY:posweep_cpu_kernels> HDF5::HDF5)
-set_source_files_properties(run.cpp doctor/devices.cpp PROPERTIES
+set_source_files_properties(run/execution.cpp tools/doctor/devices.cpp PROPERTIES
   COMPILE_DEFINITIONS POSWEEP_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(doctor/speed.cpp PROPERTIES
+set_source_files_properties(tools/doctor/speed.cpp PROPERTIES
   COMPILE_DEFINITIONS POSWEEP_PYTHON_SOURCES="$<IF:$<BOOL:${SKBUILD}>,/,${PROJECT_SOURCE_DIR}/python>")

@@ -33,7 +33,7 @@ Figure gap_figure(const Findings& findings, Axis axis) {
                              "not corrected for the number of pairs. The grey band is the margin.",
                              baseline, context_of(results, line[0], axis)),
       .x = level_axis(results, line, axis, 0.4),
-      .y = {.label = "gap (nats a token)"},
+      .y = {.label = "gap (nats per token)"},
       .margin = findings.options.margin};
   if (line.size() < 2 || results.encodings().size() < 2) {
     return figure;
@@ -142,7 +142,7 @@ Figure scaling_figure(const Findings& findings) {
                     "Mean validation loss, and the fitted law up to three times the largest "
                     "size.",
                 .x = {.label = findings.scaling.size_measure, .logarithmic = true},
-                .y = {.label = "loss (nats a token)"}};
+                .y = {.label = "loss (nats per token)"}};
   const auto groups = findings.focal_fits();
   if (groups.empty() || groups[0]->joint) {
     return figure;

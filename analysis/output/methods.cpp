@@ -26,7 +26,7 @@ std::string methods_paragraph(const Findings& findings) {
     }
   }
   std::string text = fmt::format(
-      "The study has {} over {}. The outcome is the final validation loss in nats a token{}. ",
+      "The study has {} over {}. The outcome is the final validation loss in nats per token{}. ",
       counted(results.runs().size(), "run"), listed(grid),
       protocols.empty() ? "" : " (" + listed({protocols.begin(), protocols.end()}) + ")");
   if (std::ranges::any_of(results.runs(), &Run::tuning)) {

@@ -21,8 +21,8 @@ std::string mean_and_spread(const std::vector<double>& values);
 
 std::string perplexity_title(const Results& results, const std::vector<Place>& line, Axis axis);
 
-/// Mean and standard deviation over seeds, a row an encoding and a column a place of `line`. A cell
-/// also counts its runs that diverged, failed or are unfinished.
+/// Mean and standard deviation over seeds, a row per encoding and a column per place of `line`. A
+/// cell also counts its runs that diverged, failed or are unfinished.
 Grid perplexity_table(const Results& results, const std::vector<Place>& line, Axis axis);
 
 }  // namespace posweep::analysis

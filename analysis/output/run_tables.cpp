@@ -99,7 +99,7 @@ Table measure_table(const Findings& findings, const Place& place) {
             static const std::map<std::string, std::string> kNames = {
                 {"loss", "perplexity"},
                 {"word_perplexity", "word perplexity"},
-                {"bits_per_byte", "bits a byte"}};
+                {"bits_per_byte", "bits per byte"}};
             const bool shown = row.subset.empty() && kNames.contains(row.metric);
             return shown ? fmt::format("{} ({})", kNames.at(row.metric), row.split) : "";
           })};

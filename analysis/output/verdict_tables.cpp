@@ -48,7 +48,7 @@ std::string parameter_text(const ScalingFit& fit, double ScalingLaw::* member) {
 Table pair_table(const Findings& findings, const Comparison& comparison) {
   const auto& [axis, from, to] = comparison.span;
   Table table{
-      .caption = fmt::format("From {}: loss of a minus loss of b in nats a token, with 95% "
+      .caption = fmt::format("From {}: loss of a minus loss of b in nats per token, with 95% "
                              "intervals that are not corrected for the number of pairs",
                              span_text(findings.results, comparison.span)),
       .grid = {{"a", "b", "verdict", "remarks", "gap at " + findings.results.level(from, axis),
@@ -95,7 +95,7 @@ Table noise_table(const Findings& findings) {
                                       : std::vector{focus.place()};
   Table table{.caption =
                   "Mean loss, its standard deviation over seeds, and validation minus "
-                  "training loss, in nats a token",
+                  "training loss, in nats per token",
               .grid = {{"encoding"}}};
   for (const Place& place : ends) {
     for (const std::string column : {"loss at ", "seed spread at ", "validation − training at "}) {

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <optional>
 #include <system_error>
 #include <thread>
 
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/periodic.h"
 #include "support/progress.h"
 
 namespace posweep {
@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* kUnfinishedMark = ".partial@";
-constexpr auto kHeartbeat = std::chrono::seconds(5);
+constexpr double kHeartbeatSeconds = 5;
 constexpr auto kAbandonedAfter = std::chrono::seconds(90);
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 
@@ -63,18 +63,6 @@ class FileLock {
   bool busy_ = false;
 };
 
-/// Touches a folder while it lives, to show other hosts that its owner does.
-std::jthread keep_fresh(const fs::path& folder) {
-  return std::jthread([folder](const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any wake;
-    do {
-      ::utimensat(AT_FDCWD, folder.c_str(), nullptr, 0);
-    } while (!wake.wait_for(lock, stop, kHeartbeat, [&] { return stop.stop_requested(); }));
-  });
-}
-
 /// A work folder of our own, or nothing while another process still works in one.
 std::optional<fs::path> claim_work(const fs::path& folder, bool locked) {
   static std::atomic<int> count;
@@ -105,7 +93,10 @@ std::optional<fs::path> claim_work(const fs::path& folder, bool locked) {
 void fill_and_publish(const fs::path& folder, const fs::path& work,
                       const std::function<void(const fs::path&)>& fill) {
   try {
-    const std::jthread heartbeat = keep_fresh(work);
+    // Shows other hosts that the owner lives.
+    const auto touch = [&] { ::utimensat(AT_FDCWD, work.c_str(), nullptr, 0); };
+    touch();
+    const Periodic heartbeat(kHeartbeatSeconds, touch);
     fill(work);
   } catch (const InputError&) {
     fs::remove_all(work);

@@ -6,6 +6,7 @@
 
 #include "datasets/tokenizer.h"
 #include "support/files.h"
+#include "support/format_version.h"
 #include "support/yaml.h"
 
 namespace posweep {
@@ -113,12 +114,7 @@ Config read_manifest(const fs::path& folder) {
   } catch (const std::runtime_error& error) {
     refuse_damaged(folder, error);
   }
-  if (version > kPreparedVersion) {
-    throw InputError(
-        fmt::format("the prepared data in {} has format version {}, and this posweep "
-                    "reads up to {}; update posweep",
-                    folder.string(), version, kPreparedVersion));
-  }
+  refuse_newer_format({folder.string()}, version, kPreparedVersion);
   return manifest;
 }
 

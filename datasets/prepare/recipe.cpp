@@ -41,7 +41,7 @@ std::string describe(const SourceFile& file, bool by_content) {
 }
 
 /// Typical of English prose.
-double tokens_a_byte(const SourceFile& file, const std::string& tokenizer) {
+double tokens_per_byte(const SourceFile& file, const std::string& tokenizer) {
   const std::string extension = content_extension(file.path);
   if (extension == ".bin") {
     return 0.5;
@@ -95,7 +95,7 @@ bool Recipe::streams(const SourceFile& file, Split split) const {
 std::int64_t Recipe::estimated_tokens(Split split) const {
   double tokens = 0;
   for (const SourceFile& file : files[split]) {
-    tokens += static_cast<double>(file.bytes) * tokens_a_byte(file, tokenizer.kind);
+    tokens += static_cast<double>(file.bytes) * tokens_per_byte(file, tokenizer.kind);
   }
   return std::min(static_cast<std::int64_t>(tokens), token_limit(split));
 }

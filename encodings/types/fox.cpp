@@ -38,7 +38,7 @@ class Fox final : public Encoding {
 
 EncodingType fox_encoding() {
   return describe_encoding<Fox>(
-      "fox", "A forget gate a token, which dims all keys before it (Lin et al. 2025)");
+      "fox", "A forget gate per token, which dims all keys before it (Lin et al. 2025)");
 }
 
 }  // namespace posweep

@@ -52,7 +52,8 @@ class Learned final : public AbsoluteEncoding {
 }  // namespace
 
 EncodingType learned_encoding() {
-  return describe_encoding<Learned>("learned", "A learned vector a position, added to the token's");
+  return describe_encoding<Learned>("learned",
+                                    "A learned vector per position, added to the token's");
 }
 
 }  // namespace posweep

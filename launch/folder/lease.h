@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
-#include "launch/periodic.h"
-#include "trainer/run_folder.h"
+#include "support/periodic.h"
+#include "trainer/run/run_folder.h"
 
 // Who may write to a run's folder. Each claim creates the next numbered file in its leases/, which
 // only one process can do, and no file there is ever removed: so it takes no locks, and a holder

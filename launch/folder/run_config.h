@@ -6,7 +6,7 @@
 #include "launch/folder/run_list.h"
 #include "launch/folder/sweep_folder.h"
 #include "support/config.h"
-#include "trainer/run_spec.h"
+#include "trainer/run/run_spec.h"
 
 namespace posweep {
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "support/files.h"
+#include "support/format_version.h"
 #include "support/yaml.h"
 
 namespace posweep {
@@ -25,21 +26,12 @@ std::string readable_path(const ListedRun& run) {
 
 }  // namespace
 
-void refuse_newer_format(const Config& stored, std::int64_t newest) {
-  const Config& format = stored.at("format");
-  if (format.as_integer("format") > newest) {
-    throw InputError(format.where(),
-                     fmt::format("this has format {}, and this posweep reads up to {}; upgrade it",
-                                 format.scalar(), newest));
-  }
-}
-
 bool SweepFolder::exists() const {
   std::error_code absent;
   if (!fs::exists(path_ / kMarkName, absent)) {
     return false;
   }
-  refuse_newer_format(load_yaml(path_ / kMarkName), kFolderFormat);
+  refuse_newer_format(load_yaml(path_ / kMarkName).at("format"), kFolderFormat);
   return true;
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "launch/folder/run_list.h"
-#include "trainer/run_folder.h"
+#include "trainer/run/run_folder.h"
 
 namespace posweep {
 
@@ -35,8 +35,5 @@ class SweepFolder {
  private:
   std::filesystem::path path_;
 };
-
-/// Throws an InputError where the `format` of a stored file is above `newest`.
-void refuse_newer_format(const Config& stored, std::int64_t newest);
 
 }  // namespace posweep

@@ -106,6 +106,25 @@ std::vector<CurrentRun> RunTracker::current() {
   return rows;
 }
 
+Config describe_run(const ListedRun& run, const CurrentRun& row) {
+  const RunState& state = row.view.state;
+  const bool known = row.rate_known && !run.id.empty();
+  return Config::map({{"run_id", known ? Config::text(run.id) : Config()},
+                      {"folder", known ? Config::text(run.folder) : Config()},
+                      {"dataset", Config::text(run.dataset)},
+                      {"seq_len", Config::integer(run.seq_len)},
+                      {"size", Config::text(run.size)},
+                      {"budget", Config::text(run.budget)},
+                      {"encoding", Config::text(run.encoding)},
+                      {"seed", Config::integer(run.seed)},
+                      {"lr", row.rate_known ? Config::number(run.lr) : Config()},
+                      {"status", Config::text(status_name(state.status))},
+                      {"cause", Config::text(state.cause)},
+                      {"step", Config::integer(state.step)},
+                      {"steps", Config::integer(run.steps)},
+                      {"loss", state.loss ? Config::number(*state.loss) : Config()}});
+}
+
 std::string count_statuses(const std::vector<CurrentRun>& runs) {
   std::vector<std::string> counts;
   for (const RunStatus status : {RunStatus::done, RunStatus::diverged, RunStatus::failed,

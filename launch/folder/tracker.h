@@ -55,6 +55,10 @@ class RunTracker {
   std::map<std::size_t, RunView> finished_;
 };
 
+/// What `plan` and `status` say of a run in JSON: its names, id, folder and state. What is not
+/// known yet is null.
+Config describe_run(const ListedRun& run, const CurrentRun& row);
+
 /// "12 done, 1 failed, 3 pending"
 std::string count_statuses(const std::vector<CurrentRun>& runs);
 

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "analysis/tensorboard.h"
-#include "launch/command.h"
+#include "launch/exit_codes.h"
 #include "launch/folder/run_config.h"
 #include "launch/schedule/watchdog.h"
 #include "support/text.h"

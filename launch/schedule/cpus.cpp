@@ -7,21 +7,19 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
-#include <limits>
 #include <map>
 #include <set>
 #include <sstream>
 
-#include "launch/launcher.h"
+#include "dist/world.h"
+#include "support/control_groups.h"
 #include "support/files.h"
 #include "support/numbers.h"
 #include "support/process.h"
 #include "support/progress.h"
-#include "trainer/device_choice.h"
+#include "trainer/device/choice.h"
 
 namespace posweep {
-namespace fs = std::filesystem;
 namespace {
 
 /// Of this process, or of another.
@@ -38,33 +36,6 @@ std::vector<int> allowed_cpus(pid_t process = 0) {
     }
   }
   return cpus.empty() ? std::vector{0} : cpus;
-}
-
-/// A container that is limited by time still sees all of its host's CPUs.
-double cpu_quota() {
-  double least = std::numeric_limits<double>::infinity();
-  const auto consider = [&](const fs::path& quota_file, const fs::path& period_file) {
-    double quota = 0;
-    double period = 0;
-    std::ifstream stream(quota_file);
-    stream >> quota >> period;
-    std::ifstream(period_file) >> period;
-    if (quota > 0 && period > 0) {
-      least = std::min(least, quota / period);
-    }
-  };
-  const fs::path root = "/sys/fs/cgroup";
-  consider(root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us");
-  consider(root / "cpu.max", {});
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (line.starts_with("0::/")) {
-      for (fs::path group = line.substr(4); !group.empty(); group = group.parent_path()) {
-        consider(root / group / "cpu.max", {});
-      }
-    }
-  }
-  return least;
 }
 
 /// On rank 0's host. The launcher, our parent, may use all that the ranks could have had.

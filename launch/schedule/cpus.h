@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "dist/communicator.h"
-#include "trainer/run.h"
+#include "trainer/run/run.h"
 
 namespace posweep {
 

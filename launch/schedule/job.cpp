@@ -8,63 +8,24 @@
 #include <random>
 #include <set>
 
-#include "launch/command.h"
+#include "dist/failure_sync.h"
+#include "dist/world.h"
+#include "launch/exit_codes.h"
 #include "launch/folder/tables.h"
-#include "launch/launcher.h"
 #include "launch/schedule/cpus.h"
 #include "launch/schedule/scheduler.h"
 #include "launch/schedule/sweep_progress.h"
 #include "launch/schedule/watchdog.h"
 #include "support/files.h"
 #include "support/text.h"
-#include "trainer/device_choice.h"
+#include "trainer/device/choice.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
-/// Runs `action` on every rank. Returns 0, or on all ranks the exit code of the first that threw,
-/// whose message is printed once.
-int together(Communicator& world, const std::function<void()>& action) {
-  std::string fault;
-  try {
-    action();
-  } catch (const std::exception& error) {
-    fault = fmt::format("{}{}", exit_code_of(error), error.what());
-  }
-  const std::vector<std::string> faults = world.all_gather(fault);
-  const auto first = std::ranges::find_if_not(faults, &std::string::empty);
-  if (first == faults.end()) {
-    return kExitDone;
-  }
-  if (world.rank() == 0) {
-    say(fmt::format("error: {}{}", first->substr(1),
-                    fault.empty() ? fmt::format(" (on rank {})", first - faults.begin()) : ""));
-  }
-  return first->front() - '0';
-}
-
-int on_first_rank(Communicator& world, const std::function<void()>& action) {
-  return together(world, world.rank() == 0 ? action : [] {});
-}
-
-int refuse_world(const Communicator& world, const Launch& launch, int expected) {
-  if (std::max(world.rank(), launch.rank) > 0) {
-    sleep_seconds(2);  // a launcher that saw this process fail might end rank 0 before it speaks
-  } else if (world.size() == 1 && launch.size > 1) {
-    say(fmt::format(
-        "error: the launcher started {} processes ({}), but each is alone in its MPI world, so it "
-        "and posweep's MPI do not match. Use `srun --mpi=pmix`, or the mpirun of the MPI that "
-        "posweep loads (see POSWEEP_MPI_LIBRARY). To run one process on purpose, pass "
-        "--expect-ranks 1",
-        launch.size, launch.size_variable));
-  } else {
-    say(
-        fmt::format("error: {} ranks were expected, but the MPI world has {}; start that many with "
-                    "`srun --mpi=pmix`, or with the mpirun of the MPI that posweep loads",
-                    expected, world.size()));
-  }
-  return kExitBadInput;
+void on_first_rank(Communicator& world, const std::function<void()>& action) {
+  collectively(world, world.rank() == 0 ? action : [] {});
 }
 
 std::string new_job_name() {
@@ -124,13 +85,13 @@ int conclude(const Work& work, bool stopped) {
   return stopped ? kExitStopped : kExitFailed;
 }
 
-/// Reads and checks everything on all ranks, then lets rank 0 begin. Returns 0 or an exit code.
-int get_ready(const Job& job, Communicator& world, const Resources& resources,
-              std::optional<Work>& work) {
-  const auto list = [&] { return world.rank() == 0 ? run_list_text(work->plan.runs) : ""; };
+/// Reads and checks everything on all ranks, then lets rank 0 begin.
+void get_ready(const Job& job, Communicator& world, const Resources& resources,
+               std::optional<Work>& work) {
   const auto share_list = [&] {
-    const std::string text = world.broadcast(list());
-    return together(world, [&] {
+    const std::string text =
+        world.broadcast(world.rank() == 0 ? run_list_text(work->plan.runs) : "");
+    collectively(world, [&] {
       RunList runs = parse_run_list(text, "rank 0's runs");
       if (runs.size() != work->plan.runs.size()) {
         throw InputError("the ranks see different sweep files; keep it on a shared file system");
@@ -138,35 +99,22 @@ int get_ready(const Job& job, Communicator& world, const Resources& resources,
       work->plan.runs = std::move(runs);
     });
   };
-  const std::vector<std::function<int()>> stages = {
-      [&] { return together(world, [&] { work.emplace(job.read()); }); },
-      [&] {
-        return on_first_rank(world, [&] {
-          work->folder.check_usable();
-          work->plan.inspect();
-          work->plan.prepare(usable_cpus());
-        });
-      },
-      share_list,
-      [&] {
-        return together(world, [&] {
-          work->plan.open_data(resources.threads);
-          work->plan.check_rank(resources);
-        });
-      },
-      [&] {
-        return on_first_rank(world, [&] {
-          job.begin(*work);
-          announce(*work, world, resources);
-        });
-      },
-      share_list};
-  for (const auto& stage : stages) {
-    if (const int code = stage(); code != kExitDone) {
-      return code;
-    }
-  }
-  return kExitDone;
+  collectively(world, [&] { work.emplace(job.read()); });
+  on_first_rank(world, [&] {
+    work->folder.check_usable();
+    work->plan.inspect();
+    work->plan.prepare(usable_cpus());
+  });
+  share_list();
+  collectively(world, [&] {
+    work->plan.open_data(resources.threads);
+    work->plan.check_rank(resources);
+  });
+  on_first_rank(world, [&] {
+    job.begin(*work);
+    announce(*work, world, resources);
+  });
+  share_list();
 }
 
 int train_and_conclude(const Job& job, const Work& work, Communicator& world,
@@ -190,14 +138,15 @@ int train_and_conclude(const Job& job, const Work& work, Communicator& world,
   const bool stopped =
       std::ranges::count(world.all_gather(stop.requested() ? "stop" : ""), "stop") > 0;
   int code = kExitDone;
-  const int fault = on_first_rank(world, [&] {
+  const auto end = [&] {
     code = conclude(work, stopped);
     if (!has_devices) {
       say("error: none of this job's GPUs works; the same command goes on from here on others");
     }
     job.end(work, code == kExitStopped || !has_devices);
     static_cast<void>(std::fflush(stdout));
-  });
+  };
+  const int fault = on_all_ranks(world, [&] { on_first_rank(world, end); });
   watchdog.reset();
   code = std::stoi(world.broadcast(std::to_string(fault != kExitDone ? fault : code)));
   if (world.rank() == 0) {
@@ -212,16 +161,14 @@ int train_and_conclude(const Job& job, const Work& work, Communicator& world,
 
 int run_job(const Job& job) {
   catch_stop_signals();
-  const Launch launch = find_launch().value_or(Launch());
-  const int expected = job.expected_ranks > 0 ? job.expected_ranks : launch.size;
-  const std::unique_ptr<Communicator> world = expected == 1 ? single_process() : mpi_world();
-  if (expected > 0 && world->size() != expected && (job.expected_ranks > 0 || world->size() == 1)) {
-    return refuse_world(*world, launch, expected);
+  const std::unique_ptr<Communicator> world = open_world(job.expected_ranks);
+  if (refuse_world(*world, job.expected_ranks)) {
+    return kExitBadInput;
   }
   std::optional<Work> work;
   try {
     const Resources resources = share_hosts(*world, job.threads);
-    const int code = get_ready(job, *world, resources, work);
+    const int code = on_all_ranks(*world, [&] { get_ready(job, *world, resources, work); });
     return code != kExitDone ? code : train_and_conclude(job, *work, *world, resources);
   } catch (const std::exception& error) {
     say(fmt::format("error: {}", error.what()));

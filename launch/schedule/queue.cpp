@@ -7,37 +7,37 @@
 namespace posweep {
 namespace {
 
-Standing own_standing(const RunView& view, const std::string& job) {
+ClaimState own_claim_state(const RunView& view, const std::string& job) {
   if (view.finished()) {
-    return Standing::settled;
+    return ClaimState::settled;
   }
   if (view.lease.held) {
-    return Standing::held;
+    return ClaimState::held;
   }
   // A job tries a run once. The next job tries a failed run again: the disk may have room by then.
   const bool tried = view.lease.released && !view.lease.handed_back && view.lease.holder.job == job;
-  return view.blocked || tried ? Standing::hopeless : Standing::free;
+  return view.blocked || tried ? ClaimState::blocked : ClaimState::free;
 }
 
 }  // namespace
 
-Standing standing_of(std::size_t index, const RunList& runs, RunTracker& tracker,
-                     const std::string& job, RunView& view) {
+ClaimState claim_state(std::size_t index, const RunList& runs, RunTracker& tracker,
+                       const std::string& job, RunView& view) {
   const ListedRun& run = runs[index];
   if (run.role == RunRole::candidate) {
     const auto rate = tracker.chosen_rate(run.cell);
     if (!rate) {
       const bool stuck = std::ranges::any_of(tracker.tuning_runs(run.cell), [&](std::size_t other) {
-        return own_standing(tracker.view(other), job) == Standing::hopeless;
+        return own_claim_state(tracker.view(other), job) == ClaimState::blocked;
       });
-      return stuck ? Standing::hopeless : Standing::awaits_tuning;
+      return stuck ? ClaimState::blocked : ClaimState::awaits_tuning;
     }
     if (*rate != run.lr) {
-      return Standing::settled;
+      return ClaimState::settled;
     }
   }
   view = tracker.view(index);
-  return own_standing(view, job);
+  return own_claim_state(view, job);
 }
 
 RunQueue::RunQueue(const SweepFolder& folder, const RunList& runs,
@@ -59,18 +59,18 @@ std::optional<Claim> RunQueue::try_each(bool& worth_waiting) {
   for (auto place = open_.begin(); place != open_.end();) {
     const std::size_t index = *place;
     RunView view;
-    const Standing standing = standing_of(index, runs_, tracker_, worker_.claimant.job, view);
+    const ClaimState state = claim_state(index, runs_, tracker_, worker_.claimant.job, view);
     const bool left_to_others = view.state.step > 0 && view.state.step < view.state.steps &&
                                 worker_.other_ranks > 0 && view.lease.ranks == worker_.other_ranks;
-    if (standing == Standing::free && !left_to_others) {
+    if (state == ClaimState::free && !left_to_others) {
       if (auto lease = Lease::claim(folder_.folder_of(runs_[index]), view.lease, worker_.claimant,
                                     worker_.ranks, worker_.lease_seconds)) {
         return Claim{index, std::move(lease),
                      view.lease.handed_back && view.lease.holder.job == worker_.claimant.job};
       }
     }
-    worth_waiting = worth_waiting || (standing == Standing::awaits_tuning && tuning_goes_on(index));
-    const bool closed = standing == Standing::settled || standing == Standing::hopeless;
+    worth_waiting = worth_waiting || (state == ClaimState::awaits_tuning && tuning_goes_on(index));
+    const bool closed = state == ClaimState::settled || state == ClaimState::blocked;
     place = closed ? open_.erase(place) : std::next(place);
   }
   return std::nullopt;

@@ -12,17 +12,17 @@
 namespace posweep {
 
 /// Why a job can or cannot claim a run now.
-enum class Standing : std::uint8_t {
+enum class ClaimState : std::uint8_t {
   free,
   held,
   awaits_tuning,
-  settled,   // finished, or a seed at a rate that lost
-  hopeless,  // unfinished, and this job can do nothing about it
+  settled,  // finished, or a seed at a rate that lost
+  blocked,  // unfinished, and this job can do nothing about it
 };
 
 /// `view` is set to what the answer rests on.
-Standing standing_of(std::size_t index, const RunList& runs, RunTracker& tracker,
-                     const std::string& job, RunView& view);
+ClaimState claim_state(std::size_t index, const RunList& runs, RunTracker& tracker,
+                       const std::string& job, RunView& view);
 
 struct Claim {
   std::size_t index = 0;  // in the list of runs

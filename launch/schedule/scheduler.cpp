@@ -8,7 +8,7 @@
 
 #include "launch/schedule/attempt.h"
 #include "launch/schedule/queue.h"
-#include "trainer/device_choice.h"
+#include "trainer/device/choice.h"
 
 namespace posweep {
 namespace {
@@ -34,7 +34,7 @@ std::map<int, std::vector<std::size_t>, std::greater<>> find_phases(const JobCon
       RunView view;
       const bool settled =
           !plan.wanted[index] ||
-          standing_of(index, plan.runs, tracker, context.job, view) == Standing::settled;
+          claim_state(index, plan.runs, tracker, context.job, view) == ClaimState::settled;
       const char wanted = view.state.status == RunStatus::failed ? 'f' : '1';
       open += settled ? '0' : wanted;
     }
@@ -117,9 +117,9 @@ bool more_to_claim(const JobContext& context) {
     bool free = false;
     std::erase_if(doubtful, [&](std::size_t index) {
       RunView view;
-      const Standing standing = standing_of(index, plan.runs, tracker, context.job, view);
-      free = free || standing == Standing::free || standing == Standing::awaits_tuning;
-      return standing != Standing::held ||
+      const ClaimState state = claim_state(index, plan.runs, tracker, context.job, view);
+      free = free || state == ClaimState::free || state == ClaimState::awaits_tuning;
+      return state != ClaimState::held ||
              view.lease.renewed >
                  first_renewal.emplace(index, view.lease.renewed).first->second + kOrphanSeconds;
     });

@@ -6,7 +6,7 @@
 #include "dist/communicator.h"
 #include "launch/schedule/signals.h"
 #include "launch/sweep/plan.h"
-#include "trainer/run.h"
+#include "trainer/run/run.h"
 
 namespace posweep {
 

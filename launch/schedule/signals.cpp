@@ -10,7 +10,7 @@
 #include <climits>
 #include <csignal>
 
-#include "launch/command.h"
+#include "launch/exit_codes.h"
 
 namespace posweep {
 namespace fs = std::filesystem;

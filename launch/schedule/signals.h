@@ -10,7 +10,7 @@ namespace posweep {
 /// something to save, they end the process at once with kExitStopped.
 void catch_stop_signals();
 
-/// At most one a process. A signal to any rank reaches the others through a file, since groups
+/// At most one per process. A signal to any rank reaches the others through a file, since groups
 /// that train different runs exchange no messages.
 class StopRequests {
  public:

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "launch/folder/tracker.h"
-#include "launch/periodic.h"
 #include "launch/sweep/plan.h"
+#include "support/periodic.h"
 #include "support/progress.h"
 
 namespace posweep {

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "launch/command.h"
+#include "launch/exit_codes.h"
 #include "support/files.h"
 #include "support/progress.h"
 

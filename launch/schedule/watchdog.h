@@ -6,7 +6,7 @@
 #include <string>
 
 #include "dist/communicator.h"
-#include "launch/periodic.h"
+#include "support/periodic.h"
 
 namespace posweep {
 

@@ -7,6 +7,7 @@
 
 #include "support/csv.h"
 #include "support/files.h"
+#include "support/format_version.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "support/yaml.h"
@@ -95,7 +96,7 @@ Submission Submission::create(const SweepFolder& folder, const Plan& plan,
 
 SweepSource Submission::source() const {
   const Config stored = load_yaml(path_ / "submission.json");
-  refuse_newer_format(stored, kSubmissionFormat);
+  refuse_newer_format(stored.at("format"), kSubmissionFormat);
   SweepSource source{.file = load_yaml(path_ / "sweep.json"),
                      .base = stored.at("base").as_text("base"),
                      .default_name = stored.at("default_name").as_text("default_name")};

@@ -9,7 +9,7 @@
 #include "launch/sweep/overrides.h"
 #include "support/options.h"
 #include "support/text.h"
-#include "trainer/run_spec.h"
+#include "trainer/run/run_spec.h"
 
 namespace posweep {
 namespace {

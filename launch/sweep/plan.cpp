@@ -9,9 +9,9 @@
 #include "analysis/report.h"
 #include "launch/folder/run_config.h"
 #include "support/text.h"
-#include "trainer/device_choice.h"
-#include "trainer/position_ids.h"
-#include "trainer/run.h"
+#include "trainer/device/choice.h"
+#include "trainer/run/position_ids.h"
+#include "trainer/run/run.h"
 
 namespace posweep {
 namespace {
@@ -61,18 +61,18 @@ std::vector<analysis::PlannedCell> planned_cells(const Plan& plan) {
 /// For the first cell whose validation curve takes more work than its training, if that matters.
 std::optional<std::string> costly_curve_warning(const Plan& plan) {
   constexpr double kNegligibleTokens = 1e7;
-  constexpr double kPassesInAStep = 3;  // a backward pass costs two forward ones
+  constexpr double kPassesPerStep = 3;  // a backward pass costs two forward ones
   for (const ListedRun& run : plan.runs) {
     const SweepCell& cell = plan.cell_of(run);
     const EvalOptions& eval = cell.spec.eval;
-    std::int64_t a_point = plan.data[cell.dataset].facts.valid_tokens;
+    std::int64_t per_point = plan.data[cell.dataset].facts.valid_tokens;
     for (const std::int64_t limit : {eval.max_tokens, eval.curve_tokens}) {
-      a_point = limit > 0 ? std::min(a_point, limit) : a_point;
+      per_point = limit > 0 ? std::min(per_point, limit) : per_point;
     }
     const std::int64_t points = run.steps / eval.steps_between_points(run.steps);
-    const double scored = static_cast<double>(points) * static_cast<double>(a_point);
+    const double scored = static_cast<double>(points) * static_cast<double>(per_point);
     const auto trained = static_cast<double>(plan.costs[run.cell].tokens);
-    if (scored > std::max(kNegligibleTokens, kPassesInAStep * trained)) {
+    if (scored > std::max(kNegligibleTokens, kPassesPerStep * trained)) {
       return fmt::format(
           "{} trains on {} tokens but scores {} for its curve, which takes longer; set "
           "eval.curve_tokens or eval.max_tokens",
@@ -229,7 +229,7 @@ void Plan::check_cells() const {
 
 void Plan::check_rank(const Resources& resources) const {
   for (const ListedRun* run : wanted_cells()) {
-    check_device(cell_of(*run).spec, resources);
+    check_device(cell_of(*run).spec.device_request(), resources);
     if (run_id(spec_of(*run), data[cell_of(*run).dataset].dataset->fingerprint()) != run->id) {
       throw InputError(
           "the ranks see different sweep files or data; keep both on a shared file system");

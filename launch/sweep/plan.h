@@ -7,8 +7,8 @@
 #include "launch/folder/run_list.h"
 #include "launch/folder/sweep_folder.h"
 #include "launch/sweep/sweep.h"
-#include "trainer/run.h"
-#include "trainer/run_cost.h"
+#include "trainer/run/run.h"
+#include "trainer/run/run_cost.h"
 
 namespace posweep {
 

@@ -10,7 +10,7 @@
 #include "datasets/source.h"
 #include "encodings/table.h"
 #include "support/config.h"
-#include "trainer/run_spec.h"
+#include "trainer/run/run_spec.h"
 
 namespace posweep {
 

@@ -12,5 +12,5 @@ seeds: [1, 2, 3]
 model:
   {norm: rmsnorm, norm_place: both, norm_eps: 1e-6, activation: geglu, ffn_width: 256, bias: false,
    init: t5, scale_scores: false}
-train: {steps: 6000, batch_tokens: 2176, lr: 1e-3, warmup: 0.01, weight_decay: 0}  # 64 sums a step
+train: {steps: 6000, batch_tokens: 2176, lr: 1e-3, warmup: 0.01, weight_decay: 0}  # 64 sums per step
 eval: {problems: 1000, problem_sizes: [5, 10, 15, 20, 25, 30, 35, 40]}

@@ -265,7 +265,7 @@ TEST_F(Source, DamagedOrNewerPreparedDataIsRefused) {
   fs::resize_file(prepared / "train.tokens", 23);
   EXPECT_TRUE(refuses([&] { prepare("{files: a.txt}"); }, {"damaged", "train.tokens", "delete"}));
   write_file(prepared / "manifest.json", R"({"format_version": 2})");
-  EXPECT_TRUE(refuses([&] { prepare("{files: a.txt}"); }, {"format version 2", "update"}));
+  EXPECT_TRUE(refuses([&] { prepare("{files: a.txt}"); }, {"format version 2", "upgrade"}));
 }
 
 }  // namespace

@@ -11,7 +11,7 @@
 #include "encodings/read.h"
 #include "support/yaml.h"
 #include "tests/testing.h"
-#include "trainer/flat_layout.h"
+#include "trainer/model/flat_layout.h"
 
 namespace posweep::testing {
 

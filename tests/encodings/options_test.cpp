@@ -3,7 +3,7 @@
 #include "datasets/source.h"
 #include "tests/encodings/fixture.h"
 #include "tests/trainer/rig.h"
-#include "trainer/run.h"
+#include "trainer/run/run.h"
 
 namespace posweep::testing {
 namespace {

@@ -9,9 +9,9 @@
 #include "support/yaml.h"
 #include "tests/evaluation/measuring.h"
 #include "tests/testing.h"
+#include "trainer/checkpoint/stored_tokenizer.h"
 #include "trainer/evaluation/prefix_shuffle.h"
 #include "trainer/evaluation/sample.h"
-#include "trainer/evaluation/stored_tokenizer.h"
 
 namespace posweep::testing {
 namespace {
@@ -131,7 +131,10 @@ TEST(ExactMatch, EqualsGreedyDecoding) {
 
 TEST(ExactMatch, RefusesWhatATaskCannotServe) {
   const auto check = [](const char* settings) {
-    return [settings] { check_analyses(small_spec(settings), *small_sums()); };
+    return [settings] {
+      const RunSpec spec = small_spec(settings);
+      check_analyses(spec, spec.eval, *small_sums());
+    };
   };
   EXPECT_TRUE(refuses(check("{eval: {problem_sizes: [3, 4]}}"), {"has 4", "up to 3"}));
   EXPECT_TRUE(refuses(check("{eval: {length_multiples: 2}}"), {"eval.problem_sizes"}));

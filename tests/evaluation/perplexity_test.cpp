@@ -6,9 +6,9 @@
 #include "datasets/tokenizers/simple.h"
 #include "tests/evaluation/measuring.h"
 #include "tests/testing.h"
-#include "trainer/objective.h"
-#include "trainer/run_cost.h"
-#include "trainer/schedule.h"
+#include "trainer/optim/schedule.h"
+#include "trainer/run/run_cost.h"
+#include "trainer/step/objective.h"
 
 namespace posweep::testing {
 namespace {
@@ -197,7 +197,8 @@ TEST(MaskedObjective, RefusesWhatItCannotServe) {
     EXPECT_TRUE(refuses([&] { masked_spec("eval: {" + key + ": 2}"); }, {"eval." + key, "masked"}));
   }
   const RunSpec rare = small_spec("{train: {objective: masked, mask_rate: 1e-6}}");
-  EXPECT_TRUE(refuses([&] { check_analyses(rare, *patterned_tokens()); }, {"hides none"}));
+  EXPECT_TRUE(
+      refuses([&] { check_analyses(rare, rare.eval, *patterned_tokens()); }, {"hides none"}));
 }
 
 TEST(MaskedObjective, AloneGivesTheMaskRateAPlaceInTheId) {

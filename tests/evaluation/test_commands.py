@@ -33,6 +33,16 @@ def test_a_sweep_tabulates_every_analysis(sweep):
     assert all(row["text"].startswith(ANALYSES["sample_prompt"]) for row in samples)
 
 
+def test_json_has_the_rows_of_csv(sweep, measure, posweep):
+    arguments = ["eval", sweep.folder(encoding="learned"), "--length", "16,32"]
+    rows = list(map(json.loads, posweep(*arguments, "--json").stdout.splitlines()))
+    assert rows[-1]["value"] is None
+    rows[-1]["value"] = "nan"
+    assert values([row | {"eval_len": str(row["eval_len"])} for row in rows]) == same(
+        measure(*arguments)
+    )
+
+
 def test_commands_repeat_the_sweeps_figures_on_any_number_of_ranks(sweep, measure, posweep):
     run, run_id = sweep.folder(encoding="rope"), sweep.run_id(encoding="rope")
     for ranks in [None, 4]:

@@ -5,7 +5,7 @@ from tests.launch.sweeps import Sweep
 
 @pytest.fixture
 def sweep(tmp_path, corpus, monkeypatch):
-    """A Sweep on one thread a process. Whatever the test leaves running is killed."""
+    """A Sweep on one thread per process. Whatever the test leaves running is killed."""
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     made = Sweep(tmp_path, corpus)
     yield made

@@ -58,7 +58,7 @@ TEST(Docs, ShippedFilesAreValid) {
     EXPECT_GE(read_sweep(load_sweep_source(file, {}), built_in_encodings()).cells.size(), 2)
         << file;
   }
-  EXPECT_EQ(read_cluster(load_yaml(root() / "launch/examples/cluster.yaml")).gpus_per_node, 4);
+  EXPECT_EQ(read_cluster(load_yaml(root() / "examples/cluster.yaml")).gpus_per_node, 4);
 }
 
 }  // namespace

@@ -26,12 +26,13 @@ encodings: rope
 sizes: [{name: baevski-247m, train: {clip: 3, beta1: 0.3}}]
 train: {warmup: 2, clip: 2, beta1: 0.2}
 )";
-  const TrainOptions train = read(text, {"train.beta1=0.4"}).cells[0].spec.train;
-  EXPECT_EQ(train.beta2, 0.95);
+  const RunSpec spec = read(text, {"train.beta1=0.4"}).cells[0].spec;
+  const TrainOptions& train = spec.train;
+  EXPECT_EQ(spec.resolved.at("train").at("beta2").as_number(""), 0.95);
   EXPECT_EQ(train.lr, 1);
   EXPECT_EQ(train.warmup, 2);
   EXPECT_EQ(train.clip, 3);
-  EXPECT_EQ(train.beta1, 0.4);
+  EXPECT_EQ(spec.resolved.at("train").at("beta1").as_number(""), 0.4);
 }
 
 TEST_F(SweepTest, ASizeIsAPresetUnlessItHasItsOwnShape) {

@@ -83,6 +83,27 @@ def test_a_binding_that_leaves_cpus_idle_is_named(sweep):
     assert "bound to" not in sweep.run(ranks=1).stderr
 
 
+def test_plan_and_status_in_json_say_what_the_tables_do(sweep, posweep):
+    def lines(*words):
+        return list(map(json.loads, posweep(*words, "--json").stdout.splitlines()))
+
+    sweep.edit(encodings=[{"name": '12 "é"', "type": "t5"}], train={"lr": [1e-3, 3e-3]})
+    planned = lines("plan", sweep.file, "--out", sweep.path)
+    assert [(run["run_id"], run["lr"]) for run in planned] == [
+        (None, 1e-3),
+        (None, 3e-3),
+        (None, None),
+    ]
+    sweep.run()
+    for plan, run, row in zip(planned, lines("status", sweep.path), sweep.table(), strict=True):
+        for column in "run_id", "encoding", "seed", "lr", "status", "loss":
+            assert str(run[column]) == row[column]
+        assert (sweep.path / run["folder"] / "final.h5").exists()
+        assert [plan[key] for key in ("params", "tokens", "flops")] == [
+            float(row[key]) for key in ("params", "tokens", "flops")
+        ]
+
+
 def test_a_diverged_run_is_a_result(sweep):
     sweep.edit(encodings=[{"name": "rope", "train": {"lr": 1e6, "clip": 0}}, "t5"])
     sweep.run()
@@ -284,7 +305,7 @@ def test_bad_usage_is_refused_once(sweep):
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
-    [("results.csv", "mine", "would be replaced"), ("posweep.json", '{"format": 2}', "format 2")],
+    [("results.csv", "mine", "would be replaced"), ("posweep.json", '{"format": 2}', "version 2")],
 )
 def test_a_folder_that_is_not_ours_is_left_alone(sweep, name, content, message):
     sweep.path.mkdir()

@@ -11,7 +11,7 @@ FILES = [
     for file in sorted((program.ROOT / "launch/sweeps").glob("*.yaml"))
     if file.stem != "demo"  # its corpus is inside the program
 ]
-CLUSTER = program.ROOT / "launch/examples/cluster.yaml"
+CLUSTER = program.ROOT / "examples/cluster.yaml"
 
 
 @pytest.mark.parametrize("file", FILES)

@@ -122,7 +122,7 @@ def test_a_refusal_by_sbatch_is_passed_on(sweep, slurm):
 def test_the_plain_job_script_requeues_itself(sweep, slurm, monkeypatch):
     monkeypatch.setenv("PATH", f"{program.BIN}:{os.environ['PATH']}")
     sweep.edit(train={"steps": 2000})
-    script = program.ROOT / "launch/examples/job.sbatch"
+    script = program.ROOT / "examples/job.sbatch"
     options = ("--parsable", "--ntasks-per-node=2", f"--chdir={sweep.file.parent}")
     job = slurm.call("sbatch", *options, script, sweep.file, "--out", sweep.path).strip()
     first_lease(sweep)

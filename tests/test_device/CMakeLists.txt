@@ -1,4 +1,4 @@
-# Its objects come first in a link, so the trainer's own trainer/cuda/ is never pulled in.
+# Its objects come first in a link, so the trainer's own trainer/device/cuda/ is never pulled in.
 add_library(posweep_test_device OBJECT backend.cpp cuda_operations.cpp as_gpu.cpp interpreter.cpp)
 posweep_configure(posweep_test_device)
 posweep_use_torch(posweep_test_device)

@@ -1,4 +1,4 @@
-// What trainer/cuda/ would define. POSWEEP_TEST_DEVICE holds the card's settings, in YAML:
+// What trainer/device/cuda/ would define. POSWEEP_TEST_DEVICE holds the card's settings, in YAML:
 //   memory      bytes that it claims to have (8e9)
 //   free        bytes beyond which allocations fail (all)
 //   capability  (90)
@@ -12,7 +12,7 @@
 #include "support/process.h"
 #include "support/yaml.h"
 #include "tests/test_device/test_device.h"
-#include "trainer/cuda/gpu.h"
+#include "trainer/device/cuda/gpu.h"
 
 namespace posweep {
 namespace {
@@ -42,11 +42,11 @@ void plant_faults(int local_rank) {
   }
 }
 
-class TestGpu final : public Processor {
+class TestGpu final : public Device {
  public:
   TestGpu(int sharers, bool deterministic) : sharers_(sharers), deterministic_(deterministic) {}
 
-  at::Device device() const override { return {testing::kTestDevice, 0}; }
+  at::Device aten() const override { return {testing::kTestDevice, 0}; }
   std::string name() const override { return "test device"; }
   double memory_bytes() const override { return number("memory", 8e9) / sharers_; }
   double peak_bytes() const override { return test_device().peak_bytes; }
@@ -81,7 +81,7 @@ Card card_of(int local_rank) {
           "test device", static_cast<int>(number("capability", 90))};
 }
 
-std::unique_ptr<Processor> open_gpu(const Resources& resources, bool deterministic) {
+std::unique_ptr<Device> open_gpu(const Resources& resources, bool deterministic) {
   test_device();
   plant_faults(resources.local_rank);
   return std::make_unique<TestGpu>(resources.gpu_sharers, deterministic);

@@ -52,10 +52,10 @@ TEST_F(OwnKernels, GiveTheCpusLossAndGradientsWithOneWait) {
     ours.perturb();
     cpu.perturb();
     test_device().counts = {};
-    const StepResult found = ours.learner.step(1);
+    const StepResult found = ours.train_step.run(1);
     EXPECT_EQ(test_device().counts.waits, 1);
     EXPECT_EQ(ours.replicas.model().attention_kernels(), "own");
-    EXPECT_NEAR(found.loss, cpu.learner.step(1).loss, 2e-3);
+    EXPECT_NEAR(found.loss, cpu.train_step.run(1).loss, 2e-3);
     for (std::size_t i = 0; const auto& slot : cpu.replicas.model().parameters()) {
       const at::Tensor gradient = ours.replicas.model().parameters()[i++]->tensor.grad().cpu();
       EXPECT_LT(relative_error(gradient, slot->tensor.grad()), 5e-2) << slot->name;
@@ -71,7 +71,7 @@ TEST_F(OwnKernels, TakeNoMoreOperationsForALongerSequence) {
                               "train: {{batch_tokens: {1}}}",
                               encoding, length)));
       test_device().counts = {};
-      rig.learner.step(1);
+      rig.train_step.run(1);
       return test_device().counts.operations;
     };
     EXPECT_EQ(operations(20), operations(140)) << encoding;

@@ -7,7 +7,7 @@
 #include "tests/test_device/test_device.h"
 #include "tests/trainer/encoding_cases.h"
 #include "tests/trainer/rig.h"
-#include "trainer/run_cost.h"
+#include "trainer/run/run_cost.h"
 
 namespace posweep::testing {
 namespace {
@@ -19,9 +19,9 @@ RunSpec on_device(const std::string& settings) {
 /// Of the second step, since the first may set things up.
 DeviceCounts cost_of_a_step(const std::string& settings, const RigOptions& options = {}) {
   Rig rig(on_device(settings), options);
-  rig.learner.step(1);
+  rig.train_step.run(1);
   test_device().counts = {};
-  rig.learner.step(2);
+  rig.train_step.run(2);
   return test_device().counts;
 }
 
@@ -72,8 +72,8 @@ TEST(TestDevice, ThePeakIsWithinThePlan) {
           encoding, precision));
       Rig rig(spec);
       const double before = test_device().live_bytes;
-      rig.processor->reset_peak_bytes();
-      rig.learner.step(1);
+      rig.device->reset_peak_bytes();
+      rig.train_step.run(1);
       // Only what grows with the micro-batch, since cuBLAS's fixed share would hide a fault here.
       const MemoryModel memory(spec, run_cost(spec, 37, encodings()).params, 37, 1, /*gpu=*/true);
       EXPECT_LT(test_device().peak_bytes - before,
@@ -93,7 +93,7 @@ TEST(TestDevice, AttentionTakesTheKernelThatIsRecorded) {
         {"encoding: shaw", "blocks"}}) {
     Rig rig(on_device(settings));
     test_device().counts = {};
-    rig.learner.step(1);
+    rig.train_step.run(1);
     EXPECT_EQ(rig.replicas.model().attention_kernels(), kernel) << settings;
     auto& ran = test_device().counts.by_name;
     for (const std::string other : {"cudnn", "flash", "efficient"}) {

@@ -5,7 +5,7 @@
 #include "tests/testing.h"
 #include "tests/trainer/encoding_cases.h"
 #include "tests/trainer/rig.h"
-#include "trainer/checkpoint.h"
+#include "trainer/checkpoint/checkpoint.h"
 #include "trainer/evaluation/score.h"
 
 namespace posweep::testing {
@@ -57,7 +57,7 @@ TEST_P(OnDevice, EveryWayOfSplittingTheWorkTrainsAsOnOneRank) {
        }) {
     expect_same_as_alone(settings);
   }
-  expect_same_as_alone("train: {batch_tokens: 84}", {.threads = 2, .lanes = 2});
+  expect_same_as_alone("train: {batch_tokens: 84}", {.threads = 2, .workers = 2});
   // bf16 rounds each micro-batch's gradient to 8 bits.
   expect_same_as_alone("train: {precision: bf16}", {}, 5e-3);
   // Long enough for the bias to go by blocks.
@@ -86,9 +86,9 @@ TEST_P(OnDevice, BucketsStartInOneOrderAndOnlyOnceTheyAreFinal) {
     Rig rig(spec_of(settings), {.group = world, .bucket_values = 100, .collectives = [] {
                                   return std::make_unique<BucketRecorder>();
                                 }});
-    rig.learner.compute_gradients(1);
-    rig.agreement.settle();
-    std::int64_t end = rig.learner.gradients().numel();
+    rig.train_step.compute_gradients(1);
+    rig.failures.settle();
+    std::int64_t end = rig.train_step.gradients().numel();
     for (const auto& [bucket, at_start] : dynamic_cast<BucketRecorder&>(*rig.collectives).started) {
       EXPECT_EQ(bucket.storage_offset() + bucket.numel(),
                 std::exchange(end, bucket.storage_offset()))
@@ -105,7 +105,7 @@ TEST_P(OnDevice, TheBackwardPassReportsEachBlockAsItEnds) {
   const Batch batch = rig.batch(1);
   std::vector<std::string> reported;
   model.backpropagate(
-      Pass(batch, rig.replicas.device(), RandomKey(), true), [&](std::size_t first) {
+      DeviceBatch(batch, rig.replicas.device(), RandomKey(), true), [&](std::size_t first) {
         reported.push_back(model.parameters()[first]->name.substr(0, 8));
         EXPECT_FALSE(model.parameters()[first - 1]->tensor.grad().any().item<bool>() &&
                      reported.size() < 3);
@@ -119,9 +119,9 @@ TEST_P(OnDevice, ValidationScoresEveryTokenOnce) {
     Rig alone(spec_of("seed: 1"), {.dataset = dataset});
     Rig together(spec_of("train: {micro_batch: 3}"), {.dataset = dataset, .group = world});
     const Rows rows = windows_of(*dataset, Split::valid, {12, 12});
-    const LossSum sum = score(together.replicas, rows, together.team()).all;
+    const LossSum sum = score(together.replicas, rows, together.process_group()).all;
     EXPECT_EQ(sum.targets, tokens - 1);
-    EXPECT_NEAR(sum.mean(), score(alone.replicas, rows, alone.team()).all.mean(), 1e-6);
+    EXPECT_NEAR(sum.mean(), score(alone.replicas, rows, alone.process_group()).all.mean(), 1e-6);
   }
 }
 
@@ -130,17 +130,18 @@ TEST_P(OnDevice, AShardedCheckpointHoldsTheWholeState) {
   const std::string path = world->broadcast(folder.path() / "sharded.h5");
   Rig sharded(spec_of("parallel: {shard_optimizer: true}"), {.group = world});
   sharded.train();
-  save_checkpoint(path, {}, sharded.replicas, &sharded.learner, sharded.team());
+  save_checkpoint(path, {}, sharded.replicas, &sharded.train_step, sharded.process_group());
 
   Rig whole(spec_of("seed: 2"));
   Rig sharded_again(sharded.spec, {.group = world});
-  const Share range = sharded.learner.optimizer().range();
+  const IndexRange range = sharded.train_step.optimizer().range();
   for (const Rig* rig : {&whole, &sharded_again}) {
-    load_checkpoint(path, rig->replicas, &rig->learner);
+    load_checkpoint(path, rig->replicas, &rig->train_step);
     EXPECT_TRUE(rig->replicas.values().equal(sharded.replicas.values()));
-    for (const auto& [name, state] : rig->learner.optimizer().state()) {
-      EXPECT_TRUE(state.narrow(0, range.first - rig->learner.optimizer().range().first, range.count)
-                      .equal(sharded.learner.optimizer().state().at(name)));
+    for (const auto& [name, state] : rig->train_step.optimizer().state()) {
+      EXPECT_TRUE(
+          state.narrow(0, range.first - rig->train_step.optimizer().range().first, range.count)
+              .equal(sharded.train_step.optimizer().state().at(name)));
     }
   }
   world->barrier();
@@ -148,13 +149,14 @@ TEST_P(OnDevice, AShardedCheckpointHoldsTheWholeState) {
 
 TEST(Failures, OfOneRankAreThrownOnAll) {
   Rig rig(small_spec(), {.group = world});
-  EXPECT_THROW(save_checkpoint("/no/such/folder/a.h5", {}, rig.replicas, &rig.learner, rig.team()),
+  EXPECT_THROW(save_checkpoint("/no/such/folder/a.h5", {}, rig.replicas, &rig.train_step,
+                               rig.process_group()),
                AgreedFailure);
   if (world->rank() == world->size() - 1) {
-    rig.agreement.attempt([] { throw std::bad_alloc(); });
+    rig.failures.attempt([] { throw std::bad_alloc(); });
   }
-  EXPECT_THROW(rig.learner.step(1), AgreedFailure);
-  EXPECT_GT(rig.learner.step(1).loss, 0);  // the group is still in step
+  EXPECT_THROW(rig.train_step.run(1), AgreedFailure);
+  EXPECT_GT(rig.train_step.run(1).loss, 0);  // the group is still in step
 }
 
 INSTANTIATE_TEST_SUITE_P(Ranks, OnDevice, ::testing::ValuesIn(devices()));

@@ -7,7 +7,7 @@
 #include "tests/testing.h"
 #include "tests/trainer/encoding_cases.h"
 #include "tests/trainer/rig.h"
-#include "trainer/checkpoint.h"
+#include "trainer/checkpoint/checkpoint.h"
 
 namespace posweep::testing {
 namespace {
@@ -77,15 +77,24 @@ TEST_P(EveryEncoding, GetsTheSameGradientsOnEveryPath) {
                                     "train: {{batch_tokens: 530, {}}}",
                                     dropout, train)));
         rig.perturb();
-        rig.learner.compute_gradients(1);
-        rig.agreement.settle();
+        rig.train_step.compute_gradients(1);
+        rig.failures.settle();
+        std::map<std::string, at::Tensor> by_parameter;
         for (const auto& slot : rig.replicas.model().parameters()) {
           EXPECT_GT(slot->tensor.grad().abs().max().item<double>(), 0) << slot->name;
+          by_parameter[slot->name] = slot->tensor.grad();
         }
-        return rig.learner.gradients();
+        return std::pair(rig.train_step.gradients(), by_parameter);
       };
-      EXPECT_LT(relative_error(gradients("recompute: true"), gradients("kernels: plain")), 2e-5)
-          << dropout;
+      const auto [fused, fused_parts] = gradients("recompute: true");
+      const auto [plain, plain_parts] = gradients("kernels: plain");
+      EXPECT_LT(relative_error(fused, plain), 2e-5) << dropout;
+      // A small table's error is lost in the whole. A gradient that is 0 in exact arithmetic, as of
+      // a bias that all scores share, is only rounding, hence the floor.
+      const double floor = 1e-4 * plain.abs().max().item<double>();
+      for (const auto& [name, expected] : plain_parts) {
+        EXPECT_LT(relative_error(fused_parts.at(name), expected, floor), 1e-3) << name << dropout;
+      }
     }
   });
 }
@@ -114,7 +123,10 @@ TEST_P(EveryEncoding, UnderBf16IsAsExactLateInAWindowAsEarly) {
       rig.perturb(0.5);
       return rig.logits(rig.batch(1)).to(at::kDouble);
     };
-    const at::Tensor errors = logits("bf16").sub(logits("float32")).abs();
+    const at::Tensor exact = logits("float32");
+    const at::Tensor errors = logits("bf16").sub(exact).abs();
+    // Four of bf16's roundings, of 2^-8 each.
+    EXPECT_LT(errors.mean().item<double>(), 0x1p-6 * exact.abs().mean().item<double>());
     EXPECT_LT(errors.slice(1, 900).mean().item<double>(),
               2 * errors.slice(1, 0, 200).mean().item<double>());
   });
@@ -159,13 +171,13 @@ TEST_P(EveryEncoding, ResumesBitForBit) {
     const RunSpec spec = spec_of(encoding, "model: {dropout: 0.1}, train: {deterministic: true}");
     const TemporaryFolder folder;
     Rig unbroken(spec);
-    unbroken.learner.step(1);
-    save_checkpoint(folder.path() / "a.h5", {}, unbroken.replicas, &unbroken.learner,
-                    unbroken.team());
+    unbroken.train_step.run(1);
+    save_checkpoint(folder.path() / "a.h5", {}, unbroken.replicas, &unbroken.train_step,
+                    unbroken.process_group());
     Rig resumed(spec);
-    load_checkpoint(folder.path() / "a.h5", resumed.replicas, &resumed.learner);
+    load_checkpoint(folder.path() / "a.h5", resumed.replicas, &resumed.train_step);
     for (const std::int64_t step : {2, 3}) {
-      EXPECT_EQ(resumed.learner.step(step).loss, unbroken.learner.step(step).loss);
+      EXPECT_EQ(resumed.train_step.run(step).loss, unbroken.train_step.run(step).loss);
     }
     EXPECT_TRUE(resumed.replicas.values().equal(unbroken.replicas.values()));
   });

@@ -143,7 +143,7 @@ TEST_P(Kernels, LayersAgreeAtAnyShape) {
       return linear(compute, t[0], {t[1], t[2]}, t[3]);
     });
     expect_twins(layer, [&](Compute compute, const Tensors& t) {
-      return activated_linear(compute, t[0], {t[1], t[2]}, static_cast<cpu::Curve>(trial % 4));
+      return activated_linear(compute, t[0], {t[1], t[2]}, static_cast<cpu::Activation>(trial % 4));
     });
     const bool centred = trial % 2 == 0;
     expect_twins({x.add(3), normal({in}), biased && centred ? normal({in}) : at::Tensor()},
@@ -203,13 +203,14 @@ TEST_P(Kernels, CrossEntropyAgreesWithATens) {
     for (const auto& [compute, threads] : {std::pair{kFused, 1}, {kFused, 2}, {kPlain, 1}}) {
       use_threads(threads);
       const at::Tensor own = weight.clone();
-      const TokenScores scores = cross_entropy(compute, hidden, own, targets, Wanted::gradients);
+      const TokenScores scores =
+          cross_entropy(compute, hidden, own, targets, HeadOutput::gradients);
       EXPECT_LT(relative_error(scores.losses, losses, 1), kFloat32Rounding);
       // A float32 sum over the vocabulary drifts by the root of its length, in ATen's twin too.
       EXPECT_LT(relative_error(scores.gradient, exact_hidden.grad(), 1),
                 std::max(kFloat32Rounding, 0x1p-23 * std::sqrt(vocabulary)));
       EXPECT_LT(relative_error(own.grad(), exact_weight.grad(), 1), kFloat32Rounding);
-      const at::Tensor best = cross_entropy(compute, hidden, own, targets, Wanted::best).best;
+      const at::Tensor best = cross_entropy(compute, hidden, own, targets, HeadOutput::best).best;
       EXPECT_TRUE(best.masked_select(counted).equal(logits.argmax(1).masked_select(counted)));
     }
   }

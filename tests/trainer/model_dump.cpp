@@ -7,7 +7,7 @@
 #include "support/progress.h"
 #include "support/yaml.h"
 #include "tests/trainer/rig.h"
-#include "trainer/hdf5_file.h"
+#include "trainer/checkpoint/hdf5_file.h"
 
 namespace posweep::testing {
 namespace {
@@ -27,8 +27,8 @@ void dump(Hdf5File& file, const std::string& group, Rig& rig) {
   }
   file.write_text("config", rig.spec.resolved.json(), group);
 
-  const std::int64_t targets = rig.learner.compute_gradients(1).second;
-  rig.agreement.settle();
+  const std::int64_t targets = rig.train_step.compute_gradients(1).second;
+  rig.failures.settle();
   for (const auto& slot : rig.replicas.model().parameters()) {
     write("weights/" + slot->name, slot->tensor);
     write("gradients/" + slot->name, slot->tensor.grad().div(targets));

@@ -6,10 +6,11 @@
 #include <limits>
 
 #include "datasets/memory.h"
+#include "support/process.h"
 #include "support/yaml.h"
-#include "trainer/device_choice.h"
-#include "trainer/objective.h"
-#include "trainer/run_cost.h"
+#include "trainer/device/choice.h"
+#include "trainer/run/run_cost.h"
+#include "trainer/step/objective.h"
 
 namespace posweep::testing {
 namespace {
@@ -75,14 +76,14 @@ void add_position_ids(Batch& batch, bool /*training*/) {
 }
 
 WorkPlan plan_for(const RunSpec& spec, const RigOptions& options, const Communicator& group,
-                  const Processor& processor) {
+                  const Device& device) {
   const MemoryModel memory(spec, 1, options.dataset->vocabulary_size(), group.size());
   const Capacity capacity{.ranks = group.size(),
                           .threads = options.threads,
-                          .gpu = !processor.device().is_cpu(),
-                          .kernels = processor.kernels()};
+                          .gpu = !device.aten().is_cpu(),
+                          .kernels = device.kernels()};
   WorkPlan plan = plan_work(spec, memory, capacity);
-  plan.lanes = options.lanes > 0 ? options.lanes : plan.lanes;
+  plan.workers = options.workers > 0 ? options.workers : plan.workers;
   return plan;
 }
 
@@ -122,7 +123,7 @@ std::shared_ptr<const Dataset> with_ignored_targets(std::shared_ptr<const Datase
 }
 
 std::vector<std::string> devices() {
-  if (why_no_gpu().empty()) {
+  if (why_no_gpu().empty() || variable("POSWEEP_TEST_GPU") == "1") {
     return {"cpu", "cuda"};
   }
   return {"cpu"};
@@ -134,14 +135,14 @@ Rig::Rig(RunSpec given, const RigOptions& options)
                   ? std::make_shared<ChangedBatches>(options.dataset, "numbered", add_position_ids)
                   : options.dataset),
       group(options.group == nullptr ? *alone : *options.group),
-      agreement(group),
-      processor(open_processor(spec, {options.threads, group.rank(), group.size()})),
-      collectives(options.collectives ? options.collectives() : processor->connect(group, 60)),
+      failures(group),
+      device(open_device(spec.device_request(), {options.threads, group.rank(), group.size()})),
+      collectives(options.collectives ? options.collectives() : device->connect(group, 60)),
       steps(run_cost(spec, dataset->vocabulary_size(), *options.table).steps),
       replicas(spec, dataset->vocabulary_size(), *options.table,
-               plan_for(spec, options, group, *processor), processor->device()),
-      learner(replicas, *dataset, steps, team(), options.bucket_values) {
-  learner.start_afresh();
+               plan_for(spec, options, group, *device), device->aten()),
+      train_step(replicas, *dataset, steps, process_group(), options.bucket_values) {
+  train_step.start_afresh();
 }
 
 void Rig::perturb(double deviation) const {
@@ -160,7 +161,7 @@ void Rig::perturb(double deviation) const {
 std::vector<double> Rig::train() {
   std::vector<double> losses;
   for (std::int64_t step = 1; step <= steps; ++step) {
-    losses.push_back(learner.step(step).loss);
+    losses.push_back(train_step.run(step).loss);
   }
   return losses;
 }
@@ -173,7 +174,8 @@ Batch Rig::batch(std::int64_t step) const {
 at::Tensor Rig::logits(const Batch& batch) const {
   const c10::NoGradGuard no_graph;
   const Transformer& model = replicas.model();
-  return model.logits(model.hidden(Pass(batch, replicas.device(), RandomKey(), false))).cpu();
+  return model.logits(model.hidden(DeviceBatch(batch, replicas.device(), RandomKey(), false)))
+      .cpu();
 }
 
 double relative_error(const at::Tensor& actual, const at::Tensor& expected, double floor) {

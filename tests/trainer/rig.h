@@ -3,8 +3,9 @@
 #include <memory>
 #include <string>
 
-#include "trainer/device.h"
-#include "trainer/learner.h"
+#include "trainer/device/device.h"
+#include "trainer/run/run.h"
+#include "trainer/step/train_step.h"
 
 namespace posweep::testing {
 
@@ -20,14 +21,14 @@ std::shared_ptr<const Dataset> patterned_tokens(std::int64_t vocabulary_size = 3
 /// The same, with an uneven share of each training row's targets ignored, and some rows wholly.
 std::shared_ptr<const Dataset> with_ignored_targets(std::shared_ptr<const Dataset> dataset);
 
-/// "cpu", and "cuda" where this build and machine have it.
+/// "cpu", and "cuda" where this build and machine have it, or POSWEEP_TEST_GPU=1 demands it.
 std::vector<std::string> devices();
 
 struct RigOptions {
   std::shared_ptr<const Dataset> dataset = patterned_tokens();
   Communicator* group = nullptr;  // null: this process alone
   int threads = 1;
-  std::int64_t lanes = 0;  // 0: as planned
+  std::int64_t workers = 0;  // 0: as planned
   std::int64_t bucket_values = GradientBuckets::kBucketValues;
   /// Replaces the collectives that the device would use.
   std::function<std::unique_ptr<Collectives>()> collectives;
@@ -45,18 +46,18 @@ struct Rig {
   Batch batch(std::int64_t step) const;
   /// In evaluation, on the CPU.
   at::Tensor logits(const Batch& batch) const;
-  Team team() { return {group, *collectives, agreement}; }
+  ProcessGroup process_group() { return {group, *collectives, failures}; }
 
   RunSpec spec;
   std::shared_ptr<const Dataset> dataset;
   std::unique_ptr<Communicator> alone = single_process();
   Communicator& group;
-  Agreement agreement;
-  std::unique_ptr<Processor> processor;
+  FailureSync failures;
+  std::unique_ptr<Device> device;
   std::unique_ptr<Collectives> collectives;
   std::int64_t steps;
   Replicas replicas;
-  Learner learner;
+  TrainStep train_step;
 };
 
 /// The largest difference, over the largest magnitude of `expected` or `floor` if that is more.

@@ -1,4 +1,4 @@
-#include "trainer/run.h"
+#include "trainer/run/run.h"
 
 #include <sys/resource.h>
 
@@ -7,7 +7,7 @@
 #include "support/files.h"
 #include "tests/testing.h"
 #include "tests/trainer/rig.h"
-#include "trainer/hdf5_file.h"
+#include "trainer/checkpoint/hdf5_file.h"
 
 namespace posweep::testing {
 namespace {

@@ -3,8 +3,8 @@
 #include "support/yaml.h"
 #include "tests/testing.h"
 #include "tests/trainer/rig.h"
-#include "trainer/run_cost.h"
-#include "trainer/schedule.h"
+#include "trainer/optim/schedule.h"
+#include "trainer/run/run_cost.h"
 
 namespace posweep::testing {
 namespace {
@@ -106,13 +106,13 @@ TEST(WorkPlans, ShrinkTheMicroBatchToFitMemory) {
 }
 
 TEST(Training, GivesTheSameLossesForAnyMicroBatchAndThreads) {
-  const auto losses = [](int micro_batch, int threads, std::int64_t lanes) {
+  const auto losses = [](int micro_batch, int threads, std::int64_t workers) {
     const std::string train =
         "{steps: 30, batch_tokens: 84, micro_batch: " + std::to_string(micro_batch) + "}";
     return Rig(small_spec("{model: {dropout: 0.1, attention_dropout: 0.1}, train: " + train + "}"),
                {.dataset = with_ignored_targets(patterned_tokens()),
                 .threads = threads,
-                .lanes = lanes})
+                .workers = workers})
         .train();
   };
   const std::vector<double> whole = losses(7, 1, 1);

@@ -10,7 +10,7 @@
 #include "trainer/evaluation/position_probe.h"
 #include "trainer/evaluation/prefix_shuffle.h"
 #include "trainer/evaluation/sample.h"
-#include "trainer/objective.h"
+#include "trainer/step/objective.h"
 
 namespace posweep {
 namespace {
@@ -19,8 +19,7 @@ void append(std::vector<Metric>& metrics, std::vector<Metric> more) {
   std::ranges::move(more, std::back_inserter(metrics));
 }
 
-void check_task(const RunSpec& spec, const TaskDataset& task) {
-  const EvalOptions& eval = spec.eval;
+void check_task(const StepSpec& spec, const EvalOptions& eval, const TaskDataset& task) {
   // A sweep adds its shortest length, which holds the same problems with less filling.
   const bool other_lengths =
       std::ranges::any_of(eval.lengths, [&](std::int64_t length) { return length > spec.seq_len; });
@@ -94,20 +93,19 @@ FinalEvaluation evaluate_run(const Evaluation& evaluation) {
   }
   append(result.metrics, analysis_metrics(evaluation));
   if (options.sample.tokens > 0) {
-    evaluation.team.agreement.attempt_on_root([&] {
+    evaluation.group.failures.attempt_on_root([&] {
       result.sample = sample_text(evaluation.replicas, evaluation.dataset.tokenizer().get(),
                                   options.sample, evaluation.replicas.spec().seed);
     });
-    evaluation.team.agreement.settle();
+    evaluation.group.failures.settle();
   }
   return result;
 }
 
-void check_analyses(const RunSpec& spec, const Dataset& dataset) {
+void check_analyses(const StepSpec& spec, const EvalOptions& eval, const Dataset& dataset) {
   if (const auto* task = dynamic_cast<const TaskDataset*>(&dataset)) {
-    check_task(spec, *task);
+    check_task(spec, eval, *task);
   }
-  const EvalOptions& eval = spec.eval;
   if (eval.sample.tokens > 0) {
     prompt_ids(dataset.tokenizer().get(), eval.sample.prompt);
   }

@@ -19,6 +19,6 @@ struct FinalEvaluation {
 FinalEvaluation evaluate_run(const Evaluation& evaluation);
 
 /// Refuses, as an InputError, an objective or an analysis that this data cannot serve.
-void check_analyses(const RunSpec& spec, const Dataset& dataset);
+void check_analyses(const StepSpec& spec, const EvalOptions& eval, const Dataset& dataset);
 
 }  // namespace posweep

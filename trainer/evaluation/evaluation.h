@@ -5,8 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "trainer/evaluation/metric.h"
+#include "trainer/evaluation/options.h"
 #include "trainer/evaluation/score.h"
-#include "trainer/run_folder.h"
 
 namespace posweep {
 
@@ -19,7 +20,7 @@ struct Evaluation {
   const Replicas& replicas;
   const Dataset& dataset;
   const EncodingTable& encodings;
-  Team team;
+  ProcessGroup group;
   const EvalOptions& options;
   Split split = Split::valid;
   std::int64_t length = replicas.spec().seq_len;  // of the windows

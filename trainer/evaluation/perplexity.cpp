@@ -57,7 +57,7 @@ std::vector<Metric> perplexity_metrics(const Evaluation& evaluation) {
     add("scored_tokens", subset, sum.targets);
   };
   const Scores scores =
-      score_split(evaluation.replicas, dataset, evaluation.split, plan, evaluation.team);
+      score_split(evaluation.replicas, dataset, evaluation.split, plan, evaluation.group);
   add_all(scores.all, "", -1);
   const std::vector<std::string> subsets = dataset.subset_names();
   for (int subset = 0; subset < std::ssize(subsets); ++subset) {
@@ -73,7 +73,7 @@ std::vector<Metric> position_losses(const Evaluation& evaluation) {
   std::vector<LossSum> by_position(plan.length);
   if (evaluation.model_takes_length()) {
     by_position = score_split(evaluation.replicas, evaluation.dataset, evaluation.split, plan,
-                              evaluation.team)
+                              evaluation.group)
                       .by_position;
   }
   const std::int64_t segments = std::min(evaluation.options.position_segments, plan.length);
@@ -81,7 +81,7 @@ std::vector<Metric> position_losses(const Evaluation& evaluation) {
       protocol_of(evaluation.replicas.spec().train, evaluation.dataset, evaluation.split, plan);
   std::vector<Metric> metrics;
   for (std::int64_t index = 0; index < segments; ++index) {
-    const Share segment = Share{0, plan.length}.part(index, segments);
+    const IndexRange segment = IndexRange{0, plan.length}.part(index, segments);
     LossSum sum;
     for (std::int64_t position = segment.first; position < segment.end(); ++position) {
       sum.add(by_position[position]);

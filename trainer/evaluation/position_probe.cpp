@@ -11,6 +11,7 @@
 #include "support/numbers.h"
 #include "trainer/kernels/autograd.h"
 #include "trainer/model/parts.h"
+#include "trainer/optim/optimizer.h"
 
 namespace posweep {
 namespace {
@@ -18,7 +19,7 @@ namespace {
 constexpr std::int64_t kMostTestWindows = 256;
 
 /// In one pass through the model. Fixed, so that sums have one order for any number of ranks.
-constexpr std::int64_t kTokensAPass = 2048;
+constexpr std::int64_t kTokensPerPass = 2048;
 
 /// Linear(W, 2W), ReLU, Linear(2W, length), without biases.
 struct Probe {
@@ -33,7 +34,7 @@ struct Probe {
 /// The probes of some layers of one model, which share its forward passes.
 class Probes {
  public:
-  Probes(const Evaluation& evaluation, const Replicas& model, Share layers)
+  Probes(const Evaluation& evaluation, const Replicas& model, IndexRange layers)
       : evaluation_(evaluation),
         model_(model),
         probes_(declare(layers)),
@@ -47,18 +48,16 @@ class Probes {
 
   void train() {
     const ProbeOptions& options = evaluation_.options.probe;
-    const TrainOptions adam{.lr = options.lr,
-                            .decay = Decay::linear,
-                            .warmup = 0.05,
-                            .beta1 = 0.9,
-                            .beta2 = 0.98,
-                            .eps = 1e-8,
-                            .weight_decay = 0.01};
+    const OptimizerOptions adam{.rule = adamw(0.9, 0.98, 1e-8),
+                                .lr = options.lr,
+                                .decay = Decay::linear,
+                                .warmup = 0.05,
+                                .weight_decay = 0.01};
     Optimizer optimizer(adam, options.steps, layout_, {0, layout_.size()}, values_, gradients_);
     const std::int64_t rows = divide_up(options.batch_tokens, evaluation_.length);
     for (std::int64_t step = 1; step <= options.steps; ++step) {
       gradients_.zero_();
-      in_passes({(step - 1) * rows, rows}, [&](Share part) {
+      in_passes({(step - 1) * rows, rows}, [&](IndexRange part) {
         add_gradients(evaluation_.dataset.training_batch(model_.spec().seed, evaluation_.length,
                                                          part.first, part.count));
       });
@@ -70,14 +69,14 @@ class Probes {
   /// Writes each probe's mean error to `by_layer`.
   void test(std::int64_t windows, std::span<double> by_layer) {
     const c10::NoGradGuard no_graph;
-    in_passes({0, windows}, [&](Share part) {
+    in_passes({0, windows}, [&](IndexRange part) {
       const Batch batch = evaluation_.dataset.evaluation_batch(
           evaluation_.split, evaluation_.disjoint_windows(), part.first, part.count);
       const Tensors outputs = layer_outputs(batch);
       const at::Tensor truth = positions(batch);
       for (Probe& probe : probes_) {
         const at::Tensor best =
-            cross_entropy({}, hidden(probe, outputs), *probe.outer, truth, Wanted::best).best;
+            cross_entropy({}, hidden(probe, outputs), *probe.outer, truth, HeadOutput::best).best;
         by_layer[probe.layer] += (best.cpu() - truth).abs().sum().item<double>();
       }
     });
@@ -87,7 +86,7 @@ class Probes {
   }
 
  private:
-  std::vector<Probe> declare(Share layers) {
+  std::vector<Probe> declare(IndexRange layers) {
     const std::int64_t width = model_.spec().model.width;
     std::vector<Probe> probes;
     for (std::int64_t layer = layers.first; layer < layers.end(); ++layer) {
@@ -101,11 +100,11 @@ class Probes {
     return probes;
   }
 
-  void in_passes(Share rows, const std::function<void(Share)>& task) const {
+  void in_passes(IndexRange rows, const std::function<void(IndexRange)>& task) const {
     const std::int64_t passes =
-        divide_up(rows.count, std::max<std::int64_t>(1, kTokensAPass / evaluation_.length));
+        divide_up(rows.count, std::max<std::int64_t>(1, kTokensPerPass / evaluation_.length));
     for (std::int64_t pass = 0; pass < passes; ++pass) {
-      evaluation_.team.agreement.check_in();
+      evaluation_.group.failures.check_in();
       task(rows.part(pass, passes));
     }
   }
@@ -114,7 +113,8 @@ class Probes {
     const c10::NoGradGuard no_graph;
     const RandomKey random = RandomKey(model_.spec().seed).with("evaluation");
     Tensors outputs;
-    model_.model().hidden(Pass(batch, model_.device(), random, /*training=*/false), &outputs);
+    model_.model().hidden(DeviceBatch(batch, model_.device(), random, /*training=*/false),
+                          &outputs);
     return outputs;
   }
 
@@ -136,7 +136,7 @@ class Probes {
     const c10::AutoGradMode with_graph(true);
     for (Probe& probe : probes_) {
       const at::Tensor inner = hidden(probe, outputs);
-      inner.backward(cross_entropy({}, inner, *probe.outer, truth, Wanted::gradients).gradient);
+      inner.backward(cross_entropy({}, inner, *probe.outer, truth, HeadOutput::gradients).gradient);
     }
   }
 
@@ -153,28 +153,28 @@ class Probes {
 /// ranks, not rows, so each is computed in the same way by any number of them.
 std::vector<double> measure_errors(const Evaluation& evaluation, std::int64_t layers,
                                    std::int64_t windows) {
-  const Team team = evaluation.team;
+  const ProcessGroup group = evaluation.group;
   const Replicas& trained = evaluation.replicas;
   std::vector<double> errors(2 * layers);
-  const auto probe = [&](const Replicas& model, Share own, std::int64_t offset) {
+  const auto probe = [&](const Replicas& model, IndexRange own, std::int64_t offset) {
     Probes probes(evaluation, model, {own.first - offset, own.count});
     probes.train();
     probes.test(windows, std::span(errors).subspan(offset, layers));
   };
-  const Share own = Share{0, 2 * layers}.part(team.group.rank(), team.group.size());
-  team.agreement.attempt([&] {
-    if (const Share share = overlap(own, {0, layers}); share.count > 0) {
+  const IndexRange own = IndexRange{0, 2 * layers}.part(group.rank(), group.size());
+  group.failures.attempt([&] {
+    if (const IndexRange share = overlap(own, {0, layers}); share.count > 0) {
       probe(trained, share, 0);
     }
-    if (const Share share = overlap(own, {layers, layers}); share.count > 0) {
+    if (const IndexRange share = overlap(own, {layers, layers}); share.count > 0) {
       Replicas untrained(trained.spec(), trained.model().vocabulary_size(), evaluation.encodings,
                          {}, trained.device());
       untrained.initialise();
       probe(untrained, share, layers);
     }
   });
-  team.agreement.settle();
-  team.group.sum(errors);
+  group.failures.settle();
+  group.communicator.sum(errors);
   return errors;
 }
 

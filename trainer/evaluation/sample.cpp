@@ -23,7 +23,7 @@ at::Tensor next_logits(const Replicas& replicas, std::span<const std::uint32_t> 
                     .sample_ids = {0}};
   const RandomKey random = RandomKey(replicas.spec().seed).with("evaluation");
   const Transformer& model = replicas.model();
-  const at::Tensor hidden = model.hidden(Pass(batch, replicas.device(), random, false));
+  const at::Tensor hidden = model.hidden(DeviceBatch(batch, replicas.device(), random, false));
   return model.logits(at_least_float32(hidden.select(1, -1))).to(at::kCPU, at::kFloat).contiguous();
 }
 

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "datasets/tokenizer.h"
-#include "trainer/replicas.h"
+#include "trainer/evaluation/options.h"
+#include "trainer/step/replicas.h"
 
 namespace posweep {
 

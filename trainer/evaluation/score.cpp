@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "trainer/objective.h"
+#include "trainer/step/objective.h"
 
 namespace posweep {
 namespace {
 
-/// Scores as one run of numbers, which lanes and ranks can add up.
+/// Scores as one run of numbers, which workers and ranks can add up.
 class Tally {
  public:
   explicit Tally(const Rows& rows)
@@ -68,8 +68,8 @@ void add_each(std::vector<LossSum>& sums, const std::vector<LossSum>& more) {
 
 /// A short last window is scored at its own length, since attention would see any filling.
 Scores score_masked(const Replicas& replicas, const Dataset& dataset, Split split,
-                    const WindowPlan& plan, Team team) {
-  const auto score_windows = [&](Share windows, std::int64_t length) {
+                    const WindowPlan& plan, ProcessGroup group) {
+  const auto score_windows = [&](IndexRange windows, std::int64_t length) {
     const auto make = [&](std::int64_t first, std::int64_t count) {
       Batch batch = dataset.evaluation_batch(split, plan, windows.first + first, count);
       batch.length = length;  // less than the plan's only for a single row
@@ -78,7 +78,8 @@ Scores score_masked(const Replicas& replicas, const Dataset& dataset, Split spli
       mask_windows(batch, plan.length, replicas.spec().train.mask_rate, dataset.vocabulary_size());
       return batch;
     };
-    return score(replicas, {windows.count, length, make, std::ssize(dataset.subset_names())}, team);
+    return score(replicas, {windows.count, length, make, std::ssize(dataset.subset_names())},
+                 group);
   };
   const std::int64_t tokens = covered_tokens(dataset, split, plan.max_tokens);
   Scores scores = score_windows({0, tokens / plan.length}, plan.length);
@@ -99,10 +100,10 @@ std::int64_t covered_tokens(const Dataset& dataset, Split split, std::int64_t ma
 }
 
 Scores score_split(const Replicas& replicas, const Dataset& dataset, Split split,
-                   const WindowPlan& plan, Team team) {
+                   const WindowPlan& plan, ProcessGroup group) {
   return replicas.spec().train.objective == Objective::masked
-             ? score_masked(replicas, dataset, split, plan, team)
-             : score(replicas, windows_of(dataset, split, plan), team);
+             ? score_masked(replicas, dataset, split, plan, group)
+             : score(replicas, windows_of(dataset, split, plan), group);
 }
 
 Rows windows_of(const Dataset& dataset, Split split, const WindowPlan& plan) {
@@ -115,34 +116,36 @@ Rows windows_of(const Dataset& dataset, Split split, const WindowPlan& plan) {
           .subsets = std::ssize(dataset.subset_names())};
 }
 
-Scores score(const Replicas& replicas, const Rows& rows, Team team) {
+Scores score(const Replicas& replicas, const Rows& rows, ProcessGroup group) {
   const RandomKey random = RandomKey(replicas.spec().seed).with("evaluation");
-  const Share own = Share{0, rows.count}.part(team.group.rank(), team.group.size());
-  std::vector tallies(replicas.plan().lanes, Tally(rows));
-  const std::function<void(std::int64_t, Share)> add = [&](std::int64_t lane, Share micro) {
-    team.agreement.check_in();
+  const IndexRange own = IndexRange{0, rows.count}.part(group.rank(), group.size());
+  std::vector tallies(replicas.plan().workers, Tally(rows));
+  const std::function<void(std::int64_t, IndexRange)> add = [&](std::int64_t worker,
+                                                                IndexRange micro) {
+    group.failures.check_in();
     const Batch batch = rows.make(micro.first, micro.count);
     try {
-      const Pass pass(batch, replicas.device(), random, /*training=*/false);
-      tallies[lane].add(batch, replicas.model(lane).score(
-                                   pass, rows.count_exact_rows ? Wanted::best : Wanted::losses));
+      const DeviceBatch on_device(batch, replicas.device(), random, /*training=*/false);
+      tallies[worker].add(
+          batch, replicas.model(worker).score(
+                     on_device, rows.count_exact_rows ? HeadOutput::best : HeadOutput::losses));
     } catch (const c10::OutOfMemoryError&) {
       if (micro.count == 1) {
         throw;
       }
-      add(lane, micro.part(0, 2));
-      add(lane, micro.part(1, 2));
+      add(worker, micro.part(0, 2));
+      add(worker, micro.part(1, 2));
     }
   };
-  team.agreement.attempt([&] { replicas.for_micro_batches(own, rows.length, add); });
-  team.agreement.settle();
+  group.failures.attempt([&] { replicas.for_micro_batches(own, rows.length, add); });
+  group.failures.settle();
   std::vector<double>& sums = tallies[0].sums();
-  for (std::size_t lane = 1; lane < tallies.size(); ++lane) {
+  for (std::size_t worker = 1; worker < tallies.size(); ++worker) {
     for (std::size_t slot = 0; slot < sums.size(); ++slot) {
-      sums[slot] += tallies[lane].sums()[slot];
+      sums[slot] += tallies[worker].sums()[slot];
     }
   }
-  team.group.sum(sums);
+  group.communicator.sum(sums);
   return tallies[0].scores();
 }
 

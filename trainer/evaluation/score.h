@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "datasets/dataset.h"
-#include "trainer/learner.h"
+#include "dist/tensors/process_group.h"
+#include "trainer/step/replicas.h"
 
 namespace posweep {
 
@@ -37,11 +38,11 @@ Rows windows_of(const Dataset& dataset, Split split, const WindowPlan& plan);
 
 /// The one way in which a model is evaluated. Every rank calls it and gets the same sums; each row
 /// is scored by exactly one of them.
-Scores score(const Replicas& replicas, const Rows& rows, Team team);
+Scores score(const Replicas& replicas, const Rows& rows, ProcessGroup group);
 
 /// A split's windows, as the run's objective poses them.
 Scores score_split(const Replicas& replicas, const Dataset& dataset, Split split,
-                   const WindowPlan& plan, Team team);
+                   const WindowPlan& plan, ProcessGroup group);
 
 /// The tokens that a plan with this `max_tokens` covers.
 std::int64_t covered_tokens(const Dataset& dataset, Split split, std::int64_t max_tokens);

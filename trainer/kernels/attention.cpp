@@ -14,8 +14,8 @@ namespace posweep {
 namespace {
 
 /// x is [B, H, T, D].
-at::Tensor turn(const at::Tensor& x, const at::Tensor& cos_table, const at::Tensor& sin_table,
-                bool interleaved) {
+at::Tensor apply_rotary(const at::Tensor& x, const at::Tensor& cos_table,
+                        const at::Tensor& sin_table, bool interleaved) {
   const at::Tensor exact = at_least_float32(x);
   const at::Tensor cos = cos_table.unsqueeze(1).to(exact.scalar_type());
   const at::Tensor sin = sin_table.unsqueeze(1).to(exact.scalar_type());
@@ -25,11 +25,11 @@ at::Tensor turn(const at::Tensor& x, const at::Tensor& cos_table, const at::Tens
   const Tensors members =
       (interleaved ? paired.unflatten(3, {pairs, 2}) : paired.unflatten(3, {2, pairs}))
           .unbind(side);
-  const at::Tensor turned =
+  const at::Tensor rotated =
       at::stack({members[0] * cos - members[1] * sin, members[0] * sin + members[1] * cos}, side)
           .flatten(3)
           .to(x.scalar_type());
-  return 2 * pairs == x.size(3) ? turned : at::cat({turned, x.slice(3, 2 * pairs)}, 3);
+  return 2 * pairs == x.size(3) ? rotated : at::cat({rotated, x.slice(3, 2 * pairs)}, 3);
 }
 
 /// The kernel reads these as raw memory, and they come from encodings that anyone may write.
@@ -59,8 +59,8 @@ void check_shapes(const at::Tensor& qkv, const AttentionOptions& options) {
 }  // namespace
 
 QueriesAndKeys rotate(const QueriesAndKeys& given, const Rotation& rotation) {
-  return {turn(given.queries, rotation.query_cos, rotation.query_sin, rotation.interleaved),
-          turn(given.keys, rotation.key_cos, rotation.key_sin, rotation.interleaved)};
+  return {apply_rotary(given.queries, rotation.query_cos, rotation.query_sin, rotation.interleaved),
+          apply_rotary(given.keys, rotation.key_cos, rotation.key_sin, rotation.interleaved)};
 }
 
 std::string_view name_of(AttentionKernel kernel) {
@@ -104,15 +104,16 @@ at::Tensor attention(Compute compute, const at::Tensor& qkv, const AttentionOpti
     return tiled_attention(qkv, options);
   }
   const gpu::Kernels* own = compute.own_kernels();
-  const bool turned = own != nullptr && options.rotation && gpu::can_rotate(qkv, *options.rotation);
-  const at::Tensor packed = turned ? gpu::rotate(*own, qkv, *options.rotation) : qkv;
-  if (kernel == AttentionKernel::own && (turned || !options.rotation)) {
+  const bool rotated =
+      own != nullptr && options.rotation && gpu::can_rotate(qkv, *options.rotation);
+  const at::Tensor packed = rotated ? gpu::rotate(*own, qkv, *options.rotation) : qkv;
+  if (kernel == AttentionKernel::own && (rotated || !options.rotation)) {
     return gpu::attend(*own, packed, options);
   }
   const Tensors parts = packed.unbind(2);
   const at::Tensor values = parts[2].transpose(1, 2);
   QueriesAndKeys both{parts[0].transpose(1, 2), parts[1].transpose(1, 2)};
-  if (options.rotation && !turned) {
+  if (options.rotation && !rotated) {
     both = rotate(both, *options.rotation);
   }
   if (kernel == AttentionKernel::own) {

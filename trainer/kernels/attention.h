@@ -29,7 +29,7 @@ struct AttentionOptions {
   at::Tensor bias;
   Dropout dropout;
   std::vector<BlockHook> hooks;
-  /// Queries a block, where attention goes by blocks; 0 chooses.
+  /// Queries per block, where attention goes by blocks; 0 chooses.
   std::int64_t block_size = 0;
 
   std::int64_t first_distance(std::int64_t length) const { return causal ? 0 : 1 - length; }

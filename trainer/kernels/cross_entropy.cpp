@@ -86,10 +86,10 @@ class TiledSoftmax {
       if (chunk_.scores.best.defined()) {
         keep_best(index, tile);
       }
-      for_row_shares(rows_, [&](std::int64_t /*part*/, Share share) {
-        const std::int64_t at = (index * rows_) + share.first;
-        cpu::row_kernels().exponentiate({share.count, tile.size(1)},
-                                        floats(tile, share.first * tile.size(1)),
+      for_row_ranges(rows_, [&](std::int64_t /*part*/, IndexRange range) {
+        const std::int64_t at = (index * rows_) + range.first;
+        cpu::row_kernels().exponentiate({range.count, tile.size(1)},
+                                        floats(tile, range.first * tile.size(1)),
                                         floats(peaks_, at), floats(totals_, at));
       });
       if (chunk_.scores.gradient.defined()) {
@@ -107,10 +107,10 @@ class TiledSoftmax {
     const Tensors d_weights = d_weight.split(tile_width_);
     for (std::int64_t index = std::ssize(tiles_) - 1; index >= 0; --index) {
       const at::Tensor tile = std::move(tiles_[index]);
-      for_row_shares(rows_, [&](std::int64_t /*part*/, Share share) {
-        cpu::row_kernels().scale_rows({share.count, tile.size(1)},
-                                      floats(shares_, (index * rows_) + share.first),
-                                      floats(tile, share.first * tile.size(1)));
+      for_row_ranges(rows_, [&](std::int64_t /*part*/, IndexRange range) {
+        cpu::row_kernels().scale_rows({range.count, tile.size(1)},
+                                      floats(shares_, (index * rows_) + range.first),
+                                      floats(tile, range.first * tile.size(1)));
       });
       for_targets_in(index, tile,
                      [](std::int64_t /*row*/, float& probability) { probability -= 1; });
@@ -153,10 +153,10 @@ class TiledSoftmax {
 };
 
 TokenScores score_in_chunks(Compute compute, const at::Tensor& hidden, const at::Tensor& parameter,
-                            const at::Tensor& targets, Wanted wanted) {
+                            const at::Tensor& targets, HeadOutput wanted) {
   const bool tiled = compute.uses_cpu_kernels(hidden);
   const at::Tensor d_weight =
-      wanted == Wanted::gradients ? gradient_buffer(parameter) : at::Tensor();
+      wanted == HeadOutput::gradients ? gradient_buffer(parameter) : at::Tensor();
   const std::int64_t words = parameter.size(0);
   at::Tensor weight = compute.for_product(parameter.detach());
   if (const std::int64_t padding = logit_columns(words, !hidden.is_cpu()) - words; padding > 0) {
@@ -164,13 +164,13 @@ TokenScores score_in_chunks(Compute compute, const at::Tensor& hidden, const at:
   }
   const std::int64_t rows = hidden.size(0);
   TokenScores all{hidden.new_empty({rows}),
-                  wanted == Wanted::best ? targets.new_empty({rows}) : at::Tensor(),
+                  wanted == HeadOutput::best ? targets.new_empty({rows}) : at::Tensor(),
                   d_weight.defined() ? hidden.new_empty(hidden.sizes()) : at::Tensor()};
-  const std::int64_t chunks = divide_up(rows, logit_rows_a_chunk(words, !hidden.is_cpu()));
+  const std::int64_t chunks = divide_up(rows, logit_rows_per_chunk(words, !hidden.is_cpu()));
   for (std::int64_t index = 0; index < chunks; ++index) {
-    const Share share = Share{0, rows}.part(index, chunks);
+    const IndexRange range = IndexRange{0, rows}.part(index, chunks);
     const auto cut = [&](const at::Tensor& x) {
-      return x.defined() ? x.narrow(0, share.first, share.count) : x;
+      return x.defined() ? x.narrow(0, range.first, range.count) : x;
     };
     Chunk chunk{cut(hidden), cut(targets), {cut(all.losses), cut(all.best), cut(all.gradient)}};
     if (!tiled) {
@@ -189,7 +189,7 @@ TokenScores score_in_chunks(Compute compute, const at::Tensor& hidden, const at:
 }  // namespace
 
 TokenScores cross_entropy(Compute compute, const at::Tensor& hidden, const at::Tensor& weight,
-                          const at::Tensor& targets, Wanted wanted) {
+                          const at::Tensor& targets, HeadOutput wanted) {
   const c10::NoGradGuard no_graph;
   const at::Tensor counted = targets.ne(kIgnoredTarget).nonzero().squeeze(1);
   const at::Tensor kept = targets.index_select(0, counted);

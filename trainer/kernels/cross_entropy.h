@@ -12,13 +12,13 @@ struct TokenScores {
   at::Tensor gradient;  // [N, W], of the summed loss with respect to the hidden states
 };
 
-enum class Wanted : std::uint8_t { losses, best, gradients };
+enum class HeadOutput : std::uint8_t { losses, best, gradients };
 
 /// The cross-entropy of softmax(hidden [N, W] x weight [V, W] transposed) for int64 `targets` [N],
-/// a chunk of rows at a time, so that the logits never exist whole. Wanted::gradients also adds
+/// a chunk of rows at a time, so that the logits never exist whole. HeadOutput::gradients also adds
 /// to the weight's gradient buffer while each chunk is at hand. Nothing enters autograd's graph.
 /// The targets are on the host, so that it can leave out the ignored rows without waiting.
 TokenScores cross_entropy(Compute compute, const at::Tensor& hidden, const at::Tensor& weight,
-                          const at::Tensor& targets, Wanted wanted);
+                          const at::Tensor& targets, HeadOutput wanted);
 
 }  // namespace posweep

@@ -71,8 +71,8 @@ class ColumnSums {
 template <typename Task>
 void for_rows_of(const at::Tensor& x, const Task& task) {
   const std::int64_t width = x.size(-1);
-  for_row_shares(row_count(x), [&](std::int64_t part, Share share) {
-    task(part, cpu::Rows{share.count, width}, share.first * width);
+  for_row_ranges(row_count(x), [&](std::int64_t part, IndexRange range) {
+    task(part, cpu::Rows{range.count, width}, range.first * width);
   });
 }
 
@@ -128,26 +128,26 @@ at::Tensor linear(Compute compute, const at::Tensor& x, const Weights& weights,
   });
 }
 
-at::Tensor activate(const at::Tensor& x, cpu::Curve curve) {
-  if (curve == cpu::Curve::relu) {
+at::Tensor activate(const at::Tensor& x, cpu::Activation activation) {
+  if (activation == cpu::Activation::relu) {
     return x.relu();
   }
-  if (curve == cpu::Curve::silu) {
+  if (activation == cpu::Activation::silu) {
     return at::silu(x);
   }
-  return at::gelu(x, curve == cpu::Curve::gelu_tanh ? "tanh" : "none");
+  return at::gelu(x, activation == cpu::Activation::gelu_tanh ? "tanh" : "none");
 }
 
 at::Tensor activated_linear(Compute compute, const at::Tensor& x, const Weights& weights,
-                            cpu::Curve curve) {
+                            cpu::Activation activation) {
   if (!compute.uses_cpu_kernels(x)) {
-    return activate(linear(compute, x, weights), curve);
+    return activate(linear(compute, x, weights), activation);
   }
   const at::Tensor input = x.contiguous();
   const at::Tensor slopes = product(input, weights.weight.detach().t());
   const at::Tensor y = slopes.new_empty(slopes.sizes());
   for_rows_of(y, [&](std::int64_t /*part*/, cpu::Rows rows, std::int64_t at) {
-    cpu::row_kernels().activate(rows, curve, floats(weights.bias), floats(slopes, at),
+    cpu::row_kernels().activate(rows, activation, floats(weights.bias), floats(slopes, at),
                                 floats(y, at));
   });
   return with_gradient(y, {input, weights.weight}, [input, weights, slopes](const at::Tensor& dy) {

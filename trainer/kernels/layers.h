@@ -19,9 +19,9 @@ at::Tensor linear(Compute compute, const at::Tensor& x, const Weights& weights,
 
 /// curve(linear(x))
 at::Tensor activated_linear(Compute compute, const at::Tensor& x, const Weights& weights,
-                            cpu::Curve curve);
+                            cpu::Activation activation);
 
-at::Tensor activate(const at::Tensor& x, cpu::Curve curve);
+at::Tensor activate(const at::Tensor& x, cpu::Activation activation);
 
 /// Layer norm over the last dimension or, if not `centred`, RMS norm. Where only products will read
 /// the result, it may come in their type.

@@ -9,7 +9,7 @@ namespace posweep {
 
 /// Rows of logits that exist at once. Each chunk reads the whole head and its gradient; 256 rows
 /// make that a small cost.
-constexpr std::int64_t logit_rows_a_chunk(std::int64_t vocabulary_size, bool gpu) {
+constexpr std::int64_t logit_rows_per_chunk(std::int64_t vocabulary_size, bool gpu) {
   return std::max<std::int64_t>(256, (std::int64_t{1} << (gpu ? 27 : 23)) / vocabulary_size);
 }
 

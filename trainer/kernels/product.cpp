@@ -35,9 +35,9 @@ void multiply_into(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b
   TORCH_CHECK(a.size(0) == c.size(0) && a.size(1) == b.size(0) && b.size(1) == c.size(1),
               "cannot multiply ", a.sizes(), " by ", b.sizes(), " into ", c.sizes());
   const bool by_rows = c.size(0) >= c.size(1);
-  for_row_shares(c.size(by_rows ? 0 : 1), [&](std::int64_t /*part*/, Share share) {
-    const Share rows = by_rows ? share : Share{0, c.size(0)};
-    const Share columns = by_rows ? Share{0, c.size(1)} : share;
+  for_row_ranges(c.size(by_rows ? 0 : 1), [&](std::int64_t /*part*/, IndexRange range) {
+    const IndexRange rows = by_rows ? range : IndexRange{0, c.size(0)};
+    const IndexRange columns = by_rows ? IndexRange{0, c.size(1)} : range;
     cpu::multiply_matrices({.a = {floats(a, rows.first * a.stride(0)), a.stride(0), a.stride(1)},
                             .b = {floats(b, columns.first * b.stride(1)), b.stride(0), b.stride(1)},
                             .c = floats(c, (rows.first * c.stride(0)) + columns.first),

@@ -38,9 +38,9 @@ void in_parallel(std::int64_t count, const std::function<void(std::int64_t)>& ta
   }
 }
 
-void for_row_shares(std::int64_t rows, const std::function<void(std::int64_t, Share)>& task) {
+void for_row_ranges(std::int64_t rows, const std::function<void(std::int64_t, IndexRange)>& task) {
   const std::int64_t parts = free_threads();
-  in_parallel(parts, [&](std::int64_t part) { task(part, Share{0, rows}.part(part, parts)); });
+  in_parallel(parts, [&](std::int64_t part) { task(part, IndexRange{0, rows}.part(part, parts)); });
 }
 
 }  // namespace posweep

@@ -57,7 +57,8 @@ class Heads {
     return ((index / heads_ * length_ * parts * heads_) + (index % heads_)) * width_;
   }
 
-  cpu::Turn turn(const at::Tensor& cos, const at::Tensor& sin, std::int64_t sample) const {
+  cpu::RotaryTables rotary(const at::Tensor& cos, const at::Tensor& sin,
+                           std::int64_t sample) const {
     if (!cos.defined()) {
       return {};
     }
@@ -74,8 +75,8 @@ class Heads {
             .scale = scale_,
             .causal = causal_,
             .bias = bias_.defined() ? floats(bias_, index % heads_ * bias_.size(1)) : nullptr,
-            .query_turn = turn(rotation_.query_cos, rotation_.query_sin, sample),
-            .key_turn = turn(rotation_.key_cos, rotation_.key_sin, sample),
+            .query_rotary = rotary(rotation_.query_cos, rotation_.query_sin, sample),
+            .key_rotary = rotary(rotation_.key_cos, rotation_.key_sin, sample),
             .dropout = dropout_.mask(sample, index % heads_),
             .output = floats(output_, offset(index, 1)),
             .log_sums = floats(log_sums_, index * length_)};

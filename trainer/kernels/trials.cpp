@@ -156,7 +156,7 @@ TrialResult try_cross_entropy(Trial& trial, bool small) {
                   {trial.normal({rows, 64}), trial.normal({words, 64}).mul(0.3)},
                   [&](Compute compute, const Tensors& given) {
                     const TokenScores scores =
-                        cross_entropy(compute, given[0], given[1], targets, Wanted::gradients);
+                        cross_entropy(compute, given[0], given[1], targets, HeadOutput::gradients);
                     return Tensors{scores.losses, scores.gradient, given[1].grad()};
                   });
   }
@@ -188,11 +188,12 @@ TrialResult try_layers(Trial& trial, bool small) {
     const Tensors inputs = {trial.normal({2, rows, width}),
                             trial.normal({width, width}).div(std::sqrt(width)),
                             trial.normal({width})};
-    for (const cpu::Curve curve : {cpu::Curve::gelu, cpu::Curve::gelu_tanh, cpu::Curve::silu}) {
+    for (const cpu::Activation activation :
+         {cpu::Activation::gelu, cpu::Activation::gelu_tanh, cpu::Activation::silu}) {
       trial.compare(fmt::format("{} rows of {}", rows, width), inputs,
                     [&](Compute compute, const Tensors& t) {
                       const Weights layer{t[1], t[2]};
-                      const at::Tensor inner = activated_linear(compute, t[0], layer, curve);
+                      const at::Tensor inner = activated_linear(compute, t[0], layer, activation);
                       return with_gradients(linear(compute, inner, layer, t[0]), t);
                     });
     }

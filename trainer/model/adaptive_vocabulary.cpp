@@ -48,26 +48,26 @@ class AdaptiveVocabulary final : public Vocabulary {
                               Role::token_table);
   }
 
-  at::Tensor embed(Compute compute, const Pass& pass) const override {
+  at::Tensor embed(Compute compute, const DeviceBatch& batch) const override {
     at::Tensor sum;
     for (const Band& band : bands_) {
-      const at::Tensor rows = pass.inputs.sub(band.first).clamp_(0, band.end - band.first - 1);
+      const at::Tensor rows = batch.inputs.sub(band.first).clamp_(0, band.end - band.first - 1);
       const at::Tensor narrow =
-          look_up(compute, *band.table, rows) * band.holds(pass.inputs).unsqueeze(2);
+          look_up(compute, *band.table, rows) * band.holds(batch.inputs).unsqueeze(2);
       sum = at_least_float32(linear(compute, narrow, {*band.projection, {}}, sum));
     }
     return sum;
   }
 
   /// -log p(token) = -log p(its band) - log p(token | band), each a cross-entropy of its own.
-  TokenScores score(Compute compute, const at::Tensor& hidden, const Pass& pass,
-                    Wanted wanted) const override {
-    const bool training = wanted == Wanted::gradients;
-    const Wanted of_parts = training ? wanted : Wanted::losses;
+  TokenScores score(Compute compute, const at::Tensor& hidden, const DeviceBatch& batch,
+                    HeadOutput wanted) const override {
+    const bool training = wanted == HeadOutput::gradients;
+    const HeadOutput of_parts = training ? wanted : HeadOutput::losses;
     const c10::AutoGradMode graph(training);
     const at::Tensor leaf = hidden.detach().requires_grad_(training);
-    const at::Tensor input = pass.dropout(dropout_, "head").apply(compute, leaf);
-    const at::Tensor targets = pass.targets.flatten();
+    const at::Tensor input = batch.dropout(dropout_, "head").apply(compute, leaf);
+    const at::Tensor targets = batch.targets.flatten();
 
     at::Tensor first_targets = targets;
     at::Tensor losses = leaf.new_zeros({targets.size(0)});
@@ -84,14 +84,16 @@ class AdaptiveVocabulary final : public Vocabulary {
       const Band& band = bands_[index];
       const at::Tensor inside = band.holds(targets);
       first_targets = first_targets.masked_fill(inside, bands_[0].end + index - 1);
-      add_part(pass.dropout(dropout_, "band", index).apply(compute, input.matmul(*band.projection)),
-               *band.table, at::where(inside, targets - band.first, kIgnoredTarget));
+      add_part(
+          batch.dropout(dropout_, "band", index).apply(compute, input.matmul(*band.projection)),
+          *band.table, at::where(inside, targets - band.first, kIgnoredTarget));
     }
     const at::Tensor first_weight = first_level();
     const at::Tensor first_leaf = first_weight.detach();
     add_part(input, first_leaf, first_targets);
     if (!training) {
-      return {losses, wanted == Wanted::best ? logits(leaf).argmax(2).flatten() : at::Tensor(), {}};
+      return {
+          losses, wanted == HeadOutput::best ? logits(leaf).argmax(2).flatten() : at::Tensor(), {}};
     }
     at::Tensor linearised = (first_weight * first_leaf.grad()).sum();
     for (std::size_t part = 0; part < outputs.size(); ++part) {

@@ -18,20 +18,20 @@ bool is_gated(Activation activation) {
   return activation == Activation::geglu || activation == Activation::swiglu;
 }
 
-cpu::Curve curve_of(Activation activation) {
+cpu::Activation kernel_activation(Activation activation) {
   switch (activation) {
     case Activation::gelu_tanh:
-      return cpu::Curve::gelu_tanh;
+      return cpu::Activation::gelu_tanh;
     case Activation::relu:
-      return cpu::Curve::relu;
+      return cpu::Activation::relu;
     case Activation::silu:
     case Activation::swiglu:
-      return cpu::Curve::silu;
+      return cpu::Activation::silu;
     case Activation::gelu:
     case Activation::geglu:
       break;
   }
-  return cpu::Curve::gelu;
+  return cpu::Activation::gelu;
 }
 
 /// Whether any of them reads the layer's input.
@@ -101,31 +101,31 @@ Block::Block(const ParameterScope& scope, const ModelOptions& model, std::int64_
   encoding.list_for_layer(layer, encodings_);
 }
 
-at::Tensor Block::forward(Compute compute, const at::Tensor& x, const Pass& pass) const {
+at::Tensor Block::forward(Compute compute, const at::Tensor& x, const DeviceBatch& batch) const {
   const auto add_to = [&](const at::Tensor& residual, const at::Tensor& inner, const Linear& out,
                           std::string_view place) {
-    const Dropout dropout = pass.dropout(model_.dropout, place, layer_);
+    const Dropout dropout = batch.dropout(model_.dropout, place, layer_);
     return dropout.rate == 0
                ? linear(compute, inner, out.weights(), residual)
                : dropout.add(compute, residual, linear(compute, inner, out.weights()));
   };
   const at::Tensor attended =
-      attend(compute, attention_norm_(compute, x, /*for_products=*/!has_hooks(encodings_)), pass);
+      attend(compute, attention_norm_(compute, x, /*for_products=*/!has_hooks(encodings_)), batch);
   const at::Tensor middle =
       attention_post_norm_(compute, add_to(x, attended, attention_out_, "attention"));
-  const at::Tensor widened =
-      widen(compute, ffn_norm_(compute, middle, /*for_products=*/true), pass);
-  return ffn_post_norm_(compute, add_to(middle, widened, ffn_down_, "ffn"));
+  const at::Tensor expanded =
+      feed_forward(compute, ffn_norm_(compute, middle, /*for_products=*/true), batch);
+  return ffn_post_norm_(compute, add_to(middle, expanded, ffn_down_, "ffn"));
 }
 
-at::Tensor Block::attend(Compute compute, const at::Tensor& x, const Pass& pass) const {
-  EncodingContext context = pass.context;
+at::Tensor Block::attend(Compute compute, const at::Tensor& x, const DeviceBatch& batch) const {
+  EncodingContext context = batch.context;
   context.layer = layer_;
   const std::int64_t head_width = model_.width / model_.heads;
   AttentionOptions options{
       .scale = model_.scale_scores ? 1 / std::sqrt(static_cast<double>(head_width)) : 1,
       .causal = context.causal,
-      .dropout = pass.dropout(model_.attention_dropout, "probabilities", layer_)};
+      .dropout = batch.dropout(model_.attention_dropout, "probabilities", layer_)};
   for (const Encoding* encoding : encodings_) {
     options.scale *= encoding->score_factor();
   }
@@ -149,14 +149,15 @@ at::Tensor Block::attend(Compute compute, const at::Tensor& x, const Pass& pass)
   return attention(compute, qkv, options);
 }
 
-at::Tensor Block::widen(Compute compute, const at::Tensor& x, const Pass& pass) const {
-  const cpu::Curve curve = curve_of(model_.activation);
-  const Dropout dropout = pass.dropout(model_.activation_dropout, "activation", layer_);
+at::Tensor Block::feed_forward(Compute compute, const at::Tensor& x,
+                               const DeviceBatch& batch) const {
+  const cpu::Activation activation = kernel_activation(model_.activation);
+  const Dropout dropout = batch.dropout(model_.activation_dropout, "activation", layer_);
   if (!is_gated(model_.activation)) {
-    return dropout.apply(compute, activated_linear(compute, x, ffn_up_.weights(), curve));
+    return dropout.apply(compute, activated_linear(compute, x, ffn_up_.weights(), activation));
   }
   const Tensors halves = linear(compute, x, ffn_up_.weights()).chunk(2, 2);
-  return dropout.apply(compute, activate(halves[0], curve) * halves[1]);
+  return dropout.apply(compute, activate(halves[0], activation) * halves[1]);
 }
 
 }  // namespace posweep

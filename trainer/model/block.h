@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "encodings/encoding.h"
+#include "trainer/model/device_batch.h"
 #include "trainer/model/parts.h"
-#include "trainer/model/pass.h"
 
 namespace posweep {
 
@@ -16,14 +16,14 @@ class Block {
         const Encoding& encoding);
 
   /// x is [B, T, W].
-  at::Tensor forward(Compute compute, const at::Tensor& x, const Pass& pass) const;
+  at::Tensor forward(Compute compute, const at::Tensor& x, const DeviceBatch& batch) const;
 
   /// The one that attention took in the latest training pass; empty before that.
   std::string_view attention_kernel() const { return attention_kernel_; }
 
  private:
-  at::Tensor attend(Compute compute, const at::Tensor& x, const Pass& pass) const;
-  at::Tensor widen(Compute compute, const at::Tensor& x, const Pass& pass) const;
+  at::Tensor attend(Compute compute, const at::Tensor& x, const DeviceBatch& batch) const;
+  at::Tensor feed_forward(Compute compute, const at::Tensor& x, const DeviceBatch& batch) const;
 
   ModelOptions model_;
   std::int64_t layer_;

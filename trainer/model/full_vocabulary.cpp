@@ -13,13 +13,13 @@ class FullVocabulary final : public Vocabulary {
                                    : scope.declare("head.weight", {size, model.width},
                                                    untied_head_init(model), Role::token_table)) {}
 
-  at::Tensor embed(Compute compute, const Pass& pass) const override {
-    return look_up(compute, *table_, pass.inputs);
+  at::Tensor embed(Compute compute, const DeviceBatch& batch) const override {
+    return look_up(compute, *table_, batch.inputs);
   }
 
-  TokenScores score(Compute compute, const at::Tensor& hidden, const Pass& pass,
-                    Wanted wanted) const override {
-    return cross_entropy(compute, hidden.detach().flatten(0, 1), *head_, pass.targets.flatten(),
+  TokenScores score(Compute compute, const at::Tensor& hidden, const DeviceBatch& batch,
+                    HeadOutput wanted) const override {
+    return cross_entropy(compute, hidden.detach().flatten(0, 1), *head_, batch.targets.flatten(),
                          wanted);
   }
 

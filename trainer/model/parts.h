@@ -4,7 +4,7 @@
 
 #include "encodings/parameters.h"
 #include "trainer/kernels/layers.h"
-#include "trainer/run_spec.h"
+#include "trainer/model/options.h"
 
 namespace posweep {
 

@@ -12,13 +12,13 @@
 
 namespace posweep {
 
-Transformer::Transformer(const RunSpec& spec, std::int64_t vocabulary_size,
-                         const EncodingTable& encodings, DeviceKernels kernels)
-    : model_(spec.model),
-      shape_(spec.shape()),
+Transformer::Transformer(const ModelSpec& spec, std::int64_t vocabulary_size,
+                         const EncodingTable& encodings, Compute compute)
+    : model_(spec.options),
+      shape_(spec.shape),
       vocabulary_size_(vocabulary_size),
-      compute_{spec.train.fused_kernels, spec.train.precision == Precision::bf16, kernels},
-      recompute_(spec.train.recompute) {
+      compute_(compute),
+      recompute_(spec.recompute) {
   const ParameterScope root(parameters_, model_.layers);
   vocabulary_ = model_.adaptive_cutoffs.empty()
                     ? full_vocabulary(root, model_, vocabulary_size)
@@ -27,8 +27,7 @@ Transformer::Transformer(const RunSpec& spec, std::int64_t vocabulary_size,
     mask_ =
         root.declare("embedding.mask", {model_.width}, token_table_init(model_), Role::token_table);
   }
-  encoding_ =
-      read_encoding(spec.resolved.at("encoding"), shape_, root.nested("encoding"), encodings);
+  encoding_ = read_encoding(spec.encoding, shape_, root.nested("encoding"), encodings);
   for (std::int64_t layer = 0; layer < model_.layers; ++layer) {
     first_parameter_of_block_.push_back(parameters_.size());
     blocks_.emplace_back(root.nested("blocks." + std::to_string(layer)), model_, layer, *encoding_);
@@ -44,27 +43,28 @@ std::string Transformer::attention_kernels() const {
   return join({names.begin(), names.end()}, ", ");
 }
 
-at::Tensor Transformer::embed_tokens(const Pass& pass) const {
+at::Tensor Transformer::embed_tokens(const DeviceBatch& batch) const {
   if (!mask_) {
-    return vocabulary_->embed(compute_, pass);
+    return vocabulary_->embed(compute_, batch);
   }
-  Pass shown = pass;
-  shown.inputs = pass.inputs.clamp_min(0);
-  return at::where(pass.inputs.eq(kMaskedInput).unsqueeze(2), *mask_,
+  DeviceBatch shown = batch;
+  shown.inputs = batch.inputs.clamp_min(0);
+  return at::where(batch.inputs.eq(kMaskedInput).unsqueeze(2), *mask_,
                    vocabulary_->embed(compute_, shown));
 }
 
-at::Tensor Transformer::hidden(const Pass& given, std::vector<at::Tensor>* layer_outputs,
+at::Tensor Transformer::hidden(const DeviceBatch& given, std::vector<at::Tensor>* layer_outputs,
                                const GradientsDone& done) const {
-  Pass pass = given;
-  pass.context.train_length = shape_.train_length;
-  pass.context.causal = shape_.causal;
+  DeviceBatch batch = given;
+  batch.context.train_length = shape_.train_length;
+  batch.context.causal = shape_.causal;
 
-  at::Tensor x = embed_tokens(pass);
+  at::Tensor x = embed_tokens(batch);
   if (model_.scale_embeddings) {
     x = x * std::sqrt(static_cast<double>(model_.width));
   }
-  x = pass.dropout(model_.dropout, "embeddings").apply(compute_, encoding_->embed(x, pass.context));
+  x = batch.dropout(model_.dropout, "embeddings")
+          .apply(compute_, encoding_->embed(x, batch.context));
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     if (layer_outputs != nullptr) {
       layer_outputs->push_back(x);
@@ -77,8 +77,8 @@ at::Tensor Transformer::hidden(const Pass& given, std::vector<at::Tensor>* layer
                           return Tensors{dx};
                         });
     }
-    const auto block = [this, layer, pass](const Tensors& inputs) {
-      return blocks_[layer].forward(compute_, inputs[0], pass);
+    const auto block = [this, layer, batch](const Tensors& inputs) {
+      return blocks_[layer].forward(compute_, inputs[0], batch);
     };
     x = recompute_ ? recomputed({x}, block) : block({x});
   }
@@ -88,17 +88,17 @@ at::Tensor Transformer::hidden(const Pass& given, std::vector<at::Tensor>* layer
   return (*final_norm_)(compute_, x);
 }
 
-at::Tensor Transformer::backpropagate(const Pass& pass, const GradientsDone& done) const {
+at::Tensor Transformer::backpropagate(const DeviceBatch& batch, const GradientsDone& done) const {
   const c10::AutoGradMode with_graph(true);
-  const at::Tensor states = hidden(pass, nullptr, done);
-  const TokenScores scores = vocabulary_->score(compute_, states, pass, Wanted::gradients);
+  const at::Tensor states = hidden(batch, nullptr, done);
+  const TokenScores scores = vocabulary_->score(compute_, states, batch, HeadOutput::gradients);
   states.backward(scores.gradient.view(states.sizes()));
   return scores.losses.sum(at::kDouble);
 }
 
-TokenScores Transformer::score(const Pass& pass, Wanted wanted) const {
+TokenScores Transformer::score(const DeviceBatch& batch, HeadOutput wanted) const {
   const c10::NoGradGuard no_graph;
-  return vocabulary_->score(compute_, hidden(pass), pass, wanted);
+  return vocabulary_->score(compute_, hidden(batch), batch, wanted);
 }
 
 }  // namespace posweep

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "trainer/model/block.h"
+#include "trainer/model/options.h"
 #include "trainer/model/vocabulary.h"
-#include "trainer/run_spec.h"
 
 namespace posweep {
 
@@ -16,8 +16,8 @@ class Transformer {
   /// Told during the backward pass that the parameters from this index on have their gradients.
   using GradientsDone = std::function<void(std::size_t first_parameter)>;
 
-  Transformer(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
-              DeviceKernels kernels = {});
+  Transformer(const ModelSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
+              Compute compute = {});
   Transformer(const Transformer&) = delete;
   Transformer& operator=(const Transformer&) = delete;
 
@@ -29,18 +29,18 @@ class Transformer {
   std::string attention_kernels() const;
 
   /// What the head reads, [B, T, W]. `layer_outputs` gets the embeddings, then each block's output.
-  at::Tensor hidden(const Pass& given, std::vector<at::Tensor>* layer_outputs = nullptr,
+  at::Tensor hidden(const DeviceBatch& given, std::vector<at::Tensor>* layer_outputs = nullptr,
                     const GradientsDone& done = {}) const;
 
   /// Adds the gradient of the targets' summed loss to the parameters', and returns that sum.
-  at::Tensor backpropagate(const Pass& pass, const GradientsDone& done = {}) const;
+  at::Tensor backpropagate(const DeviceBatch& batch, const GradientsDone& done = {}) const;
 
   /// Without gradients.
-  TokenScores score(const Pass& pass, Wanted wanted = Wanted::losses) const;
+  TokenScores score(const DeviceBatch& batch, HeadOutput wanted = HeadOutput::losses) const;
   at::Tensor logits(const at::Tensor& hidden) const { return vocabulary_->logits(hidden); }
 
  private:
-  at::Tensor embed_tokens(const Pass& pass) const;
+  at::Tensor embed_tokens(const DeviceBatch& batch) const;
 
   ModelOptions model_;
   ModelShape shape_;

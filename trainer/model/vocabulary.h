@@ -4,8 +4,8 @@
 
 #include "encodings/parameters.h"
 #include "trainer/kernels/cross_entropy.h"
-#include "trainer/model/pass.h"
-#include "trainer/run_spec.h"
+#include "trainer/model/device_batch.h"
+#include "trainer/model/options.h"
 
 namespace posweep {
 
@@ -16,13 +16,14 @@ class Vocabulary {
   virtual ~Vocabulary() = default;
 
   /// [B, T, W]
-  virtual at::Tensor embed(Compute compute, const Pass& pass) const = 0;
+  virtual at::Tensor embed(Compute compute, const DeviceBatch& batch) const = 0;
 
-  /// For the B x T targets of the pass. Wanted::gradients also adds to the head's own gradients.
-  virtual TokenScores score(Compute compute, const at::Tensor& hidden, const Pass& pass,
-                            Wanted wanted) const = 0;
+  /// For the B x T targets of the pass. HeadOutput::gradients also adds to the head's own
+  /// gradients.
+  virtual TokenScores score(Compute compute, const at::Tensor& hidden, const DeviceBatch& batch,
+                            HeadOutput wanted) const = 0;
 
-  /// [..., V], up to a constant a row. Whole, so for a few rows only.
+  /// [..., V], up to a constant per row. Whole, so for a few rows only.
   virtual at::Tensor logits(const at::Tensor& hidden) const = 0;
 };
 

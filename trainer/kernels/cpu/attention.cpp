@@ -18,20 +18,20 @@ HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
 namespace {
 
-// A tile of scores has a row a key and a lane a query. So the softmax needs no sum across lanes,
-// and the biases of a vector are neighbours in the table of distances.
+// A tile of scores has a row per key and a lane per query. So the softmax needs no sum across
+// lanes, and the biases of a vector are neighbours in the table of distances.
 constexpr Index kQueries = 32;
 constexpr Index kKeys = 96;
 constexpr Index kTileStride = kQueries + kLanes;  // zeros between rows, for add_diagonals
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// to = gain x the turned row. A direction of -1 gives the transpose, which gradients need.
-HWY_INLINE void turn_row(const Turn& turn, Index position, float direction, float gain, Index width,
-                         const float* HWY_RESTRICT from, float* HWY_RESTRICT to) {
-  const Index pairs = turn.pairs;
-  const float* HWY_RESTRICT cos = turn.cos + (position * pairs);
-  const float* HWY_RESTRICT sin = turn.sin + (position * pairs);
-  if (turn.interleaved) {
+HWY_INLINE void rotate_row(const RotaryTables& rotary, Index position, float direction, float gain,
+                           Index width, const float* HWY_RESTRICT from, float* HWY_RESTRICT to) {
+  const Index pairs = rotary.pairs;
+  const float* HWY_RESTRICT cos = rotary.cos + (position * pairs);
+  const float* HWY_RESTRICT sin = rotary.sin + (position * pairs);
+  if (rotary.interleaved) {
     for (Index pair = 0; pair < pairs; ++pair) {
       const float x = from[2 * pair];
       const float y = from[(2 * pair) + 1];
@@ -79,7 +79,7 @@ class Tiles {
     for (Index t = 0; t < head.length; ++t) {
       const float* key = head.qkv + (((3 * t) + 1) * head.stride);
       prefetch_row(key - head.stride, head.width);  // the query
-      turn_row(head.key_turn, t, 1, 1, head.width, key, keys.at(t * padded));
+      rotate_row(head.key_rotary, t, 1, 1, head.width, key, keys.at(t * padded));
       copy_rows(key + head.stride, 0, 1, head.width, values.at(t * padded), 0);
     }
     if (head.bias != nullptr) {
@@ -91,8 +91,8 @@ class Tiles {
     first_query = first;
     query_count = std::min(kQueries, head.length - first);
     for (Index q = 0; q < query_count; ++q) {
-      turn_row(head.query_turn, first + q, 1, head.scale, head.width,
-               head.qkv + (3 * (first + q) * head.stride), queries.at(q * padded));
+      rotate_row(head.query_rotary, first + q, 1, head.scale, head.width,
+                 head.qkv + (3 * (first + q) * head.stride), queries.at(q * padded));
     }
     into_lanes(queries, queries_by_lane);
     first_key = 0;
@@ -334,14 +334,14 @@ void backward(const Head& head, const HeadGradients& gradients) {
     transpose(d_queries_by_lane.at(), kQueries, head.width, tiles.query_count, d_queries.at(),
               padded);
     for (Index q = 0; q < tiles.query_count; ++q) {
-      turn_row(head.query_turn, first + q, -1, head.scale, head.width, d_queries.at(q * padded),
-               gradients.qkv + (3 * (first + q) * head.stride));
+      rotate_row(head.query_rotary, first + q, -1, head.scale, head.width, d_queries.at(q * padded),
+                 gradients.qkv + (3 * (first + q) * head.stride));
     }
   }
 
   for (Index t = 0; t < head.length; ++t) {
     float* d_key = gradients.qkv + (((3 * t) + 1) * head.stride);
-    turn_row(head.key_turn, t, -1, 1, head.width, d_keys.at(t * padded), d_key);
+    rotate_row(head.key_rotary, t, -1, 1, head.width, d_keys.at(t * padded), d_key);
     copy_rows(d_values.at(t * padded), 0, 1, head.width, d_key + head.stride, 0);
   }
   if (gradients.bias != nullptr) {

@@ -7,7 +7,7 @@
 namespace posweep::cpu {
 
 /// Tables [length, pairs] that turn pairs of features; none where `pairs` is 0.
-struct Turn {
+struct RotaryTables {
   const float* cos = nullptr;
   const float* sin = nullptr;
   std::int64_t pairs = 0;
@@ -25,8 +25,8 @@ struct Head {
   bool causal = true;
   /// By query minus key: from 0 if causal, else from 1 - length, to length - 1. May be null.
   const float* bias = nullptr;
-  Turn query_turn;
-  Turn key_turn;
+  RotaryTables query_rotary;
+  RotaryTables key_rotary;
   DropoutMask dropout;  // rows are queries, columns keys
 
   float* output = nullptr;    // row t at t * stride

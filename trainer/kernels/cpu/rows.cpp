@@ -16,19 +16,19 @@ namespace {
 constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
 void normalise(Rows rows, Norm norm, const float* x, float* y, float* moments) {
-  const float share = 1 / static_cast<float>(rows.width);
+  const float range = 1 / static_cast<float>(rows.width);
   for (Index row = 0; row < rows.count; ++row, x += rows.width, y += rows.width, moments += 2) {
     Floats sum = splat(0);
     if (norm.centred) {
       for_each_vector(rows.width, [&](auto part) HWY_ATTR { sum = sum + part.read(x); });
     }
-    const float mean = total(sum) * share;
+    const float mean = total(sum) * range;
     Floats squares = splat(0);
     for_each_vector(rows.width, [&](auto part) HWY_ATTR {
       const Floats centred = part.read(x, mean) - splat(mean);
       squares = hn::MulAdd(centred, centred, squares);
     });
-    const float inverse = 1 / std::sqrt((total(squares) * share) + norm.epsilon);
+    const float inverse = 1 / std::sqrt((total(squares) * range) + norm.epsilon);
     for_each_vector(rows.width, [&](auto part) HWY_ATTR {
       const Floats bias = norm.bias == nullptr ? splat(0) : part.read(norm.bias);
       const Floats unit = (part.read(x) - splat(mean)) * splat(inverse);
@@ -42,7 +42,7 @@ void normalise(Rows rows, Norm norm, const float* x, float* y, float* moments) {
 /// With u the normalised row and g = dy x gain: dx = inverse x (g - mean(g) - u x mean(g u)).
 void normalise_backward(Rows rows, Norm norm, const float* x, const float* moments, const float* dy,
                         float* dx, float* gain_sums, float* bias_sums) {
-  const float share = 1 / static_cast<float>(rows.width);
+  const float range = 1 / static_cast<float>(rows.width);
   for (Index row = 0; row < rows.count;
        ++row, x += rows.width, dy += rows.width, dx += rows.width) {
     const Floats mean = splat(moments[2 * row]);
@@ -60,8 +60,8 @@ void normalise_backward(Rows rows, Norm norm, const float* x, const float* momen
         part.write(change + part.read(bias_sums), bias_sums);
       }
     });
-    const Floats shift = splat(norm.centred ? total(sum) * share : 0);
-    const Floats tilt = splat(total(projection) * share);
+    const Floats shift = splat(norm.centred ? total(sum) * range : 0);
+    const Floats tilt = splat(total(projection) * range);
     for_each_vector(rows.width, [&](auto part) HWY_ATTR {
       const Floats unit = (part.read(x) - mean) * inverse;
       const Floats centred = hn::MulSub(part.read(dy), part.read(norm.gain), shift);
@@ -95,24 +95,24 @@ HWY_INLINE Gate normal_gate(Floats x) {
   return {hn::IfThenElse(x < splat(0), tail, splat(1) - tail), density};
 }
 
-template <Curve kCurve>
+template <Activation kCurve>
 HWY_INLINE Gate gate(Floats x) {
-  if constexpr (kCurve == Curve::gelu) {
+  if constexpr (kCurve == Activation::gelu) {
     return normal_gate(x);
-  } else if constexpr (kCurve == Curve::gelu_tanh) {
+  } else if constexpr (kCurve == Activation::gelu_tanh) {
     // (1 + tanh u) / 2 = sigmoid(2u), with u = sqrt(2 / pi) (x + 0.044715 x^3)
     const Floats linear = splat(1.5957691216F);
     const Floats cubic = splat(1.5957691216F * 0.044715F) * x * x;
     const Gate inner = sigmoid(x * (linear + cubic));
     return {inner.value, inner.slope * hn::MulAdd(splat(3), cubic, linear)};
-  } else if constexpr (kCurve == Curve::relu) {
+  } else if constexpr (kCurve == Activation::relu) {
     return {hn::IfThenElseZero(x > splat(0), splat(1)), splat(0)};
   } else {
     return sigmoid(x);
   }
 }
 
-template <Curve kCurve>
+template <Activation kCurve>
 void activate_with(Rows rows, const float* bias, float* x, float* y) {
   for (Index row = 0; row < rows.count; ++row, x += rows.width, y += rows.width) {
     for_each_vector(rows.width, [&](auto part) HWY_ATTR {
@@ -124,16 +124,16 @@ void activate_with(Rows rows, const float* bias, float* x, float* y) {
   }
 }
 
-void activate(Rows rows, Curve curve, const float* bias, float* x, float* y) {
-  switch (curve) {
-    case Curve::gelu:
-      return activate_with<Curve::gelu>(rows, bias, x, y);
-    case Curve::gelu_tanh:
-      return activate_with<Curve::gelu_tanh>(rows, bias, x, y);
-    case Curve::relu:
-      return activate_with<Curve::relu>(rows, bias, x, y);
-    case Curve::silu:
-      return activate_with<Curve::silu>(rows, bias, x, y);
+void activate(Rows rows, Activation activation, const float* bias, float* x, float* y) {
+  switch (activation) {
+    case Activation::gelu:
+      return activate_with<Activation::gelu>(rows, bias, x, y);
+    case Activation::gelu_tanh:
+      return activate_with<Activation::gelu_tanh>(rows, bias, x, y);
+    case Activation::relu:
+      return activate_with<Activation::relu>(rows, bias, x, y);
+    case Activation::silu:
+      return activate_with<Activation::silu>(rows, bias, x, y);
   }
 }
 

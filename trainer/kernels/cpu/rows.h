@@ -20,7 +20,7 @@ struct Norm {
   bool centred = true;  // layer norm, else RMS norm
 };
 
-enum class Curve : std::uint8_t { gelu, gelu_tanh, relu, silu };
+enum class Activation : std::uint8_t { gelu, gelu_tanh, relu, silu };
 
 /// The vector kernels of one instruction set. Arguments named `..._sums` are added to.
 struct RowKernels {
@@ -31,7 +31,7 @@ struct RowKernels {
                              const float* dy, float* dx, float* gain_sums, float* bias_sums);
 
   /// y = curve(x + bias), and x becomes the curve's slope there. `bias` may be null.
-  void (*activate)(Rows rows, Curve curve, const float* bias, float* x, float* y);
+  void (*activate)(Rows rows, Activation activation, const float* bias, float* x, float* y);
   /// slopes *= dy. `column_sums`, of the result, may be null.
   void (*activate_backward)(Rows rows, const float* dy, float* slopes, float* column_sums);
 

@@ -35,7 +35,7 @@ at::Tensor rotate(const Kernels& kernels, const at::Tensor& qkv, const Rotation&
           .contiguous();
   const std::string name = fmt::format(
       "rotate {} {}", rotation.interleaved ? "neighbours" : "halves", padded(qkv.size(4), 32));
-  const auto turn = [&kernels, name, angles](const at::Tensor& x, double sign) {
+  const auto apply_rotary = [&kernels, name, angles](const at::Tensor& x, double sign) {
     at::Tensor y = x.new_empty(x.sizes());
     kernels.launch(name, x.size(0) * x.size(1),
                    {{"x", x},
@@ -48,8 +48,9 @@ at::Tensor rotate(const Kernels& kernels, const at::Tensor& qkv, const Rotation&
                     {"sign", sign}});
     return y;
   };
-  return with_gradient(turn(qkv.detach().contiguous(), 1), {qkv},
-                       [turn](const at::Tensor& dy) { return Tensors{turn(dy, -1)}; });
+  return with_gradient(
+      apply_rotary(qkv.detach().contiguous(), 1), {qkv},
+      [apply_rotary](const at::Tensor& dy) { return Tensors{apply_rotary(dy, -1)}; });
 }
 
 bool can_normalise(const at::Tensor& x) {

@@ -1,0 +1,168 @@
+#include "trainer/tools/doctor/doctor.h"
+
+#include <fmt/format.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <map>
+#include <set>
+
+#include "dist/world.h"
+#include "launch/cli/acceptance.h"
+#include "launch/cli/command.h"
+#include "launch/embedded.h"
+#include "launch/schedule/cpus.h"
+#include "support/csv.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace posweep {
+namespace fs = std::filesystem;
+namespace {
+
+Finding examine_world(Communicator& world) {
+  if (const std::string mismatch = world_mismatch(world); !mismatch.empty()) {
+    return {"ranks", false, mismatch};
+  }
+  const std::vector<std::string> all = world.all_gather(host_name());
+  const std::set hosts(all.begin(), all.end());
+  return {"ranks", true,
+          fmt::format("{} on {}", world.size(), join({hosts.begin(), hosts.end()}, ", "))};
+}
+
+/// Rank 0 writes a file as a run would, and every rank must find it. A folder that does not exist
+/// yet is tried through the nearest one above it that does.
+Finding examine_folder(const fs::path& out, Communicator& world) {
+  fs::path folder = fs::absolute(out);
+  std::error_code unknown;
+  while (!fs::exists(folder, unknown) && folder != folder.root_path()) {
+    folder = folder.parent_path();
+  }
+  const PendingFile unique(folder / ".posweep-doctor");
+  const fs::path file = world.broadcast(unique.temporary_path());
+  Finding finding{"output folder"};
+  try {
+    if (world.rank() == 0) {
+      write_file(file, "posweep");
+    }
+  } catch (const std::exception& error) {
+    finding.detail = error.what();
+  }
+  finding.detail = world.broadcast(finding.detail);
+  if (finding.detail.empty() && !fs::exists(file, unknown)) {
+    finding.detail = fmt::format("{} is not shared with rank 0; choose a folder that all hosts see",
+                                 folder.string());
+  }
+  world.barrier();
+  finding.sound = finding.detail.empty();
+  if (finding.sound) {
+    finding.detail = fmt::format("{} is writable and shared", folder.string());
+  }
+  return finding;
+}
+
+/// Prints each distinct finding once, naming the ranks where not all have it.
+bool report(const std::vector<Finding>& own, Communicator& world) {
+  std::string text;
+  for (const Finding& finding : own) {
+    text += csv_line({finding.sound ? "ok" : "FAILED", finding.subject, finding.detail});
+  }
+  const std::vector<std::string> by_rank = world.all_gather(text);
+  std::map<std::pair<int, std::vector<std::string>>, std::vector<std::string>> ranks_by_finding;
+  for (std::size_t rank = 0; rank < by_rank.size(); ++rank) {
+    for (const CsvRow& row : parse_csv(by_rank[rank], "")) {
+      ranks_by_finding[{row.line, row.cells}].push_back(std::to_string(rank));
+    }
+  }
+  std::vector<std::vector<std::string>> table;
+  for (const auto& [finding, ranks] : ranks_by_finding) {
+    table.push_back(finding.second);
+    if (ranks.size() < by_rank.size()) {
+      table.back().back() += fmt::format(" [rank {}]", join(ranks, ", "));
+    }
+  }
+  if (world.rank() == 0) {
+    fmt::print("{}", text_table(table, 3));
+  }
+  return std::ranges::all_of(table, [](const auto& row) { return row[0] == "ok"; });
+}
+
+/// Prints each finding as it comes, so that a crash loses none: rank 0's, and other ranks' faults.
+int run_stage(const std::string& name, Checkup checkup) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // Ctrl-C reaches only the process that started this one
+  bool sound = true;
+  checkup.report = [&](Finding finding) {
+    const int rank = checkup.world.rank();
+    sound = sound && finding.sound;
+    if (rank == 0 || !finding.sound) {
+      finding.detail += rank == 0 ? "" : fmt::format(" [rank {}]", rank);
+      fmt::print("{}", finding_line(finding));
+      static_cast<void>(std::fflush(stdout));
+    }
+  };
+  if (name == "ranks") {
+    checkup.report(examine_world(checkup.world));
+  }
+  std::ranges::find(stages(), name, &Stage::name)->check(checkup);
+  // Rank 0 must know of all faults, since the others' output may not reach it.
+  const auto verdicts = checkup.world.all_gather(sound ? "" : "failed");
+  return checkup.world.rank() == 0 && std::ranges::count(verdicts, "failed") > 0 ? kExitFailed
+                                                                                 : kExitDone;
+}
+
+int doctor(const Invocation& given) {
+  const std::string device = given.choice("--device", {"auto", "cpu", "cuda"});
+  if (given.has("--full") && !given.has("--stage")) {
+    std::vector<std::string> options = {"--device", device};
+    if (given.has("--small")) {
+      options.emplace_back("--small");
+    }
+    return run_acceptance(options, given.has("--json")) ? kExitDone : kExitFailed;
+  }
+  if (given.has("--json") && !given.has("--stage")) {
+    throw InputError("--json goes with --full");
+  }
+  std::vector<std::string> names;
+  std::ranges::transform(stages(), std::back_inserter(names), &Stage::name);
+  const std::string stage = given.has("--stage") ? given.choice("--stage", names) : "";
+  const auto world = stage.empty() || stage == "ranks" ? open_world() : single_process();
+  world->set_timeout(50);
+  std::vector<Finding> findings;
+  Checkup checkup{.device = device,
+                  .encodings = given.encodings,
+                  .resources = share_hosts(*world, 0),
+                  .world = *world,
+                  .text = demo_corpus(),
+                  .report = [&](const Finding& finding) { findings.push_back(finding); }};
+  checkup.small = given.has("--small") || !checkup.has_gpu();
+  if (!stage.empty()) {
+    return run_stage(stage, checkup);
+  }
+  findings = {examine_world(*world),
+              {"threads", true,
+               fmt::format("{} per rank, which may run on {} CPUs", checkup.resources.threads,
+                           usable_cpus())},
+              examine_folder(given.text("--out", "results"), *world)};
+  if (check_devices(checkup)) {
+    check_encodings(checkup);
+  }
+  return report(findings, *world) ? kExitDone : kExitFailed;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {.name = "doctor",
+          .summary = "Check this machine or, under mpirun or srun, this allocation",
+          .arguments = {{"--out", "DIR", "The folder to try writing to (results)"},
+                        {"--device", "DEVICE", "auto, cpu or cuda (auto)"},
+                        {"--full", "", "The acceptance run: kernels, training, speed and memory"},
+                        {"--json", "", "With --full, print a line of JSON per stage"},
+                        {"--small", "", "With --full, take a CPU's shapes on a GPU too"},
+                        {"--stage", "NAME", "Run one stage of --full; prints JSON per check"}},
+          .run = doctor};
+}
+
+}  // namespace posweep

@@ -1,0 +1,122 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/report.h"
+#include "launch/cli/command.h"
+#include "launch/folder/tables.h"
+#include "launch/schedule/cpus.h"
+#include "launch/schedule/job.h"
+#include "launch/slurm/submission.h"
+#include "support/files.h"
+#include "trainer/device/choice.h"
+
+namespace posweep {
+namespace fs = std::filesystem;
+namespace {
+
+/// The frozen sweep, wanting the runs of one job, or of all where `job` is empty.
+Work frozen_work(const Submission& submission, std::optional<std::int64_t> job,
+                 const EncodingTable& encodings) {
+  Plan plan(read_sweep(submission.source(), encodings), encodings);
+  std::vector<bool> keep(plan.runs.size());
+  for (const SubmittedRun& run : submission.runs()) {
+    if (!job || run.job == *job) {
+      keep.at(run.index) = true;
+    }
+  }
+  if (std::ranges::count(keep, true) == 0) {
+    throw InputError({submission.path().string()}, "has no such job; jobs.csv lists them");
+  }
+  plan.narrow(keep);
+  return {std::move(plan), submission.sweep_folder()};
+}
+
+bool is_outdated(const Submission& submission) {
+  bool later = false;
+  for (const Submission& other : Submission::all_in(submission.sweep_folder())) {
+    if (later && !other.sent().empty()) {
+      return true;
+    }
+    later = later || other.path() == submission.path();
+  }
+  return false;
+}
+
+int prepare(const Submission& submission, const EncodingTable& encodings) {
+  Work work = frozen_work(submission, std::nullopt, encodings);
+  work.plan.inspect();
+  work.plan.prepare(usable_cpus());
+  if (is_outdated(submission)) {
+    work.folder.place(work.plan.runs);  // the tables belong to the later one
+  } else {
+    adopt_plan(work);
+  }
+  submission.write_prepared_runs(work.plan.runs);
+  return kExitDone;
+}
+
+void take_prepared_folders(const Submission& submission, Plan& plan) {
+  const RunList prepared = submission.prepared_runs();
+  for (std::size_t i = 0; i < plan.runs.size(); ++i) {
+    ListedRun& run = plan.runs[i];
+    if (plan.wanted[i] && (prepared.size() != plan.runs.size() || prepared[i].id != run.id ||
+                           prepared[i].evaluation_key != run.evaluation_key)) {
+      throw InputError(
+          fmt::format("the dataset {} or posweep itself has changed since these jobs "
+                      "were prepared; cancel them and submit again",
+                      run.dataset));
+    }
+    run.folder = plan.wanted[i] ? prepared[i].folder : "";
+  }
+}
+
+int do_part(const Invocation& given) {
+  if (!fs::is_directory(given.text("SUBMISSION"))) {
+    throw InputError({given.text("SUBMISSION")}, "is no folder that `posweep submit` wrote");
+  }
+  const Submission submission(fs::canonical(given.text("SUBMISSION")));
+  if (given.text("PART") == "prepare") {
+    return prepare(submission, given.encodings);
+  }
+  if (given.text("PART") == "report") {
+    const fs::path folder = submission.sweep_folder().path();
+    rebuild_tables(folder);
+    fmt::print("{}", report_sweep(folder));
+    return kExitDone;
+  }
+  const std::int64_t job = given.integer("PART", 0);
+  const auto read = [&] {
+    Work work = frozen_work(submission, job, given.encodings);
+    if (given.has("--expect-gpu") && work.plan.device() != DeviceChoice::cpu &&
+        !why_no_gpu().empty()) {
+      throw InputError("this job was submitted for GPUs, but " + why_no_gpu());
+    }
+    return work;
+  };
+  return run_job({.expected_ranks = static_cast<int>(given.integer("--expect-ranks", 0)),
+                  .read = read,
+                  .begin = [&](Work& work) { take_prepared_folders(submission, work.plan); },
+                  .end =
+                      [&](const Work&, bool cut_short) {
+                        if (!cut_short) {  // without the mark, the job is queued again
+                          append_to_file(submission.end_mark(job), "");
+                        }
+                      }});
+}
+
+}  // namespace
+
+Command job_command() {
+  return {.name = "job",
+          .summary = "Do one part of a submission; the scripts of `submit` call this",
+          .arguments = {{.name = "SUBMISSION", .help = "A folder slurm/N", .required = true},
+                        {.name = "PART",
+                         .help = "prepare, report, or the number of a job in jobs.csv",
+                         .required = true},
+                        {"--expect-ranks", "N", "Refuse any other size of the MPI world"},
+                        {"--expect-gpu", "", "Refuse to let device: auto take the CPU"}},
+          .run = do_part};
+}
+
+}  // namespace posweep

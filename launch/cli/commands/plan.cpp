@@ -1,0 +1,159 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "launch/cli/commands/sweep_arguments.h"
+#include "launch/schedule/sweep_progress.h"
+#include "support/text.h"
+
+namespace posweep {
+namespace {
+
+constexpr double kDefaultTflops = 100;
+constexpr double kCoreGflops = 50;  // what a small model's steps reach on one recent core
+
+std::string fate_of(const ListedRun& run, const CurrentRun& row) {
+  const RunState& state = row.view.state;
+  if (row.view.finished()) {
+    return "reused";
+  }
+  if (row.view.blocked) {
+    return "failed";
+  }
+  if (state.step == 0) {
+    return "new";
+  }
+  return state.step < run.steps ? fmt::format("resumes at {}", state.step) : "evaluated again";
+}
+
+struct Totals {
+  std::set<std::string> counted;  // ids; two names of one run cost once
+  int reused = 0;
+  double flops = 0;
+  double flops_left = 0;
+  double memory = 0;
+  double disk = 0;
+
+  void add(const ListedRun& run, const CurrentRun& row, const RunCost& cost) {
+    reused += row.view.finished() ? 1 : 0;
+    if (!run.id.empty() && !counted.insert(run.id).second) {
+      return;
+    }
+    flops += run.flops();
+    const auto steps_left = row.view.finished() ? 0 : run.steps - row.view.state.step;
+    flops_left += run.flops_per_step() * static_cast<double>(steps_left);
+    memory = std::max(memory, cost.memory_bytes);
+    disk += cost.finished_bytes;
+  }
+};
+
+void print_data(const Plan& plan) {
+  for (std::size_t i = 0; i < plan.data.size(); ++i) {
+    const DatasetFacts& facts = plan.data[i].facts;
+    fmt::print("{}: {}{} training tokens, a vocabulary of {}{}\n", plan.sweep.names.datasets[i],
+               facts.fingerprint ? "" : "about ",
+               human_count(static_cast<double>(facts.train_tokens)), facts.vocabulary_size,
+               facts.bytes_to_prepare == 0
+                   ? ""
+                   : fmt::format("; preparing it takes {} of disk",
+                                 human_bytes(static_cast<double>(facts.bytes_to_prepare))));
+  }
+}
+
+void print_superseded(const Work& work) {
+  const std::vector<SupersededRun> superseded = find_superseded(work.plan, work.folder);
+  for (const SupersededRun& run : superseded) {
+    fmt::print("superseded: {}\n", run.folder);
+  }
+  for (const std::string& line : summarise(superseded)) {
+    fmt::print("{}\n", line);
+  }
+}
+
+void print_json(const ListedRun& run, const CurrentRun& row, const RunCost& cost) {
+  Config line = describe_run(run, row);
+  line.set("params", Config::integer(run.params));
+  line.set("tokens", Config::integer(cost.tokens));
+  line.set("flops", Config::number(run.flops()));
+  line.set("memory_bytes", Config::number(cost.memory_bytes));
+  line.set("disk_bytes", Config::number(cost.finished_bytes));
+  fmt::print("{}\n", line.canonical());
+}
+
+int print_plan(const Invocation& given) {
+  const double tflops = given.number("--tflops", kDefaultTflops, Range::above(0));
+  const int threads = given.threads(1);
+  const auto hours = [&](double flops) { return human_count(flops / (tflops * 1e12 * 3600)); };
+  Work work = read_work(given, source_of(given));
+  Plan& plan = work.plan;
+  work.folder.check_usable();
+  plan.inspect();
+  work.folder.place(plan.runs);
+
+  const RunNamer namer(plan.runs);
+  std::vector<std::vector<std::string>> table = {namer.header()};
+  table[0].insert(table[0].end(), {"run_id", "state"});
+  const auto text_columns = static_cast<int>(table[0].size());
+  table[0].insert(table[0].end(),
+                  {"params", "tokens", "epochs", "FLOPs", "GPU-hours", "memory", "disk"});
+  RunTracker tracker(work.folder, plan.runs);
+  const std::vector<CurrentRun> rows = wanted_rows(plan, tracker);
+  std::vector<RunCost> costs;
+  costs.reserve(plan.sweep.cells.size());
+  for (const SweepCell& cell : plan.sweep.cells) {
+    costs.push_back(run_cost(cell.spec, plan.data[cell.dataset].facts.vocabulary_size,
+                             plan.encodings, threads));
+  }
+  if (given.has("--json")) {
+    for (const CurrentRun& row : rows) {
+      print_json(plan.runs[row.index], row, costs[plan.runs[row.index].cell]);
+    }
+    std::ranges::for_each(plan.warnings, warn);
+    return kExitDone;
+  }
+  Totals totals;
+  for (const CurrentRun& row : rows) {
+    const ListedRun& run = plan.runs[row.index];
+    const RunCost& cost = costs[run.cell];
+    const auto tokens = static_cast<double>(cost.tokens);
+    std::vector<std::string>& cells = table.emplace_back(namer.cells(run, row.rate_known));
+    cells.insert(cells.end(), {row.rate_known ? run.id : "", fate_of(run, row),
+                               human_count(static_cast<double>(run.params)), human_count(tokens),
+                               human_count(tokens / static_cast<double>(run.train_tokens)),
+                               fmt::format("{:.2e}", run.flops()), hours(run.flops()),
+                               human_bytes(cost.memory_bytes), human_bytes(cost.finished_bytes)});
+    totals.add(run, row, cost);
+  }
+  fmt::print("{}\n", text_table(table, text_columns));
+  print_data(plan);
+  fmt::print("{} runs: {} reused, {} to train, in {}\n", rows.size(), totals.reused,
+             std::ssize(rows) - totals.reused, work.folder.path().string());
+  fmt::print(
+      "{:.2e} FLOPs, of which {:.2e} are left: {} GPU-hours if a GPU sustains {:g} TFLOP/s\n",
+      totals.flops, totals.flops_left, hours(totals.flops_left), tflops);
+  fmt::print("without a GPU, {} core-hours if a core sustains {:g} GFLOP/s\n",
+             human_count(totals.flops_left / (kCoreGflops * 1e9 * 3600)), kCoreGflops);
+  fmt::print("up to {} of memory per CPU rank with --threads {}; {} of disk when finished\n",
+             human_bytes(totals.memory), threads, human_bytes(totals.disk));
+  print_superseded(work);
+  static_cast<void>(std::fflush(stdout));
+  std::ranges::for_each(plan.warnings, warn);
+  return kExitDone;
+}
+
+}  // namespace
+
+Command plan_command() {
+  return {.name = "plan",
+          .summary = "Check a sweep and list its runs with their costs; writes nothing",
+          .arguments = sweep_arguments(
+              /*with_file=*/true,
+              {{"--tflops", "RATE",
+                fmt::format("What a GPU sustains, for GPU-hours (default: {})", kDefaultTflops)},
+               {"--threads", "N", "Threads per rank, for the memory (default: 1)"},
+               {"--json", "", "Print a line of JSON per run"}}),
+          .run = print_plan};
+}
+
+}  // namespace posweep

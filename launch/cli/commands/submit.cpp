@@ -1,0 +1,247 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "launch/cli/commands/sweep_arguments.h"
+#include "launch/folder/tracker.h"
+#include "launch/schedule/queue.h"
+#include "launch/slurm/client.h"
+#include "launch/slurm/scripts.h"
+#include "launch/slurm/submission.h"
+#include "support/files.h"
+#include "support/process.h"
+#include "support/progress.h"
+#include "support/text.h"
+#include "support/yaml.h"
+#include "trainer/device/choice.h"
+
+namespace posweep {
+namespace fs = std::filesystem;
+namespace {
+
+/// What earlier submissions to this folder still have in Slurm's queue.
+struct Queued {
+  std::set<std::string> keys;
+  std::vector<std::string> arrays;
+};
+
+Queued find_queued(const SweepFolder& folder) {
+  Queued queued;
+  std::optional<std::set<std::string>> tasks;
+  for (const Submission& submission : Submission::all_in(folder)) {
+    std::set<std::int64_t> jobs;
+    for (const SentArray& array : submission.sent()) {
+      if (!tasks) {
+        tasks = queued_tasks();
+      }
+      const std::size_t before = jobs.size();
+      for (std::int64_t task = 0; task < array.jobs; ++task) {
+        if (tasks->contains(fmt::format("{}_{}", array.slurm_id, task))) {
+          jobs.insert(array.first_job + task);
+        }
+      }
+      if (jobs.size() > before) {
+        queued.arrays.push_back(array.slurm_id);
+      }
+    }
+    for (const SubmittedRun& run : jobs.empty() ? std::vector<SubmittedRun>() : submission.runs()) {
+      if (jobs.contains(run.job)) {
+        queued.keys.insert(run.key);
+      }
+    }
+  }
+  return queued;
+}
+
+/// The wanted runs that are neither finished, running nor queued. Says how many are which.
+std::vector<std::size_t> runs_to_send(const Work& work, const Queued& queued, bool retry) {
+  const Plan& plan = work.plan;
+  RunTracker tracker(work.folder, plan.runs);
+  std::vector<std::size_t> indices;
+  std::map<std::string, std::set<std::string>> keys_by_fate;
+  for (std::size_t index = 0; index < plan.runs.size(); ++index) {
+    RunView view;
+    const ClaimState state = plan.wanted[index]
+                                 ? claim_state(index, plan.runs, tracker, "submit", view)
+                                 : ClaimState::settled;
+    if (state == ClaimState::settled && !view.finished()) {
+      continue;
+    }
+    const std::string key = submission_key(plan, plan.runs[index]);
+    if (view.finished()) {
+      keys_by_fate["finished"].insert(key);
+    } else if (state == ClaimState::held || queued.keys.contains(key)) {
+      keys_by_fate["queued or running"].insert(key);
+    } else if (state == ClaimState::blocked && !retry) {
+      keys_by_fate["failed (see --retry-failed)"].insert(key);
+    } else {
+      keys_by_fate["to send"].insert(key);
+      indices.push_back(index);
+    }
+  }
+  std::vector<std::string> counts;
+  counts.reserve(keys_by_fate.size());
+  for (const auto& [fate, keys] : keys_by_fate) {
+    counts.push_back(fmt::format("{} {}", keys.size(), fate));
+  }
+  fmt::print("{}: runs: {}\n", plan.sweep.name, join(counts, ", "));
+  return indices;
+}
+
+/// Writes scripts and hands them to sbatch, or only prints how it would.
+class Sender {
+ public:
+  Sender(const Submission& submission, bool dry) : submission_(submission), dry_(dry) {}
+
+  fs::path write(const std::string& name, const std::string& script) const {
+    fs::path file = submission_.path() / (name + ".sbatch");
+    write_file(file, script);
+    return file;
+  }
+
+  /// The job starts once `after_success` has succeeded, and those of `after_end` have ended.
+  std::string send(const fs::path& script, const std::string& after_success,
+                   const std::vector<std::string>& after_end) const {
+    std::vector<std::string> conditions;
+    if (!after_success.empty()) {
+      conditions.push_back("afterok:" + after_success);
+    }
+    if (!after_end.empty()) {
+      conditions.push_back("afterany:" + join(after_end, ":"));
+    }
+    std::vector<std::string> command = {"sbatch", script.string()};
+    if (!conditions.empty()) {
+      command.insert(command.begin() + 1, "--dependency=" + join(conditions, ","));
+    }
+    if (dry_) {
+      std::ranges::transform(command, command.begin(), shell_word);
+      fmt::print("{}\n", join(command, " "));
+      return "ID_OF_" + script.stem().string();
+    }
+    std::string id = send_to_slurm(command);
+    fmt::print("job {}: {}\n", id, script.string());
+    return id;
+  }
+
+  void record(const SentArray& array) const {
+    if (!dry_) {
+      submission_.record_sent(array);
+    }
+  }
+
+ private:
+  const Submission& submission_;
+  bool dry_;
+};
+
+void send_all(const Sender& sender, const ScriptContext& context,
+              const std::vector<JobArray>& arrays, const Queued& queued) {
+  // All are written before any is sent, so that a refused one can be read beside the rest.
+  const fs::path prepare_file = sender.write("prepare", prepare_script(context));
+  const fs::path report_file = sender.write("report", report_script(context));
+  std::vector<fs::path> files;
+  std::vector<std::int64_t> first_jobs = {0};
+  for (const JobArray& array : arrays) {
+    files.push_back(
+        sender.write(fmt::format("{}-{}", array.tuning ? "tune" : "train", files.size() + 1),
+                     array_script(context, array, first_jobs.back())));
+    first_jobs.push_back(first_jobs.back() + std::ssize(array.jobs));
+  }
+
+  const std::string prepare = sender.send(prepare_file, "", {});
+  std::vector<std::string> all = queued.arrays;
+  std::vector<std::string> tuning = queued.arrays;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    // Slurm limits each array on its own, so under a limit they take turns.
+    const std::vector<std::string> none;
+    const auto& unlimited = arrays[i].awaits_tuning ? tuning : none;
+    const std::string id = sender.send(files[i], prepare, arrays[i].throttle > 0 ? all : unlimited);
+    sender.record({id, first_jobs[i], std::ssize(arrays[i].jobs)});
+    all.push_back(id);
+    if (arrays[i].tuning) {
+      tuning.push_back(id);
+    }
+  }
+  sender.send(report_file, "", all);
+}
+
+/// A login node without a GPU gets the CPU build, whose jobs would fail only after queueing.
+void check_build(const Cluster& cluster, const Plan& plan, bool dry) {
+  const bool for_gpus = plan.device() == DeviceChoice::cuda ||
+                        (plan.device() != DeviceChoice::cpu && cluster.gpus_per_node > 0);
+  if (for_gpus && !built_with_cuda()) {
+    const std::string problem = "these jobs are for GPUs, but " + why_no_gpu();
+    if (!dry) {
+      throw InputError(problem);
+    }
+    warn(problem);
+  }
+}
+
+int submit(const Invocation& given) {
+  const bool dry = given.has("--dry-run");
+  const bool retry = given.has("--retry-failed");
+  const Cluster cluster =
+      read_cluster(given.has("--cluster") ? load_yaml(given.text("--cluster")) : Config());
+  Work work = read_work(given, source_of(given));
+  Plan& plan = work.plan;
+  if (fs::absolute(work.folder.path()).string().find_first_of("\r\n\\") != std::string::npos) {
+    throw InputError(
+        "Slurm cannot write logs to a path with a line break or a backslash; change --out");
+  }
+  check_build(cluster, plan, dry);
+  work.folder.check_usable();
+  plan.inspect();
+  work.folder.place(plan.runs);
+  if (!dry) {
+    require_slurm();
+  }
+  const Queued queued = find_queued(work.folder);
+  const std::vector<JobArray> arrays =
+      pack_runs(plan, runs_to_send(work, queued, retry), cluster,
+                cluster.max_array_size > 0 ? cluster.max_array_size : slurm_array_limit());
+
+  // Without their data, runs have no ids yet: then the preparing job lists them.
+  const bool identified = std::ranges::count(plan.data, nullptr, &PlannedData::dataset) == 0;
+  if (!dry && (identified || work.folder.runs().empty())) {
+    adopt_plan(work);
+  } else {
+    std::ranges::for_each(plan.warnings, warn);
+  }
+  if (!dry && retry) {
+    forgive_wanted_runs(work);
+  }
+  if (arrays.empty()) {
+    fmt::print("nothing to submit\n");
+    return kExitDone;
+  }
+  work.folder.create();
+  const Submission submission = Submission::create(work.folder, plan, arrays);
+  send_all(Sender(submission, dry),
+           {.cluster = cluster,
+            .sweep_name = plan.sweep.name,
+            .submission = submission.path(),
+            .program = this_program(),
+            .working_folder = fs::current_path(),
+            .cache = fs::absolute(cache_folder())},
+           arrays, queued);
+  if (!dry) {
+    fmt::print("follow it with: posweep status {}\n", shell_word(work.folder.path()));
+  }
+  return kExitDone;
+}
+
+}  // namespace
+
+Command submit_command() {
+  return {.name = "submit",
+          .summary = "Send what is neither finished nor queued of a sweep to Slurm",
+          .arguments = sweep_arguments(
+              /*with_file=*/true,
+              {{"--cluster", "FILE", "The cluster file: partition, account, time, GPUs and so on"},
+               {"--dry-run", "", "Write the scripts, and print the sbatch commands instead"},
+               retry_argument()}),
+          .run = submit};
+}
+
+}  // namespace posweep

@@ -1,0 +1,70 @@
+#include "launch/cli/commands/sweep_arguments.h"
+
+#include <fmt/format.h>
+
+#include "analysis/report.h"
+#include "launch/folder/tables.h"
+#include "support/files.h"
+
+namespace posweep {
+
+std::vector<Argument> sweep_arguments(bool with_file, const std::vector<Argument>& more) {
+  std::vector<Argument> arguments = {
+      {"--out", "DIR", "The sweep's folder (default: results/NAME)"},
+      {.name = "--set",
+       .value_name = "KEY=VALUE",
+       .help = "Override a setting, as in train.lr=3e-4 or 'seeds=[1, 2]'; may be repeated",
+       .repeatable = true},
+      {"--only", "PATTERN", "Only the runs that match AXIS=GLOB[,AXIS=GLOB], as in size=1m"}};
+  if (with_file) {
+    arguments.push_back({.name = "SWEEP", .help = "The sweep's YAML file", .required = true});
+  }
+  arguments.insert(arguments.end(), more.begin(), more.end());
+  return arguments;
+}
+
+Argument retry_argument() {
+  return {"--retry-failed", "", "Try again the runs whose processes died three times"};
+}
+
+std::vector<Argument> training_arguments() {
+  return {{"--threads", "N", "Threads per rank (default: its share of the host's CPUs)"},
+          {"--expect-ranks", "N", "Refuse to start unless the MPI world has so many ranks"},
+          retry_argument()};
+}
+
+SweepSource source_of(const Invocation& given) {
+  return load_sweep_source(given.text("SWEEP"), given.all("--set"));
+}
+
+Work read_work(const Invocation& given, const SweepSource& source) {
+  Plan plan(read_sweep(source, given.encodings), given.encodings);
+  if (given.has("--only")) {
+    plan.narrow(match_runs(plan.runs, given.text("--only")));
+  }
+  SweepFolder folder(given.text("--out", "results/" + path_component(plan.sweep.name)));
+  return {std::move(plan), std::move(folder)};
+}
+
+int run_sweep(const Invocation& given, const std::function<SweepSource()>& source) {
+  return run_job({.expected_ranks =
+                      static_cast<int>(given.integer("--expect-ranks", 0, Range::between(1, 1e6))),
+                  .threads = given.threads(),
+                  .read = [&] { return read_work(given, source()); },
+                  .begin =
+                      [&](Work& work) {
+                        adopt_plan(work);
+                        if (given.has("--retry-failed")) {
+                          forgive_wanted_runs(work);
+                        }
+                      },
+                  .end =
+                      [](const Work& work, bool cut_short) {
+                        rebuild_tables(work.folder.path());
+                        if (!cut_short) {
+                          fmt::print("{}", report_sweep(work.folder.path()));
+                        }
+                      }});
+}
+
+}  // namespace posweep

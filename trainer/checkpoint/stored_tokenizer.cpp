@@ -1,0 +1,51 @@
+#include "trainer/checkpoint/stored_tokenizer.h"
+
+#include <fmt/format.h>
+
+#include "support/errors.h"
+#include "support/files.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+namespace posweep {
+namespace {
+
+constexpr const char* kFileName = "tokenizer.txt";
+constexpr const char* kFormatName = "posweep-tokenizer";
+constexpr const char* kFormatVersion = "1";
+
+}  // namespace
+
+void store_tokenizer(const std::filesystem::path& folder, const std::string& run_id,
+                     const Tokenizer* tokenizer) {
+  if (tokenizer != nullptr) {
+    const std::string saved = tokenizer->saved();
+    write_file(folder / kFileName, fmt::format("{} {} {} {} {}\n{}", kFormatName, kFormatVersion,
+                                               run_id, tokenizer->kind(), sha256(saved), saved));
+  }
+}
+
+std::shared_ptr<const Tokenizer> stored_tokenizer(const std::filesystem::path& folder,
+                                                  const std::string& run_id) {
+  const std::filesystem::path path = folder / kFileName;
+  const std::string text = std::filesystem::exists(path) ? read_file(path) : "";
+  if (!text.starts_with(kFormatName)) {
+    return nullptr;
+  }
+  const std::size_t line_end = text.find('\n');
+  const std::vector<std::string> words = split(std::string_view(text).substr(0, line_end), ' ');
+  if (words.size() > 1 && words[1] != kFormatVersion) {
+    throw InputError({path.string()},
+                     fmt::format("this tokenizer has format version {}, and this posweep reads "
+                                 "version {}; upgrade posweep",
+                                 quote(words[1]), kFormatVersion));
+  }
+  const std::string saved = text.substr(line_end + 1);
+  if (words.size() != 5 || words[4] != sha256(saved)) {
+    throw InputError({path.string()},
+                     "the file is damaged; remove it, and the run's dataset gives the tokenizer");
+  }
+  return words[2] == run_id ? load_tokenizer(words[3], saved) : nullptr;
+}
+
+}  // namespace posweep

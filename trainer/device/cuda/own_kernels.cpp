@@ -1,0 +1,89 @@
+#include "trainer/device/cuda/own_kernels.h"
+
+#include <c10/cuda/CUDAException.h>
+#include <c10/cuda/CUDAStream.h>
+
+#include <bit>
+#include <mutex>
+
+namespace posweep {
+
+std::string_view compiled_kernels();  // the output of catalogue.py
+
+namespace {
+
+class CompiledKernels final : public gpu::Kernels {
+ public:
+  CompiledKernels(std::string_view index, std::string_view code) : Kernels(index), code_(code) {}
+
+ private:
+  struct Loaded {
+    cudaKernel_t handle = nullptr;
+    unsigned threads = 0;
+    int shared_bytes = 0;
+  };
+
+  /// On first use. A process keeps to one card.
+  const Loaded& load(const Kernel& kernel) const {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = loaded_.find(&kernel); found != loaded_.end()) {
+      return found->second;
+    }
+    const auto number = [&](const char* key) { return kernel.entry.at(key).as_integer(key); };
+    Loaded loaded{.threads = static_cast<unsigned>(32 * number("warps")),
+                  .shared_bytes = static_cast<int>(number("shared"))};
+    const std::string aligned(code_.substr(number("offset"), number("size")));
+    cudaLibrary_t library = nullptr;
+    C10_CUDA_CHECK(
+        cudaLibraryLoadData(&library, aligned.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    C10_CUDA_CHECK(
+        cudaLibraryGetKernel(&loaded.handle, library, kernel.entry.at("symbol").scalar().c_str()));
+    C10_CUDA_CHECK(
+        cudaKernelSetAttributeForDevice(loaded.handle, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                        loaded.shared_bytes, c10::cuda::current_device()));
+    return loaded_[&kernel] = loaded;
+  }
+
+  void start(const Kernel& kernel, std::int64_t programs,
+             const std::vector<gpu::Argument>& arguments) const override {
+    // CUDA reads as many of each value's low bytes as its type has. Triton adds two pointers to
+    // scratch memory, which our kernels do not use.
+    std::vector<std::uint64_t> values(arguments.size() + 2);
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (const auto* x = std::get_if<at::Tensor>(&arguments[i])) {
+        values[i] = std::bit_cast<std::uint64_t>(x->defined() ? x->data_ptr() : nullptr);
+      } else if (const auto* real = std::get_if<double>(&arguments[i])) {
+        values[i] = std::bit_cast<std::uint32_t>(static_cast<float>(*real));
+      } else {
+        values[i] = std::get<std::int64_t>(arguments[i]);
+      }
+    }
+    std::vector<void*> addresses;
+    addresses.reserve(values.size());
+    for (std::uint64_t& value : values) {
+      addresses.push_back(&value);
+    }
+    const Loaded& loaded = load(kernel);
+    C10_CUDA_CHECK(cudaLaunchKernel(loaded.handle, static_cast<unsigned>(programs), loaded.threads,
+                                    addresses.data(), loaded.shared_bytes,
+                                    c10::cuda::getCurrentCUDAStream()));
+  }
+
+  std::string_view code_;
+  mutable std::mutex mutex_;
+  mutable std::map<const Kernel*, Loaded> loaded_;
+};
+
+}  // namespace
+
+const gpu::Kernels* own_kernels() {
+  const std::string_view all = compiled_kernels();
+  if (all.empty()) {
+    return nullptr;
+  }
+  static const CompiledKernels kernels(all.substr(0, all.find('\n')),
+                                       all.substr(all.find('\n') + 1));
+  return &kernels;
+}
+
+}  // namespace posweep

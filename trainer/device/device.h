@@ -1,0 +1,51 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "dist/communicator.h"
+#include "dist/tensors/collectives.h"
+#include "trainer/device/choice.h"
+#include "trainer/kernels/device_kernels.h"
+
+namespace posweep {
+
+/// What a rank computes on. The rest of the trainer is the same for every kind.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual at::Device aten() const = 0;
+  /// Its model, such as "AVX2 CPU": results are bit-identical only on the same one.
+  virtual std::string name() const = 0;
+  /// The versions of its driver and libraries, for a bug report.
+  virtual std::string software() const { return ""; }
+  /// This rank's share.
+  virtual double memory_bytes() const = 0;
+  /// The most that this process has used of it since the last reset.
+  virtual double peak_bytes() const = 0;
+  virtual void reset_peak_bytes() const = 0;
+  /// The maker's figure for matrix products, where it is known.
+  virtual std::optional<double> peak_flops(Precision /*precision*/) const { return {}; }
+  virtual DeviceKernels kernels() const { return {}; }
+  /// Makes this process run out of memory beyond so many bytes. False where it cannot.
+  virtual bool limit_memory(double /*bytes*/) const { return false; }
+  /// Every rank of the group calls this together. A mix of CPUs and GPUs is an AgreedFailure.
+  std::unique_ptr<Collectives> connect(Communicator& group, double timeout_seconds) const;
+
+  /// The device's own way of summing; null where it has none, or none for this group.
+  virtual std::unique_ptr<Collectives> own_collectives(Communicator& /*group*/,
+                                                       double /*timeout_seconds*/) const {
+    return nullptr;
+  }
+  /// kernels(), less our own if they fail their trial on this card, which a process makes once.
+  DeviceKernels tried_kernels() const;
+};
+
+/// Also sets the process's threads. A device that was asked for and is missing is an InputError.
+std::unique_ptr<Device> open_device(const DeviceRequest& request, const Resources& resources);
+
+}  // namespace posweep

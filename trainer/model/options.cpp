@@ -1,0 +1,90 @@
+#include "trainer/model/options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/choices.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace posweep {
+namespace {
+
+std::string divisors_of(std::int64_t width) {
+  std::vector<std::string> divisors;
+  for (std::int64_t heads = 1; heads <= std::min<std::int64_t>(width, 64); ++heads) {
+    if (width % heads == 0) {
+      divisors.push_back(std::to_string(heads));
+    }
+  }
+  return join(divisors, ", ");
+}
+
+void read_adaptive_bands(Options& options, ModelOptions& model) {
+  model.adaptive_cutoffs =
+      options.integers("adaptive_cutoffs", Range::at_least(1),
+                       "token ids at which the bands of an adaptive input and softmax start");
+  model.adaptive_factor = options.number("adaptive_factor", 4, Range::at_least(1),
+                                         "each band is so many times narrower than the last");
+  model.adaptive_dropout = options.number("adaptive_dropout", 0, Range::fraction(),
+                                          "dropout inside the adaptive softmax");
+  const auto& cutoffs = model.adaptive_cutoffs;
+  if (std::ranges::adjacent_find(cutoffs, std::greater_equal{}) != cutoffs.end()) {
+    options.refuse("adaptive_cutoffs", "must rise, as in [20000, 60000]");
+  }
+  if (std::pow(model.adaptive_factor, cutoffs.size()) > static_cast<double>(model.width)) {
+    options.refuse("adaptive_cutoffs",
+                   "leaves the last band no width; use fewer bands or a smaller adaptive_factor");
+  }
+  if (!cutoffs.empty() && !model.tie_embeddings) {
+    options.refuse("tie_embeddings", "must be true with adaptive_cutoffs, whose tables are tied");
+  }
+}
+
+}  // namespace
+
+ModelOptions read_model_options(Options& options) {
+  ModelOptions model;
+  model.layers = options.integer("layers", 2, Range::between(1, 1024), "Transformer blocks");
+  model.width = options.integer("width", 64, Range::between(1, 65536), "of the residual stream");
+  model.heads = options.integer("heads", 4, Range::between(1, 1024), "attention heads");
+  model.ffn_width = options.integer("ffn_width", 4 * model.width, Range::between(1, 1 << 20),
+                                    "of the feed-forward layer; by default 4 x width");
+  model.norm = choose<NormKind>(options, "norm", {"layernorm", "rmsnorm"}, "normalisation");
+  model.norm_place = choose<NormPlace>(options, "norm_place", {"pre", "post", "both"},
+                                       "before each sublayer, after its residual sum, or both");
+  model.norm_eps = options.number("norm_eps", 1e-5, Range::above(0), "added to the variance");
+  model.final_norm = options.flag("final_norm", true, "a norm before the head");
+  model.activation = choose<Activation>(options, "activation",
+                                        {"gelu", "gelu_tanh", "relu", "silu", "geglu", "swiglu"},
+                                        "of the feed-forward layer");
+  model.bias = options.flag("bias", true, "biases in the blocks' linear layers and in layernorm");
+  model.tie_embeddings = options.flag("tie_embeddings", true, "the head shares the token table");
+  model.scale_embeddings =
+      options.flag("scale_embeddings", true, "multiply token embeddings by sqrt(width)");
+  model.scale_scores =
+      options.flag("scale_scores", true, "divide attention scores by sqrt(head width)");
+  model.dropout = options.number("dropout", 0, Range::fraction(),
+                                 "on the embeddings and on each sublayer's output");
+  model.attention_dropout =
+      options.number("attention_dropout", 0, Range::fraction(), "on attention probabilities");
+  model.activation_dropout =
+      options.number("activation_dropout", 0, Range::fraction(), "inside the feed-forward layer");
+  model.init = choose<InitScheme>(options, "init", {"gpt2", "pytorch", "fairseq", "t5"},
+                                  "how weights are drawn");
+  model.init_std = options.number("init_std", 0.02, Range::above(0), "of the gpt2 scheme");
+  read_adaptive_bands(options, model);
+  options.finish();
+  if (model.width % model.heads != 0) {
+    options.refuse(options.has("heads") ? "heads" : "width",
+                   fmt::format("does not fit: {} heads do not divide a width of {}; set heads to "
+                               "one of {}, or width to {}",
+                               model.heads, model.width, divisors_of(model.width),
+                               round_up(model.width, model.heads)));
+  }
+  return model;
+}
+
+}  // namespace posweep

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "encodings/table.h"
+#include "support/options.h"
+
+namespace posweep {
+
+enum class NormKind : std::uint8_t { layer, rms };
+enum class NormPlace : std::uint8_t { pre, post, both };
+enum class Activation : std::uint8_t { gelu, gelu_tanh, relu, silu, geglu, swiglu };
+enum class InitScheme : std::uint8_t { gpt2, pytorch, fairseq, t5 };
+
+struct ModelOptions {
+  std::int64_t layers = 0;
+  std::int64_t width = 0;
+  std::int64_t heads = 0;
+  std::int64_t ffn_width = 0;
+  NormKind norm = NormKind::layer;
+  NormPlace norm_place = NormPlace::pre;
+  double norm_eps = 0;
+  bool final_norm = true;
+  Activation activation = Activation::gelu;
+  bool bias = true;
+  bool tie_embeddings = true;
+  bool scale_embeddings = true;
+  bool scale_scores = true;
+  double dropout = 0;
+  double attention_dropout = 0;
+  double activation_dropout = 0;
+  InitScheme init = InitScheme::gpt2;
+  double init_std = 0;
+  std::vector<std::int64_t> adaptive_cutoffs;
+  double adaptive_factor = 0;
+  double adaptive_dropout = 0;
+};
+
+ModelOptions read_model_options(Options& options);
+
+/// All that a Transformer is built from, but the size of its vocabulary.
+struct ModelSpec {
+  ModelOptions options;
+  ModelShape shape;
+  Config encoding;  // resolved
+  bool recompute = false;
+};
+
+/// The settings that a preset such as "125m" stands for: a map of `model` and maybe `train`.
+/// Ignores case.
+std::optional<Config> find_preset(const std::string& name);
+std::vector<std::string> preset_names();
+
+}  // namespace posweep

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "support/options.h"
+
+namespace posweep {
+
+/// The stretches of the flat buffers that share a weight decay.
+struct ParameterGroup {
+  double weight_decay = 0;
+  std::vector<at::Tensor> values;
+  std::vector<at::Tensor> gradients;
+  std::map<std::string, std::vector<at::Tensor>> state;  // by UpdateRule::state_names()
+};
+
+struct UpdateInputs {
+  std::int64_t step = 0;  // from 1
+  double lr = 0;
+  double previous_lr = 0;  // meaningless at step 1
+  /// Of the gradients: a float32 scalar on their device, so that the host need not wait for it.
+  at::Tensor divisor;
+};
+
+/// An optimizer's formula, with its own options. The table in options.cpp lists them.
+class UpdateRule {
+ public:
+  virtual ~UpdateRule() = default;
+
+  /// Its buffers, each of a float32 per weight, by the names that checkpoints store them under.
+  virtual std::vector<std::string> state_names() const = 0;
+  virtual void update(const ParameterGroup& group, const UpdateInputs& inputs) const = 0;
+};
+
+std::shared_ptr<const UpdateRule> adamw(double beta1, double beta2, double epsilon);
+std::shared_ptr<const UpdateRule> read_adamw(Options& options);
+std::shared_ptr<const UpdateRule> read_nesterov(Options& options);
+
+}  // namespace posweep

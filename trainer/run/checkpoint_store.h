@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+#include "trainer/checkpoint/checkpoint.h"
+#include "trainer/run/run_writer.h"
+
+namespace posweep {
+
+/// Where a stint of training begins.
+struct Start {
+  std::int64_t step = 0;
+  Config execution;  // of the checkpoint; null without one
+  bool final_weights = false;
+};
+
+/// A run's checkpoints: finds, saves and prunes them. Every rank makes the same calls.
+class CheckpointStore {
+ public:
+  CheckpointStore(const RunRequest& request, const Replicas& replicas, const TrainStep& train_step,
+                  ProcessGroup group, RunWriter& writer);
+
+  /// Loads the newest that loads on every rank. A damaged one gets a warning and is renamed, so
+  /// that it never counts among those kept. A newer format, or another run's, is an AgreedFailure.
+  std::optional<Start> load_newest(std::int64_t steps);
+
+  bool overdue() const { return since_saving_.seconds() >= 60 * options_.minutes; }
+  /// With the optimizer's state.
+  void save(const RunState& state, const Config& execution);
+  void save_final_weights(const RunState& state, const Config& execution);
+  /// Deletes all but the two newest or, once the run has `ended`, what checkpoint.keep does not
+  /// keep.
+  void prune(bool ended);
+
+ private:
+  void write(const std::filesystem::path& path, const RunState& state, const Config& execution,
+             const TrainStep* train_step);
+
+  const RunRequest& request_;
+  const CheckpointOptions& options_;
+  const Replicas& replicas_;
+  const TrainStep& train_step_;
+  ProcessGroup group_;
+  RunWriter& writer_;
+  std::string run_id_;
+  bool has_tokenizer_ = false;
+  Stopwatch since_saving_;
+};
+
+}  // namespace posweep

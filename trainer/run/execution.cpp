@@ -1,0 +1,80 @@
+#include "trainer/run/execution.h"
+
+#include <fmt/format.h>
+#include <torch/version.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "support/text.h"
+
+namespace posweep {
+
+ExecutionRecord::ExecutionRecord(const Config& earlier, const Device& device, int threads,
+                                 Replicas& replicas, const TrainStep& train_step,
+                                 ProcessGroup group)
+    : replicas_(replicas), group_(group), planned_micro_batch_(replicas.plan().micro_batch) {
+  if (const Config* planned = earlier.find("planned_micro_batch");
+      planned != nullptr && planned->as_integer("") == planned_micro_batch_) {
+    replicas.set_micro_batch(earlier.at("micro_batch").as_integer("micro_batch"));
+  }
+  const WorkPlan& plan = replicas.plan();
+  record_ = Config::map(
+      {{"posweep", Config::text(POSWEEP_VERSION)},
+       {"libtorch", Config::text(TORCH_VERSION)},
+       {"processor", Config::text(device.name())},
+       {"kernels", Config::text(replicas.spec().train.fused_kernels ? "fused" : "plain")},
+       {"ranks", Config::integer(group.size())},
+       {"collectives", Config::text(group.collectives.name())},
+       {"threads", Config::integer(threads)},
+       {"lanes", Config::integer(plan.workers)},
+       {"shard_optimizer", Config::flag(train_step.sharded())}});
+  record_micro_batch();
+  if (!device.aten().is_cpu()) {
+    record_.set("own_kernels", Config::flag(plan.kernels.own != nullptr));
+  }
+  if (const Config* kernels = earlier.find("attention")) {
+    record_.set("attention", *kernels);  // until the first step shows today's
+  }
+}
+
+void ExecutionRecord::record_micro_batch() {
+  record_.set("micro_batch", Config::integer(replicas_.plan().micro_batch));
+  if (replicas_.plan().micro_batch != planned_micro_batch_) {
+    record_.set("planned_micro_batch", Config::integer(planned_micro_batch_));
+  }
+}
+
+void ExecutionRecord::update(std::int64_t step, RunWriter& writer) {
+  const std::int64_t micro_batch = replicas_.plan().micro_batch;
+  const bool halved = micro_batch != record_.at("micro_batch").as_integer("");
+  if (std::exchange(stepped_, true) && !halved) {
+    return;
+  }
+  if (halved) {
+    record_micro_batch();
+    writer.log(
+        fmt::format("step {}: out of memory; going on with micro_batch {}", step, micro_batch));
+  }
+  // A rank without rows has run none.
+  const auto by_rank = group_.communicator.all_gather(replicas_.model().attention_kernels());
+  const std::string kernels = std::ranges::max(by_rank, {}, &std::string::size);
+  if (const Config* old = record_.find("attention"); old == nullptr || old->scalar() != kernels) {
+    writer.log(fmt::format("attention: {}{}", kernels,
+                           old == nullptr ? "" : ", but before the checkpoint " + old->scalar()));
+  }
+  record_.set("attention", Config::text(kernels));
+}
+
+std::string describe_changes(const Config& before, const Config& after) {
+  std::vector<std::string> changes;
+  for (const auto& [key, value] : after.entries()) {
+    const Config* old = before.find(key);
+    if (old != nullptr && old->scalar() != value.scalar()) {
+      changes.push_back(fmt::format("{} {} -> {}", key, old->scalar(), value.scalar()));
+    }
+  }
+  return join(changes, ", ");
+}
+
+}  // namespace posweep

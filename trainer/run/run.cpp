@@ -1,0 +1,100 @@
+#include "trainer/run/run.h"
+
+#include <fmt/format.h>
+
+#include "support/hash.h"
+#include "trainer/evaluation/analyses.h"
+#include "trainer/run/position_ids.h"
+#include "trainer/run/training.h"
+
+namespace posweep {
+namespace fs = std::filesystem;
+namespace {
+
+/// Records the failure where the folder still allows it; a full disk may not.
+void record_failure(const std::string& cause, RunState& state, RunWriter& writer,
+                    FailureSync& failures) {
+  state.status = RunStatus::failed;
+  state.loss.reset();
+  state.cause = cause;
+  writer.flush(state, /*now=*/true);
+  writer.log("failed: " + cause);
+  try {
+    failures.settle();
+  } catch (const AgreedFailure& second) {
+    state.cause += fmt::format(" (and that could not be recorded: {})", second.what());
+  }
+  if (writer.ownership_lost()) {
+    throw OwnershipLost(cause);
+  }
+}
+
+RunState train_or_fail(const RunRequest& request, Communicator& group) {
+  FailureSync failures(group, request.hooks.stop_requested, request.hooks.on_activity);
+  std::string stored;
+  const std::string wanted_key = evaluation_key(request.spec, request.dataset);
+  failures.attempt_on_root([&] {
+    const RunState found = request.folder.state();
+    if (found.status == RunStatus::done && found.evaluation_key != wanted_key &&
+        !fs::exists(request.folder.final_weights_path()) && request.folder.checkpoints().empty()) {
+      throw std::runtime_error(
+          fmt::format("its evaluation has changed, but it kept no weights to evaluate again; undo "
+                      "the change, or delete {} to train it anew",
+                      request.folder.path().string()));
+    }
+    stored = state_to_json(found);
+  });
+  try {
+    failures.settle();
+  } catch (const AgreedFailure& failure) {
+    return {.status = RunStatus::failed, .cause = failure.what()};  // the file is left as it is
+  }
+  RunState state = state_from_json(group.broadcast(stored), "");
+  if (state.status == RunStatus::diverged ||
+      (state.status == RunStatus::done && state.evaluation_key == wanted_key)) {
+    return state;
+  }
+  RunWriter writer(request, group, failures);
+  try {
+    std::unique_ptr<Device> device;
+    failures.attempt(
+        [&] { device = open_device(request.spec.device_request(), request.resources); });
+    failures.settle();
+    const auto collectives = device->connect(group, request.spec.parallel.timeout_seconds);
+    train_stint(request, *device, {group, *collectives, failures}, writer, state);
+    failures.settle();
+  } catch (const AgreedFailure& failure) {
+    record_failure(failure.what(), state, writer, failures);
+  }
+  return state;
+}
+
+}  // namespace
+
+RunState train_run(const RunRequest& request, Communicator& group) {
+  group.set_timeout(request.spec.parallel.timeout_seconds);
+  // Each rank has its own clock.
+  const std::string state = group.broadcast(state_to_json(train_or_fail(request, group)));
+  return state_from_json(state, "");
+}
+
+std::string evaluation_key(const RunSpec& spec, const Dataset& dataset) {
+  Config asked = spec.evaluation_identity;
+  asked.set("valid_data", Config::text(dataset.fingerprint(Split::valid)));
+  if (spec.eval.test) {
+    asked.set("test_data", Config::text(dataset.fingerprint(Split::test)));
+  }
+  return sha256(asked.canonical()).substr(0, 12);
+}
+
+void check_runnable(const RunSpec& spec, const Dataset& dataset) {
+  check_analyses(spec, spec.eval, dataset);
+  if (spec.eval.test && dataset.token_count(Split::test) == 0) {
+    throw InputError(
+        "eval.test is set, but the dataset has no test split; give it test_files, or "
+        "remove eval.test");
+  }
+  check_position_ids(spec, &dataset);
+}
+
+}  // namespace posweep

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/config.h"
+#include "trainer/evaluation/metric.h"
+
+namespace posweep {
+
+enum class RunStatus : std::uint8_t { pending, running, stopped, done, diverged, failed };
+
+const char* status_name(RunStatus status);
+
+/// state.json: how far a run is, and its result once it has one.
+struct RunState {
+  RunStatus status = RunStatus::pending;
+  std::int64_t step = 0;
+  std::int64_t steps = 0;
+  std::int64_t tokens = 0;     // trained on so far
+  std::optional<double> loss;  // on validation; only where done
+  std::string protocol;        // of that loss
+  std::string evaluation_key;  // see evaluation_key() in run.h
+  std::string curve_key;       // stands for what the curve's validation points were scored on
+  std::string cause;           // why it diverged or failed
+  double seconds = 0;          // in training and evaluation steps, over all restarts
+  double core_seconds = 0;     // the same, times ranks and threads
+};
+
+std::string state_to_json(const RunState& state);
+RunState state_from_json(const std::string& json, const std::string& source_name);
+
+/// A row of a run's curve.csv.
+struct CurvePoint {
+  std::int64_t step = 0;  // optimizer steps done
+  std::int64_t tokens = 0;
+  std::string split;  // "train" or "valid"
+  double loss = 0;
+};
+
+/// The files of one run. Anyone may read them at any time; only the holder of the run's lease
+/// writes. Whatever does not exist yet reads as empty.
+class RunFolder {
+ public:
+  explicit RunFolder(std::filesystem::path path) : path_(std::move(path)) {}
+
+  const std::filesystem::path& path() const { return path_; }
+
+  RunState state() const;
+  void write_state(const RunState& state) const;
+
+  std::vector<CurvePoint> curve() const;
+  void write_curve(const std::vector<CurvePoint>& points) const;
+  void append_to_curve(const std::vector<CurvePoint>& points) const;
+  void sync_curve() const;
+
+  std::vector<Metric> metrics() const;
+  void write_metrics(const std::vector<Metric>& metrics) const;
+
+  /// Text that the finished model wrote. An empty one removes the file.
+  std::string sample() const;
+  void write_sample(const std::string& text) const;
+
+  /// Appends a line with the time to log.txt.
+  void log(const std::string& message) const;
+
+  std::filesystem::path checkpoint_path(std::int64_t step) const;
+  /// Newest first.
+  std::vector<std::filesystem::path> checkpoints() const;
+  /// The weights of a finished run.
+  std::filesystem::path final_weights_path() const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace posweep

@@ -1,0 +1,88 @@
+#include "trainer/run/run_spec.h"
+
+#include "encodings/read.h"
+#include "support/choices.h"
+#include "support/hash.h"
+
+namespace posweep {
+namespace {
+
+/// Raise this with any fix that changes what a run computes: older results then leave the tables.
+constexpr std::int64_t kResultRevision = 1;
+
+/// Reads one section with `read`, and enters it in the run's resolved settings and identity.
+template <typename Read>
+auto read_section(Options& run, const std::string& name, Read read) {
+  const Config* given = run.take(name, "");
+  Options options(given == nullptr ? Config() : *given, name);
+  auto section = read(options);
+  Config resolved = options.resolved();
+  if (resolved.find("tokens") != nullptr) {
+    resolved.erase("steps");  // or it would read back as two budgets
+  }
+  run.record(name, resolved, options.identity());
+  return section;
+}
+
+}  // namespace
+
+RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
+  Options run(settings, "");
+  RunSpec spec;
+  spec.seed = run.integer("seed", 1, Range::between(0, 1e15), "");
+  spec.seq_len = run.integer("seq_len", 256, Range::between(1, kMaxLength), "");
+  spec.device = choose<DeviceChoice>(run, "device", {"auto", "cpu", "cuda"}, "");
+  spec.model = read_section(run, "model", read_model_options);
+  spec.train =
+      read_section(run, "train", [&](Options& o) { return read_train_options(o, spec.seq_len); });
+  spec.eval = read_section(run, "eval", [&](Options& o) {
+    return read_eval_options(o, spec.seq_len, spec.train.objective);
+  });
+  spec.checkpoint = read_section(run, "checkpoint", read_checkpoint_options);
+  spec.parallel = read_section(run, "parallel", read_parallel_options);
+  run.take("encoding", "");
+  run.finish();
+  const EncodingSettings encoding =
+      check_encoding(settings.at("encoding"), spec.shape(), encodings);
+  spec.encoding = encoding.resolved;
+  run.record("encoding", encoding.resolved, encoding.identity);
+  if (const Config* changed = run.identity().find("eval")) {
+    spec.evaluation_identity = *changed;
+    spec.evaluation_identity.erase("every");
+    spec.evaluation_identity.erase("curve_tokens");
+  }
+  if (!encoding.evaluation_identity.is_null()) {
+    spec.evaluation_identity.set("encoding", encoding.evaluation_identity);
+  }
+  spec.position_id_limits = encoding.position_id_limits;
+  spec.encoding_works_on_blocks = encoding.works_on_blocks;
+  for (const char* key : {"device", "eval", "checkpoint", "parallel"}) {
+    run.exclude_from_identity(key);
+  }
+  spec.resolved = run.resolved();
+  spec.identity = run.identity();
+  return spec;
+}
+
+std::map<std::string, std::vector<OptionInfo>> run_option_help() {
+  const auto keys_of = [](auto read) {
+    Options options({}, "");
+    read(options);
+    return options.known();
+  };
+  return {
+      {"model", keys_of(read_model_options)},
+      {"train", keys_of([](Options& options) { read_train_options(options, 1); })},
+      {"eval", keys_of([](Options& options) { read_eval_options(options, 1, Objective::causal); })},
+      {"checkpoint", keys_of(read_checkpoint_options)},
+      {"parallel", keys_of(read_parallel_options)}};
+}
+
+std::string run_id(const RunSpec& spec, const std::string& data_fingerprint) {
+  Config identity = spec.identity;
+  identity.set("data", Config::text(data_fingerprint));
+  identity.set("revision", Config::integer(kResultRevision));
+  return sha256(identity.canonical()).substr(0, 12);
+}
+
+}  // namespace posweep

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "datasets/dataset.h"
+#include "encodings/table.h"
+#include "support/config.h"
+#include "support/options.h"
+#include "trainer/checkpoint/options.h"
+#include "trainer/evaluation/options.h"
+#include "trainer/step/options.h"
+
+namespace posweep {
+
+/// Everything about one run but its data and its names, checked.
+struct RunSpec : StepSpec {
+  DeviceChoice device = DeviceChoice::automatic;
+  EvalOptions eval;
+  CheckpointOptions checkpoint;
+
+  /// Every key, defaults included; read_run_spec reads it back.
+  Config resolved;
+  /// The keys that change the weights and differ from their defaults.
+  Config identity;
+  /// Likewise for the final evaluation.
+  Config evaluation_identity;
+  /// Set where the encoding reads the dataset's position ids.
+  std::optional<PositionIdLimits> position_id_limits;
+
+  DeviceRequest device_request() const { return {device, train.precision, train.deterministic}; }
+};
+
+/// `settings` is a map of seed, seq_len, device, encoding (a map: `type` and that type's options),
+/// model, train, eval, checkpoint and parallel, each with single values. Writes nothing.
+RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings);
+
+/// The keys of the sections model, train, eval, checkpoint and parallel.
+std::map<std::string, std::vector<OptionInfo>> run_option_help();
+
+/// 12 hexadecimal digits that stand for the weights this run ends with.
+std::string run_id(const RunSpec& spec, const std::string& data_fingerprint);
+
+}  // namespace posweep

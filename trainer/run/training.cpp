@@ -1,0 +1,308 @@
+#include "trainer/run/training.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "support/files.h"
+#include "trainer/evaluation/analyses.h"
+#include "trainer/evaluation/perplexity.h"
+#include "trainer/optim/schedule.h"
+#include "trainer/run/checkpoint_store.h"
+#include "trainer/run/divergence.h"
+#include "trainer/run/execution.h"
+#include "trainer/run/run_cost.h"
+
+namespace posweep {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The loop of steps, and the evaluation at its end.
+class Training {
+ public:
+  Training(const RunRequest& request, const Device& device, ProcessGroup group, RunWriter& writer,
+           RunState& state, const RunCost& cost, Replicas& replicas, TrainStep& train_step,
+           CheckpointStore& checkpoints, Start start)
+      : request_(request),
+        spec_(request.spec),
+        folder_(request.folder),
+        device_(device),
+        group_(group),
+        writer_(writer),
+        state_(state),
+        cost_(cost),
+        replicas_(replicas),
+        train_step_(train_step),
+        checkpoints_(checkpoints),
+        start_(std::move(start)),
+        finished_before_(start_.final_weights && !state.evaluation_key.empty()),
+        execution_(start_.execution, device, request.resources.threads, replicas, train_step,
+                   group) {}
+
+  void run() {
+    begin();
+    try {
+      validate_if_due();
+      while (state_.status == RunStatus::running && state_.step < state_.steps) {
+        take_step();
+      }
+      if (state_.status == RunStatus::running) {
+        finish();
+      }
+    } catch (const AgreedStop&) {
+      if (state_.step < state_.steps) {
+        save_and_prune();
+      }
+      conclude(RunStatus::stopped, "stopped on request");
+    }
+  }
+
+ private:
+  void begin() {
+    const bool resumed = start_.step > 0;
+    const RunState before = state_;
+    state_ = {.status = RunStatus::running,
+              .step = start_.step,
+              .steps = cost_.steps,
+              .evaluation_key = finished_before_ ? before.evaluation_key : "",
+              .curve_key = finished_before_ ? before.curve_key : curve_key(),
+              .seconds = before.seconds,
+              .core_seconds = before.core_seconds};
+    state_.tokens = state_.step * spec_.train.batch_tokens;
+    writer_.log(fmt::format("{} at step {} of {} on {} with {}", resumed ? "resuming" : "starting",
+                            state_.step, state_.steps, host_name(),
+                            execution_.config().canonical()));
+    if (const auto changes = describe_changes(start_.execution, execution_.config());
+        !changes.empty()) {
+      writer_.log(
+          "changed since the checkpoint, so results agree with an unbroken run's only to "
+          "rounding: " +
+          changes);
+    }
+    // A curve's points are all of one kind, so a finished run's stays as it is.
+    if (!finished_before_) {
+      const bool mixed =
+          resumed && !before.curve_key.empty() && before.curve_key != state_.curve_key;
+      if (mixed) {
+        writer_.log(
+            "the curve is now scored on other tokens, so its earlier validation points are "
+            "dropped");
+      }
+      writer_.rewind_curve(state_.step, mixed ? 0 : state_.step);
+    }
+    writer_.flush(state_, /*now=*/true);
+    group_.failures.settle();
+  }
+
+  void take_step() {
+    const Stopwatch watch;
+    const StepResult result = train_step_.run(state_.step + 1);
+    const std::int64_t step = ++state_.step;
+    state_.tokens = step * spec_.train.batch_tokens;
+    const double seconds = count_time(watch);
+    step_seconds_ += seconds;
+    ++timed_steps_;
+    execution_.update(step, writer_);
+    writer_.add_to_curve({step, state_.tokens, "train", result.loss});
+    if (!std::isfinite(result.loss) || !std::isfinite(result.gradient_norm)) {
+      diverge(fmt::format("at step {} the loss was {:.3g} and the gradient's norm {:.3g}", step,
+                          result.loss, result.gradient_norm));
+      return;
+    }
+    group_.failures.attempt_on_root([&] {
+      if (request_.hooks.on_step) {
+        request_.hooks.on_step({step, state_.steps, state_.tokens, result.loss,
+                                learning_rate(spec_.train, step, state_.steps), seconds,
+                                &execution_.config()});
+      }
+    });
+    if (step == state_.steps) {
+      log_speed();
+      return;
+    }
+    if (validate_if_due()) {
+      log_speed();
+    }
+    writer_.flush(state_, /*now=*/false);
+
+    // Signals and clocks differ between ranks, so they vote.
+    const bool asked = request_.hooks.stop_requested && request_.hooks.stop_requested();
+    std::array votes = {asked ? 1.0 : 0.0, checkpoints_.overdue() ? 1.0 : 0.0};
+    group_.communicator.sum(votes);
+    if (votes[0] > 0) {
+      throw AgreedStop();
+    }
+    if (votes[1] > 0 || (spec_.checkpoint.every > 0 && step % spec_.checkpoint.every == 0)) {
+      save_and_prune();
+    }
+  }
+
+  bool validate_if_due() {
+    const std::int64_t every = spec_.eval.steps_between_points(state_.steps);
+    const bool due = state_.step > 0 && state_.step < state_.steps && state_.step % every == 0;
+    if (due) {
+      writer_.add_to_curve({state_.step, state_.tokens, "valid", curve_loss()});
+    }
+    return due;
+  }
+
+  std::string curve_key() const {
+    return fmt::format("{:.12} {}", request_.dataset.fingerprint(Split::valid),
+                       curve_plan().max_tokens);
+  }
+
+  WindowPlan curve_plan() const {
+    const auto [few, many] = std::minmax(spec_.eval.curve_tokens, spec_.eval.max_tokens);
+    return {spec_.seq_len, spec_.seq_len, few > 0 ? few : many};
+  }
+
+  double curve_loss() {
+    const Stopwatch watch;
+    const Scores scores =
+        score_split(replicas_, request_.dataset, Split::valid, curve_plan(), group_);
+    count_time(watch);
+    return scores.all.mean();
+  }
+
+  double count_time(const Stopwatch& watch) {
+    const double seconds = watch.seconds();
+    state_.seconds += seconds;
+    state_.core_seconds += seconds * group_.size() * request_.resources.threads;
+    return seconds;
+  }
+
+  void log_speed() {
+    const double tokens_per_second =
+        static_cast<double>(timed_steps_ * spec_.train.batch_tokens) / step_seconds_;
+    const double flops_per_rank = tokens_per_second * cost_.flops_per_token / group_.size();
+    const auto peak = device_.peak_flops(spec_.train.precision);
+    writer_.log(
+        fmt::format("step {}: {:.0f} tokens/s, {:.1f} GFLOP/s per rank{}", state_.step,
+                    tokens_per_second, flops_per_rank / 1e9,
+                    peak ? fmt::format(", MFU {:.1f}%", 100 * flops_per_rank / *peak) : ""));
+  }
+
+  void finish() {
+    const Keep keep = spec_.checkpoint.keep;
+    if (timed_steps_ > 0 && (keep == Keep::last || keep == Keep::all)) {
+      checkpoints_.save(state_, execution_.config());
+    }
+    // From here on, a restart only evaluates.
+    if (!start_.final_weights) {
+      checkpoints_.save_final_weights(state_, execution_.config());
+    }
+    prune_at_end();
+
+    const Stopwatch watch;
+    FinalEvaluation evaluated =
+        evaluate_run({replicas_, request_.dataset, request_.encodings, group_, spec_.eval});
+    std::vector<Metric>& metrics = evaluated.metrics;
+    count_time(watch);
+    const Metric result = metrics.front();
+    const bool as_on_curve =
+        result.protocol == protocol_of(spec_.train, request_.dataset, Split::valid, curve_plan());
+    if (!finished_before_) {
+      writer_.add_to_curve(
+          {state_.step, state_.tokens, "valid", as_on_curve ? result.value : curve_loss()});
+    }
+    std::string trouble = std::isfinite(result.value) ? "" : "the validation loss is not finite";
+    writer_.publish([&] {
+      for (Metric& metric : metrics) {
+        metric.step = state_.step;
+      }
+      folder_.write_metrics(metrics);
+      folder_.write_sample(evaluated.sample);
+      trouble = trouble.empty()
+                    ? divergence_reason(folder_.curve(), request_.dataset.vocabulary_size())
+                    : trouble;
+    });
+    if (trouble = group_.communicator.broadcast(trouble); !trouble.empty()) {
+      diverge(trouble);
+      return;
+    }
+    state_.loss = result.value;
+    state_.protocol = result.protocol;
+    state_.evaluation_key = evaluation_key(spec_, request_.dataset);
+    conclude(RunStatus::done, fmt::format("validation loss {}", result.value));
+    if (keep == Keep::none && !finished_before_) {
+      writer_.publish([&] { fs::remove(folder_.final_weights_path()); });
+    }
+  }
+
+  void save_and_prune() {
+    checkpoints_.save(state_, execution_.config());
+    checkpoints_.prune(/*ended=*/false);
+  }
+
+  /// Evaluating again deletes nothing: the run may have finished under another `keep`.
+  void prune_at_end() {
+    if (!finished_before_) {
+      checkpoints_.prune(/*ended=*/true);
+    }
+  }
+
+  void diverge(const std::string& cause) {
+    state_.cause = cause;
+    conclude(RunStatus::diverged, cause);
+    prune_at_end();
+  }
+
+  void conclude(RunStatus status, const std::string& detail) {
+    state_.status = status;
+    writer_.log(fmt::format("{} at step {}: {}", status_name(status), state_.step, detail));
+    writer_.flush(state_, /*now=*/true);
+    group_.failures.settle();
+  }
+
+  const RunRequest& request_;
+  const RunSpec& spec_;
+  const RunFolder& folder_;
+  const Device& device_;
+  ProcessGroup group_;
+  RunWriter& writer_;
+  RunState& state_;
+  RunCost cost_;
+  const Replicas& replicas_;
+  TrainStep& train_step_;
+  CheckpointStore& checkpoints_;
+  Start start_;
+  bool finished_before_;  // so it is only evaluated again
+  ExecutionRecord execution_;
+  std::int64_t timed_steps_ = 0;  // of this stint
+  double step_seconds_ = 0;
+};
+
+}  // namespace
+
+void train_stint(const RunRequest& request, const Device& device, ProcessGroup group,
+                 RunWriter& writer, RunState& state) {
+  const RunSpec& spec = request.spec;
+  const std::int64_t words = request.dataset.vocabulary_size();
+  RunCost cost;
+  std::optional<Replicas> replicas;
+  std::optional<TrainStep> train_step;
+  group.failures.attempt([&] {
+    cost = run_cost(spec, words, request.encodings);
+    const WorkPlan plan =
+        plan_work(spec, cost.params, words, device, group.size(), request.resources.threads);
+    replicas.emplace(spec, words, request.encodings, plan, device.aten());
+    train_step.emplace(*replicas, request.dataset, cost.steps, group);
+  });
+  writer.publish([&] { remove_pending_files(request.folder.path()); });
+  group.failures.settle();
+
+  CheckpointStore checkpoints(request, *replicas, *train_step, group, writer);
+  const std::optional<Start> start = checkpoints.load_newest(cost.steps);
+  if (!start) {
+    group.failures.attempt([&] { train_step->start_afresh(); });
+  }
+  Training(request, device, group, writer, state, cost, *replicas, *train_step, checkpoints,
+           start.value_or(Start()))
+      .run();
+}
+
+}  // namespace posweep

@@ -1,0 +1,61 @@
+#include "trainer/step/objective.h"
+
+#include "support/random.h"
+#include "trainer/model/device_batch.h"
+
+namespace posweep {
+namespace {
+
+constexpr RandomKey kEvaluationMask = RandomKey().with("evaluation mask");
+
+bool is_chosen(RandomKey token, double rate) { return token.uniform(0) < rate; }
+
+/// BERT's rule: of the chosen tokens, 80% are hidden, 10% replaced at random and 10% left. The text
+/// is the row's targets, so that Batch::subsets still fits.
+void mask_token(Batch& batch, std::int64_t place, RandomKey token, double rate,
+                std::int64_t vocabulary_size) {
+  batch.inputs[place] = batch.targets[place];
+  if (!is_chosen(token, rate)) {
+    batch.targets[place] = kIgnoredTarget;
+  } else if (token.uniform(1) < 0.8) {
+    batch.inputs[place] = kMaskedInput;
+  } else if (token.uniform(1) < 0.9) {
+    batch.inputs[place] = token.below(vocabulary_size, 2);
+  }
+}
+
+}  // namespace
+
+Batch objective_batch(const StepSpec& spec, const Dataset& dataset, std::int64_t first,
+                      std::int64_t count) {
+  Batch batch = dataset.training_batch(spec.seed, spec.seq_len, first, count);
+  if (spec.train.objective == Objective::masked) {
+    const RandomKey key = RandomKey(spec.seed).with("mask");
+    for (std::int64_t place = 0; place < batch.rows * batch.length; ++place) {
+      mask_token(batch, place,
+                 key.with(batch.sample_ids[place / batch.length]).with(place % batch.length),
+                 spec.train.mask_rate, dataset.vocabulary_size());
+    }
+  }
+  return batch;
+}
+
+void mask_windows(Batch& batch, std::int64_t window_length, double rate,
+                  std::int64_t vocabulary_size) {
+  for (std::int64_t place = 0; place < batch.rows * batch.length; ++place) {
+    const std::int64_t in_split =
+        (batch.sample_ids[place / batch.length] * window_length) + (place % batch.length);
+    mask_token(batch, place, kEvaluationMask.with(in_split), rate, vocabulary_size);
+  }
+}
+
+bool masks_any(std::int64_t tokens, double rate) {
+  for (std::int64_t place = 0; place < tokens; ++place) {
+    if (is_chosen(kEvaluationMask.with(place), rate)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace posweep

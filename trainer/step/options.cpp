@@ -1,0 +1,96 @@
+#include "trainer/step/options.h"
+
+#include <fmt/format.h>
+
+#include "support/choices.h"
+#include "support/numbers.h"
+
+namespace posweep {
+namespace {
+
+void read_budget(Options& options, TrainOptions& train) {
+  const auto steps = options.optional_integer("steps", Range::between(1, kMaxSteps),
+                                              "the budget in optimizer steps; by default 1000");
+  const auto tokens = options.optional_integer("tokens", Range::between(1, 1e15),
+                                               "the budget in tokens, rounded up to whole steps");
+  const auto ratio = options.optional_number("tokens_per_param", {0, 1e6, true},
+                                             "the budget in tokens a parameter");
+  if ((steps && tokens) || (steps && ratio) || (tokens && ratio)) {
+    options.refuse(ratio ? "tokens_per_param" : "tokens",
+                   "is a second budget; keep one of steps, tokens and tokens_per_param");
+  }
+  if (ratio) {
+    train.budget_unit = BudgetUnit::tokens_per_param;
+    train.budget = *ratio;
+    return;
+  }
+  train.budget_unit = tokens ? BudgetUnit::tokens : BudgetUnit::steps;
+  train.budget = static_cast<double>(tokens ? *tokens : steps.value_or(1000));
+  // One run has one id, however its budget is spelt.
+  const Config whole_steps =
+      Config::integer(tokens ? divide_up(*tokens, train.batch_tokens) : steps.value_or(1000));
+  if (whole_steps.as_number("steps") > kMaxSteps) {
+    options.refuse("tokens", "takes a billion steps or more; lower it or raise batch_tokens");
+  }
+  options.exclude_from_identity("tokens");
+  options.record("steps", whole_steps, whole_steps);
+}
+
+}  // namespace
+
+TrainOptions read_train_options(Options& options, std::int64_t seq_len) {
+  TrainOptions train;
+  train.batch_tokens = options.integer(
+      "batch_tokens", round_up(4096, seq_len), Range::between(1, 1e9),
+      "tokens a step over all ranks; by default 4096, rounded up to whole sequences");
+  read_budget(options, train);
+  train.objective = choose<Objective>(options, "objective", {"causal", "masked"},
+                                      "predict the next token, or hidden tokens from both sides");
+  train.mask_rate = options.number("mask_rate", 0.15, {0, 1, true, true},
+                                   "the share of tokens that the masked objective predicts");
+  if (train.objective == Objective::causal) {
+    options.exclude_from_identity("mask_rate");
+  }
+  static_cast<OptimizerOptions&>(train) = read_optimizer_options(options);
+  train.precision = choose<Precision>(options, "precision", {"float32", "bf16"},
+                                      "of matrix products; weights stay float32");
+  train.micro_batch = options.integer("micro_batch", 0, Range::at_least(0),
+                                      "sequences in one forward pass; 0 chooses");
+  train.fused_kernels = options.choice("kernels", {"fused", "plain"},
+                                       "plain uses ordinary LibTorch operations only") == "fused";
+  train.recompute = options.flag("recompute", false, "recompute each block in the backward pass");
+  train.deterministic =
+      options.flag("deterministic", false, "bit-identical resume on CUDA, at some cost in speed");
+  for (const char* key : {"micro_batch", "kernels", "recompute", "deterministic"}) {
+    options.exclude_from_identity(key);
+  }
+  options.finish();
+  if (train.batch_tokens % seq_len != 0) {
+    options.refuse("batch_tokens",
+                   fmt::format("must be a multiple of the sequence length {}, but is {}; try {}",
+                               seq_len, train.batch_tokens, round_up(train.batch_tokens, seq_len)));
+  }
+  return train;
+}
+
+ParallelOptions read_parallel_options(Options& options) {
+  ParallelOptions parallel;
+  parallel.ranks_per_run = options.integer("ranks_per_run", 1, Range::between(1, 1e6),
+                                           "the most ranks that train one run together");
+  parallel.timeout_seconds = options.number("timeout", 1800, Range::above(0),
+                                            "seconds that a rank waits for the others of its run");
+  parallel.shard_optimizer = options.flag("shard_optimizer", false,
+                                          "split the optimizer's state among the ranks (ZeRO-1)");
+  options.finish();
+  return parallel;
+}
+
+ModelShape StepSpec::shape() const {
+  return {.layers = model.layers,
+          .width = model.width,
+          .heads = model.heads,
+          .train_length = seq_len,
+          .causal = train.objective == Objective::causal};
+}
+
+}  // namespace posweep

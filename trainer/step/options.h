@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+
+#include "trainer/device/choice.h"
+#include "trainer/model/options.h"
+#include "trainer/optim/options.h"
+
+namespace posweep {
+
+enum class BudgetUnit : std::uint8_t { steps, tokens, tokens_per_param };
+enum class Objective : std::uint8_t { causal, masked };
+
+struct TrainOptions : OptimizerOptions {
+  Objective objective = Objective::causal;
+  double mask_rate = 0;
+  BudgetUnit budget_unit = BudgetUnit::steps;
+  double budget = 0;
+  std::int64_t batch_tokens = 0;
+  Precision precision = Precision::float32;
+  // These change how the numbers are computed, not what they are.
+  std::int64_t micro_batch = 0;  // sequences; 0: automatic
+  bool fused_kernels = true;
+  bool recompute = false;
+  bool deterministic = false;
+};
+
+struct ParallelOptions {
+  std::int64_t ranks_per_run = 1;
+  double timeout_seconds = 0;
+  bool shard_optimizer = false;
+};
+
+TrainOptions read_train_options(Options& options, std::int64_t seq_len);
+ParallelOptions read_parallel_options(Options& options);
+
+/// The part of a run's settings that its steps follow from.
+struct StepSpec {
+  std::int64_t seed = 0;
+  std::int64_t seq_len = 0;
+  ModelOptions model;
+  TrainOptions train;
+  ParallelOptions parallel;
+  Config encoding;  // resolved
+  bool encoding_works_on_blocks = false;
+
+  ModelShape shape() const;
+  ModelSpec model_spec() const { return {model, shape(), encoding, train.recompute}; }
+};
+
+}  // namespace posweep

@@ -1,0 +1,123 @@
+#include "trainer/step/work_plan.h"
+
+#include <algorithm>
+
+#include "support/numbers.h"
+#include "trainer/device/device.h"
+#include "trainer/kernels/limits.h"
+#include "trainer/optim/update_rule.h"
+
+namespace posweep {
+namespace {
+
+constexpr double kFloatBytes = 4;
+constexpr double kCudaContextBytes = 1 << 30;
+constexpr double kCublasBytes = 96 << 20;  // its workspaces
+/// Tensors of a block's size in its backward pass: scores, masks, probabilities, their gradients.
+constexpr double kScoreCopies = 10;
+constexpr double kHookFeatures = 64;  // per score, as in the hidden layer of `dape` or `fire`
+constexpr double kProgramBytes = 190 << 20;  // LibTorch and the BLAS, loaded
+
+/// Beyond this, summing a gradient per worker costs more than sharing operations does.
+constexpr std::int64_t kMostParamsForWorkers = 50'000'000;
+
+/// Enough rows for matrix products to run at full speed, and few enough to stay near the cache.
+constexpr std::int64_t kTokensPerThread = 1024;
+
+}  // namespace
+
+MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t vocabulary_size,
+                         std::int64_t ranks, bool gpu)
+    : params_(params) {
+  const ModelOptions& model = spec.model;
+  const double weights = kFloatBytes * static_cast<double>(params);
+  const auto moments = static_cast<double>(spec.train.rule->state_names().size());
+  const double sharers = spec.parallel.shard_optimizer ? static_cast<double>(ranks) : 1;
+  shared_bytes_ = (gpu ? kCublasBytes : kProgramBytes) + (weights * (1 + (moments / sharers)));
+  const bool bf16 = spec.train.precision == Precision::bf16;
+  const bool plain = gpu || bf16 || !spec.train.fused_kernels;
+  worker_bytes_ = weights * (bf16 ? 1.5 : 1);  // gradients, and the rounded weights
+  if (!gpu && plain && model.attention_dropout > 0) {
+    worker_bytes_ += kFloatBytes * kScoreCopies * static_cast<double>(kScoresPerCpuBlock);
+  }
+
+  // A block keeps its input, two normalised copies, the middle sum, q, k, v and their mix; and the
+  // feed-forward layer's values with their slopes, or with both halves of a gate.
+  const bool gated =
+      model.activation == Activation::geglu || model.activation == Activation::swiglu;
+  const std::int64_t narrow = (model.norm_place == NormPlace::both ? 10 : 8) * model.width;
+  const std::int64_t wide =
+      ((gated ? 4 : 2) + (plain && model.activation_dropout > 0 ? 1 : 0)) * model.ffn_width;
+  double block = kFloatBytes * static_cast<double>(narrow + wide);
+  double in_flight = kFloatBytes * static_cast<double>((4 * model.width) + model.ffn_width);
+  const auto width = static_cast<double>(model.width);
+  const auto length = static_cast<double>(spec.seq_len);
+  if (gpu) {
+    // It also keeps rotated q and k and a second copy of the mix. In bf16, all but the inputs of
+    // norms take 2 bytes.
+    block += kFloatBytes * 3 * width;
+    block = bf16 ? (block / 2) + ((model.norm_place == NormPlace::both ? 8 : 4) * width) : block;
+    // One block of scores. Where a fused kernel takes a bias, only that bias's gradient exists.
+    const auto heads = static_cast<double>(model.heads);
+    const bool blocks = spec.encoding_works_on_blocks || !spec.train.fused_kernels ||
+                        model.attention_dropout > 0 || model.width / model.heads % 8 != 0;
+    in_flight += kFloatBytes * (blocks ? ((kScoreCopies + 2) * heads + kHookFeatures) *
+                                             std::min<double>(length, kQueriesPerGpuBlock)
+                                       : heads * std::min<double>(length, kQueriesPerFusedBlock));
+    worker_bytes_ += kFloatBytes * width * static_cast<double>(vocabulary_size);  // embedding's
+  }
+  const auto layers = static_cast<double>(model.layers);
+  const double kept =
+      spec.train.recompute ? block + (kFloatBytes * layers * width) : layers * block;
+  sequence_bytes_ = length * (kept + in_flight);
+
+  const auto columns = static_cast<double>(logit_columns(vocabulary_size, gpu));
+  const double logit_row_bytes = kFloatBytes * columns * (plain ? 3 : 1);
+  logit_bytes_per_sequence_ = length * logit_row_bytes;
+  most_logit_bytes_ =
+      static_cast<double>(logit_rows_per_chunk(vocabulary_size, gpu)) * logit_row_bytes;
+}
+
+double MemoryModel::peak_bytes(const WorkPlan& plan) const {
+  const auto sequences = static_cast<double>(plan.micro_batch);
+  const double logits = std::min(sequences * logit_bytes_per_sequence_, most_logit_bytes_);
+  return shared_bytes_ + (static_cast<double>(plan.workers) *
+                          (worker_bytes_ + (sequences * sequence_bytes_) + logits));
+}
+
+WorkPlan plan_work(const StepSpec& spec, const MemoryModel& memory, const Capacity& capacity) {
+  const double room = (0.7 * capacity.memory_bytes) - (capacity.gpu ? kCudaContextBytes : 0);
+  const std::int64_t rows = divide_up(spec.train.batch_tokens / spec.seq_len, capacity.ranks);
+  const std::int64_t threads = capacity.gpu ? 1 : capacity.threads;
+
+  WorkPlan plan{.workers = std::min(threads, rows), .kernels = capacity.kernels};
+  const bool busy = 10 * rows >= 6 * threads * divide_up(rows, threads);
+  if (!busy || memory.params() > kMostParamsForWorkers || memory.peak_bytes(plan) > room) {
+    plan.workers = 1;
+  }
+  const std::int64_t worker_rows = divide_up(rows, plan.workers);
+  if (spec.train.micro_batch > 0) {
+    plan.micro_batch = std::min(spec.train.micro_batch, worker_rows);
+    return plan;
+  }
+  const std::int64_t tokens = kTokensPerThread * (plan.workers == 1 ? threads : 1);
+  plan.micro_batch =
+      capacity.gpu ? worker_rows : std::clamp<std::int64_t>(tokens / spec.seq_len, 1, worker_rows);
+  while (plan.micro_batch > 1 && memory.peak_bytes(plan) > room) {
+    plan.micro_batch = plan.micro_batch * 3 / 4;
+  }
+  return plan;
+}
+
+WorkPlan plan_work(const StepSpec& spec, std::int64_t params, std::int64_t vocabulary_size,
+                   const Device& device, std::int64_t ranks, std::int64_t threads) {
+  const bool gpu = !device.aten().is_cpu();
+  // Ours serve only bf16, so other runs are spared their trial.
+  const DeviceKernels kernels = spec.train.fused_kernels && spec.train.precision == Precision::bf16
+                                    ? device.tried_kernels()
+                                    : DeviceKernels{.cudnn = device.kernels().cudnn};
+  return plan_work(spec, {spec, params, vocabulary_size, ranks, gpu},
+                   {ranks, threads, gpu, device.memory_bytes(), kernels});
+}
+
+}  // namespace posweep

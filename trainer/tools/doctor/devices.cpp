@@ -1,0 +1,122 @@
+#include <ATen/ops/arange.h>
+#include <ATen/ops/rand.h>
+#include <fmt/format.h>
+#include <torch/version.h>
+
+#include <algorithm>
+
+#include "dist/failure_sync.h"
+#include "support/progress.h"
+#include "support/text.h"
+#include "trainer/device/device.h"
+#include "trainer/kernels/trials.h"
+#include "trainer/tools/benchmark.h"
+#include "trainer/tools/doctor/doctor.h"
+
+namespace posweep {
+namespace {
+
+/// Whole numbers, so that every order of summing gives the same bits.
+Finding try_a_sum(Collectives& collectives, at::Device device, Communicator& world) {
+  const at::Tensor own =
+      at::arange(GradientBuckets::kBucketValues, at::kFloat).remainder_(7).add_(world.rank());
+  const at::Tensor by_mpi = own.clone();
+  world.sum(std::span(by_mpi.data_ptr<float>(), by_mpi.numel()));
+  const int ranks = world.size();
+  bool right = by_mpi.equal(own.sub(world.rank()).mul(ranks).add(ranks * (ranks - 1) / 2));
+  double seconds = 0;
+  for (int round = 0; round < 2; ++round) {  // the first also sets up connections
+    const at::Tensor values = own.to(device, at::kFloat, /*non_blocking=*/false, /*copy=*/true);
+    world.barrier();
+    const Stopwatch watch;
+    collectives.start_sum(values);
+    collectives.finish_sums();
+    collectives.wait();
+    seconds = watch.seconds();
+    right = values.cpu().equal(by_mpi) && right;
+  }
+  return {.sound = right,
+          .detail =
+              right ? fmt::format("summed 32 MiB through {} on {} rank{} in {:.1f} ms",
+                                  collectives.name(), ranks, ranks == 1 ? "" : "s", 1000 * seconds)
+                    : "a sum over the ranks came out wrong"};
+}
+
+/// In bytes read and written per second.
+double copy_rate(at::Device device, std::int64_t values) {
+  constexpr int kCopies = 10;
+  const at::Tensor from = at::rand({values}, device);
+  const at::Tensor to = from.clone();
+  to[0].item<double>();  // reading it waits for a GPU
+  const Stopwatch watch;
+  for (int copy = 0; copy < kCopies; ++copy) {
+    to.copy_(from);
+  }
+  to[0].item<double>();
+  return 2.0 * kCopies * static_cast<double>(from.nbytes()) / watch.seconds();
+}
+
+}  // namespace
+
+bool check_devices(const Checkup& checkup) {
+  Communicator& world = checkup.world;
+  std::unique_ptr<Device> device;
+  FailureSync failures(world);
+  try {
+    failures.attempt(
+        [&] { device = open_device(checkup.spec().device_request(), checkup.resources); });
+    failures.settle();
+    checkup.report({"device", true,
+                    fmt::format("{} ({}), {} for this rank", device->name(), device->aten().str(),
+                                human_bytes(device->memory_bytes()))});
+    const std::string software = device->software();
+    checkup.report({"versions", true,
+                    fmt::format("posweep {}, LibTorch {}{}{}", POSWEEP_VERSION, TORCH_VERSION,
+                                software.empty() ? "" : ", ", software)});
+    // Alone, NCCL sums nothing, but shows that it starts.
+    if (const auto collectives =
+            world.size() > 1 ? device->connect(world, 30) : device->own_collectives(world, 30)) {
+      checkup.attempt("collective", [&] { return try_a_sum(*collectives, device->aten(), world); });
+    }
+  } catch (const AgreedFailure& failure) {
+    checkup.report({"device", false, failure.what()});
+    return false;
+  }
+  return true;
+}
+
+void check_rates(const Checkup& checkup) {
+  checkup.attempt("rates", [&] {
+    const bool bf16 = !checkup.small && checkup.has_bf16();
+    const RunSpec spec = checkup.spec(bf16 ? "{train: {precision: bf16}}" : "{}");
+    const double bytes = copy_rate(open_device(spec.device_request(), checkup.resources)->aten(),
+                                   std::int64_t{1} << (checkup.small ? 24 : 28));
+    const double flops = measure_matrix_rate(spec, checkup.resources, checkup.small);
+    return Finding{.detail = fmt::format("copies at {:.0f} GB/s, {} products at {:.3g} TFLOP/s",
+                                         bytes / 1e9, bf16 ? "bf16" : "float32", flops / 1e12),
+                   .figures = Config::map({{"copy_bytes_per_second", Config::number(bytes)},
+                                           {"matrix_flops", Config::number(flops)}})};
+  });
+}
+
+void check_kernels(const Checkup& checkup) {
+  const auto device = open_device(checkup.spec().device_request(), checkup.resources);
+  const DeviceKernels offered = device->kernels();
+  std::vector<std::pair<std::string, Compute>> ways = {{"float32", {}}};
+  if (checkup.has_bf16()) {
+    ways.emplace_back("bf16", Compute{.bf16 = true, .device = {.cudnn = offered.cudnn}});
+  }
+  if (offered.own != nullptr) {
+    ways.emplace_back("own", Compute{.bf16 = true, .device = {.own = offered.own}});
+  }
+  for (const auto& [way, compute] : ways) {
+    for (const std::string_view name : kTriedOperations) {
+      checkup.attempt(fmt::format("{}, {}", name, way), [&] {
+        const TrialResult result = try_operation(name, compute, device->aten(), checkup.small);
+        return Finding{.sound = result.sound, .detail = result.detail};
+      });
+    }
+  }
+}
+
+}  // namespace posweep

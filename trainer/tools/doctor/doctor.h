@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "trainer/run/run.h"
+
+namespace posweep {
+
+struct Finding {
+  std::string subject;
+  bool sound = true;
+  std::string detail;
+  bool skipped = false;  // it needs something that this machine lacks, which is no fault
+  Config figures;        // for --json
+};
+
+/// What the checks of `posweep doctor` work with.
+struct Checkup {
+  std::string device;  // as in a sweep file
+  const EncodingTable& encodings;
+  Resources resources;
+  Communicator& world;
+  bool small = true;      // shapes that a CPU gets through
+  std::string_view text;  // to train on
+  std::function<void(const Finding&)> report;
+
+  bool has_gpu() const;
+  bool has_bf16() const;
+  /// A run's settings in YAML, on this device.
+  Config settings(const std::string& yaml) const;
+  RunSpec spec(const std::string& yaml = "{}") const;
+  /// Reports what `check` finds, or throws.
+  void attempt(const std::string& subject, const std::function<Finding()>& check) const;
+};
+
+/// Opens each rank's device, and tries a sum the way gradients take. Collective; false if some
+/// rank has no device.
+bool check_devices(const Checkup& checkup);
+/// The rates of copies and matrix products.
+void check_rates(const Checkup& checkup);
+/// Each fused operation against its plain twin in float64.
+void check_kernels(const Checkup& checkup);
+/// A step's gradients with each encoding, against plain code on the CPU.
+void check_encodings(const Checkup& checkup);
+/// The same with the model's other options, and at a length where sums over positions drift.
+void check_model_options(const Checkup& checkup);
+/// Whole runs: bf16 against float32, a stop and a resume, and a lack of memory.
+void check_training(const Checkup& checkup);
+/// Collective: a run on all ranks against one rank's, in numbers and in speed.
+void check_ranks(const Checkup& checkup);
+/// Speed and memory, on several shapes.
+void check_speed(const Checkup& checkup);
+/// Speed beside the same model in PyTorch, eager and compiled.
+void check_against_pytorch(const Checkup& checkup);
+
+}  // namespace posweep

@@ -1,0 +1,135 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "support/numbers.h"
+#include "support/process.h"
+#include "support/text.h"
+#include "support/yaml.h"
+#include "trainer/device/device.h"
+#include "trainer/tools/benchmark.h"
+#include "trainer/tools/doctor/doctor.h"
+
+namespace posweep {
+namespace {
+
+constexpr std::int64_t kSteps = 7;
+
+struct Shape {
+  std::string size;
+  std::string encoding;
+  std::int64_t length;
+  std::int64_t tokens;  // per step
+  std::int64_t vocabulary_size;
+  bool plain = false;
+
+  std::string name() const {
+    return fmt::format("{} {} {}{}", size, encoding, length, plain ? ", plain" : "");
+  }
+
+  Config settings(const Checkup& checkup) const {
+    return (checkup.small ? *find_preset(size) : gpu_shape(size, checkup.has_bf16()))
+        .merged_with(checkup.settings(
+            fmt::format("{{encoding: {}, seq_len: {}, train: {{batch_tokens: {}, kernels: {}}}}}",
+                        encoding, length, tokens, plain ? "plain" : "fused")));
+  }
+
+  Speed measure(const Checkup& checkup) const {
+    return measure_speed(settings(checkup), vocabulary_size, kSteps, checkup.encodings,
+                         checkup.resources, *single_process());
+  }
+};
+
+std::vector<Shape> shapes_for(const Checkup& checkup) {
+  const auto large = [&](const char* encoding, std::int64_t length, bool plain = false) {
+    return checkup.small ? Shape{"100k", encoding, length / 8, 2048, 256, plain}
+                         : Shape{"125m", encoding, length, 65'536, kGpt2Vocabulary, plain};
+  };
+  std::vector shapes = {large("none", 1024), large("rope", 1024), large("rope", 1024, true)};
+  for (const char* encoding : {"none", "alibi", "t5", "fox", "cope"}) {
+    shapes.push_back(large(encoding, 2048));
+  }
+  if (!checkup.small) {
+    shapes.push_back({"1m", "rope", 256, 8192, 256});
+    if (open_device(checkup.spec().device_request(), checkup.resources)->memory_bytes() > 70e9) {
+      shapes.push_back({"1.3b", "rope", 2048, 65'536, kGpt2Vocabulary});
+    }
+  }
+  return shapes;
+}
+
+Finding describe(const Speed& speed) {
+  return {// On a CPU the peak is the whole process's, and includes what earlier shapes left behind.
+          .sound = !speed.gpu || (speed.peak_bytes <= speed.estimated_bytes &&
+                                  speed.execution.find("planned_micro_batch") == nullptr),
+          .detail = fmt::format("{} tokens/s, {}peak {} of {} planned, attention: {}",
+                                human_count(speed.tokens_per_second),
+                                speed.mfu ? fmt::format("MFU {:.1f}%, ", 100 * *speed.mfu) : "",
+                                human_bytes(speed.peak_bytes), human_bytes(speed.estimated_bytes),
+                                speed.execution.at("attention").scalar()),
+          .figures = Config::map({{"tokens_per_second", Config::number(speed.tokens_per_second)},
+                                  {"mfu", speed.mfu ? Config::number(*speed.mfu) : Config()},
+                                  {"peak_bytes", Config::number(speed.peak_bytes)},
+                                  {"planned_bytes", Config::number(speed.estimated_bytes)},
+                                  {"execution", speed.execution}})};
+}
+
+/// A peer that cannot run, as torch.compile cannot without a C compiler, is no fault of ours.
+Finding compare_with_peer(const Checkup& checkup, const Shape& shape, const std::string& mode,
+                          const Speed& ours) {
+  Config settings = read_run_spec(shape.settings(checkup), checkup.encodings).resolved;
+  settings.set("device", Config::text(ours.gpu ? "cuda" : "cpu"));
+  // As anyone would who cares for speed.
+  settings.set("vocabulary", Config::integer(round_up(shape.vocabulary_size, 128)));
+  settings.set("threads", Config::integer(checkup.resources.threads));
+  // A checkout's package is not installed.
+  const std::string code = "sys.path.append(sys.argv.pop()); from posweep.peer import main; main()";
+  ChildProcess python(python_command(code, {mode, settings.canonical(), std::to_string(kSteps),
+                                            POSWEEP_PYTHON_SOURCES}),
+                      {.with_stderr = true, .seconds = 200});
+  const std::vector<std::string> lines = split(trim(python.read_all()), '\n');
+  const std::string failure = python.failure();
+  const auto reply = std::ranges::find_if(
+      lines, [](const std::string& line) { return line.starts_with("{\"step_seconds\""); });
+  if (reply == lines.end()) {
+    const auto error = std::ranges::find_if(
+        lines.rbegin(), lines.rend(),
+        [](const std::string& line) { return line.find("Error: ") != std::string::npos; });
+    return {.detail =
+                "PyTorch did not run: " + (error == lines.rend() ? failure : error->substr(0, 200)),
+            .skipped = true};
+  }
+  std::vector<double> seconds;
+  for (const Config& step : parse_yaml(*reply, "the peer").at("step_seconds").as_list()) {
+    seconds.push_back(step.as_number("step_seconds"));
+  }
+  std::ranges::sort(seconds);
+  const double theirs = static_cast<double>(shape.tokens) / seconds[kSteps / 2];
+  const double ratio = ours.tokens_per_second / theirs;
+  return {.detail = fmt::format("posweep has {:.2f} times its speed: {} against {} tokens/s", ratio,
+                                human_count(ours.tokens_per_second), human_count(theirs)),
+          .figures = Config::map({{"ratio", Config::number(ratio)},
+                                  {"pytorch_tokens_per_second", Config::number(theirs)}})};
+}
+
+}  // namespace
+
+void check_speed(const Checkup& checkup) {
+  for (const Shape& shape : shapes_for(checkup)) {
+    checkup.attempt(shape.name(), [&] { return describe(shape.measure(checkup)); });
+  }
+}
+
+void check_against_pytorch(const Checkup& checkup) {
+  // PyTorch holds all logits of a step, so this is about as many tokens as fit in 40 GB.
+  const Shape shape = checkup.small ? Shape{"100k", "rope", 128, 4096, 256}
+                                    : Shape{"125m", "rope", 1024, 32'768, kGpt2Vocabulary};
+  const Speed ours = shape.measure(checkup);
+  open_device(checkup.spec().device_request(), checkup.resources);  // which gives our memory back
+  for (const std::string mode : {"eager", "compiled"}) {
+    checkup.attempt(fmt::format("{}, {}", shape.name(), mode),
+                    [&] { return compare_with_peer(checkup, shape, mode, ours); });
+  }
+}
+
+}  // namespace posweep

@@ -1,0 +1,189 @@
+#include "trainer/tools/stored_model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "datasets/source.h"
+#include "support/text.h"
+#include "trainer/checkpoint/hdf5_file.h"
+#include "trainer/checkpoint/stored_tokenizer.h"
+#include "trainer/run/run_cost.h"
+#include "trainer/run/run_folder.h"
+
+namespace posweep {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::array kChangeableTrainKeys = {"precision", "kernels", "micro_batch"};
+
+fs::path find_checkpoint(const fs::path& path) {
+  if (!fs::exists(path)) {
+    throw InputError({path.string()}, "there is no such checkpoint or run folder");
+  }
+  if (!fs::is_directory(path)) {
+    return path;
+  }
+  const RunFolder folder(path);
+  if (fs::exists(folder.final_weights_path())) {
+    return folder.final_weights_path();
+  }
+  if (const std::vector<fs::path> newest_first = folder.checkpoints(); !newest_first.empty()) {
+    return newest_first.front();
+  }
+  const char* hint = "the run has saved none yet, or its checkpoint.keep is none";
+  if (fs::exists(path / "runs")) {
+    hint = "it is a whole sweep's, so name one run's folder below runs/";
+  } else if (fs::exists(path / "model.safetensors")) {
+    hint = "make one of it with `posweep import`";
+  }
+  throw InputError({path.string()}, fmt::format("this folder holds no checkpoint; {}", hint));
+}
+
+CheckpointHeader read_header(const fs::path& path) {
+  try {
+    return read_checkpoint_header(path);
+  } catch (const DamagedFile& error) {
+    throw InputError(fmt::format("{}; is it a whole .h5 checkpoint of posweep's?", error.what()));
+  }
+}
+
+void refuse_fixed_settings(const Config& changes) {
+  const auto refuse = [](const std::string& key, const Config& value) {
+    throw InputError(
+        value.where(),
+        fmt::format("{} cannot be changed on trained weights; these can: encoding.*, "
+                    "eval.*, device, train.precision, train.kernels, train.micro_batch",
+                    key));
+  };
+  for (const auto& [name, section] : changes.entries()) {
+    if (name == "encoding" || name == "eval" || name == "device") {
+      continue;
+    }
+    if (!section.is_map()) {
+      refuse(name, section);
+    }
+    for (const auto& [key, value] : section.entries()) {
+      if (name != "train" || std::ranges::count(kChangeableTrainKeys, key) == 0) {
+        refuse(fmt::format("{}.{}", name, key), value);
+      }
+    }
+  }
+}
+
+Config changed(Config settings, const Config& changes) {
+  refuse_fixed_settings(changes);
+  Config eval = Config::map();
+  for (const char* key : {"stride", "max_tokens"}) {
+    if (const Config* value = settings.at("eval").find(key)) {
+      eval.set(key, *value);
+    }
+  }
+  settings.set("eval", eval);
+  // These suited the machine that trained.
+  settings.erase("device");
+  Config train = settings.at("train");
+  train.erase("micro_batch");
+  settings.set("train", train);
+  const Config* encoding = changes.find("encoding");
+  if (const Config* type = encoding == nullptr ? nullptr : encoding->find("type");
+      type != nullptr && type->scalar() != settings.at("encoding").at("type").scalar()) {
+    settings.erase("encoding");
+  }
+  return settings.merged_with(changes);
+}
+
+std::string encoding_parameters(const RunSpec& spec, std::int64_t vocabulary_size,
+                                const EncodingTable& encodings) {
+  const Transformer model(spec.model_spec(), vocabulary_size, encodings);
+  std::vector<std::string> found;
+  for (const auto& slot : model.parameters()) {
+    if (slot->name.starts_with("encoding.")) {
+      found.push_back(slot->name);
+      for (const std::int64_t size : slot->shape) {
+        found.back() += fmt::format("[{}]", size);
+      }
+    }
+  }
+  return found.empty() ? "none" : join(found, ", ");
+}
+
+}  // namespace
+
+StoredModel::StoredModel(const fs::path& path, const Config& changes,
+                         const EncodingTable& encodings)
+    : encodings_(encodings),
+      path_(find_checkpoint(path)),
+      header_(read_header(path_)),
+      trained_(read_run_spec(header_.config, encodings)),
+      spec_(read_run_spec(changed(header_.config, changes), encodings)) {
+  const std::string stored = encoding_parameters(trained_, header_.vocabulary_size, encodings);
+  const std::string wanted = encoding_parameters(spec_, header_.vocabulary_size, encodings);
+  if (stored != wanted) {
+    throw InputError(
+        changes.at("encoding").where(),
+        fmt::format("this changes the encoding's learned parameters from {} to {}; only options "
+                    "that keep them can be applied to trained weights",
+                    stored, wanted));
+  }
+}
+
+std::string StoredModel::changed_settings() const {
+  std::string text;
+  const auto compare = [&](const char* section, const std::string& key) {
+    const Config& now = spec_.resolved.at(section).at(key);
+    const Config* before = trained_.resolved.at(section).find(key);
+    if (before == nullptr || before->canonical() != now.canonical()) {
+      text +=
+          fmt::format(" {}.{}={}", section, key, now.is_scalar() ? now.scalar() : now.canonical());
+    }
+  };
+  for (const auto& entry : spec_.resolved.at("encoding").entries()) {
+    compare("encoding", entry.key);
+  }
+  compare("train", "precision");
+  return text;
+}
+
+bool StoredModel::was_trained_on(const Dataset& dataset) const {
+  return run_id(trained_, dataset.fingerprint()) == header_.run_id;
+}
+
+std::shared_ptr<const Tokenizer> StoredModel::stored_tokenizer() const {
+  return posweep::stored_tokenizer(path_.parent_path(), header_.run_id);
+}
+
+std::shared_ptr<const Tokenizer> StoredModel::tokenizer(int threads) const {
+  if (auto stored = stored_tokenizer(); stored || header_.dataset.is_null()) {
+    return stored;
+  }
+  try {
+    const auto dataset = read_dataset_source(header_.dataset, {})->prepare(spec_.seq_len, threads);
+    if (dataset->tokenizer() && !was_trained_on(*dataset)) {
+      throw InputError("it has changed since");
+    }
+    return dataset->tokenizer();
+  } catch (const InputError& error) {
+    throw InputError({path_.string()},
+                     fmt::format("the run's tokenizer.txt is not beside this checkpoint, and the "
+                                 "dataset that it was trained on cannot stand in: {}",
+                                 error.what()));
+  }
+}
+
+Replicas StoredModel::load(const Device& device, int ranks, int threads) const {
+  const std::int64_t vocabulary_size = header_.vocabulary_size;
+  const std::int64_t params = run_cost(spec_, vocabulary_size, encodings_).params;
+  Replicas replicas(spec_, vocabulary_size, encodings_,
+                    plan_work(spec_, params, vocabulary_size, device, ranks, threads),
+                    device.aten());
+  try {
+    load_checkpoint(path_, replicas);
+  } catch (const DamagedFile& error) {
+    throw InputError(error.what());
+  }
+  return replicas;
+}
+
+}  // namespace posweep
