@@ -3,34 +3,47 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <string>
+#include <vector>
+
 #include "support/errors.h"
 #include "support/process.h"
 
 namespace posweep {
 namespace {
 
-std::string library_name() {
-  if (std::string chosen = variable("POSWEEP_MPI_LIBRARY"); !chosen.empty()) {
-    return chosen;
+/// In the order in which to try them.
+std::vector<std::string> library_names() {
+  if (const std::string chosen = variable("POSWEEP_MPI_LIBRARY"); !chosen.empty()) {
+    return {chosen};
   }
   // The mpirun of MPICH, and of Intel MPI and MVAPICH which derive from it, sets this one.
   if (!variable("MPI_LOCALRANKID").empty()) {
-    return "libmpi.so.12";
+    return {"libmpi.so.12"};
   }
   const std::string installed = variable("POSWEEP_OPEN_MPI");  // the wheel's launcher knows where
-  return installed.empty() ? "libmpi.so.40" : installed;
+  return {installed.empty() ? "libmpi.so.40" : installed, "libmpi.so.12"};
 }
 
 }  // namespace
 
 MpiLibrary load_mpi() {
-  const std::string name = library_name();
-  void* library = ::dlopen(name.c_str(), RTLD_NOW | RTLD_GLOBAL);  // its plug-ins need its symbols
+  std::string name;
+  std::string failure;
+  void* library = nullptr;
+  for (const std::string& candidate : library_names()) {
+    name = candidate;
+    library = ::dlopen(name.c_str(), RTLD_NOW | RTLD_GLOBAL);  // its plug-ins need its symbols
+    if (library != nullptr) {
+      break;
+    }
+    failure = failure.empty() ? ::dlerror() : failure;
+  }
   if (library == nullptr) {
     throw InputError(fmt::format(
         "a launcher started several processes, but MPI does not load ({}); install posweep[mpi], "
         "load your site's MPI module, or set POSWEEP_MPI_LIBRARY to its libmpi.so",
-        ::dlerror()));
+        failure));
   }
   const auto find = [&]<typename Type>(Type& target, const char* symbol) {
     void* address = ::dlsym(library, symbol);

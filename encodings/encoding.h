@@ -88,6 +88,8 @@ class Encoding {
 
   /// If has_gates(), a score also gains c[query] - c[key], where c [B, H, T] is what this makes of
   /// the layer's input [B, T, W]. Running sums grow with the length, so give them in float64.
+  /// This takes the place of hook 4, whose defaults give the same to an encoding that wraps this
+  /// one.
   virtual bool has_gates() const { return false; }
   virtual at::Tensor gate_sums(const at::Tensor& /*input*/,
                                const EncodingContext& /*context*/) const {
@@ -96,11 +98,9 @@ class Encoding {
 
   /// 4. Anything else, a block of queries at a time, if works_on_blocks(). Blocks are recomputed
   /// in the backward pass. The scores [B, H, Q, K] are scaled and biased but not yet masked.
-  virtual bool works_on_blocks() const { return false; }
-  virtual at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& /*block*/,
-                                   const EncodingContext& /*context*/) const {
-    return scores;
-  }
+  virtual bool works_on_blocks() const { return has_gates(); }
+  virtual at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
+                                   const EncodingContext& context) const;
   /// `output` [B, H, Q, D] is `probabilities` [B, H, Q, K] times the values.
   virtual at::Tensor adjust_output(const at::Tensor& output, const at::Tensor& /*probabilities*/,
                                    const AttentionBlock& /*block*/,
@@ -124,6 +124,9 @@ class Encoding {
     list.push_back(this);
   }
 };
+
+/// The block's scores plus c[query] - c[key], for c from Encoding::gate_sums.
+at::Tensor add_gates(const at::Tensor& scores, const at::Tensor& sums, const AttentionBlock& block);
 
 /// Refuses an encoding that is defined only under the causal mask, where the model has none.
 void require_causal(const EncodingSetup& setup, const std::string& reason);

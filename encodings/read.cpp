@@ -59,8 +59,7 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
     for (std::int64_t layer = 0; layer < shape.layers; ++layer) {
       encoding->list_for_layer(layer, acting);
     }
-    settings->works_on_blocks = std::ranges::any_of(acting, &Encoding::works_on_blocks) ||
-                                std::ranges::any_of(acting, &Encoding::has_gates);
+    settings->works_on_blocks = std::ranges::any_of(acting, &Encoding::works_on_blocks);
   }
   return encoding;
 }

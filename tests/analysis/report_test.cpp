@@ -84,7 +84,7 @@ TEST(Report, RefusesAFolderThatItCannotRead) {
   folder.write("curves.csv", "run_id,tokens,split,loss\nx,1,train");
   EXPECT_TRUE(refuses(report, {"curves.csv:2", "3 cells"}));
   folder.write("report.json", R"({"version": 2})");
-  EXPECT_TRUE(refuses(report, {"report.json", "version 2", "newer"}));
+  EXPECT_TRUE(refuses(report, {"report.json", "version 2", "upgrade posweep"}));
 }
 
 }  // namespace

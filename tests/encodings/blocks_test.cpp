@@ -34,6 +34,20 @@ Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_siz
   return results;
 }
 
+TEST(Blocks, GiveGatesToAnEncodingThatWrapsThemAndKnowsOnlyScores) {
+  at::manual_seed(1);
+  const Alone fox("{type: fox, init_std: 1}", {.width = 15, .heads = 3}, at::kDouble);
+  const at::Tensor qkv = at::randn({2, 23, 3, 3, 5}, at::kDouble);
+  const at::Tensor input = at::randn({2, 23, 15}, at::kDouble);
+  const EncodingContext context = fox.context(23);
+  const auto output = [&](const at::Tensor& sums) {
+    return attention({}, qkv,
+                     {.hooks = {{fox.encoding.get(), context, input, sums}}, .block_size = 5});
+  };
+  EXPECT_TRUE(fox.encoding->works_on_blocks());
+  EXPECT_TRUE(output({}).equal(output(fox.encoding->gate_sums(input, context))));
+}
+
 TEST(Blocks, TheirSizeChangesNoOutputOrGradient) {
   at::manual_seed(1);
   const Tensors inputs = {at::randn({2, 23, 3, 3, 5}, at::kDouble),
@@ -46,7 +60,7 @@ TEST(Blocks, TheirSizeChangesNoOutputOrGradient) {
         continue;
       }
       const Alone alone(entry, {.width = 15, .heads = 3, .causal = causal}, at::kDouble);
-      if (!alone.encoding->works_on_blocks() && !alone.encoding->has_gates()) {
+      if (!alone.encoding->works_on_blocks()) {
         continue;
       }
       ++checked;

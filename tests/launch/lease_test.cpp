@@ -199,7 +199,7 @@ TEST_F(QueueTest, StatesAreThoseOfNowNotOfTheFile) {
   EXPECT_EQ(tracker.view(1).state.status, RunStatus::pending);
   EXPECT_FALSE(tracker.view(1).state.loss);
   EXPECT_TRUE(tracker.view(2).blocked);
-  EXPECT_NE(tracker.view(2).state.cause.find("format 2"), std::string::npos);
+  EXPECT_NE(tracker.view(2).state.cause.find("format version 2"), std::string::npos);
 }
 
 TEST(Cpus, RanksDivideWhatTheyMayUse) {

@@ -45,7 +45,8 @@ Tensor attend(const std::string& kernel, const Tensors& inputs, bool causal,
                 kernel, " attention cannot take these inputs");
   }
   TORCH_CHECK(!bias.defined() ||
-                  (bias.scalar_type() == inputs[0].scalar_type() && bias.stride(2) % 8 == 0 &&
+                  (bias.scalar_type() == inputs[0].scalar_type() && bias.stride(3) == 1 &&
+                   bias.stride(2) % 8 == 0 && (bias.size(1) == 1 || bias.stride(1) % 8 == 0) &&
                    bias.size(0) == inputs[0].size(0) && bias.size(1) == inputs[0].size(1)),
               "efficient attention cannot take this bias");
   const auto on_host = [causal, scale](const Tensors& x) {

@@ -45,6 +45,18 @@ TEST_P(EveryEncoding, NeverSeesLaterTokens) {
   });
 }
 
+/// As the first step of a sample does.
+TEST_P(EveryEncoding, TakesAWindowOfOneToken) {
+  for_each([](const std::string& encoding) {
+    const auto logits = [&](const std::string& more) {
+      const Rig rig(spec_of(encoding, more));
+      rig.perturb();
+      return rig.logits(rig.dataset->training_batch(1, 1, 0, 1));
+    };
+    EXPECT_LT(relative_error(logits(""), logits("train: {kernels: plain}")), 1e-5);
+  });
+}
+
 TEST_P(EveryEncoding, SharesAllOtherWeightsWithNoneYetHasAnEffect) {
   const Rig none(spec_of("none"));
   none.perturb(0.3);

@@ -42,8 +42,9 @@ at::Tensor fused_attention(AttentionKernel kernel, const at::Tensor& q, const at
     return at::scaled_dot_product_attention(q, k, v, mask, 0, causal, scale);
   }
   if (const std::int64_t keys = k.size(2); mask) {  // its rows must start at multiples of 16 values
-    mask = at::constant_pad_nd(*mask, {0, round_up(keys, 16) - keys})
-               .narrow(3, 0, keys)
+    // In four dimensions, a bias for one query and key may pass for channels-last, and stay so.
+    mask = at::constant_pad_nd(mask->squeeze(0), {0, round_up(keys, 16) - keys})
+               .narrow(2, 0, keys)
                .expand({q.size(0), q.size(1), -1, -1});
   }
   return std::get<0>(
@@ -200,20 +201,17 @@ class Blocks {
     scores = bias.defined() ? scores + bias : scores;
     for_hooks(
         [&](const Encoding& encoding, const EncodingContext& context, const at::Tensor& sums) {
-          if (sums.defined()) {
-            const at::Tensor gained = sums.narrow(2, first, queries).unsqueeze(3) +
-                                      sums.narrow(2, 0, keys).neg().unsqueeze(2);
-            scores = scores + gained.to(scores.scalar_type());
-          }
-          scores = encoding.adjust_scores(scores, block, context);
+          scores = sums.defined() ? add_gates(scores, sums, block)
+                                  : encoding.adjust_scores(scores, block, context);
         });
     scores = options_.causal ? scores.masked_fill(block.distances.lt(0), kMasked) : scores;
     const at::Tensor probabilities = options_.dropout.apply(compute_, scores.softmax(3), first);
     at::Tensor output = bf16 ? bf16_product(probabilities, parts[2], 1)
                              : probabilities.matmul(at_least_float32(parts[2]));
     for_hooks(
-        [&](const Encoding& encoding, const EncodingContext& context, const at::Tensor& /*sums*/) {
-          output = encoding.adjust_output(output, probabilities, block, context);
+        [&](const Encoding& encoding, const EncodingContext& context, const at::Tensor& sums) {
+          output = sums.defined() ? output
+                                  : encoding.adjust_output(output, probabilities, block, context);
         });
     return output;
   }

@@ -36,8 +36,7 @@ cpu::Activation kernel_activation(Activation activation) {
 
 /// Whether any of them reads the layer's input.
 bool has_hooks(const Encodings& encodings) {
-  return std::ranges::any_of(encodings, &Encoding::works_on_blocks) ||
-         std::ranges::any_of(encodings, &Encoding::has_gates);
+  return std::ranges::any_of(encodings, &Encoding::works_on_blocks);
 }
 
 /// Applies every encoding's change to queries and keys in order, but for a rotation that comes

@@ -107,10 +107,11 @@ int bench(const Invocation& given) {
   }
   const Resources resources = share_hosts(*world, given.threads());
   std::vector<std::vector<std::string>> table = {
-      {"shape", "tokens/s", "GFLOP/s", "of the matrix rate", "peak MiB", "MFU"}};
+      {"shape", "tokens/s", "GFLOP/s", "of the matrix rate", "peak MiB"}};
   if (given.has("--encodings")) {
     table[0].emplace_back("speed over none");
   }
+  table[0].emplace_back("MFU");
   std::map<std::string, double> matrix_rates;  // by device and precision
   const auto measure = [&](const Shape& shape) {
     return measure_speed(shape.settings, shape.vocabulary_size, steps, given.encodings, resources,
@@ -141,11 +142,11 @@ int bench(const Invocation& given) {
     table.push_back({shape.name, fmt::format("{:.0f}", speed.tokens_per_second),
                      fmt::format("{:.1f}", flops / 1e9),
                      fmt::format("{:.0f}% of {:.0f}", 100 * flops / matrix_rate, matrix_rate / 1e9),
-                     fmt::format("{:.0f}", speed.peak_bytes / kMebibyte),
-                     speed.mfu ? fmt::format("{:.1f}%", 100 * *speed.mfu) : "-"});
+                     fmt::format("{:.0f}", speed.peak_bytes / kMebibyte)});
     if (given.has("--encodings")) {
       table.back().push_back(fmt::format("{:.2f}", speed.tokens_per_second / baseline));
     }
+    table.back().push_back(speed.mfu ? fmt::format("{:.1f}%", 100 * *speed.mfu) : "-");
     if (given.has("--json") && world->rank() == 0) {
       fmt::print(
           R"({{"shape": {}, "tokens_per_second": {}, "step_seconds": {}, "matrix_gflops": {}, )"

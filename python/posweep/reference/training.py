@@ -69,9 +69,11 @@ class Trainer:
         self.optimizer: torch.optim.Optimizer
         if train["optimizer"] == "nesterov":
             self.optimizer = Nesterov(groups, train["lr"], train["momentum"])
-        else:
+        elif train["optimizer"] == "adamw":
             betas = train["beta1"], train["beta2"]
             self.optimizer = torch.optim.AdamW(groups, betas=betas, eps=train["eps"], fused=True)
+        else:
+            raise ValueError(f"the reference has no optimizer {train['optimizer']}")
 
     def step(self, inputs: Tensor, targets: Tensor) -> float:
         """Updates the weights, and returns the loss that they had before."""

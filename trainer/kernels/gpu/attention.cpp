@@ -158,7 +158,11 @@ bool can_attend(const at::Tensor& qkv, const AttentionOptions& options) {
   const std::int64_t span = round_up(qkv.size(1), kTile) * 3 * qkv.size(3) * qkv.size(4);
   return qkv.scalar_type() == at::kBFloat16 && is_aligned(qkv.size(4)) && qkv.size(4) <= 128 &&
          span < (std::int64_t{1} << 31) &&
-         std::ranges::none_of(options.hooks, &Encoding::works_on_blocks, &BlockHook::encoding);
+         std::ranges::all_of(
+             options.hooks,
+             [](const BlockHook& hook) {
+               return hook.gate_sums.defined() || !hook.encoding->works_on_blocks();
+             });
 }
 
 at::Tensor attend(const Kernels& kernels, const at::Tensor& qkv, const AttentionOptions& options) {
