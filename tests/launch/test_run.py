@@ -89,12 +89,10 @@ def test_plan_and_status_in_json_say_what_the_tables_do(sweep, posweep):
 
     sweep.edit(encodings=[{"name": '12 "é"', "type": "t5"}], train={"lr": [1e-3, 3e-3]})
     planned = lines("plan", sweep.file, "--out", sweep.path)
-    assert [(run["run_id"], run["lr"]) for run in planned] == [
-        (None, 1e-3),
-        (None, 3e-3),
-        (None, None),
-    ]
+    assert [run["lr"] for run in planned] == [1e-3, 3e-3, None]
     sweep.run()
+    # The last run's id depends on the rate that tuning chooses.
+    assert [run["run_id"] for run in planned] == [*sweep.column("run_id")[:2], None]
     for plan, run, row in zip(planned, lines("status", sweep.path), sweep.table(), strict=True):
         for column in "run_id", "encoding", "seed", "lr", "status", "loss":
             assert str(run[column]) == row[column]

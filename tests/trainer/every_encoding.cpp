@@ -128,17 +128,22 @@ TEST_P(EveryEncoding, TrainsAsPlainCpuCodeDoes) {
 /// the window.
 TEST_P(EveryEncoding, UnderBf16IsAsExactLateInAWindowAsEarly) {
   for_each([](const std::string& encoding) {
-    const auto logits = [&](const std::string& precision) {
+    const auto logits = [&](const std::string& precision, at::ScalarType weights = at::kFloat) {
       const Rig rig(spec_of(
           encoding, "seq_len: 1100, model: {layers: 1}, train: {batch_tokens: 1100, precision: " +
                         precision + "}"));
       rig.perturb(0.5);
+      for (const auto& slot : rig.replicas.model().parameters()) {
+        slot->tensor.detach().copy_(slot->tensor.detach().to(weights));
+      }
       return rig.logits(rig.batch(1)).to(at::kDouble);
     };
     const at::Tensor exact = logits("float32");
     const at::Tensor errors = logits("bf16").sub(exact).abs();
-    // Four of bf16's roundings, of 2^-8 each.
-    EXPECT_LT(errors.mean().item<double>(), 0x1p-6 * exact.abs().mean().item<double>());
+    // Encodings amplify a rounding differently: CoPE sums it over its gates. So the yardstick is
+    // what rounding the weights does in float32, and the activations may cost as much again.
+    const at::Tensor by_weights = logits("float32", at::kBFloat16).sub(exact).abs();
+    EXPECT_LT(errors.mean().item<double>(), 2 * by_weights.mean().item<double>());
     EXPECT_LT(errors.slice(1, 900).mean().item<double>(),
               2 * errors.slice(1, 0, 200).mean().item<double>());
   });
