@@ -1,6 +1,7 @@
 // The test device as LibTorch sees it: memory, copies, views, and the CPU for all else.
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <ATen/native/CPUFallback.h>
 #include <ATen/ops/_reshape_alias_native.h>
@@ -152,7 +153,7 @@ const Tensor& grow(const Tensor& x, c10::IntArrayRef sizes,
       x.storage().set_nbytes(needed);
     }
   }
-  return x;
+  return x;  // NOLINT(bugprone-return-const-ref-from-parameter): the signature of resize_
 }
 
 Tensor copy_and_resize(const Tensor& from, const Tensor& to) {

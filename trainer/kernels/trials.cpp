@@ -98,48 +98,51 @@ class Trial {
   std::string failure_;
 };
 
-TrialResult try_attention(Trial& trial, bool small) {
+/// Adds the name of the kernel that ran to `kernels`.
+void try_one_attention(Trial& trial, std::int64_t length, std::int64_t width,
+                       const std::string& variant, std::set<std::string>& kernels) {
   constexpr std::int64_t kHeads = 2;
-  std::set<std::string> kernels;
   const Encoding none;
-  const auto try_one = [&](std::int64_t length, std::int64_t width, const std::string& variant) {
-    AttentionOptions options{.scale = 1 / std::sqrt(width), .causal = variant != "bias both ways"};
-    Tensors inputs = {trial.normal({length > 100 && width > 32 ? 1 : 2, length, 3, kHeads, width})};
-    if (variant.starts_with("bias")) {
-      inputs.push_back(trial.normal({kHeads, length - options.first_distance(length)}));
-    } else if (variant == "gates") {
-      inputs.push_back(trial.normal({inputs[0].size(0), kHeads, length}));
-    } else if (variant.starts_with("rotation")) {
-      const at::Tensor angles = trial.normal({2, 1, length, width / 2});
-      options.rotation = {angles[0].cos(), angles[0].sin(), angles[1].cos(), angles[1].sin(),
-                          variant != "rotation"};
-    }
-    if (variant.ends_with("dropout")) {
-      options.dropout = {0.1, RandomKey(1), kSampleIds};
-    }
-    trial.compare(
-        fmt::format("{}, length {}, width {}", variant, length, width), inputs,
-        [&](Compute compute, const Tensors& given) {
-          const at::Tensor qkv = compute.for_product(given[0]);
-          options.bias = variant.starts_with("bias") ? given[1] : at::Tensor();
-          if (variant == "gates") {
-            options.hooks = {{.encoding = &none,
-                              .context = {.random = RandomKey()},
-                              .gate_sums = given[1].add(2).sigmoid().log().cumsum(2, at::kDouble)}};
-          }
-          if (compute.fused) {
-            kernels.emplace(name_of(choose_attention(compute, qkv, options)));
-          }
-          return with_gradients(attention(compute, qkv, options), given);
-        });
-  };
+  AttentionOptions options{.scale = 1 / std::sqrt(width), .causal = variant != "bias both ways"};
+  Tensors inputs = {trial.normal({length > 100 && width > 32 ? 1 : 2, length, 3, kHeads, width})};
+  if (variant.starts_with("bias")) {
+    inputs.push_back(trial.normal({kHeads, length - options.first_distance(length)}));
+  } else if (variant == "gates") {
+    inputs.push_back(trial.normal({inputs[0].size(0), kHeads, length}));
+  } else if (variant.starts_with("rotation")) {
+    const at::Tensor angles = trial.normal({2, 1, length, width / 2});
+    options.rotation = {angles[0].cos(), angles[0].sin(), angles[1].cos(), angles[1].sin(),
+                        variant != "rotation"};
+  }
+  if (variant.ends_with("dropout")) {
+    options.dropout = {0.1, RandomKey(1), kSampleIds};
+  }
+  trial.compare(
+      fmt::format("{}, length {}, width {}", variant, length, width), inputs,
+      [&](Compute compute, const Tensors& given) {
+        const at::Tensor qkv = compute.for_product(given[0]);
+        options.bias = variant.starts_with("bias") ? given[1] : at::Tensor();
+        if (variant == "gates") {
+          options.hooks = {{.encoding = &none,
+                            .context = {.random = RandomKey()},
+                            .gate_sums = given[1].add(2).sigmoid().log().cumsum(2, at::kDouble)}};
+        }
+        if (compute.fused) {
+          kernels.emplace(name_of(choose_attention(compute, qkv, options)));
+        }
+        return with_gradients(attention(compute, qkv, options), given);
+      });
+}
+
+TrialResult try_attention(Trial& trial, bool small) {
+  std::set<std::string> kernels;
   for (const std::int64_t length :
        small ? std::vector{1, 63, 130} : std::vector{1, 63, 530, 8192}) {
     for (const std::int64_t width : length < 100 ? std::vector{32} : std::vector{32, 64, 96, 128}) {
       for (const char* variant : {"plain", "rotation", "rotation of neighbours", "bias",
                                   "bias both ways", "gates", "dropout", "bias and dropout"}) {
         if (!small || width != 128) {
-          try_one(length, width, variant);
+          try_one_attention(trial, length, width, variant, kernels);
         }
       }
     }
