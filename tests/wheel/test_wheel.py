@@ -94,7 +94,8 @@ def test_it_downloads_and_reads_parquet(call, posweep):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}/documents.parquet"
-        arguments = ["data", "prepare", address, "--tokenizer", "byte"]
+        entry = json.dumps({"files": address, "text_field": "body", "valid_tokens": 8})
+        arguments = ["data", "prepare", entry, "--tokenizer", "byte"]
         found = call("posweep", *arguments).stdout
         expected = posweep(*arguments, env={"no_proxy": "127.0.0.1"}).stdout
         server.shutdown()
