@@ -3,12 +3,23 @@
 #include <ATen/ops/arange.h>
 
 namespace posweep {
+namespace {
+
+at::Tensor falling_from(std::int64_t largest, std::int64_t count, const EncodingContext& context) {
+  const at::Tensor distances =
+      at::arange(largest, largest - count, -1, at::TensorOptions(context.device).dtype(at::kLong));
+  return context.causal ? distances.clamp_min(0) : distances;
+}
+
+}  // namespace
 
 at::Tensor falling_distances(const AttentionBlock& block, const EncodingContext& context) {
-  const at::Tensor distances =
-      at::arange(block.first_query + block.queries.size(2) - 1,
-                 block.first_query - block.keys.size(2) - 1, -1, block.distances.options());
-  return context.causal ? distances.clamp_min(0) : distances;
+  const std::int64_t queries = block.queries.size(2);
+  return falling_from(block.first_query + queries - 1, queries + block.keys.size(2), context);
+}
+
+at::Tensor falling_distances(const EncodingContext& context) {
+  return falling_from(context.length - 1, 2 * context.length, context);
 }
 
 at::Tensor spread_over_keys(const at::Tensor& by_distance) {

@@ -10,6 +10,8 @@ namespace posweep {
 /// the causal mask those of hidden keys count as 0. What depends on the distance alone is computed
 /// for these, and then spread over the pairs.
 at::Tensor falling_distances(const AttentionBlock& block, const EncodingContext& context);
+/// The same for all queries: int64 [2T].
+at::Tensor falling_distances(const EncodingContext& context);
 
 /// [..., Q, Q + K], by query and falling distance, to [..., Q, K], by query and key. Transformer-XL
 /// calls this the relative shift.

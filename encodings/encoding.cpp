@@ -2,7 +2,22 @@
 
 #include <ATen/ops/arange.h>
 
+#include "encodings/score_terms.h"
+
 namespace posweep {
+namespace {
+
+std::vector<ScoreTerm> typed_terms(const Encoding& encoding, const AttentionBlock& block,
+                                   const EncodingContext& context) {
+  std::vector<ScoreTerm> terms = encoding.score_terms(block.input, block.scale, context);
+  std::erase_if(terms, [&](const ScoreTerm& term) {
+    const auto* hooks = std::get_if<BlockHooks>(&term);
+    return hooks != nullptr && hooks->encoding == &encoding;
+  });
+  return terms;
+}
+
+}  // namespace
 
 at::Tensor EncodingContext::positions() const {
   return at::arange(length, at::TensorOptions(device).dtype(at::kDouble));
@@ -10,14 +25,21 @@ at::Tensor EncodingContext::positions() const {
 
 at::Tensor Encoding::adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
                                    const EncodingContext& context) const {
-  return has_gates() ? add_gates(scores, gate_sums(block.input, context), block) : scores;
+  at::Tensor adjusted = scores;
+  for (const ScoreTerm& term : typed_terms(*this, block, context)) {
+    adjusted = add_to_scores(term, adjusted, block);
+  }
+  return adjusted;
 }
 
-at::Tensor add_gates(const at::Tensor& scores, const at::Tensor& sums,
-                     const AttentionBlock& block) {
-  const at::Tensor gained = sums.narrow(2, block.first_query, block.queries.size(2)).unsqueeze(3) +
-                            sums.narrow(2, 0, block.keys.size(2)).neg().unsqueeze(2);
-  return scores + gained.to(scores.scalar_type());
+at::Tensor Encoding::adjust_output(const at::Tensor& output, const at::Tensor& probabilities,
+                                   const AttentionBlock& block,
+                                   const EncodingContext& context) const {
+  at::Tensor adjusted = output;
+  for (const ScoreTerm& term : typed_terms(*this, block, context)) {
+    adjusted = add_to_output(term, adjusted, probabilities, block);
+  }
+  return adjusted;
 }
 
 void require_causal(const EncodingSetup& setup, const std::string& reason) {

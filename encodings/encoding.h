@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "encodings/parameters.h"
@@ -59,6 +60,74 @@ struct AttentionBlock {
   double scale = 1;      // of the scores
 };
 
+// Score terms: what an encoding adds to attention, as tensors that it makes once per layer, so that
+// a kernel can see what they mean. Below, i is a query's position and j a key's.
+
+/// The score gains c[i] - c[j].
+struct KeyDecay {
+  at::Tensor sums;  // c, [B, H, T]; float64, since running sums grow with the length
+};
+
+/// The score gains u . k[j].
+struct KeyBias {
+  at::Tensor vectors;  // u, [H, D]
+};
+
+/// A vector r(i - j) for each distance.
+struct RelativeVectors {
+  at::Tensor vectors;  // [R, D], or by head [H, R, D]
+  /// int64 [2T]: the row for each of falling_distances(context). If undefined, R is 2T.
+  at::Tensor rows;
+};
+
+/// The score gains scale x (q[i] + offset) . r(i - j).
+struct RelativeKeys {
+  RelativeVectors keys;
+  double scale = 1;
+  at::Tensor offset;  // [H, D]; may be undefined
+};
+
+/// The score gains k[j] . r(i - j).
+struct RelativeQueries {
+  RelativeVectors queries;  // with rows
+  /// All distances from `highest` up take the last row, and those from `lowest` down the first.
+  std::int64_t lowest = 0;
+  std::int64_t highest = 0;
+};
+
+/// The output gains the sum over j of probability[i, j] r(i - j).
+struct RelativeValues {
+  RelativeVectors values;  // with rows
+};
+
+/// Key j lies at p = the sum of sigmoid(score[i, t]) for t = j to i, at most R - 1. The score gains
+/// q[i] . table[p], interpolated between rows.
+struct CountedKeys {
+  at::Tensor table;  // [R, D]
+};
+
+/// Whatever an encoding's adjust_scores() and adjust_output() do.
+struct BlockHooks {
+  const Encoding* encoding;
+  EncodingContext context;
+  at::Tensor input;  // AttentionBlock::input
+};
+
+using ScoreTerm = std::variant<KeyDecay, KeyBias, RelativeKeys, RelativeQueries, RelativeValues,
+                               CountedKeys, BlockHooks>;
+
+/// What an encoding's hooks may give other results for. The less, the more the model reuses.
+enum class VariesWith : std::uint8_t {
+  /// As `tensors`, but rotation() and distance_bias() depend on length and layer alone, with no
+  /// parameters. Training asks for them once per layer, so they may copy from the host.
+  length,
+  /// In every step it issues the same operations with the same host values, and copies nothing
+  /// from the host. So a GPU can record them once, and replay them as a CUDA graph.
+  tensors,
+  /// Such as a draw from EncodingContext::random.
+  anything,
+};
+
 /// A positional encoding: the answers to up to four questions, in ordinary differentiable ATen
 /// operations. One object serves every layer, and keeps no state but its parameters.
 class Encoding {
@@ -86,28 +155,24 @@ class Encoding {
     return {};
   }
 
-  /// If has_gates(), a score also gains c[query] - c[key], where c [B, H, T] is what this makes of
-  /// the layer's input [B, T, W]. Running sums grow with the length, so give them in float64.
-  /// This takes the place of hook 4, whose defaults give the same to an encoding that wraps this
-  /// one.
-  virtual bool has_gates() const { return false; }
-  virtual at::Tensor gate_sums(const at::Tensor& /*input*/,
-                               const EncodingContext& /*context*/) const {
-    return {};
+  /// 4. Anything else, if works_on_blocks(): terms, which apply in order, from the layer's `input`
+  /// [B, T, W] and the scores' `scale`. By default the one term is the two hooks below.
+  virtual bool works_on_blocks() const { return false; }
+  virtual std::vector<ScoreTerm> score_terms(const at::Tensor& input, double /*scale*/,
+                                             const EncodingContext& context) const {
+    return {BlockHooks{this, context, input}};
   }
-
-  /// 4. Anything else, a block of queries at a time, if works_on_blocks(). Blocks are recomputed
-  /// in the backward pass. The scores [B, H, Q, K] are scaled and biased but not yet masked.
-  virtual bool works_on_blocks() const { return has_gates(); }
+  /// These get a block of queries at a time, and again in the backward pass. The scores
+  /// [B, H, Q, K] are scaled and biased but not yet masked. By default they apply the other terms,
+  /// for the sake of an encoding that wraps this one.
   virtual at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
                                    const EncodingContext& context) const;
   /// `output` [B, H, Q, D] is `probabilities` [B, H, Q, K] times the values.
-  virtual at::Tensor adjust_output(const at::Tensor& output, const at::Tensor& /*probabilities*/,
-                                   const AttentionBlock& /*block*/,
-                                   const EncodingContext& /*context*/) const {
-    return output;
-  }
+  virtual at::Tensor adjust_output(const at::Tensor& output, const at::Tensor& probabilities,
+                                   const AttentionBlock& block,
+                                   const EncodingContext& context) const;
 
+  virtual VariesWith varies_with() const { return VariesWith::anything; }
   /// Multiplies the model's own scale of the scores.
   virtual double score_factor() const { return 1; }
   /// Puts parameters back in their range after an optimizer step, in place and without gradients.
@@ -125,9 +190,6 @@ class Encoding {
   }
 };
 
-/// The block's scores plus c[query] - c[key], for c from Encoding::gate_sums.
-at::Tensor add_gates(const at::Tensor& scores, const at::Tensor& sums, const AttentionBlock& block);
-
 /// Refuses an encoding that is defined only under the causal mask, where the model has none.
 void require_causal(const EncodingSetup& setup, const std::string& reason);
 
@@ -138,9 +200,9 @@ Config move_out_of_identity(Options& options, const std::vector<std::string>& ke
 
 /// The row of the table for a class that is constructed from an EncodingSetup.
 template <typename Type>
-EncodingType describe_encoding(std::string name, std::string summary) {
+EncodingType describe_encoding(std::string name, std::string summary, std::int64_t revision = 0) {
   return {std::move(name), std::move(summary),
-          [](const EncodingSetup& setup) { return std::make_unique<Type>(setup); }};
+          [](const EncodingSetup& setup) { return std::make_unique<Type>(setup); }, revision};
 }
 
 }  // namespace posweep

@@ -20,6 +20,9 @@ class Positions {
   std::int64_t count() const { return count_; }
   bool randomized() const { return kind_ == Kind::randomized; }
   std::optional<std::int64_t> longest_input() const;
+  VariesWith varies_with() const {
+    return kind_ == Kind::consecutive ? VariesWith::length : VariesWith::anything;
+  }
 
  private:
   enum class Kind : std::uint8_t { consecutive, randomized, random_start };

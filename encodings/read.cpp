@@ -50,6 +50,14 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
   Options options(entry.is_map() ? entry : Config().located(entry.where()), type.name);
   options.take("type", "");
   options.record("type", Config::text(type.name), Config::text(type.name));
+  if (type.revision != 0) {
+    const Config* given = options.take("revision", "");
+    if (given != nullptr && given->as_integer("revision") != type.revision) {
+      options.refuse("revision", fmt::format("is {}, but this program has revision {} of it",
+                                             given->scalar(), type.revision));
+    }
+    options.record("revision", Config::integer(type.revision), Config::integer(type.revision));
+  }
   auto encoding = type.read({options, shape, parameters, table});
   options.finish();
   if (settings != nullptr) {

@@ -46,6 +46,8 @@ struct EncodingType {
   std::string name;
   std::string summary;
   std::function<std::unique_ptr<Encoding>(const EncodingSetup&)> read;
+  /// Raise it after any edit that changes results. Unless it is 0, a run's id hashes it.
+  std::int64_t revision = 0;
 };
 
 /// The encodings that a program knows, by name.

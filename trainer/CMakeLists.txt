@@ -3,7 +3,7 @@ find_package(hwy REQUIRED GLOBAL)
 
 # The vector kernels, compiled once for each instruction set and chosen at run time. They keep
 # vectors in arrays, which rules out the sets whose vectors have no fixed size.
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/cpu/simd/*.cpp)
 add_library(posweep_cpu_kernels STATIC ${kernel_sources})
 posweep_configure(posweep_cpu_kernels)
 target_compile_options(posweep_cpu_kernels PRIVATE -O3 -fno-math-errno)
@@ -16,13 +16,19 @@ if(POSWEEP_CUDA)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include REQUIRED)
   find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
     HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/lib REQUIRED)
-  add_library(posweep_gpu OBJECT device/cuda/gpu.cpp device/cuda/own_kernels.cpp ../dist/tensors/nccl.cpp)
+  add_library(posweep_gpu OBJECT device/cuda/gpu.cpp device/cuda/graph.cpp device/cuda/own_kernels.cpp
+    ../dist/tensors/nccl.cpp)
   target_include_directories(posweep_gpu SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${POSWEEP_CUDA_INCLUDES})
 
   file(GLOB triton_sources CONFIGURE_DEPENDS kernels/gpu/*.py)
   set(compiled ${CMAKE_CURRENT_BINARY_DIR}/compiled_kernels.bin)
+  # Checkouts share Triton's cache, as they do ccache's.
+  set(cache $ENV{HOME}/.cache)
+  if(DEFINED ENV{XDG_CACHE_HOME})
+    set(cache $ENV{XDG_CACHE_HOME})
+  endif()
   add_custom_command(OUTPUT ${compiled} DEPENDS ${triton_sources} COMMENT "Compiling the GPU kernels"
-    COMMAND ${CMAKE_COMMAND} -E env TRITON_DISABLE_LINE_INFO=1 TRITON_HOME=${CMAKE_CURRENT_BINARY_DIR}
+    COMMAND ${CMAKE_COMMAND} -E env TRITON_DISABLE_LINE_INFO=1 TRITON_CACHE_DIR=${cache}/posweep/triton
       ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/kernels/gpu/catalogue.py ${compiled})
   # Their calling convention belongs to one version of Triton, which comes with pip's torch 2.11.
   execute_process(OUTPUT_VARIABLE triton_version ERROR_QUIET
@@ -41,7 +47,7 @@ endif()
 posweep_configure(posweep_gpu)
 target_link_libraries(posweep_gpu PRIVATE posweep_torch fmt::fmt)
 
-posweep_library(trainer EXCLUDE "^(kernels/cpu|device/cuda)/")
+posweep_library(trainer EXCLUDE "^(kernels/cpu/simd|device/cuda)/")
 target_sources(posweep_trainer PRIVATE $<TARGET_OBJECTS:posweep_gpu>)
 target_link_libraries(posweep_trainer PRIVATE ${gpu_libraries})
 posweep_use_torch(posweep_trainer)

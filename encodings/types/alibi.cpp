@@ -39,6 +39,10 @@ class Alibi final : public Encoding {
     }
   }
 
+  VariesWith varies_with() const override {
+    return log_slopes_ ? VariesWith::tensors : VariesWith::length;
+  }
+
   at::Tensor distance_bias(const at::Tensor& distances,
                            const EncodingContext& context) const override {
     const at::Tensor slopes = log_slopes_

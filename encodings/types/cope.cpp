@@ -17,16 +17,11 @@ class Cope final : public Encoding {
   }
 
   bool works_on_blocks() const override { return true; }
+  VariesWith varies_with() const override { return VariesWith::tensors; }
 
-  at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
-                           const EncodingContext& context) const override {
-    const at::Tensor gates = scores.sigmoid().masked_fill(block.distances.lt(0), 0);
-    const at::Tensor places = gates.flip(3).cumsum(3).flip(3).clamp_max(largest_);
-    // Clamped again since a diverged run has NaN here, which must not become an index.
-    const at::Tensor below = places.detach().to(at::kLong).clamp_(0, largest_ - 1);
-    const at::Tensor by_row = block.queries.matmul((*table_.at(context.layer)).t());
-    return (scores + by_row.gather(3, below))
-        .addcmul(by_row.diff(1, 3).gather(3, below), places - below);
+  std::vector<ScoreTerm> score_terms(const at::Tensor& /*input*/, double /*scale*/,
+                                     const EncodingContext& context) const override {
+    return {CountedKeys{*table_.at(context.layer)}};
   }
 
  private:

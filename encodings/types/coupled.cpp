@@ -19,6 +19,8 @@ class Coupled final : public AbsoluteEncoding {
                                       Init::normal(deviation), Role::position_table);
   }
 
+  VariesWith varies_with() const override { return VariesWith::tensors; }
+
   std::optional<PositionIdLimits> position_id_limits() const override {
     return PositionIdLimits{.largest = largest_, .streams = tables_ == 1 ? 0 : tables_};
   }

@@ -41,6 +41,11 @@ class Dape final : public Encoding {
 
   bool works_on_blocks() const override { return true; }
 
+  /// It asks for the bias in every block, so one that copies from the host would do so each time.
+  VariesWith varies_with() const override {
+    return bias_->varies_with() == VariesWith::tensors ? VariesWith::tensors : VariesWith::anything;
+  }
+
   at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
                            const EncodingContext& context) const override {
     const auto for_each_row = [&](const LayerParameter& weight) {

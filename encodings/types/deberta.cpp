@@ -1,10 +1,10 @@
-#include <ATen/ops/cat.h>
 #include <ATen/ops/where.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "encodings/blocks.h"
 #include "encodings/encoding.h"
 
 namespace posweep {
@@ -36,38 +36,23 @@ class Deberta final : public Encoding {
 
   double score_factor() const override { return std::numbers::inv_sqrt3; }
   bool works_on_blocks() const override { return true; }
+  VariesWith varies_with() const override { return VariesWith::tensors; }
 
-  at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
-                           const EncodingContext& context) const override {
-    // Only the rows that this block can reach are projected.
-    const std::int64_t farthest = buckets_ > 0 ? span_ : block.keys.size(2) - 1;
+  std::vector<ScoreTerm> score_terms(const at::Tensor& /*input*/, double scale,
+                                     const EncodingContext& context) const override {
+    // Only the rows that this window can reach are projected.
+    const std::int64_t farthest = buckets_ > 0 ? span_ : context.length - 1;
     const std::int64_t lowest = context.causal ? 0 : -std::min(farthest, span_);
     const std::int64_t highest = std::min(farthest, span_ - 1);
-    const at::Tensor table = (*table_).slice(0, span_ + lowest, span_ + highest + 1) * block.scale;
-    const auto project = [&](const LayerParameter& projection) {  // to [H, D, rows]
-      return (*projection.at(context.layer)).mm(table.t()).unflatten(0, {heads_, -1});
+    const at::Tensor table = (*table_).slice(0, span_ + lowest, span_ + highest + 1) * scale;
+    const at::Tensor rows = bucketed(falling_distances(context)).clamp(lowest, highest) - lowest;
+    const auto project = [&](const LayerParameter& projection) {  // to [H, rows, D]
+      return RelativeVectors{
+          (*projection.at(context.layer)).mm(table.t()).unflatten(0, {heads_, -1}).mT(), rows};
     };
-    const at::Tensor rows =
-        (bucketed(block.distances).clamp(lowest, highest) - lowest).expand_as(scores);
-    // Without buckets, keys outside [first, end) get one of the outermost rows from every query.
-    const std::int64_t keys = block.keys.size(2);
-    const std::int64_t queries = block.queries.size(2);
-    const std::int64_t first =
-        buckets_ > 0 ? 0 : std::max<std::int64_t>(0, block.first_query - highest);
-    const std::int64_t end =
-        buckets_ > 0 ? keys : std::min(keys, block.first_query + queries - lowest);
-    const at::Tensor by_row = project(query_projection_).mT();
-    const auto of_far_keys = [&](std::int64_t row, std::int64_t from, std::int64_t to) {
-      return by_row.narrow(1, row, 1)
-          .matmul(block.keys.slice(2, from, to).mT())
-          .expand({-1, -1, queries, -1});
-    };
-    const at::Tensor of_near_keys =
-        by_row.matmul(block.keys.slice(2, first, end).mT()).gather(2, rows.slice(3, first, end));
-    return scores + block.queries.matmul(project(key_projection_)).gather(3, rows) +
-           at::cat(
-               {of_far_keys(highest - lowest, 0, first), of_near_keys, of_far_keys(0, end, keys)},
-               3);
+    return {RelativeKeys{project(key_projection_)},
+            RelativeQueries{project(query_projection_), buckets_ > 0 ? -context.length : lowest,
+                            buckets_ > 0 ? context.length : highest}};
   }
 
  private:

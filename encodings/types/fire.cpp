@@ -21,6 +21,7 @@ class Fire final : public Encoding {
                                                       Role::other, shared_)) {}
 
   bool works_on_blocks() const override { return true; }
+  VariesWith varies_with() const override { return VariesWith::tensors; }
 
   at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
                            const EncodingContext& context) const override {

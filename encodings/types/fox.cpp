@@ -21,12 +21,14 @@ class Fox final : public Encoding {
     bias_ = setup.parameters.declare_by_layer("bias", {setup.shape.heads}, Init::constant(bias));
   }
 
-  bool has_gates() const override { return true; }
+  bool works_on_blocks() const override { return true; }
+  VariesWith varies_with() const override { return VariesWith::tensors; }
 
-  at::Tensor gate_sums(const at::Tensor& input, const EncodingContext& context) const override {
+  std::vector<ScoreTerm> score_terms(const at::Tensor& input, double /*scale*/,
+                                     const EncodingContext& context) const override {
     const at::Tensor gates =
         at::linear(input, *weight_.at(context.layer), *bias_.at(context.layer));
-    return at::log_sigmoid(gates).transpose(1, 2).cumsum(2, at::kDouble);
+    return {KeyDecay{at::log_sigmoid(gates).transpose(1, 2).cumsum(2, at::kDouble)}};
   }
 
  private:

@@ -141,6 +141,14 @@ class Hybrid final : public Encoding {
     }
   }
 
+  VariesWith varies_with() const override {
+    VariesWith most = VariesWith::length;
+    for (const Part& part : parts_) {
+      most = std::max(most, part.encoding->varies_with());
+    }
+    return most;
+  }
+
   void constrain() const override {
     for (const Part& part : parts_) {
       part.encoding->constrain();

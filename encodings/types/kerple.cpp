@@ -16,6 +16,8 @@ class Kerple final : public Encoding {
     p_ = scope.declare_by_layer("p", {setup.shape.heads}, Init::uniform(0, 2), Role::other, shared);
   }
 
+  VariesWith varies_with() const override { return VariesWith::tensors; }
+
   at::Tensor distance_bias(const at::Tensor& distances,
                            const EncodingContext& context) const override {
     const at::Tensor a = (*a_.at(context.layer)).unsqueeze(1);

@@ -25,6 +25,7 @@ class Learned final : public AbsoluteEncoding {
     return interpolate_ ? std::nullopt : std::optional(positions_.count());
   }
 
+  VariesWith varies_with() const override { return positions_.varies_with(); }
   Config evaluation_identity() const override { return evaluation_identity_; }
 
  private:

@@ -6,6 +6,8 @@ namespace {
 class None final : public Encoding {
  public:
   explicit None(const EncodingSetup& /*setup*/) {}
+
+  VariesWith varies_with() const override { return VariesWith::length; }
 };
 
 }  // namespace

@@ -21,6 +21,8 @@ class Sandwich final : public Encoding {
     }
   }
 
+  VariesWith varies_with() const override { return VariesWith::length; }
+
   at::Tensor distance_bias(const at::Tensor& distances,
                            const EncodingContext& context) const override {
     const at::Tensor frequencies = geometric_frequencies(width_, base_, context.device) *

@@ -1,3 +1,4 @@
+#include "encodings/blocks.h"
 #include "encodings/encoding.h"
 
 namespace posweep {
@@ -21,30 +22,19 @@ class Shaw final : public Encoding {
   }
 
   bool works_on_blocks() const override { return true; }
+  VariesWith varies_with() const override { return VariesWith::tensors; }
 
-  at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
-                           const EncodingContext& context) const override {
-    const at::Tensor by_row = block.queries.matmul((*keys_.at(context.layer)).t()).mul(block.scale);
-    return scores + by_row.gather(3, table_rows(block).expand_as(scores));
-  }
-
-  at::Tensor adjust_output(const at::Tensor& output, const at::Tensor& probabilities,
-                           const AttentionBlock& block,
-                           const EncodingContext& context) const override {
-    if (values_.empty()) {
-      return output;
+  std::vector<ScoreTerm> score_terms(const at::Tensor& /*input*/, double scale,
+                                     const EncodingContext& context) const override {
+    const at::Tensor rows = falling_distances(context).neg().clamp(-reach_, reach_).add(reach_);
+    std::vector<ScoreTerm> terms = {RelativeKeys{{*keys_.at(context.layer), rows}, scale}};
+    if (!values_.empty()) {
+      terms.emplace_back(RelativeValues{{*values_.at(context.layer), rows}});
     }
-    const at::Tensor by_row =
-        probabilities.new_zeros({output.size(0), output.size(1), output.size(2), (2 * reach_) + 1})
-            .scatter_add(3, table_rows(block).expand_as(probabilities), probabilities);
-    return output + by_row.matmul(*values_.at(context.layer));
+    return terms;
   }
 
  private:
-  at::Tensor table_rows(const AttentionBlock& block) const {
-    return block.distances.neg().clamp(-reach_, reach_).add(reach_);
-  }
-
   std::int64_t reach_;
   LayerParameter keys_;
   LayerParameter values_;

@@ -25,6 +25,7 @@ class Sinusoidal final : public AbsoluteEncoding {
     }
   }
 
+  VariesWith varies_with() const override { return positions_.varies_with(); }
   std::optional<std::int64_t> longest_input() const override { return positions_.longest_input(); }
 
  private:

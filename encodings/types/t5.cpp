@@ -29,6 +29,8 @@ class T5 final : public Encoding {
                                                Init::normal(deviation), Role::other, shared);
   }
 
+  VariesWith varies_with() const override { return VariesWith::tensors; }
+
   at::Tensor distance_bias(const at::Tensor& distances,
                            const EncodingContext& context) const override {
     const std::int64_t count = context.causal ? buckets_ : buckets_ / 2;

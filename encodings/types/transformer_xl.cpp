@@ -23,20 +23,19 @@ class TransformerXl final : public Encoding {
   }
 
   bool works_on_blocks() const override { return true; }
+  VariesWith varies_with() const override { return VariesWith::tensors; }
 
-  at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
-                           const EncodingContext& context) const override {
+  std::vector<ScoreTerm> score_terms(const at::Tensor& input, double scale,
+                                     const EncodingContext& context) const override {
     const at::Tensor waves =
-        sines_then_cosines(falling_distances(block, context),
+        sines_then_cosines(falling_distances(context),
                            geometric_frequencies(shape_.width, base_, context.device))
             .narrow(1, 0, shape_.width)
-            .to(scores.scalar_type());
-    const at::Tensor position_keys =  // [H, D, Q + K]
-        (*projection_.at(context.layer)).mm(waves.t()).unflatten(0, {shape_.heads, -1});
-    const at::Tensor queries = (block.queries + (*v_.at(context.layer)).unsqueeze(1)) * block.scale;
-    const at::Tensor u = (*u_.at(context.layer)).unsqueeze(1) * block.scale;
-    return scores + (block.keys * u).sum(3).unsqueeze(2) +
-           spread_over_keys(queries.matmul(position_keys));
+            .to(input.scalar_type());
+    const at::Tensor keys =  // [H, 2T, D]
+        (*projection_.at(context.layer)).mm(waves.t()).unflatten(0, {shape_.heads, -1}).mT();
+    return {KeyBias{*u_.at(context.layer) * scale},
+            RelativeKeys{{keys}, scale, *v_.at(context.layer)}};
   }
 
  private:

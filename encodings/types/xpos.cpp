@@ -32,6 +32,8 @@ class Xpos final : public Encoding {
     }
   }
 
+  VariesWith varies_with() const override { return VariesWith::length; }
+
   std::optional<Rotation> rotation(const EncodingContext& context) const override {
     // Scores depend only on differences, and counting from the middle halves the exponents.
     const at::Tensor positions = context.positions().view({1, -1, 1});

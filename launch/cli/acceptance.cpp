@@ -163,7 +163,7 @@ const std::vector<Stage>& stages() {
                                           }},
                                          {"training", 240, check_training},
                                          {"speed", 480, check_speed},
-                                         {"pytorch", 480, check_against_pytorch},
+                                         {"pytorch", 900, check_against_pytorch},
                                          {"sweep", 120, check_sweep}};
   return all;
 }

@@ -1,7 +1,8 @@
 """Times training steps of the PyTorch model, as the peer of posweep's own.
 
-usage: python -m posweep.peer eager|compiled SETTINGS [STEPS]
+usage: python -m posweep.peer eager|compiled|graphs SETTINGS [STEPS]
 
+`graphs` is compiled, with CUDA graphs. On a GPU, both take FlexAttention for a bias or gates.
 It prints a JSON line, as `posweep bench --json` does. Without STEPS it does so for each number of
 steps on standard input, so that the model is compiled only once for many rounds.
 """
@@ -14,6 +15,9 @@ from pathlib import Path
 
 import torch
 
+from posweep.flex import Flex
+from posweep.reference.encodings.biases import Bias
+from posweep.reference.encodings.scores import Fox
 from posweep.reference.model import Transformer
 from posweep.reference.training import Trainer
 
@@ -32,6 +36,8 @@ def main() -> None:
     torch.set_num_threads(settings["threads"])
     torch.manual_seed(1)
     model = Transformer(settings, settings["vocabulary"]).to(device, torch.float32)
+    if device.type == "cuda" and mode != "eager" and isinstance(model.encoding, Bias | Fox):
+        model.encoding = Flex(model.encoding, device)
     model.encoding.biases(length)  # a fixed bias is built here, outside the compiled graph
     trainer = Trainer(model, settings["train"], steps=10**6)
     bf16 = settings["train"].get("precision") == "bf16"
@@ -40,7 +46,10 @@ def main() -> None:
         with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             return model.loss(inputs, targets)
 
-    trainer.loss = loss if mode == "eager" else torch.compile(loss, fullgraph=True, dynamic=False)
+    trainer.loss = loss
+    if mode != "eager":
+        style = "reduce-overhead" if mode == "graphs" else "default"
+        trainer.loss = torch.compile(loss, fullgraph=True, dynamic=False, mode=style)
 
     def timed_step() -> float:
         tokens = torch.randint(settings["vocabulary"], (rows, length + 1), device=device)

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "tests/encodings/fixture.h"
-#include "trainer/kernels/attention.h"
+#include "trainer/kernels/cpu/kernels.h"
 
 namespace posweep::testing {
 namespace {
@@ -70,7 +70,8 @@ class Adder {
   }
 
   /// What it predicts after "=" and after each later token of `text`.
-  std::string predict(Compute compute, const std::string& text, const at::Tensor& ids) const {
+  std::string predict(const Kernels& kernels, const std::string& text,
+                      const at::Tensor& ids) const {
     const at::Tensor tokens = at::zeros({1, std::ssize(text), kWidth});
     auto features = tokens.accessor<float, 3>()[0];
     for (std::int64_t i = 0; i < std::ssize(text); ++i) {
@@ -83,7 +84,7 @@ class Adder {
         coupled_.encoding->embed(tokens, {.position_ids = ids, .random = RandomKey()});
     const at::Tensor qkv = x.matmul(weights_.flatten(0, 2).t()).unflatten(2, {3, 2, kBits + 1});
     const at::Tensor heads =
-        attention(compute, qkv, {.scale = (0.5 * std::log(text.size())) + 4}).contiguous();
+        kernels.attention({.qkv = qkv, .scale = (0.5 * std::log(text.size())) + 4}).contiguous();
     const auto found = heads.accessor<float, 3>()[0];
 
     // The feed-forward layer, as the thresholds that its ReLUs form.
@@ -106,7 +107,7 @@ TEST(HandMadeAdder, NumbersThePapersExample) {
   EXPECT_EQ(reversed_sum("653", "049"), "2070");
   EXPECT_TRUE(
       near(coupled_ids(3, 5).flatten(), numbers({0, 6, 7, 8, 9, 6, 7, 8, 9, 8, 7, 6, 5}), 0));
-  EXPECT_EQ(Adder().predict({}, "$653+049=2070", coupled_ids(3, 5)), "2070$");
+  EXPECT_EQ(Adder().predict(CpuKernels(), "$653+049=2070", coupled_ids(3, 5)), "2070$");
 }
 
 // Under the causal mask, being right at every place of the true answer is greedy decoding.
@@ -130,9 +131,10 @@ TEST(HandMadeAdder, Adds200DigitNumbers) {
     const std::string sum = reversed_sum(a, b);
     const std::string text = fmt::format("${}+{}={}", a, b, sum);
     const at::Tensor ids = coupled_ids(200, ++start);
-    EXPECT_EQ(adder.predict({.fused = true}, text, ids), sum + "$");
-    EXPECT_EQ(adder.predict({.fused = false}, text, ids), sum + "$");
-    EXPECT_NE(adder.predict({}, text, at::arange(ids.size(2)).view_as(ids) % 256), sum + "$");
+    EXPECT_EQ(adder.predict(CpuKernels(), text, ids), sum + "$");
+    EXPECT_EQ(adder.predict(Kernels(), text, ids), sum + "$");
+    EXPECT_NE(adder.predict(CpuKernels(), text, at::arange(ids.size(2)).view_as(ids) % 256),
+              sum + "$");
   }
 }
 

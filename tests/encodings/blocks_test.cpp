@@ -5,14 +5,15 @@
 
 #include "tests/encodings/fixture.h"
 #include "tests/trainer/encoding_cases.h"
-#include "trainer/kernels/attention.h"
-#include "trainer/kernels/autograd.h"
+#include "trainer/kernels/kernels.h"
 
 namespace posweep::testing {
 namespace {
 
-/// The output, and the gradients of the inputs and the parameters.
-Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_size) {
+/// The output, and the gradients of the inputs and the parameters. If `wrapped`, attention
+/// sees only the encoding's hooks, as it does through an encoding that wraps this one.
+Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_size,
+               bool wrapped = false) {
   Tensors leaves = inputs;
   for (const auto& slot : alone.parameters) {
     leaves.push_back(slot->tensor);
@@ -22,11 +23,13 @@ Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_siz
   }
   const Encoding& encoding = *alone.encoding;
   const EncodingContext context = alone.context(inputs[0].size(1));
-  const std::vector<BlockHook> hooks = {
-      {&encoding, context, inputs[1], encoding.gate_sums(inputs[1], context)}};
-  Tensors results = {attention(
-      {}, inputs[0],
-      {.scale = 0.5, .causal = context.causal, .hooks = hooks, .block_size = block_size})};
+  Tensors results = {Kernels().attention(
+      {.qkv = inputs[0],
+       .scale = 0.5,
+       .causal = context.causal,
+       .terms = wrapped ? encoding.Encoding::score_terms(inputs[1], 0.5, context)
+                        : encoding.score_terms(inputs[1], 0.5, context),
+       .block_size = block_size})};
   results[0].sin().sum().backward();
   for (const at::Tensor& leaf : leaves) {
     results.push_back(leaf.grad());
@@ -34,21 +37,7 @@ Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_siz
   return results;
 }
 
-TEST(Blocks, GiveGatesToAnEncodingThatWrapsThemAndKnowsOnlyScores) {
-  at::manual_seed(1);
-  const Alone fox("{type: fox, init_std: 1}", {.width = 15, .heads = 3}, at::kDouble);
-  const at::Tensor qkv = at::randn({2, 23, 3, 3, 5}, at::kDouble);
-  const at::Tensor input = at::randn({2, 23, 15}, at::kDouble);
-  const EncodingContext context = fox.context(23);
-  const auto output = [&](const at::Tensor& sums) {
-    return attention({}, qkv,
-                     {.hooks = {{fox.encoding.get(), context, input, sums}}, .block_size = 5});
-  };
-  EXPECT_TRUE(fox.encoding->works_on_blocks());
-  EXPECT_TRUE(output({}).equal(output(fox.encoding->gate_sums(input, context))));
-}
-
-TEST(Blocks, TheirSizeChangesNoOutputOrGradient) {
+TEST(Blocks, NeitherTheirSizeNorAWrapperChangesAnOutputOrGradient) {
   at::manual_seed(1);
   const Tensors inputs = {at::randn({2, 23, 3, 3, 5}, at::kDouble),
                           at::randn({2, 23, 15}, at::kDouble)};
@@ -69,8 +58,8 @@ TEST(Blocks, TheirSizeChangesNoOutputOrGradient) {
       }
       alone.encoding->constrain();
       const Tensors whole = attend(alone, inputs, 23);
-      for (const std::int64_t size : {1, 5}) {
-        const Tensors parts = attend(alone, inputs, size);
+      for (const auto& [size, wrapped] : {std::pair{1, false}, {5, false}, {7, true}}) {
+        const Tensors parts = attend(alone, inputs, size, wrapped);
         for (std::size_t i = 0; i < whole.size(); ++i) {
           EXPECT_TRUE(near(parts[i], whole[i], 1e-9)) << entry << causal << size << " result " << i;
         }

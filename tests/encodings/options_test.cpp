@@ -122,6 +122,23 @@ TEST(Coupled, IsRefusedOnDataWithoutPositionIds) {
   }
 }
 
+TEST(EncodingOptions, ARevisionRenewsTheIdAndRefusesAnothersSettings) {
+  const auto read = [](const Config& settings, std::int64_t revision) {
+    EncodingTable table = built_in_encodings();
+    table.add({"mine", "", table.find(Config::text("alibi")).read, revision});
+    return read_run_spec(settings, table);
+  };
+  for (const std::string& entry : {std::string("mine"), hybrid("rope, mine")}) {
+    Config settings = small_spec().resolved;
+    settings.set("encoding", parse_yaml(entry, "entry"));
+    const RunSpec first = read(settings, 1);
+    EXPECT_NE(run_id(first, "data"), run_id(read(settings, 0), "data"));
+    EXPECT_NE(run_id(first, "data"), run_id(read(settings, 2), "data"));
+    EXPECT_EQ(run_id(first, "data"), run_id(read(first.resolved, 1), "data"));
+    EXPECT_TRUE(refuses([&] { read(first.resolved, 2); }, {"is 1", "has revision 2"}));
+  }
+}
+
 TEST(Coupled, IsRefusedWhereATasksIdsDoNotFitItsTables) {
   const auto check = [](const std::string& encoding, const std::string& task) {
     check_runnable(

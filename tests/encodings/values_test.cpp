@@ -7,7 +7,7 @@
 #include <set>
 
 #include "tests/encodings/fixture.h"
-#include "trainer/kernels/attention.h"
+#include "trainer/kernels/kernels.h"
 
 namespace posweep::testing {
 namespace {
@@ -120,8 +120,8 @@ TEST(Kerple, PutsItsParametersBackInRange) {
 TEST(Fox, WithAConstantGateIsAlibiEvenFarIntoAWindow) {
   constexpr std::int64_t kLength = 32768;
   const Alone fox("{type: fox, init_std: 0}", {.width = 1, .heads = 1});
-  const at::Tensor sums =
-      fox.encoding->gate_sums(at::zeros({1, kLength, 1}), fox.context(kLength)).flatten();
+  const auto terms = fox.encoding->score_terms(at::zeros({1, kLength, 1}), 1, fox.context(kLength));
+  const at::Tensor sums = std::get<KeyDecay>(terms.at(0)).sums.flatten();
   EXPECT_TRUE(
       near(sums[-1] - sums.slice(0, -16), at::arange(-15, 1, at::kDouble) * std::log(2), 1e-6));
 }
@@ -129,10 +129,11 @@ TEST(Fox, WithAConstantGateIsAlibiEvenFarIntoAWindow) {
 TEST(Xpos, StaysFiniteUpToItsLongestWindow) {
   const Alone xpos("{type: xpos, scale_base: 4}", {.width = 16, .heads = 1});
   const std::int64_t length = *xpos.encoding->longest_input();
-  for (const Compute compute : {Compute{}, Compute{.fused = false}, Compute{.bf16 = true}}) {
+  for (const auto& kernels : {fused_kernels(at::kCPU, at::kFloat), std::make_unique<Kernels>(),
+                              fused_kernels(at::kCPU, at::kBFloat16)}) {
     const at::Tensor qkv = (at::zeros({1, length, 3, 1, 16}) + 5).requires_grad_();
     const at::Tensor output =
-        attention(compute, compute.for_product(qkv), {.rotation = xpos.rotation(length)});
+        kernels->attention({.qkv = kernels->for_product(qkv), .rotation = xpos.rotation(length)});
     output.sum().backward();
     EXPECT_TRUE(output.isfinite().all().item<bool>() && qkv.grad().isfinite().all().item<bool>());
   }

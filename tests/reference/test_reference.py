@@ -5,7 +5,8 @@ import math
 import pytest
 import torch
 
-from posweep.reference.encodings import Shape
+from posweep.flex import Flex
+from posweep.reference.encodings import Shape, build
 from posweep.reference.encodings.absolute import Sinusoidal
 from posweep.reference.encodings.biases import alibi_slopes, spread, t5_bucket
 from posweep.reference.training import Nesterov
@@ -33,6 +34,20 @@ def test_a_bias_goes_by_distance_and_hides_the_future():
     hidden = -math.inf
     expected = [[5, hidden, hidden], [6, 5, hidden], [7, 6, 5]]
     assert spread(torch.tensor([[5.0, 6.0, 7.0]])).tolist() == [[expected]]
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
+@torch.no_grad()  # FlexAttention has no backward pass on a CPU
+def test_the_peers_flex_attention_is_the_references():
+    torch.manual_seed(1)
+    x, qkv = torch.randn(2, 40, 48), tuple(torch.randn(3, 2, 3, 40, 16))
+    t5 = {"type": "t5", "buckets": 8, "max_distance": 20, "gain": 50}
+    for options in {"type": "alibi"}, t5, {"type": "kerple", "kernel": "log"}, {"type": "fox"}:
+        encoding = build(Shape(layers=1, width=48, heads=3, length=40), options).float()
+        encoding.constrain()
+        expected = encoding.attend(0, x, qkv, encoding.biases(40)[0], 0.25, 0)
+        found = Flex(encoding, x.device).attend(0, x, qkv, None, 0.25, 0)
+        torch.testing.assert_close(found, expected)
 
 
 def test_nesterov_is_pytorchs_at_a_constant_rate():

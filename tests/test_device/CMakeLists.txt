@@ -1,5 +1,5 @@
 # Its objects come first in a link, so the trainer's own trainer/device/cuda/ is never pulled in.
-add_library(posweep_test_device OBJECT backend.cpp cuda_operations.cpp as_gpu.cpp interpreter.cpp)
+add_library(posweep_test_device OBJECT backend.cpp cuda_operations.cpp as_gpu.cpp graphs.cpp interpreter.cpp)
 posweep_configure(posweep_test_device)
 posweep_use_torch(posweep_test_device)
 target_link_libraries(posweep_test_device PUBLIC posweep_trainer)
@@ -10,5 +10,5 @@ add_executable(posweep_on_test_device ${PROJECT_SOURCE_DIR}/launch/main.cpp)
 posweep_configure(posweep_on_test_device)
 target_link_libraries(posweep_on_test_device PRIVATE posweep_test_device posweep_launch)
 
-posweep_test(test_device posweep_test_device posweep_every_encoding posweep_rig FILTER "-*/cpu")
+posweep_test(test_device posweep_test_device posweep_device_cases posweep_rig FILTER "-*/cpu")
 posweep_use_torch(test_device_test)

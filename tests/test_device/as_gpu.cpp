@@ -3,6 +3,7 @@
 //   free        bytes beyond which allocations fail (all)
 //   capability  (90)
 //   own         1 to offer our own kernels (0)
+//   graphs      1 to offer them (0)
 //   cards       that the host's ranks take in turn (64)
 //   fatal, at   the operation whose nth call breaks it for good (none, 1)
 //   ranks       the local ranks to which `free` and `fatal` apply (all)
@@ -54,8 +55,10 @@ class TestGpu final : public Device {
 
   DeviceKernels kernels() const override {
     const bool own = test_device().own_kernels || number("own", 0) == 1;
-    return {.cudnn = card_of(0).capability == 90 && !deterministic_,
-            .own = own ? testing::interpreted_kernels() : nullptr};
+    return {
+        .cudnn = card_of(0).capability == 90 && !deterministic_,
+        .own = own ? testing::interpreted_kernels() : nullptr,
+        .capture = test_device().graphs || number("graphs", 0) == 1 ? testing::capture : nullptr};
   }
 
   bool limit_memory(double bytes) const override {

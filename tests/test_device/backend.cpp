@@ -13,6 +13,7 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <set>
 
 #include "tests/test_device/test_device.h"
@@ -131,15 +132,22 @@ Tensor copy_from(const Tensor& from, const Tensor& to, bool non_blocking) {
   if (to.numel() == 0) {
     return to;
   }
-  if (uncounted == 0) {
-    note_operation(to.is_cpu() ? "download" : (from.is_cpu() ? "upload" : "copy"));
-    test_device().counts.bytes += bytes_of(from) + bytes_of(to);
-    test_device().counts.waits += to.is_cpu() || (from.is_cpu() && !non_blocking) ? 1 : 0;
+  const auto copy = [](const Tensors& both) {
+    const at::AutoDispatchBelowADInplaceOrView untracked;
+    const Opened source(both[0]);
+    const Opened target(both[1]);
+    target.on_host().copy_(source.on_host());
+  };
+  if (uncounted > 0) {
+    copy({from, to});
+    return to;
   }
-  const at::AutoDispatchBelowADInplaceOrView untracked;
-  const Opened source(from);
-  const Opened target(to);
-  target.on_host().copy_(source.on_host());
+  TORCH_CHECK(!is_capturing() || (!from.is_cpu() && !to.is_cpu()),
+              "a capture cannot copy from or to the host");
+  note_operation(to.is_cpu() ? "download" : (from.is_cpu() ? "upload" : "copy"));
+  test_device().counts.bytes += bytes_of(from) + bytes_of(to);
+  test_device().counts.waits += to.is_cpu() || (from.is_cpu() && !non_blocking) ? 1 : 0;
+  perform({from, to}, copy);
   return to;
 }
 
@@ -176,6 +184,33 @@ Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
                                            type.value_or(at::kFloat));
 }
 
+/// Replays it with the same arguments, into the results' same memory.
+void record_call(const c10::OperatorHandle& operation, torch::jit::Stack arguments,
+                 c10::ArrayRef<c10::IValue> results) {
+  for (c10::IValue& value : arguments) {
+    if (value.isTensor()) {
+      value = frozen(value.toTensor());
+    } else if (value.isTensorList()) {
+      Tensors list = value.toTensorVector();
+      std::ranges::transform(list, list.begin(), frozen);
+      value = list;
+    }
+  }
+  Tensors places;
+  for (const c10::IValue& result : results) {
+    places.push_back(frozen(result.toTensor()));
+  }
+  record([=] {
+    torch::jit::Stack stack = arguments;
+    at::native::cpu_fallback(operation, &stack);
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      if (places[i].defined()) {
+        places[i].copy_(stack[i].toTensor());
+      }
+    }
+  });
+}
+
 void on_the_cpu(const c10::OperatorHandle& operation, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = operation.schema();
   const std::string name = schema.name().substr(std::string_view("aten::").size());
@@ -194,8 +229,13 @@ void on_the_cpu(const c10::OperatorHandle& operation, torch::jit::Stack* stack) 
     }
   }
   const Uncounted inside;
+  const torch::jit::Stack arguments = torch::jit::last(*stack, schema.arguments().size()).vec();
   at::native::cpu_fallback(operation, stack, /*error_on_views=*/true);
   const auto results = torch::jit::last(*stack, schema.returns().size());
+  if (is_capturing()) {
+    TORCH_CHECK(!waiting.contains(name), "a capture cannot wait for ", name);
+    record_call(operation, arguments, results);
+  }
   for (std::size_t i = 0; i < results.size(); ++i) {
     const bool fresh = results[i].isTensor() && schema.returns()[i].alias_info() == nullptr;
     counts.bytes += fresh ? bytes_of(results[i].toTensor()) : 0;

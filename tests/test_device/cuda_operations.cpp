@@ -4,6 +4,9 @@
 #include <c10/core/GradMode.h>
 #include <torch/library.h>
 
+#include <algorithm>
+#include <span>
+
 #include "tests/test_device/test_device.h"
 #include "trainer/kernels/autograd.h"
 
@@ -21,16 +24,18 @@ Tensor exact_on_host(const Tensor& x) {
 Tensor& wide_product(const Tensor& self, const Tensor& a, const Tensor& b, at::ScalarType type,
                      const at::Scalar& beta, const at::Scalar& alpha, Tensor& out) {
   note_operation("wide product");
-  TORCH_CHECK(a.scalar_type() == at::kBFloat16 && b.scalar_type() == at::kBFloat16 &&
-              type == at::kFloat && out.scalar_type() == type && !a.is_cpu() && !b.is_cpu());
+  TORCH_CHECK(a.element_size() == 2 && b.scalar_type() == a.scalar_type() && type == at::kFloat &&
+              out.scalar_type() == type && !a.is_cpu() && !b.is_cpu());
   const auto aligned = [](const Tensor& x) {
     return std::max(x.stride(-1), x.stride(-2)) % 8 == 0;
   };
   test_device().counts.by_name["misaligned product"] +=
       aligned(a) && aligned(b) && aligned(out) ? 0 : 1;
-  const Uncounted inside;
-  const Tensor product = exact_on_host(a).matmul(exact_on_host(b)).mul(alpha);
-  return out.copy_(beta.equal(0) ? product : product.add(exact_on_host(self), beta));
+  perform({self, a, b, out}, [alpha, beta](const Tensors& t) {
+    const Tensor product = exact_on_host(t[1]).matmul(exact_on_host(t[2])).mul(alpha);
+    t[3].copy_(beta.equal(0) ? product : product.add(exact_on_host(t[0]), beta));
+  });
+  return out;
 }
 
 /// Like the real kernels, it keeps only its inputs for the backward pass.
@@ -40,8 +45,7 @@ Tensor attend(const std::string& kernel, const Tensors& inputs, bool causal,
   const Tensor& bias = inputs[3];
   for (const Tensor& x : {inputs[0], inputs[1], inputs[2]}) {
     TORCH_CHECK(x.scalar_type() == inputs[0].scalar_type() && x.stride(3) == 1 &&
-                    x.size(3) % 8 == 0 &&
-                    (kernel == "efficient" || x.scalar_type() == at::kBFloat16),
+                    x.size(3) % 8 == 0 && (kernel == "efficient" || x.element_size() == 2),
                 kernel, " attention cannot take these inputs");
   }
   TORCH_CHECK(!bias.defined() ||
@@ -53,23 +57,36 @@ Tensor attend(const std::string& kernel, const Tensors& inputs, bool causal,
     return at::scaled_dot_product_attention(x[0], x[1], x[2], x[3].defined() ? Bias(x[3]) : Bias(),
                                             0, causal, scale);
   };
-  const auto fetch = [inputs] {
+  const auto fetch = [](const Tensors& t) {
     Tensors fetched;
-    for (const Tensor& x : inputs) {
-      fetched.push_back(x.defined() ? exact_on_host(x).requires_grad_(x.requires_grad()) : x);
+    for (const Tensor& x : std::span(t).first(4)) {
+      fetched.push_back(x.defined() ? exact_on_host(x).requires_grad_() : x);
     }
     return fetched;
   };
-  const auto options = inputs[0].options();
-  const Uncounted inside;
-  return with_gradient(on_host(fetch()).detach().to(options), inputs, [=](const Tensor& gradient) {
+  // In the layout that the real ones give, [B, T, H, D].
+  const auto like = [](const Tensor& x) {
+    return x.defined() ? x.new_empty({x.size(0), x.size(2), x.size(1), x.size(3)}).transpose(1, 2)
+                       : x;
+  };
+  Tensors forward = inputs;
+  forward.push_back(like(inputs[0]).detach());
+  perform(forward, [=](const Tensors& t) { t[4].copy_(on_host(fetch(t)).detach()); });
+  return with_gradient(forward[4], inputs, [=](const Tensor& gradient) {
     note_operation(kernel + " backward");
-    const Uncounted inside_backward;
-    Tensors found = gradients_of(on_host, fetch(), exact_on_host(gradient));
-    for (Tensor& x : found) {
-      x = x.defined() ? x.to(options) : x;
-    }
-    return found;
+    Tensors all = inputs;
+    std::ranges::transform(inputs, std::back_inserter(all), like);
+    all[7] = all[3].defined() && all[3].requires_grad() ? all[7] : Tensor();
+    all.push_back(gradient);
+    perform(all, [=](const Tensors& t) {
+      const Tensors found = gradients_of(on_host, fetch(t), exact_on_host(t[8]));
+      for (std::size_t i = 0; i < 4; ++i) {
+        if (t[4 + i].defined()) {
+          t[4 + i].copy_(found[i]);
+        }
+      }
+    });
+    return Tensors(all.begin() + 4, all.begin() + 8);
   });
 }
 

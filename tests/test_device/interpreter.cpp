@@ -8,7 +8,7 @@
 #include "support/files.h"
 #include "support/process.h"
 #include "tests/test_device/test_device.h"
-#include "trainer/kernels/gpu/kernels.h"
+#include "trainer/kernels/gpu/launcher.h"
 
 namespace posweep::testing {
 namespace {
@@ -29,21 +29,39 @@ struct Server {
   ChildProcess process{{POSWEEP_BUILD_PYTHON, "-B", POSWEEP_INTERPRETER, folder.path()}};
 };
 
-class InterpretedKernels final : public gpu::Kernels {
+class InterpretedKernels final : public gpu::Launcher {
  public:
-  explicit InterpretedKernels(Server& server) : Kernels(server.read_line()), server_(server) {}
+  InterpretedKernels(Server& server, const std::string& index, at::ScalarType narrow_type)
+      : Launcher(index, narrow_type), server_(server) {}
 
  private:
   std::filesystem::path file(std::size_t argument) const {
     return server_.folder.path() / std::to_string(argument);
   }
 
-  /// Tensors travel both ways as files, named by their place among the arguments.
   void start(const Kernel& kernel, std::int64_t programs,
              const std::vector<gpu::Argument>& arguments) const override {
     note_operation(kernel.name);
-    const Uncounted inside;
-    std::string request = fmt::format(R"(["{}", {})", kernel.name, programs);
+    Tensors tensors;
+    std::vector<gpu::Argument> numbers = arguments;
+    for (gpu::Argument& argument : numbers) {
+      auto* x = std::get_if<at::Tensor>(&argument);
+      tensors.push_back(x == nullptr ? at::Tensor() : std::exchange(*x, {}));
+    }
+    perform(tensors, [=, this, &kernel](const Tensors& given) {
+      std::vector<gpu::Argument> all = numbers;
+      for (std::size_t i = 0; i < all.size(); ++i) {
+        all[i] = given[i].defined() ? given[i] : all[i];
+      }
+      interpret(kernel, programs, all);
+    });
+  }
+
+  /// Tensors travel both ways as files, named by their place among the arguments.
+  void interpret(const Kernel& kernel, std::int64_t programs,
+                 const std::vector<gpu::Argument>& arguments) const {
+    std::string request =
+        fmt::format(R"(["{}", "{}", {})", kernel.name, c10::toString(narrow_type()), programs);
     std::map<std::size_t, at::Tensor> copies;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (const auto* x = std::get_if<at::Tensor>(&arguments[i])) {
@@ -74,10 +92,11 @@ class InterpretedKernels final : public gpu::Kernels {
 
 }  // namespace
 
-const gpu::Kernels* interpreted_kernels() {
+const gpu::Launcher* interpreted_kernels(at::ScalarType narrow_type) {
   static Server server;
-  static const InterpretedKernels kernels(server);
-  return &kernels;
+  static const std::string index = server.read_line();
+  static std::map<at::ScalarType, InterpretedKernels> by_type;
+  return &by_type.try_emplace(narrow_type, server, index, narrow_type).first->second;
 }
 
 }  // namespace posweep::testing

@@ -15,7 +15,6 @@ import torch
 from triton.runtime import interpreter
 
 TYPES = {
-    "*bf16": torch.bfloat16,
     "*fp32": torch.float32,
     "*fp64": torch.float64,
     "*i64": torch.long,
@@ -37,10 +36,11 @@ def patch_language(function, original=interpreter._patch_lang, patched=set()):  
     return interpreter._LangPatchScope()
 
 
-def run(folder, name, programs, *arguments):
+def run(folder, name, narrow_type, programs, *arguments):
+    types = TYPES | {"*bf16": getattr(torch, narrow_type.lower())}
     kernel, arguments, tensors = catalogue.KERNELS[name], list(arguments), {}
     for index, parameter in enumerate(kernel.parameters()):
-        if kind := TYPES.get(parameter["type"]):
+        if kind := types.get(parameter["type"]):
             data = bytearray((folder / str(index)).read_bytes())
             given = torch.frombuffer(data, dtype=kind) if data else torch.empty(0, dtype=kind)
             # The interpreter gets bf16 products wrong, so those tensors are float32 meanwhile.

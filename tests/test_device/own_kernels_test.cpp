@@ -6,12 +6,39 @@
 
 #include "support/yaml.h"
 #include "tests/test_device/test_device.h"
+#include "tests/trainer/kernel_cases.h"
 #include "tests/trainer/rig.h"
-#include "trainer/kernels/gpu/kernels.h"
+#include "trainer/kernels/gpu/launcher.h"
 #include "trainer/kernels/trials.h"
 
 namespace posweep::testing {
 namespace {
+
+BackEnd interpreted(const std::string& name, at::ScalarType type, double tolerance) {
+  const auto open = [type] {
+    test_device();
+    return fused_kernels(kTestDevice, type, {.own = interpreted_kernels(type)});
+  };
+  return {name, open, kTestDevice, tolerance, 16, AttentionKernel::own, /*interpreted=*/true};
+}
+
+BackEnd library() {
+  const auto open = [] {
+    test_device();
+    return fused_kernels(kTestDevice, at::kFloat);
+  };
+  return {.name = "library",
+          .open = open,
+          .device = kTestDevice,
+          .multiple = 8,
+          .biased = AttentionKernel::efficient};
+}
+
+// The interpreter has no bf16, so it takes a type with more digits and one with a few more.
+INSTANTIATE_TEST_SUITE_P(Gpu, EveryBackEnd,
+                         ::testing::Values(library(), interpreted("own_float32", at::kFloat, 1e-5),
+                                           interpreted("own_fp16", at::kHalf, 2e-3)),
+                         [](const auto& given) { return given.param.name; });
 
 class OwnKernels : public ::testing::Test {
  protected:
@@ -37,12 +64,13 @@ TEST_F(OwnKernels, AllMatchFloat64InTheTrialThatPrecedesTheirUse) {
 
 TEST_F(OwnKernels, GiveTheCpusLossAndGradientsWithOneWait) {
   for (const char* settings :
-       {"encoding: alibi, model: {norm: rmsnorm, bias: false, width: 96}",
+       {"encoding: alibi, model: {norm: rmsnorm, bias: false, width: 96, activation: swiglu}",
         "encoding: {type: hybrid, parts: [rope, t5, fox]}",
         "encoding: fox, model: {norm_place: both}, train: {recompute: true}",
         "encoding: {type: hybrid, parts: [xpos, kerple]}, model: {width: 32}",
         "encoding: t5, train: {objective: masked}",
-        "encoding: rope, model: {dropout: 0.2, attention_dropout: 0.2, activation_dropout: 0.2}"}) {
+        "encoding: rope, model: {layers: 2, dropout: 0.2, attention_dropout: 0.2, "
+        "activation_dropout: 0.2}"}) {
     SCOPED_TRACE(settings);
     Rig ours(spec_of(settings));
     RunSpec plain = ours.spec;
@@ -61,6 +89,30 @@ TEST_F(OwnKernels, GiveTheCpusLossAndGradientsWithOneWait) {
       EXPECT_LT(relative_error(gradient, slot->tensor.grad()), 5e-2) << slot->name;
     }
   }
+}
+
+TEST_F(OwnKernels, TakeAtMost40OperationsForALayerWithRope) {
+  const auto operations = [&](int layers) {
+    Rig rig(spec_of(fmt::format(
+        "encoding: rope, seq_len: 8, model: {{layers: {}}}, train: {{batch_tokens: 16}}", layers)));
+    rig.train_step.run(1);  // which makes the tables of angles
+    test_device().counts = {};
+    rig.train_step.run(2);
+    return test_device().counts.operations;
+  };
+  EXPECT_LE(operations(2) - operations(1), 40);
+}
+
+TEST_F(OwnKernels, GiveTheSameBitsInAGraph) {
+  const RunSpec spec = spec_of(
+      "encoding: {type: hybrid, parts: [rope, alibi]}, seq_len: 8, model: {dropout: 0.1, "
+      "attention_dropout: 0.1}, train: {steps: 2, batch_tokens: 16}");
+  const std::vector<double> launched = Rig(spec).train();
+  test_device().graphs = true;
+  Rig rig(spec);
+  test_device().graphs = false;
+  EXPECT_EQ(rig.train(), launched);
+  EXPECT_TRUE(rig.train_step.captured());
 }
 
 TEST_F(OwnKernels, TakeNoMoreOperationsForALongerSequence) {

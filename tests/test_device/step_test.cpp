@@ -112,6 +112,25 @@ TEST(TestDevice, BlocksHave128QueriesAndShareALayersGates) {
   EXPECT_EQ(counts.by_name["log_sigmoid_forward"], 1);
 }
 
+TEST(TestDevice, BlocksShareALayersProjections) {
+  DeviceCounts counts = cost_of_a_step(
+      "encoding: transformer-xl, seq_len: 512, model: {layers: 1}, train: {batch_tokens: 512}");
+  EXPECT_EQ(counts.by_name["sin"], 1);
+}
+
+TEST(TestDevice, TheWeightsAreRoundedOncePerStep) {
+  // With a token or two at a time, nearly all bytes are those of the weights and their gradients.
+  const auto bytes = [](int micro_batch) {
+    return cost_of_a_step(fmt::format("encoding: none, seq_len: 2, model: {{width: 256}}, train: "
+                                      "{{precision: bf16, batch_tokens: 4, micro_batch: {}}}",
+                                      micro_batch))
+        .bytes;
+  };
+  constexpr double kWeights = 2 * 12 * 256 * 256;
+  // A further pass reads 2 bytes for each, going forward. To round them would move 6 more.
+  EXPECT_LT(bytes(1) - bytes(2), 5 * kWeights);
+}
+
 TEST(TestDevice, TheHeadIsPaddedAndScoresOnlyTheRowsThatCount) {
   const RigOptions odd{.dataset = patterned_tokens(5001)};
   const std::string train = "train: {precision: bf16, batch_tokens: 1200";

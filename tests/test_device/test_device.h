@@ -3,11 +3,13 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <map>
 #include <string>
 
 #include "trainer/kernels/device_kernels.h"
+#include "trainer/kernels/tensors.h"
 
 // A stand-in for a GPU, on which the trainer takes every branch that it takes on a real one. A
 // program that links it gets it for `device: cuda`. The CPU does the arithmetic, but the host
@@ -35,13 +37,24 @@ struct TestDevice {
   std::int64_t fatal_count = 1;
   bool broken = false;
   bool own_kernels = false;  // whether it offers ours, which are slow here
+  bool graphs = false;       // whether it offers capture()
 };
 
 /// Registers the device with LibTorch when first called.
 TestDevice& test_device();
 
 /// Starts Triton's interpreter when first called.
-const gpu::Kernels* interpreted_kernels();
+const gpu::Launcher* interpreted_kernels(at::ScalarType narrow_type = at::kBFloat16);
+
+/// A Capture with the rules of a CUDA graph. It freezes host values and addresses, refuses copies
+/// from and to the host, and will not replay over memory that has been freed since.
+std::function<void()> capture(const std::function<void()>& work);
+bool is_capturing();
+/// In a capture: x's memory, as an operation that is replayed may hold it.
+at::Tensor frozen(const at::Tensor& x);
+void record(std::function<void()> operation);
+/// Does an operation whose results are among its tensors, and in a capture records it.
+void perform(const Tensors& tensors, const std::function<void(const Tensors&)>& operation);
 
 /// Counts an operation, or throws if the device is broken.
 void note_operation(const std::string& name);

@@ -64,7 +64,8 @@ def test_a_task_is_scored_as_on_the_cpu(sweep):
         encodings=["coupled"],
         eval={"problems": 4},
     )
-    on_device(sweep)
+    on_device(sweep, "graphs: 1")
+    assert "each step replays a CUDA graph" in sweep.logs()
     assert "exact_match" in {row["metric"] for row in sweep.table("metrics")}
     assert_same_tables(sweep, sweep.run_elsewhere("cpu", "--set", "device=cpu"))
 
@@ -168,7 +169,7 @@ def test_a_kernel_that_is_wrong_on_this_card_is_never_trained_with(sweep):
     wrong = {"POSWEEP_TEST_DEVICE": "own: 1", "POSWEEP_TEST_WRONG_KERNEL": "normalise 256"}
     done = sweep.run(program=PROGRAM, env=wrong)
     assert done.stderr.count("own kernels fail on the test device") == 1
-    assert "norms, layer norm, width 256: result 0 errs" in done.stderr
+    assert "norms, layer norm after a residual sum, width 256: result 0 errs" in done.stderr
     assert sweep.logs().count('"own_kernels":false') == 2
     assert sweep.curve() == sweep.run_elsewhere("without", program=PROGRAM).curve()
 

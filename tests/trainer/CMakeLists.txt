@@ -3,13 +3,13 @@ posweep_configure(posweep_rig)
 posweep_use_torch(posweep_rig)
 target_link_libraries(posweep_rig PUBLIC posweep_trainer)
 
-# It runs on the test device too.
-add_library(posweep_every_encoding OBJECT every_encoding.cpp)
-posweep_configure(posweep_every_encoding)
-posweep_use_torch(posweep_every_encoding)
-target_link_libraries(posweep_every_encoding PRIVATE posweep_rig posweep_testing)
+# These run on the test device too.
+add_library(posweep_device_cases OBJECT every_encoding.cpp kernel_cases.cpp)
+posweep_configure(posweep_device_cases)
+posweep_use_torch(posweep_device_cases)
+target_link_libraries(posweep_device_cases PRIVATE posweep_rig posweep_testing)
 
-posweep_test(trainer posweep_every_encoding posweep_rig posweep_cpu_kernels)
+posweep_test(trainer posweep_device_cases posweep_rig posweep_cpu_kernels)
 posweep_use_torch(trainer_test)
 
 # Programs that the Python tests run.

@@ -13,7 +13,7 @@
 #include "support/progress.h"
 #include "support/text.h"
 #include "trainer/device/cuda/gpu.h"
-#include "trainer/kernels/cpu/rows.h"
+#include "trainer/kernels/cpu/simd/rows.h"
 #include "trainer/kernels/threads.h"
 #include "trainer/kernels/trials.h"
 

@@ -76,7 +76,8 @@ class Probes {
       const at::Tensor truth = positions(batch);
       for (Probe& probe : probes_) {
         const at::Tensor best =
-            cross_entropy({}, hidden(probe, outputs), *probe.outer, truth, HeadOutput::best).best;
+            kernels_->cross_entropy(hidden(probe, outputs), *probe.outer, truth, HeadOutput::best)
+                .best;
         by_layer[probe.layer] += (best.cpu() - truth).abs().sum().item<double>();
       }
     });
@@ -136,12 +137,14 @@ class Probes {
     const c10::AutoGradMode with_graph(true);
     for (Probe& probe : probes_) {
       const at::Tensor inner = hidden(probe, outputs);
-      inner.backward(cross_entropy({}, inner, *probe.outer, truth, HeadOutput::gradients).gradient);
+      inner.backward(
+          kernels_->cross_entropy(inner, *probe.outer, truth, HeadOutput::gradients).gradient);
     }
   }
 
   const Evaluation& evaluation_;
   const Replicas& model_;
+  std::unique_ptr<Kernels> kernels_ = fused_kernels(model_.device(), at::kFloat);
   ParameterList parameters_;
   std::vector<Probe> probes_;
   FlatLayout layout_;

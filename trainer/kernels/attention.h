@@ -8,31 +8,32 @@
 #include <vector>
 
 #include "encodings/encoding.h"
-#include "trainer/kernels/compute.h"
 #include "trainer/kernels/dropout.h"
+#include "trainer/kernels/tensors.h"
 
 namespace posweep {
 
-/// An encoding that has gates or works on blocks of queries, in one layer.
-struct BlockHook {
-  const Encoding* encoding;
-  EncodingContext context;
-  at::Tensor input;      // AttentionBlock::input
-  at::Tensor gate_sums;  // may be undefined
-};
-
-struct AttentionOptions {
+/// One layer's attention. A score is scale x q . k of the rotated vectors, plus the bias, and then
+/// the terms in their order.
+struct AttentionProblem {
+  at::Tensor qkv;  // [B, T, 3, H, D]
   double scale = 1;
   bool causal = true;
   std::optional<Rotation> rotation;
   /// [H, N], for distances from first_distance() to T - 1. May be undefined.
   at::Tensor bias;
+  std::vector<ScoreTerm> terms;
   Dropout dropout;
-  std::vector<BlockHook> hooks;
+  /// Whether this shape comes again and again, as in training. cuDNN plans anew for each.
+  bool recurring = true;
   /// Queries per block, where attention goes by blocks; 0 chooses.
   std::int64_t block_size = 0;
 
-  std::int64_t first_distance(std::int64_t length) const { return causal ? 0 : 1 - length; }
+  std::int64_t first_distance() const { return causal ? 0 : 1 - qkv.size(1); }
+  /// Kernels read these as raw memory, and they come from encodings that anyone may write.
+  void check_shapes() const;
+  /// Queries, keys and values [B, H, T, D], rotated with ordinary operations.
+  Tensors unpacked() const;
 };
 
 /// We choose, since PyTorch's own choice differs between passes and may store all T x T scores.
@@ -47,12 +48,6 @@ enum class AttentionKernel : std::uint8_t {
 };
 
 std::string_view name_of(AttentionKernel kernel);
-
-AttentionKernel choose_attention(Compute compute, const at::Tensor& qkv,
-                                 const AttentionOptions& options);
-
-/// qkv [B, T, 3, H, D] to [B, T, H x D]. On every path memory is linear in T.
-at::Tensor attention(Compute compute, const at::Tensor& qkv, const AttentionOptions& options);
 
 /// Applies a rotation with ordinary operations.
 QueriesAndKeys rotate(const QueriesAndKeys& given, const Rotation& rotation);

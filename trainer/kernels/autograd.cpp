@@ -8,23 +8,26 @@ namespace posweep {
 namespace {
 
 struct Closure : torch::CustomClassHolder {
-  at::Tensor output;
-  std::function<Tensors(const at::Tensor&)> backward;
+  Tensors outputs;
+  std::function<Tensors(const Tensors&)> backward;
   std::vector<std::size_t> wanted;  // the inputs that need a gradient
 };
 
 struct FusedOperation : torch::autograd::Function<FusedOperation> {
-  static at::Tensor forward(torch::autograd::AutogradContext* context, at::TensorList /*inputs*/,
-                            const c10::intrusive_ptr<Closure>& closure) {
+  static Tensors forward(torch::autograd::AutogradContext* context, at::TensorList /*inputs*/,
+                         const c10::intrusive_ptr<Closure>& closure) {
     context->saved_data["closure"] = c10::IValue::make_capsule(closure);
-    return std::exchange(closure->output, {});
+    return std::exchange(closure->outputs, {});
   }
 
-  static Tensors backward(torch::autograd::AutogradContext* context, const Tensors& gradients) {
+  static Tensors backward(torch::autograd::AutogradContext* context, Tensors gradients) {
+    for (at::Tensor& gradient : gradients) {
+      gradient = gradient.contiguous();
+    }
     const auto closure =
         c10::static_intrusive_pointer_cast<Closure>(context->saved_data.at("closure").toCapsule());
     // Taken out, so that what it holds is freed now and not with the whole graph.
-    const Tensors all = std::exchange(closure->backward, {})(gradients[0].contiguous());
+    const Tensors all = std::exchange(closure->backward, {})(gradients);
     Tensors wanted;
     for (const std::size_t input : closure->wanted) {
       wanted.push_back(all.at(input));
@@ -38,8 +41,15 @@ struct FusedOperation : torch::autograd::Function<FusedOperation> {
 
 at::Tensor with_gradient(const at::Tensor& output, const Tensors& inputs,
                          std::function<Tensors(const at::Tensor&)> backward) {
+  return with_gradients({output}, inputs, [one = std::move(backward)](const Tensors& gradients) {
+    return one(gradients[0]);
+  })[0];
+}
+
+Tensors with_gradients(const Tensors& outputs, const Tensors& inputs,
+                       std::function<Tensors(const Tensors&)> backward) {
   if (!at::GradMode::is_enabled()) {
-    return output;
+    return outputs;
   }
   const auto closure = c10::make_intrusive<Closure>();
   Tensors tracked;
@@ -50,9 +60,9 @@ at::Tensor with_gradient(const at::Tensor& output, const Tensors& inputs,
     }
   }
   if (tracked.empty()) {
-    return output;
+    return outputs;
   }
-  closure->output = output;
+  closure->outputs = outputs;
   closure->backward = std::move(backward);
   return FusedOperation::apply(at::TensorList(tracked), closure);
 }

@@ -3,17 +3,20 @@
 #include <ATen/core/Tensor.h>
 
 #include <functional>
-#include <vector>
+
+#include "trainer/kernels/tensors.h"
 
 namespace posweep {
-
-using Tensors = std::vector<at::Tensor>;
 
 /// Makes `output`, which was computed without autograd, a function of `inputs`. `backward` gets the
 /// output's gradient, contiguous, and returns one for each input; inputs and their gradients may be
 /// undefined. It runs once, and must not hold `output` itself, which would never be freed.
 at::Tensor with_gradient(const at::Tensor& output, const Tensors& inputs,
                          std::function<Tensors(const at::Tensor&)> backward);
+
+/// The same for several outputs.
+Tensors with_gradients(const Tensors& outputs, const Tensors& inputs,
+                       std::function<Tensors(const Tensors&)> backward);
 
 /// function(inputs), keeping nothing but the inputs: the backward pass runs it again. Parameters
 /// that it reads get their gradients then.

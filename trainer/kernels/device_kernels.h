@@ -1,16 +1,24 @@
 #pragma once
 
+#include <functional>
+
 namespace posweep {
 namespace gpu {
-class Kernels;
+class Launcher;
 }
+
+/// Records the operations that `work` queues, and returns a function that queues them all again,
+/// with the same addresses and host values. Only that function gives results.
+using Capture = std::function<void()> (*)(const std::function<void()>& work);
 
 /// What a device offers beyond the operations that ATen has on all of its kind.
 struct DeviceKernels {
-  /// Whether cuDNN has its fastest attention without a bias. It plans anew for each shape.
+  /// Whether cuDNN has its fastest attention without a bias.
   bool cudnn = false;
-  /// Ours, for bf16; null where this build has none for it.
-  const gpu::Kernels* own = nullptr;
+  /// Ours; null where this build has none for it.
+  const gpu::Launcher* own = nullptr;
+  /// Null where it has no graphs.
+  Capture capture = nullptr;
 };
 
 }  // namespace posweep

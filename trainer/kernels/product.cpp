@@ -3,8 +3,8 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/addmm.h>
 
-#include "trainer/kernels/compute.h"
-#include "trainer/kernels/cpu/product.h"
+#include "trainer/kernels/cpu/simd/product.h"
+#include "trainer/kernels/tensors.h"
 #include "trainer/kernels/threads.h"
 
 namespace posweep {
@@ -15,7 +15,7 @@ bool is_dense_one_way(const at::Tensor& x) { return x.stride(0) == 1 || x.stride
 }  // namespace
 
 void multiply_into(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b, bool add) {
-  if (a.scalar_type() == at::kBFloat16 && c.scalar_type() == at::kFloat) {
+  if (a.element_size() == 2 && c.scalar_type() == at::kFloat) {
     if (c.is_cpu()) {
       multiply_into(c, a.to(at::kFloat), b.to(at::kFloat), add);
     } else {
@@ -25,7 +25,7 @@ void multiply_into(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b
     }
     return;
   }
-  if (!Compute().uses_cpu_kernels(c) || a.size(1) == 0 || !is_dense_one_way(a) ||
+  if (!c.is_cpu() || c.scalar_type() != at::kFloat || a.size(1) == 0 || !is_dense_one_way(a) ||
       !is_dense_one_way(b) || c.stride(1) != 1 ||
       !cpu::own_product_is_faster(a.stride(1) == 1, b.numel())) {
     const at::AutoDispatchBelowADInplaceOrView untracked;

@@ -48,25 +48,27 @@ class AdaptiveVocabulary final : public Vocabulary {
                               Role::token_table);
   }
 
-  at::Tensor embed(Compute compute, const DeviceBatch& batch) const override {
+  at::Tensor embed(const Kernels& kernels, const DeviceBatch& batch) const override {
     at::Tensor sum;
     for (const Band& band : bands_) {
       const at::Tensor rows = batch.inputs.sub(band.first).clamp_(0, band.end - band.first - 1);
       const at::Tensor narrow =
-          look_up(compute, *band.table, rows) * band.holds(batch.inputs).unsqueeze(2);
-      sum = at_least_float32(linear(compute, narrow, {*band.projection, {}}, sum));
+          kernels.look_up(*band.table, rows) * band.holds(batch.inputs).unsqueeze(2);
+      const Weights projection{*band.projection, {}};
+      sum = sum.defined() ? kernels.total(kernels.add_linear(sum, narrow, projection, {}))
+                          : at_least_float32(kernels.linear(narrow, projection));
     }
     return sum;
   }
 
   /// -log p(token) = -log p(its band) - log p(token | band), each a cross-entropy of its own.
-  TokenScores score(Compute compute, const at::Tensor& hidden, const DeviceBatch& batch,
+  TokenScores score(const Kernels& kernels, const at::Tensor& hidden, const DeviceBatch& batch,
                     HeadOutput wanted) const override {
     const bool training = wanted == HeadOutput::gradients;
     const HeadOutput of_parts = training ? wanted : HeadOutput::losses;
     const c10::AutoGradMode graph(training);
     const at::Tensor leaf = hidden.detach().requires_grad_(training);
-    const at::Tensor input = batch.dropout(dropout_, "head").apply(compute, leaf);
+    const at::Tensor input = kernels.drop(leaf, batch.dropout(dropout_, "head"));
     const at::Tensor targets = batch.targets.flatten();
 
     at::Tensor first_targets = targets;
@@ -75,7 +77,7 @@ class AdaptiveVocabulary final : public Vocabulary {
     Tensors gradients;
     const auto add_part = [&](const at::Tensor& states, const at::Tensor& weight,
                               const at::Tensor& ids) {
-      const TokenScores part = cross_entropy(compute, states.flatten(0, 1), weight, ids, of_parts);
+      const TokenScores part = kernels.cross_entropy(states.flatten(0, 1), weight, ids, of_parts);
       losses += part.losses;
       outputs.push_back(states);
       gradients.push_back(training ? part.gradient.view(states.sizes()) : at::Tensor());
@@ -84,9 +86,8 @@ class AdaptiveVocabulary final : public Vocabulary {
       const Band& band = bands_[index];
       const at::Tensor inside = band.holds(targets);
       first_targets = first_targets.masked_fill(inside, bands_[0].end + index - 1);
-      add_part(
-          batch.dropout(dropout_, "band", index).apply(compute, input.matmul(*band.projection)),
-          *band.table, at::where(inside, targets - band.first, kIgnoredTarget));
+      add_part(kernels.drop(input.matmul(*band.projection), batch.dropout(dropout_, "band", index)),
+               *band.table, at::where(inside, targets - band.first, kIgnoredTarget));
     }
     const at::Tensor first_weight = first_level();
     const at::Tensor first_leaf = first_weight.detach();

@@ -6,6 +6,7 @@
 #include "encodings/encoding.h"
 #include "trainer/model/device_batch.h"
 #include "trainer/model/parts.h"
+#include "trainer/model/position_tables.h"
 
 namespace posweep {
 
@@ -15,19 +16,18 @@ class Block {
   Block(const ParameterScope& scope, const ModelOptions& model, std::int64_t layer,
         const Encoding& encoding);
 
-  /// x is [B, T, W].
-  at::Tensor forward(Compute compute, const at::Tensor& x, const DeviceBatch& batch) const;
+  Residual forward(const Kernels& kernels, Residual x, const DeviceBatch& batch) const;
 
   /// The one that attention took in the latest training pass; empty before that.
   std::string_view attention_kernel() const { return attention_kernel_; }
 
  private:
-  at::Tensor attend(Compute compute, const at::Tensor& x, const DeviceBatch& batch) const;
-  at::Tensor feed_forward(Compute compute, const at::Tensor& x, const DeviceBatch& batch) const;
+  at::Tensor attend(const Kernels& kernels, const at::Tensor& x, const DeviceBatch& batch) const;
 
   ModelOptions model_;
   std::int64_t layer_;
   std::vector<const Encoding*> encodings_;
+  mutable PositionTables tables_;
   Norm attention_norm_;
   Linear qkv_;
   Linear attention_out_;

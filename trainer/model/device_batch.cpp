@@ -2,6 +2,8 @@
 
 #include <ATen/ops/tensor.h>
 
+#include "trainer/kernels/tensors.h"
+
 namespace posweep {
 
 DeviceBatch::DeviceBatch(const Batch& batch, at::Device device, RandomKey random, bool training)
@@ -18,9 +20,39 @@ DeviceBatch::DeviceBatch(const Batch& batch, at::Device device, RandomKey random
   }
 }
 
-Dropout DeviceBatch::dropout(double rate, std::string_view place, std::int64_t layer) const {
-  return {context.training ? rate : 0, context.random.with("dropout").with(place).with(layer),
-          context.sample_ids};
+void DeviceBatch::refill(const Batch& batch, RandomKey random) {
+  const auto fill = [](const at::Tensor& buffer, const at::Tensor& host) {
+    buffer.copy_(pinned(host).view(buffer.sizes()), /*non_blocking=*/true);
+  };
+  context.random = random;
+  context.sample_ids = batch.sample_ids;
+  fill(inputs, at::tensor(batch.inputs, at::kLong));
+  fill(targets, at::tensor(batch.targets, at::kLong));
+  if (context.position_ids.defined()) {
+    fill(context.position_ids, at::tensor(batch.positions, at::kLong));
+  }
+  for (const auto& [site, keys] : *keys_) {
+    fill(keys, draw_keys(site));
+  }
+}
+
+Dropout DeviceBatch::dropout(double rate, std::string_view place, std::int64_t layer,
+                             std::int64_t heads) const {
+  if (!context.training || rate == 0) {
+    return {};
+  }
+  const Site site(place, layer, heads);
+  at::Tensor& keys = (*keys_)[site];
+  if (!keys.defined()) {
+    keys = upload(draw_keys(site), context.device);
+  }
+  return {rate, keys};
+}
+
+at::Tensor DeviceBatch::draw_keys(const Site& site) const {
+  const auto& [place, layer, heads] = site;
+  return dropout_keys(context.random.with("dropout").with(place).with(layer), context.sample_ids,
+                      heads);
 }
 
 }  // namespace posweep

@@ -2,6 +2,9 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <map>
+#include <memory>
+#include <string>
 #include <string_view>
 
 #include "datasets/dataset.h"
@@ -13,16 +16,31 @@ namespace posweep {
 /// An input that stands for a hidden token, in a model that is not causal.
 inline constexpr std::int64_t kMaskedInput = -1;
 
-/// A batch on its device, with what the layers need to know of this pass through the model.
-/// It refers to the batch, which must outlive the backward pass.
-struct DeviceBatch {
+/// All that differs from one pass through the model to the next, on its device. It refers to the
+/// batch, which must outlive the backward pass.
+class DeviceBatch {
+ public:
   DeviceBatch(const Batch& batch, at::Device device, RandomKey random, bool training);
 
-  Dropout dropout(double rate, std::string_view place, std::int64_t layer = 0) const;
+  /// Puts another batch of the same shape into the same memory, where a captured pass reads it.
+  /// That covers the keys of each dropout that has been asked for.
+  void refill(const Batch& batch, RandomKey random);
+
+  Dropout dropout(double rate, std::string_view place, std::int64_t layer = 0,
+                  std::int64_t heads = 1) const;
 
   at::Tensor inputs;   // int64 [B, T]
-  at::Tensor targets;  // int64 [B, T], on the host, which picks the rows that count
+  at::Tensor targets;  // int64 [B, T]; at first on the host, which can pick the rows that count
   EncodingContext context;
+
+ private:
+  using Site = std::tuple<std::string, std::int64_t, std::int64_t>;  // place, layer and heads
+
+  at::Tensor draw_keys(const Site& site) const;
+
+  // Shared with its copies.
+  std::shared_ptr<std::map<Site, at::Tensor>> keys_ =
+      std::make_shared<std::map<Site, at::Tensor>>();
 };
 
 }  // namespace posweep

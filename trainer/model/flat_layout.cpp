@@ -6,7 +6,7 @@
 
 #include "support/numbers.h"
 #include "support/random.h"
-#include "trainer/kernels/compute.h"
+#include "trainer/kernels/tensors.h"
 
 namespace posweep {
 namespace {

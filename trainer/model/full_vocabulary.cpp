@@ -13,14 +13,14 @@ class FullVocabulary final : public Vocabulary {
                                    : scope.declare("head.weight", {size, model.width},
                                                    untied_head_init(model), Role::token_table)) {}
 
-  at::Tensor embed(Compute compute, const DeviceBatch& batch) const override {
-    return look_up(compute, *table_, batch.inputs);
+  at::Tensor embed(const Kernels& kernels, const DeviceBatch& batch) const override {
+    return kernels.look_up(*table_, batch.inputs);
   }
 
-  TokenScores score(Compute compute, const at::Tensor& hidden, const DeviceBatch& batch,
+  TokenScores score(const Kernels& kernels, const at::Tensor& hidden, const DeviceBatch& batch,
                     HeadOutput wanted) const override {
-    return cross_entropy(compute, hidden.detach().flatten(0, 1), *head_, batch.targets.flatten(),
-                         wanted);
+    return kernels.cross_entropy(hidden.detach().flatten(0, 1), *head_, batch.targets.flatten(),
+                                 wanted);
   }
 
   at::Tensor logits(const at::Tensor& hidden) const override { return hidden.matmul((*head_).t()); }

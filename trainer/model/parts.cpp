@@ -77,8 +77,13 @@ Norm::Norm(const ParameterScope& scope, const ModelOptions& model, bool present)
   }
 }
 
-at::Tensor Norm::operator()(Compute compute, const at::Tensor& x, bool for_products) const {
-  return gain_ ? normalise(compute, x, {*gain_, *bias_}, epsilon_, centred_, for_products) : x;
+at::Tensor Norm::operator()(const Kernels& kernels, Residual& x) const {
+  x = {kernels.total(x)};
+  return gain_ ? kernels.normalise(x.sum, weights()) : x.sum;
+}
+
+at::Tensor Norm::for_products(const Kernels& kernels, Residual& x) const {
+  return gain_ ? kernels.normalise_for_products(x, weights()) : (*this)(kernels, x);
 }
 
 }  // namespace posweep

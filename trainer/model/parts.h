@@ -3,7 +3,7 @@
 #include <string>
 
 #include "encodings/parameters.h"
-#include "trainer/kernels/layers.h"
+#include "trainer/kernels/kernels.h"
 #include "trainer/model/options.h"
 
 namespace posweep {
@@ -28,9 +28,17 @@ class Norm {
  public:
   Norm(const ParameterScope& scope, const ModelOptions& model, bool present);
 
-  at::Tensor operator()(Compute compute, const at::Tensor& x, bool for_products = false) const;
+  /// Both leave x without a branch. The second is for a result that only products read.
+  at::Tensor operator()(const Kernels& kernels, Residual& x) const;
+  at::Tensor for_products(const Kernels& kernels, Residual& x) const;
+  /// Normalises the stream itself, as after a sublayer.
+  Residual of_stream(const Kernels& kernels, Residual x) const {
+    return gain_ ? Residual{(*this)(kernels, x)} : x;
+  }
 
  private:
+  NormWeights weights() const { return {{*gain_, *bias_}, epsilon_, centred_}; }
+
   Parameter gain_;
   Parameter bias_;
   double epsilon_;

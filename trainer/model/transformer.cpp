@@ -13,11 +13,11 @@
 namespace posweep {
 
 Transformer::Transformer(const ModelSpec& spec, std::int64_t vocabulary_size,
-                         const EncodingTable& encodings, Compute compute)
+                         const EncodingTable& encodings, std::shared_ptr<const Kernels> kernels)
     : model_(spec.options),
       shape_(spec.shape),
       vocabulary_size_(vocabulary_size),
-      compute_(compute),
+      kernels_(std::move(kernels)),
       recompute_(spec.recompute) {
   const ParameterScope root(parameters_, model_.layers);
   vocabulary_ = model_.adaptive_cutoffs.empty()
@@ -45,12 +45,12 @@ std::string Transformer::attention_kernels() const {
 
 at::Tensor Transformer::embed_tokens(const DeviceBatch& batch) const {
   if (!mask_) {
-    return vocabulary_->embed(compute_, batch);
+    return vocabulary_->embed(*kernels_, batch);
   }
   DeviceBatch shown = batch;
   shown.inputs = batch.inputs.clamp_min(0);
   return at::where(batch.inputs.eq(kMaskedInput).unsqueeze(2), *mask_,
-                   vocabulary_->embed(compute_, shown));
+                   vocabulary_->embed(*kernels_, shown));
 }
 
 at::Tensor Transformer::hidden(const DeviceBatch& given, std::vector<at::Tensor>* layer_outputs,
@@ -59,46 +59,50 @@ at::Tensor Transformer::hidden(const DeviceBatch& given, std::vector<at::Tensor>
   batch.context.train_length = shape_.train_length;
   batch.context.causal = shape_.causal;
 
-  at::Tensor x = embed_tokens(batch);
+  at::Tensor embedded = embed_tokens(batch);
   if (model_.scale_embeddings) {
-    x = x * std::sqrt(static_cast<double>(model_.width));
+    embedded = embedded * std::sqrt(static_cast<double>(model_.width));
   }
-  x = batch.dropout(model_.dropout, "embeddings")
-          .apply(compute_, encoding_->embed(x, batch.context));
-  for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
+  Residual x{kernels_->drop(encoding_->embed(embedded, batch.context),
+                            batch.dropout(model_.dropout, "embeddings"))};
+  const auto note_output = [&] {
     if (layer_outputs != nullptr) {
-      layer_outputs->push_back(x);
+      layer_outputs->push_back(kernels_->total(x));
     }
+  };
+  note_output();
+  for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     if (done) {
       // Autograd takes later operations first, so this runs once the block is wholly done.
-      x = with_gradient(x.detach(), {x},
-                        [done, first = first_parameter_of_block_[layer]](const at::Tensor& dx) {
-                          done(first);
-                          return Tensors{dx};
-                        });
+      x.sum = with_gradient(x.sum.detach(), {x.sum},
+                            [done, first = first_parameter_of_block_[layer]](const at::Tensor& dx) {
+                              done(first);
+                              return Tensors{dx};
+                            });
     }
-    const auto block = [this, layer, batch](const Tensors& inputs) {
-      return blocks_[layer].forward(compute_, inputs[0], batch);
-    };
-    x = recompute_ ? recomputed({x}, block) : block({x});
+    if (recompute_) {
+      x = {recomputed({x.sum}, [this, layer, batch](const Tensors& inputs) {
+        return kernels_->total(blocks_[layer].forward(*kernels_, {inputs[0]}, batch));
+      })};
+    } else {
+      x = blocks_[layer].forward(*kernels_, x, batch);
+    }
+    note_output();
   }
-  if (layer_outputs != nullptr) {
-    layer_outputs->push_back(x);
-  }
-  return (*final_norm_)(compute_, x);
+  return (*final_norm_)(*kernels_, x);
 }
 
 at::Tensor Transformer::backpropagate(const DeviceBatch& batch, const GradientsDone& done) const {
   const c10::AutoGradMode with_graph(true);
   const at::Tensor states = hidden(batch, nullptr, done);
-  const TokenScores scores = vocabulary_->score(compute_, states, batch, HeadOutput::gradients);
+  const TokenScores scores = vocabulary_->score(*kernels_, states, batch, HeadOutput::gradients);
   states.backward(scores.gradient.view(states.sizes()));
   return scores.losses.sum(at::kDouble);
 }
 
 TokenScores Transformer::score(const DeviceBatch& batch, HeadOutput wanted) const {
   const c10::NoGradGuard no_graph;
-  return vocabulary_->score(compute_, hidden(batch), batch, wanted);
+  return vocabulary_->score(*kernels_, hidden(batch), batch, wanted);
 }
 
 }  // namespace posweep

@@ -17,7 +17,7 @@ class Transformer {
   using GradientsDone = std::function<void(std::size_t first_parameter)>;
 
   Transformer(const ModelSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
-              Compute compute = {});
+              std::shared_ptr<const Kernels> kernels = std::make_shared<Kernels>());
   Transformer(const Transformer&) = delete;
   Transformer& operator=(const Transformer&) = delete;
 
@@ -45,7 +45,7 @@ class Transformer {
   ModelOptions model_;
   ModelShape shape_;
   std::int64_t vocabulary_size_;
-  Compute compute_;
+  std::shared_ptr<const Kernels> kernels_;
   bool recompute_;
   ParameterList parameters_;
   std::unique_ptr<Vocabulary> vocabulary_;

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "encodings/parameters.h"
-#include "trainer/kernels/cross_entropy.h"
+#include "trainer/kernels/kernels.h"
 #include "trainer/model/device_batch.h"
 #include "trainer/model/options.h"
 
@@ -16,12 +16,12 @@ class Vocabulary {
   virtual ~Vocabulary() = default;
 
   /// [B, T, W]
-  virtual at::Tensor embed(Compute compute, const DeviceBatch& batch) const = 0;
+  virtual at::Tensor embed(const Kernels& kernels, const DeviceBatch& batch) const = 0;
 
   /// For the B x T targets of the pass. HeadOutput::gradients also adds to the head's own
   /// gradients.
-  virtual TokenScores score(Compute compute, const at::Tensor& hidden, const DeviceBatch& batch,
-                            HeadOutput wanted) const = 0;
+  virtual TokenScores score(const Kernels& kernels, const at::Tensor& hidden,
+                            const DeviceBatch& batch, HeadOutput wanted) const = 0;
 
   /// [..., V], up to a constant per row. Whole, so for a few rows only.
   virtual at::Tensor logits(const at::Tensor& hidden) const = 0;

@@ -13,7 +13,10 @@ namespace posweep {
 ExecutionRecord::ExecutionRecord(const Config& earlier, const Device& device, int threads,
                                  Replicas& replicas, const TrainStep& train_step,
                                  ProcessGroup group)
-    : replicas_(replicas), group_(group), planned_micro_batch_(replicas.plan().micro_batch) {
+    : replicas_(replicas),
+      train_step_(train_step),
+      group_(group),
+      planned_micro_batch_(replicas.plan().micro_batch) {
   if (const Config* planned = earlier.find("planned_micro_batch");
       planned != nullptr && planned->as_integer("") == planned_micro_batch_) {
     replicas.set_micro_batch(earlier.at("micro_batch").as_integer("micro_batch"));
@@ -64,6 +67,12 @@ void ExecutionRecord::update(std::int64_t step, RunWriter& writer) {
                            old == nullptr ? "" : ", but before the checkpoint " + old->scalar()));
   }
   record_.set("attention", Config::text(kernels));
+  if (!replicas_.device().is_cpu()) {
+    record_.set("graph", Config::flag(train_step_.captured()));
+  }
+  if (train_step_.captured()) {
+    writer.log("each step replays a CUDA graph");
+  }
 }
 
 std::string describe_changes(const Config& before, const Config& after) {

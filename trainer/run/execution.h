@@ -20,13 +20,14 @@ class ExecutionRecord {
   const Config& config() const { return record_; }
 
   /// Every rank calls this after each step. It logs what only a step can show: the kernels that
-  /// attention took, and a lack of memory.
+  /// attention took, a graph, and a lack of memory.
   void update(std::int64_t step, RunWriter& writer);
 
  private:
   void record_micro_batch();
 
   const Replicas& replicas_;
+  const TrainStep& train_step_;
   ProcessGroup group_;
   std::int64_t planned_micro_batch_;
   Config record_;

@@ -2,21 +2,28 @@
 
 #include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
 
 #include "support/numbers.h"
 
 namespace posweep {
 namespace {
 
+std::shared_ptr<Kernels> kernels_for(const TrainOptions& train, at::Device device,
+                                     DeviceKernels offered) {
+  const at::ScalarType type = train.precision == Precision::bf16 ? at::kBFloat16 : at::kFloat;
+  return train.fused_kernels ? fused_kernels(device, type, offered)
+                             : std::make_unique<Kernels>(type);
+}
+
 std::vector<std::unique_ptr<Transformer>> make_models(const StepSpec& spec,
                                                       std::int64_t vocabulary_size,
                                                       const EncodingTable& encodings,
-                                                      const WorkPlan& plan) {
-  std::vector<std::unique_ptr<Transformer>> models(plan.workers);
-  const Compute compute{spec.train.fused_kernels, spec.train.precision == Precision::bf16,
-                        plan.kernels};
+                                                      std::int64_t workers,
+                                                      const std::shared_ptr<Kernels>& kernels) {
+  std::vector<std::unique_ptr<Transformer>> models(workers);
   for (auto& model : models) {
-    model = std::make_unique<Transformer>(spec.model_spec(), vocabulary_size, encodings, compute);
+    model = std::make_unique<Transformer>(spec.model_spec(), vocabulary_size, encodings, kernels);
   }
   return models;
 }
@@ -27,7 +34,8 @@ Replicas::Replicas(const StepSpec& spec, std::int64_t vocabulary_size,
                    const EncodingTable& encodings, WorkPlan plan, at::Device device)
     : spec_(spec),
       plan_(plan),
-      models_(make_models(spec, vocabulary_size, encodings, plan)),
+      kernels_(kernels_for(spec.train, device, plan.kernels)),
+      models_(make_models(spec, vocabulary_size, encodings, plan.workers, kernels_)),
       layout_(models_[0]->parameters()),
       values_(at::zeros({layout_.size()}, at::TensorOptions(device).dtype(at::kFloat))) {
   for (const auto& model : models_) {
@@ -48,6 +56,12 @@ std::vector<at::Tensor> Replicas::enable_gradients() {
     layout_.bind(model->parameters(), values_, gradients.back());
   }
   return gradients;
+}
+
+void Replicas::with_fixed_weights(const std::function<void()>& passes) {
+  const auto forget = c10::make_scope_exit([&] { kernels_->keep_rounded({}); });
+  kernels_->keep_rounded(values_);
+  passes();
 }
 
 std::vector<IndexRange> Replicas::micro_batches(IndexRange rows, std::int64_t length,

@@ -23,6 +23,9 @@ class Replicas {
   /// Gives each worker a buffer for gradients, and returns them.
   std::vector<at::Tensor> enable_gradients();
 
+  /// In bf16, the passes share one rounding of the weights.
+  void with_fixed_weights(const std::function<void()>& passes);
+
   void set_micro_batch(std::int64_t sequences) { plan_.micro_batch = sequences; }
 
   const StepSpec& spec() const { return spec_; }
@@ -42,6 +45,7 @@ class Replicas {
  private:
   StepSpec spec_;
   WorkPlan plan_;
+  std::shared_ptr<Kernels> kernels_;
   std::vector<std::unique_ptr<Transformer>> models_;
   FlatLayout layout_;
   at::Tensor values_;

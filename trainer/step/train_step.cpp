@@ -20,6 +20,10 @@ at::Tensor norm_of(const at::Tensor& flat) {
   return at::linalg_vector_norm(pages.to(at::kDouble));
 }
 
+std::int64_t count_targets(const Batch& batch) {
+  return std::ssize(batch.targets) - std::ranges::count(batch.targets, kIgnoredTarget);
+}
+
 }  // namespace
 
 TrainStep::TrainStep(Replicas& replicas, const Dataset& dataset, std::int64_t steps,
@@ -32,7 +36,8 @@ TrainStep::TrainStep(Replicas& replicas, const Dataset& dataset, std::int64_t st
       buckets_(group.collectives, gradients(), bucket_values),
       optimizer_(replicas.spec().train, steps, replicas.layout(),
                  replicas.layout().shard(group.rank() % shards_, shards_), replicas.values(),
-                 gradients()) {}
+                 gradients()),
+      may_capture_(group.size() == 1) {}
 
 void TrainStep::start_afresh() {
   replicas_.initialise();
@@ -55,40 +60,55 @@ void TrainStep::prefetch(std::int64_t step) {
   }
 }
 
-std::pair<at::Tensor, std::int64_t> TrainStep::compute_gradients(std::int64_t step) {
+PassInputs TrainStep::inputs_of(std::int64_t step, IndexRange rows) {
   const StepSpec& spec = replicas_.spec();
+  return {prefetched_ && prefetched_->first == rows.first
+              ? std::exchange(prefetched_, {})->second
+              : objective_batch(spec, dataset_, rows.first, rows.count),
+          RandomKey(spec.seed).with("step").with(step)};
+}
+
+std::pair<at::Tensor, std::int64_t> TrainStep::replay_or_accumulate(std::int64_t step) {
   const IndexRange rows = own_rows(step);
-  const RandomKey random = RandomKey(spec.seed).with("step").with(step);
+  if (std::exchange(may_capture_, false) && CapturedPass::suits(replicas_)) {
+    graph_ = CapturedPass::try_to_make(replicas_, gradients(), inputs_of(step, rows),
+                                       inputs_of(step + 1, own_rows(step + 1)));
+  }
+  if (graph_) {
+    const PassInputs inputs = inputs_of(step, rows);
+    group_.failures.show_activity();
+    return {graph_->replay(inputs), count_targets(inputs.batch)};
+  }
+
   const bool overlap = gradients_.size() == 1 && group_.size() > 1;
   const Transformer::GradientsDone start_buckets = [&](std::size_t parameter) {
     buckets_.ready_from(replicas_.layout().place(parameter).first);
   };
-
   std::vector<std::int64_t> targets(gradients_.size());
-  at::Tensor loss;
-  const auto accumulate = [&] {
-    std::vector losses(gradients_.size(), gradients().new_zeros({}, at::kDouble));
-    in_parallel(std::ssize(gradients_), [&](std::int64_t worker) { gradients_[worker].zero_(); });
-    replicas_.for_micro_batches(rows, spec.seq_len, [&](std::int64_t worker, IndexRange micro) {
-      const Batch batch = prefetched_ && prefetched_->first == micro.first
-                              ? std::exchange(prefetched_, {})->second
-                              : objective_batch(spec, dataset_, micro.first, micro.count);
-      group_.failures.show_activity();
-      const DeviceBatch on_device(batch, replicas_.device(), random, /*training=*/true);
-      const bool last = overlap && micro.end() == rows.end();
-      losses[worker] = losses[worker] + replicas_.model(worker).backpropagate(
-                                            on_device, last ? start_buckets : nullptr);
-      targets[worker] +=
-          std::ssize(batch.targets) - std::ranges::count(batch.targets, kIgnoredTarget);
-    });
-    for (std::size_t worker = 1; worker < gradients_.size(); ++worker) {
-      gradients().add_(gradients_[worker]);
-    }
-    loss = at::stack(losses).sum();
+  std::vector losses(gradients_.size(), gradients().new_zeros({}, at::kDouble));
+  const auto pass = [&](std::int64_t worker, IndexRange micro) {
+    const auto [batch, random] = inputs_of(step, micro);
+    group_.failures.show_activity();
+    const DeviceBatch on_device(batch, replicas_.device(), random, /*training=*/true);
+    const bool last = overlap && micro.end() == rows.end();
+    losses[worker] = losses[worker] + replicas_.model(worker).backpropagate(
+                                          on_device, last ? start_buckets : nullptr);
+    targets[worker] += count_targets(batch);
   };
+  in_parallel(std::ssize(gradients_), [&](std::int64_t worker) { gradients_[worker].zero_(); });
+  replicas_.with_fixed_weights(
+      [&] { replicas_.for_micro_batches(rows, replicas_.spec().seq_len, pass); });
+  for (std::size_t worker = 1; worker < gradients_.size(); ++worker) {
+    gradients().add_(gradients_[worker]);
+  }
+  return {at::stack(losses).sum(), std::reduce(targets.begin(), targets.end())};
+}
+
+std::pair<at::Tensor, std::int64_t> TrainStep::compute_gradients(std::int64_t step) {
+  std::pair<at::Tensor, std::int64_t> sums;
   group_.failures.attempt([&] {
     try {
-      accumulate();
+      sums = replay_or_accumulate(step);
     } catch (const c10::OutOfMemoryError& error) {
       if (replicas_.plan().micro_batch == 1) {
         throw std::runtime_error(
@@ -99,7 +119,7 @@ std::pair<at::Tensor, std::int64_t> TrainStep::compute_gradients(std::int64_t st
     }
   });
   buckets_.finish();
-  return {loss, std::reduce(targets.begin(), targets.end())};
+  return sums;
 }
 
 StepResult TrainStep::run(std::int64_t step) {

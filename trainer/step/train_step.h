@@ -8,6 +8,7 @@
 #include "datasets/dataset.h"
 #include "dist/tensors/process_group.h"
 #include "trainer/optim/optimizer.h"
+#include "trainer/step/captured_pass.h"
 #include "trainer/step/replicas.h"
 
 namespace posweep {
@@ -39,12 +40,17 @@ class TrainStep {
   const at::Tensor& gradients() const { return gradients_.front(); }
   const Optimizer& optimizer() const { return optimizer_; }
   bool sharded() const { return shards_ > 1; }
+  /// Whether the latest step was the replay of a graph.
+  bool captured() const { return graph_ != nullptr; }
 
  private:
   IndexRange own_rows(std::int64_t step) const;
   /// Reads a step's first micro-batch while a GPU is still busy with the step before. Later ones
   /// are read during the passes that precede them in any case.
   void prefetch(std::int64_t step);
+  PassInputs inputs_of(std::int64_t step, IndexRange rows);
+  /// compute_gradients(), by a graph or else micro-batch by micro-batch.
+  std::pair<at::Tensor, std::int64_t> replay_or_accumulate(std::int64_t step);
 
   Replicas& replicas_;
   const Dataset& dataset_;
@@ -54,6 +60,8 @@ class TrainStep {
   GradientBuckets buckets_;
   Optimizer optimizer_;
   std::optional<std::pair<std::int64_t, Batch>> prefetched_;  // with its first row
+  bool may_capture_;                                          // until it has been tried
+  std::unique_ptr<CapturedPass> graph_;
 };
 
 }  // namespace posweep

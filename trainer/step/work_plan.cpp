@@ -113,9 +113,9 @@ WorkPlan plan_work(const StepSpec& spec, std::int64_t params, std::int64_t vocab
                    const Device& device, std::int64_t ranks, std::int64_t threads) {
   const bool gpu = !device.aten().is_cpu();
   // Ours serve only bf16, so other runs are spared their trial.
-  const DeviceKernels kernels = spec.train.fused_kernels && spec.train.precision == Precision::bf16
-                                    ? device.tried_kernels()
-                                    : DeviceKernels{.cudnn = device.kernels().cudnn};
+  const bool own = spec.train.fused_kernels && spec.train.precision == Precision::bf16;
+  DeviceKernels kernels = own ? device.tried_kernels() : device.kernels();
+  kernels.own = own ? kernels.own : nullptr;
   return plan_work(spec, {spec, params, vocabulary_size, ranks, gpu},
                    {ranks, threads, gpu, device.memory_bytes(), kernels});
 }

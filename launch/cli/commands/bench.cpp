@@ -1,6 +1,6 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 
 #include "dist/world.h"
@@ -98,6 +98,20 @@ std::vector<Shape> chosen_shapes(const Invocation& given) {
   return shapes;
 }
 
+Config to_json(const std::string& shape, const Speed& speed, double matrix_rate) {
+  std::vector<Config> seconds;
+  std::ranges::transform(speed.step_seconds, std::back_inserter(seconds), Config::number);
+  return Config::map({{"shape", Config::text(shape)},
+                      {"tokens_per_second", Config::number(speed.tokens_per_second)},
+                      {"step_seconds", Config::list(seconds)},
+                      {"matrix_gflops", Config::number(matrix_rate / 1e9)},
+                      {"flops_per_token", Config::number(speed.flops_per_token)},
+                      {"peak_mib", Config::number(speed.peak_bytes / kMebibyte)},
+                      {"estimated_mib", Config::number(speed.estimated_bytes / kMebibyte)},
+                      {"mfu", speed.mfu ? Config::number(*speed.mfu) : Config()},
+                      {"execution", speed.execution}});
+}
+
 int bench(const Invocation& given) {
   const std::vector<Shape> shapes = chosen_shapes(given);
   const std::int64_t steps = given.integer("--steps", 7, Range::at_least(1));
@@ -148,16 +162,12 @@ int bench(const Invocation& given) {
     }
     table.back().push_back(speed.mfu ? fmt::format("{:.1f}%", 100 * *speed.mfu) : "-");
     if (given.has("--json") && world->rank() == 0) {
-      fmt::print(
-          R"({{"shape": {}, "tokens_per_second": {}, "step_seconds": {}, "matrix_gflops": {}, )"
-          R"("flops_per_token": {}, "peak_mib": {}, "estimated_mib": {}, "mfu": {}, )"
-          R"("execution": {}}})"
-          "\n",
-          Config::text(shape.name).canonical(), speed.tokens_per_second, speed.step_seconds,
-          matrix_rate / 1e9, speed.flops_per_token, speed.peak_bytes / kMebibyte,
-          speed.estimated_bytes / kMebibyte,
-          (speed.mfu ? Config::number(*speed.mfu) : Config()).canonical(),
-          speed.execution.canonical());
+      Config row = to_json(shape.name, speed, matrix_rate);
+      if (given.has("--encodings")) {
+        row.set("encoding", Config::text(shape.name));
+        row.set("relative_speed", Config::number(speed.tokens_per_second / baseline));
+      }
+      fmt::print("{}\n", row.canonical());
     }
   }
   if (!given.has("--json") && world->rank() == 0) {

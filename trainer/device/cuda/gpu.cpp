@@ -13,6 +13,7 @@
 
 #include "dist/tensors/nccl.h"
 #include "support/files.h"
+#include "trainer/device/cuda/graph.h"
 #include "trainer/device/cuda/own_kernels.h"
 
 namespace posweep {
@@ -94,14 +95,13 @@ class Gpu final : public Device {
     return true;
   }
 
-  /// Both use Hopper's own instructions, which the flash kernel does not. cuDNN may not repeat its
+  /// cuDNN uses Hopper's own instructions, which the flash kernel does not, but may not repeat its
   /// sums.
   DeviceKernels kernels() const override {
-    if (properties_.major != 9) {
-      return {};
-    }
-    return {.cudnn = at::Context::hasCuDNN() && !at::globalContext().deterministicAlgorithms(),
-            .own = own_kernels()};
+    return {.cudnn = properties_.major == 9 && at::Context::hasCuDNN() &&
+                     !at::globalContext().deterministicAlgorithms(),
+            .own = own_kernels((10 * properties_.major) + properties_.minor),
+            .capture = capture_graph};
   }
 
   double peak_bytes() const override {

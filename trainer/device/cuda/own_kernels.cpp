@@ -12,9 +12,10 @@ std::string_view compiled_kernels();  // the output of catalogue.py
 
 namespace {
 
-class CompiledKernels final : public gpu::Kernels {
+class CompiledKernels final : public gpu::Launcher {
  public:
-  CompiledKernels(std::string_view index, std::string_view code) : Kernels(index), code_(code) {}
+  CompiledKernels(std::string_view index, std::string_view code, std::string architecture)
+      : Launcher(index), code_(code), architecture_(std::move(architecture)) {}
 
  private:
   struct Loaded {
@@ -29,7 +30,8 @@ class CompiledKernels final : public gpu::Kernels {
     if (const auto found = loaded_.find(&kernel); found != loaded_.end()) {
       return found->second;
     }
-    const auto number = [&](const char* key) { return kernel.entry.at(key).as_integer(key); };
+    const Config& compiled = kernel.entry.at(architecture_);
+    const auto number = [&](const char* key) { return compiled.at(key).as_integer(key); };
     Loaded loaded{.threads = static_cast<unsigned>(32 * number("warps")),
                   .shared_bytes = static_cast<int>(number("shared"))};
     const std::string aligned(code_.substr(number("offset"), number("size")));
@@ -37,7 +39,7 @@ class CompiledKernels final : public gpu::Kernels {
     C10_CUDA_CHECK(
         cudaLibraryLoadData(&library, aligned.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
     C10_CUDA_CHECK(
-        cudaLibraryGetKernel(&loaded.handle, library, kernel.entry.at("symbol").scalar().c_str()));
+        cudaLibraryGetKernel(&loaded.handle, library, compiled.at("symbol").scalar().c_str()));
     C10_CUDA_CHECK(
         cudaKernelSetAttributeForDevice(loaded.handle, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                         loaded.shared_bytes, c10::cuda::current_device()));
@@ -70,19 +72,22 @@ class CompiledKernels final : public gpu::Kernels {
   }
 
   std::string_view code_;
+  std::string architecture_;
   mutable std::mutex mutex_;
   mutable std::map<const Kernel*, Loaded> loaded_;
 };
 
 }  // namespace
 
-const gpu::Kernels* own_kernels() {
+const gpu::Launcher* own_kernels(int capability) {
+  // Code for 8.0 runs on every 8.x, and Hopper's on 9.0 alone.
   const std::string_view all = compiled_kernels();
-  if (all.empty()) {
+  if (all.empty() || (capability / 10 != 8 && capability != 90)) {
     return nullptr;
   }
   static const CompiledKernels kernels(all.substr(0, all.find('\n')),
-                                       all.substr(all.find('\n') + 1));
+                                       all.substr(all.find('\n') + 1),
+                                       capability == 90 ? "sm_90" : "sm_80");
   return &kernels;
 }
 

@@ -2,6 +2,7 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/stack.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,19 +11,18 @@
 
 #include "support/numbers.h"
 #include "trainer/kernels/autograd.h"
-#include "trainer/kernels/gpu/operations.h"
+#include "trainer/kernels/gpu/kernels.h"
 
 namespace posweep::gpu {
 namespace {
 
 constexpr std::int64_t kTile = 128;
 
-at::Tensor summed_gates(const AttentionOptions& options) {
+at::Tensor summed_decays(const AttentionProblem& problem) {
   at::Tensor sum;
-  for (const BlockHook& hook : options.hooks) {
-    if (hook.gate_sums.defined()) {
-      sum = sum.defined() ? sum + hook.gate_sums : hook.gate_sums;
-    }
+  for (const ScoreTerm& term : problem.terms) {
+    const at::Tensor& more = std::get<KeyDecay>(term).sums;
+    sum = sum.defined() ? sum + more : more;
   }
   return sum;
 }
@@ -42,39 +42,38 @@ at::Tensor sum_by_distance(const at::Tensor& tiles) {
       .flatten(1);
 }
 
-class Problem {
+class Call {
  public:
-  Problem(const Kernels& kernels, const at::Tensor& qkv, const at::Tensor& gate_sums,
-          const AttentionOptions& options)
-      : kernels_(&kernels),
-        qkv_(qkv.detach().contiguous()),
-        length_(qkv.size(1)),
+  Call(const Launcher& launcher, const AttentionProblem& problem, const at::Tensor& gate_sums)
+      : launcher_(&launcher),
+        qkv_(problem.qkv.detach().contiguous()),
+        length_(qkv_.size(1)),
         padded_(round_up(length_, kTile)),
-        first_distance_(options.first_distance(length_)),
-        out_(qkv_.new_empty({qkv.size(0), length_, qkv.size(3) * qkv.size(4)})) {
-    const bool biased = options.bias.defined();
+        first_distance_(problem.first_distance()),
+        out_(qkv_.new_empty({qkv_.size(0), length_, heads() * qkv_.size(4)})) {
+    const bool biased = problem.bias.defined();
     const bool gated = gate_sums.defined();
     // Rare mixtures share one kernel that has every term, and get zeros for those that they lack.
-    const bool all = options.dropout.rate > 0 || (biased && gated);
-    const char* terms = biased ? "table" : (gated ? "gates" : "plain");
-    variant_ = fmt::format(" {} {}", all ? "all" : terms,
-                           std::max(std::bit_ceil(static_cast<std::size_t>(qkv.size(4))), 32UL));
-    const DropoutMasks masks = options.dropout.masks(qkv.size(0), qkv.size(3));
+    const bool dropped = problem.dropout.rate > 0;
+    const bool all = dropped || (biased && gated);
+    variant_ = fmt::format(" {} {}", all ? "all" : (biased ? "table" : "gates"),
+                           std::max(std::bit_ceil(static_cast<std::size_t>(qkv_.size(4))), 32UL));
     arguments_ = {{"qkv", qkv_},
                   {"out", out_},
                   {"log_sums", per_query()},
-                  {"table", biased || all ? padded_table(options.bias) : at::Tensor()},
+                  {"table", biased || all ? padded_table(problem.bias) : at::Tensor()},
                   {"gate_sums", at::Tensor()},
                   {"gate_offsets", at::Tensor()},
-                  {"keys", all ? key_halves(masks, qkv.device()) : at::Tensor()},
-                  {"threshold", std::int64_t{masks[0].threshold}},
-                  {"gain", double{masks[0].gain}},
-                  {"scale", options.scale},
+                  {"keys", all && !dropped ? qkv_.new_zeros({qkv_.size(0) * heads(), 2}, at::kLong)
+                                           : problem.dropout.keys},
+                  {"threshold", std::int64_t{problem.dropout.threshold()}},
+                  {"rescale", double{problem.dropout.gain()}},
+                  {"scale", problem.scale},
                   {"length", length_},
                   {"padded", padded_},
-                  {"heads", qkv.size(3)},
-                  {"width", qkv.size(4)},
-                  {"causal", std::int64_t{options.causal ? 1 : 0}}};
+                  {"heads", heads()},
+                  {"width", qkv_.size(4)},
+                  {"causal", std::int64_t{problem.causal ? 1 : 0}}};
     if (gated || all) {
       set_gates(gate_sums);
     }
@@ -124,24 +123,24 @@ class Problem {
   }
 
   void launch(const std::string& function, const Arguments& arguments) const {
-    const std::int64_t tiles = padded_ / kernels_->constant(function + variant_, "M");
-    kernels_->launch(function + variant_, qkv_.size(0) * heads() * tiles, arguments);
+    const std::int64_t tiles = padded_ / launcher_->constant(function + variant_, "M");
+    launcher_->launch(function + variant_, qkv_.size(0) * heads() * tiles, arguments);
   }
 
   at::Tensor table_gradient(Arguments arguments) const {
     const std::string name = "table_gradient" + variant_;
-    const std::int64_t size = kernels_->constant(name, "M");
+    const std::int64_t size = launcher_->constant(name, "M");
     const std::int64_t above =
         std::get<std::int64_t>(arguments["causal"]) == 1 ? 0 : (padded_ / size) - 1;
     const at::Tensor tiles =
         qkv_.new_empty({qkv_.size(0), heads(), (padded_ / size) + above, size, size}, at::kFloat);
     arguments["d_tiles"] = tiles;
-    kernels_->launch(name, tiles.numel() / (size * size), arguments);
+    launcher_->launch(name, tiles.numel() / (size * size), arguments);
     return sum_by_distance(tiles.sum(0))
         .narrow(1, ((above + 1) * size) + first_distance_, length_ - first_distance_);
   }
 
-  const Kernels* kernels_;
+  const Launcher* launcher_;
   at::Tensor qkv_;
   std::int64_t length_;
   std::int64_t padded_;
@@ -153,27 +152,35 @@ class Problem {
 
 }  // namespace
 
-bool can_attend(const at::Tensor& qkv, const AttentionOptions& options) {
+AttentionKernel TritonKernels::choose_attention(const AttentionProblem& problem) const {
+  const at::Tensor& qkv = problem.qkv;
+  const bool plain = !problem.bias.defined() && problem.terms.empty() && problem.dropout.rate == 0;
+  const bool only_decays = std::ranges::all_of(
+      problem.terms, [](const ScoreTerm& term) { return std::holds_alternative<KeyDecay>(term); });
   // Offsets within a sequence have 32 bits.
   const std::int64_t span = round_up(qkv.size(1), kTile) * 3 * qkv.size(3) * qkv.size(4);
-  return qkv.scalar_type() == at::kBFloat16 && is_aligned(qkv.size(4)) && qkv.size(4) <= 128 &&
-         span < (std::int64_t{1} << 31) &&
-         std::ranges::all_of(
-             options.hooks,
-             [](const BlockHook& hook) {
-               return hook.gate_sums.defined() || !hook.encoding->works_on_blocks();
-             });
+  const bool fits = qkv.scalar_type() == narrow_type() && is_aligned(qkv.size(4)) &&
+                    qkv.size(4) <= 128 && span < (std::int64_t{1} << 31);
+  return !plain && only_decays && fits ? AttentionKernel::own
+                                       : LibraryKernels::choose_attention(problem);
 }
 
-at::Tensor attend(const Kernels& kernels, const at::Tensor& qkv, const AttentionOptions& options) {
-  const at::Tensor gate_sums = summed_gates(options);
-  const Problem problem(kernels, qkv, gate_sums, options);
-  return with_gradient(
-      problem.forward(), {qkv, options.bias, gate_sums},
-      [problem, bias_learns = options.bias.defined() && options.bias.requires_grad(),
-       gated = gate_sums.defined()](const at::Tensor& d_out) {
-        return problem.backward(d_out, bias_learns, gated);
-      });
+at::Tensor TritonKernels::attend(const AttentionProblem& given) const {
+  AttentionProblem problem = given;
+  try_to_rotate(problem);
+  if (choose_attention(problem) != AttentionKernel::own) {
+    return LibraryKernels::attend(problem);
+  }
+  if (problem.rotation) {
+    problem.qkv = at::stack(problem.unpacked(), 1).permute({0, 3, 1, 2, 4});
+  }
+  const at::Tensor gate_sums = summed_decays(problem);
+  const Call call(launcher_, problem, gate_sums);
+  return with_gradient(call.forward(), {problem.qkv, problem.bias, gate_sums},
+                       [call, bias_learns = problem.bias.defined() && problem.bias.requires_grad(),
+                        gated = gate_sums.defined()](const at::Tensor& d_out) {
+                         return call.backward(d_out, bias_learns, gated);
+                       });
 }
 
 }  // namespace posweep::gpu

@@ -27,7 +27,7 @@ class Problem(NamedTuple):
     gate_offsets: Floats  # the same, less the sum at the start of each TILE
     keys: Longs  # [B, H, 2], of dropout
     threshold: Long
-    gain: Float
+    rescale: Float
     scale: Float
     length: Int
     padded: Width
@@ -113,7 +113,7 @@ def scores(
         s = tl.where(j <= tl.where(p.causal != 0, i, p.length - 1), s, float("-inf"))
     factor = 1.0
     if DROPOUT & TERMS:
-        factor = tl.where(is_kept(p.keys + 2 * head, i, j, p.threshold), p.gain, 0.0)
+        factor = tl.where(is_kept(p.keys + 2 * head, i, j, p.threshold), p.rescale, 0.0)
     return s, factor
 
 

@@ -2,14 +2,17 @@
 
 usage: python catalogue.py OUT
 
-OUT gets one line of JSON that describes the kernels, and then their code for sm_90.
+OUT gets one line of JSON that describes the kernels, and then their code for each architecture.
 """
 
 import inspect
 import itertools
 import json
 import os
+import re
+import subprocess
 import sys
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +24,10 @@ import rows
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+
+# Compute capabilities, and the shared memory that a program may take. The code for 8.0 also runs
+# on 8.6 and 8.9, which have the least.
+SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
 
 # Triton's name for each type, and what a value or an address of it is a multiple of.
 TYPES = {
@@ -42,7 +49,7 @@ class Kernel:
     function: Any
     constants: dict[str, int]
     warps: int = 4
-    stages: int = 1  # of the pipeline that loads tiles ahead
+    stages: int = 1  # of the pipeline that loads tiles ahead, where shared memory allows so many
     values: dict[str, Any] = field(default_factory=dict)  # the types of its `Values`
 
     def annotations(self) -> dict[str, Any]:
@@ -64,7 +71,7 @@ class Kernel:
         count = len(attention.Problem._fields)
         return [attention.Problem(*flat[:count]), *flat[count:]]
 
-    def compile(self) -> Any:
+    def compile(self, capability: int) -> Any:
         parameters = self.parameters()
         types = self.nested([parameter["type"] for parameter in parameters])
         signature = dict(zip(self.annotations(), types, strict=True))
@@ -76,17 +83,21 @@ class Kernel:
                 if multiple > 1:
                     path = (index,) if inner is None else (index, inner)
                     hints[path] = [["tt.divisibility", multiple]]
-        return triton.compile(
-            ASTSource(self.function, signature, self.constants, hints),
-            target=GPUTarget("cuda", 90, 32),
-            options={"num_warps": self.warps, "num_stages": self.stages},
-        )
+        for stages in range(self.stages, 0, -1):
+            compiled = triton.compile(
+                ASTSource(self.function, signature, self.constants, hints),
+                target=GPUTarget("cuda", capability, 32),
+                options={"num_warps": self.warps, "num_stages": stages},
+            )
+            if compiled.metadata.shared <= SHARED_BYTES[capability]:
+                return compiled
+        raise ValueError(f"{self} needs more shared memory than sm_{capability} has")
 
 
 def attention_kernels() -> dict[str, Kernel]:
     kernels = {}
     for width in 32, 64, 128:
-        for name, terms in {"plain": 0, "table": 1, "gates": 2, "all": 7}.items():
+        for name, terms in {"table": 1, "gates": 2, "all": 7}.items():
             for function, (m, n, warps, stages) in tiles(name, width).items():
                 constants = {"TERMS": terms, "D": width, "M": m} | ({"N": n} if n else {})
                 kernels[f"{function.__name__} {name} {width}"] = Kernel(
@@ -96,14 +107,14 @@ def attention_kernels() -> dict[str, Kernel]:
 
 
 def tiles(terms: str, width: int) -> dict[Any, tuple[int, int, int, int]]:
-    """M, N, warps and stages."""
+    """M, N, warps and stages: the largest that spill no registers on sm_90."""
     chosen = {
         attention.attend: (128, 64, 8, 3),
         attention.query_gradient: (128, 64, 8, 3),
-        attention.key_gradient: (64, 64, 4, 2) if width < 128 else (128, 32, 8, 3),
+        attention.key_gradient: (64, 64, 4, 2) if width < 64 else (128, 32, 8, 3),
     }
     if terms in ("table", "all"):
-        chosen[attention.table_gradient] = (64, 0, 4, 2)
+        chosen[attention.table_gradient] = (64, 0, 8 if terms == "all" and width > 32 else 4, 2)
     return chosen
 
 
@@ -122,6 +133,10 @@ def row_kernels() -> dict[str, Kernel]:
         for name, interleaved in {"halves": 0, "neighbours": 1}.items():
             constants = {"INTERLEAVED": interleaved, "H": 1024 // width, "P": width // 2}
             kernels[f"rotate {name} {width}"] = Kernel(rows.rotate, constants, warps=2)
+    for gated, backward in itertools.product((0, 1), (0, 1)):
+        constants = {"GATED": gated, "BACKWARD": backward, "R": 16, "W": 128}
+        name = "activate" + "_backward" * backward + " gated" * gated
+        kernels[name] = Kernel(rows.activate, constants)
     types = {"bf16": arguments.Bf16s, "fp32": arguments.Floats}
     for x, y in itertools.product(types, types):
         constants = {"ADD": int((x, y) == ("bf16", "fp32")), "N": 1024}
@@ -141,21 +156,36 @@ def index() -> dict[str, dict[str, Any]]:
     }
 
 
-def build(name: str) -> tuple[dict[str, Any], bytes]:
-    compiled = KERNELS[name].compile()
-    needs = compiled.metadata
+def spilled_bytes(cubin: bytes) -> int:
+    """Per thread: registers that did not fit, and go to the stack in main memory."""
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(cubin)
+        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", file.name]
+        return int(re.findall(r"STACK:(\d+)", subprocess.check_output(command, text=True))[0])
+
+
+def build(name: str, capability: int) -> tuple[dict[str, Any], bytes]:
+    """Also refuses code that would be slow, which no test of its results could show."""
+    kernel = KERNELS[name]
+    compiled = kernel.compile(capability)
+    needs, cubin = compiled.metadata, compiled.asm["cubin"]
     assert needs.global_scratch_size == needs.profile_scratch_size == 0, "C++ passes no scratch"
-    assert needs.shared <= 227 * 1024, f"{name} needs more shared memory than sm_90 has"
-    launch = {"symbol": needs.name, "warps": needs.num_warps, "shared": needs.shared}
-    return launch, compiled.asm["cubin"]
+    if "D" in kernel.constants:
+        tensor_cores = "wgmma.mma_async" if capability == 90 else "mma.sync"
+        assert tensor_cores in compiled.asm["ptx"], f"{name} uses no tensor cores"
+    if capability == 90 and kernel.constants.get("D", 0) <= 64:
+        assert spilled_bytes(cubin) == 0, f"{name} spills registers"
+    return {"symbol": needs.name, "warps": needs.num_warps, "shared": needs.shared}, cubin
 
 
 def main(out: Path) -> None:
     entries, code = index(), b""
     with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), 8)) as pool:
-        for entry, (launch, cubin) in zip(entries.values(), pool.map(build, KERNELS), strict=True):
-            entry |= launch | {"offset": len(code), "size": len(cubin)}
-            code += cubin
+        builds = {job: pool.submit(build, *job) for job in itertools.product(KERNELS, SHARED_BYTES)}
+    for (name, capability), built in builds.items():
+        launch, cubin = built.result()
+        entries[name][f"sm_{capability}"] = launch | {"offset": len(code), "size": len(cubin)}
+        code += cubin
     out.write_bytes(json.dumps(entries).encode() + b"\n" + code)
 
 

@@ -1,57 +1,35 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include <cstdint>
-#include <map>
-#include <string>
-#include <string_view>
-#include <variant>
-#include <vector>
-
-#include "support/config.h"
+#include "trainer/kernels/gpu/launcher.h"
+#include "trainer/kernels/library/kernels.h"
 
 namespace posweep::gpu {
 
-/// A kernel's argument. An undefined tensor is a null pointer, for one that it does not read.
-using Argument = std::variant<at::Tensor, std::int64_t, double>;
-/// By the names in the kernel's signature. It may leave some unused.
-using Arguments = std::map<std::string_view, Argument>;
-
-/// Our own kernels for a GPU, which this folder's Python files define in Triton.
-class Kernels {
+/// Our own kernels for a GPU in bf16. Shapes that they do not take fall to the library's.
+class TritonKernels final : public LibraryKernels {
  public:
-  struct Parameter {
-    std::string name;
-    std::string type;       // Triton's: "i32", "i64", "fp32", or a pointer such as "*bf16"
-    std::int64_t multiple;  // that the compiled code assumes of the value or address
-  };
-  struct Kernel {
-    std::string name;
-    std::vector<Parameter> parameters;
-    Config entry;  // in the index
-  };
+  TritonKernels(const Launcher& launcher, bool cudnn)
+      : LibraryKernels(launcher.narrow_type(), cudnn), launcher_(launcher) {}
 
-  /// `index` is the JSON that catalogue.py writes.
-  explicit Kernels(std::string_view index);
-  virtual ~Kernels() = default;
-
-  const std::map<std::string, Kernel>& all() const { return kernels_; }
-  /// A size that the kernel was compiled with, such as that of its tiles.
-  std::int64_t constant(const std::string& kernel, std::string_view name) const;
-
-  /// Queues so many programs, after checking each argument against the kernel's signature.
-  void launch(const std::string& kernel, std::int64_t programs, const Arguments& arguments) const;
+  at::Tensor activated_linear(const at::Tensor& x, const Weights& weights,
+                              cpu::Activation activation, bool gated) const override;
+  Residual add_linear(const at::Tensor& residual, const at::Tensor& x, const Weights& weights,
+                      const Dropout& dropout) const override {
+    return {residual, linear(x, weights), dropout};
+  }
+  at::Tensor total(const Residual& x) const override;
+  at::Tensor normalise_for_products(Residual& x, const NormWeights& norm) const override;
+  AttentionKernel choose_attention(const AttentionProblem& problem) const override;
 
  private:
-  /// `arguments` are in the order of the kernel's parameters.
-  virtual void start(const Kernel& kernel, std::int64_t programs,
-                     const std::vector<Argument>& arguments) const = 0;
+  at::Tensor apply_masks(const at::Tensor& x, const Dropout& dropout) const override;
+  at::Tensor attend(const AttentionProblem& given) const override;
+  void softmax(at::Tensor logits, const Chunk& chunk, at::Tensor d_logits) const override;
 
-  std::map<std::string, Kernel> kernels_;
+  /// Applies the problem's rotation to its qkv, if the kernel takes it.
+  void try_to_rotate(AttentionProblem& problem) const;
+
+  const Launcher& launcher_;
 };
-
-/// Whether rows of this width start at the multiples that the kernels assume.
-constexpr bool is_aligned(std::int64_t width) { return width % 16 == 0; }
 
 }  // namespace posweep::gpu

@@ -1,18 +1,19 @@
 // Launches the kernels of rows.py.
 
-#include <ATen/ops/stack.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 #include "support/numbers.h"
 #include "trainer/kernels/autograd.h"
-#include "trainer/kernels/gpu/operations.h"
+#include "trainer/kernels/gpu/kernels.h"
 
 namespace posweep::gpu {
 namespace {
+
+/// Enough programs to fill a card, and few enough that their partial sums cost little.
+constexpr std::int64_t kSummingPrograms = 1056;
 
 std::int64_t flag(bool value) { return value ? 1 : 0; }
 
@@ -21,121 +22,186 @@ std::size_t padded(std::int64_t width, std::size_t least) {
   return std::max(std::bit_ceil(static_cast<std::size_t>(width)), least);
 }
 
-}  // namespace
+at::Tensor dense(const at::Tensor& x) { return x.defined() ? x.detach().contiguous() : x; }
 
-bool can_rotate(const at::Tensor& qkv, const Rotation& rotation) {
-  return qkv.scalar_type() == at::kBFloat16 && is_aligned(qkv.size(4)) && qkv.size(4) <= 128 &&
-         is_aligned(rotation.query_cos.size(2));
+Arguments plus(Arguments arguments, Arguments more) {
+  arguments.merge(more);
+  return arguments;
 }
 
-at::Tensor rotate(const Kernels& kernels, const at::Tensor& qkv, const Rotation& rotation) {
-  const at::Tensor angles =
-      at::stack({rotation.query_cos, rotation.query_sin, rotation.key_cos, rotation.key_sin})
-          .to(at::kFloat)
-          .contiguous();
-  const std::string name = fmt::format(
-      "rotate {} {}", rotation.interleaved ? "neighbours" : "halves", padded(qkv.size(4), 32));
-  const auto apply_rotary = [&kernels, name, angles](const at::Tensor& x, double sign) {
-    at::Tensor y = x.new_empty(x.sizes());
-    kernels.launch(name, x.size(0) * x.size(1),
-                   {{"x", x},
-                    {"y", y},
-                    {"angles", angles},
-                    {"angle_rows", angles.size(1) * angles.size(2)},
-                    {"heads", x.size(3)},
-                    {"width", x.size(4)},
-                    {"pairs", angles.size(3)},
-                    {"sign", sign}});
-    return y;
-  };
-  return with_gradient(
-      apply_rotary(qkv.detach().contiguous(), 1), {qkv},
-      [apply_rotary](const at::Tensor& dy) { return Tensors{apply_rotary(dy, -1)}; });
-}
-
-bool can_normalise(const at::Tensor& x) {
-  return x.scalar_type() == at::kFloat && is_aligned(x.size(-1)) && x.size(-1) <= 4096;
-}
-
-at::Tensor normalise(const Kernels& kernels, const at::Tensor& x, const Weights& weights,
-                     double epsilon, bool centred) {
-  const std::int64_t width = x.size(-1);
-  const std::int64_t rows = x.numel() / width;
-  const Arguments shared = {{"x", x.detach().contiguous()},
-                            {"gain", weights.weight},
-                            {"bias", weights.bias},
-                            {"rows", rows},
-                            {"width", width},
-                            {"epsilon", epsilon},
-                            {"centred", flag(centred)},
-                            {"biased", flag(weights.bias.defined())}};
-  const std::string size = std::to_string(padded(width, 128));
-  const at::Tensor y = x.new_empty(x.sizes(), at::kBFloat16);
-  Arguments forward = shared;
-  forward["y"] = y;
-  kernels.launch("normalise " + size, divide_up(rows, kernels.constant("normalise " + size, "R")),
-                 forward);
-  return with_gradient(y, {x, weights.weight}, [=, &kernels](const at::Tensor& dy) {
-    // Enough programs to fill a card, and few enough that their partial sums cost little.
-    const std::string name = "normalise_backward " + size;
-    const std::int64_t programs =
-        std::min<std::int64_t>(divide_up(rows, kernels.constant(name, "R")), 1056);
-    const at::Tensor dx = dy.new_empty(dy.sizes(), at::kFloat);
-    const at::Tensor parts = dx.new_empty({programs, 2, width});
-    Arguments backward = shared;
-    backward.insert({{"dy", dy}, {"dx", dx}, {"sums", parts}});
-    kernels.launch(name, programs, backward);
-    const at::Tensor sums = parts.sum(0);
-    gradient_buffer(weights.weight).add_(sums[0]);
-    if (weights.bias.defined()) {
-      gradient_buffer(weights.bias).add_(sums[1]);
-    }
-    return Tensors{dx, {}};
-  });
+Arguments arguments_of(const Dropout& dropout) {
+  return {{"keys", dropout.keys},
+          {"threshold", std::int64_t{dropout.threshold()}},
+          {"rescale", double{dropout.gain()}}};
 }
 
 bool can_drop(const at::Tensor& x) {
   return is_aligned(x.size(-1)) && x.size(-2) * x.size(-1) < (1 << 30);
 }
 
-at::Tensor drop(const Kernels& kernels, const DropoutMasks& masks, const at::Tensor& x,
-                const at::Tensor& residual) {
-  const at::Tensor keys = masks[0].threshold > 0 ? key_halves(masks, x.device()) : at::Tensor();
-  const auto apply = [&kernels, mask = masks[0], keys](
-                         const at::Tensor& from, const at::Tensor& added, at::ScalarType type) {
-    const auto name_of = [](at::ScalarType of) { return of == at::kFloat ? "fp32" : "bf16"; };
-    const std::string name = fmt::format("drop {} {}", name_of(from.scalar_type()), name_of(type));
+/// dropout(x) in x's type or, with a float32 `residual` for a bf16 x, their sum.
+at::Tensor drop_and_add(const Launcher& launcher, const at::Tensor& x, const Dropout& dropout,
+                        const at::Tensor& residual) {
+  const auto apply = [&launcher, dropout](const std::string& name, const at::Tensor& from,
+                                          const at::Tensor& added, at::ScalarType type) {
     const std::int64_t matrix = from.size(-2) * from.size(-1);
     at::Tensor to = from.new_empty(from.sizes(), type);
-    kernels.launch(name, from.numel() / matrix * divide_up(matrix, kernels.constant(name, "N")),
-                   {{"x", from},
-                    {"residual", added},
-                    {"y", to},
-                    {"keys", keys},
-                    {"rows", from.size(-2)},
-                    {"width", from.size(-1)},
-                    {"threshold", std::int64_t{mask.threshold}},
-                    {"gain", double{mask.gain}}});
+    launcher.launch(name, from.numel() / matrix * divide_up(matrix, launcher.constant(name, "N")),
+                    plus(arguments_of(dropout), {{"x", from},
+                                                 {"residual", added},
+                                                 {"y", to},
+                                                 {"rows", from.size(-2)},
+                                                 {"width", from.size(-1)}}));
     return to;
   };
   const at::ScalarType type = x.scalar_type();
-  const at::Tensor y = residual.defined() ? apply(x.contiguous(), residual.contiguous(), at::kFloat)
-                                          : apply(x.contiguous(), {}, type);
-  return with_gradient(y, {x, residual},
-                       [=](const at::Tensor& dy) { return Tensors{apply(dy, {}, type), dy}; });
+  const bool added = residual.defined();
+  const std::string alike = type == launcher.narrow_type() ? "drop bf16 bf16" : "drop fp32 fp32";
+  return with_gradient(
+      apply(added ? "drop bf16 fp32" : alike, dense(x), dense(residual), added ? at::kFloat : type),
+      {x, residual}, [=](const at::Tensor& dy) {
+        return Tensors{apply(added ? "drop fp32 bf16" : alike, dy, {}, type), dy};
+      });
 }
 
-void cross_entropy(const Kernels& kernels, const at::Tensor& logits, std::int64_t words,
-                   const at::Tensor& targets, const at::Tensor& losses,
-                   const at::Tensor& d_logits) {
-  kernels.launch(words > 8192 ? "cross_entropy wide" : "cross_entropy narrow", logits.size(0),
-                 {{"logits", logits},
-                  {"targets", targets},
-                  {"losses", losses},
-                  {"d_logits", d_logits},
-                  {"columns", logits.size(1)},
-                  {"words", words},
-                  {"backward", flag(d_logits.defined())}});
+}  // namespace
+
+void TritonKernels::try_to_rotate(AttentionProblem& problem) const {
+  const at::Tensor& qkv = problem.qkv;
+  if (!problem.rotation || qkv.scalar_type() != narrow_type() || !is_aligned(qkv.size(4)) ||
+      qkv.size(4) > 128 || !is_aligned(problem.rotation->query_cos.size(2))) {
+    return;
+  }
+  const Rotation rotation = *std::exchange(problem.rotation, {});
+  // A table may be a view that starts where the kernel could not load it.
+  const auto table = [](const at::Tensor& x) {
+    return x.to(at::kFloat, false, /*copy=*/x.storage_offset() != 0).contiguous();
+  };
+  const Arguments shared = {{"query_cos", table(rotation.query_cos)},
+                            {"query_sin", table(rotation.query_sin)},
+                            {"key_cos", table(rotation.key_cos)},
+                            {"key_sin", table(rotation.key_sin)},
+                            {"angle_rows", rotation.query_cos.size(0) * qkv.size(1)},
+                            {"heads", qkv.size(3)},
+                            {"width", qkv.size(4)},
+                            {"pairs", rotation.query_cos.size(2)}};
+  const std::string name = fmt::format(
+      "rotate {} {}", rotation.interleaved ? "neighbours" : "halves", padded(qkv.size(4), 32));
+  const auto apply_rotary = [this, name, shared](const at::Tensor& x, double sign) {
+    at::Tensor y = x.new_empty(x.sizes());
+    launcher_.launch(name, x.size(0) * x.size(1),
+                     plus(shared, {{"x", x}, {"y", y}, {"sign", sign}}));
+    return y;
+  };
+  problem.qkv =
+      with_gradient(apply_rotary(dense(qkv), 1), {qkv},
+                    [apply_rotary](const at::Tensor& dy) { return Tensors{apply_rotary(dy, -1)}; });
+}
+
+at::Tensor TritonKernels::normalise_for_products(Residual& x, const NormWeights& norm) const {
+  const std::int64_t width = x.sum.size(-1);
+  if (!is_aligned(width) || width > 4096) {
+    return Kernels::normalise_for_products(x, norm);
+  }
+  const std::int64_t rows = x.sum.numel() / width;
+  const bool added = x.branch.defined();
+  const at::Tensor total = added ? x.sum.new_empty(x.sum.sizes()) : dense(x.sum);
+  const Arguments shared = plus(arguments_of(x.dropout), {{"total", total.detach()},
+                                                          {"gain", norm.weight},
+                                                          {"rows", rows},
+                                                          {"length", total.size(-2)},
+                                                          {"width", width},
+                                                          {"epsilon", norm.epsilon},
+                                                          {"centred", flag(norm.centred)},
+                                                          {"added", flag(added)}});
+  const std::string size = std::to_string(padded(width, 128));
+  const std::int64_t tiles = divide_up(rows, launcher_.constant("normalise " + size, "R"));
+  const at::Tensor y = total.new_empty(total.sizes(), narrow_type());
+  launcher_.launch("normalise " + size, tiles,
+                   plus(shared, {{"x", added ? dense(x.sum) : total},
+                                 {"branch", dense(x.branch)},
+                                 {"bias", norm.bias},
+                                 {"biased", flag(norm.bias.defined())},
+                                 {"y", y}}));
+  // The stream is an output even where it is unchanged, so that the kernel adds its gradient too.
+  const Tensors outputs =
+      with_gradients({total, y}, {x.sum, x.branch, norm.weight}, [=, this](const Tensors& given) {
+        const std::int64_t programs = std::min(tiles, kSummingPrograms);
+        const at::Tensor dx = given[0].new_empty(given[0].sizes());
+        const at::Tensor d_branch = added ? given[1].new_empty(dx.sizes()) : at::Tensor();
+        const at::Tensor parts = dx.new_empty({programs, 2, width});
+        launcher_.launch("normalise_backward " + size, programs,
+                         plus(shared, {{"d_total", given[0]},
+                                       {"dy", given[1]},
+                                       {"dx", dx},
+                                       {"d_branch", d_branch},
+                                       {"sums", parts}}));
+        const at::Tensor sums = parts.sum(0);
+        gradient_buffer(norm.weight).add_(sums[0]);
+        if (norm.bias.defined()) {
+          gradient_buffer(norm.bias).add_(sums[1]);
+        }
+        return Tensors{dx, d_branch, {}};
+      });
+  x = {outputs[0]};
+  return outputs[1];
+}
+
+at::Tensor TritonKernels::activated_linear(const at::Tensor& x, const Weights& weights,
+                                           cpu::Activation activation, bool gated) const {
+  const std::int64_t width = weights.weight.size(0) / (gated ? 2 : 1);
+  if (!is_aligned(width)) {
+    return Kernels::activated_linear(x, weights, activation, gated);
+  }
+  const at::Tensor inner = linear(x, {weights.weight, {}});
+  const std::int64_t rows = inner.numel() / inner.size(-1);
+  const Arguments shared = {{"x", dense(inner)},
+                            {"bias", weights.bias},
+                            {"rows", rows},
+                            {"width", width},
+                            {"kind", static_cast<std::int64_t>(activation)},
+                            {"biased", flag(weights.bias.defined())}};
+  const std::string variant = gated ? " gated" : "";
+  const std::int64_t down = divide_up(rows, launcher_.constant("activate", "R"));
+  const std::int64_t across = divide_up(width, launcher_.constant("activate", "W"));
+  std::vector<std::int64_t> shape = inner.sizes().vec();
+  shape.back() = width;
+  const at::Tensor y = inner.new_empty(shape);
+  launcher_.launch("activate" + variant, down * across,
+                   plus(shared, {{"y", y}, {"dx", at::Tensor()}, {"sums", at::Tensor()}}));
+  return with_gradient(y, {inner}, [=, this, sizes = inner.sizes().vec()](const at::Tensor& dy) {
+    const std::int64_t groups = std::min(down, divide_up(kSummingPrograms, across));
+    const at::Tensor dx = dy.new_empty(sizes);
+    const at::Tensor parts = dy.new_empty({groups, sizes.back()}, at::kFloat);
+    launcher_.launch("activate_backward" + variant, groups * across,
+                     plus(shared, {{"y", dy}, {"dx", dx}, {"sums", parts}}));
+    if (weights.bias.defined()) {
+      gradient_buffer(weights.bias).add_(parts.sum(0));
+    }
+    return Tensors{dx};
+  });
+}
+
+at::Tensor TritonKernels::total(const Residual& x) const {
+  return x.branch.defined() && can_drop(x.branch)
+             ? drop_and_add(launcher_, x.branch, x.dropout, x.sum)
+             : Kernels::total(x);
+}
+
+at::Tensor TritonKernels::apply_masks(const at::Tensor& x, const Dropout& dropout) const {
+  return can_drop(x) ? drop_and_add(launcher_, x, dropout, {}) : Kernels::apply_masks(x, dropout);
+}
+
+void TritonKernels::softmax(at::Tensor logits, const Chunk& chunk, at::Tensor d_logits) const {
+  launcher_.launch(chunk.words > 8192 ? "cross_entropy wide" : "cross_entropy narrow",
+                   logits.size(0),
+                   {{"logits", logits},
+                    {"targets", chunk.targets},
+                    {"losses", chunk.scores.losses},
+                    {"d_logits", d_logits},
+                    {"columns", logits.size(1)},
+                    {"words", chunk.words},
+                    {"backward", flag(d_logits.defined())}});
 }
 
 }  // namespace posweep::gpu

@@ -102,17 +102,18 @@ void check_rates(const Checkup& checkup) {
 void check_kernels(const Checkup& checkup) {
   const auto device = open_device(checkup.spec().device_request(), checkup.resources);
   const DeviceKernels offered = device->kernels();
-  std::vector<std::pair<std::string, Compute>> ways = {{"float32", {}}};
+  std::vector<std::pair<std::string, std::unique_ptr<Kernels>>> ways;
+  ways.emplace_back("float32", fused_kernels(device->aten(), at::kFloat));
   if (checkup.has_bf16()) {
-    ways.emplace_back("bf16", Compute{.bf16 = true, .device = {.cudnn = offered.cudnn}});
+    ways.emplace_back("bf16", fused_kernels(device->aten(), at::kBFloat16, {offered.cudnn}));
   }
   if (offered.own != nullptr) {
-    ways.emplace_back("own", Compute{.bf16 = true, .device = {.own = offered.own}});
+    ways.emplace_back("own", fused_kernels(device->aten(), at::kBFloat16, offered));
   }
-  for (const auto& [way, compute] : ways) {
+  for (const auto& [way, kernels] : ways) {
     for (const std::string_view name : kTriedOperations) {
       checkup.attempt(fmt::format("{}, {}", name, way), [&] {
-        const TrialResult result = try_operation(name, compute, device->aten(), checkup.small);
+        const TrialResult result = try_operation(name, *kernels, device->aten(), checkup.small);
         return Finding{.sound = result.sound, .detail = result.detail};
       });
     }

@@ -26,6 +26,7 @@ Gradients first_gradients(const Checkup& checkup, const RunSpec& spec, const Dat
   train_step.start_afresh();
   train_step.compute_gradients(1);
   failures.settle();
+  TORCH_CHECK(train_step.captured() || !CapturedPass::suits(replicas), "it fails as a CUDA graph");
   Gradients gradients;
   for (const auto& slot : replicas.model().parameters()) {
     gradients.emplace_back(slot->name, slot->tensor.grad().cpu());

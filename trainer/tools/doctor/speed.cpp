@@ -46,7 +46,7 @@ std::vector<Shape> shapes_for(const Checkup& checkup) {
                          : Shape{"125m", encoding, length, 65'536, kGpt2Vocabulary, plain};
   };
   std::vector shapes = {large("none", 1024), large("rope", 1024), large("rope", 1024, true)};
-  for (const char* encoding : {"none", "alibi", "t5", "fox", "cope"}) {
+  for (const char* encoding : {"none", "alibi", "t5", "kerple", "fox", "cope"}) {
     shapes.push_back(large(encoding, 2048));
   }
   if (!checkup.small) {
@@ -62,11 +62,13 @@ Finding describe(const Speed& speed) {
   return {// On a CPU the peak is the whole process's, and includes what earlier shapes left behind.
           .sound = !speed.gpu || (speed.peak_bytes <= speed.estimated_bytes &&
                                   speed.execution.find("planned_micro_batch") == nullptr),
-          .detail = fmt::format("{} tokens/s, {}peak {} of {} planned, attention: {}",
-                                human_count(speed.tokens_per_second),
-                                speed.mfu ? fmt::format("MFU {:.1f}%, ", 100 * *speed.mfu) : "",
-                                human_bytes(speed.peak_bytes), human_bytes(speed.estimated_bytes),
-                                speed.execution.at("attention").scalar()),
+          .detail = fmt::format(
+              "{} tokens/s, {}peak {} of {} planned, attention: {}{}",
+              human_count(speed.tokens_per_second),
+              speed.mfu ? fmt::format("MFU {:.1f}%, ", 100 * *speed.mfu) : "",
+              human_bytes(speed.peak_bytes), human_bytes(speed.estimated_bytes),
+              speed.execution.at("attention").scalar(),
+              speed.gpu && speed.execution.at("graph").as_flag("graph") ? ", as a graph" : ""),
           .figures = Config::map({{"tokens_per_second", Config::number(speed.tokens_per_second)},
                                   {"mfu", speed.mfu ? Config::number(*speed.mfu) : Config()},
                                   {"peak_bytes", Config::number(speed.peak_bytes)},
@@ -121,14 +123,23 @@ void check_speed(const Checkup& checkup) {
 }
 
 void check_against_pytorch(const Checkup& checkup) {
+  const auto compare = [&](const Shape& shape, const std::vector<std::string>& modes) {
+    const Speed ours = shape.measure(checkup);
+    open_device(checkup.spec().device_request(), checkup.resources);  // which gives our memory back
+    for (const std::string& mode : modes) {
+      checkup.attempt(fmt::format("{}, {}", shape.name(), mode),
+                      [&] { return compare_with_peer(checkup, shape, mode, ours); });
+    }
+  };
+  if (checkup.small) {
+    compare({"100k", "rope", 128, 4096, 256}, {"eager", "compiled"});
+    return;
+  }
   // PyTorch holds all logits of a step, so this is about as many tokens as fit in 40 GB.
-  const Shape shape = checkup.small ? Shape{"100k", "rope", 128, 4096, 256}
-                                    : Shape{"125m", "rope", 1024, 32'768, kGpt2Vocabulary};
-  const Speed ours = shape.measure(checkup);
-  open_device(checkup.spec().device_request(), checkup.resources);  // which gives our memory back
-  for (const std::string mode : {"eager", "compiled"}) {
-    checkup.attempt(fmt::format("{}, {}", shape.name(), mode),
-                    [&] { return compare_with_peer(checkup, shape, mode, ours); });
+  compare({"125m", "rope", 1024, 32'768, kGpt2Vocabulary}, {"eager", "compiled"});
+  compare({"1m", "rope", 256, 8192, 256}, {"eager", "graphs"});
+  for (const char* encoding : {"alibi", "t5", "kerple", "fox"}) {
+    compare({"125m", encoding, 2048, 32'768, kGpt2Vocabulary}, {"compiled"});
   }
 }
 

@@ -120,9 +120,11 @@ void check_training(const Checkup& checkup) {
   checkup.attempt("learning", [&] {
     const double plain = runs.loss("plain", "{train: {kernels: plain}}");
     const double fused = runs.loss("fused", "{train: {precision: " + precision + "}}");
+    const Config* graph = runs.execution().find("graph");
     return Finding{.sound = std::abs(fused / plain - 1) < 0.01,
-                   .detail = fmt::format("loss {:.4f} in {}, {:.4f} on plain kernels in float32",
-                                         fused, precision, plain)};
+                   .detail = fmt::format(
+                       "loss {:.4f} in {}{}, {:.4f} on plain kernels in float32", fused, precision,
+                       graph != nullptr && graph->as_flag("graph") ? " as a graph" : "", plain)};
   });
   for (const std::string encoding : {"rope", "t5", "fox"}) {
     checkup.attempt("resuming " + encoding, [&] {

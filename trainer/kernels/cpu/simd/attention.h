@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "trainer/kernels/cpu/dropout_mask.h"
+#include "trainer/kernels/cpu/simd/dropout_mask.h"
 
 namespace posweep::cpu {
 

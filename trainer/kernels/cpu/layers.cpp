@@ -1,15 +1,7 @@
-#include "trainer/kernels/layers.h"
-
-#include <ATen/TensorOperators.h>
 #include <ATen/ops/embedding.h>
-#include <ATen/ops/gelu.h>
-#include <ATen/ops/layer_norm.h>
-#include <ATen/ops/linear.h>
-#include <ATen/ops/rms_norm.h>
-#include <ATen/ops/silu.h>
 
 #include "trainer/kernels/autograd.h"
-#include "trainer/kernels/gpu/operations.h"
+#include "trainer/kernels/cpu/kernels.h"
 #include "trainer/kernels/product.h"
 #include "trainer/kernels/threads.h"
 
@@ -17,8 +9,6 @@ namespace posweep {
 namespace {
 
 using Untracked = at::AutoDispatchBelowADInplaceOrView;
-
-at::Tensor as_rows(const at::Tensor& x) { return x.view({-1, x.size(-1)}); }
 
 std::int64_t row_count(const at::Tensor& x) { return x.numel() / x.size(-1); }
 
@@ -76,38 +66,8 @@ void for_rows_of(const at::Tensor& x, const Task& task) {
   });
 }
 
-/// Unlike autocast, this adds the weight's and the bias's gradients without rounding them to bf16.
-at::Tensor linear_in_bf16(const at::Tensor& x, const Weights& weights) {
-  const auto rounded = [](const at::Tensor& given) {
-    return given.defined() ? given.detach().to(at::kBFloat16).contiguous() : given;
-  };
-  const at::Tensor input = rounded(x);
-  const at::Tensor weight = rounded(weights.weight);
-  return with_gradient(
-      at::linear(input, weight, rounded(weights.bias)), {x, weights.weight},
-      [input, weight, weights, type = x.scalar_type()](const at::Tensor& dy) {
-        multiply_into(gradient_buffer(weights.weight), as_rows(dy).t(), as_rows(input), true);
-        if (weights.bias.defined()) {
-          gradient_buffer(weights.bias).add_(as_rows(dy).sum(0, false, at::kFloat));
-        }
-        const at::Tensor dx = input.new_empty(input.sizes(), type);
-        multiply_into(as_rows(dx), as_rows(dy), weight);
-        return Tensors{dx, {}};
-      });
-}
-
-}  // namespace
-
-at::Tensor linear(Compute compute, const at::Tensor& x, const Weights& weights,
-                  const at::Tensor& residual) {
-  if (!compute.uses_cpu_kernels(x)) {
-    const at::Tensor y =
-        compute.fused && compute.bf16
-            ? linear_in_bf16(x, weights)
-            : at::linear(compute.for_product(x), compute.for_product(weights.weight),
-                         compute.for_product(weights.bias));
-    return residual.defined() ? Dropout().add(compute, residual, y) : y;
-  }
+/// `residual` may be undefined.
+at::Tensor linear_plus(const at::Tensor& x, const Weights& weights, const at::Tensor& residual) {
   const at::Tensor input = x.contiguous();
   const at::Tensor added = residual.defined() ? residual.contiguous() : residual;
   const at::Tensor y = product(input, weights.weight.detach().t());
@@ -128,20 +88,32 @@ at::Tensor linear(Compute compute, const at::Tensor& x, const Weights& weights,
   });
 }
 
-at::Tensor activate(const at::Tensor& x, cpu::Activation activation) {
-  if (activation == cpu::Activation::relu) {
-    return x.relu();
-  }
-  if (activation == cpu::Activation::silu) {
-    return at::silu(x);
-  }
-  return at::gelu(x, activation == cpu::Activation::gelu_tanh ? "tanh" : "none");
+at::Tensor masked(const Dropout& dropout, const at::Tensor& x) {
+  const cpu::Rows rows{x.size(-2), x.size(-1)};
+  at::Tensor y = x.new_empty(x.sizes());
+  in_parallel(x.numel() / (rows.count * rows.width), [&](std::int64_t matrix) {
+    const std::int64_t at = matrix * rows.count * rows.width;
+    cpu::row_kernels().drop(rows, dropout.mask(matrix), floats(x, at), floats(y, at));
+  });
+  return y;
 }
 
-at::Tensor activated_linear(Compute compute, const at::Tensor& x, const Weights& weights,
-                            cpu::Activation activation) {
-  if (!compute.uses_cpu_kernels(x)) {
-    return activate(linear(compute, x, weights), activation);
+}  // namespace
+
+at::Tensor CpuKernels::linear(const at::Tensor& x, const Weights& weights) const {
+  return linear_plus(x, weights, {});
+}
+
+Residual CpuKernels::add_linear(const at::Tensor& residual, const at::Tensor& x,
+                                const Weights& weights, const Dropout& dropout) const {
+  return dropout.rate == 0 ? Residual{linear_plus(x, weights, residual)}
+                           : Kernels::add_linear(residual, x, weights, dropout);
+}
+
+at::Tensor CpuKernels::activated_linear(const at::Tensor& x, const Weights& weights,
+                                        cpu::Activation activation, bool gated) const {
+  if (gated) {
+    return Kernels::activated_linear(x, weights, activation, gated);
   }
   const at::Tensor input = x.contiguous();
   const at::Tensor slopes = product(input, weights.weight.detach().t());
@@ -161,32 +133,23 @@ at::Tensor activated_linear(Compute compute, const at::Tensor& x, const Weights&
   });
 }
 
-at::Tensor normalise(Compute compute, const at::Tensor& x, const Weights& weights, double epsilon,
-                     bool centred, bool for_products) {
-  if (const gpu::Kernels* own = compute.own_kernels();
-      own != nullptr && for_products && gpu::can_normalise(x)) {
-    return gpu::normalise(*own, x, weights, epsilon, centred);
-  }
+at::Tensor CpuKernels::normalise(const at::Tensor& x, const NormWeights& norm) const {
   const std::int64_t width = x.size(-1);
-  if (!compute.uses_cpu_kernels(x)) {
-    return centred ? at::layer_norm(x, {width}, weights.weight, weights.bias, epsilon)
-                   : at::rms_norm(x, {width}, weights.weight, epsilon);
-  }
-  const cpu::Norm norm{floats(weights.weight), floats(weights.bias), static_cast<float>(epsilon),
-                       centred};
+  const cpu::Norm raw{floats(norm.weight), floats(norm.bias), static_cast<float>(norm.epsilon),
+                      norm.centred};
   const at::Tensor input = x.contiguous();
   const at::Tensor y = input.new_empty(input.sizes());
   const at::Tensor moments = input.new_empty({row_count(input), 2});
   for_rows_of(y, [&](std::int64_t /*part*/, cpu::Rows rows, std::int64_t at) {
-    cpu::row_kernels().normalise(rows, norm, floats(input, at), floats(y, at),
+    cpu::row_kernels().normalise(rows, raw, floats(input, at), floats(y, at),
                                  floats(moments, at / width * 2));
   });
-  return with_gradient(y, {input, weights.weight}, [=](const at::Tensor& dy) {
+  return with_gradient(y, {input, norm.weight}, [=](const at::Tensor& dy) {
     const at::Tensor dx = dy.new_empty(dy.sizes());
-    const ColumnSums d_gain(weights.weight);
-    const ColumnSums d_bias(weights.bias);
+    const ColumnSums d_gain(norm.weight);
+    const ColumnSums d_bias(norm.bias);
     for_rows_of(dy, [&](std::int64_t part, cpu::Rows rows, std::int64_t at) {
-      cpu::row_kernels().normalise_backward(rows, norm, floats(input, at),
+      cpu::row_kernels().normalise_backward(rows, raw, floats(input, at),
                                             floats(moments, at / width * 2), floats(dy, at),
                                             floats(dx, at), d_gain.of(part), d_bias.of(part));
     });
@@ -196,10 +159,12 @@ at::Tensor normalise(Compute compute, const at::Tensor& x, const Weights& weight
   });
 }
 
-at::Tensor look_up(Compute compute, const at::Tensor& table, const at::Tensor& ids) {
-  if (!compute.uses_cpu_kernels(table)) {
-    return at::embedding(table, ids);
-  }
+at::Tensor CpuKernels::apply_masks(const at::Tensor& x, const Dropout& dropout) const {
+  return with_gradient(masked(dropout, x.contiguous()), {x},
+                       [dropout](const at::Tensor& dy) { return Tensors{masked(dropout, dy)}; });
+}
+
+at::Tensor CpuKernels::look_up(const at::Tensor& table, const at::Tensor& ids) const {
   // ATen's backward pass would fill and add a whole table for every micro-batch.
   return with_gradient(at::embedding(table.detach(), ids), {table},
                        [table, ids](const at::Tensor& dy) {

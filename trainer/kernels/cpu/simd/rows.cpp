@@ -1,13 +1,13 @@
-#include "trainer/kernels/cpu/rows.h"
+#include "trainer/kernels/cpu/simd/rows.h"
 
 #include <cmath>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "trainer/kernels/cpu/rows.cpp"
+#define HWY_TARGET_INCLUDE "trainer/kernels/cpu/simd/rows.cpp"
 #include <hwy/foreach_target.h>
 
-#include "trainer/kernels/cpu/vector-inl.h"
+#include "trainer/kernels/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {

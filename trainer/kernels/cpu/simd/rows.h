@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "trainer/kernels/cpu/dropout_mask.h"
+#include "trainer/kernels/cpu/simd/dropout_mask.h"
 
 namespace posweep::cpu {
 

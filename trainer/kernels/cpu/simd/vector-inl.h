@@ -10,7 +10,7 @@
 
 #include <cstdint>
 
-#include "trainer/kernels/cpu/dropout_mask.h"
+#include "trainer/kernels/cpu/simd/dropout_mask.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {

@@ -1,15 +1,15 @@
-#include "trainer/kernels/cpu/product.h"
+#include "trainer/kernels/cpu/simd/product.h"
 
 #include <algorithm>
 
 #include "support/numbers.h"
-#include "trainer/kernels/cpu/buffer.h"
+#include "trainer/kernels/cpu/simd/buffer.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "trainer/kernels/cpu/product.cpp"
+#define HWY_TARGET_INCLUDE "trainer/kernels/cpu/simd/product.cpp"
 #include <hwy/foreach_target.h>
 
-#include "trainer/kernels/cpu/product-inl.h"
+#include "trainer/kernels/cpu/simd/product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {

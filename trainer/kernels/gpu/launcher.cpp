@@ -1,4 +1,4 @@
-#include "trainer/kernels/gpu/kernels.h"
+#include "trainer/kernels/gpu/launcher.h"
 
 #include <utility>
 
@@ -7,7 +7,8 @@
 namespace posweep::gpu {
 namespace {
 
-bool fits(const Argument& argument, const Kernels::Parameter& parameter) {
+bool fits(const Argument& argument, const Launcher::Parameter& parameter,
+          at::ScalarType narrow_type) {
   if (const auto* x = std::get_if<at::Tensor>(&argument)) {
     static const std::map<std::string, at::ScalarType> types = {{"*bf16", at::kBFloat16},
                                                                 {"*fp32", at::kFloat},
@@ -16,7 +17,8 @@ bool fits(const Argument& argument, const Kernels::Parameter& parameter) {
     const auto type = types.find(parameter.type);
     return type != types.end() &&
            (!x->defined() ||
-            (x->scalar_type() == type->second && !x->is_cpu() && x->is_contiguous() &&
+            (x->scalar_type() == (type->second == at::kBFloat16 ? narrow_type : type->second) &&
+             !x->is_cpu() && x->is_contiguous() &&
              x->storage_offset() * x->element_size() % parameter.multiple == 0));
   }
   if (const auto* number = std::get_if<std::int64_t>(&argument)) {
@@ -29,7 +31,7 @@ bool fits(const Argument& argument, const Kernels::Parameter& parameter) {
 
 }  // namespace
 
-Kernels::Kernels(std::string_view index) {
+Launcher::Launcher(std::string_view index, at::ScalarType narrow_type) : narrow_type_(narrow_type) {
   const Config all = parse_yaml(std::string(index), "the index of GPU kernels");
   for (const auto& [name, entry] : all.entries()) {
     Kernel& kernel = kernels_[name] = {.name = name, .entry = entry};
@@ -40,18 +42,18 @@ Kernels::Kernels(std::string_view index) {
   }
 }
 
-std::int64_t Kernels::constant(const std::string& kernel, std::string_view name) const {
+std::int64_t Launcher::constant(const std::string& kernel, std::string_view name) const {
   return kernels_.at(kernel).entry.at("constants").at(name).as_integer(name);
 }
 
-void Kernels::launch(const std::string& kernel, std::int64_t programs,
-                     const Arguments& arguments) const {
+void Launcher::launch(const std::string& kernel, std::int64_t programs,
+                      const Arguments& arguments) const {
   const Kernel& found = kernels_.at(kernel);
   std::vector<Argument> ordered;
   for (const Parameter& parameter : found.parameters) {
     const auto given = arguments.find(parameter.name);
-    TORCH_CHECK(given != arguments.end() && fits(given->second, parameter), "the kernel ", kernel,
-                " cannot take its argument ", parameter.name);
+    TORCH_CHECK(given != arguments.end() && fits(given->second, parameter, narrow_type_),
+                "the kernel ", kernel, " cannot take its argument ", parameter.name);
     ordered.push_back(given->second);
   }
   TORCH_CHECK(std::in_range<std::int32_t>(programs), "too much work for the kernel ", kernel);

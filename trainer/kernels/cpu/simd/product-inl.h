@@ -6,7 +6,7 @@
 #define POSWEEP_PRODUCT_INL_H
 #endif
 
-#include "trainer/kernels/cpu/vector-inl.h"
+#include "trainer/kernels/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {

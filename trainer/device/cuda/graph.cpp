@@ -1,0 +1,43 @@
+#include "trainer/device/cuda/graph.h"
+
+#include <ATen/cuda/CUDAGraph.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAFunctions.h>
+#include <c10/cuda/CUDAGuard.h>
+
+#include <exception>
+#include <memory>
+
+namespace posweep {
+
+std::function<void()> capture_graph(const std::function<void()>& work) {
+  // The default stream cannot be captured. cuBLAS keeps a workspace for each other one that it
+  // meets, so there is only this one, and it does the work once before to set that up.
+  static const c10::cuda::CUDAStream side = c10::cuda::getStreamFromPool();
+  const auto settle = [] {
+    c10::cuda::device_synchronize();
+    c10::cuda::CUDACachingAllocator::emptyCache();  // other streams and pools cannot use it
+  };
+  const c10::cuda::CUDAStreamGuard on_side(side);
+  settle();
+  work();
+  settle();
+
+  const auto graph = std::make_shared<at::cuda::CUDAGraph>();
+  graph->capture_begin();
+  try {
+    work();
+  } catch (const std::exception&) {
+    // No stream may be used until the capture has ended, which reports a broken one once more.
+    try {
+      graph->capture_end();
+    } catch (const c10::Error&) {
+      static_cast<void>(cudaGetLastError());  // clears it
+    }
+    throw;
+  }
+  graph->capture_end();
+  return [graph] { graph->replay(); };
+}
+
+}  // namespace posweep

@@ -1,0 +1,109 @@
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/where.h>
+
+#include "trainer/kernels/cpu/kernels.h"
+#include "trainer/kernels/product.h"
+#include "trainer/kernels/threads.h"
+
+namespace posweep {
+namespace {
+
+/// The logits of a chunk in tiles of the vocabulary. Each tile is exponentiated about its own peaks
+/// while it is in the cache, so main memory sees it once on the way out and once on the way back.
+class TiledSoftmax {
+ public:
+  TiledSoftmax(const Kernels::Chunk& chunk, std::int64_t tile_width)
+      : chunk_(chunk),
+        rows_(chunk.hidden.size(0)),
+        tile_width_(tile_width),
+        targets_(chunk.targets.const_data_ptr<std::int64_t>()),
+        weights_(chunk.weight.split(tile_width)),
+        peaks_(chunk.weight.new_empty({std::ssize(weights_), rows_})),
+        totals_(chunk.weight.new_empty(peaks_.sizes())) {}
+
+  void score() {
+    float* losses = floats(chunk_.scores.losses);
+    for (std::int64_t index = 0; index < std::ssize(weights_); ++index) {
+      const at::Tensor tile = peaks_.new_empty({rows_, weights_[index].size(0)});
+      multiply_into(tile, chunk_.hidden, weights_[index].t());
+      for_targets_in(index, tile, [&](std::int64_t row, float& logit) { losses[row] = -logit; });
+      if (chunk_.scores.best.defined()) {
+        keep_best(index, tile);
+      }
+      for_row_ranges(rows_, [&](std::int64_t /*part*/, IndexRange range) {
+        const std::int64_t at = (index * rows_) + range.first;
+        cpu::row_kernels().exponentiate({range.count, tile.size(1)},
+                                        floats(tile, range.first * tile.size(1)),
+                                        floats(peaks_, at), floats(totals_, at));
+      });
+      if (chunk_.scores.gradient.defined()) {
+        tiles_.push_back(tile);
+      }
+    }
+    const at::Tensor peak = peaks_.amax(0);
+    const at::Tensor weights = (peaks_ - peak).exp_();
+    const at::Tensor sum = (weights * totals_).sum(0);
+    shares_ = weights.div_(sum);
+    chunk_.scores.losses.add_(peak).add_(sum.log());
+  }
+
+  void backpropagate() {
+    const Tensors d_weights = chunk_.d_weight.split(tile_width_);
+    for (std::int64_t index = std::ssize(tiles_) - 1; index >= 0; --index) {
+      const at::Tensor tile = std::move(tiles_[index]);
+      for_row_ranges(rows_, [&](std::int64_t /*part*/, IndexRange range) {
+        cpu::row_kernels().scale_rows({range.count, tile.size(1)},
+                                      floats(shares_, (index * rows_) + range.first),
+                                      floats(tile, range.first * tile.size(1)));
+      });
+      for_targets_in(index, tile,
+                     [](std::int64_t /*row*/, float& probability) { probability -= 1; });
+      multiply_into(chunk_.scores.gradient, tile, weights_[index], index + 1 < std::ssize(tiles_));
+      multiply_into(d_weights[index], tile.t(), chunk_.hidden, /*add=*/true);
+    }
+  }
+
+ private:
+  template <typename Visit>
+  void for_targets_in(std::int64_t index, const at::Tensor& tile, const Visit& visit) const {
+    float* values = floats(tile);
+    const std::int64_t width = tile.size(1);
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      const std::int64_t column = targets_[row] - (index * tile_width_);
+      if (column >= 0 && column < width) {
+        visit(row, values[(row * width) + column]);
+      }
+    }
+  }
+
+  void keep_best(std::int64_t index, const at::Tensor& tile) {
+    const auto [logits, columns] = tile.max(1);
+    const at::Tensor& best = chunk_.scores.best;
+    best.copy_(index == 0 ? columns
+                          : at::where(logits > best_logits_, columns + index * tile_width_, best));
+    best_logits_ = index == 0 ? logits : logits.maximum(best_logits_);
+  }
+
+  const Kernels::Chunk& chunk_;
+  std::int64_t rows_;
+  std::int64_t tile_width_;
+  const std::int64_t* targets_;
+  Tensors weights_;
+  Tensors tiles_;
+  at::Tensor peaks_;   // [tiles, rows]
+  at::Tensor totals_;  // [tiles, rows]
+  at::Tensor shares_;  // [tiles, rows]: what turns a tile's values into probabilities
+  at::Tensor best_logits_;
+};
+
+}  // namespace
+
+void CpuKernels::score(const Chunk& chunk) const {
+  TiledSoftmax softmax(chunk, 512 * free_threads());
+  softmax.score();
+  if (chunk.d_weight.defined()) {
+    softmax.backpropagate();
+  }
+}
+
+}  // namespace posweep

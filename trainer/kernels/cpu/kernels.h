@@ -1,0 +1,28 @@
+#pragma once
+
+#include "trainer/kernels/kernels.h"
+
+namespace posweep {
+
+/// Our own kernels for a CPU in float32. This folder deals their work to threads and ties them to
+/// autograd; the arithmetic is in simd/.
+class CpuKernels final : public Kernels {
+ public:
+  at::Tensor look_up(const at::Tensor& table, const at::Tensor& ids) const override;
+  at::Tensor linear(const at::Tensor& x, const Weights& weights) const override;
+  at::Tensor activated_linear(const at::Tensor& x, const Weights& weights,
+                              cpu::Activation activation, bool gated) const override;
+  Residual add_linear(const at::Tensor& residual, const at::Tensor& x, const Weights& weights,
+                      const Dropout& dropout) const override;
+  at::Tensor normalise(const at::Tensor& x, const NormWeights& norm) const override;
+  AttentionKernel choose_attention(const AttentionProblem& problem) const override {
+    return problem.terms.empty() ? AttentionKernel::tiled : AttentionKernel::blocks;
+  }
+
+ private:
+  at::Tensor apply_masks(const at::Tensor& x, const Dropout& dropout) const override;
+  at::Tensor attend(const AttentionProblem& problem) const override;
+  void score(const Chunk& chunk) const override;
+};
+
+}  // namespace posweep

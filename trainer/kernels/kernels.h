@@ -1,0 +1,130 @@
+#pragma once
+
+#include <memory>
+
+#include "trainer/kernels/attention.h"
+#include "trainer/kernels/cpu/simd/rows.h"
+#include "trainer/kernels/device_kernels.h"
+#include "trainer/kernels/dropout.h"
+#include "trainer/kernels/tensors.h"
+
+namespace posweep {
+
+/// Parameters as they are stored: see gradient_buffer. The bias may be undefined.
+struct Weights {
+  at::Tensor weight;
+  at::Tensor bias;
+};
+
+/// Layer norm over the last dimension or, if not `centred`, RMS norm.
+struct NormWeights : Weights {
+  double epsilon = 0;
+  bool centred = true;
+};
+
+/// The residual stream [B, T, W], which is sum + dropout(branch). A back end may leave the branch
+/// for the next norm to add in its own pass; otherwise it is undefined.
+struct Residual {
+  at::Tensor sum;
+  at::Tensor branch;
+  Dropout dropout;
+};
+
+struct TokenScores {
+  at::Tensor losses;    // [N], in nats; 0 for an ignored target
+  at::Tensor best;      // int64 [N], the likeliest token; meaningless for an ignored target
+  at::Tensor gradient;  // [N, W], of the summed loss with respect to the hidden states
+};
+
+enum class HeadOutput : std::uint8_t { losses, best, gradients };
+
+/// The model's large operations. This class is the reference (reference/): ordinary ATen
+/// operations, on any device and in any floating type. The back ends in cpu/, library/ and gpu/
+/// override what they speed up, and are tested against it.
+class Kernels {
+ public:
+  /// Matrix products round their factors to `narrow_type`, unless that is float32.
+  explicit Kernels(at::ScalarType narrow_type = at::kFloat) : narrow_type_(narrow_type) {}
+  virtual ~Kernels() = default;
+
+  at::ScalarType narrow_type() const { return narrow_type_; }
+  at::Tensor for_product(const at::Tensor& x) const;
+  /// Rounds the flat buffer of all weights at once, for the passes until it is called with an
+  /// undefined tensor. The weights must not change meanwhile.
+  void keep_rounded(const at::Tensor& flat);
+
+  /// Rows of `table` [V, W] for `ids` [...], as [..., W].
+  virtual at::Tensor look_up(const at::Tensor& table, const at::Tensor& ids) const;
+
+  /// x [..., in] times weight [out, in] transposed, plus the bias.
+  virtual at::Tensor linear(const at::Tensor& x, const Weights& weights) const;
+  /// activation(linear(x)). If `gated`, that of the first half, times the second half.
+  virtual at::Tensor activated_linear(const at::Tensor& x, const Weights& weights,
+                                      cpu::Activation activation, bool gated) const;
+  /// residual + dropout(linear(x))
+  virtual Residual add_linear(const at::Tensor& residual, const at::Tensor& x,
+                              const Weights& weights, const Dropout& dropout) const;
+  virtual at::Tensor total(const Residual& x) const;
+
+  virtual at::Tensor normalise(const at::Tensor& x, const NormWeights& norm) const;
+  /// Leaves x without a branch. Only products may read the result, which may be in their type.
+  virtual at::Tensor normalise_for_products(Residual& x, const NormWeights& norm) const;
+
+  /// For x [B, rows, columns] or [B, H, rows, columns].
+  at::Tensor drop(const at::Tensor& x, const Dropout& dropout) const {
+    return dropout.rate == 0 ? x : apply_masks(x, dropout);
+  }
+
+  /// [B, T, H x D]. On every path memory is linear in T.
+  at::Tensor attention(const AttentionProblem& problem) const {
+    problem.check_shapes();
+    return attend(problem);
+  }
+  virtual AttentionKernel choose_attention(const AttentionProblem& /*problem*/) const {
+    return AttentionKernel::blocks;
+  }
+  /// scale x a x b, in float32 or better, for the blocks' [B, H, M, K] and [B, H, K, N].
+  virtual at::Tensor block_product(const at::Tensor& a, const at::Tensor& b, double scale) const;
+
+  /// The cross-entropy of softmax(hidden [N, W] x weight [V, W] transposed) for int64 `targets`
+  /// [N], a chunk of rows at a time, so that the logits never exist whole. HeadOutput::gradients
+  /// also adds to the weight's gradient buffer while each chunk is at hand. Nothing enters
+  /// autograd's graph. With the targets on the host, the ignored rows are left out; with them on a
+  /// GPU, no shape depends on them.
+  TokenScores cross_entropy(const at::Tensor& hidden, const at::Tensor& weight,
+                            const at::Tensor& targets, HeadOutput wanted) const;
+
+  /// Some rows of that problem, none of them ignored, and the places of their results.
+  struct Chunk {
+    at::Tensor hidden;
+    at::Tensor targets;
+    at::Tensor weight;  // rounded, and maybe padded beyond the vocabulary's `words`
+    std::int64_t words;
+    TokenScores scores;
+    at::Tensor d_weight;  // undefined if no gradients are wanted
+  };
+
+ protected:
+  virtual at::Tensor apply_masks(const at::Tensor& x, const Dropout& dropout) const;
+  virtual at::Tensor attend(const AttentionProblem& problem) const;
+  virtual void score(const Chunk& chunk) const;
+  /// Fills the chunk's losses from its `logits` and, if it is defined, `d_logits`.
+  virtual void softmax(at::Tensor logits, const Chunk& chunk, at::Tensor d_logits) const;
+
+ private:
+  TokenScores score_in_chunks(const at::Tensor& hidden, const at::Tensor& parameter,
+                              const at::Tensor& targets, HeadOutput wanted) const;
+
+  at::ScalarType narrow_type_;
+  at::Tensor flat_;
+  at::Tensor rounded_;
+};
+
+/// For int64 targets on the host. The kernels would read beyond a row.
+void check_targets(const at::Tensor& targets, std::int64_t vocabulary_size);
+
+/// The fastest back end for a device and a precision.
+std::unique_ptr<Kernels> fused_kernels(at::Device device, at::ScalarType narrow_type,
+                                       DeviceKernels offered = {});
+
+}  // namespace posweep

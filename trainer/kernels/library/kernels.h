@@ -1,0 +1,23 @@
+#pragma once
+
+#include "trainer/kernels/kernels.h"
+
+namespace posweep {
+
+/// PyTorch's own fused kernels: for a CPU in bf16, and for any GPU.
+class LibraryKernels : public Kernels {
+ public:
+  LibraryKernels(at::ScalarType narrow_type, bool cudnn) : Kernels(narrow_type), cudnn_(cudnn) {}
+
+  at::Tensor linear(const at::Tensor& x, const Weights& weights) const override;
+  AttentionKernel choose_attention(const AttentionProblem& problem) const override;
+  at::Tensor block_product(const at::Tensor& a, const at::Tensor& b, double scale) const override;
+
+ protected:
+  at::Tensor attend(const AttentionProblem& problem) const override;
+
+ private:
+  bool cudnn_;
+};
+
+}  // namespace posweep

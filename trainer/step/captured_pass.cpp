@@ -1,0 +1,85 @@
+#include "trainer/step/captured_pass.h"
+
+#include <ATen/ops/tensor.h>
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "support/progress.h"
+#include "support/text.h"
+
+namespace posweep {
+namespace {
+
+/// Of the blocks' matrices: up to the size `25m`. Beyond it the kernels outlast their launches.
+constexpr std::int64_t kMostParams = 30'000'000;
+
+}  // namespace
+
+bool CapturedPass::suits(const Replicas& replicas) {
+  const StepSpec& spec = replicas.spec();
+  const ModelOptions& model = spec.model;
+  const std::int64_t params = model.layers * model.width * (4 * model.width + 2 * model.ffn_width);
+  // The masked objective and the adaptive softmax score a few rows, in a number that varies.
+  return replicas.plan().kernels.capture != nullptr && spec.train.fused_kernels &&
+         params <= kMostParams &&
+         replicas.plan().micro_batch * spec.seq_len >= spec.train.batch_tokens &&
+         spec.train.objective == Objective::causal && model.adaptive_cutoffs.empty() &&
+         replicas.model().encoding().varies_with() != VariesWith::anything;
+}
+
+std::unique_ptr<CapturedPass> CapturedPass::try_to_make(Replicas& replicas,
+                                                        const at::Tensor& gradients,
+                                                        const PassInputs& first,
+                                                        const PassInputs& other) {
+  auto made = std::make_unique<CapturedPass>(replicas, other);
+  const auto pass = [&] {
+    gradients.zero_();
+    replicas.with_fixed_weights(
+        [&] { made->loss_ = replicas.model().backpropagate(made->buffers_); });
+  };
+  pass();  // which also makes the position tables and dropout's buffers
+  const auto loss = made->loss_.item<double>();
+  const at::Tensor expected = gradients.clone();
+
+  std::string fault;
+  try {
+    made->buffers_.refill(first.batch, first.random);
+    made->replay_ = replicas.plan().kernels.capture(pass);
+    const double loss_error = std::abs(made->replay(other).item<double>() - loss);
+    const auto error = (gradients.sub(expected).norm() / expected.norm()).item<double>();
+    // The forward pass repeats exactly. In the backward pass, PyTorch's sums in bf16 may not.
+    if (std::isfinite(loss) && (!(loss_error <= 1e-6 * loss) || error > 1e-2)) {
+      fault = fmt::format("the loss differs by {:.0e} and the gradient by {:.0e}",
+                          loss_error / loss, error);
+    }
+  } catch (const c10::OutOfMemoryError&) {
+    return nullptr;  // a step that fills the card is not bound by launches
+  } catch (const c10::Error& error) {
+    fault = split(error.what_without_backtrace(), '\n').front();
+  }
+  if (fault.empty()) {
+    return made;
+  }
+  warn(fmt::format(
+      "a step fails as a CUDA graph ({}), so this run launches each kernel; if the encoding is "
+      "yours, check its varies_with(), and otherwise please report this",
+      fault));
+  return nullptr;
+}
+
+CapturedPass::CapturedPass(const Replicas& replicas, const PassInputs& inputs)
+    : vocabulary_size_(replicas.model().vocabulary_size()),
+      buffers_(inputs.batch, replicas.device(), inputs.random, /*training=*/true) {
+  check_targets(buffers_.targets, vocabulary_size_);
+  buffers_.targets = upload(buffers_.targets, replicas.device());
+}
+
+at::Tensor CapturedPass::replay(const PassInputs& inputs) {
+  check_targets(at::tensor(inputs.batch.targets, at::kLong), vocabulary_size_);
+  buffers_.refill(inputs.batch, inputs.random);
+  replay_();
+  return loss_;
+}
+
+}  // namespace posweep
