@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "launch/folder/gate.h"
 #include "support/config.h"
 #include "support/csv.h"
 #include "support/numbers.h"
@@ -94,7 +95,7 @@ RunList parse_run_list(const std::string& text, const std::string& source_name) 
       read_cell(Config::text(rows[i].cells[place - header.begin()]).located(where), column, value);
     });
   }
-  return runs;
+  return with_gates(std::move(runs));
 }
 
 const std::vector<std::string>& name_columns() {

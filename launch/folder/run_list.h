@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
+#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,11 @@ enum class RunRole : std::uint8_t {
   plain,
   tuning,     // tries one of its cell's rates on the tuning seed
   candidate,  // a seed at one of those rates: it exists only if that rate wins
+};
+
+/// What runs wait for. Every run that may come is listed in advance, and decide() says which do.
+struct Gate {
+  std::vector<std::size_t> needs;  // in the list of runs
 };
 
 /// A row of runs.csv: all that tables, status and the scheduler know of a run beyond its folder.
@@ -33,12 +39,18 @@ struct ListedRun {
   double flops_per_token = 0;
   std::string evaluation_key;  // empty while its data is not prepared
   std::string folder;          // below the sweep's; empty without an id
+  // Not stored: they follow from `role` and `cell`.
+  std::shared_ptr<const Gate> gate;   // null where it waits for nothing
+  std::shared_ptr<const Gate> opens;  // the gate that needs it, if any
 
+  std::span<const std::size_t> needs() const {
+    return gate ? gate->needs : std::span<const std::size_t>();
+  }
   double flops_per_step() const { return flops_per_token * static_cast<double>(batch_tokens); }
   double flops() const { return flops_per_step() * static_cast<double>(steps); }
 };
 
-/// In the sweep file's order; a cell's tuning runs come before its seeds.
+/// In the sweep file's order; a run comes after those that it needs.
 using RunList = std::vector<ListedRun>;
 
 std::string run_list_text(const RunList& runs);

@@ -3,20 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 
 #include "support/text.h"
 
 namespace posweep {
-
-RunTracker::RunTracker(SweepFolder folder, const RunList& runs, Claimant asker)
-    : folder_(std::move(folder)), runs_(runs), asker_(std::move(asker)) {
-  for (std::size_t index = 0; index < runs.size(); ++index) {
-    if (runs[index].role == RunRole::tuning) {
-      tuning_[runs[index].cell].push_back(index);
-    }
-  }
-}
 
 RunView RunTracker::read(const ListedRun& run) const {
   const RunFolder folder = folder_.folder_of(run);
@@ -75,31 +66,32 @@ RunView RunTracker::view(std::size_t index) {
   }
 }
 
-std::optional<double> RunTracker::chosen_rate(std::size_t cell) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  std::pair best(kInfinity, kInfinity);
-  for (const std::size_t index : tuning_runs(cell)) {
-    const RunView tried = view(index);
-    if (!tried.finished()) {
-      return std::nullopt;
-    }
-    best = std::min(best, std::pair(tried.state.loss.value_or(kInfinity), runs_[index].lr));
-  }
-  return best.second;
+std::optional<double> RunTracker::final_loss(std::size_t index) {
+  const RunView run = view(index);
+  return run.finished() ? std::optional(run.state.loss.value_or(HUGE_VAL)) : std::nullopt;
+}
+
+Decision RunTracker::decision(std::size_t index) {
+  const ListedRun& run = runs_[index];
+  return run.gate ? decide(*run.gate, run, runs_, std::bind_front(&RunTracker::final_loss, this))
+                  : Decision::run;
 }
 
 std::vector<CurrentRun> RunTracker::current() {
-  std::map<std::size_t, std::optional<double>> rates;
-  for (const auto& [cell, indices] : tuning_) {
-    rates[cell] = chosen_rate(cell);
+  // Each is read once, or a gate that opens meanwhile would give its runs different answers.
+  std::vector<std::optional<double>> losses(runs_.size());
+  for (std::size_t index = 0; index < runs_.size(); ++index) {
+    losses[index] = runs_[index].opens ? final_loss(index) : std::nullopt;
   }
   std::vector<CurrentRun> rows;
   for (std::size_t index = 0; index < runs_.size(); ++index) {
     const ListedRun& run = runs_[index];
-    const bool selected = run.role == RunRole::plain || rates[run.cell] == run.lr;
-    if (run.role != RunRole::candidate || selected) {
-      rows.push_back({.index = index, .selected = selected, .view = view(index)});
-    } else if (!rates[run.cell] && run.lr == runs_[tuning_runs(run.cell).front()].lr) {
+    const auto& gate = run.gate ? run.gate : run.opens;
+    const Decision decision =
+        gate ? decide(*gate, run, runs_, [&](std::size_t i) { return losses[i]; }) : Decision::run;
+    if (!run.gate || decision == Decision::run) {
+      rows.push_back({.index = index, .selected = decision == Decision::run, .view = view(index)});
+    } else if (decision == Decision::wait && runs_[index - 1].seed != run.seed) {
       rows.push_back({.index = index, .rate_known = false});
     }
   }

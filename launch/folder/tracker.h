@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "launch/folder/gate.h"
 #include "launch/folder/lease.h"
-#include "launch/folder/run_list.h"
 #include "launch/folder/sweep_folder.h"
 
 namespace posweep {
@@ -33,25 +33,22 @@ struct CurrentRun {
 /// Reads the states of a list's runs from their folders. Finished ones are read only once.
 class RunTracker {
  public:
-  RunTracker(SweepFolder folder, const RunList& runs, Claimant asker = this_process());
+  RunTracker(SweepFolder folder, const RunList& runs, Claimant asker = this_process())
+      : folder_(std::move(folder)), runs_(runs), asker_(std::move(asker)) {}
 
   RunView view(std::size_t index);
-
-  const std::vector<std::size_t>& tuning_runs(std::size_t cell) const { return tuning_.at(cell); }
-  /// Once all of a cell's tuning runs have finished: the rate with the lowest validation loss, or
-  /// the lowest rate if all diverged.
-  std::optional<double> chosen_rate(std::size_t cell);
+  Decision decision(std::size_t index);
 
   /// Every run of the sweep, with each seed of a tuned cell once.
   std::vector<CurrentRun> current();
 
  private:
   RunView read(const ListedRun& run) const;
+  std::optional<double> final_loss(std::size_t index);
 
   SweepFolder folder_;
   const RunList& runs_;
   Claimant asker_;
-  std::map<std::size_t, std::vector<std::size_t>> tuning_;  // by cell
   std::map<std::size_t, RunView> finished_;
 };
 

@@ -77,7 +77,7 @@ bool attempt_run(const JobContext& context, const ListedRun& run, const std::str
                  Communicator& group, const Claim* claim) {
   Lease* lease = claim == nullptr ? nullptr : claim->lease.get();
   const Plan& plan = context.plan;
-  const RunFolder folder = context.folder.folder_of(run);
+  const RunFolder folder = plan.folder.folder_of(run);
   const RunSpec spec = plan.spec_of(run);
   const std::size_t dataset = plan.cell_of(run).dataset;
   Board board(folder, lease);

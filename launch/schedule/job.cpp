@@ -44,26 +44,26 @@ void remove_dead_job_folders(const fs::path& jobs) {
   }
 }
 
-void announce(const Work& work, const Communicator& world, const Resources& resources) {
-  RunTracker tracker(work.folder, work.plan.runs);
-  const std::vector<CurrentRun> rows = wanted_rows(work.plan, tracker);
+void announce(const Plan& plan, const Communicator& world, const Resources& resources) {
+  RunTracker tracker(plan.folder, plan.runs);
+  const std::vector<CurrentRun> rows = wanted_rows(plan, tracker);
   const auto count = [](auto number, const char* noun) {
     return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
   };
-  say(fmt::format("{}: {} ({}) on {} of {}, on {}; results go to {}", work.plan.sweep.name,
+  say(fmt::format("{}: {} ({}) on {} of {}, on {}; results go to {}", plan.sweep.name,
                   count(rows.size(), "run"), count_statuses(rows), count(world.size(), "rank"),
-                  count(resources.threads, "thread"), takes_gpu(work.plan.device()) ? "GPU" : "CPU",
-                  work.folder.path().string()));
-  if (work.plan.device() == DeviceChoice::automatic && !built_with_cuda() && has_nvidia_device()) {
+                  count(resources.threads, "thread"), takes_gpu(plan.device()) ? "GPU" : "CPU",
+                  plan.folder.path().string()));
+  if (plan.device() == DeviceChoice::automatic && !built_with_cuda() && has_nvidia_device()) {
     warn("this host's GPU stays idle: " + why_no_gpu());
   }
 }
 
 /// The exit code that the wanted runs' states call for, with the reason on stderr.
-int conclude(const Work& work, bool stopped) {
-  RunTracker tracker(work.folder, work.plan.runs);
-  const std::vector<CurrentRun> rows = wanted_rows(work.plan, tracker);
-  const RunNamer namer(work.plan.runs);
+int conclude(const Plan& plan, bool stopped) {
+  RunTracker tracker(plan.folder, plan.runs);
+  const std::vector<CurrentRun> rows = wanted_rows(plan, tracker);
+  const RunNamer namer(plan.runs);
   constexpr int kMostNamed = 10;
   int held = 0;
   int unfinished = 0;
@@ -71,11 +71,10 @@ int conclude(const Work& work, bool stopped) {
     held += row.view.state.status == RunStatus::running ? 1 : 0;
     if (!row.view.finished() && row.view.state.status != RunStatus::running &&
         ++unfinished <= kMostNamed && row.view.state.status == RunStatus::failed) {
-      say(fmt::format("error: {}: {}", namer.describe(work.plan.runs[row.index]),
-                      row.view.state.cause));
+      say(fmt::format("error: {}: {}", namer.describe(plan.runs[row.index]), row.view.state.cause));
     }
   }
-  const std::string counts = fmt::format("{}: {}", work.plan.sweep.name, count_statuses(rows));
+  const std::string counts = fmt::format("{}: {}", plan.sweep.name, count_statuses(rows));
   if (unfinished == 0 && (held == 0 || !stopped)) {
     say(counts + (held > 0 ? "; another job is training those that are running" : ""));
     return kExitDone;
@@ -86,64 +85,58 @@ int conclude(const Work& work, bool stopped) {
 }
 
 /// Reads and checks everything on all ranks, then lets rank 0 begin.
-void get_ready(const Job& job, Communicator& world, const Resources& resources,
-               std::optional<Work>& work) {
-  const auto share_list = [&] {
-    const std::string text =
-        world.broadcast(world.rank() == 0 ? run_list_text(work->plan.runs) : "");
-    collectively(world, [&] {
-      RunList runs = parse_run_list(text, "rank 0's runs");
-      if (runs.size() != work->plan.runs.size()) {
-        throw InputError("the ranks see different sweep files; keep it on a shared file system");
-      }
-      work->plan.runs = std::move(runs);
-    });
-  };
-  collectively(world, [&] { work.emplace(job.read()); });
+Plan get_ready(const Job& job, Communicator& world, const Resources& resources) {
+  std::optional<RunGraph> graph;
+  std::optional<Plan> plan;
+  collectively(world, [&] { graph.emplace(job.read()); });
   on_first_rank(world, [&] {
-    work->folder.check_usable();
-    work->plan.inspect();
-    work->plan.prepare(usable_cpus());
+    graph->folder.check_usable();
+    plan.emplace(job.place(prepare(std::move(*graph), usable_cpus())));
   });
-  share_list();
+  const std::string listed = world.broadcast(plan ? run_list_text(plan->runs) : "");
   collectively(world, [&] {
-    work->plan.open_data(resources.threads);
-    work->plan.check_rank(resources);
+    if (!plan) {
+      plan.emplace(place_like(
+          prepare(std::move(*graph), resources.threads), parse_run_list(listed, "rank 0's runs"),
+          "the ranks see different sweep files or data; keep both on a shared file system"));
+    }
+    for (const ListedRun* run : plan->wanted_cells()) {
+      check_device(plan->cell_of(*run).spec.device_request(), resources);
+    }
   });
   on_first_rank(world, [&] {
-    job.begin(*work);
-    announce(*work, world, resources);
+    job.begin(*plan);
+    announce(*plan, world, resources);
   });
-  share_list();
+  return std::move(*plan);
 }
 
-int train_and_conclude(const Job& job, const Work& work, Communicator& world,
+int train_and_conclude(const Job& job, const Plan& plan, Communicator& world,
                        const Resources& resources) {
   const std::string name = world.broadcast(new_job_name());
-  const fs::path shared = world.size() > 1 ? work.folder.path() / "jobs" / name : fs::path();
+  const fs::path shared = world.size() > 1 ? plan.folder.path() / "jobs" / name : fs::path();
   std::optional<Watchdog> watchdog;
   if (world.size() > 1) {
     fs::create_directories(shared);
-    watchdog.emplace(shared, world, job_timeout(work.plan));
+    watchdog.emplace(shared, world, job_timeout(plan));
   }
   // However many ranks there are, the file system is asked about equally often.
   StopRequests stop(shared.empty() ? shared : shared / "stop", 0.02 * world.size());
   std::optional<SweepProgress> progress;
   if (world.rank() == 0) {
-    progress.emplace(work.plan, work.folder);
+    progress.emplace(plan);
   }
-  const bool has_devices =
-      train_wanted_runs({work.plan, work.folder, world, resources, name, stop});
+  const bool has_devices = train_wanted_runs({plan, world, resources, name, stop});
   progress.reset();
   const bool stopped =
       std::ranges::count(world.all_gather(stop.requested() ? "stop" : ""), "stop") > 0;
   int code = kExitDone;
   const auto end = [&] {
-    code = conclude(work, stopped);
+    code = conclude(plan, stopped);
     if (!has_devices) {
       say("error: none of this job's GPUs works; the same command goes on from here on others");
     }
-    job.end(work, code == kExitStopped || !has_devices);
+    job.end(plan, code == kExitStopped || !has_devices);
     static_cast<void>(std::fflush(stdout));
   };
   const int fault = on_all_ranks(world, [&] { on_first_rank(world, end); });
@@ -152,7 +145,7 @@ int train_and_conclude(const Job& job, const Work& work, Communicator& world,
   if (world.rank() == 0) {
     std::error_code ignored;
     fs::remove_all(shared, ignored);
-    remove_dead_job_folders(work.folder.path() / "jobs");
+    remove_dead_job_folders(plan.folder.path() / "jobs");
   }
   return code;
 }
@@ -165,11 +158,11 @@ int run_job(const Job& job) {
   if (refuse_world(*world, job.expected_ranks)) {
     return kExitBadInput;
   }
-  std::optional<Work> work;
+  std::optional<Plan> plan;
   try {
     const Resources resources = share_hosts(*world, job.threads);
-    const int code = on_all_ranks(*world, [&] { get_ready(job, *world, resources, work); });
-    return code != kExitDone ? code : train_and_conclude(job, *work, *world, resources);
+    const int code = on_all_ranks(*world, [&] { plan.emplace(get_ready(job, *world, resources)); });
+    return code != kExitDone ? code : train_and_conclude(job, *plan, *world, resources);
   } catch (const std::exception& error) {
     say(fmt::format("error: {}", error.what()));
     world->abort(exit_code_of(error));
@@ -177,20 +170,18 @@ int run_job(const Job& job) {
   return kExitFailed;
 }
 
-void adopt_plan(Work& work) {
-  Plan& plan = work.plan;
-  const SweepFolder& folder = work.folder;
+void adopt_plan(const Plan& plan) {
+  const SweepFolder& folder = plan.folder;
   std::ranges::for_each(plan.warnings, warn);
   std::set<std::string> listed;
   for (const ListedRun& run : folder.runs()) {
     listed.insert(run.id);
   }
-  std::vector<SupersededRun> superseded = find_superseded(plan, folder);
+  std::vector<SupersededRun> superseded = find_superseded(plan);
   std::erase_if(superseded, [&](const SupersededRun& run) { return !listed.contains(run.id); });
   for (const std::string& line : summarise(superseded)) {
     say(line + ". Their folders stay on disk, but they leave the tables");
   }
-  folder.place(plan.runs);
   folder.create();
   if (!superseded.empty()) {
     // These speak of the runs that are leaving.
@@ -205,10 +196,10 @@ void adopt_plan(Work& work) {
   }
 }
 
-void forgive_wanted_runs(const Work& work) {
-  for (std::size_t index = 0; index < work.plan.runs.size(); ++index) {
-    if (work.plan.wanted[index] && !work.plan.runs[index].folder.empty()) {
-      forgive_deaths(work.folder.folder_of(work.plan.runs[index]));
+void forgive_wanted_runs(const Plan& plan) {
+  for (std::size_t index = 0; index < plan.runs.size(); ++index) {
+    if (plan.wanted[index] && !plan.runs[index].folder.empty()) {
+      forgive_deaths(plan.folder.folder_of(plan.runs[index]));
     }
   }
 }

@@ -23,18 +23,15 @@ ClaimState own_claim_state(const RunView& view, const std::string& job) {
 
 ClaimState claim_state(std::size_t index, const RunList& runs, RunTracker& tracker,
                        const std::string& job, RunView& view) {
-  const ListedRun& run = runs[index];
-  if (run.role == RunRole::candidate) {
-    const auto rate = tracker.chosen_rate(run.cell);
-    if (!rate) {
-      const bool stuck = std::ranges::any_of(tracker.tuning_runs(run.cell), [&](std::size_t other) {
-        return own_claim_state(tracker.view(other), job) == ClaimState::blocked;
-      });
-      return stuck ? ClaimState::blocked : ClaimState::awaits_tuning;
-    }
-    if (*rate != run.lr) {
-      return ClaimState::settled;
-    }
+  const Decision decision = tracker.decision(index);
+  if (decision == Decision::skip) {
+    return ClaimState::settled;
+  }
+  if (decision == Decision::wait) {
+    const bool stuck = std::ranges::any_of(runs[index].needs(), [&](std::size_t other) {
+      return own_claim_state(tracker.view(other), job) == ClaimState::blocked;
+    });
+    return stuck ? ClaimState::blocked : ClaimState::waiting;
   }
   view = tracker.view(index);
   return own_claim_state(view, job);
@@ -48,8 +45,8 @@ RunQueue::RunQueue(const SweepFolder& folder, const RunList& runs,
       tracker_(folder, runs, worker_.claimant),
       open_(order.begin(), order.end()) {}
 
-bool RunQueue::tuning_goes_on(std::size_t index) {
-  return std::ranges::any_of(tracker_.tuning_runs(runs_[index].cell), [&](std::size_t other) {
+bool RunQueue::needs_advance(std::size_t index) {
+  return std::ranges::any_of(runs_[index].needs(), [&](std::size_t other) {
     const RunView view = tracker_.view(other);
     return !view.finished() && (view.lease.held || std::ranges::find(open_, other) != open_.end());
   });
@@ -69,7 +66,7 @@ std::optional<Claim> RunQueue::try_each(bool& worth_waiting) {
                      view.lease.handed_back && view.lease.holder.job == worker_.claimant.job};
       }
     }
-    worth_waiting = worth_waiting || (state == ClaimState::awaits_tuning && tuning_goes_on(index));
+    worth_waiting = worth_waiting || (state == ClaimState::waiting && needs_advance(index));
     const bool closed = state == ClaimState::settled || state == ClaimState::blocked;
     place = closed ? open_.erase(place) : std::next(place);
   }

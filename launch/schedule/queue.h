@@ -15,8 +15,8 @@ namespace posweep {
 enum class ClaimState : std::uint8_t {
   free,
   held,
-  awaits_tuning,
-  settled,  // finished, or a seed at a rate that lost
+  waiting,  // for the runs that it needs
+  settled,  // finished, or turned away by its gate
   blocked,  // unfinished, and this job can do nothing about it
 };
 
@@ -48,12 +48,12 @@ class RunQueue {
            Worker worker);
 
   /// Empty once nothing is left that this group could claim, or `stop` holds. Waits only for
-  /// tuning runs that others are training.
+  /// needed runs that others are training.
   std::optional<Claim> next(const std::function<bool()>& stop);
 
  private:
-  /// Whether anyone is training, or this queue may claim, a tuning run that this run waits for.
-  bool tuning_goes_on(std::size_t index);
+  /// Whether anyone is training, or this queue may claim, a run that this one needs.
+  bool needs_advance(std::size_t index);
   std::optional<Claim> try_each(bool& worth_waiting);
 
   SweepFolder folder_;

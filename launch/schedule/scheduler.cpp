@@ -17,10 +17,10 @@ constexpr double kLongestLease = 120;
 /// The ranks of a killed launcher live on for about a second, and renew their leases meanwhile.
 constexpr double kOrphanSeconds = 2;
 
-/// Tuning first, as other runs wait for it; then the longest first, so that groups end together.
+/// First those that others wait for; then the longest first, so that groups end together.
 void sort_for_training(std::vector<std::size_t>& indices, const RunList& runs) {
   std::ranges::stable_sort(indices, {}, [&](std::size_t index) {
-    return std::pair(runs[index].role != RunRole::tuning, -runs[index].flops());
+    return std::pair(!runs[index].opens, -runs[index].flops());
   });
 }
 
@@ -29,7 +29,7 @@ std::map<int, std::vector<std::size_t>, std::greater<>> find_phases(const JobCon
   const Plan& plan = context.plan;
   std::string open;
   if (context.world.rank() == 0) {
-    RunTracker tracker(context.folder, plan.runs);
+    RunTracker tracker(context.plan.folder, plan.runs);
     for (std::size_t index = 0; index < plan.runs.size(); ++index) {
       RunView view;
       const bool settled =
@@ -73,7 +73,7 @@ void run_phase(const JobContext& context, const std::vector<int>& working, int r
     return;
   }
   const int other_ranks = full ? left_over : ranks_per_run;
-  RunQueue queue(context.folder, context.plan.runs, order,
+  RunQueue queue(context.plan.folder, context.plan.runs, order,
                  {.claimant = this_process(context.job),
                   .ranks = group->size(),
                   .other_ranks = all_needed ? other_ranks : 0,
@@ -85,7 +85,7 @@ void run_phase(const JobContext& context, const std::vector<int>& working, int r
       context.stop.refresh();
       claim = queue.next([&] { return context.stop.requested(); });
     }
-    group->set_timeout(0);  // the leader may wait long for tuning runs; the watchdog still watches
+    group->set_timeout(0);  // the leader may wait long at a gate; the watchdog still watches
     std::istringstream told(
         group->broadcast(claim ? fmt::format("{} {}", claim->index, claim->lease->number()) : ""));
     std::size_t index = 0;
@@ -94,7 +94,8 @@ void run_phase(const JobContext& context, const std::vector<int>& working, int r
       return;
     }
     const ListedRun& run = context.plan.runs[index];
-    const SignalNote note(signal_note(context.folder.folder_of(run), lease_number, group->rank()));
+    const SignalNote note(
+        signal_note(context.plan.folder.folder_of(run), lease_number, group->rank()));
     if (!attempt_run(context, run, namer.describe(run), *group, claim ? &*claim : nullptr)) {
       return;  // its sound ranks join other groups in the next phase
     }
@@ -105,7 +106,7 @@ void run_phase(const JobContext& context, const std::vector<int>& working, int r
 /// waits until it has seen each one renewed.
 bool more_to_claim(const JobContext& context) {
   const Plan& plan = context.plan;
-  RunTracker tracker(context.folder, plan.runs);
+  RunTracker tracker(context.plan.folder, plan.runs);
   std::map<std::size_t, double> first_renewal;
   std::vector<std::size_t> doubtful;
   for (std::size_t index = 0; index < plan.runs.size(); ++index) {
@@ -118,7 +119,7 @@ bool more_to_claim(const JobContext& context) {
     std::erase_if(doubtful, [&](std::size_t index) {
       RunView view;
       const ClaimState state = claim_state(index, plan.runs, tracker, context.job, view);
-      free = free || state == ClaimState::free || state == ClaimState::awaits_tuning;
+      free = free || state == ClaimState::free || state == ClaimState::waiting;
       return state != ClaimState::held ||
              view.lease.renewed >
                  first_renewal.emplace(index, view.lease.renewed).first->second + kOrphanSeconds;

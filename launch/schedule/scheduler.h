@@ -13,7 +13,6 @@ namespace posweep {
 /// What one rank brings to a job.
 struct JobContext {
   const Plan& plan;
-  const SweepFolder& folder;
   Communicator& world;
   Resources resources;
   std::string job;  // Claimant::job

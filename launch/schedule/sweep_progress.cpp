@@ -8,9 +8,9 @@ std::vector<CurrentRun> wanted_rows(const Plan& plan, RunTracker& tracker) {
   return rows;
 }
 
-SweepProgress::SweepProgress(const Plan& plan, const SweepFolder& folder)
+SweepProgress::SweepProgress(const Plan& plan)
     : plan_(plan),
-      tracker_(folder, plan.runs),
+      tracker_(plan.folder, plan.runs),
       progress_(plan.sweep.name),
       ticker_(1, [this] { tick(); }) {}
 

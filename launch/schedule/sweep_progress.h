@@ -11,7 +11,7 @@ namespace posweep {
 /// It reads their folders on its own thread, so no group ever waits for it.
 class SweepProgress {
  public:
-  SweepProgress(const Plan& plan, const SweepFolder& folder);
+  explicit SweepProgress(const Plan& plan);
 
  private:
   void tick();

@@ -89,7 +89,7 @@ std::int64_t throttle_of(const JobShape& shape, const Cluster& cluster) {
 
 std::string submission_key(const Plan& plan, const ListedRun& run) {
   const SweepCell& cell = plan.cell_of(run);
-  std::vector<double> rates = run.role == RunRole::candidate ? cell.rates : std::vector{run.lr};
+  std::vector<double> rates = run.gate ? cell.rates : std::vector{run.lr};
   std::ranges::sort(rates);
   Config identity = cell.spec.identity.merged_with(Config::map(
       {{"seed", Config::integer(run.seed)},
@@ -113,20 +113,20 @@ std::vector<JobArray> pack_runs(const Plan& plan, const std::vector<std::size_t>
   std::map<std::pair<bool, JobShape>, std::vector<JobRuns>, std::greater<>> groups;
   for (const JobRuns& unit : units) {
     const ListedRun& run = plan.runs[unit.front()];
-    groups[{run.role == RunRole::tuning, shape_of(plan, run, cluster)}].push_back(unit);
+    groups[{run.opens != nullptr, shape_of(plan, run, cluster)}].push_back(unit);
   }
   std::vector<JobArray> arrays;
   for (const auto& [group, members] : groups) {
-    const auto& [tuning, shape] = group;
+    const auto& [needed, shape] = group;
     std::int64_t count = 0;
     for (const JobRuns& job : pack_units(plan, members, shape, cluster)) {
       if (count++ % max_array_size == 0) {
         arrays.push_back(
-            {.shape = shape, .tuning = tuning, .throttle = throttle_of(shape, cluster)});
+            {.shape = shape, .needed = needed, .throttle = throttle_of(shape, cluster)});
       }
       arrays.back().jobs.push_back(job);
       for (const std::size_t index : job) {
-        arrays.back().awaits_tuning |= plan.runs[index].role == RunRole::candidate;
+        arrays.back().waits |= plan.runs[index].gate != nullptr;
       }
     }
   }

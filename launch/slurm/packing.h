@@ -23,8 +23,8 @@ using JobRuns = std::vector<std::size_t>;
 
 struct JobArray {
   JobShape shape;
-  bool tuning = false;
-  bool awaits_tuning = false;
+  bool needed = false;        // other runs wait for its runs
+  bool waits = false;         // some of its runs have a gate
   std::int64_t throttle = 0;  // the most jobs at once; 0 for no limit
   std::vector<JobRuns> jobs;
 };
@@ -33,7 +33,7 @@ struct JobArray {
 /// of one seed share it.
 std::string submission_key(const Plan& plan, const ListedRun& run);
 
-/// Arrays of one shape each, tuning runs first, and none longer than `max_array_size`.
+/// Arrays of one shape each, needed runs first, and none longer than `max_array_size`.
 /// A run that does not fit the cluster is an InputError.
 std::vector<JobArray> pack_runs(const Plan& plan, const std::vector<std::size_t>& indices,
                                 const Cluster& cluster, std::int64_t max_array_size);

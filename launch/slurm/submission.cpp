@@ -54,11 +54,10 @@ std::vector<Submission> Submission::all_in(const SweepFolder& folder) {
   return submissions;
 }
 
-Submission Submission::create(const SweepFolder& folder, const Plan& plan,
-                              const std::vector<JobArray>& arrays) {
-  const fs::path parent = fs::canonical(folder.path()) / "slurm";
+Submission Submission::create(const Plan& plan, const std::vector<JobArray>& arrays) {
+  const fs::path parent = fs::canonical(plan.folder.path()) / "slurm";
   fs::create_directories(parent);
-  const std::vector<Submission> earlier = all_in(folder);
+  const std::vector<Submission> earlier = all_in(plan.folder);
   std::int64_t number =
       earlier.empty() ? 1 : *parse_integer(earlier.back().path().filename().string());
   while (!fs::create_directory(parent / std::to_string(number))) {

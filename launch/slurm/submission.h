@@ -31,8 +31,7 @@ class Submission {
   /// Oldest first.
   static std::vector<Submission> all_in(const SweepFolder& folder);
   /// Takes the next number, and freezes the sweep and each job's runs there.
-  static Submission create(const SweepFolder& folder, const Plan& plan,
-                           const std::vector<JobArray>& arrays);
+  static Submission create(const Plan& plan, const std::vector<JobArray>& arrays);
 
   const std::filesystem::path& path() const { return path_; }
   SweepFolder sweep_folder() const { return SweepFolder(path_.parent_path().parent_path()); }

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "analysis/report.h"
+#include "launch/folder/gate.h"
 #include "launch/folder/run_config.h"
 #include "support/text.h"
-#include "trainer/device/choice.h"
 #include "trainer/run/position_ids.h"
 #include "trainer/run/run.h"
 
@@ -82,140 +81,11 @@ std::optional<std::string> costly_curve_warning(const Plan& plan) {
   return std::nullopt;
 }
 
-}  // namespace
-
-Plan::Plan(Sweep read, const EncodingTable& table)
-    : sweep(std::move(read)), encodings(table), data(sweep.datasets.size()) {
-  for (std::size_t cell = 0; cell < sweep.cells.size(); ++cell) {
-    add_runs_of_cell(sweep, cell, runs);
-  }
-  wanted.assign(runs.size(), true);
-}
-
-void Plan::narrow(const std::vector<bool>& keep) {
-  std::set<std::size_t> to_tune;
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    wanted[i] = wanted[i] && keep[i];
-    if (wanted[i] && runs[i].role == RunRole::candidate) {
-      to_tune.insert(runs[i].cell);
-    }
-  }
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    wanted[i] = wanted[i] || (runs[i].role == RunRole::tuning && to_tune.contains(runs[i].cell));
-  }
-}
-
-RunSpec Plan::spec_of(const ListedRun& run) const {
-  return posweep::spec_of(cell_of(run), run.seed, run.lr, encodings);
-}
-
-Config Plan::config_of(const ListedRun& run, const RunSpec& spec) const {
-  const std::size_t dataset = cell_of(run).dataset;
-  return run_config(run, spec, sweep.datasets[dataset]->resolved(),
-                    data[dataset].facts.fingerprint.value_or(""));
-}
-
-void Plan::inspect() {
-  for (std::size_t i = 0; i < data.size(); ++i) {
-    data[i].facts = sweep.datasets[i]->inspect(sweep.longest_length);
-    if (data[i].facts.fingerprint && data[i].facts.bytes_to_prepare == 0) {
-      data[i].dataset = sweep.datasets[i]->prepare(sweep.longest_length, 1);
-    }
-  }
-  identify_runs();
-}
-
-void Plan::open_data(int threads) {
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    const std::size_t index = cell_of(runs[i]).dataset;
-    if (wanted[i] && data[index].dataset == nullptr) {
-      const auto dataset = sweep.datasets[index]->prepare(sweep.longest_length, threads);
-      data[index] = {.facts = {.vocabulary_size = dataset->vocabulary_size(),
-                               .train_tokens = dataset->token_count(Split::train),
-                               .valid_tokens = dataset->token_count(Split::valid),
-                               .fingerprint = dataset->fingerprint()},
-                     .dataset = dataset};
-    }
-  }
-}
-
-void Plan::prepare(int threads) {
-  const auto unprepared = [&] { return std::ranges::count(data, nullptr, &PlannedData::dataset); };
-  const auto before = unprepared();
-  open_data(threads);
-  if (unprepared() != before) {
-    identify_runs();
-  }
-}
-
-void Plan::identify_runs() {
-  check_cells();
-  costs.clear();
-  for (const SweepCell& cell : sweep.cells) {
-    costs.push_back(run_cost(cell.spec, data[cell.dataset].facts.vocabulary_size, encodings));
-  }
-  std::map<std::string, const ListedRun*> first_with_id;
-  std::map<std::size_t, std::string> twins;  // by cell
-  for (ListedRun& run : runs) {
-    const SweepCell& cell = cell_of(run);
-    const auto& [facts, dataset] = data[cell.dataset];
-    const RunSpec spec = spec_of(run);
-    const std::string id = run_id(spec, facts.fingerprint.value_or(run.dataset));
-    run.id = facts.fingerprint ? id : "";
-    run.evaluation_key = dataset == nullptr ? "" : evaluation_key(spec, *dataset);
-    run.params = costs[run.cell].params;
-    run.non_embedding_params = costs[run.cell].non_embedding_params;
-    run.steps = costs[run.cell].steps;
-    run.flops_per_token = costs[run.cell].flops_per_token;
-    run.train_tokens = facts.train_tokens;
-
-    const ListedRun& first = *first_with_id.emplace(id, &run).first->second;
-    if (&first == &run) {
-      continue;
-    }
-    const std::string pair =
-        fmt::format("{} has the same weights as {}", describe_cell(run), describe_cell(first));
-    const bool keys_known = !run.evaluation_key.empty() && !first.evaluation_key.empty();
-    if ((keys_known && run.evaluation_key != first.evaluation_key) ||
-        spec.resolved.at("eval").canonical() !=
-            cell_of(first).spec.resolved.at("eval").canonical()) {
-      throw InputError(cell.where, pair +
-                                       ", so they are one run, which cannot have two "
-                                       "evaluations; put them in two sweeps, each with its --out");
-    }
-    twins.emplace(run.cell, pair);
-  }
-
-  warnings.clear();
-  if (!twins.empty()) {
-    warnings.push_back(fmt::format(
-        "{}, so it is trained once and listed twice{}", twins.begin()->second,
-        twins.size() > 1 ? fmt::format(", as are {} more cells", twins.size() - 1) : ""));
-  }
-  if (const auto weak = headline_warning(planned_cells(*this), sweep.report)) {
-    warnings.push_back(*weak);
-  }
-  if (const auto costly = costly_curve_warning(*this)) {
-    warnings.push_back(*costly);
-  }
-}
-
-std::vector<const ListedRun*> Plan::wanted_cells() const {
-  std::set<std::size_t> seen;
-  std::vector<const ListedRun*> firsts;
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    if (wanted[i] && seen.insert(runs[i].cell).second) {
-      firsts.push_back(&runs[i]);
-    }
-  }
-  return firsts;
-}
-
-void Plan::check_cells() const {
-  for (const ListedRun* run : wanted_cells()) {
-    const SweepCell& cell = cell_of(*run);
+void check_cells(const Plan& plan) {
+  for (const ListedRun* run : plan.wanted_cells()) {
+    const SweepCell& cell = plan.cell_of(*run);
     try {
-      if (const auto& dataset = data[cell.dataset].dataset) {
+      if (const auto& dataset = plan.data[cell.dataset].dataset) {
         check_runnable(cell.spec, *dataset);
       } else {
         check_position_ids(cell.spec, nullptr);
@@ -227,14 +97,145 @@ void Plan::check_cells() const {
   }
 }
 
-void Plan::check_rank(const Resources& resources) const {
-  for (const ListedRun* run : wanted_cells()) {
-    check_device(cell_of(*run).spec.device_request(), resources);
-    if (run_id(spec_of(*run), data[cell_of(*run).dataset].dataset->fingerprint()) != run->id) {
-      throw InputError(
-          "the ranks see different sweep files or data; keep both on a shared file system");
+Plan identify(RunGraph graph, std::vector<PlannedData> data) {
+  Plan plan{std::move(graph), std::move(data)};
+  check_cells(plan);
+  for (const SweepCell& cell : plan.sweep.cells) {
+    plan.costs.push_back(
+        run_cost(cell.spec, plan.data[cell.dataset].facts.vocabulary_size, plan.encodings));
+  }
+  std::map<std::string, const ListedRun*> first_with_id;
+  std::map<std::size_t, std::string> twins;  // by cell
+  for (ListedRun& run : plan.runs) {
+    const SweepCell& cell = plan.cell_of(run);
+    const auto& [facts, dataset] = plan.data[cell.dataset];
+    const RunSpec spec = plan.spec_of(run);
+    const std::string id = run_id(spec, facts.fingerprint.value_or(run.dataset));
+    run.id = facts.fingerprint ? id : "";
+    run.evaluation_key = dataset == nullptr ? "" : evaluation_key(spec, *dataset);
+    const RunCost& cost = plan.costs[run.cell];
+    run.params = cost.params;
+    run.non_embedding_params = cost.non_embedding_params;
+    run.steps = cost.steps;
+    run.flops_per_token = cost.flops_per_token;
+    run.train_tokens = facts.train_tokens;
+
+    const ListedRun& first = *first_with_id.emplace(id, &run).first->second;
+    if (&first == &run) {
+      continue;
+    }
+    const std::string pair =
+        fmt::format("{} has the same weights as {}", describe_cell(run), describe_cell(first));
+    const bool keys_known = !run.evaluation_key.empty() && !first.evaluation_key.empty();
+    if ((keys_known && run.evaluation_key != first.evaluation_key) ||
+        spec.resolved.at("eval").canonical() !=
+            plan.cell_of(first).spec.resolved.at("eval").canonical()) {
+      throw InputError(cell.where, pair +
+                                       ", so they are one run, which cannot have two "
+                                       "evaluations; put them in two sweeps, each with its --out");
+    }
+    twins.emplace(run.cell, pair);
+  }
+
+  if (!twins.empty()) {
+    plan.warnings.push_back(fmt::format(
+        "{}, so it is trained once and listed twice{}", twins.begin()->second,
+        twins.size() > 1 ? fmt::format(", as are {} more cells", twins.size() - 1) : ""));
+  }
+  if (const auto weak = headline_warning(planned_cells(plan), plan.sweep.report)) {
+    plan.warnings.push_back(*weak);
+  }
+  if (const auto costly = costly_curve_warning(plan)) {
+    plan.warnings.push_back(*costly);
+  }
+  return plan;
+}
+
+}  // namespace
+
+RunSpec RunGraph::spec_of(const ListedRun& run) const {
+  return posweep::spec_of(cell_of(run), run.seed, run.lr, encodings);
+}
+
+std::vector<const ListedRun*> RunGraph::wanted_cells() const {
+  std::vector<const ListedRun*> firsts;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    if (wanted[i] && (firsts.empty() || firsts.back()->cell != runs[i].cell)) {
+      firsts.push_back(&runs[i]);
     }
   }
+  return firsts;
+}
+
+Config Plan::config_of(const ListedRun& run, const RunSpec& spec) const {
+  const std::size_t dataset = cell_of(run).dataset;
+  return run_config(run, spec, sweep.datasets[dataset]->resolved(),
+                    data[dataset].facts.fingerprint.value_or(""));
+}
+
+RunGraph list_runs(Sweep sweep, const EncodingTable& encodings, SweepFolder folder) {
+  RunList runs;
+  for (std::size_t cell = 0; cell < sweep.cells.size(); ++cell) {
+    add_runs_of_cell(sweep, cell, runs);
+  }
+  const std::vector wanted(runs.size(), true);
+  return {std::move(sweep), encodings, std::move(folder), with_gates(std::move(runs)), wanted};
+}
+
+RunGraph narrow(RunGraph graph, std::vector<bool> keep) {
+  // Backwards, so that what a needed run needs is kept too.
+  for (std::size_t index = keep.size(); index-- > 0;) {
+    for (const std::size_t needed : graph.runs[index].needs()) {
+      keep[needed] = keep[needed] || keep[index];
+    }
+  }
+  graph.wanted = std::move(keep);
+  return graph;
+}
+
+Plan inspect(RunGraph graph) {
+  std::vector<PlannedData> data;
+  for (const auto& source : graph.sweep.datasets) {
+    const DatasetFacts facts = source->inspect(graph.sweep.longest_length);
+    const bool ready = facts.fingerprint && facts.bytes_to_prepare == 0;
+    data.push_back({facts, ready ? source->prepare(graph.sweep.longest_length, 1) : nullptr});
+  }
+  return identify(std::move(graph), std::move(data));
+}
+
+Plan prepare(RunGraph graph, int threads) {
+  Plan plan = inspect(std::move(graph));  // first, since preparing may take hours
+  std::vector<PlannedData> data = plan.data;
+  bool changed = false;
+  for (const ListedRun* run : plan.wanted_cells()) {
+    if (const std::size_t index = plan.cell_of(*run).dataset; data[index].dataset == nullptr) {
+      const auto dataset = plan.sweep.datasets[index]->prepare(plan.sweep.longest_length, threads);
+      data[index] = {.facts = {.vocabulary_size = dataset->vocabulary_size(),
+                               .train_tokens = dataset->token_count(Split::train),
+                               .valid_tokens = dataset->token_count(Split::valid),
+                               .fingerprint = dataset->fingerprint()},
+                     .dataset = dataset};
+      changed = true;
+    }
+  }
+  return changed ? identify(std::move(plan), std::move(data)) : std::move(plan);
+}
+
+Plan place(Plan plan) {
+  plan.folder.place(plan.runs);
+  return plan;
+}
+
+Plan place_like(Plan plan, const RunList& listed, const std::string& cause) {
+  for (std::size_t i = 0; i < plan.runs.size(); ++i) {
+    ListedRun& run = plan.runs[i];
+    if (plan.wanted[i] && (listed.size() != plan.runs.size() || listed[i].id != run.id ||
+                           listed[i].evaluation_key != run.evaluation_key)) {
+      throw InputError(fmt::format("{} (for {})", cause, describe_cell(run)));
+    }
+    run.folder = plan.wanted[i] ? listed[i].folder : "";
+  }
+  return plan;
 }
 
 }  // namespace posweep

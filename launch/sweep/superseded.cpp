@@ -28,8 +28,8 @@ Names place_of(const ListedRun& run) {
 
 }  // namespace
 
-std::vector<SupersededRun> find_superseded(const Plan& plan, const SweepFolder& folder) {
-  std::map<std::string, std::string> folders = folder.find_run_folders();
+std::vector<SupersededRun> find_superseded(const Plan& plan) {
+  std::map<std::string, std::string> folders = plan.folder.find_run_folders();
   std::multimap<Names, const ListedRun*> by_place;
   for (const ListedRun& run : plan.runs) {
     folders.erase(run.id);
@@ -37,7 +37,7 @@ std::vector<SupersededRun> find_superseded(const Plan& plan, const SweepFolder& 
   }
   std::vector<SupersededRun> found;
   for (const auto& [id, path] : folders) {
-    const Config old = read_run_config(RunFolder(folder.path() / path));
+    const Config old = read_run_config(RunFolder(plan.folder.path() / path));
     if (old.find("names") == nullptr) {
       continue;  // nothing was trained there
     }

@@ -168,6 +168,19 @@ TEST_F(QueueTest, SeedsTrainOnlyAtTheRateThatWon) {
   EXPECT_FALSE(queue.next(never));
 }
 
+TEST_F(QueueTest, AGateIsReadBackAndBreaksTiesByTheLowerRate) {
+  const Plan plan = plan_of("encodings: [t5, rope]\nseeds: 1\ntrain: {lr: [0.3, 0.2]}");
+  const RunList runs = parse_run_list(run_list_text(plan.runs), "runs.csv");
+  ASSERT_EQ(runs[6].gate->needs, (std::vector<std::size_t>{4, 5}));
+  RunTracker tracker(out, runs);
+  finish(runs[4], RunStatus::diverged);
+  EXPECT_EQ(tracker.decision(7), Decision::wait);
+  finish(runs[5], RunStatus::diverged);
+  EXPECT_EQ(tracker.decision(6), Decision::skip);
+  EXPECT_EQ(tracker.decision(7), Decision::run);
+  EXPECT_EQ(tracker.decision(3), Decision::wait);
+}
+
 TEST_F(QueueTest, AJobTriesAFailedRunOnceAndDoesNotWaitOnIt) {
   const Plan plan = plan_of("encodings: rope\nseeds: 1\ntrain: {lr: [0.1, 0.2]}");
   finish(plan.runs[1], RunStatus::done, 1);

@@ -51,9 +51,9 @@ sizes: [100k, {name: 1.3b, train: {tokens: 26B}, parallel: {ranks_per_run: 8}}]
 TEST_F(PackingTest, SplitsArraysAndSendsTuningFirst) {
   const auto arrays = pack("encodings: rope\ntrain: {lr: [0.1, 0.2]}", "runs_per_job: 1", 2);
   ASSERT_EQ(arrays.size(), 3);
-  EXPECT_TRUE(arrays[0].tuning);
+  EXPECT_TRUE(arrays[0].needed);
   EXPECT_EQ(arrays[0].jobs, (std::vector<JobRuns>{{0}, {1}}));
-  EXPECT_TRUE(arrays[1].awaits_tuning);
+  EXPECT_TRUE(arrays[1].waits);
   EXPECT_EQ(arrays[1].jobs, (std::vector<JobRuns>{{2, 3}, {4, 5}}));
   EXPECT_EQ(arrays[2].jobs, (std::vector<JobRuns>{{6, 7}}));
 }

@@ -196,7 +196,7 @@ TEST_F(SweepTest, WarnsOfTooFewSeedsAtTheLargestSize) {
 }
 
 TEST_F(SweepTest, OnlySelectsByGlobAndKeepsTheTuningRuns) {
-  Plan plan = plan_of(
+  const Plan plan = plan_of(
       "encodings: [rope, {name: 'rope, [x]', type: rope, base: 9}, t5]\nseeds: [1, 2]\n"
       "train: {lr: [0.1, 0.2]}");
   const auto count = [&](const std::string& pattern) {
@@ -209,8 +209,8 @@ TEST_F(SweepTest, OnlySelectsByGlobAndKeepsTheTuningRuns) {
   EXPECT_TRUE(refuses([&] { count("encoding=rope,t5"); }, {"encoding=A,encoding=B"}));
   EXPECT_TRUE(refuses([&] { count("sead=1"); }, {"did you mean 'seed'"}));
   EXPECT_TRUE(refuses([&] { count("rope"); }, {"AXIS=GLOB"}));
-  plan.narrow(match_runs(plan.runs, "encoding=t5,seed=2"));
-  EXPECT_EQ(std::ranges::count(plan.wanted, true), 4);
+  const RunGraph few = narrow(plan, match_runs(plan.runs, "encoding=t5,seed=2"));
+  EXPECT_EQ(std::ranges::count(few.wanted, true), 4);
 }
 
 TEST_F(SweepTest, SetReplacesAnEntryUnlessItsKeyIsDotted) {
@@ -232,7 +232,7 @@ TEST_F(SweepTest, NamesTheKeyThatSupersededARun) {
   std::filesystem::create_directories(run.path());
   write_run_config(run, old.config_of(old.runs[0], old.spec_of(old.runs[0])));
   const auto reason = [&](const std::string& assignment) {
-    const auto found = find_superseded(plan_of(text, {assignment}), out);
+    const auto found = find_superseded(plan_of(text, {assignment}));
     return found.empty() ? "kept" : found[0].reason;
   };
   EXPECT_EQ(reason("eval.every=2"), "kept");

@@ -32,11 +32,7 @@ class SweepTest : public ::testing::Test {
 
   /// With its data prepared, and its runs placed in `out`.
   Plan plan_of(const std::string& text, const std::vector<std::string>& assignments = {}) const {
-    Plan plan(read(text, assignments), encodings);
-    plan.inspect();
-    plan.prepare(1);
-    out.place(plan.runs);
-    return plan;
+    return place(prepare(list_runs(read(text, assignments), encodings, out), 1));
   }
 
   TemporaryFolder folder;

@@ -16,10 +16,11 @@ namespace fs = std::filesystem;
 namespace {
 
 /// The frozen sweep, wanting the runs of one job, or of all where `job` is empty.
-Work frozen_work(const Submission& submission, std::optional<std::int64_t> job,
-                 const EncodingTable& encodings) {
-  Plan plan(read_sweep(submission.source(), encodings), encodings);
-  std::vector<bool> keep(plan.runs.size());
+RunGraph frozen_graph(const Submission& submission, std::optional<std::int64_t> job,
+                      const EncodingTable& encodings) {
+  RunGraph all =
+      list_runs(read_sweep(submission.source(), encodings), encodings, submission.sweep_folder());
+  std::vector<bool> keep(all.runs.size());
   for (const SubmittedRun& run : submission.runs()) {
     if (!job || run.job == *job) {
       keep.at(run.index) = true;
@@ -28,8 +29,7 @@ Work frozen_work(const Submission& submission, std::optional<std::int64_t> job,
   if (std::ranges::count(keep, true) == 0) {
     throw InputError({submission.path().string()}, "has no such job; jobs.csv lists them");
   }
-  plan.narrow(keep);
-  return {std::move(plan), submission.sweep_folder()};
+  return narrow(std::move(all), keep);
 }
 
 bool is_outdated(const Submission& submission) {
@@ -43,32 +43,14 @@ bool is_outdated(const Submission& submission) {
   return false;
 }
 
-int prepare(const Submission& submission, const EncodingTable& encodings) {
-  Work work = frozen_work(submission, std::nullopt, encodings);
-  work.plan.inspect();
-  work.plan.prepare(usable_cpus());
-  if (is_outdated(submission)) {
-    work.folder.place(work.plan.runs);  // the tables belong to the later one
-  } else {
-    adopt_plan(work);
+int prepare_submission(const Submission& submission, const EncodingTable& encodings) {
+  const Plan plan =
+      place(prepare(frozen_graph(submission, std::nullopt, encodings), usable_cpus()));
+  if (!is_outdated(submission)) {  // else the tables belong to the later one
+    adopt_plan(plan);
   }
-  submission.write_prepared_runs(work.plan.runs);
+  submission.write_prepared_runs(plan.runs);
   return kExitDone;
-}
-
-void take_prepared_folders(const Submission& submission, Plan& plan) {
-  const RunList prepared = submission.prepared_runs();
-  for (std::size_t i = 0; i < plan.runs.size(); ++i) {
-    ListedRun& run = plan.runs[i];
-    if (plan.wanted[i] && (prepared.size() != plan.runs.size() || prepared[i].id != run.id ||
-                           prepared[i].evaluation_key != run.evaluation_key)) {
-      throw InputError(
-          fmt::format("the dataset {} or posweep itself has changed since these jobs "
-                      "were prepared; cancel them and submit again",
-                      run.dataset));
-    }
-    run.folder = plan.wanted[i] ? prepared[i].folder : "";
-  }
 }
 
 int do_part(const Invocation& given) {
@@ -77,7 +59,7 @@ int do_part(const Invocation& given) {
   }
   const Submission submission(fs::canonical(given.text("SUBMISSION")));
   if (given.text("PART") == "prepare") {
-    return prepare(submission, given.encodings);
+    return prepare_submission(submission, given.encodings);
   }
   if (given.text("PART") == "report") {
     const fs::path folder = submission.sweep_folder().path();
@@ -87,22 +69,25 @@ int do_part(const Invocation& given) {
   }
   const std::int64_t job = given.integer("PART", 0);
   const auto read = [&] {
-    Work work = frozen_work(submission, job, given.encodings);
-    if (given.has("--expect-gpu") && work.plan.device() != DeviceChoice::cpu &&
-        !why_no_gpu().empty()) {
+    RunGraph graph = frozen_graph(submission, job, given.encodings);
+    if (given.has("--expect-gpu") && graph.device() != DeviceChoice::cpu && !why_no_gpu().empty()) {
       throw InputError("this job was submitted for GPUs, but " + why_no_gpu());
     }
-    return work;
+    return graph;
+  };
+  const auto place = [&](Plan plan) {
+    return place_like(std::move(plan), submission.prepared_runs(),
+                      "a dataset or posweep itself has changed since these jobs were prepared; "
+                      "cancel them and submit again");
   };
   return run_job({.expected_ranks = static_cast<int>(given.integer("--expect-ranks", 0)),
                   .read = read,
-                  .begin = [&](Work& work) { take_prepared_folders(submission, work.plan); },
-                  .end =
-                      [&](const Work&, bool cut_short) {
-                        if (!cut_short) {  // without the mark, the job is queued again
-                          append_to_file(submission.end_mark(job), "");
-                        }
-                      }});
+                  .place = place,
+                  .end = [&](const Plan&, bool cut_short) {
+                    if (!cut_short) {  // without the mark, the job is queued again
+                      append_to_file(submission.end_mark(job), "");
+                    }
+                  }});
 }
 
 }  // namespace

@@ -61,8 +61,8 @@ void print_data(const Plan& plan) {
   }
 }
 
-void print_superseded(const Work& work) {
-  const std::vector<SupersededRun> superseded = find_superseded(work.plan, work.folder);
+void print_superseded(const Plan& plan) {
+  const std::vector<SupersededRun> superseded = find_superseded(plan);
   for (const SupersededRun& run : superseded) {
     fmt::print("superseded: {}\n", run.folder);
   }
@@ -85,11 +85,9 @@ int print_plan(const Invocation& given) {
   const double tflops = given.number("--tflops", kDefaultTflops, Range::above(0));
   const int threads = given.threads(1);
   const auto hours = [&](double flops) { return human_count(flops / (tflops * 1e12 * 3600)); };
-  Work work = read_work(given, source_of(given));
-  Plan& plan = work.plan;
-  work.folder.check_usable();
-  plan.inspect();
-  work.folder.place(plan.runs);
+  RunGraph graph = read_graph(given, source_of(given));
+  graph.folder.check_usable();
+  const Plan plan = place(inspect(std::move(graph)));
 
   const RunNamer namer(plan.runs);
   std::vector<std::vector<std::string>> table = {namer.header()};
@@ -97,7 +95,7 @@ int print_plan(const Invocation& given) {
   const auto text_columns = static_cast<int>(table[0].size());
   table[0].insert(table[0].end(),
                   {"params", "tokens", "epochs", "FLOPs", "GPU-hours", "memory", "disk"});
-  RunTracker tracker(work.folder, plan.runs);
+  RunTracker tracker(plan.folder, plan.runs);
   const std::vector<CurrentRun> rows = wanted_rows(plan, tracker);
   std::vector<RunCost> costs;
   costs.reserve(plan.sweep.cells.size());
@@ -128,7 +126,7 @@ int print_plan(const Invocation& given) {
   fmt::print("{}\n", text_table(table, text_columns));
   print_data(plan);
   fmt::print("{} runs: {} reused, {} to train, in {}\n", rows.size(), totals.reused,
-             std::ssize(rows) - totals.reused, work.folder.path().string());
+             std::ssize(rows) - totals.reused, plan.folder.path().string());
   fmt::print(
       "{:.2e} FLOPs, of which {:.2e} are left: {} GPU-hours if a GPU sustains {:g} TFLOP/s\n",
       totals.flops, totals.flops_left, hours(totals.flops_left), tflops);
@@ -136,7 +134,7 @@ int print_plan(const Invocation& given) {
              human_count(totals.flops_left / (kCoreGflops * 1e9 * 3600)), kCoreGflops);
   fmt::print("up to {} of memory per CPU rank with --threads {}; {} of disk when finished\n",
              human_bytes(totals.memory), threads, human_bytes(totals.disk));
-  print_superseded(work);
+  print_superseded(plan);
   static_cast<void>(std::fflush(stdout));
   std::ranges::for_each(plan.warnings, warn);
   return kExitDone;

@@ -54,9 +54,8 @@ Queued find_queued(const SweepFolder& folder) {
 }
 
 /// The wanted runs that are neither finished, running nor queued. Says how many are which.
-std::vector<std::size_t> runs_to_send(const Work& work, const Queued& queued, bool retry) {
-  const Plan& plan = work.plan;
-  RunTracker tracker(work.folder, plan.runs);
+std::vector<std::size_t> runs_to_send(const Plan& plan, const Queued& queued, bool retry) {
+  RunTracker tracker(plan.folder, plan.runs);
   std::vector<std::size_t> indices;
   std::map<std::string, std::set<std::string>> keys_by_fate;
   for (std::size_t index = 0; index < plan.runs.size(); ++index) {
@@ -143,32 +142,32 @@ void send_all(const Sender& sender, const ScriptContext& context,
   std::vector<std::int64_t> first_jobs = {0};
   for (const JobArray& array : arrays) {
     files.push_back(
-        sender.write(fmt::format("{}-{}", array.tuning ? "tune" : "train", files.size() + 1),
+        sender.write(fmt::format("{}-{}", array.needed ? "tune" : "train", files.size() + 1),
                      array_script(context, array, first_jobs.back())));
     first_jobs.push_back(first_jobs.back() + std::ssize(array.jobs));
   }
 
   const std::string prepare = sender.send(prepare_file, "", {});
   std::vector<std::string> all = queued.arrays;
-  std::vector<std::string> tuning = queued.arrays;
+  std::vector<std::string> needed = queued.arrays;
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     // Slurm limits each array on its own, so under a limit they take turns.
     const std::vector<std::string> none;
-    const auto& unlimited = arrays[i].awaits_tuning ? tuning : none;
+    const auto& unlimited = arrays[i].waits ? needed : none;
     const std::string id = sender.send(files[i], prepare, arrays[i].throttle > 0 ? all : unlimited);
     sender.record({id, first_jobs[i], std::ssize(arrays[i].jobs)});
     all.push_back(id);
-    if (arrays[i].tuning) {
-      tuning.push_back(id);
+    if (arrays[i].needed) {
+      needed.push_back(id);
     }
   }
   sender.send(report_file, "", all);
 }
 
 /// A login node without a GPU gets the CPU build, whose jobs would fail only after queueing.
-void check_build(const Cluster& cluster, const Plan& plan, bool dry) {
-  const bool for_gpus = plan.device() == DeviceChoice::cuda ||
-                        (plan.device() != DeviceChoice::cpu && cluster.gpus_per_node > 0);
+void check_build(const Cluster& cluster, const RunGraph& graph, bool dry) {
+  const bool for_gpus = graph.device() == DeviceChoice::cuda ||
+                        (graph.device() != DeviceChoice::cpu && cluster.gpus_per_node > 0);
   if (for_gpus && !built_with_cuda()) {
     const std::string problem = "these jobs are for GPUs, but " + why_no_gpu();
     if (!dry) {
@@ -183,40 +182,38 @@ int submit(const Invocation& given) {
   const bool retry = given.has("--retry-failed");
   const Cluster cluster =
       read_cluster(given.has("--cluster") ? load_yaml(given.text("--cluster")) : Config());
-  Work work = read_work(given, source_of(given));
-  Plan& plan = work.plan;
-  if (fs::absolute(work.folder.path()).string().find_first_of("\r\n\\") != std::string::npos) {
+  RunGraph graph = read_graph(given, source_of(given));
+  if (fs::absolute(graph.folder.path()).string().find_first_of("\r\n\\") != std::string::npos) {
     throw InputError(
         "Slurm cannot write logs to a path with a line break or a backslash; change --out");
   }
-  check_build(cluster, plan, dry);
-  work.folder.check_usable();
-  plan.inspect();
-  work.folder.place(plan.runs);
+  check_build(cluster, graph, dry);
+  graph.folder.check_usable();
+  const Plan plan = place(inspect(std::move(graph)));
   if (!dry) {
     require_slurm();
   }
-  const Queued queued = find_queued(work.folder);
+  const Queued queued = find_queued(plan.folder);
   const std::vector<JobArray> arrays =
-      pack_runs(plan, runs_to_send(work, queued, retry), cluster,
+      pack_runs(plan, runs_to_send(plan, queued, retry), cluster,
                 cluster.max_array_size > 0 ? cluster.max_array_size : slurm_array_limit());
 
   // Without their data, runs have no ids yet: then the preparing job lists them.
   const bool identified = std::ranges::count(plan.data, nullptr, &PlannedData::dataset) == 0;
-  if (!dry && (identified || work.folder.runs().empty())) {
-    adopt_plan(work);
+  if (!dry && (identified || plan.folder.runs().empty())) {
+    adopt_plan(plan);
   } else {
     std::ranges::for_each(plan.warnings, warn);
   }
   if (!dry && retry) {
-    forgive_wanted_runs(work);
+    forgive_wanted_runs(plan);
   }
   if (arrays.empty()) {
     fmt::print("nothing to submit\n");
     return kExitDone;
   }
-  work.folder.create();
-  const Submission submission = Submission::create(work.folder, plan, arrays);
+  plan.folder.create();
+  const Submission submission = Submission::create(plan, arrays);
   send_all(Sender(submission, dry),
            {.cluster = cluster,
             .sweep_name = plan.sweep.name,
@@ -226,7 +223,7 @@ int submit(const Invocation& given) {
             .cache = fs::absolute(cache_folder())},
            arrays, queued);
   if (!dry) {
-    fmt::print("follow it with: posweep status {}\n", shell_word(work.folder.path()));
+    fmt::print("follow it with: posweep status {}\n", shell_word(plan.folder.path()));
   }
   return kExitDone;
 }

@@ -37,32 +37,31 @@ SweepSource source_of(const Invocation& given) {
   return load_sweep_source(given.text("SWEEP"), given.all("--set"));
 }
 
-Work read_work(const Invocation& given, const SweepSource& source) {
-  Plan plan(read_sweep(source, given.encodings), given.encodings);
-  if (given.has("--only")) {
-    plan.narrow(match_runs(plan.runs, given.text("--only")));
-  }
-  SweepFolder folder(given.text("--out", "results/" + path_component(plan.sweep.name)));
-  return {std::move(plan), std::move(folder)};
+RunGraph read_graph(const Invocation& given, const SweepSource& source) {
+  Sweep sweep = read_sweep(source, given.encodings);
+  const SweepFolder folder(given.text("--out", "results/" + path_component(sweep.name)));
+  RunGraph all = list_runs(std::move(sweep), given.encodings, folder);
+  const auto keep = given.has("--only") ? match_runs(all.runs, given.text("--only")) : all.wanted;
+  return narrow(std::move(all), keep);
 }
 
 int run_sweep(const Invocation& given, const std::function<SweepSource()>& source) {
   return run_job({.expected_ranks =
                       static_cast<int>(given.integer("--expect-ranks", 0, Range::between(1, 1e6))),
                   .threads = given.threads(),
-                  .read = [&] { return read_work(given, source()); },
+                  .read = [&] { return read_graph(given, source()); },
                   .begin =
-                      [&](Work& work) {
-                        adopt_plan(work);
+                      [&](const Plan& plan) {
+                        adopt_plan(plan);
                         if (given.has("--retry-failed")) {
-                          forgive_wanted_runs(work);
+                          forgive_wanted_runs(plan);
                         }
                       },
                   .end =
-                      [](const Work& work, bool cut_short) {
-                        rebuild_tables(work.folder.path());
+                      [](const Plan& plan, bool cut_short) {
+                        rebuild_tables(plan.folder.path());
                         if (!cut_short) {
-                          fmt::print("{}", report_sweep(work.folder.path()));
+                          fmt::print("{}", report_sweep(plan.folder.path()));
                         }
                       }});
 }

@@ -17,7 +17,7 @@ Argument retry_argument();
 std::vector<Argument> training_arguments();
 
 SweepSource source_of(const Invocation& given);
-Work read_work(const Invocation& given, const SweepSource& source);
+RunGraph read_graph(const Invocation& given, const SweepSource& source);
 
 /// `posweep run` on the sweep that `source` gives.
 int run_sweep(const Invocation& given, const std::function<SweepSource()>& source);
