@@ -35,8 +35,11 @@ std::vector<Place> Findings::line_along(Axis axis, Place through) const {
 std::vector<const ScalingFits*> Findings::focal_fits() const {
   std::vector<const ScalingFits*> found;
   for (const ScalingFits& group : scaling.groups) {
-    const auto same = [&](Axis axis) { return group.place[axis] == focus.place()[axis]; };
-    if (same(Axis::dataset) && same(Axis::seq_len) && (group.joint || same(Axis::budget))) {
+    const auto same = [&](Axis axis) {
+      return axis == Axis::size || (axis == Axis::budget && group.joint) ||
+             group.place[axis] == focus.place()[axis];
+    };
+    if (std::ranges::all_of(kAxes, same)) {
       found.push_back(&group);
     }
   }

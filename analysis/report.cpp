@@ -8,6 +8,7 @@
 #include "analysis/figures/figures.h"
 #include "analysis/output/data_files.h"
 #include "analysis/output/html.h"
+#include "analysis/report_files.h"
 #include "analysis/verdicts/warnings.h"
 #include "support/files.h"
 #include "support/progress.h"
@@ -18,10 +19,12 @@ namespace {
 using analysis::Findings;
 using analysis::read_results;
 
-std::string publish(const Findings& findings, const std::filesystem::path& out) {
+std::string publish(const Findings& findings, const std::filesystem::path& table,
+                    const std::filesystem::path& out) {
   if (std::filesystem::exists(out) && !std::filesystem::is_directory(out)) {
     throw InputError({out.string()}, "this is a file, but the report needs a folder; change --out");
   }
+  refuse_foreign_report_files(out, table);
   std::filesystem::create_directories(out / "figures");
   write_file(out / "verdicts.csv", verdicts_csv(findings));
   write_file(out / "agreement.csv", agreement_csv(findings));
@@ -128,7 +131,7 @@ std::string report_sweep(const std::filesystem::path& folder, const ReportReques
                                ? std::filesystem::canonical(folder).filename().string()
                                : stored.sweep_name;
   return publish({name, std::move(results), std::move(measurements), std::move(options)},
-                 request.out.empty() ? folder : request.out);
+                 folder / "results.csv", request.out.empty() ? folder : request.out);
 }
 
 std::string report_table(const std::filesystem::path& file, const ReportRequest& request) {
@@ -137,7 +140,7 @@ std::string report_table(const std::filesystem::path& file, const ReportRequest&
                    request.paired ? analysis::Origin::paired_table : analysis::Origin::table);
   ReportOptions options = read_report_options(request.overrides, results.names());
   const std::string name = file.stem().string();
-  return publish({name, std::move(results), {}, std::move(options)},
+  return publish({name, std::move(results), {}, std::move(options)}, file,
                  request.out.empty() ? file.parent_path() / (name + "-report") : request.out);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/report_files.h"
 #include "support/files.h"
 #include "support/format_version.h"
 #include "support/numbers.h"
@@ -14,13 +15,6 @@ namespace posweep {
 namespace {
 
 constexpr std::int64_t kStoredVersion = 1;
-constexpr const char* kStoredName = "report.json";
-
-const std::vector<std::string>& levels_of(const SweepNames& names, Axis axis) {
-  const ByAxis<const std::vector<std::string>*> levels = {
-      {&names.sizes, &names.seq_lens, &names.datasets, &names.budgets}};
-  return *levels[axis];
-}
 
 /// Whether two spellings name one amount: 1e9 and "1e+09 tokens", 1k and 1000.
 bool same_amount(const std::string& given, const std::string& name) {
@@ -63,7 +57,7 @@ Headline read_headline(Options& options, const SweepNames& names) {
   std::ranges::transform(kAxes, std::back_inserter(axis_names), axis_name);
   const std::string chosen = options.choice("axis", axis_names, "the axis of the headline");
   headline.axis = *std::ranges::find(kAxes, chosen, axis_name);
-  const auto& levels = levels_of(names, headline.axis);
+  const auto& levels = names.levels[headline.axis];
   headline.from = read_name(options, "from", levels, "its first end; by default the first level");
   headline.to = read_name(options, "to", levels, "its other end; by default the last level");
   headline.axis_given = options.has("axis") || options.has("from") || options.has("to");
@@ -75,9 +69,9 @@ Headline read_headline(Options& options, const SweepNames& names) {
   }
   for (const Axis axis : kAxes) {
     headline.at[axis] =
-        read_name(options, axis_name(axis), levels_of(names, axis),
+        read_name(options, axis_name(axis), names.levels[axis],
                   fmt::format("the {} that is held fixed; by default the {}", axis_name(axis),
-                              axis == Axis::dataset ? "first" : "largest"));
+                              is_ordered(axis) ? "largest" : "first"));
   }
   if (!headline.at[headline.axis].empty()) {
     options.refuse(chosen, "cannot be fixed, as the headline runs along it; use `from` and `to`");
@@ -122,11 +116,6 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
 
 }  // namespace
 
-const char* axis_name(Axis axis) {
-  static constexpr ByAxis<const char*> kNames = {{"size", "seq_len", "dataset", "budget"}};
-  return kNames[axis];
-}
-
 ReportOptions read_report_options(const Config& section, const SweepNames& names) {
   std::vector<OptionInfo> keys;
   return read_section(section, names, keys);
@@ -144,14 +133,14 @@ void store_report_options(const std::filesystem::path& folder, const std::string
       Config::map({{"version", Config::integer(kStoredVersion)},
                    {"name", Config::text(sweep_name)},
                    {"report", options.resolved.is_map() ? options.resolved : Config::map()}});
-  write_file(folder / kStoredName, stored.json());
+  write_file(folder / kReportOptionsFile, stored.json());
 }
 
 StoredReportOptions load_report_options(const std::filesystem::path& folder) {
-  if (!std::filesystem::exists(folder / kStoredName)) {
+  if (!std::filesystem::exists(folder / kReportOptionsFile)) {
     return {};
   }
-  const Config stored = load_yaml(folder / kStoredName);
+  const Config stored = load_yaml(folder / kReportOptionsFile);
   refuse_newer_format(stored.at("version"), kStoredVersion);
   return {stored.at("name").as_text("name"), stored.at("report")};
 }

@@ -1,30 +1,15 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>
 
+#include "analysis/axis.h"
 #include "support/config.h"
 #include "support/options.h"
 
 namespace posweep {
-
-enum class Axis : std::uint8_t { size, seq_len, dataset, budget };
-inline constexpr std::array kAxes = {Axis::size, Axis::seq_len, Axis::dataset, Axis::budget};
-
-/// Also the name of its column.
-const char* axis_name(Axis axis);
-
-template <typename Value>
-struct ByAxis {
-  std::array<Value, kAxes.size()> values{};
-
-  Value& operator[](Axis axis) { return values[static_cast<std::size_t>(axis)]; }
-  const Value& operator[](Axis axis) const { return values[static_cast<std::size_t>(axis)]; }
-  auto operator<=>(const ByAxis&) const = default;
-};
 
 enum class Correction : std::uint8_t { fdr, holm };
 
@@ -45,15 +30,6 @@ struct ReportOptions {
   Correction correction = Correction::fdr;
   Headline headline;
   Config resolved;  // reads back as the same options
-};
-
-/// The names that the section may use, as results.csv spells them.
-struct SweepNames {
-  std::vector<std::string> encodings;
-  std::vector<std::string> sizes;
-  std::vector<std::string> seq_lens;
-  std::vector<std::string> datasets;
-  std::vector<std::string> budgets;
 };
 
 /// `section` may be null. An unknown key, or a name that the sweep lacks, is an InputError.

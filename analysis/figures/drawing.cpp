@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <system_error>
 
@@ -127,8 +128,12 @@ std::string draw(std::vector<Figure>& figures, const fs::path& folder) {
     if (problem.empty() && !figure.panels.empty()) {
       figure.svg = read_file(scratch.path() / (figure.name + ".svg"));
     }
-    // An older report's .gp script would no longer fit the data.
-    for (const std::string suffix : {".json", ".csv", ".svg", ".pdf", ".gp"}) {
+    // An older report's .gp script would no longer fit the data. For the order, see report_files().
+    std::array<std::string, 5> suffixes = {".csv", ".json", ".svg", ".pdf", ".gp"};
+    if (figure.panels.empty()) {
+      std::ranges::reverse(suffixes);
+    }
+    for (const std::string& suffix : suffixes) {
       const std::string file = figure.name + suffix;
       const bool whole = problem.empty() || suffix == ".json" || suffix == ".csv";
       if (whole && fs::exists(scratch.path() / file)) {

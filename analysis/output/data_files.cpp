@@ -31,15 +31,23 @@ std::string budget_of(const Results& results, const Span& span) {
   return !runs.empty() && std::ranges::all_of(runs, same) ? runs[0]->budget : "";
 }
 
-constexpr std::string_view kSpanColumns = "axis from to dataset seq_len size budget";
+std::string axis_columns(std::optional<Axis> without = {}) {
+  Cells names;
+  for (const Axis axis : kColumnAxes) {
+    if (axis != without) {
+      names.emplace_back(axis_name(axis));
+    }
+  }
+  return join(names, " ");
+}
 
 Cells span_cells(const Results& results, const Span& span) {
   Cells row = {axis_name(span.axis), results.level(span.from, span.axis),
                results.level(span.to, span.axis)};
-  for (const Axis axis : {Axis::dataset, Axis::seq_len, Axis::size}) {
-    row.push_back(axis == span.axis ? "" : results.level(span.to, axis));
+  for (const Axis axis : kColumnAxes) {
+    const std::string level = axis == span.axis ? "" : results.level(span.to, axis);
+    row.push_back(axis == Axis::budget ? budget_of(results, span) : level);
   }
-  row.push_back(budget_of(results, span));
   return row;
 }
 
@@ -99,8 +107,13 @@ std::string ranking_text(const Findings& findings, const Ranking& ranking) {
 }
 
 Cells group_cells(const Results& results, const ScalingFits& group) {
-  return {results.level(group.place, Axis::dataset), results.level(group.place, Axis::seq_len),
-          group.joint ? "" : results.level(group.place, Axis::budget)};
+  Cells row;
+  for (const Axis axis : kColumnAxes) {
+    if (axis != Axis::size) {
+      row.push_back(axis == Axis::budget && group.joint ? "" : results.level(group.place, axis));
+    }
+  }
+  return row;
 }
 
 std::string latex_text(const std::string& text) {
@@ -133,12 +146,12 @@ std::string latex_text(const std::string& text) {
 
 std::string verdicts_csv(const Findings& findings) {
   std::string text = header(fmt::format(
-      "{} a b gap_from gap_to verdict reason seeds_needed_low seeds_needed_high "
+      "axis from to {} a b gap_from gap_to verdict reason seeds_needed_low seeds_needed_high "
       "gap_from_low gap_from_high seeds_from p_clear_from p_within_from "
       "gap_to_low gap_to_high seeds_to p_clear_to p_within_to change change_low change_high "
       "indicative common_gap_from common_gap_from_low common_gap_from_high "
       "common_gap_to common_gap_to_low common_gap_to_high common_verdict role provisional",
-      kSpanColumns));
+      axis_columns()));
   const std::string provisional = flag(is_provisional(findings.results));
   for (const Comparison& comparison : findings.comparisons) {
     const Cells span = span_cells(findings.results, comparison.span);
@@ -153,10 +166,10 @@ std::string verdicts_csv(const Findings& findings) {
 }
 
 std::string agreement_csv(const Findings& findings) {
-  std::string text = header(
-      fmt::format("{} decision_accuracy kendall_tau pairs loss_given_up ranking_from ranking_to "
-                  "seeds_agree_from seeds_agree_to role",
-                  kSpanColumns));
+  std::string text = header(fmt::format(
+      "axis from to {} decision_accuracy kendall_tau pairs loss_given_up ranking_from ranking_to "
+      "seeds_agree_from seeds_agree_to role",
+      axis_columns()));
   for (const Comparison& comparison : findings.comparisons) {
     Cells row = span_cells(findings.results, comparison.span);
     append(row,
@@ -173,7 +186,8 @@ std::string agreement_csv(const Findings& findings) {
 
 std::string scaling_csv(const Findings& findings) {
   std::string text = header(
-      "dataset seq_len budget encoding law points e e_low e_high a a_low a_high alpha alpha_low "
+      axis_columns(Axis::size) +
+      " encoding law points e e_low e_high a a_low a_high alpha alpha_low "
       "alpha_high b b_low b_high beta beta_low beta_high held_out_prediction held_out_loss reason");
   for (const ScalingFits& group : findings.scaling.groups) {
     for (const ScalingFit& fit : group.fits) {
@@ -197,9 +211,9 @@ std::string scaling_csv(const Findings& findings) {
 }
 
 std::string crossovers_csv(const Findings& findings) {
-  std::string text = header(
-      "dataset seq_len budget better_below better_above params params_low params_high "
-      "share_of_refits extrapolated");
+  std::string text = header(axis_columns(Axis::size) +
+                            " better_below better_above params params_low params_high "
+                            "share_of_refits extrapolated");
   for (const ScalingFits& group : findings.scaling.groups) {
     for (const Crossover& crossover : group.crossovers) {
       Cells row = group_cells(findings.results, group);

@@ -46,10 +46,9 @@ class RowReader {
 
   Row read(const CsvRow& source) {
     Row row{.encoding = name(source, "encoding"), .source = &source};
-    row.levels[Axis::size] = label(name(source, "size"));
-    row.levels[Axis::seq_len] = length(name(source, "seq_len"));
-    row.levels[Axis::dataset] = name(source, "dataset");
-    row.levels[Axis::budget] = label(text(source, "budget"));
+    for (const Axis axis : kAxes) {
+      row.levels[axis] = level(source, axis_info(axis));
+    }
     Run& run = row.run;
     run.id = text(source, "run_id");
     run.seed = plain_integer(text(source, "seed"));
@@ -87,8 +86,12 @@ class RowReader {
     return step;
   }
 
-  std::string label(const std::string& text) const {
-    return origin_ == Origin::sweep ? text : plain_label(text);
+  std::string level(const CsvRow& row, const AxisInfo& axis) {
+    const std::string cell = axis.may_be_empty ? text(row, axis.column) : name(row, axis.column);
+    if (axis.levels == LevelKind::whole_number) {
+      return length(cell);
+    }
+    return axis.levels == LevelKind::amount && origin_ != Origin::sweep ? plain_label(cell) : cell;
   }
 
   /// A length is whole, so the point in 1.024 separates thousands.
@@ -265,7 +268,7 @@ std::vector<std::string> ordered_levels(const std::vector<Row>& rows, Axis axis,
   std::ranges::transform(rows, std::back_inserter(names),
                          [&](const Row& row) { return row.levels[axis]; });
   std::vector<std::string> levels = distinct(names, origin);
-  if (axis == Axis::dataset || levels.size() < 2) {
+  if (!is_ordered(axis) || levels.size() < 2) {
     return levels;
   }
   const auto magnitude = magnitudes(rows, axis, levels.size());
@@ -360,7 +363,7 @@ void refuse_two_spellings(const std::vector<Row>& rows, const TableFile& table) 
     check("encoding", row.encoding, folded(row.encoding), row.source->line);
     for (const Axis axis : kAxes) {
       const std::string& name = row.levels[axis];
-      const auto value = axis == Axis::dataset ? std::nullopt : parse_number(name);
+      const auto value = is_ordered(axis) ? parse_number(name) : std::nullopt;
       check(axis_name(axis), name, value ? exact_text(*value) : folded(name), row.source->line);
     }
   }
@@ -370,15 +373,9 @@ std::size_t index_of(const std::vector<std::string>& names, const std::string& n
   return static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
 }
 
-/// The names that the indices of runs refer to.
-struct Names {
-  ByAxis<std::vector<std::string>> levels;
-  std::vector<std::string> encodings;
-};
-
 /// Gives each row's run its place and encoding.
-Names index_rows(std::vector<Row>& rows, Origin origin, const std::string& table_name) {
-  Names names;
+SweepNames index_rows(std::vector<Row>& rows, Origin origin, const std::string& table_name) {
+  SweepNames names;
   std::ranges::transform(rows, std::back_inserter(names.encodings), &Row::encoding);
   names.encodings = distinct(names.encodings, origin);
   drop_dependent_budgets(rows);
@@ -394,11 +391,10 @@ Names index_rows(std::vector<Row>& rows, Origin origin, const std::string& table
   return names;
 }
 
-Results results_of(const std::vector<Row>& rows, Names names, Origin origin) {
+Results results_of(const std::vector<Row>& rows, SweepNames names, Origin origin) {
   std::vector<Run> runs;
   std::ranges::transform(rows, std::back_inserter(runs), &Row::run);
-  return {std::move(names.levels), std::move(names.encodings), std::move(runs),
-          origin != Origin::table};
+  return {std::move(names), std::move(runs), origin != Origin::table};
 }
 
 }  // namespace
@@ -419,7 +415,7 @@ Results read_results(const TableFile& table, Origin origin) {
   if (origin != Origin::sweep) {
     refuse_two_spellings(rows, table);
   }
-  Names names = index_rows(rows, origin, table.name());
+  SweepNames names = index_rows(rows, origin, table.name());
   if (!table.column("tuning")) {
     mark_tuning_seeds(rows);
   }
@@ -435,7 +431,7 @@ Results planned_results(const std::vector<PlannedCell>& cells) {
     rows.insert(rows.end(), cell.seeds,
                 {.run = run, .levels = cell.levels, .encoding = cell.encoding});
   }
-  Names names = index_rows(rows, Origin::sweep, "");
+  SweepNames names = index_rows(rows, Origin::sweep, "");
   return results_of(rows, std::move(names), Origin::sweep);
 }
 

@@ -7,29 +7,17 @@
 
 namespace posweep::analysis {
 
-Results::Results(ByAxis<std::vector<std::string>> levels, std::vector<std::string> encodings,
-                 std::vector<Run> runs, bool paired)
-    : levels_(std::move(levels)),
-      encodings_(std::move(encodings)),
-      runs_(std::move(runs)),
-      paired_(paired) {
+Results::Results(SweepNames names, std::vector<Run> runs, bool paired)
+    : names_(std::move(names)), runs_(std::move(runs)), paired_(paired) {
   // A fixed order makes every sum independent of the order of the table's rows.
   const auto order = [](const Run& run) { return std::tie(run.place, run.encoding, run.seed); };
   std::ranges::stable_sort(runs_, {}, order);
   for (const Run& run : runs_) {
-    auto& cells = cells_.try_emplace(run.place, encodings_.size()).first->second;
+    auto& cells = cells_.try_emplace(run.place, encodings().size()).first->second;
     if (run.counts()) {
       cells[run.encoding].push_back(&run);
     }
   }
-}
-
-SweepNames Results::names() const {
-  return {.encodings = encodings_,
-          .sizes = levels_[Axis::size],
-          .seq_lens = levels_[Axis::seq_len],
-          .datasets = levels_[Axis::dataset],
-          .budgets = levels_[Axis::budget]};
 }
 
 Results Results::rescored(const std::function<void(Run&)>& rescore) const {
@@ -40,7 +28,7 @@ Results Results::rescored(const std::function<void(Run&)>& rescore) const {
       run.outcome = std::isfinite(run.loss) ? Outcome::done : Outcome::unfinished;
     }
   }
-  return {levels_, encodings_, std::move(runs), paired_};
+  return {names_, std::move(runs), paired_};
 }
 
 const Cell& Results::cell(const Place& place, std::size_t encoding) const {
@@ -51,20 +39,21 @@ const Cell& Results::cell(const Place& place, std::size_t encoding) const {
 
 Cell Results::runs_at(const Place& place) const {
   Cell runs;
-  for (std::size_t encoding = 0; encoding < encodings_.size(); ++encoding) {
+  for (std::size_t encoding = 0; encoding < encodings().size(); ++encoding) {
     std::ranges::copy(cell(place, encoding), std::back_inserter(runs));
   }
   return runs;
 }
 
 std::vector<std::vector<Place>> Results::lines(Axis axis) const {
-  std::map<std::array<std::size_t, kAxes.size()>, std::vector<Place>> grouped;
+  // In the order of the columns, but with the size last.
+  std::map<std::pair<std::vector<std::size_t>, std::size_t>, std::vector<Place>> grouped;
   for (const auto& [place, cells] : cells_) {
-    Place others = place;
-    others[axis] = 0;
-    grouped[{others[Axis::dataset], others[Axis::seq_len], others[Axis::budget],
-             others[Axis::size]}]
-        .push_back(place);
+    std::vector<std::size_t> others;
+    std::ranges::transform(kColumnAxes, std::back_inserter(others), [&](Axis other) {
+      return other == axis || other == Axis::size ? 0 : place[other];
+    });
+    grouped[{others, axis == Axis::size ? 0 : place[Axis::size]}].push_back(place);
   }
   std::vector<std::vector<Place>> found;
   found.reserve(grouped.size());
@@ -80,8 +69,8 @@ std::string Results::describe(const Place& place, Axis axis) const {
 
 std::string Results::describe_others(const Place& place, Axis axis) const {
   std::vector<std::string> parts;
-  for (const Axis other : {Axis::dataset, Axis::seq_len, Axis::size, Axis::budget}) {
-    if (other != axis && levels_[other].size() > 1) {
+  for (const Axis other : kColumnAxes) {
+    if (other != axis && levels(other).size() > 1) {
       parts.push_back(describe(place, other));
     }
   }
@@ -92,8 +81,6 @@ const char* outcome_name(Outcome outcome) {
   static constexpr std::array kNames = {"done", "diverged", "failed", "unfinished"};
   return kNames.at(static_cast<std::size_t>(outcome));
 }
-
-const char* axis_word(Axis axis) { return axis == Axis::seq_len ? "length" : axis_name(axis); }
 
 std::vector<double> losses(const Cell& cell) {
   std::vector<double> found;

@@ -56,17 +56,16 @@ using Cell = std::vector<const Run*>;
 class Results {
  public:
   /// Each axis has at least one level; one that the table lacks is called "".
-  Results(ByAxis<std::vector<std::string>> levels, std::vector<std::string> encodings,
-          std::vector<Run> runs, bool paired);
+  Results(SweepNames names, std::vector<Run> runs, bool paired);
   // Cells point into the runs, which a move keeps in place.
   Results(Results&&) = default;
   Results& operator=(Results&&) = default;
 
-  const std::vector<std::string>& levels(Axis axis) const { return levels_[axis]; }
-  const std::vector<std::string>& encodings() const { return encodings_; }
+  const std::vector<std::string>& levels(Axis axis) const { return names_.levels[axis]; }
+  const std::vector<std::string>& encodings() const { return names_.encodings; }
   const std::vector<Run>& runs() const { return runs_; }
   bool paired() const { return paired_; }
-  SweepNames names() const;
+  const SweepNames& names() const { return names_; }
   /// A copy in which `rescore` has set the loss and protocol of each finished run. One that gets no
   /// loss counts as unfinished.
   Results rescored(const std::function<void(Run&)>& rescore) const;
@@ -79,7 +78,7 @@ class Results {
   std::vector<std::vector<Place>> lines(Axis axis) const;
 
   const std::string& level(const Place& place, Axis axis) const {
-    return levels_[axis][place[axis]];
+    return levels(axis)[place[axis]];
   }
   /// "size 10m", "length 512"
   std::string describe(const Place& place, Axis axis) const;
@@ -87,15 +86,11 @@ class Results {
   std::string describe_others(const Place& place, Axis axis) const;
 
  private:
-  ByAxis<std::vector<std::string>> levels_;
-  std::vector<std::string> encodings_;
+  SweepNames names_;
   std::vector<Run> runs_;
   bool paired_;
   std::map<Place, std::vector<Cell>> cells_;
 };
-
-/// "length" for seq_len, else the axis's name.
-const char* axis_word(Axis axis);
 
 /// The losses of a cell's finished runs.
 std::vector<double> losses(const Cell& cell);

@@ -9,6 +9,7 @@
 #include <ranges>
 #include <set>
 
+#include "analysis/axis.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/numbers.h"
@@ -18,11 +19,16 @@ namespace posweep {
 namespace {
 
 constexpr std::size_t kMaxTitleRows = 50;
-constexpr std::array kColumns = {
-    "run_id", "dataset",  "seq_len",     "size",       "budget", "encoding",
-    "seed",   "lr",       "selected",    "tuning",     "params", "non_embedding_params",
-    "status", "protocol", "tokens",      "perplexity", "loss",   "seconds",
-    "flops",  "epochs",   "core_seconds"};
+
+std::vector<std::string> our_columns() {
+  std::vector<std::string> columns = {"run_id"};
+  std::ranges::transform(kColumnAxes, std::back_inserter(columns), axis_name);
+  columns.insert(
+      columns.end(),
+      {"encoding", "seed", "lr", "selected", "tuning", "params", "non_embedding_params", "status",
+       "protocol", "tokens", "perplexity", "loss", "seconds", "flops", "epochs", "core_seconds"});
+  return columns;
+}
 
 std::string read_text(const std::filesystem::path& path) {
   const std::string bytes = read_file(path);
@@ -92,7 +98,7 @@ Layout layout_with(char separator, const std::string& text, const std::string& n
 std::vector<CsvRow> rows_from_header(const std::string& text, const std::string& name,
                                      const TableSelection& selection) {
   std::set<std::string> known;
-  std::ranges::transform(kColumns, std::inserter(known, known.end()), key_of);
+  std::ranges::transform(our_columns(), std::inserter(known, known.end()), key_of);
   for (const std::string& column : selection.columns) {
     known.insert(key_of(sides("--column", column, "OURS=THEIRS").second));
   }
@@ -215,9 +221,9 @@ void TableFile::rename(const std::vector<std::string>& columns) {
   std::map<std::size_t, std::string> renamed;
   for (const std::string& text : columns) {
     const auto [ours, theirs] = sides("--column", text, "OURS=THEIRS");
-    if (std::ranges::find(kColumns, key_of(ours), key_of) == kColumns.end()) {
+    if (std::ranges::count(our_columns(), key_of(ours), key_of) == 0) {
       throw InputError(fmt::format("--column {}: {} is not one of posweep's columns; {}", text,
-                                   quote(ours), suggest(ours, {kColumns.begin(), kColumns.end()})));
+                                   quote(ours), suggest(ours, our_columns())));
     }
     const auto index = column(theirs);
     if (!index) {

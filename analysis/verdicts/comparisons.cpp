@@ -29,12 +29,14 @@ std::optional<Span> span_on(const std::vector<Place>& line, Axis axis, const Res
   return Span{axis, *from, *to};
 }
 
-/// The span that ends highest wins, then the widest, the first dataset and the largest of the rest.
-auto preference(const Span& span) {
+/// The span that ends highest wins, then the widest, then for each axis the largest or first level.
+std::vector<int> preference(const Span& span) {
   const auto level = [](const Place& place, Axis axis) { return static_cast<int>(place[axis]); };
-  return std::tuple(level(span.to, span.axis), -level(span.from, span.axis),
-                    -level(span.to, Axis::dataset), span.to[Axis::seq_len], span.to[Axis::size],
-                    span.to[Axis::budget]);
+  std::vector key = {level(span.to, span.axis), -level(span.from, span.axis)};
+  for (const Axis axis : kColumnAxes) {
+    key.push_back(level(span.to, axis) * (is_ordered(axis) ? 1 : -1));
+  }
+  return key;
 }
 
 int encodings_with_seeds(const Results& results, const Place& place, int seeds) {

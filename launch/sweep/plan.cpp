@@ -18,7 +18,7 @@ namespace {
 
 void add_runs_of_cell(const Sweep& sweep, std::size_t index, RunList& runs) {
   const SweepCell& cell = sweep.cells[index];
-  ListedRun run{.dataset = sweep.names.datasets[cell.dataset],
+  ListedRun run{.dataset = sweep.names.levels[Axis::dataset][cell.dataset],
                 .seq_len = cell.spec.seq_len,
                 .size = cell.size,
                 .budget = cell.budget,

@@ -186,9 +186,9 @@ class SweepReader {
       std::ranges::transform(entries, std::back_inserter(names), &AxisEntry::name);
       return names;
     };
-    sweep_.names.datasets = names_of(datasets);
-    sweep_.names.seq_lens = names_of(lengths);
-    sweep_.names.sizes = names_of(sizes);
+    sweep_.names.levels[Axis::dataset] = names_of(datasets);
+    sweep_.names.levels[Axis::seq_len] = names_of(lengths);
+    sweep_.names.levels[Axis::size] = names_of(sizes);
     sweep_.names.encodings = names_of(encodings);
   }
 
@@ -214,7 +214,7 @@ class SweepReader {
       }
     }
     for (auto& [place, cell] : by_place_of_budget) {
-      add_name(sweep_.names.budgets, cell.budget);
+      add_name(sweep_.names.levels[Axis::budget], cell.budget);
       sweep_.cells.push_back(std::move(cell));
     }
   }

@@ -42,7 +42,10 @@ class Calibration : public ::testing::TestWithParam<int> {
                                 (world.noise(encoding, size) * key.with(encoding).normal(draw))});
       }
     }
-    return {{{{{"1m", "3m", "9m"}, {""}, {""}, {""}}}}, names, std::move(made), world.paired};
+    SweepNames grid{.encodings = names};
+    grid.levels.values.fill({""});
+    grid.levels[Axis::size] = {"1m", "3m", "9m"};
+    return {grid, std::move(made), world.paired};
   }
 
   /// The share of sweeps in which `event` holds for some pair, from the first size to the last.

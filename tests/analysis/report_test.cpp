@@ -1,5 +1,7 @@
 #include "analysis/report.h"
 
+#include "analysis/figures/figures.h"
+#include "analysis/report_files.h"
 #include "support/files.h"
 #include "tests/analysis/fixture.h"
 
@@ -74,6 +76,36 @@ TEST(Report, TheCommonWindowHasItsOwnProtocol) {
   const Record row = records(read_file(folder.path() / "verdicts.csv")).at(0);
   EXPECT_EQ(row.at("verdict"), "undecided");
   EXPECT_EQ(row.at("common_verdict"), "reverses");
+}
+
+TEST(Report, ReplacesAndRemovesOnlyItsOwnFiles) {
+  namespace fs = std::filesystem;
+  const TemporaryFolder folder;
+  const fs::path table = folder.write("scaling.csv", two_sizes());
+  EXPECT_TRUE(refuses([&] { report_table(table, {.out = folder.path()}); }, {"its own table"}));
+
+  const fs::path out = folder.path() / "out";
+  report_table(table, {.out = out});
+  refuse_foreign_report_files(out);
+  std::vector<fs::path> files;
+  std::ranges::copy_if(fs::recursive_directory_iterator(out), std::back_inserter(files),
+                       [](const auto& entry) { return entry.is_regular_file(); });
+  remove_report(out);
+  const Findings findings = findings_of(two_sizes());
+  for (const auto make : {verdict_figures, curve_figures, position_figures}) {
+    for (const Figure& figure : make(findings)) {
+      files.push_back(out / "figures" / (figure.name + ".pdf"));
+    }
+  }
+  for (const fs::path& file : files) {
+    ASSERT_FALSE(fs::exists(file)) << file;
+    append_to_file(file, "mine");
+    EXPECT_TRUE(refuses([&] { report_table(table, {.out = out}); },
+                        {file.filename().string(), "not written by posweep"}));
+    remove_report(out);
+    EXPECT_EQ(read_file(file), "mine");
+    fs::remove(file);
+  }
 }
 
 TEST(Report, RefusesAFolderThatItCannotRead) {

@@ -45,7 +45,7 @@ sizes:
   - {name: wide, preset: 1m, width: 256}
   - {layers: 3, model: {width: 48}}
 )");
-  EXPECT_EQ(sweep.names.sizes, (Names{"100k", "10m", "125m", "wide", "3x48"}));
+  EXPECT_EQ(sweep.names.levels[Axis::size], (Names{"100k", "10m", "125m", "wide", "3x48"}));
   std::vector<std::array<std::int64_t, 3>> shapes;
   shapes.reserve(sweep.cells.size());
   for (const SweepCell& cell : sweep.cells) {
@@ -74,8 +74,10 @@ encodings: rope
 sizes: [100k, {name: 300k, train: {tokens_per_param: 20}}, {name: 1m, train: {tokens: 1e9}}]
 train: {steps: 2_000}
 )";
-  EXPECT_EQ(read(text).names.budgets, (Names{"2000 steps", "20 tokens/param", "1e+09 tokens"}));
-  EXPECT_EQ(read(text, {"train.tokens=1234567"}).names.budgets, Names{"1234567 tokens"});
+  EXPECT_EQ(read(text).names.levels[Axis::budget],
+            (Names{"2000 steps", "20 tokens/param", "1e+09 tokens"}));
+  EXPECT_EQ(read(text, {"train.tokens=1234567"}).names.levels[Axis::budget],
+            Names{"1234567 tokens"});
 }
 
 TEST_F(SweepTest, RunsFollowTheFileWithBudgetsAsAnAxis) {

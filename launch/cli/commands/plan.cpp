@@ -51,8 +51,8 @@ struct Totals {
 void print_data(const Plan& plan) {
   for (std::size_t i = 0; i < plan.data.size(); ++i) {
     const DatasetFacts& facts = plan.data[i].facts;
-    fmt::print("{}: {}{} training tokens, a vocabulary of {}{}\n", plan.sweep.names.datasets[i],
-               facts.fingerprint ? "" : "about ",
+    fmt::print("{}: {}{} training tokens, a vocabulary of {}{}\n",
+               plan.sweep.names.levels[Axis::dataset][i], facts.fingerprint ? "" : "about ",
                human_count(static_cast<double>(facts.train_tokens)), facts.vocabulary_size,
                facts.bytes_to_prepare == 0
                    ? ""
