@@ -61,16 +61,20 @@ void find_changes(const Side& before, const Side& after, const std::string& name
 
 }  // namespace
 
-Config run_config(const ListedRun& run, const RunSpec& spec, const Config& dataset_entry,
-                  const std::string& data_fingerprint) {
+Config names_of(const ListedRun& run) {
   Config names = Config::map();
   const std::vector<std::string> cells = name_cells(run);
   for (std::size_t i = 0; i < cells.size(); ++i) {
     names.set(name_columns()[i], Config::text(cells[i]));
   }
+  return names;
+}
+
+Config run_config(const ListedRun& run, const RunSpec& spec, const Config& dataset_entry,
+                  const std::string& data_fingerprint) {
   return Config::map({{"format", Config::integer(kConfigFormat)},
                       {"run_id", Config::text(run.id)},
-                      {"names", names},
+                      {"names", names_of(run)},
                       {"dataset", dataset_entry},
                       {"data_fingerprint", Config::text(data_fingerprint)},
                       {"settings", spec.resolved},

@@ -10,6 +10,9 @@
 
 namespace posweep {
 
+/// A map of name_columns().
+Config names_of(const ListedRun& run);
+
 /// What a run's config.json holds.
 Config run_config(const ListedRun& run, const RunSpec& spec, const Config& dataset_entry,
                   const std::string& data_fingerprint);

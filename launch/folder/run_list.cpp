@@ -20,11 +20,10 @@ constexpr std::array kRoleNames = {"plain", "tuning", "candidate"};
 template <typename Run, typename Visit>
 void for_each_column(Run& run, const Visit& visit) {
   visit("run_id", run.id);
-  visit("dataset", run.dataset);
-  visit("seq_len", run.seq_len);
-  visit("size", run.size);
-  visit("budget", run.budget);
-  visit("encoding", run.encoding);
+  for (const Axis axis : kColumnAxes) {
+    visit(axis_name(axis), run.name.levels[axis]);
+  }
+  visit("encoding", run.name.encoding);
   visit("seed", run.seed);
   visit("lr", run.lr);
   visit("role", run.role);
@@ -37,6 +36,12 @@ void for_each_column(Run& run, const Visit& visit) {
   visit("flops_per_token", run.flops_per_token);
   visit("evaluation_key", run.evaluation_key);
   visit("folder", run.folder);
+}
+
+/// A list that is older than such an axis lacks its column.
+bool is_optional(std::string_view column) {
+  return std::ranges::any_of(
+      kAxisTable, [&](const AxisInfo& axis) { return axis.may_be_empty && column == axis.column; });
 }
 
 std::string cell_text(RunRole role) { return kRoleNames.at(static_cast<std::size_t>(role)); }
@@ -65,6 +70,19 @@ void read_cell(const Config& cell, const char* column, Value& value) {
 
 }  // namespace
 
+std::string describe_cell(const CellName& name) {
+  std::vector<std::string> others;
+  for (const Axis axis : kColumnAxes) {
+    const std::string& level = name.levels[axis];
+    if (axis != Axis::size && !level.empty()) {
+      const bool bare = axis_info(axis).levels == LevelKind::whole_number;
+      others.push_back(bare ? fmt::format("{} {}", axis_word(axis), level) : level);
+    }
+  }
+  return fmt::format("{} at size {} ({})", quote(name.encoding), quote(name.levels[Axis::size]),
+                     join(others, ", "));
+}
+
 std::string run_list_text(const RunList& runs) {
   std::vector<std::string> cells;
   const ListedRun any;
@@ -87,6 +105,9 @@ RunList parse_run_list(const std::string& text, const std::string& source_name) 
     const auto& header = rows.front().cells;
     for_each_column(runs.emplace_back(), [&](const char* column, auto& value) {
       const auto place = std::ranges::find(header, column);
+      if (place == header.end() && is_optional(column)) {
+        return;
+      }
       if (place == header.end() || rows[i].cells.size() != header.size()) {
         throw InputError(where, fmt::format("the file is damaged: it has no {} here. Remove it; "
                                             "`posweep run` writes it again",
@@ -99,32 +120,37 @@ RunList parse_run_list(const std::string& text, const std::string& source_name) 
 }
 
 const std::vector<std::string>& name_columns() {
-  static const std::vector<std::string> columns = {"dataset",  "seq_len", "size", "budget",
-                                                   "encoding", "seed",    "lr"};
+  static const std::vector<std::string> columns = [] {
+    std::vector<std::string> names;
+    std::ranges::transform(kColumnAxes, std::back_inserter(names), axis_name);
+    names.insert(names.end(), {"encoding", "seed", "lr"});
+    return names;
+  }();
   return columns;
 }
 
 std::vector<std::string> name_cells(const ListedRun& run) {
-  return {run.dataset,  std::to_string(run.seq_len), run.size,          run.budget,
-          run.encoding, std::to_string(run.seed),    exact_text(run.lr)};
+  std::vector<std::string> cells;
+  std::ranges::transform(kColumnAxes, std::back_inserter(cells),
+                         [&](Axis axis) { return run.name.levels[axis]; });
+  cells.insert(cells.end(), {run.name.encoding, std::to_string(run.seed), exact_text(run.lr)});
+  return cells;
 }
 
 RunNamer::RunNamer(const RunList& runs) {
-  const auto varies = [&](auto member) {
-    return std::ranges::adjacent_find(runs, std::not_equal_to{}, member) != runs.end();
-  };
-  // A budget or a rate that only follows the size tells nothing apart.
-  const bool budgets = std::ranges::any_of(runs, [&](const ListedRun& run) {
-    const ListedRun& next = *std::min(&run + 1, &runs.back());
-    return run.budget != next.budget && run.size == next.size;
-  });
-  const std::array shown = {
-      varies(&ListedRun::dataset), varies(&ListedRun::seq_len), true, budgets, true, true,
-      varies(&ListedRun::role)};
-  for (std::size_t column = 0; column < shown.size(); ++column) {
-    if (shown[column]) {
-      shown_.push_back(column);
+  for (const Axis axis : kColumnAxes) {
+    const auto differ = [&](const ListedRun& a, const ListedRun& b) {
+      // A budget that only follows the size tells nothing apart.
+      return a.name.levels[axis] != b.name.levels[axis] &&
+             (axis != Axis::budget || a.name.levels[Axis::size] == b.name.levels[Axis::size]);
+    };
+    if (axis == Axis::size || std::ranges::adjacent_find(runs, differ) != runs.end()) {
+      shown_.push_back(static_cast<std::size_t>(axis_info(axis).position));
     }
+  }
+  shown_.insert(shown_.end(), {kAxes.size(), kAxes.size() + 1});  // the encoding and the seed
+  if (std::ranges::adjacent_find(runs, std::not_equal_to{}, &ListedRun::role) != runs.end()) {
+    shown_.push_back(kAxes.size() + 2);
   }
 }
 

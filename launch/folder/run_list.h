@@ -6,7 +6,18 @@
 #include <string>
 #include <vector>
 
+#include "analysis/axis.h"
+
 namespace posweep {
+
+/// Tells a point of the grid from the others.
+struct CellName {
+  ByAxis<std::string> levels;
+  std::string encoding;
+};
+
+/// "'rope' at size '1m' (wikitext-103, length 256, 1000 steps)"
+std::string describe_cell(const CellName& name);
 
 enum class RunRole : std::uint8_t {
   plain,
@@ -22,11 +33,7 @@ struct Gate {
 /// A row of runs.csv: all that tables, status and the scheduler know of a run beyond its folder.
 struct ListedRun {
   std::string id;  // empty while its data is not prepared
-  std::string dataset;
-  std::int64_t seq_len = 0;
-  std::string size;
-  std::string budget;
-  std::string encoding;
+  CellName name;
   std::int64_t seed = 0;
   double lr = 0;
   RunRole role = RunRole::plain;

@@ -19,9 +19,11 @@ constexpr int kRunDepth = 3;  // below runs/DATASET/LENGTH/SIZE
 
 std::string readable_path(const ListedRun& run) {
   const std::string rate = run.role == RunRole::plain ? "" : fmt::format("-lr{}", run.lr);
-  return fmt::format("runs/{}/len{}/{}/{}-{}{}-seed{}-{}", path_component(run.dataset), run.seq_len,
-                     path_component(run.size), path_component(run.encoding),
-                     path_component(run.budget), rate, run.seed, run.id);
+  const auto level = [&](Axis axis) { return path_component(run.name.levels[axis]); };
+  // The id tells apart what further axes do.
+  return fmt::format("runs/{}/len{}/{}/{}-{}{}-seed{}-{}", level(Axis::dataset),
+                     level(Axis::seq_len), level(Axis::size), path_component(run.name.encoding),
+                     level(Axis::budget), rate, run.seed, run.id);
 }
 
 }  // namespace

@@ -101,20 +101,22 @@ std::vector<CurrentRun> RunTracker::current() {
 Config describe_run(const ListedRun& run, const CurrentRun& row) {
   const RunState& state = row.view.state;
   const bool known = row.rate_known && !run.id.empty();
-  return Config::map({{"run_id", known ? Config::text(run.id) : Config()},
-                      {"folder", known ? Config::text(run.folder) : Config()},
-                      {"dataset", Config::text(run.dataset)},
-                      {"seq_len", Config::integer(run.seq_len)},
-                      {"size", Config::text(run.size)},
-                      {"budget", Config::text(run.budget)},
-                      {"encoding", Config::text(run.encoding)},
-                      {"seed", Config::integer(run.seed)},
-                      {"lr", row.rate_known ? Config::number(run.lr) : Config()},
-                      {"status", Config::text(status_name(state.status))},
-                      {"cause", Config::text(state.cause)},
-                      {"step", Config::integer(state.step)},
-                      {"steps", Config::integer(run.steps)},
-                      {"loss", state.loss ? Config::number(*state.loss) : Config()}});
+  Config line = Config::map({{"run_id", known ? Config::text(run.id) : Config()},
+                             {"folder", known ? Config::text(run.folder) : Config()},
+                             {"encoding", Config::text(run.name.encoding)},
+                             {"seed", Config::integer(run.seed)},
+                             {"lr", row.rate_known ? Config::number(run.lr) : Config()},
+                             {"status", Config::text(status_name(state.status))},
+                             {"cause", Config::text(state.cause)},
+                             {"step", Config::integer(state.step)},
+                             {"steps", Config::integer(run.steps)},
+                             {"loss", state.loss ? Config::number(*state.loss) : Config()}});
+  for (const Axis axis : kAxes) {
+    const Config level = Config::text(run.name.levels[axis]);
+    const bool number = axis_info(axis).levels == LevelKind::whole_number;
+    line.set(axis_name(axis), number ? Config::integer(level.as_integer(axis_name(axis))) : level);
+  }
+  return line;
 }
 
 std::string count_statuses(const std::vector<CurrentRun>& runs) {

@@ -26,9 +26,9 @@ JobShape shape_of(const Plan& plan, const ListedRun& run, const Cluster& cluster
   const std::int64_t per_node = gpus ? cluster.gpus_per_node : cluster.ranks_per_node;
   const std::int64_t nodes = per_node > 0 ? divide_up(ranks, per_node) : 1;
   const auto refuse = [&](const std::string& problem) {
-    throw InputError(
-        {plan.cell_of(run).where.file},
-        fmt::format("size {} has parallel.ranks_per_run {}, {}", quote(run.size), ranks, problem));
+    throw InputError({plan.cell_of(run).where.file},
+                     fmt::format("size {} has parallel.ranks_per_run {}, {}",
+                                 quote(run.name.levels[Axis::size]), ranks, problem));
   };
   if (ranks % nodes != 0) {
     refuse(fmt::format("which does not divide evenly among {} nodes of {}; try {}", nodes, per_node,

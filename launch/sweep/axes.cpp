@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
+#include <array>
 #include <map>
+#include <utility>
 
 #include "launch/sweep/overrides.h"
 #include "support/options.h"
 #include "support/text.h"
+#include "support/yaml.h"
 #include "trainer/run/run_spec.h"
 
 namespace posweep {
@@ -25,22 +27,23 @@ void check_name(const AxisEntry& entry) {
   }
 }
 
-/// `read` is given each entry without its overrides, and fills in the rest.
-std::vector<AxisEntry> read_axis(const Config& axis, const std::string& name,
-                                 const std::function<void(Config, AxisEntry&)>& read) {
+std::vector<AxisEntry> read_axis(const Config& axis, const AxisReader& reader,
+                                 const AxisContext& context) {
+  const std::string name = reader.key();
   std::vector<AxisEntry> entries;
   std::map<std::string, Location> seen;
   for (Config& given : filled_list(axis, name)) {
     AxisEntry entry{.where = given.where()};
     entry.overrides = extract_overrides(given);
-    read(given, entry);
+    reader.read(given, context, entry);
     entry.name = std::string(trim(entry.name));
     check_name(entry);
     if (const auto [first, fresh] = seen.emplace(lowercase(entry.name), entry.where); !fresh) {
-      throw InputError(entry.where,
-                       fmt::format("{} has {} twice (first at {}); remove one{}", name,
-                                   quote(entry.name), first->second.text(),
-                                   name == "seq_lens" ? "" : ", or give it a name of its own"));
+      throw InputError(
+          entry.where,
+          fmt::format("{} has {} twice (first at {}); remove one{}", name, quote(entry.name),
+                      first->second.text(),
+                      reader.axis == Axis::seq_len ? "" : ", or give it a name of its own"));
     }
     entries.push_back(std::move(entry));
   }
@@ -107,7 +110,7 @@ void move_shape_to_model(const Config& shape, AxisEntry& entry) {
   entry.overrides.set("model", model);
 }
 
-void read_size(Config given, const Config& top, AxisEntry& entry) {
+void read_size(Config& given, const AxisContext& context, AxisEntry& entry) {
   if (!given.is_map()) {
     entry.preset = preset_called(given);
     entry.name = lowercase(given.scalar());
@@ -127,62 +130,88 @@ void read_size(Config given, const Config& top, AxisEntry& entry) {
     entry.preset = preset_called(*preset);
     entry.name = name ? entry.name : lowercase(preset->scalar());
   } else if (!name) {
-    const Config model = overlay(top, entry.overrides).at("model");
+    const Config model = overlay(context.top, entry.overrides).at("model");
     entry.name = fmt::format("{}x{}", dimension(model, "layers"), dimension(model, "width"));
   } else if (dimensions(entry.overrides) < 2 &&
-             (find_preset(entry.name) || dimensions(overlay(top, entry.overrides)) == 0)) {
+             (find_preset(entry.name) || dimensions(overlay(context.top, entry.overrides)) == 0)) {
     entry.preset = preset_called(*name);
   }
 }
 
+void read_dataset(Config& given, const AxisContext& context, AxisEntry& entry) {
+  entry.source = read_dataset_source(given, context.base);
+  entry.name = entry.source->name();
+}
+
+void read_length(Config& given, const AxisContext& /*context*/, AxisEntry& entry) {
+  if (given.is_map()) {
+    Options options(given, "a length");
+    options.take("len", "");
+    declare_overrides(options);
+    options.finish();
+  }
+  const Config& length = given.is_map() ? given.at("len") : given;
+  entry.name = std::to_string(length.as_integer("a sequence length"));
+  entry.settings.set("seq_len", length);
+}
+
+void read_named_encoding(Config& given, const AxisContext& context, AxisEntry& entry) {
+  const auto name = extract(given, "name");
+  if (given.is_map() && given.find("type") == nullptr) {
+    if (!name) {
+      throw InputError(entry.where,
+                       "this encoding has no type; write it as in {type: rope, base: 500000}");
+    }
+    given.set("type", *name);
+  }
+  const EncodingType& type = context.encodings->find(given.is_map() ? given.at("type") : given);
+  entry.name = name ? name->as_text("an encoding's name") : type.name;
+  entry.settings.set("encoding", given);
+}
+
+constexpr std::array kReaders = {
+    AxisReader{Axis::dataset, nullptr, read_dataset},
+    AxisReader{Axis::seq_len, "256", read_length},
+    AxisReader{Axis::size, "{}", read_size},
+    AxisReader{std::nullopt, nullptr, read_named_encoding},
+};
+
 }  // namespace
+
+std::span<const AxisReader> axis_readers() { return kReaders; }
+
+Grid read_grid(const Config& file, const AxisContext& context) {
+  Grid grid;
+  for (const AxisReader& reader : kReaders) {
+    const bool given = file.find(reader.key()) != nullptr || reader.fallback == nullptr;
+    grid.push_back(read_axis(
+        given ? file.at(reader.key()) : parse_yaml(reader.fallback, "").located(file.where()),
+        reader, context));
+  }
+  return grid;
+}
+
+std::vector<GridPoint> points_of(const Grid& grid) {
+  std::vector<GridPoint> points(1);
+  for (const std::vector<AxisEntry>& entries : grid) {
+    for (const GridPoint& outer : std::exchange(points, {})) {
+      for (const AxisEntry& entry : entries) {
+        points.emplace_back(outer).push_back(&entry);
+      }
+    }
+  }
+  return points;
+}
+
+std::vector<AxisEntry> read_datasets(const Config& axis, const std::filesystem::path& base) {
+  return read_axis(axis, kReaders[0], {.base = base});
+}
 
 std::vector<Config> filled_list(const Config& value, const std::string& name) {
   if (value.is_null() || (value.is_list() && value.items().empty())) {
     throw InputError(value.where(), fmt::format("{} is empty; give it at least one value", name));
   }
   return value.as_list();
-}
-
-std::vector<AxisEntry> read_datasets(const Config& axis, const std::filesystem::path& base) {
-  return read_axis(axis, "datasets", [&](const Config& given, AxisEntry& entry) {
-    entry.source = read_dataset_source(given, base);
-    entry.name = entry.source->name();
-  });
-}
-
-std::vector<AxisEntry> read_lengths(const Config& axis) {
-  return read_axis(axis, "seq_lens", [](const Config& given, AxisEntry& entry) {
-    if (given.is_map()) {
-      Options options(given, "a length");
-      options.take("len", "");
-      declare_overrides(options);
-      options.finish();
-    }
-    entry.value = given.is_map() ? given.at("len") : given;
-    entry.name = std::to_string(entry.value.as_integer("a sequence length"));
-  });
-}
-
-std::vector<AxisEntry> read_sizes(const Config& axis, const Config& top) {
-  return read_axis(axis, "sizes",
-                   [&](const Config& given, AxisEntry& entry) { read_size(given, top, entry); });
-}
-
-std::vector<AxisEntry> read_encodings(const Config& axis, const EncodingTable& encodings) {
-  return read_axis(axis, "encodings", [&](Config given, AxisEntry& entry) {
-    const auto name = extract(given, "name");
-    if (given.is_map() && given.find("type") == nullptr) {
-      if (!name) {
-        throw InputError(entry.where,
-                         "this encoding has no type; write it as in {type: rope, base: 500000}");
-      }
-      given.set("type", *name);
-    }
-    const EncodingType& type = encodings.find(given.is_map() ? given.at("type") : given);
-    entry.name = name ? name->as_text("an encoding's name") : type.name;
-    entry.value = given;
-  });
 }
 
 }  // namespace posweep

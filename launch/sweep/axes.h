@@ -2,32 +2,61 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "analysis/axis.h"
 #include "datasets/source.h"
 #include "encodings/table.h"
 #include "support/config.h"
 
 namespace posweep {
 
-/// One entry of `datasets`, `seq_lens`, `sizes` or `encodings`.
+/// One entry of a list that the sweep crosses, such as `sizes` or `encodings`.
 struct AxisEntry {
   std::string name;
   Location where;
   Config overrides = Config::map();
-  Config preset = Config::map();  // a size's: overrides that rank below the top level
-  Config value;                   // a length, or an encoding without its name and overrides
+  Config preset = Config::map();    // overrides that rank below the top level
+  Config settings = Config::map();  // keys of a run that only this axis gives, such as seq_len
   std::shared_ptr<const DatasetSource> source;
 };
 
-/// A value as a list of at least one item.
-std::vector<Config> filled_list(const Config& value, const std::string& name);
+/// What an entry's reader may need beside the entry.
+struct AxisContext {
+  Config top;                  // the file's own overrides
+  std::filesystem::path base;  // where relative paths start
+  const EncodingTable* encodings = nullptr;
+};
+
+/// How an axis is written in a sweep file.
+struct AxisReader {
+  std::optional<Axis> axis;  // empty for the encodings, which are compared along the others
+  const char* fallback;      // YAML; null where the key is required
+  /// Is given each entry without its overrides, and fills in the rest.
+  void (*read)(Config& given, const AxisContext& context, AxisEntry& entry);
+
+  std::string column() const { return axis ? axis_name(*axis) : "encoding"; }
+  std::string key() const { return column() + "s"; }
+};
+
+/// From the outermost loop over the runs to the innermost, which is the encodings. The budget has
+/// no reader: any entry may give its own list of them.
+std::span<const AxisReader> axis_readers();
+
+/// The entries of each of axis_readers(), and a choice of one from each.
+using Grid = std::vector<std::vector<AxisEntry>>;
+using GridPoint = std::vector<const AxisEntry*>;
+
+Grid read_grid(const Config& file, const AxisContext& context);
+/// In the order of the runs.
+std::vector<GridPoint> points_of(const Grid& grid);
 
 std::vector<AxisEntry> read_datasets(const Config& axis, const std::filesystem::path& base);
-std::vector<AxisEntry> read_lengths(const Config& axis);
-/// `top` is the file's own overrides, whose `model` may give a size its shape.
-std::vector<AxisEntry> read_sizes(const Config& axis, const Config& top);
-std::vector<AxisEntry> read_encodings(const Config& axis, const EncodingTable& encodings);
+
+/// A value as a list of at least one item.
+std::vector<Config> filled_list(const Config& value, const std::string& name);
 
 }  // namespace posweep

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "support/options.h"
 #include "support/text.h"
@@ -10,13 +11,15 @@
 namespace posweep {
 namespace {
 
-constexpr std::array kAxisKeys = {"dataset", "seq_len", "size", "encoding"};
+/// By axis, the entries that it matches; none stands for all.
+using Rule = std::vector<std::set<const AxisEntry*>>;
 
-const AxisEntry& entry_called(const Config& given, const std::string& axis,
+const AxisEntry& entry_called(const Config& given, const AxisReader& reader,
                               const std::vector<AxisEntry>& entries) {
-  const std::string key = "exclude." + axis;
-  const std::string name = axis == "seq_len" ? std::to_string(given.as_integer(key))
-                                             : std::string(trim(given.as_text(key)));
+  const std::string key = "exclude." + reader.column();
+  const bool numbers = reader.axis && axis_info(*reader.axis).levels == LevelKind::whole_number;
+  const std::string name =
+      numbers ? std::to_string(given.as_integer(key)) : std::string(trim(given.as_text(key)));
   std::vector<std::string> names;
   for (const AxisEntry& entry : entries) {
     if (lowercase(entry.name) == lowercase(name)) {
@@ -24,35 +27,23 @@ const AxisEntry& entry_called(const Config& given, const std::string& axis,
     }
     names.push_back(entry.name);
   }
-  throw InputError(given.where(), fmt::format("{} has {}, which is not in {}s; {}", key,
-                                              quote(name), axis, suggest(name, names)));
+  throw InputError(given.where(), fmt::format("{} has {}, which is not in {}; {}", key, quote(name),
+                                              reader.key(), suggest(name, names)));
 }
 
-}  // namespace
-
-Exclusions::Exclusions(const Config* given, const GridAxes& axes) {
-  if (given == nullptr || given->is_null()) {
-    return;
-  }
-  for (const Config& rule : given->as_list()) {
-    rules_.push_back(read_rule(rule, axes));
-  }
-  refuse_unused_entries(given->where(), axes);
-}
-
-Exclusions::Rule Exclusions::read_rule(const Config& given, const GridAxes& axes) {
+Rule read_rule(const Config& given, const Grid& grid) {
   if (given.entries().empty()) {
     throw InputError(given.where(),
                      "an entry of exclude names the levels that are not trained together, as in "
                      "{size: 1.3b, seq_len: [512, 2048]}");
   }
   Options options(given, "exclude");
-  Rule rule;
-  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-    const std::string key = kAxisKeys[axis];
+  Rule rule(grid.size());
+  for (std::size_t axis = 0; axis < grid.size(); ++axis) {
+    const std::string key = axis_readers()[axis].column();
     if (const Config* names = options.take(key, "")) {
       for (const Config& name : filled_list(*names, "exclude." + key)) {
-        rule[axis].insert(&entry_called(name, key, *axes[axis]));
+        rule[axis].insert(&entry_called(name, axis_readers()[axis], grid[axis]));
       }
     }
   }
@@ -60,40 +51,43 @@ Exclusions::Rule Exclusions::read_rule(const Config& given, const GridAxes& axes
   return rule;
 }
 
-bool Exclusions::contains(const GridEntries& point) const {
-  return std::ranges::any_of(rules_, [&](const Rule& rule) {
-    return std::ranges::equal(rule, point, [](const auto& matched, const AxisEntry* entry) {
-      return matched.empty() || matched.contains(entry);
-    });
-  });
-}
-
 // Such an entry is more likely two rules written for one than a wish, and `report` could name it.
-void Exclusions::refuse_unused_entries(const Location& where, const GridAxes& axes) const {
+void refuse_unused_entries(const Location& where, const Grid& grid,
+                           const std::vector<GridPoint>& points) {
   std::set<const AxisEntry*> used;
-  for (const AxisEntry& dataset : *axes[0]) {
-    for (const AxisEntry& length : *axes[1]) {
-      for (const AxisEntry& size : *axes[2]) {
-        for (const AxisEntry& encoding : *axes[3]) {
-          if (const GridEntries point = {&dataset, &length, &size, &encoding}; !contains(point)) {
-            used.insert(point.begin(), point.end());
-          }
-        }
-      }
-    }
+  for (const GridPoint& point : points) {
+    used.insert(point.begin(), point.end());
   }
   if (used.empty()) {
     throw InputError(where, "exclude leaves no run at all");
   }
-  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-    for (const AxisEntry& entry : *axes[axis]) {
+  for (std::size_t axis = 0; axis < grid.size(); ++axis) {
+    for (const AxisEntry& entry : grid[axis]) {
       if (!used.contains(&entry)) {
         throw InputError(where, fmt::format("exclude leaves no run with {0} {1}; remove it from "
                                             "{0}s, or name further axes in the same entry",
-                                            kAxisKeys[axis], quote(entry.name)));
+                                            axis_readers()[axis].column(), quote(entry.name)));
       }
     }
   }
+}
+
+}  // namespace
+
+std::vector<GridPoint> points_not_excluded(const Config* exclude, const Grid& grid) {
+  std::vector<GridPoint> points = points_of(grid);
+  if (exclude == nullptr || exclude->is_null()) {
+    return points;
+  }
+  for (const Config& given : exclude->as_list()) {
+    std::erase_if(points, [rule = read_rule(given, grid)](const GridPoint& point) {
+      return std::ranges::equal(rule, point, [](const auto& matched, const AxisEntry* entry) {
+        return matched.empty() || matched.contains(entry);
+      });
+    });
+  }
+  refuse_unused_entries(exclude->where(), grid, points);
+  return points;
 }
 
 }  // namespace posweep

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 
+#include "launch/sweep/axes.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "support/yaml.h"
@@ -13,7 +13,9 @@
 namespace posweep {
 namespace {
 
-constexpr std::array kListsOfMaps = {"datasets", "seq_lens", "sizes", "encodings", "exclude"};
+bool is_list_of_maps(const std::string& key) {
+  return key == "exclude" || std::ranges::count(axis_readers(), key, &AxisReader::key) > 0;
+}
 
 bool same_value(const Config& a, const Config& b) {
   if (a.is_list() || b.is_list()) {
@@ -147,7 +149,7 @@ Config apply_assignments(const std::vector<std::string>& assignments, Config& fi
     const bool dotted = assignment.find('.') < assignment.find('=');
     for (const auto& [key, value] : edit.entries()) {
       // A map given for a list is a list of one, and takes nothing from the entry that it replaces.
-      const bool whole = !dotted && std::ranges::count(kListsOfMaps, key) > 0;
+      const bool whole = !dotted && is_list_of_maps(key);
       const Config* old = whole ? nullptr : file.find(key);
       if (old != nullptr && old->is_list() && dotted) {
         throw InputError(value.where(), fmt::format("{0} is a list, which --set replaces whole, as "

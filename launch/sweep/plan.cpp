@@ -17,13 +17,7 @@ namespace {
 
 void add_runs_of_cell(const Sweep& sweep, std::size_t index, RunList& runs) {
   const SweepCell& cell = sweep.cells[index];
-  ListedRun run{.dataset = sweep.names.levels[Axis::dataset][cell.dataset],
-                .seq_len = cell.spec.seq_len,
-                .size = cell.size,
-                .budget = cell.budget,
-                .encoding = cell.encoding,
-                .cell = index,
-                .batch_tokens = cell.spec.train.batch_tokens};
+  ListedRun run{.name = cell.name, .cell = index, .batch_tokens = cell.spec.train.batch_tokens};
   const auto add = [&](std::int64_t seed, RunRole role) {
     run.seed = seed;
     run.role = role;
@@ -41,16 +35,11 @@ void add_runs_of_cell(const Sweep& sweep, std::size_t index, RunList& runs) {
   }
 }
 
-std::string describe_cell(const ListedRun& run) {
-  return fmt::format("{} at size {} ({}, length {}, {})", quote(run.encoding), quote(run.size),
-                     run.dataset, run.seq_len, run.budget);
-}
-
 std::vector<analysis::PlannedCell> planned_cells(const Plan& plan) {
   std::vector<analysis::PlannedCell> cells(plan.sweep.cells.size());
   for (const ListedRun& run : plan.runs) {
-    cells[run.cell] = {.levels = {{run.size, std::to_string(run.seq_len), run.dataset, run.budget}},
-                       .encoding = run.encoding,
+    cells[run.cell] = {.levels = run.name.levels,
+                       .encoding = run.name.encoding,
                        .params = static_cast<double>(run.params),
                        .seeds = plan.cell_of(run).seeds.size()};
   }
@@ -75,7 +64,7 @@ std::optional<std::string> costly_curve_warning(const Plan& plan) {
       return fmt::format(
           "{} trains on {} tokens but scores {} for its curve, which takes longer; set "
           "eval.curve_tokens or eval.max_tokens",
-          describe_cell(run), human_count(trained), human_count(scored));
+          describe_cell(run.name), human_count(trained), human_count(scored));
     }
   }
   return std::nullopt;
@@ -92,7 +81,7 @@ void check_cells(const Plan& plan) {
       }
     } catch (const InputError& error) {
       throw InputError({cell.where.file},
-                       fmt::format("{} (for {})", error.what(), describe_cell(*run)));
+                       fmt::format("{} (for {})", error.what(), describe_cell(run->name)));
     }
   }
 }
@@ -110,7 +99,7 @@ Plan identify(RunGraph graph, std::vector<PlannedData> data) {
     const SweepCell& cell = plan.cell_of(run);
     const auto& [facts, dataset] = plan.data[cell.dataset];
     const RunSpec spec = plan.spec_of(run);
-    const std::string id = run_id(spec, facts.fingerprint.value_or(run.dataset));
+    const std::string id = run_id(spec, facts.fingerprint.value_or(run.name.levels[Axis::dataset]));
     run.id = facts.fingerprint ? id : "";
     run.evaluation_key = dataset == nullptr ? "" : evaluation_key(spec, *dataset);
     const RunCost& cost = plan.costs[run.cell];
@@ -124,8 +113,8 @@ Plan identify(RunGraph graph, std::vector<PlannedData> data) {
     if (&first == &run) {
       continue;
     }
-    const std::string pair =
-        fmt::format("{} has the same weights as {}", describe_cell(run), describe_cell(first));
+    const std::string pair = fmt::format("{} has the same weights as {}", describe_cell(run.name),
+                                         describe_cell(first.name));
     const bool keys_known = !run.evaluation_key.empty() && !first.evaluation_key.empty();
     if ((keys_known && run.evaluation_key != first.evaluation_key) ||
         spec.resolved.at("eval").canonical() !=
@@ -154,7 +143,9 @@ Plan identify(RunGraph graph, std::vector<PlannedData> data) {
 }  // namespace
 
 RunSpec RunGraph::spec_of(const ListedRun& run) const {
-  return posweep::spec_of(cell_of(run), run.seed, run.lr, encodings);
+  const Config own = Config::map({{"seed", Config::integer(run.seed)},
+                                  {"train", Config::map({{"lr", Config::number(run.lr)}})}});
+  return read_run_spec(cell_of(run).spec.resolved.merged_with(own), encodings);
 }
 
 std::vector<const ListedRun*> RunGraph::wanted_cells() const {
@@ -231,7 +222,7 @@ Plan place_like(Plan plan, const RunList& listed, const std::string& cause) {
     ListedRun& run = plan.runs[i];
     if (plan.wanted[i] && (listed.size() != plan.runs.size() || listed[i].id != run.id ||
                            listed[i].evaluation_key != run.evaluation_key)) {
-      throw InputError(fmt::format("{} (for {})", cause, describe_cell(run)));
+      throw InputError(fmt::format("{} (for {})", cause, describe_cell(run.name)));
     }
     run.folder = plan.wanted[i] ? listed[i].folder : "";
   }

@@ -15,15 +15,12 @@ using Names = std::vector<std::string>;
 /// The names under which an edited run is looked for: all but the budget and the rate.
 Names place_of(const Config& names) {
   Names place;
-  for (const char* column : {"dataset", "seq_len", "size", "encoding", "seed"}) {
-    place.push_back(names.find(column) == nullptr ? "" : names.at(column).scalar());
+  for (const std::string& column : name_columns()) {
+    if (column != "budget" && column != "lr") {
+      place.push_back(names.find(column) == nullptr ? "" : names.at(column).scalar());
+    }
   }
   return place;
-}
-
-Names place_of(const ListedRun& run) {
-  return {run.dataset, std::to_string(run.seq_len), run.size, run.encoding,
-          std::to_string(run.seed)};
 }
 
 }  // namespace
@@ -33,7 +30,7 @@ std::vector<SupersededRun> find_superseded(const Plan& plan) {
   std::multimap<Names, const ListedRun*> by_place;
   for (const ListedRun& run : plan.runs) {
     folders.erase(run.id);
-    by_place.emplace(place_of(run), &run);
+    by_place.emplace(place_of(names_of(run)), &run);
   }
   std::vector<SupersededRun> found;
   for (const auto& [id, path] : folders) {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 
@@ -18,16 +17,7 @@ namespace posweep {
 namespace {
 
 constexpr double kMaxSeed = 1e15;
-constexpr std::int64_t kDefaultLength = 256;
 constexpr const char* kDefaultSeeds = "[1, 2, 3]";
-
-/// One entry of each axis.
-struct GridPoint {
-  const AxisEntry& dataset;
-  const AxisEntry& length;
-  const AxisEntry& size;
-  const AxisEntry& encoding;
-};
 
 std::string budget_name(const TrainOptions& train) {
   if (train.budget_unit == BudgetUnit::steps) {
@@ -120,7 +110,7 @@ class SweepReader {
     forced_ = apply_assignments(sweep_.source.assignments, file_);
     Options options(file_, "");
     read_top_level(options);
-    read_grid();
+    read_cells();
     choose_tuning_seed(options);
     const Config* report = file_.find("report");
     sweep_.report = read_report_options(report == nullptr ? Config() : *report, sweep_.names);
@@ -157,39 +147,36 @@ class SweepReader {
     }
   }
 
-  Config axis_or(const char* key, const Config& fallback) const {
-    return file_.find(key) == nullptr ? fallback.located(file_.where()) : file_.at(key);
-  }
-
-  void read_grid() {
-    const auto encodings = read_encodings(file_.at("encodings"), encodings_);
-    const auto lengths = read_lengths(axis_or("seq_lens", Config::integer(kDefaultLength)));
-    const auto sizes = read_sizes(axis_or("sizes", Config::map()), overlay(top_, forced_));
-    const auto datasets = read_datasets(file_.at("datasets"), sweep_.source.base);
-    check_count(static_cast<double>(datasets.size() * lengths.size()) *
-                static_cast<double>(sizes.size() * encodings.size()));
-    const Exclusions excluded(file_.find("exclude"), {&datasets, &lengths, &sizes, &encodings});
-    for (const AxisEntry& length : lengths) {
-      shortest_ = std::min(shortest_, length.value.as_integer(""));
-      sweep_.longest_length = std::max(sweep_.longest_length, length.value.as_integer(""));
-    }
-    for (const AxisEntry& dataset : datasets) {
-      sweep_.datasets.push_back(dataset.source);
-      for (const AxisEntry& length : lengths) {
-        for (const AxisEntry& size : sizes) {
-          add_cells(dataset, length, size, encodings, excluded);
+  void read_cells() {
+    const Grid grid = read_grid(file_, {overlay(top_, forced_), sweep_.source.base, &encodings_});
+    double points = 1;
+    for (std::size_t i = 0; i < grid.size(); ++i) {
+      points *= static_cast<double>(grid[i].size());
+      const auto axis = axis_readers()[i].axis;
+      for (const AxisEntry& entry : grid[i]) {
+        (axis ? sweep_.names.levels[*axis] : sweep_.names.encodings).push_back(entry.name);
+        if (entry.source) {
+          sweep_.datasets.push_back(entry.source);
+        }
+        if (const Config* length = entry.settings.find("seq_len")) {
+          shortest_ = std::min(shortest_, length->as_integer(""));
+          sweep_.longest_length = std::max(sweep_.longest_length, length->as_integer(""));
         }
       }
     }
-    const auto names_of = [](const std::vector<AxisEntry>& entries) {
-      std::vector<std::string> names;
-      std::ranges::transform(entries, std::back_inserter(names), &AxisEntry::name);
-      return names;
-    };
-    sweep_.names.levels[Axis::dataset] = names_of(datasets);
-    sweep_.names.levels[Axis::seq_len] = names_of(lengths);
-    sweep_.names.levels[Axis::size] = names_of(sizes);
-    sweep_.names.encodings = names_of(encodings);
+    check_count(points);
+    // Rivals are neighbours: at each place, every encoding's first budget comes before any second.
+    std::multimap<std::pair<GridPoint, int>, SweepCell> in_order;
+    for (const GridPoint& point : points_not_excluded(file_.find("exclude"), grid)) {
+      for (int budget = 0; SweepCell& cell : cells_at(point)) {
+        in_order.emplace(std::pair(GridPoint(point.begin(), point.end() - 1), budget++),
+                         std::move(cell));
+      }
+    }
+    for (auto& [place, cell] : in_order) {
+      add_name(sweep_.names.levels[Axis::budget], cell.name.levels[Axis::budget]);
+      sweep_.cells.push_back(std::move(cell));
+    }
   }
 
   void check_count(double runs) const {
@@ -201,45 +188,27 @@ class SweepReader {
     }
   }
 
-  void add_cells(const AxisEntry& dataset, const AxisEntry& length, const AxisEntry& size,
-                 const std::vector<AxisEntry>& encodings, const Exclusions& excluded) {
-    std::multimap<std::size_t, SweepCell> by_place_of_budget;
-    for (const AxisEntry& encoding : encodings) {
-      if (excluded.contains({&dataset, &length, &size, &encoding})) {
-        continue;
-      }
-      std::size_t place = 0;
-      for (SweepCell& cell : cells_at({dataset, length, size, encoding})) {
-        by_place_of_budget.emplace(place++, std::move(cell));
-      }
-    }
-    for (auto& [place, cell] : by_place_of_budget) {
-      add_name(sweep_.names.levels[Axis::budget], cell.budget);
-      sweep_.cells.push_back(std::move(cell));
-    }
-  }
-
   Config settings_at(const GridPoint& point) const {
-    const std::array entries = {&point.dataset, &point.length, &point.size, &point.encoding};
     static const Config default_seeds = parse_yaml(kDefaultSeeds, "");
     Config settings = Config::map({{"seeds", default_seeds}});
     for (const char* section : kSections) {
       settings.set(section, Config::map().located(file_.where()));
     }
-    settings = overlay(overlay(settings, point.size.preset), top_);
-    for (std::size_t i = 0; i < entries.size(); ++i) {
+    for (const AxisEntry* entry : point) {
+      settings = overlay(settings, entry->preset);
+    }
+    settings = overlay(settings, top_);
+    for (std::size_t i = 0; i < point.size(); ++i) {
       for (std::size_t earlier = 0; earlier < i; ++earlier) {
-        refuse_conflicts(entries[earlier]->overrides, entries[i]->overrides, forced_);
+        refuse_conflicts(point[earlier]->overrides, point[i]->overrides, forced_);
       }
-      settings = overlay(settings, entries[i]->overrides);
+      settings = overlay(settings, point[i]->overrides).merged_with(point[i]->settings);
     }
     settings = overlay(settings, forced_);
-    settings.set("seq_len", point.length.value);
-    settings.set("encoding", point.encoding.value);
     if (const Config* device = file_.find("device")) {
       settings.set("device", *device);
     }
-    if (point.length.value.as_integer("") > shortest_ && shortest_ > 0) {
+    if (settings.at("seq_len").as_integer("") > shortest_ && shortest_ > 0) {
       add_common_window(settings, shortest_);
     }
     return settings;
@@ -258,31 +227,34 @@ class SweepReader {
     runs_ += static_cast<double>(budgets.size() * per_cell);
     check_count(runs_);
 
+    SweepCell named{.where = point.back()->where, .seeds = seeds};
+    for (std::size_t i = 0; i < point.size(); ++i) {
+      const auto axis = axis_readers()[i].axis;
+      (axis ? named.name.levels[*axis] : named.name.encoding) = point[i]->name;
+    }
+    named.dataset = static_cast<std::size_t>(std::ranges::find(sweep_.datasets, point[0]->source) -
+                                             sweep_.datasets.begin());
     std::vector<SweepCell> cells;
     for (Config section : budgets) {
-      SweepCell cell{.dataset = sweep_.datasets.size() - 1,
-                     .size = point.size.name,
-                     .encoding = point.encoding.name,
-                     .where = point.encoding.where,
-                     .seeds = seeds};
+      SweepCell cell = named;
       for (std::size_t i = 0; i < std::max<std::size_t>(rates.size(), 1); ++i) {
         if (!rates.empty()) {
           section.set("lr", rates[i]);
         }
         settings.set("train", section);
-        RunSpec spec = checked(settings, point);
+        RunSpec spec = checked(settings, cell.name);
         cell.rates.push_back(spec.train.lr);
         if (i == 0) {
           cell.spec = std::move(spec);
         }
       }
-      cell.budget = budget_name(cell.spec.train);
+      cell.name.levels[Axis::budget] = budget_name(cell.spec.train);
       cells.push_back(std::move(cell));
     }
     return cells;
   }
 
-  RunSpec checked(const Config& settings, const GridPoint& point) {
+  RunSpec checked(const Config& settings, const CellName& name) {
     try {
       RunSpec spec = read_run_spec(settings, encodings_);
       one_was_good_ = true;
@@ -291,9 +263,7 @@ class SweepReader {
       if (!one_was_good_) {
         throw;
       }
-      throw InputError(fmt::format("{} (with size {}, length {} and encoding {})", error.what(),
-                                   quote(point.size.name), point.length.name,
-                                   quote(point.encoding.name)));
+      throw InputError(fmt::format("{} (for {})", error.what(), describe_cell(name)));
     }
   }
 
@@ -339,18 +309,15 @@ Sweep read_sweep(const SweepSource& source, const EncodingTable& encodings) {
 }
 
 std::vector<OptionInfo> top_level_keys() {
-  return {{"name"},        {"datasets"},       {"seq_lens", std::to_string(kDefaultLength)},
-          {"sizes"},       {"encodings"},      {"seeds", kDefaultSeeds},
-          {"tuning_seed"}, {"device", "auto"}, {"report"},
-          {"exclude"}};
-}
-
-RunSpec spec_of(const SweepCell& cell, std::int64_t seed, double lr,
-                const EncodingTable& encodings) {
-  return read_run_spec(
-      cell.spec.resolved.merged_with(Config::map(
-          {{"seed", Config::integer(seed)}, {"train", Config::map({{"lr", Config::number(lr)}})}})),
-      encodings);
+  std::vector<OptionInfo> keys = {{"name"}};
+  for (const AxisReader& reader : axis_readers()) {
+    keys.push_back(
+        {reader.key(), parse_yaml(reader.fallback == nullptr ? "" : reader.fallback, "").scalar()});
+  }
+  keys.insert(
+      keys.end(),
+      {{"seeds", kDefaultSeeds}, {"tuning_seed"}, {"device", "auto"}, {"report"}, {"exclude"}});
+  return keys;
 }
 
 }  // namespace posweep

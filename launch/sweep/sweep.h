@@ -9,6 +9,7 @@
 #include "analysis/report_options.h"
 #include "datasets/source.h"
 #include "encodings/table.h"
+#include "launch/folder/run_list.h"
 #include "support/config.h"
 #include "trainer/run/run_spec.h"
 
@@ -27,11 +28,9 @@ struct SweepSource {
 
 /// A point of the grid: the runs that differ only in seed and learning rate.
 struct SweepCell {
+  CellName name;
   std::size_t dataset = 0;  // in Sweep::datasets
-  std::string size;
-  std::string budget;
-  std::string encoding;
-  Location where;  // of the encoding's entry
+  Location where;           // of the encoding's entry
   std::vector<std::int64_t> seeds;
   std::vector<double> rates;  // more than one: to be tuned
   RunSpec spec;               // at the first seed and rate
@@ -56,8 +55,5 @@ Sweep read_sweep(const SweepSource& source, const EncodingTable& encodings);
 
 /// The keys of a sweep file beside the sections of run_option_help().
 std::vector<OptionInfo> top_level_keys();
-
-RunSpec spec_of(const SweepCell& cell, std::int64_t seed, double lr,
-                const EncodingTable& encodings);
 
 }  // namespace posweep

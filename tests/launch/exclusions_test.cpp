@@ -18,7 +18,8 @@ std::string grid(const std::string& exclude) {
 Names cell_names(const Sweep& sweep) {
   Names names;
   for (const SweepCell& cell : sweep.cells) {
-    names.push_back(fmt::format("{} {} {}", cell.spec.seq_len, cell.size, cell.encoding));
+    names.push_back(fmt::format("{} {} {}", cell.spec.seq_len, cell.name.levels[Axis::size],
+                                cell.name.encoding));
   }
   return names;
 }
@@ -75,7 +76,7 @@ TEST_F(SweepTest, ExcludingAnyCellsLeavesTheOthersInOrder) {
       const std::int64_t index = RandomKey(trial).below(std::ssize(all), count);
       const SweepCell& cell = whole.cells[index];
       rules.push_back(fmt::format("{{seq_len: {}, size: {}, encoding: {}}}", cell.spec.seq_len,
-                                  cell.size, cell.encoding));
+                                  cell.name.levels[Axis::size], cell.name.encoding));
       std::erase(kept, all[index]);
     }
     EXPECT_EQ(cell_names(read(grid(fmt::format("[{}]", fmt::join(rules, ", "))))), kept);

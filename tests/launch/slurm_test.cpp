@@ -92,10 +92,19 @@ TEST(ClusterFile, ReadsEachOfSlurmsTimeFormats) {
 
 TEST(RunList, KeepsAnyNamesAndRates) {
   EXPECT_TRUE(rc::check([](const std::string& name, std::uint32_t count) {
-    const RunList runs = {{.dataset = name, .size = "=" + name, .lr = 1.0 / (count + 0.5)}};
+    const RunList runs = {{.name = {{{"=" + name, "8", name}}, name}, .lr = 1.0 / (count + 0.5)}};
     const RunList read = parse_run_list(run_list_text(runs), "runs.csv");
     RC_ASSERT(name_cells(read.at(0)) == name_cells(runs[0]));
   }));
+}
+
+TEST(RunList, MayLackTheColumnOfAnAxisThatMayBeEmpty) {
+  const auto without = [](const std::string& column) {
+    std::string text = run_list_text({{.name = {{{"1m", "8", "text", "5 steps"}}, "rope"}}});
+    return parse_run_list(text.replace(text.find(column), 1, "_"), "runs.csv");
+  };
+  EXPECT_EQ(describe_cell(without("budget").at(0).name), "'rope' at size '1m' (text, length 8)");
+  EXPECT_TRUE(refuses([&] { without("size"); }, {"runs.csv:2", "no size"}));
 }
 
 }  // namespace

@@ -13,9 +13,9 @@ TEST_F(SweepTest, NeedsOnlyDatasetsAndEncodings) {
   ASSERT_EQ(sweep.cells.size(), 1);
   const SweepCell& cell = sweep.cells[0];
   EXPECT_EQ(sweep.name, "sweep");
-  EXPECT_EQ(cell.encoding, "rope");
-  EXPECT_EQ(cell.size, "2x64");
-  EXPECT_EQ(cell.budget, "1000 steps");
+  EXPECT_EQ(cell.name.encoding, "rope");
+  EXPECT_EQ(cell.name.levels[Axis::size], "2x64");
+  EXPECT_EQ(cell.name.levels[Axis::budget], "1000 steps");
   EXPECT_EQ(cell.spec.seq_len, 256);
   EXPECT_EQ(cell.seeds, (std::vector<std::int64_t>{1, 2, 3}));
 }
@@ -84,7 +84,7 @@ TEST_F(SweepTest, RunsFollowTheFileWithBudgetsAsAnAxis) {
   const Plan plan = plan_of("encodings: [t5, none]\nseeds: [7, 2]\ntrain: {steps: [20, 10]}");
   Names order;
   for (const ListedRun& run : plan.runs) {
-    order.push_back(std::to_string(run.steps) + run.encoding + std::to_string(run.seed));
+    order.push_back(std::to_string(run.steps) + run.name.encoding + std::to_string(run.seed));
   }
   EXPECT_EQ(order, (Names{"20t57", "20t52", "20none7", "20none2", "10t57", "10t52", "10none7",
                           "10none2"}));
