@@ -13,9 +13,9 @@ TEST_F(SweepTest, NeedsOnlyDatasetsAndEncodings) {
   ASSERT_EQ(sweep.cells.size(), 1);
   const SweepCell& cell = sweep.cells[0];
   EXPECT_EQ(sweep.name, "sweep");
-  EXPECT_EQ(cell.encoding, "rope");
-  EXPECT_EQ(cell.size, "2x64");
-  EXPECT_EQ(cell.budget, "1000 steps");
+  EXPECT_EQ(cell.name.encoding, "rope");
+  EXPECT_EQ(cell.name.levels[Axis::size], "2x64");
+  EXPECT_EQ(cell.name.levels[Axis::budget], "1000 steps");
   EXPECT_EQ(cell.spec.seq_len, 256);
   EXPECT_EQ(cell.seeds, (std::vector<std::int64_t>{1, 2, 3}));
 }
@@ -45,7 +45,7 @@ sizes:
   - {name: wide, preset: 1m, width: 256}
   - {layers: 3, model: {width: 48}}
 )");
-  EXPECT_EQ(sweep.names.sizes, (Names{"100k", "10m", "125m", "wide", "3x48"}));
+  EXPECT_EQ(sweep.names.levels[Axis::size], (Names{"100k", "10m", "125m", "wide", "3x48"}));
   std::vector<std::array<std::int64_t, 3>> shapes;
   shapes.reserve(sweep.cells.size());
   for (const SweepCell& cell : sweep.cells) {
@@ -74,15 +74,17 @@ encodings: rope
 sizes: [100k, {name: 300k, train: {tokens_per_param: 20}}, {name: 1m, train: {tokens: 1e9}}]
 train: {steps: 2_000}
 )";
-  EXPECT_EQ(read(text).names.budgets, (Names{"2000 steps", "20 tokens/param", "1e+09 tokens"}));
-  EXPECT_EQ(read(text, {"train.tokens=1234567"}).names.budgets, Names{"1234567 tokens"});
+  EXPECT_EQ(read(text).names.levels[Axis::budget],
+            (Names{"2000 steps", "20 tokens/param", "1e+09 tokens"}));
+  EXPECT_EQ(read(text, {"train.tokens=1234567"}).names.levels[Axis::budget],
+            Names{"1234567 tokens"});
 }
 
 TEST_F(SweepTest, RunsFollowTheFileWithBudgetsAsAnAxis) {
   const Plan plan = plan_of("encodings: [t5, none]\nseeds: [7, 2]\ntrain: {steps: [20, 10]}");
   Names order;
   for (const ListedRun& run : plan.runs) {
-    order.push_back(std::to_string(run.steps) + run.encoding + std::to_string(run.seed));
+    order.push_back(std::to_string(run.steps) + run.name.encoding + std::to_string(run.seed));
   }
   EXPECT_EQ(order, (Names{"20t57", "20t52", "20none7", "20none2", "10t57", "10t52", "10none7",
                           "10none2"}));
@@ -196,7 +198,7 @@ TEST_F(SweepTest, WarnsOfTooFewSeedsAtTheLargestSize) {
 }
 
 TEST_F(SweepTest, OnlySelectsByGlobAndKeepsTheTuningRuns) {
-  Plan plan = plan_of(
+  const Plan plan = plan_of(
       "encodings: [rope, {name: 'rope, [x]', type: rope, base: 9}, t5]\nseeds: [1, 2]\n"
       "train: {lr: [0.1, 0.2]}");
   const auto count = [&](const std::string& pattern) {
@@ -209,8 +211,8 @@ TEST_F(SweepTest, OnlySelectsByGlobAndKeepsTheTuningRuns) {
   EXPECT_TRUE(refuses([&] { count("encoding=rope,t5"); }, {"encoding=A,encoding=B"}));
   EXPECT_TRUE(refuses([&] { count("sead=1"); }, {"did you mean 'seed'"}));
   EXPECT_TRUE(refuses([&] { count("rope"); }, {"AXIS=GLOB"}));
-  plan.narrow(match_runs(plan.runs, "encoding=t5,seed=2"));
-  EXPECT_EQ(std::ranges::count(plan.wanted, true), 4);
+  const RunGraph few = narrow(plan, match_runs(plan.runs, "encoding=t5,seed=2"));
+  EXPECT_EQ(std::ranges::count(few.wanted, true), 4);
 }
 
 TEST_F(SweepTest, SetReplacesAnEntryUnlessItsKeyIsDotted) {
@@ -232,7 +234,7 @@ TEST_F(SweepTest, NamesTheKeyThatSupersededARun) {
   std::filesystem::create_directories(run.path());
   write_run_config(run, old.config_of(old.runs[0], old.spec_of(old.runs[0])));
   const auto reason = [&](const std::string& assignment) {
-    const auto found = find_superseded(plan_of(text, {assignment}), out);
+    const auto found = find_superseded(plan_of(text, {assignment}));
     return found.empty() ? "kept" : found[0].reason;
   };
   EXPECT_EQ(reason("eval.every=2"), "kept");
