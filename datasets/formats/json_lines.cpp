@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
-#include <algorithm>
-#include <charconv>
 #include <optional>
 
+#include "datasets/formats/json.h"
 #include "datasets/utf8.h"
 #include "support/errors.h"
 #include "support/text.h"
@@ -17,49 +16,6 @@ namespace {
 using simdjson::dom::element;
 
 constexpr std::size_t kLongestLine = std::size_t{1} << 28U;
-constexpr std::size_t kEscapeSize = 6;  // \uD800
-
-/// 1 for the escape of a high surrogate at `place`, 2 for a low one, else 0.
-int surrogate_at(std::string_view line, std::size_t place) {
-  if (place + kEscapeSize > line.size() || !line.substr(place).starts_with("\\u")) {
-    return 0;
-  }
-  unsigned value = 0;
-  std::from_chars(line.data() + place + 2, line.data() + place + kEscapeSize, value, 16);
-  if (value < 0xD800 || value > 0xDFFF) {
-    return 0;
-  }
-  return value < 0xDC00 ? 1 : 2;
-}
-
-/// Python writes, and simdjson refuses, lone surrogates, NaN, Infinity and integers of any size.
-/// Replaces the first with U+FFFD, which it counts, and the numbers with 0.
-std::int64_t repair_python_json(std::string& line) {
-  constexpr std::size_t kSafeDigits = 18;
-  std::int64_t replaced = 0;
-  bool in_string = false;
-  for (std::size_t place = 0; place < line.size(); ++place) {
-    if (line[place] == '"') {
-      in_string = !in_string;
-    } else if (!in_string) {
-      const std::size_t end = std::min(line.find_first_of(",:]} \t\"", place + 1), line.size());
-      const std::string_view word = std::string_view(line).substr(place + 1, end - place - 1);
-      const bool long_integer =
-          word.size() > kSafeDigits && word.find_first_not_of("-0123456789") == std::string::npos;
-      if (long_integer || word == "NaN" || word == "Infinity" || word == "-Infinity") {
-        line.replace(place + 1, word.size(), "0");
-      }
-    } else if (surrogate_at(line, place) == 1 && surrogate_at(line, place + kEscapeSize) == 2) {
-      place += (2 * kEscapeSize) - 1;
-    } else if (surrogate_at(line, place) != 0) {
-      line.replace(place++, kEscapeSize, "\\ufffd");
-      ++replaced;
-    } else if (line[place] == '\\') {
-      ++place;
-    }
-  }
-  return replaced;
-}
 
 std::optional<element> find_field(element record, std::string_view path) {
   element found;

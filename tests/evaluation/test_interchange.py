@@ -186,6 +186,18 @@ def set_tensor(name, value):
     return edit
 
 
+def test_large_json_as_python_writes_it_is_read(posweep, saved_gpt2, tmp_path):
+    folder = shutil.copytree(saved_gpt2, tmp_path / "theirs")
+    notes = "\N{GRINNING FACE}" * 300_000
+    edit_config(notes=notes, limits=[0, float("inf"), 10**30])(folder)
+    weights = load_file(folder / "model.safetensors")
+    save_file(weights, folder / "part.safetensors", {"notes": notes})
+    (folder / "model.safetensors").unlink()
+    index = {"metadata": {"notes": notes}, "weight_map": dict.fromkeys(weights, "part.safetensors")}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    assert "2 layers of width 24" in posweep("import", folder, "--out", tmp_path / "ours").stdout
+
+
 BAD_FOLDERS = {
     "only gpt2 can be imported": edit_config(model_type="llama"),
     "scale_attn_by_inverse_layer_idx is true": edit_config(scale_attn_by_inverse_layer_idx=True),

@@ -3,11 +3,11 @@
 
 #include <set>
 
+#include "datasets/formats/json.h"
 #include "datasets/tokenizers/bpe.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/text.h"
-#include "support/yaml.h"
 #include "trainer/checkpoint/checkpoint.h"
 #include "trainer/checkpoint/stored_tokenizer.h"
 #include "trainer/run/run_folder.h"
@@ -32,7 +32,7 @@ std::set<fs::path> weight_files(const fs::path& folder) {
                      "there is no model.safetensors; weights in another format can be written "
                      "again with save_pretrained() of transformers");
   }
-  const Config shards = load_yaml(index).at("weight_map");
+  const Config shards = load_json(index).at("weight_map");
   std::set<fs::path> files;
   for (const auto& [name, file] : shards.entries()) {
     files.insert(folder / fs::path(file.as_text(name)).filename());
@@ -121,7 +121,7 @@ std::string import_model(const fs::path& folder, const fs::path& out,
                      "this is no folder with a config.json; download the model first, as with "
                      "`hf download openai-community/gpt2 --local-dir gpt2`");
   }
-  const Config config = load_yaml(folder / "config.json");
+  const Config config = load_json(folder / "config.json");
   const auto [settings, vocabulary_size] = read_gpt2_config(config);
   const RunSpec spec = read_run_spec(settings, encodings);
   const StoredTensors weights = list_weights(folder);

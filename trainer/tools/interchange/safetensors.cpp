@@ -7,10 +7,10 @@
 #include <bit>
 #include <fstream>
 
+#include "datasets/formats/json.h"
 #include "support/files.h"
 #include "support/numbers.h"
 #include "support/text.h"
-#include "support/yaml.h"
 
 // The format: the header's size in 8 bytes, the header in JSON, then the tensors' bytes.
 
@@ -74,15 +74,14 @@ std::map<std::string, StoredTensor> list_safetensors(const fs::path& file) {
   SizeBytes size{};
   read_bytes(file, 0, size.data(), std::min(kSizeBytes, file_bytes));
   const auto header_bytes = std::bit_cast<std::int64_t>(size);
-  if (header_bytes < 2 ||
-      header_bytes > std::min<std::int64_t>(file_bytes - kSizeBytes, kMaxYamlBytes)) {
+  if (header_bytes < 2 || header_bytes > std::min(file_bytes - kSizeBytes, kMaxJsonBytes)) {
     throw InputError(where,
                      "this is no safetensors file, or only its start or a Git LFS pointer to it; "
                      "download it again");
   }
   std::string text(header_bytes, ' ');
   read_bytes(file, kSizeBytes, text.data(), header_bytes);
-  Config header = parse_yaml(text, where.file);
+  Config header = parse_json(std::move(text), where.file);
   header.erase("__metadata__");
 
   const std::int64_t start = kSizeBytes + header_bytes;
