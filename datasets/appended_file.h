@@ -5,14 +5,22 @@
 #include <string_view>
 #include <system_error>
 
+#include "support/files.h"
+
 namespace posweep {
 
 /// A file that stays open while it grows, since on a network file system each close waits for the
 /// server. Failures are std::system_error. Not synced: see sync_to_disk.
+///
+/// It writes at a place of its own, not at the file's end. So a process that was given up for dead,
+/// and wakes, only writes again the bytes that its successor writes.
 class AppendedFile {
  public:
-  explicit AppendedFile(const std::filesystem::path& path)
-      : path_(path), file_(path, std::ios::binary | std::ios::app) {
+  /// Keeps the first `size` bytes of an existing file.
+  AppendedFile(const std::filesystem::path& path, std::int64_t size) : path_(path) {
+    append_to_file(path, "");
+    std::filesystem::resize_file(path, size);
+    file_.open(path, std::ios::binary | std::ios::in | std::ios::ate);
     check();
   }
 

@@ -24,7 +24,8 @@ CacheEntry describe(const fs::path& folder) {
   if (folder.parent_path() != prepared_root()) {
     std::error_code gone;
     for (const fs::directory_entry& file : fs::directory_iterator(folder, gone)) {
-      entry.name = file.path().filename().string();
+      const std::string name = file.path().filename().string();
+      entry.name = name.starts_with('.') ? entry.name : name;
     }
     entry.state = is_unfinished(folder) ? entry.state : "downloaded";
   } else if (!is_unfinished(folder)) {

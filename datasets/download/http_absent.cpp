@@ -3,8 +3,8 @@
 
 namespace posweep {
 
-std::unique_ptr<HttpSource> open_url(const std::string& url, std::int64_t /*offset*/) {
-  throw InputError("this posweep was built without libcurl and cannot download " + url +
+std::unique_ptr<HttpSource> open_url(const HttpRequest& request) {
+  throw InputError("this posweep was built without libcurl and cannot download " + request.url +
                    "; download it yourself and name it with the key folder, files or tokenizer");
 }
 

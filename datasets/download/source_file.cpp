@@ -11,12 +11,15 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/hash.h"
+#include "support/process.h"
 #include "support/progress.h"
 #include "support/text.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
 namespace {
+
+constexpr std::string_view kHub = "https://huggingface.co/";
 
 fs::path download_folder(const SourceFile& file) {
   // The name is part of it since it tells the format.
@@ -38,19 +41,39 @@ void expect_hash(const SourceFile& file, const std::string& announced,
   }
 }
 
-void download(const SourceFile& file, const fs::path& target) {
-  // Asking for the last byte again keeps the range valid when the file is already whole.
-  std::int64_t size = fs::exists(target) ? static_cast<std::int64_t>(fs::file_size(target)) : 0;
-  if (size > 0) {
-    fs::resize_file(target, --size);
+std::string hub_endpoint() {
+  const std::string chosen(trim(variable("HF_ENDPOINT")));
+  return chosen.empty() ? std::string(kHub)
+                        : chosen.substr(0, chosen.find_last_not_of('/') + 1) + "/";
+}
+
+HttpRequest request_for(const SourceFile& file) {
+  const bool at_hub = file.url.starts_with(hub_endpoint());
+  return {.url = file.url,
+          .token = at_hub ? std::string(trim(variable("HF_TOKEN"))) : "",
+          .may_be_web_page = file.may_be_web_page};
+}
+
+/// Continues `target`, whose version is noted beside it.
+void download_rest(const SourceFile& file, const fs::path& target, const fs::path& version) {
+  HttpRequest request = request_for(file);
+  if (fs::exists(target) && fs::exists(version)) {
+    // Asking for the last byte again keeps the range valid when the file is already whole.
+    request.offset =
+        std::max<std::int64_t>(0, static_cast<std::int64_t>(fs::file_size(target)) - 1);
+    request.version = read_file(version);
   }
-  const std::unique_ptr<HttpSource> source = open_url(file.url, size);
+  std::int64_t size = request.offset;
+  const std::unique_ptr<HttpSource> source = open_url(request);
   say(fmt::format("downloading {} to {}{}", file.url, download_folder(file).string(),
                   size > 0 ? fmt::format(", from byte {} on", size) : ""));
   Progress progress("downloading " + file.path.string());
-  AppendedFile output(target);
+  AppendedFile output(target, size);
   std::string block(Stream::kBlock, '\0');
   while (const std::size_t count = source->read(block.data(), block.size())) {
+    if (size == 0) {
+      write_file(version, source->version());
+    }
     output.append(std::string_view(block).substr(0, count));
     size += static_cast<std::int64_t>(count);
     const auto total = static_cast<double>(source->total_bytes());
@@ -61,10 +84,28 @@ void download(const SourceFile& file, const fs::path& target) {
   sync_to_disk(target);
 }
 
+void download(const SourceFile& file, const fs::path& target) {
+  constexpr int kMostStarts = 3;
+  const fs::path version = target.parent_path() / ".version";
+  for (int start = 1;; ++start) {
+    try {
+      download_rest(file, target, version);
+      break;
+    } catch (const FileChanged&) {
+      if (start == kMostStarts) {
+        throw;
+      }
+      warn(file.url + ": the file changed on the server; starting afresh");
+      fs::remove(version);
+    }
+  }
+  fs::remove(version);
+}
+
 class CheckedSource final : public ByteSource {
  public:
   explicit CheckedSource(SourceFile file)
-      : file_(std::move(file)), source_(open_url(file_.url, 0)) {}
+      : file_(std::move(file)), source_(open_url(request_for(file_))) {}
 
   std::size_t read(char* data, std::size_t capacity) override {
     const std::size_t count = source_->read(data, capacity);
@@ -96,8 +137,10 @@ SourceFile SourceFile::local(const fs::path& path) {
 SourceFile SourceFile::remote(const std::string& url, const std::string& sha256) {
   const fs::path name = fs::path(url.substr(0, url.find_first_of("?#"))).filename();
   SourceFile file{.path = name.empty() || name.native().starts_with('.') ? "file" : name,
-                  .url = url,
-                  .identity = sha256.empty() ? url : sha256};
+                  .url = url.starts_with(kHub) ? hub_endpoint() + url.substr(kHub.size()) : url,
+                  .identity = sha256.empty() ? url : sha256,
+                  .may_be_web_page =
+                      !sha256.empty() || name.extension() == ".html" || name.extension() == ".htm"};
   if (!sha256.empty()) {
     file.sha256.push_back(sha256);
   }

@@ -23,8 +23,10 @@ struct SourceFile {
   std::string identity;             // of a download: the same from every mirror
   std::int64_t bytes = 0;           // of a download: an estimate, or 0
   std::vector<std::string> sha256;  // the file has one of these, if any are given
+  bool may_be_web_page = false;
 
   static SourceFile local(const std::filesystem::path& path);
+  /// $HF_ENDPOINT, if set, stands in for the Hugging Face Hub.
   static SourceFile remote(const std::string& url, const std::string& sha256);
   /// A built-in file, which $POSWEEP_MIRROR, if set, serves as `mirror_path`.
   static SourceFile built_in(const std::string& url, const std::string& mirror_path,

@@ -6,10 +6,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <optional>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "support/errors.h"
 #include "support/files.h"
@@ -21,8 +24,9 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* kUnfinishedMark = ".partial@";
-constexpr double kHeartbeatSeconds = 5;
-constexpr auto kAbandonedAfter = std::chrono::seconds(90);
+// In heartbeats.
+constexpr double kAbandonedAfter = 18;
+constexpr double kLeastWatch = 3;
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 
 /// Shared file systems may refuse locks, or honour them only within a host.
@@ -63,8 +67,53 @@ class FileLock {
   bool busy_ = false;
 };
 
+/// In seconds; nothing where it is gone. Opening makes a network file system ask its server.
+std::optional<double> modified_at(const fs::path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) {
+    return std::nullopt;
+  }
+  struct stat facts{};
+  const bool found = ::fstat(descriptor, &facts) == 0;
+  ::close(descriptor);
+  const double seconds = static_cast<double>(facts.st_mtim.tv_sec) +
+                         (1e-9 * static_cast<double>(facts.st_mtim.tv_nsec));
+  return found ? std::optional(seconds) : std::nullopt;
+}
+
+void touch(const fs::path& path) { ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
+
+/// Judges whether another host still works in a folder. Clocks may disagree, and some file systems
+/// stamp with that of the writer, so an old time counts only once it has been seen to stand still.
+class Watch {
+ public:
+  explicit Watch(double heartbeat_seconds) : heartbeat_(heartbeat_seconds) {}
+
+  bool is_abandoned(const fs::path& work) {
+    const std::optional<double> touched = modified_at(work);
+    if (!touched || *touched == 0) {  // the owner's own mark
+      return touched.has_value();
+    }
+    if (const std::pair now(work, *touched); now != seen_) {
+      seen_ = now;
+      still_ = {};
+    }
+    if (still_.seconds() < kLeastWatch * heartbeat_) {
+      return false;
+    }
+    touch(work.parent_path());  // to read the file system's clock
+    const double age = modified_at(work.parent_path()).value_or(0) - *touched;
+    return std::max(age, still_.seconds()) > kAbandonedAfter * heartbeat_;
+  }
+
+ private:
+  double heartbeat_;
+  std::pair<fs::path, double> seen_;
+  Stopwatch still_;
+};
+
 /// A work folder of our own, or nothing while another process still works in one.
-std::optional<fs::path> claim_work(const fs::path& folder, bool locked) {
+std::optional<fs::path> claim_work(const fs::path& folder, bool locked, Watch& watch) {
   static std::atomic<int> count;
   const std::string any_host = folder.filename().string() + kUnfinishedMark;
   const std::string this_host = any_host + path_component(host_name()) + "@";
@@ -74,12 +123,10 @@ std::optional<fs::path> claim_work(const fs::path& folder, bool locked) {
     if (!name.starts_with(any_host)) {
       continue;
     }
-    std::error_code gone;
-    const auto touched = entry.last_write_time(gone);
-    const bool idle = !gone && fs::file_time_type::clock::now() - touched > kAbandonedAfter;
-    if (!idle && !(locked && name.starts_with(this_host))) {
+    if (!(locked && name.starts_with(this_host)) && !watch.is_abandoned(entry.path())) {
       return std::nullopt;
     }
+    std::error_code gone;
     fs::rename(entry.path(), work, gone);
     if (gone && gone != std::errc::no_such_file_or_directory) {
       throw fs::filesystem_error("cannot continue unfinished work", entry.path(), gone);
@@ -91,12 +138,11 @@ std::optional<fs::path> claim_work(const fs::path& folder, bool locked) {
 }
 
 void fill_and_publish(const fs::path& folder, const fs::path& work,
-                      const std::function<void(const fs::path&)>& fill) {
+                      const std::function<void(const fs::path&)>& fill, double heartbeat_seconds) {
   try {
     // Shows other hosts that the owner lives.
-    const auto touch = [&] { ::utimensat(AT_FDCWD, work.c_str(), nullptr, 0); };
-    touch();
-    const Periodic heartbeat(kHeartbeatSeconds, touch);
+    touch(work);
+    const Periodic heartbeat(heartbeat_seconds, [&] { touch(work); });
     fill(work);
   } catch (const InputError&) {
     fs::remove_all(work);
@@ -105,7 +151,8 @@ void fill_and_publish(const fs::path& folder, const fs::path& work,
     // Removes the work if it is empty, else marks it as abandoned, so that no host waits for it.
     std::error_code ignored;
     fs::remove(work, ignored);
-    fs::last_write_time(work, fs::file_time_type::clock::now() - (2 * kAbandonedAfter), ignored);
+    const std::array<timespec, 2> epoch{};
+    ::utimensat(AT_FDCWD, work.c_str(), epoch.data(), 0);
     throw;
   }
   sync_to_disk(work);
@@ -120,14 +167,16 @@ void fill_and_publish(const fs::path& folder, const fs::path& work,
 
 }  // namespace
 
-void produce_once(const fs::path& folder, const std::function<void(const fs::path&)>& fill) {
+void produce_once(const fs::path& folder, const std::function<void(const fs::path&)>& fill,
+                  double heartbeat_seconds) {
+  Watch watch(heartbeat_seconds);
   Progress waiting("waiting for another process to finish " + folder.string());
   for (; !fs::exists(folder); std::this_thread::sleep_for(kPollInterval)) {
     fs::create_directories(folder.parent_path());
     const FileLock lock(folder.string() + ".lock");
     if (!lock.busy() && !fs::exists(folder)) {
-      if (const auto work = claim_work(folder, lock.held())) {
-        fill_and_publish(folder, *work, fill);
+      if (const auto work = claim_work(folder, lock.held(), watch)) {
+        fill_and_publish(folder, *work, fill, heartbeat_seconds);
         return;
       }
     }

@@ -67,11 +67,10 @@ StreamState StreamState::load(const Config& saved) {
 
 GrowingBytes::GrowingBytes(const fs::path& path, std::int64_t size) {
   if (!path.empty()) {
-    file_.emplace(path);
-    if (std::cmp_less(fs::file_size(path), size)) {
+    if (size > 0 && (!fs::exists(path) || std::cmp_less(fs::file_size(path), size))) {
       throw InputError(path.string() + " lost tokens since an earlier attempt; run this again");
     }
-    fs::resize_file(path, size);
+    file_.emplace(path, size);
   }
 }
 

@@ -1,6 +1,9 @@
 """A web server on this machine, which is also the only mirror that these tests can reach."""
 
+import contextlib
 import threading
+import time
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -14,10 +17,19 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         server.requests.append((self.path, start))
-        # What happens to the next requests for a path: a status, or the name of a fault.
+        server.times.append(time.monotonic())
+        server.authorizations.append(self.headers.get("Authorization"))
+        # What happens to the next requests for a path: a status, maybe with headers, the name of a
+        # fault, or the file's new content.
         script = server.scripts.get(self.path, [])
         step = script.pop(0) if script else None
-        if self.path in server.redirects:
+        if isinstance(step, bytes):
+            server.files[self.path] = step
+        if server.token and server.authorizations[-1] != f"Bearer {server.token}":
+            self.reply(401, {"WWW-Authenticate": "Bearer"})
+        elif isinstance(step, tuple):
+            self.reply(*step)
+        elif self.path in server.redirects:
             self.reply(302, server.redirects[self.path])
         elif isinstance(step, int) or self.path not in server.files:
             self.reply(step or 404, {})
@@ -31,7 +43,12 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def send_file(self, content, start, step):
-        headers = {"Content-Length": len(content) - start}
+        if start and start >= len(content):
+            self.reply(416, {})
+            return
+        headers = {"Content-Length": len(content) - start, **self.server.headers.get(self.path, {})}
+        if self.server.tagged:
+            headers["ETag"] = f'"{zlib.crc32(content)}"'
         if start:
             headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
         self.reply(206 if start else 200, headers)
@@ -44,15 +61,28 @@ class Handler(BaseHTTPRequestHandler):
             self.server.released.wait()
 
 
-@pytest.fixture(autouse=True)
-def server(monkeypatch):
+@contextlib.contextmanager
+def serving():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files, server.scripts, server.redirects, server.requests = {}, {}, {}, []
+        server.files, server.scripts, server.redirects, server.headers = {}, {}, {}, {}
+        server.token, server.tagged = None, False
+        server.requests, server.times, server.authorizations = [], [], []
         server.released = threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setenv("POSWEEP_MIRROR", server.url)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.released.set()
+            server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def server(monkeypatch):
+    with serving() as server:
+        monkeypatch.setenv("POSWEEP_MIRROR", server.url)
+        monkeypatch.setenv("https_proxy", server.url)  # which refuses, so no request leaves
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        for name in ("HF_ENDPOINT", "HF_TOKEN"):
+            monkeypatch.delenv(name, raising=False)
         yield server
-        server.released.set()
-        server.shutdown()
