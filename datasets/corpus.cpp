@@ -75,6 +75,8 @@ std::string pack_tokens(std::span<const std::uint32_t> ids, int width) {
 void Corpus::read(Split split, std::int64_t place, std::span<std::int64_t> ids) const {
   const CorpusSplit& part = splits[split];
   const int width = token_width(vocabulary_size);
+  const auto start = static_cast<std::size_t>((part.first + place) * width);
+  part.checksums.check(part.tokens.view(), start, start + (ids.size() * width));
   if (width == 1) {
     unpack<std::uint8_t>(part.tokens, part.first + place, ids);
   } else if (width == 2) {
@@ -103,28 +105,33 @@ void Corpus::for_each_stretch(
   }
 }
 
-void Corpus::compute_fingerprints() {
+std::string Corpus::fingerprint_of(Split split) const {
   constexpr std::int64_t kBlock = std::int64_t{1} << 22U;
-  const std::string vocabulary = vocabulary_hash(*this);
   const int width = token_width(vocabulary_size);
+  const CorpusSplit& part = splits[split];
+  Progress progress(fmt::format("hashing the {} split", split_name(split)));
+  Sha256 hash;
+  hash.update(vocabulary_hash(*this));
+  for (std::int64_t done = 0; done < part.count; done += kBlock) {
+    hash.update(part.tokens.view().substr((part.first + done) * width,
+                                          std::min(kBlock, part.count - done) * width));
+    part.tokens.release_pages();
+    progress.update(static_cast<double>(done) / static_cast<double>(part.count));
+  }
+  // Subsets change what an evaluation reports, but no weights.
+  if (split != Split::train && !subset_names.empty()) {
+    for_each_stretch(split, 0, part.count, [&](std::int64_t, std::int64_t end, int subset) {
+      // Only damaged marks name a subset that is none.
+      hash.update(fmt::format("\n{} {}", end,
+                              subset < std::ssize(subset_names) ? subset_names[subset] : ""));
+    });
+  }
+  return hash.finish();
+}
+
+void Corpus::compute_fingerprints() {
   for (const Split split : kSplits) {
-    CorpusSplit& part = splits[split];
-    Progress progress(fmt::format("hashing the {} split", split_name(split)));
-    Sha256 hash;
-    hash.update(vocabulary);
-    for (std::int64_t done = 0; done < part.count; done += kBlock) {
-      hash.update(part.tokens.view().substr((part.first + done) * width,
-                                            std::min(kBlock, part.count - done) * width));
-      part.tokens.release_pages();
-      progress.update(static_cast<double>(done) / static_cast<double>(part.count));
-    }
-    // Subsets change what an evaluation reports, but no weights.
-    if (split != Split::train && !subset_names.empty()) {
-      for_each_stretch(split, 0, part.count, [&](std::int64_t, std::int64_t end, int subset) {
-        hash.update(fmt::format("\n{} {}", end, subset_names.at(subset)));
-      });
-    }
-    part.fingerprint = hash.finish();
+    splits[split].fingerprint = fingerprint_of(split);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "datasets/checksums.h"
 #include "datasets/dataset.h"
 #include "datasets/shared_bytes.h"
 
@@ -39,6 +40,7 @@ struct CorpusSplit {
   std::int64_t count = 0;
   std::string fingerprint;
   bool cut_short = false;
+  Checksums checksums;  // of `tokens`, where they were not checked whole
 };
 
 /// Tokenized text.
@@ -48,12 +50,13 @@ struct Corpus {
   std::vector<std::string> subset_names;
   PerSplit<CorpusSplit> splits;
 
-  /// Places count from the split's start.
+  /// Places count from the split's start. Tokens that fail their checksums are an InputError.
   void read(Split split, std::int64_t place, std::span<std::int64_t> ids) const;
   /// Calls `visit(begin, end, subset)` for each stretch of one subset within [begin, end).
   void for_each_stretch(Split split, std::int64_t begin, std::int64_t end,
                         const std::function<void(std::int64_t, std::int64_t, int)>& visit) const;
-  /// Reads every token.
+  /// These two read every token.
+  std::string fingerprint_of(Split split) const;
   void compute_fingerprints();
 };
 

@@ -1,9 +1,13 @@
 #include "datasets/prepare/prepared.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
+#include <set>
 #include <system_error>
 
+#include "datasets/appended_file.h"
 #include "datasets/tokenizer.h"
 #include "support/files.h"
 #include "support/format_version.h"
@@ -14,9 +18,70 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* kManifest = "manifest.json";
+constexpr std::int64_t kLargestHashedSplit = std::int64_t{16} << 20U;  // bytes
 
 fs::path tokenizer_path(const fs::path& folder, std::string_view kind) {
   return folder / (kind == "bpe" ? "tokenizer.json" : "vocabulary.txt");
+}
+
+fs::path checksums_path(const fs::path& folder, Split stream) {
+  return folder / fmt::format("{}.checksums", split_name(stream));
+}
+
+std::string damage_message(const fs::path& folder, std::string_view cause) {
+  return fmt::format(
+      "the prepared data in {} is damaged ({}); delete that folder and it will be prepared again",
+      folder.string(), cause);
+}
+
+bool is_small(const Corpus& corpus, Split split) {
+  return corpus.splits[split].count * token_width(corpus.vocabulary_size) <= kLargestHashedSplit;
+}
+
+Split stream_of(const Corpus& corpus, Split split) {
+  return corpus.splits[split].first > 0 ? Split::train : split;
+}
+
+/// Hashing takes seconds per gigabyte. So a large split is hashed only if a file was written after
+/// the manifest, and is otherwise checked as it is read, if it has checksums.
+void check_tokens(const fs::path& folder, Corpus& corpus) {
+  const auto checked_at = fs::last_write_time(folder / kManifest);
+  bool renew = false;
+  for (const Split split : kSplits) {
+    CorpusSplit& part = corpus.splits[split];
+    const Split stream = stream_of(corpus, split);
+    const fs::path tokens = tokens_path(folder, stream);
+    const bool small = is_small(corpus, split);
+    const bool written =
+        !small && (fs::last_write_time(tokens) > checked_at ||
+                   (!corpus.subset_names.empty() &&
+                    fs::last_write_time(subsets_path(folder, stream)) > checked_at));
+    if ((small || written) && corpus.fingerprint_of(split) != part.fingerprint) {
+      throw InputError(fmt::format("the {} split, in {}, no longer has its fingerprint",
+                                   split_name(split), tokens.filename().string()));
+    }
+    renew |= written;
+    if (const fs::path sums = checksums_path(folder, stream); !small && fs::exists(sums)) {
+      part.checksums = {SharedBytes::map(sums), damage_message(folder, tokens.filename().string() +
+                                                                           " fails its checksums")};
+    }
+  }
+  if (renew) {  // it was merely copied; where we may not write, it is hashed each time
+    ::utimensat(AT_FDCWD, (folder / kManifest).c_str(), nullptr, 0);
+  }
+}
+
+void write_checksums(const fs::path& folder, const Corpus& corpus) {
+  std::set<Split> done;
+  for (const Split split : kSplits) {
+    if (const Split stream = stream_of(corpus, split);
+        !is_small(corpus, split) && done.insert(stream).second) {
+      AppendedFile file(checksums_path(folder, stream), 0);
+      Checksums::compute(corpus.splits[split].tokens,
+                         [&](std::string_view sums) { file.append(sums); });
+      sync_to_disk(file.path());
+    }
+  }
 }
 
 CorpusSplit open_split(const fs::path& folder, Split split, const Config& entry,
@@ -49,14 +114,12 @@ Corpus open_version_1(const fs::path& folder, const Config& manifest) {
     corpus.splits[split] =
         open_split(folder, split, manifest.at("splits").at(split_name(split)), corpus);
   }
+  check_tokens(folder, corpus);
   return corpus;
 }
 
 [[noreturn]] void refuse_damaged(const fs::path& folder, const std::exception& cause) {
-  throw InputError(
-      fmt::format("the prepared data in {} is damaged ({}); delete that folder and "
-                  "it will be prepared again",
-                  folder.string(), cause.what()));
+  throw InputError(damage_message(folder, cause.what()));
 }
 
 }  // namespace
@@ -81,6 +144,7 @@ Config text_list(const std::vector<std::string>& texts) {
 }
 
 void write_manifest(const fs::path& folder, const Corpus& corpus, const Config& notes) {
+  write_checksums(folder, corpus);
   Config manifest;
   manifest.set("format_version", Config::integer(kPreparedVersion));
   manifest.set("vocabulary_size", Config::integer(corpus.vocabulary_size));
@@ -94,7 +158,7 @@ void write_manifest(const fs::path& folder, const Corpus& corpus, const Config& 
   for (const Split split : kSplits) {
     const CorpusSplit& part = corpus.splits[split];
     Config entry;
-    entry.set("stream", Config::text(split_name(part.first > 0 ? Split::train : split)));
+    entry.set("stream", Config::text(split_name(stream_of(corpus, split))));
     entry.set("first", Config::integer(part.first));
     entry.set("tokens", Config::integer(part.count));
     entry.set("fingerprint", Config::text(part.fingerprint));
