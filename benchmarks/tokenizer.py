@@ -45,7 +45,8 @@ def time_theirs(documents: list[str], path: Path) -> tuple[float, int]:
     tokens = len(documents) - 1
     start = time.perf_counter()
     for first in range(0, len(documents), BATCH):
-        tokens += sum(map(len, tokenizer.encode_batch_fast(documents[first : first + BATCH])))
+        batch = documents[first : first + BATCH]
+        tokens += sum(map(len, tokenizer.encode_batch_fast(batch, add_special_tokens=False)))
     return time.perf_counter() - start, tokens
 
 

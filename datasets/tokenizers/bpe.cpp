@@ -108,6 +108,13 @@ class PieceEncoder {
 
   /// Applies merges, the lowest rank first and then the leftmost, in O(n log n).
   void merge(std::string_view piece, Ids& ids) {
+    if (!model_.whole_pieces.empty()) {
+      if (const auto whole = model_.whole_pieces.find(std::string(piece));
+          whole != model_.whole_pieces.end()) {
+        ids.push_back(whole->second);
+        return;
+      }
+    }
     const auto size = static_cast<std::uint32_t>(piece.size());
     symbols_.clear();
     for (std::uint32_t place = 0; place < size; ++place) {
@@ -175,8 +182,8 @@ class AddedTokens {
  public:
   void add(const BpeModel::AddedToken& token) {
     auto& list = by_first_byte_[static_cast<unsigned char>(token.text[0])];
-    list.push_back(token);
-    std::ranges::stable_sort(list, std::greater(), [](const auto& t) { return t.text.size(); });
+    const auto size_of = [](const BpeModel::AddedToken& each) { return each.text.size(); };
+    list.insert(std::ranges::upper_bound(list, token.text.size(), std::greater(), size_of), token);
     shortest_ = std::min(shortest_, token.text.size());
     if (token.text.size() > 1) {
       second_bytes_.set(static_cast<unsigned char>(token.text[1]));
@@ -246,7 +253,7 @@ class BpeTokenizer final : public Tokenizer {
     in_raw_.split(text, ids, [&](std::string_view raw) {
       const std::string normalized = model_.nfc ? to_nfc(raw) : "";
       in_normalized_.split(model_.nfc ? normalized : raw, ids,
-                           [&](std::string_view plain) { encode_plain(plain, *encoder, ids); });
+                           [&](std::string_view plain) { encode_plain(plain, 0, *encoder, ids); });
     });
     const std::scoped_lock lock(mutex_);
     idle_encoders_.push_back(std::move(encoder));
@@ -265,13 +272,11 @@ class BpeTokenizer final : public Tokenizer {
   /// Normalizing may change a character beyond ASCII, so all those count as one.
   static std::size_t junction(char before, char after) {
     return (std::min<std::size_t>(static_cast<unsigned char>(before), 128) * 256) +
-           static_cast<unsigned char>(after);
+           std::min<std::size_t>(static_cast<unsigned char>(after), 128);
   }
 
-  /// Pieces end before white space, and between an ASCII letter or digit and any other ASCII class.
   bool is_safe_cut(std::string_view text, std::size_t cut) const {
-    const auto after = static_cast<unsigned char>(text[cut]);
-    if (after >= 0x80 || (model_.add_prefix_space && after != ' ') ||
+    if (is_continuation(text[cut]) || (model_.add_prefix_space && text[cut] != ' ') ||
         inside_added_[junction(text[cut - 1], text[cut])]) {
       return false;
     }
@@ -280,21 +285,26 @@ class BpeTokenizer final : public Tokenizer {
       --place;
     }
     const char32_t before = next_character(text, place);
-    const CharacterClass left = character_class(before);
-    const CharacterClass right = character_class(after);
-    return left != right && left != CharacterClass::space &&
-           (right == CharacterClass::space || (before < 0x80 && left != CharacterClass::other));
+    return always_cuts(*std::ranges::find_if_not(model_.patterns, cuts_only_digits), before,
+                       next_character(text, place));
   }
 
-  void encode_plain(std::string_view text, PieceEncoder& encoder, Ids& ids) const {
+  void encode_plain(std::string_view text, std::size_t stage, PieceEncoder& encoder,
+                    Ids& ids) const {
+    const PiecePattern pattern = model_.patterns[stage];
+    const bool last = stage + 1 == model_.patterns.size();
     std::string prefixed;
-    if (model_.add_prefix_space && !text.empty() && !text.starts_with(' ')) {
+    if (last && model_.add_prefix_space && !text.empty() && !text.starts_with(' ')) {
       text = prefixed.append(" ").append(text);
     }
     for (std::size_t start = 0; start < text.size();) {
-      const std::size_t end = gpt2_piece_end(text, start);
-      encoder.encode(text.substr(start, end - start), ids);
-      start = end;
+      const std::string_view piece = text.substr(start, piece_end(pattern, text, start) - start);
+      if (last) {
+        encoder.encode(piece, ids);
+      } else {
+        encode_plain(piece, stage + 1, encoder, ids);
+      }
+      start += piece.size();
     }
   }
 

@@ -5,9 +5,11 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "datasets/tokenizer.h"
+#include "datasets/tokenizers/pieces.h"
 
 namespace posweep {
 
@@ -31,11 +33,15 @@ struct BpeModel {
   std::vector<Merge> merges;                           // by rank
   std::vector<AddedToken> added_tokens;
   std::optional<std::uint32_t> end_of_text;
+  /// Under `ignore_merges`, the tokens by their bytes: a piece that is one is not built up.
+  std::unordered_map<std::string, std::uint32_t> whole_pieces;
   bool nfc = false;
-  bool add_prefix_space = false;
+  std::vector<PiecePattern> patterns;  // each cuts the pieces of the one before
+  bool add_prefix_space = false;       // to what the last pattern cuts
 };
 
-/// Whatever the file asks for that would not give Hugging Face's ids is an InputError.
+/// Whatever the file asks for that would not give Hugging Face's ids is an InputError. Its
+/// truncation, padding and start tokens belong to a call of the model, and are ignored.
 BpeModel parse_tokenizer_json(std::string json, const std::string& source_name);
 /// vocab.json and merges.txt, also known as encoder.json and vocab.bpe.
 BpeModel read_vocabulary_and_merges(const std::filesystem::path& vocabulary,

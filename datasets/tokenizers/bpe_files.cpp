@@ -3,10 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <unordered_map>
 
+#include "datasets/formats/json.h"
 #include "datasets/tokenizers/bpe.h"
 #include "datasets/utf8.h"
+#include "datasets/warn_once.h"
 #include "support/config.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -17,6 +20,8 @@ namespace {
 using Json = simdjson::simdjson_result<simdjson::dom::element>;
 
 constexpr std::uint64_t kMostIds = 1U << 24U;
+constexpr std::uint64_t kMostUnusedIds = 1U << 20U;
+constexpr std::size_t kMostPreTokenizers = 8;
 constexpr auto kEndOfTextNames =
     std::to_array<std::string_view>({"<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>"});
 
@@ -35,13 +40,12 @@ class ByteSpelling {
 
   const std::array<std::string, 256>& spellings() const { return spellings_; }
 
-  /// A token that is not spelt in bytes stands for itself.
-  std::string bytes_of(std::string_view token) const {
+  std::optional<std::string> bytes_of(std::string_view token) const {
     std::string bytes;
     for (std::size_t place = 0; place < token.size();) {
       const auto found = bytes_.find(next_character(token, place));
       if (found == bytes_.end()) {
-        return std::string(token);
+        return std::nullopt;
       }
       bytes += found->second;
     }
@@ -77,7 +81,7 @@ class TokenizerFile {
     }
     check_model(root["model"]);
     read_pipeline(root);
-    read_vocabulary(root["model"]["vocab"]);
+    read_vocabulary(root["model"]["vocab"], flag(root["model"]["ignore_merges"]));
     read_merges(root["model"]["merges"]);
     if (is_set(root["added_tokens"])) {
       read_added_tokens(root["added_tokens"]);
@@ -95,10 +99,11 @@ class TokenizerFile {
   }
 
  private:
-  void unsupported_if(bool used, const std::string& feature) const {
+  void unsupported_if(bool used, std::string_view feature) const {
     if (used) {
       refuse(
-          fmt::format("{} is not supported; posweep reads byte-level BPE as GPT-2 and GPT-NeoX "
+          fmt::format("{} is not supported; posweep reads byte-level BPE as GPT-2, Llama 3, Qwen, "
+                      "SmolLM2 and OLMo "
                       "use it, or tokens that you have made with another tokenizer",
                       feature));
     }
@@ -113,9 +118,7 @@ class TokenizerFile {
     for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
       unsupported_if(!text(model[key]).empty(), key);
     }
-    for (const char* key : {"byte_fallback", "ignore_merges"}) {
-      unsupported_if(flag(model[key]), key);
-    }
+    unsupported_if(flag(model["byte_fallback"]), "byte_fallback");
   }
 
   /// The steps of one stage, with a Sequence, whose members are under `key`, spelt out.
@@ -134,42 +137,73 @@ class TokenizerFile {
   }
 
   void read_pipeline(const Json& root) {
-    for (const char* key : {"truncation", "padding"}) {
-      unsupported_if(is_set(root[key]), key);
-    }
     for (const Json& step : steps(root["normalizer"], "normalizers")) {
       unsupported_if(text(step["type"]) != "NFC", "the normalizer " + quote(text(step["type"])));
       model_.nfc = true;
     }
-    const std::vector<Json> cutters = steps(root["pre_tokenizer"], "pretokenizers");
-    for (const Json& step : cutters) {
-      unsupported_if(text(step["type"]) != "ByteLevel",
-                     "the pre_tokenizer " + quote(text(step["type"])));
-      unsupported_if(!flag(step["use_regex"], true), "use_regex: false");
-      model_.add_prefix_space = flag(step["add_prefix_space"], true);
-    }
-    unsupported_if(cutters.size() != 1, "a pre_tokenizer that is not one ByteLevel");
+    read_pre_tokenizers(steps(root["pre_tokenizer"], "pretokenizers"));
     for (const Json& step : steps(root["post_processor"], "processors")) {
       const std::string_view type = text(step["type"]);
-      const bool adds_nothing = type == "TemplateProcessing" &&
-                                step["single"].get_array().value().size() == 1 &&
-                                is_set(step["single"].at(0)["Sequence"]);
-      unsupported_if(type != "ByteLevel" && !adds_nothing,
-                     fmt::format("the post_processor {}, which adds tokens,", quote(type)));
+      unsupported_if(type != "ByteLevel" && type != "TemplateProcessing",
+                     "the post_processor " + quote(type));
+    }
+  }
+
+  PiecePattern read_cutter(const Json& step) const {
+    const std::string_view type = text(step["type"]);
+    if (type == "Digits") {
+      return flag(step["individual_digits"]) ? PiecePattern::digits : PiecePattern::digit_runs;
+    }
+    unsupported_if(type != "Split", fmt::format("the pre_tokenizer {}{}", quote(type),
+                                                type == "ByteLevel" ? " before another" : ""));
+    const std::string_view regex = text(step["pattern"]["Regex"]);
+    const std::optional<PiecePattern> pattern = pattern_of_regex(regex);
+    unsupported_if(!pattern, "the pre_tokenizer 'Split' with the pattern " +
+                                 quote(regex.empty() ? text(step["pattern"]["String"]) : regex));
+    // These patterns leave nothing between their matches, so to keep only the matches is the same.
+    const std::string_view behavior = text(step["behavior"]);
+    unsupported_if(behavior != "Isolated" && (behavior != "Removed" || !flag(step["invert"])),
+                   "a Split with the behavior " + quote(behavior));
+    return *pattern;
+  }
+
+  void read_pre_tokenizers(const std::vector<Json>& cutters) {
+    const bool ends_in_bytes = !cutters.empty() && text(cutters.back()["type"]) == "ByteLevel";
+    for (const Json& step : std::span(cutters).first(cutters.size() - (ends_in_bytes ? 1 : 0))) {
+      model_.patterns.push_back(read_cutter(step));
+    }
+    unsupported_if(!ends_in_bytes, "a pre_tokenizer that does not end in ByteLevel");
+    unsupported_if(cutters.size() > kMostPreTokenizers, "so long a Sequence of pre_tokenizers");
+    model_.add_prefix_space = flag(cutters.back()["add_prefix_space"], true);
+    if (flag(cutters.back()["use_regex"], true)) {
+      model_.patterns.push_back(PiecePattern::gpt2);
+    } else {
+      unsupported_if(std::ranges::all_of(model_.patterns, cuts_only_digits),
+                     "use_regex: false without a Split");
+      unsupported_if(model_.add_prefix_space, "use_regex: false with add_prefix_space");
     }
   }
 
   std::uint32_t define(std::string_view token, std::uint64_t id, std::string bytes) {
-    unsupported_if(id >= kMostIds, fmt::format("an id of {} or more", kMostIds));
+    unsupported_if(id >= kMostIds, "an id of 2^24 or more");
     model_.token_texts.resize(std::max<std::size_t>(model_.token_texts.size(), id + 1));
     model_.token_texts[id] = std::move(bytes);
     return ids_[token] = static_cast<std::uint32_t>(id);
   }
 
-  void read_vocabulary(const Json& vocabulary) {
+  void read_vocabulary(const Json& vocabulary, bool ignore_merges) {
     const ByteSpelling spelling;
+    // An id takes memory whether or not it has a token.
+    const std::uint64_t limit = vocabulary.get_object().value().size() + kMostUnusedIds;
     for (const auto [token, id] : vocabulary.get_object()) {
-      define(token, id.get_uint64(), spelling.bytes_of(token));
+      unsupported_if(id.get_uint64().value() >= limit, "an id far beyond the number of tokens");
+      // A token that is not spelt in bytes stands for itself, and no piece is ever that token.
+      const std::optional<std::string> bytes = spelling.bytes_of(token);
+      const std::uint32_t defined =
+          define(token, id.get_uint64(), bytes.value_or(std::string(token)));
+      if (ignore_merges && bytes) {
+        model_.whole_pieces[*bytes] = defined;
+      }
     }
     for (const std::string& byte : spelling.spellings()) {
       model_.byte_ids.push_back(ids_.contains(byte) ? std::optional(ids_.at(byte)) : std::nullopt);
@@ -221,6 +255,19 @@ class TokenizerFile {
   std::unordered_map<std::string_view, std::uint32_t> ids_;  // keys point into the parsed file
 };
 
+/// A vocabulary and its merges do not say how text is cut. The tokenizer's class may.
+void warn_of_other_pattern(const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / "tokenizer_config.json";
+  const Config config = std::filesystem::exists(path) ? load_json(path) : Config();
+  if (const Config* name = config.find("tokenizer_class");
+      name != nullptr && name->is_scalar() && !name->scalar().starts_with("GPT")) {
+    warn_once(
+        fmt::format("{}: this is a {}, but a vocabulary and its merges are read as GPT-2's; name "
+                    "its tokenizer.json to get its own ids",
+                    path.string(), quote(name->scalar())));
+  }
+}
+
 }  // namespace
 
 BpeModel parse_tokenizer_json(std::string json, const std::string& source_name) {
@@ -246,6 +293,7 @@ BpeModel read_vocabulary_and_merges(const std::filesystem::path& vocabulary,
         Location{vocabulary.string()},
         "a vocabulary is a JSON object of tokens and ids, and comes before the merges");
   }
+  warn_of_other_pattern(vocabulary.parent_path());
   std::string added;
   if (const Json id = root[kEndOfTextNames[0]]; id.is_uint64()) {
     added = fmt::format(R"({{"id":{},"content":"{}","special":true,"normalized":false,)"

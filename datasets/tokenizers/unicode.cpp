@@ -9,7 +9,6 @@
 #include <span>
 #include <stdexcept>
 
-#include "datasets/tokenizer.h"
 #include "datasets/utf8.h"
 
 namespace posweep {
@@ -29,6 +28,9 @@ constexpr auto kLettersAndNumbersAfter16 = std::to_array<PointRange>({
     {0x187F8, 0x187FF}, {0x18D09, 0x18D1E}, {0x18D80, 0x18DF2}, {0x1E6C0, 0x1E6DE},
     {0x1E6E0, 0x1E6E2}, {0x1E6E4, 0x1E6E5}, {0x1E6E7, 0x1E6ED}, {0x1E6F0, 0x1E6F4},
     {0x1E6FE, 0x1E6FF}, {0x2B73A, 0x2B73F}, {0x2CEA2, 0x2CEAD}, {0x323B0, 0x33479}});
+constexpr auto kMarksAfter16 = std::to_array<PointRange>({
+    {0x1ACF, 0x1ADD}, {0x1AE0, 0x1AEB}, {0x10EFA, 0x10EFB}, {0x11B60, 0x11B67}, {0x1E6E3, 0x1E6E3},
+    {0x1E6E6, 0x1E6E6}, {0x1E6EE, 0x1E6EF}, {0x1E6F5, 0x1E6F5}});
 constexpr auto kCombiningAfter9 = std::to_array<PointRange>({
     {0x7FD, 0x7FD}, {0x897, 0x89F}, {0x8CA, 0x8D3}, {0x9FE, 0x9FE}, {0xC3C, 0xC3C}, {0xD3B, 0xD3C},
     {0xEBA, 0xEBA}, {0x1715, 0x1715}, {0x1ABF, 0x1ADD}, {0x1AE0, 0x1AEB}, {0x1DF6, 0x1DFA},
@@ -48,31 +50,6 @@ bool contains(std::span<const PointRange> ranges, char32_t point) {
   }
   const auto range = std::ranges::lower_bound(ranges, point, {}, &PointRange::last);
   return range != ranges.end() && range->first <= point;
-}
-
-constexpr auto kAsciiClasses = [] {
-  std::array<CharacterClass, 128> classes{};
-  for (std::size_t point = 0; point < classes.size(); ++point) {
-    const auto c = static_cast<char>(point);
-    if ((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z')) {
-      classes[point] = CharacterClass::letter;
-    } else if (c >= '0' && c <= '9') {
-      classes[point] = CharacterClass::number;
-    } else {
-      classes[point] = is_ascii_space(c) ? CharacterClass::space : CharacterClass::other;
-    }
-  }
-  return classes;
-}();
-
-/// Moves `place` past the character.
-inline CharacterClass next_class(std::string_view text, std::size_t& place) {
-  const auto byte = static_cast<unsigned char>(text[place]);
-  if (byte < kAsciiClasses.size()) {
-    ++place;
-    return kAsciiClasses[byte];
-  }
-  return character_class(next_character(text, place));
 }
 
 void append_composed(std::string& out, std::string_view text) {
@@ -105,23 +82,10 @@ CharacterClass character_class(char32_t point) {
   return letter ? CharacterClass::letter : CharacterClass::number;
 }
 
-std::size_t gpt2_piece_end(std::string_view text, std::size_t start) {
-  if (text[start] == '\'') {
-    for (const std::string_view ending : {"s", "t", "re", "ve", "m", "ll", "d"}) {
-      if (text.substr(start + 1).starts_with(ending)) {
-        return start + 1 + ending.size();
-      }
-    }
-  }
-  // A leading space joins whatever follows it.
-  std::size_t last = start + (text[start] == ' ' && start + 1 < text.size() ? 1 : 0);
-  std::size_t end = last;
-  const CharacterClass kind = next_class(text, end);
-  for (std::size_t next = end; end < text.size() && next_class(text, next) == kind; end = next) {
-    last = end;
-  }
-  // White space leaves its last character to the piece that follows.
-  return kind == CharacterClass::space && end < text.size() && last > start ? last : end;
+bool is_mark(char32_t point) {
+  const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(point));
+  return category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME &&
+         !contains(kMarksAfter16, point);
 }
 
 std::string to_nfc(std::string_view text) {

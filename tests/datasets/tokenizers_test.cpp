@@ -46,13 +46,40 @@ std::shared_ptr<const Tokenizer> from_json(const std::string& json) {
   return bpe_tokenizer(parse_tokenizer_json(json, "t.json"));
 }
 
-TEST(Bpe, CutsAsGpt2Does) {
-  const std::string text = "It's  42nd!?\n\n 'RE 'll\tné²  ";
+std::string pieces_of(PiecePattern pattern, const std::string& text) {
   std::vector<std::string> pieces;
   for (std::size_t start = 0; start < text.size(); start += pieces.back().size()) {
-    pieces.push_back(text.substr(start, gpt2_piece_end(text, start) - start));
+    pieces.push_back(text.substr(start, piece_end(pattern, text, start) - start));
   }
-  EXPECT_EQ(join(pieces, "|"), "It|'s| | 42|nd|!?|\n\n| '|RE| '|ll|\t|né|²|  ");
+  return join(pieces, "|");
+}
+
+TEST(Bpe, CutsAsEachPatternDoes) {
+  const std::string text = "It's  42nd!?\n\n 'RE 'll\tné²  ";
+  EXPECT_EQ(pieces_of(PiecePattern::gpt2, text), "It|'s| | 42|nd|!?|\n\n| '|RE| '|ll|\t|né|²|  ");
+  EXPECT_EQ(pieces_of(PiecePattern::llama3, "WE'REn't 12345(a)!\r\n \n  b"),
+            "WE|'RE|n|'t| |123|45|(a|)!\r\n| \n| | b");
+  EXPECT_EQ(pieces_of(PiecePattern::digits, "a 12²b"), "a |1|2|²|b");
+}
+
+RC_GTEST_PROP(Bpe, WhereAPatternAlwaysCutsEachSideHasItsPiecesAlone, ()) {
+  using enum PiecePattern;
+  const auto parts = rc::gen::container<std::vector<std::string>>(rc::gen::element<std::string>(
+      "a", "S", "l", "'", " ", "\t", "\r", "\n", "1", "²", "\u0301", "é", "\u00A0", "。", "!"));
+  const std::string text = join(*parts, "");
+  for (const PiecePattern pattern : {gpt2, llama3, qwen2, qwen3_5}) {
+    const std::string whole = pieces_of(pattern, text);
+    char32_t before = ' ';
+    for (std::size_t place = 0; place < text.size();) {
+      const std::size_t cut = place;
+      const char32_t after = next_character(text, place);
+      if (always_cuts(pattern, std::exchange(before, after), after)) {
+        RC_ASSERT(pieces_of(pattern, text.substr(0, cut)) + "|" +
+                      pieces_of(pattern, text.substr(cut)) ==
+                  whole);
+      }
+    }
+  }
 }
 
 TEST(Bpe, MergesByRankThenFromTheLeft) {
@@ -88,10 +115,10 @@ TEST(Bpe, WhatWouldGiveOtherIdsIsRefusedByName) {
       {"\"add_prefix_space\"", "\"use_regex\"", "use_regex"},
       {"\"dropout\": null", "\"dropout\": 0.1", "dropout"},
       {"\"dropout\": null", "\"byte_fallback\": true", "byte_fallback"},
-      {"\"dropout\": null", "\"ignore_merges\": true", "ignore_merges"},
       {"\"dropout\": null", R"("end_of_word_suffix": "</w>")", "end_of_word_suffix"},
       {"\"lstrip\": false", "\"lstrip\": true", "lstrip"},
-      {"\"truncation\": null", "\"truncation\": {}", "truncation"},
+      {"\"aa\": 256", "\"aa\": 16000000", "far beyond"},
+      {R"({"type": "ByteLevel",)", R"({"type": "Digits",)", "does not end in ByteLevel"},
       {"processor\": null", R"(processor": {"type": "RobertaProcessing"})", "RobertaProcessing"},
       {"\"id\": 264", "\"id\": 300", "an id other than 264"},
       {"\"a a\"", "\"a b\"", "merge 1 needs the token 'ab'"},

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "support/progress.h"
+
+namespace posweep {
+
+/// For what a dataset's files give cause to say, since one command looks at them several times.
+inline void warn_once(const std::string& message) {
+  static std::mutex mutex;
+  static std::set<std::string> said;
+  const std::scoped_lock lock(mutex);
+  if (said.insert(message).second) {
+    warn(message);
+  }
+}
+
+}  // namespace posweep
