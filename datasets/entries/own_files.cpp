@@ -1,12 +1,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <fstream>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "datasets/entries/corpus_entry.h"
+#include "datasets/formats/dataset_layout.h"
 #include "datasets/prepare/file_patterns.h"
+#include "support/hash.h"
 #include "support/text.h"
 
 namespace posweep {
@@ -56,29 +58,67 @@ std::vector<SourceFile> files_of(const Config& item, const Recipe& recipe) {
   return files;
 }
 
-bool is_copy(const SourceFile& a, const SourceFile& b) {
-  if (!a.url.empty() || !b.url.empty() || a.bytes == 0 || a.bytes != b.bytes ||
-      fs::equivalent(a.path, b.path)) {
-    return false;
+/// Of the files that one item of a split brings in.
+void drop_strays(std::vector<SourceFile>& files, const Config& item, Split split) {
+  if (item.is_map()) {
+    return;
   }
-  std::ifstream first(a.path, std::ios::binary);
-  std::ifstream second(b.path, std::ios::binary);
-  using Bytes = std::istreambuf_iterator<char>;
-  return std::equal(Bytes(first), Bytes(), Bytes(second), Bytes());
+  const auto name_of = [&](const SourceFile& file) { return part_below(file.path, item.scalar()); };
+  std::vector<fs::path> names;
+  std::ranges::transform(files, std::back_inserter(names), name_of);
+  const auto left_out = files_to_leave_out(names, item.scalar(), split == Split::train);
+  std::erase_if(files, [&](const SourceFile& file) { return left_out.contains(name_of(file)); });
 }
 
 void refuse_copies_of_held_out_files(const Recipe& recipe) {
-  for (const Split split : {Split::valid, Split::test}) {
-    for (const SourceFile& held : recipe.files[split]) {
-      for (const SourceFile& file : recipe.files[Split::train]) {
-        if (is_copy(file, held)) {
-          recipe.refuse(fmt::format(
-              "would train on {}, which is a copy of its held-out file {}; leave it out of files",
-              file.path.string(), held.path.string()));
-        }
+  struct Alike {
+    std::vector<const SourceFile*> trained;
+    std::vector<const SourceFile*> held_out;
+  };
+  Alike suspects;
+  for (const Split split : kSplits) {
+    for (const SourceFile& file : recipe.files[split]) {
+      // One archive may hold both.
+      if (file.url.empty() && file.bytes > 0 && file.members.except.empty()) {
+        (split == Split::train ? suspects.trained : suspects.held_out).push_back(&file);
       }
     }
   }
+  // Each test costs more than the last, and is made only of the files that are still alike.
+  using Test = std::string (*)(const SourceFile&);
+  constexpr std::array<Test, 3> kTests = {
+      [](const SourceFile& file) { return std::to_string(file.bytes); },
+      [](const SourceFile& file) {
+        std::string start(4096, '\0');
+        open_file(file.path)->read(start.data(), start.size());
+        return sha256(start);
+      },
+      [](const SourceFile& file) { return sha256_of_file(file.path); }};
+  std::vector<Alike> groups = {suspects};
+  for (const Test test : kTests) {
+    std::vector<Alike> finer;
+    for (const Alike& group : groups) {
+      std::map<std::string, Alike> by_result;
+      for (const auto side : {&Alike::trained, &Alike::held_out}) {
+        for (const SourceFile* file : group.*side) {
+          (by_result[test(*file)].*side).push_back(file);
+        }
+      }
+      std::ranges::copy_if(
+          std::views::values(by_result), std::back_inserter(finer),
+          [](const Alike& a) { return !a.trained.empty() && !a.held_out.empty(); });
+    }
+    groups = std::move(finer);
+  }
+  if (!groups.empty()) {
+    recipe.refuse(fmt::format(
+        "would train on {}, which is a copy of its held-out file {}; leave it out of files",
+        groups[0].trained[0]->path.string(), groups[0].held_out[0]->path.string()));
+  }
+}
+
+std::string place_of(const SourceFile& file) {
+  return file.url.empty() ? fs::canonical(file.path).string() : file.url;
 }
 
 void find_files(const PerSplit<std::vector<Config>>& items, Recipe& recipe) {
@@ -87,15 +127,24 @@ void find_files(const PerSplit<std::vector<Config>>& items, Recipe& recipe) {
   for (const Split split : {Split::valid, Split::test, Split::train}) {
     std::set<std::pair<std::string, std::string>> seen;
     for (const Config& item : items[split]) {
-      for (SourceFile& file : files_of(item, recipe)) {
-        const std::string place = file.url.empty() ? fs::canonical(file.path).string() : file.url;
+      std::vector<SourceFile> files = files_of(item, recipe);
+      for (SourceFile& file : files) {
+        file.members.for_training = split == Split::train;
+        file.may_be_web_page |= recipe.reading.format == "text";
         if (split == Split::train) {
-          file.members.except = held_out[place];
-        } else {
+          file.members.except = held_out[place_of(file)];
+        }
+      }
+      std::erase_if(files, [](const SourceFile& file) {
+        return std::ranges::any_of(file.members.except, &std::string::empty);
+      });
+      drop_strays(files, item, split);
+      for (SourceFile& file : files) {
+        const std::string place = place_of(file);
+        if (split != Split::train) {
           held_out[place].push_back(file.members.pattern);
         }
-        if (std::ranges::none_of(file.members.except, &std::string::empty) &&
-            seen.emplace(place, file.members.pattern).second) {
+        if (seen.emplace(place, file.members.pattern).second) {
           recipe.files[split].push_back(std::move(file));
         }
       }
@@ -132,9 +181,12 @@ std::shared_ptr<const DatasetSource> read_own_files(const Config& map, const fs:
     options.refuse("valid_fraction", "has no use beside valid_files; remove one");
   }
   ReadOptions& reading = entry.recipe.reading;
-  reading.format = options.choice(
-      "format", {"auto", "text", "jsonl", "parquet", "uint16", "uint32"}, "of the files");
-  reading.records = options.choice("records", {"auto", "documents", "wikitext"}, "Parquet's rows");
+  reading.format = options.choice("format",
+                                  {"auto", "text", "jsonl", "csv", "tsv", "parquet", "arrow",
+                                   "uint8", "uint16", "uint32", "uint64", "int32", "int64"},
+                                  "of the files");
+  reading.records =
+      options.choice("records", {"auto", "documents", "wikitext"}, "Parquet's or Arrow's rows");
   reading.text_field = options.text("text_field", reading.text_field, "of a record");
   reading.subset_field = options.text("subset_field", "", "of a record");
   entry.read_excluded_subsets();

@@ -17,6 +17,7 @@ Stream unpacked(Stream stream);
 struct MemberFilter {
   std::string pattern;  // empty matches all
   std::vector<std::string> except;
+  bool for_training = false;  // see files_to_leave_out
 };
 
 /// Visits the selected files that are not hidden, in the archive's order, while `visit` returns

@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
+#include "datasets/formats/columnar.h"
+#include "datasets/formats/csv_rows.h"
+#include "datasets/formats/dataset_layout.h"
 #include "datasets/formats/json_lines.h"
-#include "datasets/formats/parquet.h"
 #include "datasets/formats/text.h"
 #include "datasets/formats/token_files.h"
 #include "support/text.h"
@@ -35,7 +38,6 @@ void refuse_foreign(Stream& stream) {
       {"a bzip2 file", 4, "1AY&SY"},
       {"a tar archive", 257, "ustar\0"sv},
       {"a tar archive", 257, "ustar  \0"sv},
-      {"a NumPy array", 0, "\x93NUMPY"},
       {"a PDF", 0, "%PDF-"},
   });
   const std::string_view head = stream.peek();
@@ -54,28 +56,63 @@ void refuse_foreign(Stream& stream) {
 
 std::string format_of(Stream& stream, const ReadOptions& options) {
   if (options.format != "auto") {
-    return options.format;
+    return options.format == "tsv" ? "csv" : options.format;
   }
-  const std::string extension = content_extension(stream.name());
   const std::string_view head = stream.peek();
-  const std::string_view body = trim(head.substr(head.starts_with("\xEF\xBB\xBF") ? 3 : 0));
-  const std::string_view line = body.substr(0, body.find('\n'));
-  if (extension == ".parquet" || head.starts_with("PAR1\x15")) {
+  if (head.starts_with("PAR1\x15")) {
     return "parquet";
   }
-  if (extension == ".bin") {
+  if (head.starts_with(kNumpyMagic)) {
     return "tokens";
   }
-  const bool like_record =
-      line.starts_with("{\"") && line.find('"' + options.text_field + "\":") != std::string::npos;
-  const bool named_json = extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
-  return named_json || like_record ? "jsonl" : "text";
+  if (std::string named = format_by_name(stream.name()); !named.empty()) {
+    return named;
+  }
+  if (head.starts_with("ARROW1\0\0"sv) || head.starts_with("\xFF\xFF\xFF\xFF")) {
+    return "arrow";
+  }
+  const std::string_view body = trim(head.substr(head.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  const std::string_view line = body.substr(0, body.find('\n'));
+  if (line.starts_with("{\"") && line.find('"' + options.text_field + "\":") != std::string::npos) {
+    return "jsonl";
+  }
+  return is_csv_header(line, options.text_field) ? "csv" : "text";
 }
 
-void require_plain_file(const Stream& stream, const fs::path& path) {
-  if (path.empty()) {
-    stream.refuse("Parquet and zip files cannot be read from within another archive; unpack it");
+void require_plain_file(const Stream& stream, bool is_plain) {
+  if (!is_plain) {
+    stream.refuse(
+        "Parquet, Arrow and zip files can be read only as whole files on the disk; unpack it, or "
+        "download it first");
   }
+}
+
+bool read_zip(const Stream& stream, const fs::path& path, const MemberFilter& members,
+              const ReadOptions& options, DocumentSink& sink) {
+  require_plain_file(stream, !path.empty());
+  const fs::path named = fs::path(members.pattern).lexically_normal();
+  const auto below_named = [&](const Stream& member) {
+    return part_below(member.name().substr(path.native().size() + 1), named);
+  };
+  std::vector<fs::path> names;
+  for_each_zip_member(path, members, [&](const Stream& member) {
+    names.push_back(below_named(member));
+    return true;
+  });
+  if (extension_of(path) == ".npz" && members.pattern.empty() && names.size() > 1) {
+    stream.refuse(fmt::format("this holds {} arrays; name the one with the ids, as in {}",
+                              names.size(), (path.filename() / names.front()).string()));
+  }
+  const std::set<std::string> left_out =
+      files_to_leave_out(names, named.empty() ? path : path / named, members.for_training);
+  bool records = false;
+  for_each_zip_member(path, members, [&](Stream member) {
+    if (!left_out.contains(below_named(member))) {
+      records |= read_documents(std::move(member), {}, {}, options, sink);
+    }
+    return !sink.full();
+  });
+  return records;
 }
 
 }  // namespace
@@ -84,26 +121,36 @@ std::string content_extension(const fs::path& name) {
   return extension_of(is_compression(extension_of(name)) ? name.stem() : name);
 }
 
-bool needs_random_access(const fs::path& name) {
-  return extension_of(name) == ".parquet" || extension_of(name) == ".zip";
+std::string format_by_name(const fs::path& name) {
+  static const std::map<std::string, std::string> kFormats = {
+      {".jsonl", "jsonl"}, {".ndjson", "jsonl"},    {".json", "jsonl"},  {".csv", "csv"},
+      {".tsv", "csv"},     {".parquet", "parquet"}, {".arrow", "arrow"}, {".feather", "arrow"},
+      {".bin", "tokens"},  {".npy", "tokens"}};
+  const auto found = kFormats.find(content_extension(name));
+  return found == kFormats.end() ? "" : found->second;
 }
 
-void read_documents(Stream stream, const fs::path& path, const MemberFilter& members,
+bool is_zip_name(const fs::path& name) {
+  return content_extension(name) == ".zip" || content_extension(name) == ".npz";
+}
+
+bool needs_random_access(const fs::path& name, const ReadOptions& options) {
+  const std::string format = options.format == "auto" ? format_by_name(name) : options.format;
+  return format == "parquet" || format == "arrow" || is_zip_name(name);
+}
+
+bool read_documents(Stream stream, const fs::path& path, const MemberFilter& members,
                     const ReadOptions& options, DocumentSink& sink) {
   const std::string extension = extension_of(stream.name());
   if (stream.peek(4).size() < 4 && is_compression(extension)) {
     stream.refuse("the file is empty or truncated; copy or download it again");
   }
   // Bare ids may start with any bytes, such as those of gzip.
-  if (extension != ".bin" || options.format == "text" || options.format == "jsonl") {
+  if ((extension != ".bin" && extension != ".npy") || options.format == "text" ||
+      options.format == "jsonl") {
     refuse_foreign(stream);
     if (extension == ".zip" || stream.peek(4).starts_with("PK\x03\x04")) {
-      require_plain_file(stream, path);
-      for_each_zip_member(path, members, [&](Stream member) {
-        read_documents(std::move(member), {}, {}, options, sink);
-        return !sink.full();
-      });
-      return;
+      return read_zip(stream, path, members, options, sink);
     }
     stream = unpacked(std::move(stream));
   }
@@ -113,24 +160,27 @@ void read_documents(Stream stream, const fs::path& path, const MemberFilter& mem
         fmt::format("this is no zip archive, so it cannot hold {}", quote(members.pattern)));
   }
   const std::string format = format_of(stream, options);
-  if (format == "tokens" || format == "uint16" || format == "uint32") {
+  if (format == "tokens" || is_integer_type(format)) {
     read_token_file(stream, path, options, sink);
-    return;
+    return false;
   }
   if (!options.takes_text) {
-    stream.refuse("this holds no ready-made tokens, so the dataset needs a tokenizer");
+    stream.refuse(
+        "this is no .bin or .npy file of tokens, so the dataset needs a tokenizer; or for bare "
+        "ids, set format: uint16 or the type that they have");
   }
-  if (format == "parquet") {
-    require_plain_file(stream, is_compression(extension) ? "" : path);
-    read_parquet(path, options, sink);
-    return;
+  if (format == "parquet" || format == "arrow") {
+    require_plain_file(stream, !path.empty() && !is_compression(extension));
+    read_columnar({path, format == "arrow" ? "Arrow" : "Parquet"}, options, sink);
+    return true;
   }
   expect_utf8(stream);
-  if (format == "jsonl") {
-    read_json_lines(stream, options, sink);
-  } else {
+  if (format == "text") {
     read_plain_text(stream, sink);
+    return false;
   }
+  (format == "csv" ? read_csv_rows : read_json_lines)(stream, options, sink);
+  return true;
 }
 
 }  // namespace posweep

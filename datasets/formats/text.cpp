@@ -43,6 +43,8 @@ bool looks_binary(std::string_view head) {
   return controls + repair_utf8(text) > 16 + (std::ssize(head) / 5);
 }
 
+}  // namespace
+
 void crlf_to_lf(std::string& text) {
   std::size_t kept = text.find('\r');
   if (kept == std::string::npos) {
@@ -55,8 +57,6 @@ void crlf_to_lf(std::string& text) {
   }
   text.resize(kept);
 }
-
-}  // namespace
 
 void refuse_wide_text(Stream& stream) {
   const std::string_view head = stream.peek(kSample).substr(0, kSample);
@@ -71,7 +71,9 @@ void expect_utf8(Stream& stream) {
   refuse_wide_text(stream);
   const std::string_view head = stream.peek(kSample).substr(0, kSample);
   if (looks_binary(head)) {
-    stream.refuse("this is not UTF-8 text; convert it with iconv, or leave it out of the files");
+    stream.refuse(
+        "this is not UTF-8 text; convert it with iconv, leave it out of the files, or for bare "
+        "token ids set format: uint16 or the type that they have");
   }
   stream.skip(head.starts_with("\xEF\xBB\xBF") ? 3 : 0);
 }

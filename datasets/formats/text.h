@@ -5,6 +5,8 @@
 
 namespace posweep {
 
+void crlf_to_lf(std::string& text);
+
 /// UTF-16 and UTF-32 are an InputError that says so.
 void refuse_wide_text(Stream& stream);
 

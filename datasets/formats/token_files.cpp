@@ -7,6 +7,10 @@
 #include <cstring>
 #include <optional>
 
+#include "datasets/warn_once.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
 namespace posweep {
 namespace fs = std::filesystem;
 namespace {
@@ -16,16 +20,67 @@ using namespace std::string_view_literals;
 struct Layout {
   std::size_t width = 2;
   bool is_signed = false;
+  bool big_endian = false;
   std::optional<std::int64_t> count;  // where a header or an index gives it
 };
 
-std::int64_t integer_at(std::string_view bytes, std::size_t place, std::size_t width,
-                        bool is_signed = false) {
+std::int64_t integer_at(std::string_view bytes, std::size_t place, std::size_t width) {
   std::uint64_t value = 0;
   std::memcpy(&value, bytes.data() + place, width);
-  const std::size_t spare = 64 - (8 * width);
-  return is_signed ? static_cast<std::int64_t>(value << spare) >> spare
-                   : static_cast<std::int64_t>(value);
+  return static_cast<std::int64_t>(value);
+}
+
+std::int64_t id_at(std::string_view bytes, std::size_t index, const Layout& layout) {
+  const std::size_t spare = 64 - (8 * layout.width);
+  auto value = static_cast<std::uint64_t>(integer_at(bytes, index * layout.width, layout.width));
+  value = layout.big_endian ? __builtin_bswap64(value) : value << spare;
+  return layout.is_signed ? static_cast<std::int64_t>(value) >> spare
+                          : static_cast<std::int64_t>(value >> spare);
+}
+
+/// In a Python dictionary, what stands between `key` and the next `close`, less its first mark.
+std::string_view numpy_value(std::string_view header, std::string_view key, char close) {
+  header = trim(header.substr(
+      std::min(header.size(), std::min(header.find(key), header.size()) + key.size())));
+  header.remove_prefix(std::min<std::size_t>(1, header.size()));
+  return header.substr(0, header.find(close));
+}
+
+/// The magic, two bytes of version, the size of the header, and the header:
+/// {'descr': '<u2', 'fortran_order': False, 'shape': (1000,), }
+Layout take_numpy_header(Stream& stream) {
+  const std::string_view head = stream.peek().substr(0, Stream::kBlock);
+  const std::size_t start = head.substr(kNumpyMagic.size()).starts_with('\1') ? 10 : 12;
+  const std::size_t end = head.size() < start ? start : start + integer_at(head, 8, start - 8);
+  if (end > head.size()) {
+    stream.refuse("the NumPy header is truncated");
+  }
+  const std::string_view header = head.substr(start, end - start);
+  const std::string_view type = numpy_value(header, "'descr':", '\'');
+  if (type.size() != 3 || (type[1] != 'u' && type[1] != 'i') ||
+      "1248"sv.find(type[2]) == std::string::npos) {
+    stream.refuse(fmt::format(
+        "the array has the type {}, but token ids are integers; save one with astype('uint32')",
+        quote(type)));
+  }
+  std::int64_t count = 1;
+  int long_axes = 0;
+  for (const std::string& axis : split(numpy_value(header, "'shape':", ')'), ',')) {
+    const std::int64_t size = trim(axis).empty() ? 1 : parse_integer(trim(axis)).value_or(-1);
+    if (size < 0 || __builtin_mul_overflow(count, size, &count)) {
+      stream.refuse("the NumPy header has no valid shape");
+    }
+    long_axes += size > 1 ? 1 : 0;
+  }
+  if (long_axes > 1 && header.find("True") != std::string::npos) {
+    stream.refuse("the array is stored by columns; save numpy.ascontiguousarray() of it");
+  }
+  const Layout layout{.width = static_cast<std::size_t>(type[2] - '0'),
+                      .is_signed = type[1] == 'i',
+                      .big_endian = type[0] == '>',
+                      .count = count};
+  stream.skip(end);
+  return layout;
 }
 
 /// 256 int32: a magic number, a version and the count of tokens.
@@ -76,33 +131,49 @@ Layout read_megatron_index(const fs::path& path) {
   return {.width = kWidths[type], .is_signed = type >= 2 && type <= 5, .count = count};
 }
 
-/// Read as uint16, uint32 ids may all be valid, but every second one is their tiny upper half.
-void refuse_if_wider(Stream& stream) {
+/// Ids that are read too narrow may all be valid, but among them stand their upper parts. Those are
+/// zero or, for a vocabulary beyond 16 bits, tiny.
+void check_width(Stream& stream, const std::string& format, std::size_t width) {
+  constexpr std::size_t kFewestIds = 16;
   constexpr std::int64_t kTiny = 8;
   const std::string_view head = stream.peek().substr(0, Stream::kBlock);
-  std::int64_t largest_low = 0;
-  std::int64_t largest_high = 0;
-  for (std::size_t place = 0; place + 4 <= head.size(); place += 4) {
-    largest_low = std::max(largest_low, integer_at(head, place, 2));
-    largest_high = std::max(largest_high, integer_at(head, place + 2, 2));
-  }
-  if (head.size() >= 64 && largest_high < kTiny && largest_low > kTiny * largest_high) {
-    stream.refuse("the ids look wider than 16 bits; set format: uint32, or uint16 if they are not");
+  for (std::size_t wider = 8; wider > width; wider /= 2) {
+    const std::size_t half = wider / 2;
+    std::int64_t low = 0;  // the largest of each half
+    std::int64_t high = 0;
+    for (std::size_t place = 0; place + wider <= head.size(); place += wider) {
+      low = std::max(low, integer_at(head, place, half));
+      high = std::max(high, integer_at(head, place + half, half));
+    }
+    if (head.size() < kFewestIds * wider || high >= (wider == 4 ? kTiny : 1) ||
+        low <= kTiny * high) {
+      continue;
+    }
+    const std::string problem =
+        fmt::format("the ids look {} bits wide; set format: {}", 8 * wider,
+                    wider == 8 ? "int64" : fmt::format("uint{}", 8 * wider));
+    if (high == 0 || format == "auto") {
+      stream.refuse(problem + (high == 0 ? "" : ", or uint16 if they are not"));
+    }
+    warn_once(fmt::format("{}: {}", stream.name(), problem));
   }
 }
 
 Layout find_layout(Stream& stream, const fs::path& path, const std::string& format) {
-  if (format == "uint16" || format == "uint32") {
-    return {.width = format == "uint16" ? 2U : 4U};
+  if (stream.peek().starts_with(kNumpyMagic)) {
+    return take_numpy_header(stream);
   }
-  if (const auto index = megatron_index(path)) {
+  Layout bare;
+  if (is_integer_type(format)) {
+    bare = {.width = std::stoul(format.substr(format.find('t') + 1)) / 8,
+            .is_signed = format.starts_with('i')};
+  } else if (const auto index = megatron_index(path)) {
     return read_megatron_index(*index);
-  }
-  if (const auto layout = take_llmc_header(stream)) {
+  } else if (const auto layout = take_llmc_header(stream)) {
     return *layout;
   }
-  refuse_if_wider(stream);
-  return {};
+  check_width(stream, format, bare.width);
+  return bare;
 }
 
 }  // namespace
@@ -128,7 +199,7 @@ void read_token_file(Stream& stream, const fs::path& path, const ReadOptions& op
     }
     ids.resize(bytes.size() / layout.width);
     for (std::size_t i = 0; i < ids.size(); ++i, ++count) {
-      const std::int64_t id = integer_at(bytes, i * layout.width, layout.width, layout.is_signed);
+      const std::int64_t id = id_at(bytes, i, layout);
       if (id < 0 || id >= options.id_limit) {
         stream.refuse(
             fmt::format("token {} has the id {}, beyond the vocabulary of {}; check "

@@ -8,11 +8,18 @@
 
 namespace posweep {
 
+inline constexpr std::string_view kNumpyMagic = "\x93NUMPY";
+
+/// Whether this value of `format` is one for bare ids, such as "uint16".
+inline bool is_integer_type(std::string_view format) {
+  return format.starts_with("uint") || format.starts_with("int");
+}
+
 /// The .idx file beside a .bin file, if there is one.
 std::optional<std::filesystem::path> megatron_index(const std::filesystem::path& path);
 
-/// Reads ready-made ids: Megatron's where `path` has an index, llm.c's where the
-/// stream has its header, else bare uint16 as nanoGPT writes them. `path` may be empty.
+/// Reads ready-made ids: Megatron's where `path` has an index, NumPy's or llm.c's where the stream
+/// has their header, else bare ones, by default uint16 as nanoGPT writes them. `path` may be empty.
 void read_token_file(Stream& stream, const std::filesystem::path& path, const ReadOptions& options,
                      DocumentSink& sink);
 

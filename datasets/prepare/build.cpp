@@ -105,6 +105,7 @@ class Builder {
       tokenize(split);
     }
     check_exclusions();
+    check_fields();
     if (corpus_.subset_names == std::vector{std::string(kNoSubset)}) {
       corpus_.subset_names.clear();
     }
@@ -202,9 +203,10 @@ class Builder {
       file.check_hash();
     }
     auto source = streamed ? file.stream() : open_file(path);
-    read_documents({std::make_unique<CountingSource>(std::move(source), bytes_read_),
-                    streamed ? file.url.substr(0, file.url.find('?')) : path.string()},
-                   path, file.members, reading_, sink);
+    met_records_ |=
+        read_documents({std::make_unique<CountingSource>(std::move(source), bytes_read_),
+                        streamed ? file.url.substr(0, file.url.find('?')) : path.string()},
+                       path, file.members, reading_, sink);
     bytes_read_ = start + file.bytes;
   }
 
@@ -305,6 +307,21 @@ class Builder {
     }
   }
 
+  /// Fields that found no record would be ignored in silence.
+  void check_fields() const {
+    const auto all_read = [&](Split split) {
+      return states_[split].files == std::ssize(recipe_.files[split]);
+    };
+    const bool text_field = reading_.text_field != ReadOptions().text_field;
+    if ((text_field || !reading_.subset_field.empty()) && !met_records_ && !resumed_ &&
+        std::ranges::all_of(kSplits, all_read)) {
+      recipe_.refuse(
+          fmt::format("sets {}, but none of its files was read as records; remove it, or set "
+                      "format to jsonl, csv, parquet or arrow",
+                      text_field ? "text_field" : "subset_field"));
+    }
+  }
+
   Config notes() const {
     Config notes = Config::map({{"name", Config::text(recipe_.name)}});
     const auto total = [&](const char* key, std::int64_t StreamState::* field) {
@@ -332,6 +349,7 @@ class Builder {
   std::set<std::string> excluded_;
   std::vector<const SourceFile*> spent_downloads_;
   std::int64_t bytes_read_ = 0;  // of the current split's files
+  bool met_records_ = false;
   bool resumed_ = false;
   bool whole_ = true;
 };

@@ -45,7 +45,7 @@ class Matcher {
   void match(const fs::path& path, std::size_t part) {
     if (part == parts_.size()) {
       add(path);
-    } else if (content_extension(path) == ".zip" && fs::is_regular_file(path)) {
+    } else if (is_zip_name(path) && fs::is_regular_file(path)) {
       const fs::path members = std::accumulate(parts_.begin() + static_cast<std::ptrdiff_t>(part),
                                                parts_.end(), fs::path(), std::divides());
       files_.emplace(path, members.has_filename() ? members : members.parent_path());

@@ -40,10 +40,20 @@ std::string describe(const SourceFile& file, bool by_content) {
   return name + state(file.path) + (index ? state(*index) : "");
 }
 
+/// Caches may hold what release 0.1 made of these: CSV and Arrow as plain text, and an archive with
+/// its test split. They get a key of their own.
+bool was_read_otherwise(const SourceFile& file) {
+  const bool zip = is_zip_name(file.path);
+  const std::filesystem::path name = zip ? file.members.pattern : file.path.string();
+  const bool several =
+      !name.has_extension() || name.native().find_first_of("*?[") != std::string::npos;
+  return format_by_name(name) == "csv" || format_by_name(name) == "arrow" || (zip && several);
+}
+
 /// Typical of English prose.
 double tokens_per_byte(const SourceFile& file, const std::string& tokenizer) {
   const std::string extension = content_extension(file.path);
-  if (extension == ".bin") {
+  if (format_by_name(file.path) == "tokens") {
     return 0.5;
   }
   double text = extension == ".parquet" ? 1.7 : 1;
@@ -88,8 +98,8 @@ std::int64_t Recipe::source_bytes() const {
 
 bool Recipe::streams(const SourceFile& file, Split split) const {
   const bool limited = token_limit(split) < std::numeric_limits<std::int64_t>::max();
-  return limited && !file.url.empty() && !file.on_disk() && !needs_random_access(file.path) &&
-         reading.format != "parquet";
+  return limited && !file.url.empty() && !file.on_disk() &&
+         !needs_random_access(file.path, reading);
 }
 
 std::int64_t Recipe::estimated_tokens(Split split) const {
@@ -133,6 +143,9 @@ std::string Recipe::key() const {
     add(fmt::format("{} {}", split_name(split), expected_lines[split]));
     for (const SourceFile& file : files[split]) {
       add(describe(file, by_content));
+      if (reading.format == "auto" && was_read_otherwise(file)) {
+        add("records");
+      }
     }
   }
   return hash.finish().substr(0, 24);

@@ -127,6 +127,59 @@ TEST_F(Formats, JsonLinesAsPythonWritesThem) {
   EXPECT_EQ(text("00", R"({"text": "kept"})", "format: text"), R"({"text": "kept"})");
 }
 
+TEST_F(Formats, ATextOfNanIsEmptyAndHugeNumbersStayApart) {
+  const auto data = read("a.jsonl", R"({"text": NaN, "from": 1}
+{"text": "one", "from": 100000000000000000000001}
+{"text": "two", "from": 100000000000000000000002})",
+                         "subset_field: from");
+  EXPECT_EQ(note("empty_documents"), 1);
+  EXPECT_EQ(data->subset_names().size(), 2);
+  EXPECT_TRUE(refused("b.jsonl", "{\"text\": " + std::string(2'000'000, '['), {"b.jsonl:1"}));
+}
+
+TEST_F(Formats, CsvAsPeopleSaveIt) {
+  for (const char* content :
+       {"id,text\n1,\"a, \"\"b\"\"\nc\"\n2,\n3,last",
+        "\xEF\xBB\xBFsep=;\r\nMy corpus;;\r\n\r\nText;id;\r\n\"a, "
+        "\"\"b\"\"\r\nc\";1;\r\n;;\r\nlast;3;\r\n",
+        "id, text\r1, \"a, \"\"b\"\"\nc\" \rid, text\r3, last\r", "text\na, \"b\"\nc\nlast\n",
+        "id\ttext\n1\ta, \"b\"\n2\tc\n3\tlast\n"}) {
+    EXPECT_EQ(text("a.csv", content), "a, \"b\"\nc\nlast") << content;
+  }
+  EXPECT_EQ(text("a.tsv", "text\tid\n\"Go\" he said\t1\n\"so\"\t2"), "\"Go\" he said\n\"so\"");
+  EXPECT_EQ(text("a.csv.gz", gzip("id|body\n1|packed"), "text_field: body"), "packed");
+  EXPECT_EQ(text("a.csv", "id,text\n1,whole", "format: text"), "id,text\n1,whole");
+  EXPECT_EQ(text("a.txt", "text, and more\nof it"), "text, and more\nof it");
+}
+
+TEST_F(Formats, CsvRowsCrossTheEdgeOfABlock) {
+  for (std::size_t back = 10; back <= 18; ++back) {
+    const std::string start((2 * Stream::kBlock) - back, 'a');
+    EXPECT_TRUE(text("a.csv", "n,text\r\n1,\"" + start + "\"\"\"\r\n2,end") == start + "\"\nend")
+        << back;
+  }
+}
+
+TEST_F(Formats, CsvThatDoesNotFitItsHeaderIsRefused) {
+  const std::string good = "id,text\n1,\"two\nlines\"\n";
+  EXPECT_TRUE(refused("a.csv", good + "2,one, two\n", {"a.csv:4", "3 cells", "header has 2"}));
+  EXPECT_TRUE(refused("a.csv", good + "2,one\ntwo\n", {"a.csv:5", "1 cells"}));
+  EXPECT_TRUE(refused("a.csv", good + "2,\"cut", {"a.csv:4", "never closed"}));
+  EXPECT_TRUE(refused("a.csv", good + "2,\"a \"b\" c\"", {"a.csv:4", "after its closing quote"}));
+  EXPECT_TRUE(
+      refused("a.csv", "kind,body\ntext,x\n", {"text_field", "'kind', 'body'", "format: text"}));
+  EXPECT_TRUE(refused("a.csv", "text,text\na,b\n", {"two columns"}));
+  EXPECT_TRUE(refused("a.csv", good, {"subset_field"}, "subset_field: from"));
+}
+
+TEST_F(Formats, AFieldIsNeverIgnored) {
+  EXPECT_TRUE(refused("a.txt", "plain text", {"sets text_field", "format"}, "text_field: body"));
+  folder.write("b.jsonl", R"({"body": "a record"})");
+  EXPECT_EQ(text_of(*prepare("{files: [b.jsonl, a.txt], text_field: body, valid_tokens: 5}"),
+                    Split::train),
+            "a record\nplain");
+}
+
 TEST_F(Formats, ABadRecordIsNamedWithItsLine) {
   const std::string good = "{\"text\": \"fine\"}\n\n";
   EXPECT_TRUE(refused("a.jsonl", good + R"({"text": "cut)", {"a.jsonl:3", "JSON object"}));
@@ -168,7 +221,7 @@ TEST_F(Formats, ZipMembersAreReadAsFiles) {
                                  {"__MACOSX/._train.txt", "no"},
                                  {"w/more.jsonl.gz", gzip(R"({"text": "more"})")},
                                  {"valid.txt", "valid"}});
-  EXPECT_EQ(text("a.zip", bytes), "train\nmore\nvalid");
+  EXPECT_EQ(text("a.zip", bytes), "train\nmore");
   const auto data = prepare("{files: a.zip/w, valid_files: 'a.zip/v*.txt'}");
   EXPECT_EQ(text_of(*data, Split::train), "train\nmore");
   EXPECT_EQ(text_of(*data, Split::valid), "valid");
@@ -245,6 +298,38 @@ TEST_F(Formats, BadTokensAreRefused) {
   EXPECT_TRUE(refused("a.txt", "some text", {"a.txt", "needs a tokenizer"}, keys));
   EXPECT_TRUE(
       refused("a.bin", packed(std::vector<std::uint32_t>(50, 9)), {"format: uint32"}, keys));
+}
+
+TEST_F(Formats, IdsAreNotReadNarrowerThanTheyAre) {
+  const std::string ids = packed(std::vector<std::int64_t>(50, 9));
+  for (const std::string format : {"auto", "uint8", "uint16", "uint32"}) {
+    EXPECT_TRUE(refused("a.bin", ids, {"64 bits wide", "format: int64"},
+                        "vocabulary_size: 65, format: " + format));
+  }
+  EXPECT_EQ(read("a.bin", ids, "vocabulary_size: 65, format: int64")->token_count(Split::train),
+            48);
+  EXPECT_TRUE(refused("a.bin", packed<std::int64_t>({1, -100, 2}), {"token 2 has the id -100"},
+                      "vocabulary_size: 65, format: int64"));
+}
+
+TEST_F(Formats, ArraysThatAreNoIdsAreRefused) {
+  const auto array = [](const char* type, const char* by_columns, const char* shape) {
+    const std::string header = fmt::format("{{'descr': {}, 'fortran_order': {}, 'shape': {}, }}\n",
+                                           type, by_columns, shape);
+    return "\x93NUMPY\1\0"s + static_cast<char>(header.size()) + '\0' + header +
+           packed<std::uint16_t>({1, 2, 3, 4, 5, 6});
+  };
+  const std::string keys = "vocabulary_size: 65";
+  const std::string good = array("'<u2'", "False", "(6,)");
+  EXPECT_EQ(tokens_of(*read("a.npy", good, keys + ", format: uint16"), Split::train),
+            (std::vector<std::uint32_t>{1, 2, 3, 4}));
+  EXPECT_TRUE(refused("a.npy", array("'<f2'", "False", "(6,)"), {"'<f2'", "integers"}, keys));
+  EXPECT_TRUE(refused("a.npy", array("'|O'", "False", "(6,)"), {"'|O'"}, keys));
+  EXPECT_TRUE(refused("a.npy", array("'<u2'", "True", "(2, 3)"), {"by columns"}, keys));
+  EXPECT_TRUE(refused("a.npy", array("'<u2'", "False", "(7,)"), {"holds 6", "says 7"}, keys));
+  EXPECT_TRUE(refused("a.npy", good.substr(0, 20), {"truncated"}, keys));
+  EXPECT_TRUE(
+      refused("a.npz", zip({{"ids.npy", good}, {"mask.npy", good}}), {"a.npz/ids.npy"}, keys));
 }
 
 RC_GTEST_PROP(Utf8, RepairIsTheSameInPiecesAndFinal, ()) {

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <fstream>
 #include <future>
 #include <thread>
 
+#include "datasets/appended_file.h"
 #include "datasets/catalog.h"
 #include "datasets/prepare/once.h"
 #include "datasets/prepare/prepared.h"
 #include "support/files.h"
+#include "support/periodic.h"
 #include "tests/datasets/fixture.h"
 
 namespace posweep::testing {
@@ -170,6 +173,48 @@ TEST_F(Source, NeverTrainsOnACopyOfAHeldOutFile) {
                       {"b.txt, which is a copy"}));
 }
 
+TEST_F(Source, FindsACopyAmongFilesThatStartAlike) {
+  for (int number = 100; number < 140; ++number) {
+    folder.write(fmt::format("{}/{}.txt", number < 130 ? "all" : "held", number),
+                 std::string(5000, 'a') + std::to_string(number));
+  }
+  const auto entry = source("{files: all, test_files: held}");
+  EXPECT_TRUE(entry->inspect(2).fingerprint);
+  fs::create_hard_link(folder.path() / "held/135.txt", folder.path() / "all/link.txt");
+  EXPECT_TRUE(refuses([&] { entry->inspect(2); }, {"link.txt, which is a copy", "135.txt"}));
+}
+
+TEST_F(Source, ADatasetsOtherSplitsAndMetadataAreNotTrainedOn) {
+  for (const char* name :
+       {"hub/data/train-0.jsonl", "hub/data/test-0.jsonl", "hub/data/Validation.jsonl"}) {
+    folder.write(name, fmt::format(R"({{"text": "{}"}})", name));
+  }
+  for (const char* name : {"hub/README.md", "hub/dataset_infos.json", "test/wiki.train.raw",
+                           "test/wiki.valid.raw", "test/LICENSE", "code/README.md", "code/main.py",
+                           "code/test_a.py", "code/train.py", "code/z_latest.py"}) {
+    folder.write(name, name);
+  }
+  folder.write("held.txt", "held out");
+  std::string said;
+  const auto train = [&](const std::string& files) {
+    ::testing::internal::CaptureStderr();
+    const auto data = prepare("{valid_files: held.txt, files: " + files + "}");
+    said = ::testing::internal::GetCapturedStderr();
+    return text_of(*data, Split::train);
+  };
+  EXPECT_EQ(train("hub"), "hub/data/train-0.jsonl");
+  EXPECT_NE(said.find("left out of training: 'data/Validation.jsonl', 'data/test-0.jsonl';"),
+            std::string::npos)
+      << said;
+  EXPECT_EQ(train("'hub/*/*.jsonl'"), "hub/data/train-0.jsonl");
+  EXPECT_EQ(train("'test/*'"), "test/wiki.train.raw");
+  EXPECT_EQ(train("['hub/data/test-*', hub/README.md]"), "hub/data/test-0.jsonl\nhub/README.md");
+  EXPECT_EQ(said.find("warning"), std::string::npos) << said;
+  EXPECT_EQ(train("code"),
+            "code/README.md\ncode/main.py\ncode/test_a.py\ncode/train.py\ncode/z_latest.py");
+  EXPECT_NE(said.find("are trained on: 'test_a.py';"), std::string::npos) << said;
+}
+
 TEST_F(Source, KnowsRecordsBehindAByteOrderMarkOrABlankLine) {
   folder.write("records", "\xEF\xBB\xBF\n{\"text\": \"only this\"}\n");
   EXPECT_EQ(text_of(*prepare("{files: records, valid_tokens: 5}"), Split::train), "only");
@@ -230,16 +275,31 @@ TEST_F(Source, CallersThatStartTogetherDoTheWorkOnce) {
   EXPECT_EQ(fills, 1);
 }
 
-TEST_F(Source, WorkOfAnotherHostIsAwaitedUntilItIsStale) {
+TEST_F(Source, WorkOfAnotherHostIsAwaitedWhileItMovesWhateverItsClock) {
   const fs::path other = cache.write("made.partial@elsewhere@1-0/file", "begun").parent_path();
+  const auto beat = [&] {
+    fs::last_write_time(other, fs::file_time_type::clock::now() - std::chrono::hours(1));
+  };
+  beat();
+  auto heartbeat = std::make_unique<Periodic>(0.01, beat);
   auto caller = std::async(std::launch::async, [&] {
-    produce_once(cache.path() / "made",
-                 [](const fs::path& work) { append_to_file(work / "file", "!"); });
+    produce_once(
+        cache.path() / "made", [](const fs::path& work) { append_to_file(work / "file", "!"); },
+        0.3);
   });
-  EXPECT_EQ(caller.wait_for(std::chrono::milliseconds(200)), std::future_status::timeout);
-  fs::last_write_time(other, fs::file_time_type::clock::now() - std::chrono::hours(1));
+  EXPECT_EQ(caller.wait_for(std::chrono::milliseconds(1500)), std::future_status::timeout);
+  heartbeat.reset();
   caller.get();
   EXPECT_EQ(read_file(cache.path() / "made/file"), "begun!");
+}
+
+TEST_F(Source, AWriterThatWasTakenOverDoesNoHarm) {
+  AppendedFile first(cache.path() / "tokens", 0);
+  first.append("abc");
+  AppendedFile second(cache.path() / "tokens", 2);
+  first.append("de");
+  second.append("cdef");
+  EXPECT_EQ(read_file(cache.path() / "tokens"), "abcdef");
 }
 
 TEST_F(Source, VersionOneOpensAndIsStillWhatWeWrite) {
@@ -256,6 +316,56 @@ TEST_F(Source, VersionOneOpensAndIsStillWhatWeWrite) {
   EXPECT_EQ(stored->tokenizer()->decode(
                 std::vector<std::uint32_t>(batch.inputs.begin(), batch.inputs.end())),
             ", and  out afloods.\nIt g");
+}
+
+void flip_bit(const fs::path& file, std::streamoff place) {
+  std::fstream stream(file, std::ios::in | std::ios::out | std::ios::binary);
+  const int byte = stream.seekg(place).get();
+  stream.seekp(place).put(static_cast<char>(byte ^ 1));
+}
+
+TEST_F(Source, AnyChangeToSmallPreparedDataIsFound) {
+  const fs::path copy = folder.path() / "copy";
+  fs::copy(fixture("prepared/version-1"), copy);
+  const auto size_of = [&](const char* name) {
+    return static_cast<std::streamoff>(fs::file_size(copy / name));
+  };
+  for (const auto& [name, place] : {std::pair{"train.tokens", std::streamoff{3}},
+                                    {"train.tokens", size_of("train.tokens") - 1},
+                                    {"train.subsets", size_of("train.subsets") - 7},
+                                    {"vocabulary.txt", 2}}) {
+    flip_bit(copy / name, place);
+    EXPECT_TRUE(refuses([&] { open_prepared(copy); }, {copy.string(), "damaged", "fingerprint"}))
+        << name;
+    flip_bit(copy / name, place);
+  }
+  EXPECT_EQ(open_prepared(copy).splits[Split::valid].count, 31);
+}
+
+TEST_F(Source, LargePreparedDataIsHashedIfWrittenToAndCheckedAsItIsRead) {
+  constexpr std::int64_t kPlace = 9'000'000;
+  fs::resize_file(folder.write("a.txt", std::string(5000, 'a')), 17'000'000);
+  prepare("{files: a.txt, valid_tokens: 100}");
+  const fs::path prepared = cache_entries().at(0).folder;
+  const fs::path tokens = prepared / "train.tokens";
+  const auto written = fs::last_write_time(tokens);
+  fs::last_write_time(prepared / "manifest.json", written - std::chrono::hours(1));
+  open_prepared(prepared);  // as after a copy
+  EXPECT_GE(fs::last_write_time(prepared / "manifest.json"), written);
+
+  flip_bit(tokens, kPlace);
+  fs::last_write_time(tokens, written);
+  const Corpus corpus = open_prepared(prepared);
+  std::vector<std::int64_t> ids(5000);
+  corpus.read(Split::train, 0, ids);
+  corpus.read(Split::train, corpus.splits[Split::train].count - 5000, ids);
+  EXPECT_TRUE(refuses([&] { corpus.read(Split::train, kPlace - 4999, ids); },
+                      {prepared.string(), "checksums"}));
+
+  fs::remove(prepared / "train.checksums");  // as release 0.1 left it
+  open_prepared(prepared).read(Split::train, 0, ids);
+  fs::last_write_time(tokens, written + std::chrono::hours(1));
+  EXPECT_TRUE(refuses([&] { open_prepared(prepared); }, {prepared.string(), "train.tokens"}));
 }
 
 TEST_F(Source, DamagedOrNewerPreparedDataIsRefused) {

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save_file, save_model
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
@@ -186,6 +186,19 @@ def set_tensor(name, value):
     return edit
 
 
+def test_a_folder_as_fine_tuning_leaves_it_is_read(posweep, measure, saved_gpt2, text, tmp_path):
+    folder, model = shutil.copytree(saved_gpt2, tmp_path / "theirs"), random_gpt2()
+    save_model(model, folder / "model.safetensors")
+    assert "transformer.wte.weight" not in load_file(folder / "model.safetensors")
+    used = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    ids = used.encode(text.read_text()).ids
+    used.enable_truncation(4)
+    used.enable_padding(length=4)
+    used.save(str(folder / "tokenizer.json"))
+    posweep("import", folder, "--out", tmp_path / "ours")
+    assert_same_token_losses(measure, tmp_path / "ours", text, ids, logits_by(model))
+
+
 def test_large_json_as_python_writes_it_is_read(posweep, saved_gpt2, tmp_path):
     folder = shutil.copytree(saved_gpt2, tmp_path / "theirs")
     notes = "\N{GRINNING FACE}" * 300_000
@@ -211,6 +224,7 @@ BAD_FOLDERS = {
     "its shape needs": edit_bytes(lambda data: data.replace(b'"F32"', b'"F16"', 1)),
     "has the type 'I8'": set_tensor("transformer.ln_f.bias", torch.ones(24, dtype=torch.int8)),
     "not finite": set_tensor("transformer.ln_f.bias", torch.full([24], torch.nan)),
+    "has no values": set_tensor("lm_head.weight", torch.ones(0, 24)),
     "config.json ties them": set_tensor("lm_head.weight", torch.ones(300, 24)),
 }
 

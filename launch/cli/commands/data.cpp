@@ -7,6 +7,7 @@
 #include "launch/cli/command.h"
 #include "launch/schedule/cpus.h"
 #include "launch/sweep/axes.h"
+#include "launch/sweep/overrides.h"
 #include "launch/sweep/sweep.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -56,14 +57,33 @@ Config entry_of(const std::string& word, const Invocation& given) {
   return entry;
 }
 
+/// As in `run`, only that the keys of the other axes and of the runs have no bearing here.
+void assign_in_sweep(const std::vector<std::string>& assignments, Config& file) {
+  Config changes = Config::map();
+  for (const std::string& assignment : assignments) {
+    Config change = Config::map();
+    apply_assignments({assignment}, change);
+    changes = changes.merged_with(change);
+  }
+  Options keys(changes, "");
+  for (const OptionInfo& known : top_level_keys()) {
+    keys.take(known.key, "");
+  }
+  keys.finish();
+  apply_assignments(assignments, file);
+}
+
 Sources sources_of(const std::string& word, const Invocation& given) {
   if (!word.ends_with(".yaml") && !word.ends_with(".yml")) {
-    return {read_dataset_source(entry_of(word, given), fs::current_path())};
+    Config entry = entry_of(word, given);
+    apply_assignments(given.all("--set"), entry);
+    return {read_dataset_source(entry, fs::current_path())};
   }
   if (given.has("--tokenizer")) {
     throw InputError("--tokenizer does not apply to a sweep file, whose datasets name their own");
   }
-  const SweepSource sweep = load_sweep_source(word, {});
+  SweepSource sweep = load_sweep_source(word, {});
+  assign_in_sweep(given.all("--set"), sweep.file);
   Sources sources;
   for (const AxisEntry& entry : read_datasets(sweep.file.at("datasets"), sweep.base)) {
     sources.push_back(entry.source);
@@ -107,6 +127,11 @@ Command data_command() {
                      .help = "A sweep's YAML file, a built-in name, a path, or an entry such as "
                              "'{name: pile, max_tokens: 1B}'",
                      .required = true,
+                     .repeatable = true},
+                    {.name = "--set",
+                     .value_name = "KEY=VALUE",
+                     .help = "Override a key of the sweep file, as `run` does, or of any other "
+                             "DATASET, as in max_tokens=1M; may be repeated",
                      .repeatable = true},
                     tokenizer,
                     merges,

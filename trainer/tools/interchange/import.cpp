@@ -41,7 +41,7 @@ std::set<fs::path> weight_files(const fs::path& folder) {
 }
 
 /// By names without kGpt2Body, which only some files have. Older ones also hold the causal mask.
-StoredTensors list_weights(const fs::path& folder) {
+StoredTensors list_weights(const fs::path& folder, bool tied) {
   StoredTensors weights;
   for (const fs::path& file : weight_files(folder)) {
     for (const auto& [name, tensor] : list_safetensors(file)) {
@@ -49,6 +49,10 @@ StoredTensors list_weights(const fs::path& folder) {
         weights[name.substr(name.starts_with(kGpt2Body) ? kGpt2Body.size() : 0)] = tensor;
       }
     }
+  }
+  // Of a tied pair, safetensors keeps either name.
+  if (const auto head = weights.find("lm_head.weight"); tied && head != weights.end()) {
+    weights.try_emplace("wte.weight", head->second);
   }
   return weights;
 }
@@ -124,7 +128,7 @@ std::string import_model(const fs::path& folder, const fs::path& out,
   const Config config = load_json(folder / "config.json");
   const auto [settings, vocabulary_size] = read_gpt2_config(config);
   const RunSpec spec = read_run_spec(settings, encodings);
-  const StoredTensors weights = list_weights(folder);
+  const StoredTensors weights = list_weights(folder, spec.model.tie_embeddings);
   require_match(Transformer(spec.model_spec(), vocabulary_size, encodings), weights, folder);
   const auto tokenizer = find_tokenizer(folder, config);
   if (tokenizer && tokenizer->vocabulary_size() > vocabulary_size) {

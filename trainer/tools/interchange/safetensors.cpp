@@ -60,6 +60,9 @@ at::Tensor StoredTensor::read() const {
                      fmt::format("the file is damaged: {} has {} bytes, and its shape needs {}",
                                  quote(name), bytes, needed));
   }
+  if (bytes == 0) {  // its other sizes may then be of any magnitude
+    throw InputError({file.string()}, quote(name) + " has no values");
+  }
   const at::Tensor values = at::empty(shape, known->second);
   read_bytes(file, offset, static_cast<char*>(values.data_ptr()), bytes);
   return values.to(at::kFloat);
