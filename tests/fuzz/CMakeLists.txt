@@ -1,0 +1,5 @@
+add_executable(fuzz fuzz.cpp targets.cpp)
+posweep_configure(fuzz)
+posweep_use_torch(fuzz)
+target_link_libraries(fuzz PRIVATE posweep_trainer posweep_analysis)
+add_test(NAME fuzz COMMAND fuzz)
