@@ -18,24 +18,6 @@ constexpr std::size_t kMostPairsNamed = 3;
 constexpr std::size_t kMostEncodingsNamed = 8;
 constexpr std::size_t kMostTables = 6;
 
-std::string conclusion(const std::vector<PairVerdict>& pairs) {
-  const auto all = static_cast<int>(pairs.size());
-  const int undecided = count_of(pairs, Verdict::undecided);
-  if (count_of(pairs, Verdict::reverses) > 0) {
-    return "No";
-  }
-  if (undecided == all) {
-    return "These runs cannot tell";
-  }
-  if (count_of(pairs, Verdict::tie) == all) {
-    return "There is no ranking to hold, as no gap reaches the margin";
-  }
-  if (count_of(pairs, Verdict::fades) + count_of(pairs, Verdict::emerges) > 0) {
-    return undecided > 0 ? "Not wholly" : "Not wholly, though nothing reverses";
-  }
-  return undecided > 0 ? "As far as these runs can tell" : "Yes";
-}
-
 class AnswerWriter {
  public:
   explicit AnswerWriter(const Findings& findings)
@@ -160,7 +142,8 @@ class AnswerWriter {
           tally(found->pairs));
     }
     if (!headline.indicative.empty()) {
-      add("Indicative only, assuming that the noise at {} is at most twice that at {}: {}.",
+      add("Indicative only, assuming that the noise at {} is at most twice that at {}: {}. "
+          "That takes the noisiest pair, but nothing checks it: a larger model can be far noisier.",
           level(headline.span.to), level(shorter.to), tally(headline.indicative));
     }
   }
@@ -299,6 +282,24 @@ class AnswerWriter {
 };
 
 }  // namespace
+
+std::string conclusion(const std::vector<PairVerdict>& pairs) {
+  const auto all = static_cast<int>(pairs.size());
+  const int undecided = count_of(pairs, Verdict::undecided);
+  if (count_of(pairs, Verdict::reverses) > 0) {
+    return "No";
+  }
+  if (undecided == all) {
+    return "These runs cannot tell";
+  }
+  if (count_of(pairs, Verdict::tie) == all) {
+    return "There is no ranking to hold, as no gap reaches the margin";
+  }
+  if (count_of(pairs, Verdict::fades) + count_of(pairs, Verdict::emerges) > 0) {
+    return undecided > 0 ? "Not wholly" : "Not wholly, though nothing reverses";
+  }
+  return undecided > 0 ? "As far as these runs can tell" : "Yes";
+}
 
 Answer answer_of(const Findings& findings) { return AnswerWriter(findings).write(); }
 

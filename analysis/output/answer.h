@@ -13,6 +13,9 @@ struct Answer {
   std::vector<std::string> warnings;
 };
 
+/// The headline's own words: "Yes", "No", "Not wholly" and so on.
+std::string conclusion(const std::vector<PairVerdict>& pairs);
+
 Answer answer_of(const Findings& findings);
 
 /// The answer above the tables of perplexity.

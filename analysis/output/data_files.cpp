@@ -150,7 +150,8 @@ std::string verdicts_csv(const Findings& findings) {
       "gap_from_low gap_from_high seeds_from p_clear_from p_within_from "
       "gap_to_low gap_to_high seeds_to p_clear_to p_within_to change change_low change_high "
       "indicative common_gap_from common_gap_from_low common_gap_from_high "
-      "common_gap_to common_gap_to_low common_gap_to_high common_verdict role provisional",
+      "common_gap_to common_gap_to_low common_gap_to_high common_verdict role provisional "
+      "p_verdict",
       axis_columns()));
   const std::string provisional = flag(is_provisional(findings.results));
   for (const Comparison& comparison : findings.comparisons) {
@@ -158,7 +159,7 @@ std::string verdicts_csv(const Findings& findings) {
     for (std::size_t i = 0; i < comparison.pairs.size(); ++i) {
       Cells row = span;
       append(row, pair_cells(findings, comparison, i));
-      append(row, {role_of(comparison), provisional});
+      append(row, {role_of(comparison), provisional, number(comparison.pairs[i].p_verdict)});
       text += csv_line(row);
     }
   }

@@ -11,6 +11,7 @@ namespace posweep::analysis {
 std::string methods_paragraph(const Findings& findings) {
   const Results& results = findings.results;
   const ReportOptions& options = findings.options;
+  const bool holm = options.correction == Correction::holm;
   std::vector<std::string> grid = {counted(results.encodings().size(), "encoding")};
   for (const Axis axis : kAxes) {
     if (results.levels(axis).size() > 1) {
@@ -41,13 +42,19 @@ std::string methods_paragraph(const Findings& findings) {
       "Noise is estimated for each pair and level alone. A gap is clear where it differs from zero "
       "with {} held at 5% over {} at that level. It lies within the margin of {:g} nats where two "
       "one-sided tests show so, with Holm's correction over the pairs at both levels; this "
-      "outranks being clear. A pair holds or reverses where its gap is clear at both levels, fades "
-      "or emerges where it is clear at one and within the margin at the other, is a tie where it "
-      "is within the margin at both, and is otherwise undecided, as it always is with one seed or "
-      "a diverged run. ",
-      options.correction == Correction::holm ? "the family-wise error rate (Holm)"
-                                             : "the false discovery rate (Benjamini and Hochberg)",
-      options.baseline_only ? "the pairs with " + options.baseline : "all pairs", options.margin);
+      "outranks being clear. {}A pair fades or emerges where its gap is clear at one level, within "
+      "the margin at the other, and changes between them (Holm). It is a tie where it is within "
+      "the "
+      "margin at both, and is otherwise undecided, as it always is with one seed or a diverged "
+      "run. ",
+      holm ? "the family-wise error rate (Holm)"
+           : "the false discovery rate (Benjamini and Hochberg)",
+      options.baseline_only ? "the pairs with " + options.baseline : "all pairs", options.margin,
+      holm ? "A pair holds or reverses where its gap is clear at both levels. "
+           : "A pair holds where its gap is clear with one sign at both levels, with the false "
+             "discovery rate of such verdicts held at 5%. It reverses where its gap differs from "
+             "zero with opposite signs, with the family-wise error rate held at 5% by a weighted "
+             "Bonferroni correction for the changes of sign that look like noise. ");
   if (const Comparison* headline = findings.headline()) {
     text += fmt::format("The headline comparison is from {}; any other is exploratory. ",
                         span_text(results, headline->span));

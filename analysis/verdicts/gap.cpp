@@ -37,9 +37,13 @@ Gap unchecked_gap(const Cell& a, const Cell& b, bool paired) {
   }
   const std::vector<double> first = losses(a);
   const std::vector<double> second = losses(b);
-  return {difference(estimate_mean(first), estimate_mean(second)),
-          std::hypot(standard_deviation(first), standard_deviation(second)),
-          static_cast<int>(std::min(first.size(), second.size()))};
+  const auto [fewer, more] = std::minmax({std::ssize(first), std::ssize(second)});
+  const auto seeds = static_cast<double>(fewer);
+  // From Welch's own most at equal numbers, down to fewer - 1, which is safe at any noise.
+  return {.estimate = difference(estimate_mean(first), estimate_mean(second)),
+          .spread = std::hypot(standard_deviation(first), standard_deviation(second)),
+          .seeds = static_cast<int>(fewer),
+          .safe_degrees = (seeds - 1) * (1 + (seeds / static_cast<double>(more)))};
 }
 
 /// Rounded losses can give equal gaps, which would pass for no noise at all. Each has an error of

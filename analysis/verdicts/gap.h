@@ -18,6 +18,9 @@ struct Gap {
   int seeds = 0;
   Obstacle obstacle = Obstacle::none;
   std::string_view protocol;
+  /// Where numbers of unpaired seeds differ, Welch's degrees of freedom are too many for the small
+  /// p-values of a family-wise test, which takes no more than these.
+  double safe_degrees = HUGE_VAL;
 };
 
 Gap measure_gap(const Results& results, const Place& place, std::size_t a, std::size_t b);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/statistics/corrections.h"
+#include "analysis/statistics/reversals.h"
 
 namespace posweep::analysis {
 namespace {
@@ -29,28 +30,35 @@ bool protocols_change(const PairVerdict& pair) {
          pair.from.gap.protocol != pair.to.gap.protocol;
 }
 
-Verdict verdict_of(const PairVerdict& pair) {
-  const auto& [from, to] = std::tie(pair.from, pair.to);
-  if (protocols_change(pair)) {
-    return Verdict::undecided;
+/// The one verdict that a pair's gaps allow, if they prove to be more than noise.
+Verdict suggested(const PairVerdict& pair) {
+  if (pair.to.within()) {
+    return pair.from.within() ? Verdict::tie : Verdict::fades;
   }
-  if (from.clear() && to.clear()) {
-    const bool same = (from.gap.estimate.value < 0) == (to.gap.estimate.value < 0);
-    return same ? Verdict::holds : Verdict::reverses;
-  }
-  if (from.clear() && to.within()) {
-    return Verdict::fades;
-  }
-  if (from.within() && to.clear()) {
+  if (pair.from.within()) {
     return Verdict::emerges;
   }
-  return from.within() && to.within() ? Verdict::tie : Verdict::undecided;
+  const Ends gaps{pair.from.gap.estimate, pair.to.gap.estimate};
+  return gaps.changes_sign() ? Verdict::reverses : Verdict::holds;
+}
+
+/// Unknown where the pair cannot be compared.
+Ends testable_gaps(const PairVerdict& pair) {
+  if (std::max(pair.from.gap.obstacle, pair.to.gap.obstacle) != Obstacle::none ||
+      protocols_change(pair)) {
+    return {};
+  }
+  const auto cautious = [](const Gap& gap) {
+    return Estimate{gap.estimate.value, gap.estimate.error,
+                    std::min(gap.estimate.degrees, gap.safe_degrees)};
+  };
+  return {cautious(pair.from.gap), cautious(pair.to.gap)};
 }
 
 /// Clear gaps are corrected at each end. Claims to lie within the margin are always corrected
 /// family-wise, over both ends: under Benjamini and Hochberg's rule, true ties among some pairs
 /// would let through a gap that sits at the margin.
-void test(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
+void test_ends(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
   std::vector<double> within;
   for (const auto end : {&PairVerdict::from, &PairVerdict::to}) {
     std::vector<double> clear;
@@ -69,7 +77,62 @@ void test(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
   for (std::size_t i = 0; i < pairs.size(); ++i) {
     pairs[i].from.p_within = within[i];
     pairs[i].to.p_within = within[pairs.size() + i];
-    pairs[i].verdict = verdict_of(pairs[i]);
+  }
+}
+
+/// Before any correction for the other pairs; 1 for a pair that suggests another verdict.
+double p_holds(const PairVerdict& pair) {
+  const Ends gaps{pair.from.gap.estimate, pair.to.gap.estimate};
+  // One-sided, since noise must also take the sign of the other end.
+  return suggested(pair) == Verdict::holds && pair.from.clear() && pair.to.clear()
+             ? gaps.p_nonzero() / 2
+             : 1;
+}
+
+/// Likewise. The gap must also change: one that stays just inside the margin is often shown to lie
+/// within it at only one end. Ends that share seeds vary together, so the test errs on the safe
+/// side.
+double p_fades_or_emerges(const PairVerdict& pair, const Ends& gaps) {
+  const bool fades = pair.from.clear() && pair.to.within();
+  const bool emerges = pair.from.within() && pair.to.clear();
+  return fades || emerges ? std::max((fades ? gaps.from : gaps.to).p_nonzero(),
+                                     difference(gaps.to, gaps.from).p_nonzero())
+                          : 1;
+}
+
+/// Each kind of verdict is corrected among its own kind. With only the ends' corrections, many gaps
+/// that are real at one end would let through false verdicts of any kind. One `reverses`, `fades`
+/// or `emerges` changes the headline, so those are held family-wise; `holds` is held as a false
+/// discovery rate.
+void test(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
+  test_ends(pairs, options);
+  std::vector<Ends> gaps;
+  std::vector<double> holds;
+  std::vector<double> changes;
+  for (const PairVerdict& pair : pairs) {
+    const bool testable = !std::isnan(gaps.emplace_back(testable_gaps(pair)).from.error);
+    holds.push_back(testable ? p_holds(pair) : kUnknown);
+    changes.push_back(testable ? p_fades_or_emerges(pair, gaps.back()) : kUnknown);
+  }
+  holds = adjusted(holds, Correction::fdr);
+  changes = adjusted(changes, Correction::holm);
+  const std::vector<double> reversals = reversal_p_values(gaps);
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    PairVerdict& pair = pairs[i];
+    const Verdict verdict = suggested(pair);
+    if (std::isnan(holds[i])) {
+      continue;
+    }
+    if (verdict == Verdict::tie) {
+      pair.p_verdict = std::max(pair.from.p_within, pair.to.p_within);
+    } else if (verdict == Verdict::fades || verdict == Verdict::emerges) {
+      pair.p_verdict = changes[i];
+    } else if (options.correction == Correction::holm) {
+      pair.p_verdict = std::max(pair.from.p_clear, pair.to.p_clear);
+    } else {
+      pair.p_verdict = verdict == Verdict::holds ? holds[i] : reversals[i];
+    }
+    pair.verdict = pair.p_verdict <= kAlpha ? verdict : Verdict::undecided;
   }
 }
 
@@ -86,6 +149,10 @@ std::string reason_for(const PairVerdict& pair, const Results& results, const Sp
   if (gravest < Obstacle::protocols && protocols_change(pair)) {
     return "the evaluation protocols of the two ends differ";
   }
+  if (!is_open(pair.from) && !is_open(pair.to)) {
+    return std::string("the gaps suggest that it ") + verdict_name(suggested(pair)) +
+           ", but noise could explain that";
+  }
   const auto at_fault = [&](const End& end) { return end.gap.obstacle == gravest && is_open(end); };
   const Place& place = at_fault(pair.from) ? span.from : span.to;
   return std::string(kReasons.at(static_cast<std::size_t>(gravest))) + " at " +
@@ -101,7 +168,7 @@ SeedRange seeds_to_settle(const PairVerdict& pair, SeedPlanner& planner) {
   SeedRange range;
   bool bounded = true;
   for (const auto& [end, other] : {std::pair(&pair.from, &pair.to), {&pair.to, &pair.from}}) {
-    if (is_open(*end)) {
+    if (is_open(*end) || (!is_open(*other) && !end->within())) {
       const SeedRange needed = planner.needed(end->gap, other->gap);
       range = {std::max(range.low, needed.low), std::max(range.high, needed.high)};
       bounded = bounded && needed.high > 0;
@@ -129,13 +196,21 @@ std::vector<PairVerdict> decide_indicatively(const Results& results, const Span&
                                              const Place& replicated,
                                              const ReportOptions& options) {
   std::vector<PairVerdict> pairs = measure(results, span, options);
+  Gap noise{.spread = 0};
+  std::vector<Gap*> single;
   for (PairVerdict& pair : pairs) {
-    const Gap noise = measure_gap(results, replicated, pair.a, pair.b);
-    Gap& gap = pair.to.gap;
-    if (gap.obstacle == Obstacle::one_seed && noise.obstacle == Obstacle::none) {
-      gap.obstacle = Obstacle::none;
-      gap.estimate = {gap.estimate.value, kAssumedNoise * noise.spread, noise.estimate.degrees};
+    if (const Gap own = measure_gap(results, replicated, pair.a, pair.b);
+        own.obstacle == Obstacle::none) {
+      noise = own.spread >= noise.spread ? own : noise;
+      if (pair.to.gap.obstacle == Obstacle::one_seed) {
+        single.push_back(&pair.to.gap);
+      }
     }
+  }
+  for (Gap* gap : single) {
+    gap->obstacle = Obstacle::none;
+    gap->estimate = {gap->estimate.value, kAssumedNoise * noise.spread, noise.estimate.degrees};
+    gap->safe_degrees = noise.safe_degrees;
   }
   test(pairs, options);
   return pairs;

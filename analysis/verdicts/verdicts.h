@@ -41,6 +41,8 @@ struct PairVerdict {
   End from;
   End to;
   Verdict verdict = Verdict::undecided;
+  /// Of the verdict that its gaps suggest, adjusted for the other pairs.
+  double p_verdict = kUnknown;
   // Only after explain():
   Estimate change;
   std::string reason;  // where undecided
@@ -52,7 +54,7 @@ std::vector<PairVerdict> decide(const Results& results, const Span& span,
                                 const ReportOptions& options);
 
 /// The same, where a gap at `span.to` that has one seed is assumed to have kAssumedNoise times the
-/// noise that it has at `replicated`.
+/// noise of the noisiest pair at `replicated`: which encodings are noisy may change with size.
 inline constexpr double kAssumedNoise = 2;
 std::vector<PairVerdict> decide_indicatively(const Results& results, const Span& span,
                                              const Place& replicated, const ReportOptions& options);

@@ -1,6 +1,7 @@
 #include "analysis/output/answer.h"
 #include "analysis/report.h"
 #include "analysis/statistics/corrections.h"
+#include "analysis/statistics/reversals.h"
 #include "support/text.h"
 #include "tests/analysis/fixture.h"
 
@@ -33,6 +34,30 @@ TEST(Verdicts, FollowTheGapsAtBothEnds) {
 TEST(Verdicts, WithinTheMarginOutranksClear) {
   EXPECT_EQ(verdict_for(0.005, -0.005), "tie");
   EXPECT_EQ(verdict_for(0.005, -0.005, "{margin: 0.001}"), "reverses");
+}
+
+TEST(Verdicts, AGapThatStaysJustInsideTheMarginDoesNotFade) {
+  const Record row =
+      headline_row(kHeader + pair_at("1m", 0.009, 1e-3) + pair_at("9m", 0.009, 1e-4));
+  EXPECT_LT(std::stod(row.at("p_clear_from")), kAlpha);
+  EXPECT_LT(std::stod(row.at("p_within_to")), kAlpha);
+  EXPECT_EQ(row.at("verdict"), "undecided");
+  EXPECT_EQ(row.at("reason"), "the gaps suggest that it fades, but noise could explain that");
+  EXPECT_EQ(row.at("seeds_needed_low"), "4");
+}
+
+TEST(Corrections, AReversalPaysOnlyForChangesOfSignThatLookLikeNoise) {
+  const Ends reversal{{6, 1, 2}, {-6, 1, 2}};
+  const Ends plain{{60, 1, 2}, {-60, 1, 2}};
+  const Ends kept{{6, 1, 2}, {0.1, 1, 2}};
+  const Ends stray{{60, 1, 2}, {-1, 1, 2}};
+  const double p = 1 - (6 / std::sqrt(38.0));  // of t = 6, with 2 degrees of freedom
+  const auto alone = reversal_p_values({reversal, plain, kept, {}});
+  EXPECT_NEAR(alone[0], p, 1e-6);
+  EXPECT_EQ(alone[2], 1);
+  EXPECT_TRUE(std::isnan(alone[3]));
+  EXPECT_NEAR(reversal_p_values({reversal, stray, stray})[0],
+              p * (1.16 + (4 * 2 * std::pow(3.0 / 38, 2))), 1e-12);
 }
 
 TEST(Verdicts, NoiseIsUndecidedNotATie) {
@@ -100,6 +125,9 @@ TEST(Verdicts, OneSeedAtTheLargestSizeGivesAnIndicativeReading) {
   EXPECT_EQ(rows[1].at("to"), "9m");
   EXPECT_EQ(rows[1].at("verdict"), "holds");
   EXPECT_TRUE(contains(text_of(with_last(-0.018)), "at most twice that at 9m: 1 reverses"));
+  // Another encoding shows how noisy a run can be.
+  EXPECT_EQ(headline_row(with_last(-0.018) + runs("c", "9m", {3.3, 3.2, 3.1})).at("indicative"),
+            "undecided");
 }
 
 TEST(Verdicts, DifferentProtocolsAreNotCompared) {
