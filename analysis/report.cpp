@@ -25,6 +25,7 @@ std::string publish(const Findings& findings, const std::filesystem::path& table
     throw InputError({out.string()}, "this is a file, but the report needs a folder; change --out");
   }
   refuse_foreign_report_files(out, table);
+  remove_leftovers(out);
   std::filesystem::create_directories(out / "figures");
   write_file(out / "verdicts.csv", verdicts_csv(findings));
   write_file(out / "agreement.csv", agreement_csv(findings));

@@ -17,11 +17,13 @@ class Curves {
  public:
   explicit Curves(const Findings& findings)
       : findings_(findings), line_(spread_out(findings.line_along(Axis::size), kMostPanels)) {
-    validation_ = std::ranges::any_of(line_, [&](const Place& place) {
-      return std::ranges::any_of(findings.results.runs_at(place), [&](const Run* run) {
-        return findings.measurements.of(*run).valid.size() >= 3;
-      });
-    });
+    for (const Place& place : line_) {
+      for (const Run* run : findings.results.runs_at(place)) {
+        const RunMeasurements& measured = findings.measurements.of(*run);
+        validation_ = validation_ || measured.valid.size() >= 3;
+        limit_ = std::max(limit_, measured.valid_limit);
+      }
+    }
   }
 
   Figure against_tokens() const {
@@ -61,13 +63,21 @@ class Curves {
  private:
   Figure frame(const char* name, const char* title) const {
     const char* split = validation_ ? "Validation" : "Training";
-    return {.name = name,
-            .title = title,
-            .caption = fmt::format(
-                "{} perplexity{}: the mean over seeds, in a band of one standard "
-                "deviation. The first {:.0f}% of training is left out.",
-                split, context_of(findings_.results, line_[0], Axis::size), 100 * kSkippedShare),
-            .y = {.label = "perplexity", .logarithmic = true}};
+    const std::string sample =
+        validation_ && limit_ > 0
+            ? fmt::format(
+                  " Its points are scored on a sample of at most {} tokens, so a curve may end "
+                  "apart from the tables, which give the final evaluation.",
+                  limit_)
+            : "";
+    return {
+        .name = name,
+        .title = title,
+        .caption = fmt::format("{} perplexity{}: the mean over seeds, in a band of one standard "
+                               "deviation. The first {:.0f}% of training is left out.{}",
+                               split, context_of(findings_.results, line_[0], Axis::size),
+                               100 * kSkippedShare, sample),
+        .y = {.label = "perplexity", .logarithmic = true}};
   }
 
   /// Over the finished seeds, or else the running ones, at the tokens that all of them have
@@ -101,6 +111,7 @@ class Curves {
   const Findings& findings_;
   std::vector<Place> line_;
   bool validation_ = false;  // else there is too little of it for a curve
+  std::int64_t limit_ = 0;
 };
 
 }  // namespace

@@ -36,6 +36,9 @@ class AnswerWriter {
     training_gap();
     scaling();
     exploratory();
+    if (const std::string& columns = results_.notes().columns; !columns.empty()) {
+      add("Columns read: {}.", columns);
+    }
     answer_.warnings = warnings_about(results_);
     std::ranges::copy(findings_.measurements.warnings(), std::back_inserter(answer_.warnings));
     if (is_provisional(results_)) {
@@ -211,8 +214,7 @@ class AnswerWriter {
                        : "No two levels fit report.headline, so there is no headline answer.";
     const Ranking ranking = rank_encodings(results_, place);
     if (const auto& order = ranking.best_first; order.size() > 1) {
-      add("Observed order, best first, at {}{}: {}.", level(place),
-          context_of(results_, place, findings_.focus.axis), order_of(ranking));
+      add("Observed order, best first, at {}: {}.", results_.describe(place), order_of(ranking));
       add("{} leads {} by {} nats.", findings_.name(order[0]), findings_.name(order[1]),
           with_interval(measure_gap(results_, place, order[1], order[0]).estimate));
     }
@@ -261,18 +263,41 @@ class AnswerWriter {
 
   void exploratory() {
     std::size_t others = 0;
+    std::size_t pairs = 0;
+    std::size_t open = 0;
     std::vector<std::string> reversing;
+    std::vector<std::string> flipping;
+    const auto flips = [](const PairVerdict& pair) {
+      return pair.verdict == Verdict::undecided &&
+             pair.from.gap.estimate.value * pair.to.gap.estimate.value < 0;
+    };
     for (const Comparison& comparison : findings_.comparisons) {
-      others += comparison.headline ? 0 : 1;
-      if (!comparison.headline && count_of(comparison.pairs, Verdict::reverses) > 0) {
+      if (comparison.headline) {
+        continue;
+      }
+      ++others;
+      pairs += comparison.pairs.size();
+      open += static_cast<std::size_t>(count_of(comparison.pairs, Verdict::undecided));
+      if (count_of(comparison.pairs, Verdict::reverses) > 0) {
         reversing.push_back(span_text(results_, comparison.span));
+      } else if (std::ranges::any_of(comparison.pairs, flips)) {
+        flipping.push_back(span_text(results_, comparison.span));
       }
     }
+    const std::string all = counted(others, "other comparison");
+    const std::string observed = flipping.empty()
+                                     ? ""
+                                     : fmt::format(" The observed order differs in {}: {}.",
+                                                   flipping.size(), first_few(flipping, 2, "; "));
     if (!reversing.empty()) {
-      add("Exploratory: of {}, {} show{} a reversal: {}.", counted(others, "other comparison"),
-          reversing.size(), reversing.size() > 1 ? "" : "s", first_few(reversing, 2, "; "));
+      add("Exploratory: of {}, {} show{} a reversal: {}.", all, reversing.size(),
+          reversing.size() > 1 ? "" : "s", first_few(reversing, 2, "; "));
+    } else if (others > 0 && open == pairs) {
+      add("Exploratory: in {}, every pair is undecided.{}", all, observed);
     } else if (others > 0) {
-      add("Exploratory: no reversal shows in {}.", counted(others, "other comparison"));
+      add("Exploratory: no reversal shows in {}{}.{}", all,
+          open == 0 ? "" : fmt::format(", with {} of {} undecided", open, counted(pairs, "pair")),
+          observed);
     }
   }
 

@@ -12,11 +12,6 @@
 namespace posweep::analysis {
 namespace {
 
-std::string place_text(const Findings& findings, const Place& place) {
-  return findings.results.describe(place, Axis::size) +
-         context_of(findings.results, place, Axis::size);
-}
-
 /// Measurements at a place that were taken as the run's loss was: a row for each encoding and a
 /// column for each name that `column_of` gives. An empty name leaves a measurement out.
 Grid measured(const Findings& findings, const Place& place,
@@ -90,11 +85,12 @@ Table subset_table(const Findings& findings, const Place& place) {
     turned[0][0] = "subset";
     grid = std::move(turned);
   }
-  return {fmt::format("Validation perplexity by subset at {}", place_text(findings, place)), grid};
+  return {fmt::format("Validation perplexity by subset at {}", findings.results.describe(place)),
+          grid};
 }
 
 Table measure_table(const Findings& findings, const Place& place) {
-  return {fmt::format("Other measures at {}", place_text(findings, place)),
+  return {fmt::format("Other measures at {}", findings.results.describe(place)),
           measured(findings, place, [](const Measurement& row) {
             static const std::map<std::string, std::string> kNames = {
                 {"loss", "perplexity"},
@@ -134,20 +130,25 @@ Table size_cost_table(const Findings& findings) {
 
 Table encoding_cost_table(const Findings& findings) {
   const Place& place = findings.focus.place();
-  const auto core_time = [&](std::size_t encoding) {
-    return median(known(finished(findings.results.cell(place, encoding)), &Run::core_seconds));
+  const auto core_times = [&](std::size_t encoding) {
+    return known(finished(findings.results.cell(place, encoding)), &Run::core_seconds);
   };
-  Table table{.caption = fmt::format("One run at {}: the median over seeds",
-                                     place_text(findings, findings.focus.place())),
-              .grid = {{"encoding", "parameters", "run time", "core time",
-                        "relative to " + findings.name(findings.baseline)}}};
+  const double unit = median(core_times(findings.baseline));
+  Table table{
+      .caption = fmt::format("One run at {}: the median over seeds. Other work on the machine "
+                             "moves these times; `posweep bench` measures speed",
+                             findings.results.describe(place)),
+      .grid = {{"encoding", "parameters", "run time", "core time",
+                "relative to " + findings.name(findings.baseline), "range over seeds"}}};
   for (const std::size_t encoding : best_first(findings.results, {place})) {
     const Cell done = finished(findings.results.cell(place, encoding));
+    const std::vector<double> times = core_times(encoding);
+    const auto relative = [&](double share) { return fixed(quantile(times, share) / unit, 2); };
     if (!known(done, &Run::seconds).empty()) {
-      table.grid.push_back({findings.name(encoding), count_text(done[0]->params),
-                            time_text(median(known(done, &Run::seconds))),
-                            time_text(core_time(encoding)),
-                            fixed(core_time(encoding) / core_time(findings.baseline), 2)});
+      table.grid.push_back(
+          {findings.name(encoding), count_text(done[0]->params),
+           time_text(median(known(done, &Run::seconds))), time_text(median(times)), relative(0.5),
+           times.size() > 1 && unit > 0 ? relative(0) + " to " + relative(1) : kNoValue});
     }
   }
   return table;
@@ -162,8 +163,7 @@ Table missing_table(const Findings& findings) {
       if (run.outcome == outcome) {
         table.grid.push_back(
             {outcome_name(outcome), findings.name(run.encoding),
-             findings.results.describe(run.place, Axis::size) +
-                 context_of(findings.results, run.place, Axis::size),
+             findings.results.describe(run.place),
              run.seed + (run.counts() ? "" : fmt::format(" (tuning, lr {:g})", run.lr)), run.id});
       }
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/tables/cells.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
@@ -73,8 +74,8 @@ std::string tally(const std::vector<PairVerdict>& pairs) {
 }
 
 std::string shortened(const std::string& name, std::size_t limit) {
-  std::string text = name;
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  std::string text = printable(name);
+  std::ranges::replace_if(text, [](char c) { return c == '\n' || c == '\t'; }, ' ');
   std::vector<std::size_t> starts;
   for (std::size_t i = 0; i < text.size(); ++i) {
     if ((static_cast<unsigned char>(text[i]) & 0xC0U) != 0x80U) {

@@ -8,6 +8,7 @@
 
 #include "analysis/scaling/refits.h"
 #include "analysis/statistics/sample.h"
+#include "analysis/tables/cells.h"
 
 namespace posweep::analysis {
 namespace {

@@ -187,6 +187,9 @@ void Measurements::read_curves(const std::filesystem::path& file, const Results&
       scored_on.try_emplace(run->first, rows.text(4));
     }
   }
+  for (const auto& [id, key] : scored_on) {  // "FINGERPRINT LIMIT"
+    runs_[std::string(id)].valid_limit = parse_integer(split(key, ' ').back()).value_or(0);
+  }
   const std::vector<const Run*> unlike = with_unlike_curves(results, scored_on);
   for (const Run* run : unlike) {
     runs_[run->id].valid.clear();

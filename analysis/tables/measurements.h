@@ -27,6 +27,7 @@ using Curve = std::map<double, double>;
 
 struct RunMeasurements {
   Curve valid;
+  std::int64_t valid_limit = 0;  // on the tokens that its points were scored on; 0 for none
   Curve train;  // means over kTrainParts equal parts of the run, each at its last step
   std::vector<Measurement> metrics;  // of each metric's last step
   std::string sample;

@@ -7,12 +7,16 @@
 #include <memory>
 #include <set>
 
+#include "analysis/tables/cells.h"
 #include "analysis/tables/results.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
 namespace {
+
+/// Scripts write the largest float where they mean infinity, and no square of it can be taken.
+constexpr double kLargestLoss = 1e6;
 
 /// A run with its names still as text.
 struct Row {
@@ -30,19 +34,32 @@ std::string plain_integer(const std::string& text) {
                                                                   : text;
 }
 
+[[noreturn]] void refuse_missing(const TableFile& table, const char* column) {
+  throw InputError(
+      {table.name()},
+      fmt::format(
+          "the table has no column {0}; it needs encoding, loss or perplexity, and size or "
+          "another axis. Its columns are {1}; name one with --column {0}=THEIRS. It also needs "
+          "one row per run: a wide table, such as a pivot table, must be reshaped first",
+          column, join(table.header(), ", ")));
+}
+
 class RowReader {
  public:
   RowReader(const TableFile& table, Origin origin) : table_(table), origin_(origin) {
-    for (const char* name : {"encoding", "size", column("perplexity") ? "perplexity" : "loss"}) {
+    for (const char* name : {"encoding", column("perplexity") ? "perplexity" : "loss"}) {
       if (!column(name)) {
-        throw InputError(
-            {table.name()},
-            fmt::format("the table has no column {0}; it needs encoding, size, and loss or "
-                        "perplexity. Its columns are {1}; name one with --column {0}=THEIRS",
-                        name, join(table.header(), ", ")));
+        refuse_missing(table, name);
       }
     }
+    const auto& header = table.header();
+    const auto theirs = std::ranges::find_if(header, names_progress);
+    if (!column("tokens") && theirs != header.end()) {
+      progress_ = theirs - header.begin();
+    }
   }
+
+  std::string progress_name() const { return progress_ ? table_.header()[*progress_] : "tokens"; }
 
   Row read(const CsvRow& source) {
     Row row{.encoding = name(source, "encoding"), .source = &source};
@@ -63,6 +80,8 @@ class RowReader {
     run.params = count(source, "params");
     run.non_embedding_params = count(source, "non_embedding_params");
     run.tokens = count(source, "tokens");
+    run.progress =
+        progress_ ? whole_label_value(source.cells[*progress_]).value_or(kUnknown) : run.tokens;
     run.flops = count(source, "flops");
     const auto loss = read_loss(source);
     run.outcome = read_outcome(source, loss);
@@ -120,7 +139,8 @@ class RowReader {
   }
 
   std::optional<double> number(const CsvRow& row, std::string_view key) {
-    return column(key) ? table_.number(row, *column(key)) : std::nullopt;
+    const auto read = key == "perplexity" ? &TableFile::unbounded_number : &TableFile::number;
+    return column(key) ? (table_.*read)(row, *column(key)) : std::nullopt;
   }
 
   double count(const CsvRow& row, std::string_view key) {
@@ -161,28 +181,24 @@ class RowReader {
   }
 
   Outcome read_outcome(const CsvRow& row, std::optional<double> loss) {
-    static const std::map<std::string, Outcome> kStatuses = {
-        {"done", Outcome::done},          {"finished", Outcome::done},
-        {"completed", Outcome::done},     {"diverged", Outcome::diverged},
-        {"failed", Outcome::failed},      {"crashed", Outcome::failed},
-        {"pending", Outcome::unfinished}, {"running", Outcome::unfinished},
-        {"stopped", Outcome::unfinished}, {"killed", Outcome::unfinished}};
-    const std::string status = lowercase(text(row, "status"));
-    if (!status.empty() && !kStatuses.contains(status)) {
+    const std::string status = text(row, "status");
+    const auto stated = status.empty() ? Outcome::done : outcome_of(status);
+    if (!stated) {
       table_.refuse(row, *column("status"),
                     "must be done, diverged, failed, pending, running or stopped");
     }
-    if (!status.empty() && kStatuses.at(status) != Outcome::done) {
-      return kStatuses.at(status);
+    if (stated != Outcome::done) {
+      return *stated;
     }
     if (!loss) {
       return Outcome::unfinished;
     }
-    return std::isfinite(*loss) ? Outcome::done : Outcome::diverged;
+    return *loss < kLargestLoss ? Outcome::done : Outcome::diverged;
   }
 
   const TableFile& table_;
   Origin origin_;
+  std::optional<std::size_t> progress_;  // where there is no column tokens
   std::map<std::string_view, std::optional<std::size_t>> columns_;
   std::map<std::string_view, double> steps_;
 };
@@ -222,12 +238,29 @@ std::vector<std::string> distinct(const std::vector<std::string>& names, Origin 
 bool share_a_unit(const std::vector<Row>& rows, Axis axis) {
   std::set<std::string> units;
   for (const Row& row : rows) {
-    std::string joined = row.levels[axis];
-    const std::string rest = joined.substr(std::min(joined.find(' '), joined.size()));
-    std::erase(joined, ' ');
-    units.insert(parse_number(plain_label(joined)) ? "" : lowercase(rest));
+    const std::string& label = row.levels[axis];
+    units.insert(whole_label_value(label)
+                     ? ""
+                     : lowercase(label.substr(std::min(label.find(' '), label.size()))));
   }
   return units.size() == 1;
+}
+
+/// Where the last word of a name such as "pythia-160m" starts.
+std::size_t last_word(const std::string& name) { return name.find_last_of("-_ =/") + 1; }
+
+/// Whether the labels' last words can be compared. Not so where a number before them varies, as in
+/// "qwen-0_6b" and "qwen-1_7b", or "1b-20b" and "150m-30b".
+bool end_in_sizes(const std::vector<Row>& rows) {
+  std::set<std::string> stems;
+  for (const Row& row : rows) {
+    const std::string& name = row.levels[Axis::size];
+    stems.insert(lowercase(name.substr(0, last_word(name))));
+  }
+  return std::ranges::none_of(stems, [&](const std::string& stem) {
+    const auto digit = stem.find_first_of("0123456789");
+    return digit == 0 || (digit != std::string::npos && stems.size() > 1);
+  });
 }
 
 /// The first measure that every level has decides; an empty map where there is none.
@@ -241,11 +274,12 @@ std::map<std::string, double> magnitudes(const std::vector<Row>& rows, Axis axis
   };
   const Measure named = [](const Row& row, Axis of) {  // as in "pythia-160m"
     const std::string& name = row.levels[of];
-    return label_value(name.substr(name.find_last_of("-_ =/") + 1)).value_or(kUnknown);
+    return label_value(name.substr(last_word(name))).value_or(kUnknown);
   };
   for (const Measure measure :
        axis == Axis::size ? std::vector{params, body, label, named} : std::vector{label}) {
-    if (measure == label && axis == Axis::size && !share_a_unit(rows, axis)) {
+    if ((measure == label && axis == Axis::size && !share_a_unit(rows, axis)) ||
+        (measure == named && !end_in_sizes(rows))) {
       continue;
     }
     std::map<std::string, double> found;
@@ -328,11 +362,49 @@ void refuse_repeats(const std::vector<Row>& rows, const TableFile& table) {
       const CsvRow& other = *first->second->source;
       throw InputError(
           {table.name(), row.source->line},
-          fmt::format("lines {} and {} are both the run of encoding {} at size {}{}; {}",
-                      other.line, row.source->line, quote(row.encoding),
-                      quote(row.levels[Axis::size]),
+          fmt::format("lines {} and {} are both the run of encoding {}{}{}; {}", other.line,
+                      row.source->line, quote(row.encoding),
+                      table.column("size") ? " at size " + quote(row.levels[Axis::size]) : "",
                       row.run.seed.empty() ? "" : " with seed " + row.run.seed,
                       difference(other, *row.source, table)));
+    }
+  }
+}
+
+/// A mean or a deviation below the seeds would count as one more seed. Beside seeds that are
+/// numbers, any word is suspect, in whatever language.
+void refuse_summaries(const std::vector<Row>& rows, const TableFile& table) {
+  std::set<std::pair<Place, std::size_t>> numbered;
+  for (const Row& row : rows) {
+    if (amount(row.run.seed)) {
+      numbered.emplace(row.run.place, row.run.encoding);
+    }
+  }
+  for (const Row& row : rows) {
+    if (names_summary(row.run.seed) ||
+        (!amount(row.run.seed) && numbered.contains({row.run.place, row.run.encoding}))) {
+      table.refuse(*row.source, *table.column("seed"),
+                   "looks like a summary of runs, such as their mean, and would count as one more "
+                   "seed; remove such rows, or give this run a seed like the others");
+    }
+  }
+}
+
+/// 80 and 80.0 are one level, under the shorter spelling.
+void merge_numerals(std::vector<Row>& rows) {
+  std::map<std::pair<Axis, double>, std::set<std::pair<std::size_t, std::string>>> spellings;
+  for (const bool replace : {false, true}) {
+    for (Row& row : rows) {
+      for (const Axis axis : kAxes) {
+        std::string& name = row.levels[axis];
+        if (const auto value = parse_exact(name);
+            is_ordered(axis) && value && std::isfinite(*value)) {
+          auto& seen = spellings[{axis, *value}];
+          seen.emplace(name.size(), name);
+          name = replace ? seen.begin()->second : name;
+        }
+      }
+      row.run.budget = row.levels[Axis::budget];
     }
   }
 }
@@ -363,7 +435,7 @@ void refuse_two_spellings(const std::vector<Row>& rows, const TableFile& table) 
     check("encoding", row.encoding, folded(row.encoding), row.source->line);
     for (const Axis axis : kAxes) {
       const std::string& name = row.levels[axis];
-      const auto value = is_ordered(axis) ? parse_number(name) : std::nullopt;
+      const auto value = is_ordered(axis) ? amount(name) : std::nullopt;
       check(axis_name(axis), name, value ? exact_text(*value) : folded(name), row.source->line);
     }
   }
@@ -391,10 +463,11 @@ SweepNames index_rows(std::vector<Row>& rows, Origin origin, const std::string& 
   return names;
 }
 
-Results results_of(const std::vector<Row>& rows, SweepNames names, Origin origin) {
+Results results_of(const std::vector<Row>& rows, SweepNames names, Origin origin,
+                   TableNotes notes = {}) {
   std::vector<Run> runs;
   std::ranges::transform(rows, std::back_inserter(runs), &Row::run);
-  return {std::move(names), std::move(runs), origin != Origin::table};
+  return {std::move(names), std::move(runs), origin != Origin::table, std::move(notes)};
 }
 
 }  // namespace
@@ -412,15 +485,23 @@ Results read_results(const TableFile& table, Origin origin) {
   for (const CsvRow& source : table.rows()) {
     rows.push_back(reader.read(source));
   }
+  const auto elsewhere = [&](const Row& row) { return row.levels != rows[0].levels; };
+  if (!table.column("size") && std::ranges::none_of(rows, elsewhere)) {
+    refuse_missing(table, "size");
+  }
+  TableNotes notes{.progress = reader.progress_name(), .doubts = table.doubts()};
   if (origin != Origin::sweep) {
+    merge_numerals(rows);
     refuse_two_spellings(rows, table);
+    notes.columns = table.columns_read();
   }
   SweepNames names = index_rows(rows, origin, table.name());
   if (!table.column("tuning")) {
     mark_tuning_seeds(rows);
   }
+  refuse_summaries(rows, table);
   refuse_repeats(rows, table);
-  return results_of(rows, std::move(names), origin);
+  return results_of(rows, std::move(names), origin, std::move(notes));
 }
 
 Results planned_results(const std::vector<PlannedCell>& cells) {

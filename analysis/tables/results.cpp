@@ -7,8 +7,8 @@
 
 namespace posweep::analysis {
 
-Results::Results(SweepNames names, std::vector<Run> runs, bool paired)
-    : names_(std::move(names)), runs_(std::move(runs)), paired_(paired) {
+Results::Results(SweepNames names, std::vector<Run> runs, bool paired, TableNotes notes)
+    : names_(std::move(names)), runs_(std::move(runs)), paired_(paired), notes_(std::move(notes)) {
   // A fixed order makes every sum independent of the order of the table's rows.
   const auto order = [](const Run& run) { return std::tie(run.place, run.encoding, run.seed); };
   std::ranges::stable_sort(runs_, {}, order);
@@ -65,6 +65,13 @@ std::vector<std::vector<Place>> Results::lines(Axis axis) const {
 
 std::string Results::describe(const Place& place, Axis axis) const {
   return std::string(axis_word(axis)) + " " + level(place, axis);
+}
+
+std::string Results::describe(const Place& place) const {
+  std::vector parts = {level(place, Axis::size).empty() ? "" : describe(place, Axis::size),
+                       describe_others(place, Axis::size)};
+  std::erase(parts, "");
+  return parts.empty() ? "the only size" : join(parts, ", ");
 }
 
 std::string Results::describe_others(const Place& place, Axis axis) const {

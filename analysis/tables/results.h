@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/report_options.h"
+#include "analysis/tables/columns.h"
 #include "analysis/tables/table_file.h"
 
 namespace posweep::analysis {
@@ -18,7 +19,6 @@ inline constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 /// For each axis, an index into its levels.
 using Place = ByAxis<std::size_t>;
 
-enum class Outcome : std::uint8_t { done, diverged, failed, unfinished };
 inline constexpr std::array kMissingOutcomes = {Outcome::diverged, Outcome::failed,
                                                 Outcome::unfinished};
 
@@ -41,6 +41,7 @@ struct Run {
   double params = kUnknown;
   double non_embedding_params = kUnknown;
   double tokens = kUnknown;
+  double progress = kUnknown;  // in the unit of TableNotes::progress
   double flops = kUnknown;
   double epochs = kUnknown;
   double seconds = kUnknown;
@@ -53,10 +54,17 @@ struct Run {
 /// The runs that count of one encoding at one place, ordered by seed.
 using Cell = std::vector<const Run*>;
 
+/// How a table was read.
+struct TableNotes {
+  std::string columns;   // TableFile::columns_read(); empty for a sweep's own table
+  std::string progress;  // the column that tells how far each run trained: tokens, or else theirs
+  std::vector<std::string> doubts;
+};
+
 class Results {
  public:
   /// Each axis has at least one level; one that the table lacks is called "".
-  Results(SweepNames names, std::vector<Run> runs, bool paired);
+  Results(SweepNames names, std::vector<Run> runs, bool paired, TableNotes notes = {});
   // Cells point into the runs, which a move keeps in place.
   Results(Results&&) = default;
   Results& operator=(Results&&) = default;
@@ -66,6 +74,7 @@ class Results {
   const std::vector<Run>& runs() const { return runs_; }
   bool paired() const { return paired_; }
   const SweepNames& names() const { return names_; }
+  const TableNotes& notes() const { return notes_; }
   /// A copy in which `rescore` has set the loss and protocol of each finished run. One that gets no
   /// loss counts as unfinished.
   Results rescored(const std::function<void(Run&)>& rescore) const;
@@ -82,6 +91,8 @@ class Results {
   }
   /// "size 10m", "length 512"
   std::string describe(const Place& place, Axis axis) const;
+  /// "size 10m, dataset pile"
+  std::string describe(const Place& place) const;
   /// The other axes that have several levels, as "dataset pile, length 512". May be empty.
   std::string describe_others(const Place& place, Axis axis) const;
 
@@ -89,6 +100,7 @@ class Results {
   SweepNames names_;
   std::vector<Run> runs_;
   bool paired_;
+  TableNotes notes_;
   std::map<Place, std::vector<Cell>> cells_;
 };
 

@@ -4,12 +4,12 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <ranges>
 #include <set>
 
-#include "analysis/axis.h"
+#include "analysis/tables/cells.h"
+#include "analysis/tables/columns.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/numbers.h"
@@ -18,17 +18,9 @@
 namespace posweep {
 namespace {
 
-constexpr std::size_t kMaxTitleRows = 50;
+using namespace analysis;
 
-std::vector<std::string> our_columns() {
-  std::vector<std::string> columns = {"run_id"};
-  std::ranges::transform(kColumnAxes, std::back_inserter(columns), axis_name);
-  columns.insert(
-      columns.end(),
-      {"encoding", "seed", "lr", "selected", "tuning", "params", "non_embedding_params", "status",
-       "protocol", "tokens", "perplexity", "loss", "seconds", "flops", "epochs", "core_seconds"});
-  return columns;
-}
+constexpr std::size_t kMaxTitleRows = 50;
 
 std::string read_text(const std::filesystem::path& path) {
   const std::string bytes = read_file(path);
@@ -41,18 +33,13 @@ std::string read_text(const std::filesystem::path& path) {
 }
 
 std::string clean_cell(std::string cell) {
-  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
-  for (auto at = cell.find(kNoBreakSpace); at != std::string::npos; at = cell.find(kNoBreakSpace)) {
-    cell.replace(at, kNoBreakSpace.size(), " ");
+  // No-break spaces, and the byte order mark of a file that was joined to another.
+  for (const std::string_view blank : {"\u00A0", "\u202F", "\uFEFF", "\r"}) {
+    for (auto at = cell.find(blank); at != std::string::npos; at = cell.find(blank, at)) {
+      cell.replace(at, blank.size(), " ");
+    }
   }
-  return std::string(trim(cell));
-}
-
-/// "Seq Len", "seq-len" and "SeqLen" are all the column seq_len.
-std::string key_of(std::string_view name) {
-  std::string key = lowercase(clean_cell(std::string(name)));
-  std::erase_if(key, [](char c) { return c == ' ' || c == '-' || c == '_'; });
-  return key;
+  return printable(trim(cell));
 }
 
 std::pair<std::string, std::string> sides(const std::string& flag, const std::string& text,
@@ -124,55 +111,18 @@ std::vector<CsvRow> rows_from_header(const std::string& text, const std::string&
   return std::move(best.rows);
 }
 
-/// "1,024", "1.024.000" or "1 300M" without its separators. A single point stays a decimal point.
-std::string ungrouped(std::string_view text) {
-  const std::size_t end = text.find_last_of("0123456789") + 1;
-  for (const char separator : {',', '.', ' ', '\''}) {
-    const std::vector<std::string> groups = split(text.substr(0, end), separator);
-    const auto is_group = [&](const std::string& group) {
-      return group.find_first_not_of("0123456789") == std::string::npos &&
-             (&group == groups.data() ? !group.empty() && group.size() <= 3 && group[0] != '0'
-                                      : group.size() == 3);
-    };
-    if (groups.size() > (separator == '.' ? 2U : 1U) && std::ranges::all_of(groups, is_group)) {
-      return join(groups, "") + std::string(text.substr(end));
-    }
-  }
-  return std::string(text);
-}
-
 bool only_mark(std::string_view text, char mark) {
   return text.find(mark) != std::string::npos &&
          text.find(mark == '.' ? ',' : '.') == std::string::npos;
 }
 
-/// Of a comma and a point together, the later is the decimal mark.
-std::string with_decimal_point(std::string text) {
-  const auto comma = text.rfind(',');
-  const auto point = text.rfind('.');
-  if (comma != std::string::npos && point != std::string::npos) {
-    std::erase(text, comma < point ? ',' : '.');
-  }
-  std::ranges::replace(text, ',', '.');
-  return text;
+/// "1,240" or "1.240"
+bool may_be_thousands(std::string text) {
+  std::ranges::replace(text, '.', ',');
+  return text.find(',') != std::string::npos && ungrouped(text) != text;
 }
 
 }  // namespace
-
-std::string plain_label(const std::string& label) {
-  const std::string plain = with_decimal_point(ungrouped(label));
-  return parse_number(plain) ? plain : label;
-}
-
-std::optional<double> label_value(std::string_view label) {
-  const auto value_of = [](std::string_view text) {
-    return parse_number(plain_label(std::string(text)));
-  };
-  std::string joined(label);
-  std::erase(joined, ' ');
-  const auto whole = value_of(joined);
-  return whole ? whole : value_of(label.substr(0, label.find(' ')));
-}
 
 TableFile::TableFile(const std::filesystem::path& path, const TableSelection& selection)
     : name_(path.string()) {
@@ -198,13 +148,114 @@ TableFile::TableFile(const std::filesystem::path& path, const TableSelection& se
     row.cells.resize(header_.size());
   }
   rename(selection.columns);
+  find_validation_column();
+  find_status_column();
   select(selection.where);
-  line_with_point_.resize(header_.size());
+  marks_.resize(header_.size());
   for (const CsvRow& row : rows_ | std::views::reverse) {
     for (std::size_t i = 0; i < row.cells.size(); ++i) {
-      line_with_point_[i] = only_mark(row.cells[i], '.') ? row.line : line_with_point_[i];
+      const std::string& cell = row.cells[i];
+      Marks& marks = marks_[i];
+      marks.line_with_point = only_mark(cell, '.') ? row.line : marks.line_with_point;
+      if (cell.find_first_of(".,") == std::string::npos) {
+        marks.largest_whole = std::max(marks.largest_whole, amount(cell).value_or(0));
+      } else if (!may_be_thousands(cell)) {
+        marks.has_decimals = true;
+      }
     }
   }
+}
+
+bool TableFile::is_read(std::size_t column) const {
+  return std::ranges::count(our_columns(), keys_[column], key_of) > 0;
+}
+
+void TableFile::take(const std::map<std::size_t, std::string>& keys) {
+  for (const auto& [index, key] : keys) {
+    std::ranges::replace(keys_, key, std::string());
+    if (key == "perplexity") {  // a column called loss would win over it
+      std::ranges::replace(keys_, std::string("loss"), std::string());
+    }
+  }
+  for (const auto& [index, key] : keys) {
+    keys_[index] = key;
+    named_.insert(key);
+  }
+}
+
+/// Beside a validation loss, a column called loss is the training loss.
+void TableFile::find_validation_column() {
+  if (named_.contains("loss") || named_.contains("perplexity")) {
+    return;
+  }
+  std::map<HeldOut, std::vector<std::string>> found;
+  for (std::size_t i = 0; i < header_.size(); ++i) {
+    if (!is_read(i)) {
+      found[held_out_measure(header_[i])].push_back(header_[i]);
+    }
+  }
+  for (const auto& [kind, ours] :
+       {std::pair(HeldOut::loss, "loss"), {HeldOut::perplexity, "perplexity"}}) {
+    if (found[kind].size() > 1) {
+      throw InputError({name_, header_line_},
+                       fmt::format("each of {0} could be the validation {1}; choose one, as with "
+                                   "--column {1}={2}",
+                                   join(found[kind], ", "), ours, found[kind][0]));
+    }
+    if (found[kind].size() == 1) {
+      take({{std::ranges::find(header_, found[kind][0]) - header_.begin(), ours}});
+      return;
+    }
+  }
+  if (const auto& others = found[HeldOut::other]; !others.empty()) {
+    doubts_.push_back(fmt::format(
+        "The table also has {}, so what was read may be of the training text. Name the result, as "
+        "with --column {}={}.",
+        join(others, ", "),
+        key_of(others[0]).find("ppl") == std::string::npos &&
+                key_of(others[0]).find("perplexity") == std::string::npos
+            ? "loss"
+            : "perplexity",
+        others[0]));
+  }
+}
+
+/// A crashed run's last loss looks like a result. The cells decide, since `state` may mean
+/// anything.
+void TableFile::find_status_column() {
+  for (std::size_t i = 0; i < header_.size() && !column("status"); ++i) {
+    const auto is_status = [&](const CsvRow& row) { return outcome_of(row.cells[i]).has_value(); };
+    const auto fits = [&](const CsvRow& row) { return row.cells[i].empty() || is_status(row); };
+    if (!is_read(i) && std::ranges::any_of(rows_, is_status) &&
+        (names_status(header_[i]) || std::ranges::all_of(rows_, fits))) {
+      take({{i, "status"}});
+    }
+  }
+}
+
+std::string TableFile::columns_read() const {
+  std::vector<std::string> parts;
+  for (const std::string& name : our_columns()) {
+    if (const auto index = column(name)) {
+      const std::string& theirs = header_[*index];
+      parts.push_back(key_of(theirs) == key_of(name) ? name : theirs + " as " + name);
+    }
+  }
+  return join(parts, ", ");
+}
+
+std::vector<std::string> TableFile::doubts() const {
+  std::vector<std::string> doubts = doubts_;
+  for (std::size_t i = 0; i < header_.size(); ++i) {
+    const auto differs = [&](const CsvRow& row) { return row.cells[i] != rows_[0].cells[i]; };
+    if (!is_read(i) && names_outcome(header_[i]) && std::ranges::any_of(rows_, differs)) {
+      doubts.push_back(
+          fmt::format("The column {0} was not read, so runs that did not finish may count. "
+                      "Leave them out with --where {0}=VALUE.",
+                      header_[i]));
+    }
+  }
+  return doubts;
 }
 
 std::optional<std::size_t> TableFile::column(std::string_view ours) const {
@@ -235,15 +286,7 @@ void TableFile::rename(const std::vector<std::string>& columns) {
       throw InputError(fmt::format("--column names {} twice", quote(theirs)));
     }
   }
-  for (const auto& [index, key] : renamed) {
-    std::ranges::replace(keys_, key, std::string());
-    if (key == "perplexity") {  // a column called loss would win over it
-      std::ranges::replace(keys_, std::string("loss"), std::string());
-    }
-  }
-  for (const auto& [index, key] : renamed) {
-    keys_[index] = key;
-  }
+  take(renamed);
 }
 
 void TableFile::select(const std::vector<std::string>& where) {
@@ -262,8 +305,8 @@ void TableFile::select(const std::vector<std::string>& where) {
     wanted[*index].push_back(value);
   }
   const auto matches = [](const std::string& cell, const std::string& value) {
-    const auto amount = parse_number(plain_label(value));
-    return cell == value || (amount && amount == parse_number(plain_label(cell)));
+    const auto number = amount(plain_label(value));
+    return cell == value || (number && number == amount(plain_label(cell)));
   };
   for (const auto& [index, values] : wanted) {
     std::set<std::string> present;
@@ -290,14 +333,14 @@ std::optional<double> TableFile::number(const CsvRow& row, std::size_t column) c
   if (kAbsent.contains(text)) {
     return std::nullopt;
   }
-  if (only_mark(text, ',') && line_with_point_[column] > 0) {
+  if (only_mark(text, ',') && marks_[column].line_with_point > 0) {
     refuse(row, column,
            fmt::format("has a comma, but line {} has a decimal point; use one decimal mark and no "
                        "thousands separator",
-                       line_with_point_[column]));
+                       marks_[column].line_with_point));
   }
   const auto exact = parse_exact(text);
-  const auto value = exact ? exact : parse_number(with_decimal_point(text));
+  const auto value = exact ? exact : amount(with_decimal_point(text));
   if (!value) {
     refuse(row, column, "is not a number; leave the cell empty for a run that has none");
   }
@@ -305,8 +348,24 @@ std::optional<double> TableFile::number(const CsvRow& row, std::size_t column) c
 }
 
 std::optional<double> TableFile::count(const CsvRow& row, std::size_t column) const {
-  const auto value = parse_number(ungrouped(row.cells[column]));
+  // Beside 6,7 billions, 1,315 is no thousand.
+  const Marks& marks = marks_[column];
+  const bool decimal = marks.has_decimals && marks.line_with_point == 0;
+  const auto value = decimal ? std::nullopt : amount(ungrouped(row.cells[column]));
   return value ? value : number(row, column);
+}
+
+std::optional<double> TableFile::unbounded_number(const CsvRow& row, std::size_t column) const {
+  const auto value = number(row, column);
+  const std::string& cell = row.cells[column];
+  // A point is the usual decimal mark, so it takes a far larger neighbour to doubt it.
+  if (value && may_be_thousands(cell) && !marks_[column].has_decimals &&
+      marks_[column].largest_whole > (only_mark(cell, '.') ? 4 * *value : 0)) {
+    refuse(row, column,
+           "is ambiguous beside the column's whole numbers: its mark may separate thousands or "
+           "decimals; save the table without thousands separators, or with decimals in every row");
+  }
+  return value;
 }
 
 void TableFile::refuse(const CsvRow& row, std::size_t column, std::string_view problem) const {

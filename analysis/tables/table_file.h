@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,7 +21,8 @@ struct TableSelection {
 /// A results table as a spreadsheet or a script saved it, reduced to trimmed cells under a header.
 class TableFile {
  public:
-  /// Finds the text encoding, the separator and the header row, then renames and selects.
+  /// Finds the text encoding, the separator and the header row, then renames and selects. A
+  /// validation loss and a status are also found under the names that other tools give them.
   TableFile(const std::filesystem::path& path, const TableSelection& selection);
 
   const std::string& name() const { return name_; }
@@ -31,15 +34,34 @@ class TableFile {
   /// `ours` is in lower case with underscores. Two columns of that name are an InputError.
   std::optional<std::size_t> column(std::string_view ours) const;
 
+  /// "size, encoding, State as status, eval_loss as loss"
+  std::string columns_read() const;
+  /// Sentences on columns that were not read, and perhaps should be.
+  std::vector<std::string> doubts() const;
+
   /// A number, with a decimal point or a decimal comma. NaN and infinity
   /// count as numbers; an empty cell and marks such as "NA" give nothing.
   std::optional<double> number(const CsvRow& row, std::size_t column) const;
   /// The same for a count, in which "1,024" has a thousands separator.
   std::optional<double> count(const CsvRow& row, std::size_t column) const;
+  /// The same for a perplexity, in which "1,240" could be either, and may be refused.
+  std::optional<double> unbounded_number(const CsvRow& row, std::size_t column) const;
 
   [[noreturn]] void refuse(const CsvRow& row, std::size_t column, std::string_view problem) const;
 
  private:
+  /// What a column's cells say of its decimal mark.
+  struct Marks {
+    int line_with_point = 0;    // the first
+    bool has_decimals = false;  // a mark that cannot separate thousands
+    double largest_whole = 0;   // of the numbers without a mark
+  };
+
+  bool is_read(std::size_t column) const;
+  /// Gives columns our keys, which others lose.
+  void take(const std::map<std::size_t, std::string>& keys);
+  void find_validation_column();
+  void find_status_column();
   void rename(const std::vector<std::string>& columns);
   void select(const std::vector<std::string>& where);
 
@@ -48,13 +70,9 @@ class TableFile {
   std::vector<std::string> header_;
   std::vector<std::string> keys_;  // of the header, after renaming
   std::vector<CsvRow> rows_;
-  std::vector<int> line_with_point_;  // for each column, the first with a decimal point, or 0
+  std::set<std::string> named_;  // the keys that take() gave
+  std::vector<Marks> marks_;
+  std::vector<std::string> doubts_;
 };
-
-/// A label that is a number in one spelling, as "1.3B" for "1,3B"; any other as it is.
-std::string plain_label(const std::string& label);
-
-/// The value of a label such as 125M, "1,3B", "1,024" or "2000 steps".
-std::optional<double> label_value(std::string_view label);
 
 }  // namespace posweep

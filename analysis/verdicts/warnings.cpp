@@ -13,11 +13,8 @@ namespace posweep::analysis {
 namespace {
 
 constexpr std::size_t kMostExamples = 4;
-
-std::string place_name(const Results& results, const Place& place) {
-  const std::string others = results.describe_others(place, Axis::size);
-  return results.describe(place, Axis::size) + (others.empty() ? "" : ", " + others);
-}
+/// Budgets are rounded to whole batches. A hundredth of the training moves a loss by about 0.002.
+constexpr double kEqualTraining = 1.01;
 
 struct Faults {
   std::vector<std::string> diverged;
@@ -26,6 +23,7 @@ struct Faults {
   std::vector<std::string> copies;
   std::vector<std::string> protocols;
   std::vector<std::string> budgets;
+  std::vector<std::string> training;
 };
 
 void check_cell(const Cell& runs, const std::string& name, Faults& faults) {
@@ -64,13 +62,28 @@ void check_cell(const Cell& runs, const std::string& name, Faults& faults) {
   }
 }
 
+void check_training(const Results& results, const Place& place, Faults& faults) {
+  Cell runs = results.runs_at(place);
+  std::erase_if(
+      runs, [](const Run* run) { return run->outcome != Outcome::done || !(run->progress > 0); });
+  if (runs.empty()) {
+    return;
+  }
+  const auto [least, most] = std::ranges::minmax(runs, {}, &Run::progress);
+  if (most->progress > kEqualTraining * least->progress) {
+    faults.training.push_back(fmt::format("{} ({} {:.12g}, {} {:.12g})", results.describe(place),
+                                          results.encodings()[least->encoding], least->progress,
+                                          results.encodings()[most->encoding], most->progress));
+  }
+}
+
 void check_place(const Results& results, const Place& place, Faults& faults) {
   const Cell runs = results.runs_at(place);
   if (!protocol_of(runs)) {
-    faults.protocols.push_back(place_name(results, place));
+    faults.protocols.push_back(results.describe(place));
   }
   if (std::ranges::any_of(runs, [&](const Run* run) { return run->budget != runs[0]->budget; })) {
-    faults.budgets.push_back(place_name(results, place));
+    faults.budgets.push_back(results.describe(place));
   }
 }
 
@@ -98,12 +111,13 @@ std::vector<std::string> warnings_about(const Results& results) {
   Faults faults;
   for (const auto& [place, cells] : places) {
     check_place(results, place, faults);
+    check_training(results, place, faults);
     for (const auto& [encoding, runs] : cells) {
-      check_cell(runs, results.encodings()[encoding] + " at " + place_name(results, place), faults);
+      check_cell(runs, results.encodings()[encoding] + " at " + results.describe(place), faults);
     }
   }
-  std::vector<std::string> warnings;
-  const auto add = [&](const std::vector<std::string>& cases, const char* sentence) {
+  std::vector<std::string> warnings = results.notes().doubts;
+  const auto add = [&](const std::vector<std::string>& cases, std::string_view sentence) {
     if (!cases.empty()) {
       warnings.push_back(fmt::format("{}: {}.", sentence, first_few(cases, kMostExamples, "; ")));
     }
@@ -114,6 +128,11 @@ std::vector<std::string> warnings_about(const Results& results) {
       "The chosen learning rate is at the edge of its grid, so a better one may lie beyond");
   add(faults.protocols, "Runs were evaluated under different protocols and are not compared");
   add(faults.budgets, "The encodings had different budgets, so their gaps include that difference");
+  const std::string& unit = results.notes().progress;
+  add(faults.training,
+      fmt::format("The encodings or their seeds trained {}, so their gaps include that difference",
+                  unit == "tokens" ? "on different numbers of tokens"
+                                   : "for different lengths, by the column " + unit));
   add(faults.copies, "Every seed has exactly the same loss, so the noise is likely understated");
   return warnings;
 }

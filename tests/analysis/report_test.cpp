@@ -1,6 +1,7 @@
 #include "analysis/report.h"
 
 #include "analysis/figures/figures.h"
+#include "analysis/output/tables.h"
 #include "analysis/report_files.h"
 #include "support/files.h"
 #include "tests/analysis/fixture.h"
@@ -106,6 +107,46 @@ TEST(Report, ReplacesAndRemovesOnlyItsOwnFiles) {
     EXPECT_EQ(read_file(file), "mine");
     fs::remove(file);
   }
+}
+
+TEST(Report, ClearsAwayOnlyWhatKilledJobsLeft) {
+  namespace fs = std::filesystem;
+  const TemporaryFolder folder;
+  const std::string dead = fmt::format(".{}-99999999-0.pending", path_component(host_name()));
+  const PendingFile live(folder.path() / "verdicts.csv");
+  const std::map<fs::path, bool> stays = {{"curves.csv" + dead, false},
+                                          {"figures/drawing" + dead + "/ranks.svg", false},
+                                          {"figures/.drawing-a1b2c3/ranks.svg", false},
+                                          {"metrics.csv.other-host-1-0.pending", false},
+                                          {"curves.csv.other-host-1-0.pending", true},
+                                          {live.temporary_path(), true},
+                                          {"my-to-do.pending", true}};
+  for (const auto& [name, kept] : stays) {
+    fs::create_directories((folder.path() / name).parent_path());
+    append_to_file(folder.path() / name, "x");
+  }
+  fs::last_write_time(folder.path() / "metrics.csv.other-host-1-0.pending",
+                      fs::file_time_type::clock::now() - std::chrono::hours(2));
+  folder.write("results.csv", "encoding,size,loss\na,1,3");
+  report_sweep(folder.path());
+  for (const auto& [name, kept] : stays) {
+    EXPECT_EQ(fs::exists(folder.path() / name), kept) << name;
+  }
+}
+
+TEST(Report, SaysWhatItsCurvesAndTimesRestOn) {
+  const TemporaryFolder folder;
+  folder.write(
+      "results.csv",
+      "run_id,encoding,size,seed,loss,seconds,core_seconds\nr,a,1,1,3,1,8\ns,a,1,2,3.1,1,12");
+  folder.write("curves.csv",
+               "run_id,tokens,split,loss,scored_on\nr,1,valid,5,f 4096\nr,2,valid,4,f "
+               "4096\nr,3,valid,3,f 4096");
+  Results results = read_results(TableFile(folder.path() / "results.csv", {}), Origin::sweep);
+  Measurements measured(folder.path(), results);
+  const Findings findings("test", std::move(results), std::move(measured), {});
+  EXPECT_TRUE(contains(curve_figures(findings)[0].caption, "a sample of at most 4096 tokens"));
+  EXPECT_EQ(encoding_cost_table(findings).grid.at(1).back(), "0.80 to 1.20");
 }
 
 TEST(Report, RefusesAFolderThatItCannotRead) {

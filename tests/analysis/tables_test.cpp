@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/output/answer.h"
 #include "support/random.h"
 #include "support/text.h"
 #include "tests/analysis/fixture.h"
@@ -145,6 +146,149 @@ TEST(Tables, ARenamedPerplexityWinsOverAColumnCalledLoss) {
   const Results results =
       results_of("encoding,size,loss,ppl\na,1,9,20", Origin::table, {{"perplexity=ppl"}});
   EXPECT_DOUBLE_EQ(results.runs()[0].loss, std::log(20));
+}
+
+std::string answer_to(const std::string& csv, const TableSelection& selection = {}) {
+  const Findings findings = findings_of(csv, "{}", Origin::table, selection);
+  return terminal_text(findings, answer_of(findings));
+}
+
+TEST(Tables, TakeTheValidationResultBesideATrainingLoss) {
+  const auto loss = [](const std::string& columns, const char* cells,
+                       const TableSelection& selection = {}) {
+    return results_of("encoding,size," + columns + "\na,1M," + cells, Origin::table, selection)
+        .runs()[0]
+        .loss;
+  };
+  for (const std::string name :
+       {"eval_loss", "val/loss", "Validation Loss", "valLoss", "Loss/valid", "metrics.val_loss",
+        "final_val_loss", "VALLOSS", "dev_nll"}) {
+    EXPECT_EQ(loss("loss," + name, "2,3"), 3) << name;
+    EXPECT_EQ(loss(name, "3"), 3) << name;
+    EXPECT_EQ(loss("loss," + name, "2,3", {{"loss=loss"}}), 2) << name;
+    EXPECT_TRUE(contains(answer_to("encoding,size,loss," + name + "\na,1M,2,3"),
+                         "Columns read: size, encoding, " + name + " as loss."));
+  }
+  EXPECT_DOUBLE_EQ(loss("loss,perplexity,val_ppl", "2,7.39,20"), std::log(20));
+  EXPECT_TRUE(
+      refuses(reading("encoding,size,val_loss,eval_loss\na,1,2,3"), {"--column loss=val_loss"}));
+  for (const std::string name : {"best_val_loss", "test_loss", "eval/c4/loss"}) {
+    EXPECT_TRUE(
+        contains(answer_to("encoding,size,loss," + name + "\na,1M,2,3"), "--column loss=" + name));
+  }
+  EXPECT_FALSE(
+      contains(answer_to("encoding,size,loss,train_loss,eval_runtime\na,1M,2,3,4"), "Warning"));
+}
+
+TEST(Tables, FindTheStatusUnderAnyName) {
+  const auto last = [](const std::string& name, const std::string& first,
+                       const std::string& second) {
+    return results_of(fmt::format("encoding,size,loss,{}\na,1,3,{}\nb,1,4,{}", name, first, second),
+                      Origin::table)
+        .runs()[1]
+        .outcome;
+  };
+  EXPECT_EQ(last("State", "finished", "crashed"), Outcome::failed);
+  EXPECT_EQ(last("job", "COMPLETED", "OUT_OF_MEMORY"), Outcome::failed);
+  EXPECT_EQ(last("notes", "", "preempted"), Outcome::unfinished);
+  EXPECT_EQ(last("state", "16", "64"), Outcome::done);
+  EXPECT_TRUE(refuses([&] { last("run_state", "finished", "lost"); }, {"table.csv:3", "'lost'"}));
+  const std::string flagged = "encoding,size,loss,diverged\na,1,3,False\nb,1,9,True";
+  EXPECT_TRUE(contains(answer_to(flagged), "--where diverged="));
+  EXPECT_FALSE(contains(answer_to(flagged, {.where = {"diverged=False"}}), "Warning"));
+}
+
+TEST(Tables, RefuseSummariesAmongSeeds) {
+  for (const std::string seed : {"mean", "Std. Dev.", "Mittelwert", "25%", "1-3", ""}) {
+    EXPECT_TRUE(refuses(reading(kHeader + runs("a", "1M", {3, 3.2}) + "\na,1M," + seed + ",3.1"),
+                        {"table.csv:4", "summary"}))
+        << seed;
+  }
+  EXPECT_TRUE(refuses(reading("encoding,size,seed,loss\na,1,x,3\na,1,AVG,3"), {"'AVG'"}));
+  EXPECT_NO_THROW(reading("encoding,size,seed,loss\na,1,calm-sea-1,3\na,1,mean-sky-2,3\na,2,,3")());
+}
+
+TEST(Tables, NeverTakeASizesDecimalsForTheSize) {
+  const auto sizes = [](const Names& names) {
+    std::string csv = "encoding,size,loss";
+    for (const std::string& name : names) {
+      csv += "\na," + name + ",3";
+    }
+    return results_of(csv, Origin::table).levels(Axis::size);
+  };
+  for (const Names& names : {Names{"0_6b", "1_7b", "4b"},
+                             {"1-3B", "2-7B", "20B"},
+                             {"1 7B", "4B"},
+                             {"qwen-0_6b", "qwen-4b"},
+                             {"150m-30b", "1b-20b"},
+                             {"d=96_h=8", "d=512_h=4"}}) {
+    EXPECT_TRUE(refuses([&] { sizes(names); }, {"params"})) << names[0];
+  }
+  for (const Names& names :
+       {Names{"llama-2-7b", "llama-2-13b"}, {"900_000", "1_200_000"}, {"opt-350m", "pythia-1b"}}) {
+    EXPECT_EQ(sizes(names), names);
+  }
+  EXPECT_EQ(results_of("encoding;size;params;loss\na;6b;6,1;2\na;0_6b;0,6;3\na;1_3b;1,315;3",
+                       Origin::table)
+                .levels(Axis::size),
+            (Names{"0_6b", "1_3b", "6b"}));
+}
+
+TEST(Tables, RefuseAMarkThatMaySeparateThousands) {
+  const auto table = [](const std::string& first, const std::string& second) {
+    return fmt::format("encoding;size;perplexity\na;1;{}\nb;1;{}", first, second);
+  };
+  EXPECT_TRUE(refuses(reading(table("60", "1,240")), {"table.csv:3", "'1,240'", "ambiguous"}));
+  EXPECT_TRUE(refuses(reading(table("850", "1.240")), {"'1.240'", "ambiguous"}));
+  for (const std::string& csv :
+       {table("20", "19.875"), table("20,125", "19,875"), table("850,5", "19,875")}) {
+    EXPECT_DOUBLE_EQ(results_of(csv, Origin::table).runs()[1].loss, std::log(19.875));
+  }
+}
+
+TEST(Tables, TakeTwoSpellingsOfANumeralForOneLevel) {
+  const std::string csv = "encoding,size,budget,loss\na,1,80.0,3\nb,1.0,80,4\na,1,5.0,5\nb,1,5.0,6";
+  EXPECT_EQ(results_of(csv, Origin::table).levels(Axis::budget), (Names{"5.0", "80"}));
+  EXPECT_FALSE(contains(answer_to(csv), "Warning"));
+}
+
+TEST(Tables, NeedNoSizeBesideAnotherAxis) {
+  const std::string rows = pair_at("32", 0.5, 1e-3) + pair_at("128", 0.5, 1e-3);
+  const std::string text = answer_to("encoding,seq_len,seed,loss" + rows + "\na,32,4,nan");
+  EXPECT_TRUE(text.starts_with("Does the ranking at length 32 hold at length 128?"));
+  EXPECT_FALSE(contains(text, "size")) << text;
+  EXPECT_TRUE(refuses(reading("encoding,width,seed,loss" + rows), {"--column size=THEIRS"}));
+  EXPECT_TRUE(refuses(reading("encoding,1M,9M\na,4,3"), {"one row per run", "reshaped"}));
+}
+
+TEST(Tables, WarnWhereRivalsTrainedUnequally) {
+  const auto with = [](const std::string& column, const std::string& last) {
+    return answer_to("encoding,size,loss," + column +
+                     "\na,1M,4,500\nb,1M,4,500\na,9M,3,9000\nb,9M,3," + last);
+  };
+  EXPECT_TRUE(contains(
+      with("tokens", "900"),
+      "numbers of tokens, so their gaps include that difference: size 9M (b 900, a 9000).\n"));
+  EXPECT_TRUE(contains(with("trainer/global_step", "900"), "by the column trainer/global_step"));
+  EXPECT_FALSE(contains(with("tokens", "9010"), "Warning"));
+  EXPECT_FALSE(contains(with("tokens_per_second", "900"), "Warning"));
+}
+
+TEST(Tables, OfOneSeedPromiseNothingOfOtherComparisons) {
+  EXPECT_TRUE(contains(answer_to("encoding,size,loss\na,1,5\nb,1,6\na,2,4\nb,2,3\na,3,1\nb,3,2"),
+                       "Exploratory: in 1 other comparison, every pair is undecided. The observed "
+                       "order differs in 1: size 2 to 3."));
+}
+
+TEST(Tables, TakeAHugeLossForADivergedRun) {
+  for (const std::string loss : {"1e308", "1.7976931348623157e308", "3.4e38"}) {
+    EXPECT_TRUE(contains(answer_to(clean() + "\na,125M,4," + loss + ",1024"), "a run diverged"));
+  }
+}
+
+TEST(Tables, PassNoControlCharacterOn) {
+  const std::string text = answer_to("encoding,size,loss\n\x1B[2Ja,1,3\nb\xC2\x9B\a,1,4");
+  EXPECT_TRUE(contains(text, "\uFFFD[2Ja leads b\uFFFD\uFFFD by")) << text;
 }
 
 TEST(Tables, NameWhatIsAmbiguousOrWrong) {

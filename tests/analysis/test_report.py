@@ -162,8 +162,10 @@ def test_statistics_agree_with_scipy(posweep, tmp_path, paired):
 
 def test_names_stay_text(posweep, tmp_path):
     names = ["<b>a</b>&#x41;", "=1+1", "'it's `pwd`", 'q"; #@x\\', "[5%_$^{}]", "Größe, 日本"]
+    names.append("]]> -->")
     sizes = {"5%d <s>": 1e6, "`pwd` & 'x'": 4e6}
-    folder = write_sweep(tmp_path / "it's $HOME", names, sizes)
+    folder = write_sweep(tmp_path / "it's $HOME", [*names, "no\ufffe"], sizes)
+    names.append("no\ufffd")  # XML has no U+FFFE
     assert "warning" not in posweep("report", folder).stderr
 
     page = Page(folder / "report.html")
@@ -198,6 +200,13 @@ def test_a_folder_of_sweeps_is_answered_with_their_names(posweep, tmp_path):
     result = posweep("report", "results", cwd=tmp_path, check=False)
     assert result.returncode == 2
     assert result.stderr.endswith("folders in it: results/first, results/second\n")
+
+
+def test_set_takes_yaml_as_for_a_sweep(posweep, sweep, tmp_path):
+    options = "report", sweep[0], "--out", tmp_path, "--set", "report.headline={to: 4m}"
+    answer = posweep(*options, env={"POSWEEP_PYTHON": "false"}).stdout
+    assert answer.startswith("Does the ranking at size 1m hold at size 4m")
+    assert "takes --set report.KEY" in posweep(*options, "--set", "train.lr=1", check=False).stderr
 
 
 def test_bad_input_writes_nothing(posweep, sweep, tmp_path):

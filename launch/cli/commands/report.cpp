@@ -2,40 +2,32 @@
 
 #include <fmt/format.h>
 
-#include <ranges>
-
 #include "launch/cli/command.h"
 #include "launch/folder/tables.h"
+#include "launch/sweep/overrides.h"
 #include "support/progress.h"
 #include "support/text.h"
 
 namespace posweep {
 namespace {
 
-/// "report.headline.to=1m" as {headline: {to: 1m}}.
-Config setting_of(const std::string& assignment) {
-  const Location where{"--set " + assignment};
-  constexpr std::string_view kSection = "report.";
-  const auto equals = assignment.find('=');
-  if (!assignment.starts_with(kSection) || equals == std::string::npos) {
-    throw InputError(where, "a report takes --set report.KEY=VALUE, as in report.margin=0.02");
+/// The `report` section that --set gives, read as for a sweep.
+Config settings_of(const std::vector<std::string>& assignments) {
+  Config file = Config::map({{"report", Config::map()}});
+  for (const std::string& assignment : assignments) {
+    if (!apply_assignments({assignment}, file).entries().empty() || file.entries().size() > 1) {
+      throw InputError({"--set " + quote(assignment)},
+                       "a report takes --set report.KEY=VALUE, as in report.margin=0.02");
+    }
   }
-  const auto keys = split(assignment.substr(kSection.size(), equals - kSection.size()), '.');
-  Config setting = Config::text(assignment.substr(equals + 1)).located(where);
-  for (const std::string& key : keys | std::views::reverse) {
-    setting = Config::map({{key, setting}}).located(where);
-  }
-  return setting;
+  return file.at("report");
 }
 
 int report(const Invocation& given) {
-  ReportRequest request{.out = given.text("--out"),
-                        .overrides = Config::map(),
-                        .selection = {given.all("--column"), given.all("--where")},
-                        .paired = given.has("--paired")};
-  for (const std::string& assignment : given.all("--set")) {
-    request.overrides = request.overrides.merged_with(setting_of(assignment));
-  }
+  const ReportRequest request{.out = given.text("--out"),
+                              .overrides = settings_of(given.all("--set")),
+                              .selection = {given.all("--column"), given.all("--where")},
+                              .paired = given.has("--paired")};
   const std::filesystem::path source = given.text("DIR-or-CSV");
   try {
     rebuild_tables(source);
@@ -55,8 +47,8 @@ Command report_command() {
           .summary = "Give verdicts, tables and figures, for a sweep or for anyone's results table",
           .arguments =
               {{.name = "DIR-or-CSV",
-                .help = "A sweep's folder, or a table with the columns encoding, size, and "
-                        "loss or perplexity",
+                .help = "A sweep's folder, or a table with the columns encoding, loss or "
+                        "perplexity, and size or another axis",
                 .required = true},
                {"--out", "DIR",
                 "Where to write; by default the sweep's folder, or NAME-report beside NAME.csv"},
