@@ -69,7 +69,8 @@ set +m
 
 tell() { kill "-$1" "$launcher" 2>/dev/null || true; }
 trap 'tell USR1' USR1 TERM HUP
-trap 'trap "tell TERM" INT; tell USR1; say "saving; press Ctrl-C again to stop at once"' INT
+trap 'trap "tell TERM" INT; tell USR1; say "saving; press Ctrl-C again to stop at once" || true' INT
+trap : PIPE # Ctrl-C also ends a `tee` that reads our messages
 trap 'tell TSTP; kill -STOP $$; tell CONT' TSTP
 while true; do # a trapped signal ends a wait early
   wait "$launcher" && status=0 || status=$?

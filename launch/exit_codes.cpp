@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <system_error>
 
 #include "dist/failure_sync.h"
 #include "dist/world.h"
@@ -17,6 +19,12 @@ int exit_code_of(const std::exception& error) {
   const bool bad_input =
       agreed != nullptr ? agreed->bad_input() : dynamic_cast<const InputError*>(&error) != nullptr;
   return bad_input ? kExitBadInput : kExitFailed;
+}
+
+void flush_output() {
+  if (std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+  }
 }
 
 int on_all_ranks(Communicator& world, const std::function<void()>& work) {

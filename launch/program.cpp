@@ -1,11 +1,14 @@
 #include "launch/program.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
-#include <cstdio>
+#include <csignal>
 
 #include "dist/world.h"
 #include "launch/cli/command_line.h"
+#include "launch/schedule/signals.h"
 #include "support/progress.h"
 
 namespace posweep {
@@ -16,9 +19,20 @@ int report(const std::exception& error) {
   return exit_code_of(error);
 }
 
+/// Or the next file to be opened would get that number, and with it our messages.
+void fill_closed_descriptors() {
+  for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(standard, F_GETFD) < 0) {
+      ::open("/dev/null", O_RDWR);
+    }
+  }
+}
+
 }  // namespace
 
 int run_program(int argc, const char* const* argv, const EncodingTable& encodings) {
+  fill_closed_descriptors();
+  fail_writes_instead_of(SIGXFSZ);
   const Command program{
       .name = "posweep",
       .summary = "Sweeps positional encodings and says whether their ranking holds at scale.",
@@ -37,9 +51,7 @@ int run_program(int argc, const char* const* argv, const EncodingTable& encoding
     fmt::print("{}", speaks ? line.answer : "");
     const int code =
         line.command == nullptr ? kExitDone : line.command->run({encodings, line.values});
-    if (std::fflush(stdout) != 0) {
-      throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
-    }
+    flush_output();
     return code;
   } catch (const std::exception& error) {
     return report(error);

@@ -101,7 +101,8 @@ void PendingFile::commit() {
 }
 
 TemporaryFolder::TemporaryFolder(const fs::path& parent) {
-  std::string name = parent / ".posweep-XXXXXX";
+  std::string name =
+      parent / fmt::format(".posweep.{}-{}-XXXXXX", path_component(host_name()), ::getpid());
   if (::mkdtemp(name.data()) == nullptr) {
     throw std::system_error(errno, std::generic_category(), "cannot write in " + parent.string());
   }

@@ -96,7 +96,11 @@ std::string Options::choice(const std::string& key, const std::vector<std::strin
   const std::string written = (given == nullptr ? fallback : *given).as_text(name_of(key));
   const auto chosen = std::ranges::find(choices, lowercase(written), lowercase);
   if (chosen == choices.end()) {
-    refuse(key, fmt::format("cannot be {}; {}", quote(written), suggest(written, choices)));
+    // The nearest spelling may be the wrong choice, as float32 is for bfloat16.
+    const std::string all = join(choices, ", ");
+    const std::string hint = suggest(written, choices);
+    refuse(key, fmt::format("cannot be {}; {}{}", quote(written), hint,
+                            hint.ends_with(all) ? "" : " The choices are " + all));
   }
   remember(key, Config::text(*chosen), fallback);
   return *chosen;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <limits>
 #include <map>
 
 #include "support/text.h"
@@ -27,6 +28,45 @@ bool is_utf8(std::string_view text) {
   return true;
 }
 
+/// The first space at or after `from` that YAML takes for a letter, as web pages and word
+/// processors write them: its first byte and the byte after it.
+std::pair<std::size_t, std::size_t> find_odd_space(std::string_view text, std::size_t from = 0) {
+  for (std::size_t at = from; at < text.size(); ++at) {
+    utf8proc_int32_t character = 0;
+    const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(&text[at]),
+                                         std::ssize(text.substr(at)), &character);
+    if (length > 1 && utf8proc_category(character) == UTF8PROC_CATEGORY_ZS) {
+      return {at, at + static_cast<std::size_t>(length)};
+    }
+  }
+  return {std::string_view::npos, std::string_view::npos};
+}
+
+/// Whether unquoted text has one where a space would have been syntax, and not between words.
+bool has_odd_space_as_syntax(std::string_view text) {
+  for (auto space = find_odd_space(text); space.first != std::string_view::npos;
+       space = find_odd_space(text, space.second)) {
+    if (space.first == 0 || space.second == text.size() || text[space.second] == '#' ||
+        std::string_view(":,- ").find(text[space.first - 1]) != std::string_view::npos) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Names the first in the lines `first` to `last`, counted from 1, that are no comments.
+void refuse_odd_space(std::string_view text, const std::string& source, int first, int last) {
+  for (int number = 1; const std::string& line : split(text, '\n')) {
+    if (number >= first && number <= last && !trim(line).starts_with('#') &&
+        find_odd_space(line).first != std::string_view::npos) {
+      throw InputError({source, number},
+                       "this line has a no-break space, or another that is not the plain one, as "
+                       "text from a web page may; type the line's spaces again");
+    }
+    ++number;
+  }
+}
+
 InputError too_deep(const Location& where) {
   return {where, fmt::format("values nest more than {} deep; look for an alias inside its own "
                              "anchor, or for unclosed brackets",
@@ -36,7 +76,7 @@ InputError too_deep(const Location& where) {
 /// Copies yaml-cpp's graph of shared nodes into a tree of bounded size.
 class Converter {
  public:
-  explicit Converter(std::string source) : source_(std::move(source)) {}
+  Converter(std::string source, std::string_view text) : source_(std::move(source)), text_(text) {}
 
   Location location(const YAML::Mark& mark) const { return {source_, mark.line + 1}; }
 
@@ -78,6 +118,9 @@ class Converter {
     if (!is_utf8(node.Scalar())) {
       throw InputError(where, "this text is not valid UTF-8; save the file as UTF-8");
     }
+    if (node.Tag() == "?" && has_odd_space_as_syntax(node.Scalar())) {
+      refuse_odd_space(text_, source_, location(node.Mark()).line, std::numeric_limits<int>::max());
+    }
     return node.Scalar();
   }
 
@@ -117,6 +160,7 @@ class Converter {
   }
 
   std::string source_;
+  std::string_view text_;
   int values_ = 0;
   std::size_t text_bytes_ = 0;
 };
@@ -140,13 +184,15 @@ Config parse_yaml(const std::string& text, const std::string& source_name) {
     throw InputError({source_name},
                      "a settings file may hold at most 1 MiB; is this the right file?");
   }
-  Converter converter(source_name);
+  const std::string lines = with_line_feeds(text);
+  Converter converter(source_name, lines);
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(with_line_feeds(text));
+    documents = YAML::LoadAll(lines);
   } catch (const YAML::DeepRecursion& error) {
     throw too_deep(converter.location(error.mark));
   } catch (const YAML::Exception& error) {
+    refuse_odd_space(lines, source_name, 1, converter.location(error.mark).line);
     throw InputError(converter.location(error.mark),
                      fmt::format("not valid YAML ({}); check the brackets, the quotes and the "
                                  "indentation, which takes spaces and no tabs",

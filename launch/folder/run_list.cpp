@@ -36,12 +36,16 @@ void for_each_column(Run& run, const Visit& visit) {
   visit("flops_per_token", run.flops_per_token);
   visit("evaluation_key", run.evaluation_key);
   visit("folder", run.folder);
+  visit("loss_key", run.loss_key);
+  visit("program", run.program);
 }
 
-/// A list that is older than such an axis lacks its column.
+/// Older lists lack these.
 bool is_optional(std::string_view column) {
-  return std::ranges::any_of(
-      kAxisTable, [&](const AxisInfo& axis) { return axis.may_be_empty && column == axis.column; });
+  return column == "loss_key" || column == "program" ||
+         std::ranges::any_of(kAxisTable, [&](const AxisInfo& axis) {
+           return axis.may_be_empty && column == axis.column;
+         });
 }
 
 std::string cell_text(RunRole role) { return kRoleNames.at(static_cast<std::size_t>(role)); }

@@ -46,6 +46,8 @@ struct ListedRun {
   double flops_per_token = 0;
   std::string evaluation_key;  // empty while its data is not prepared
   std::string folder;          // below the sweep's; empty without an id
+  std::string loss_key;        // empty without an evaluation_key, and in a released list
+  std::string program;         // program_of() its settings
   // Not stored: they follow from `role` and `cell`.
   std::shared_ptr<const Gate> gate;   // null where it waits for nothing
   std::shared_ptr<const Gate> opens;  // the gate that needs it, if any

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/report_files.h"
 #include "support/files.h"
 #include "support/format_version.h"
 #include "support/yaml.h"
@@ -16,6 +17,13 @@ constexpr std::int64_t kFolderFormat = 1;
 constexpr const char* kMarkName = "posweep.json";
 constexpr const char* kListName = "runs.csv";
 constexpr int kRunDepth = 3;  // below runs/DATASET/LENGTH/SIZE
+
+Config mark() { return Config::map({{"format", Config::integer(kFolderFormat)}}); }
+
+/// As a crashed host may leave it: the start of a mark, or zeros.
+bool is_cut_short(const std::string& text) {
+  return text != mark().json() && mark().json().starts_with(text.substr(0, text.find('\0')));
+}
 
 std::string readable_path(const ListedRun& run) {
   const std::string rate = run.role == RunRole::plain ? "" : fmt::format("-lr{}", run.lr);
@@ -33,7 +41,14 @@ bool SweepFolder::exists() const {
   if (!fs::exists(path_ / kMarkName, absent)) {
     return false;
   }
-  refuse_newer_format(load_yaml(path_ / kMarkName).at("format"), kFolderFormat);
+  if (!is_cut_short(read_file(path_ / kMarkName))) {
+    try {
+      refuse_newer_format(load_yaml(path_ / kMarkName).at("format"), kFolderFormat);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}. A sweep's folder of this release has {} in this file",
+                                   error.what(), mark().canonical()));
+    }
+  }
   return true;
 }
 
@@ -45,8 +60,8 @@ void SweepFolder::check_usable() const {
   if (!fs::is_directory(nearest)) {
     throw InputError({nearest.string()}, "is a file; give --out a folder");
   }
-  for (const char* name : {"results.csv", "curves.csv", "metrics.csv", "samples.csv",
-                           "verdicts.csv", "agreement.csv", "report.html", kListName}) {
+  for (const char* name :
+       {"results.csv", "curves.csv", "metrics.csv", "samples.csv", kReportOptionsFile, kListName}) {
     // In this order, since another job may be creating the folder: it writes the mark first.
     if (fs::exists(path_ / name) && !exists()) {
       throw InputError({(path_ / name).string()},
@@ -54,19 +69,26 @@ void SweepFolder::check_usable() const {
                        "folder, or move the file");
     }
   }
+  refuse_foreign_report_files(path_);
   static_cast<void>(exists());
 }
 
 void SweepFolder::create() const {
   fs::create_directories(path_);
-  if (!exists()) {
-    write_file(path_ / kMarkName, Config::map({{"format", Config::integer(kFolderFormat)}}).json());
+  if (!exists() || is_cut_short(read_file(path_ / kMarkName))) {
+    write_file(path_ / kMarkName, mark().json());
   }
 }
 
 RunList SweepFolder::runs() const {
   const fs::path file = path_ / kListName;
   return exists() && fs::exists(file) ? parse_run_list(read_file(file), file.string()) : RunList();
+}
+
+std::optional<fs::file_time_type> SweepFolder::listed_at() const {
+  std::error_code absent;
+  const auto time = fs::last_write_time(path_ / kListName, absent);
+  return absent == std::errc::no_such_file_or_directory ? std::nullopt : std::optional(time);
 }
 
 void SweepFolder::write_runs(const RunList& runs) const {

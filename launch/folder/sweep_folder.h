@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "launch/folder/run_list.h"
@@ -18,12 +19,14 @@ class SweepFolder {
 
   /// Whether a sweep was started or submitted here. A newer format is an InputError.
   bool exists() const;
-  /// Refuses a file, and a folder whose tables are not ours to replace. Writes nothing.
+  /// Refuses a file, and a folder with files that are not ours to replace. Writes nothing.
   void check_usable() const;
   void create() const;
 
   /// The runs of the sweep that was last started here; empty before the first.
   RunList runs() const;
+  /// When that list was written; empty where there is none.
+  std::optional<std::filesystem::file_time_type> listed_at() const;
   void write_runs(const RunList& runs) const;
 
   RunFolder folder_of(const ListedRun& run) const { return RunFolder(path_ / run.folder); }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "analysis/report.h"
 #include "launch/folder/tracker.h"
 #include "support/csv.h"
 #include "support/files.h"
@@ -46,7 +47,12 @@ std::string curve_lines(const ListedRun& run, const RunFolder& folder, const Run
   std::string names = csv_line(Cells{run.id} + name_cells(run));
   names.pop_back();
   std::string lines;
-  for (const CurvePoint& point : folder.curve()) {
+  const bool done = state.status == RunStatus::done;
+  const auto [points, damage] = folder.read_curve(done ? state.step : 0, done);
+  if (!damage.empty()) {
+    warn(damage);
+  }
+  for (const CurvePoint& point : points) {
     lines += fmt::format("{},{},{},{},{},{}\n", names, point.step, point.tokens, point.split,
                          point.loss, point.split == "valid" ? state.curve_key : "");
   }
@@ -81,7 +87,7 @@ void write_tables(const SweepFolder& folder, const RunList& runs,
   for (const CurrentRun& row : rows) {
     const ListedRun& run = runs[row.index];
     results += result_line(run, row);
-    if (row.view.state.status == RunStatus::pending) {
+    if (row.view.state.status == RunStatus::pending && row.view.state.step == 0) {
       continue;
     }
     std::string curve;
@@ -108,11 +114,11 @@ void write_tables(const SweepFolder& folder, const RunList& runs,
 
 }  // namespace
 
-bool rebuild_tables(const std::filesystem::path& folder) {
+std::vector<std::string> rebuild_tables(const std::filesystem::path& folder) {
   const SweepFolder sweep(folder);
   const RunList runs = sweep.runs();
   if (runs.empty()) {
-    return false;
+    return {};
   }
   RunTracker tracker(sweep, runs);
   // Another job may have finished and written its tables while we wrote ours, over them. Then
@@ -127,7 +133,18 @@ bool rebuild_tables(const std::filesystem::path& folder) {
       break;
     }
   }
-  return true;
+  std::vector<std::string> warnings = reuse_warnings(runs, rows);
+  std::ranges::for_each(warnings, warn);
+  return warnings;
+}
+
+std::string answer_of_sweep(const std::filesystem::path& folder) {
+  const std::vector<std::string> warnings = rebuild_tables(folder);
+  std::string answer = report_sweep(folder);
+  for (const std::string& warning : warnings) {
+    answer += fmt::format("Warning: {}.\n", warning);
+  }
+  return answer;
 }
 
 }  // namespace posweep

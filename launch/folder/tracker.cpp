@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "support/text.h"
 
@@ -17,17 +18,24 @@ RunView RunTracker::read(const ListedRun& run) const {
   view.state = folder.state();
   RunState& state = view.state;
   // The wanted key is unknown for a run that --only left out and whose data is not in the cache.
-  if (state.status == RunStatus::done && !run.evaluation_key.empty() &&
-      state.evaluation_key != run.evaluation_key) {
+  const bool as_asked = run.evaluation_key.empty() || state.evaluation_key == run.evaluation_key;
+  if (!state.damage.empty()) {
+    state.status = RunStatus::pending;
+    state.cause = state.damage;
+  } else if (view.finished() && (as_asked || state.status == RunStatus::diverged)) {
+    return view;
+  } else if (state.loss && !run.loss_key.empty() && state.loss_key == run.loss_key &&
+             view.lease.deaths < kMaxDeaths) {
+    view.outdated = true;
+    view.to_evaluate = folder.has_weights();
+    state.status = RunStatus::done;
+    state.cause = view.to_evaluate ? "to be evaluated again" : "kept no weights to evaluate again";
+    return view;
+  } else if (state.status == RunStatus::done) {
     state.status = RunStatus::pending;
     state.cause = "trained; to be evaluated again";
   }
-  if (state.status != RunStatus::done) {
-    state.loss.reset();
-  }
-  if (view.finished()) {
-    return view;
-  }
+  state.loss.reset();
   if (view.lease.held) {
     state.status = RunStatus::running;
     state.cause.clear();
@@ -48,7 +56,7 @@ RunView RunTracker::read(const ListedRun& run) const {
 }
 
 RunView RunTracker::view(std::size_t index) {
-  if (const auto known = finished_.find(index); known != finished_.end()) {
+  if (const auto known = settled_.find(index); known != settled_.end()) {
     return known->second;
   }
   if (runs_[index].folder.empty()) {
@@ -56,8 +64,8 @@ RunView RunTracker::view(std::size_t index) {
   }
   try {
     RunView view = read(runs_[index]);
-    if (view.finished()) {
-      finished_.emplace(index, view);
+    if (view.settled()) {
+      settled_.emplace(index, view);
     }
     return view;
   } catch (const std::runtime_error& error) {
@@ -119,6 +127,41 @@ Config describe_run(const ListedRun& run, const CurrentRun& row) {
   return line;
 }
 
+std::vector<std::string> reuse_warnings(const RunList& runs, const std::vector<CurrentRun>& rows) {
+  std::set<std::string> rebuilt;
+  int by_others = 0;
+  int outdated = 0;
+  int for_good = 0;
+  std::vector<std::string> warnings;
+  for (const auto& [index, rate_known, selected, view] : rows) {
+    const ListedRun& run = runs[index];
+    if (view.state.step > 0 && !run.program.empty() && view.state.programs != run.program) {
+      rebuilt.insert(quote(run.name.encoding));
+      ++by_others;
+    }
+    outdated += view.outdated ? 1 : 0;
+    for_good += view.outdated && !view.to_evaluate ? 1 : 0;
+    if (!view.state.damage.empty()) {
+      warnings.push_back(view.state.damage);
+    }
+  }
+  if (by_others > 0) {
+    warnings.push_back(fmt::format(
+        "another build of this program worked on {} of the runs of {}. If that encoding's code has "
+        "changed since, their results are those of the old code: raise its revision, or use "
+        "another --out",
+        by_others, join({rebuilt.begin(), rebuilt.end()}, ", ")));
+  }
+  if (outdated > 0) {
+    warnings.push_back(fmt::format(
+        "in {} of the runs the loss is current, but the other measurements are those of an earlier "
+        "eval section or list of lengths{}",
+        outdated,
+        for_good == 0 ? "" : fmt::format("; {} kept no weights to evaluate again", for_good)));
+  }
+  return warnings;
+}
+
 std::string count_statuses(const std::vector<CurrentRun>& runs) {
   std::vector<std::string> counts;
   for (const RunStatus status : {RunStatus::done, RunStatus::diverged, RunStatus::failed,
@@ -129,7 +172,9 @@ std::string count_statuses(const std::vector<CurrentRun>& runs) {
       counts.push_back(fmt::format("{} {}", count, status_name(status)));
     }
   }
-  return join(counts, ", ");
+  const auto again =
+      std::ranges::count_if(runs, [](const CurrentRun& run) { return run.view.to_evaluate; });
+  return join(counts, ", ") + (again > 0 ? fmt::format("; {} to evaluate again", again) : "");
 }
 
 }  // namespace posweep

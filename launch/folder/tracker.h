@@ -11,15 +11,18 @@
 namespace posweep {
 
 /// A run as it is now, which its state.json alone does not say: `running` only under a live lease,
-/// `done` only with the evaluation that the sweep asks for, and `failed` after too many deaths.
+/// `done` only with the loss that the sweep asks for, and `failed` after too many deaths.
 struct RunView {
   RunState state;
   LeaseView lease;
-  bool blocked = false;  // failed, and no job is to try it until the user steps in
+  bool blocked = false;      // failed, and no job is to try it until the user steps in
+  bool outdated = false;     // done, but its other measurements are not those asked for
+  bool to_evaluate = false;  // outdated, and it has the weights to measure again
 
   bool finished() const {
     return state.status == RunStatus::done || state.status == RunStatus::diverged;
   }
+  bool settled() const { return finished() && !to_evaluate; }
 };
 
 /// A row of results.csv.
@@ -30,7 +33,7 @@ struct CurrentRun {
   RunView view;
 };
 
-/// Reads the states of a list's runs from their folders. Finished ones are read only once.
+/// Reads the states of a list's runs from their folders. Settled ones are read only once.
 class RunTracker {
  public:
   RunTracker(SweepFolder folder, const RunList& runs, Claimant asker = this_process())
@@ -49,12 +52,15 @@ class RunTracker {
   SweepFolder folder_;
   const RunList& runs_;
   Claimant asker_;
-  std::map<std::size_t, RunView> finished_;
+  std::map<std::size_t, RunView> settled_;
 };
 
 /// What `plan` and `status` say of a run in JSON: its names, id, folder and state. What is not
 /// known yet is null.
 Config describe_run(const ListedRun& run, const CurrentRun& row);
+
+/// What the reader of these rows' results must know of how they were reused.
+std::vector<std::string> reuse_warnings(const RunList& runs, const std::vector<CurrentRun>& rows);
 
 /// "12 done, 1 failed, 3 pending"
 std::string count_statuses(const std::vector<CurrentRun>& runs);

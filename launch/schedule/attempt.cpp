@@ -109,7 +109,7 @@ bool attempt_run(const JobContext& context, const ListedRun& run, const std::str
     }
     return usable;
   } catch (const OwnershipLost&) {
-    if (lease != nullptr) {
+    if (lease != nullptr && plan.folder.exists()) {
       warn(fmt::format("{}: another job has taken this run over, so this one leaves it", name));
     }
   } catch (const std::exception& error) {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
 #include <random>
 #include <set>
 
+#include "analysis/report_files.h"
 #include "dist/failure_sync.h"
 #include "dist/world.h"
 #include "launch/exit_codes.h"
@@ -17,6 +17,7 @@
 #include "launch/schedule/sweep_progress.h"
 #include "launch/schedule/watchdog.h"
 #include "support/files.h"
+#include "support/leftovers.h"
 #include "support/text.h"
 #include "trainer/device/choice.h"
 
@@ -68,9 +69,9 @@ int conclude(const Plan& plan, bool stopped) {
   int held = 0;
   int unfinished = 0;
   for (const CurrentRun& row : rows) {
-    held += row.view.state.status == RunStatus::running ? 1 : 0;
-    if (!row.view.finished() && row.view.state.status != RunStatus::running &&
-        ++unfinished <= kMostNamed && row.view.state.status == RunStatus::failed) {
+    held += !row.view.settled() && row.view.lease.held ? 1 : 0;
+    if (!row.view.settled() && !row.view.lease.held && ++unfinished <= kMostNamed &&
+        row.view.state.status == RunStatus::failed) {
       say(fmt::format("error: {}: {}", namer.describe(plan.runs[row.index]), row.view.state.cause));
     }
   }
@@ -126,18 +127,22 @@ int train_and_conclude(const Job& job, const Plan& plan, Communicator& world,
   if (world.rank() == 0) {
     progress.emplace(plan);
   }
-  const bool has_devices = train_wanted_runs({plan, world, resources, name, stop});
+  FolderWatch watch(plan);
+  const bool has_devices = train_wanted_runs({plan, world, resources, name, stop, watch});
   progress.reset();
   const bool stopped =
       std::ranges::count(world.all_gather(stop.requested() ? "stop" : ""), "stop") > 0;
   int code = kExitDone;
   const auto end = [&] {
+    if (const std::string reason = watch.reason_to_leave(); !reason.empty()) {
+      throw InputError(reason);
+    }
     code = conclude(plan, stopped);
     if (!has_devices) {
       say("error: none of this job's GPUs works; the same command goes on from here on others");
     }
     job.end(plan, code == kExitStopped || !has_devices);
-    static_cast<void>(std::fflush(stdout));
+    flush_output();
   };
   const int fault = on_all_ranks(world, [&] { on_first_rank(world, end); });
   watchdog.reset();
@@ -184,15 +189,16 @@ void adopt_plan(const Plan& plan) {
   }
   folder.create();
   if (!superseded.empty()) {
-    // These speak of the runs that are leaving.
-    for (const char* name : {"verdicts.csv", "agreement.csv", "report.html"}) {
-      fs::remove(folder.path() / name);
-    }
+    remove_report(folder.path());  // it speaks of the runs that are leaving
   }
+  remove_leftovers(folder.path());
+  remove_leftovers(folder.path() / "figures");
   store_report_options(folder.path(), plan.sweep.name, plan.sweep.report);
   if (run_list_text(folder.runs()) != run_list_text(plan.runs)) {
     folder.write_runs(plan.runs);
     rebuild_tables(folder.path());
+  } else {
+    std::ranges::for_each(reuse_warnings(plan.runs, RunTracker(folder, plan.runs).current()), warn);
   }
 }
 

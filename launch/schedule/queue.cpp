@@ -8,7 +8,7 @@ namespace posweep {
 namespace {
 
 ClaimState own_claim_state(const RunView& view, const std::string& job) {
-  if (view.finished()) {
+  if (view.settled()) {
     return ClaimState::settled;
   }
   if (view.lease.held) {

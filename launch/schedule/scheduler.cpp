@@ -24,6 +24,19 @@ void sort_for_training(std::vector<std::size_t>& indices, const RunList& runs) {
   });
 }
 
+bool must_end(const JobContext& context) {
+  return context.stop.requested() || !context.watch.reason_to_leave().empty();
+}
+
+/// A digit by which runs take turns. One that is trained needs only its evaluation, and is missing
+/// from the tables until then. One that failed before may take its GPU with it again.
+char turn_of(const RunState& state) {
+  if (state.status == RunStatus::failed) {
+    return '3';
+  }
+  return state.step > 0 && state.step == state.steps ? '1' : '2';
+}
+
 /// Collective: the wanted runs that rank 0 finds unsettled, by the size of their groups.
 std::map<int, std::vector<std::size_t>, std::greater<>> find_phases(const JobContext& context) {
   const Plan& plan = context.plan;
@@ -35,8 +48,7 @@ std::map<int, std::vector<std::size_t>, std::greater<>> find_phases(const JobCon
       const bool settled =
           !plan.wanted[index] ||
           claim_state(index, plan.runs, tracker, context.job, view) == ClaimState::settled;
-      const char wanted = view.state.status == RunStatus::failed ? 'f' : '1';
-      open += settled ? '0' : wanted;
+      open += settled ? '0' : turn_of(view.state);
     }
   }
   open = context.world.broadcast(open);
@@ -50,8 +62,7 @@ std::map<int, std::vector<std::size_t>, std::greater<>> find_phases(const JobCon
   }
   for (auto& [ranks, indices] : phases) {
     sort_for_training(indices, plan.runs);
-    // One that failed before may take its GPU with it again, so the others go first.
-    std::ranges::stable_partition(indices, [&](std::size_t index) { return open[index] != 'f'; });
+    std::ranges::stable_sort(indices, {}, [&](std::size_t index) { return open[index]; });
   }
   return phases;
 }
@@ -83,7 +94,7 @@ void run_phase(const JobContext& context, const std::vector<int>& working, int r
     std::optional<Claim> claim;
     if (group->rank() == 0) {
       context.stop.refresh();
-      claim = queue.next([&] { return context.stop.requested(); });
+      claim = queue.next([&] { return must_end(context); });
     }
     group->set_timeout(0);  // the leader may wait long at a gate; the watchdog still watches
     std::istringstream told(
@@ -114,7 +125,7 @@ bool more_to_claim(const JobContext& context) {
       doubtful.push_back(index);
     }
   }
-  for (int pass = 0; !context.stop.requested(); ++pass) {
+  for (int pass = 0; !must_end(context); ++pass) {
     bool free = false;
     std::erase_if(doubtful, [&](std::size_t index) {
       RunView view;
@@ -166,7 +177,7 @@ std::vector<int> working_ranks(const JobContext& context, Communicator& group) {
 }
 
 bool train_wanted_runs(const JobContext& context) {
-  // Two jobs that ask for different evaluations of one run could take turns for ever.
+  // Runs may become free again and again, as when other jobs keep dying.
   constexpr int kMostRounds = 20;
   for (int round = 0; round < kMostRounds; ++round) {
     for (const auto& [ranks_per_run, order] : find_phases(context)) {

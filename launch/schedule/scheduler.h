@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "dist/communicator.h"
+#include "launch/schedule/folder_watch.h"
 #include "launch/schedule/signals.h"
 #include "launch/sweep/plan.h"
 #include "trainer/run/run.h"
@@ -17,6 +18,7 @@ struct JobContext {
   Resources resources;
   std::string job;  // Claimant::job
   StopRequests& stop;
+  FolderWatch& watch;
   mutable bool retired = false;  // its GPU has failed, so it trains no more
 };
 
@@ -27,8 +29,8 @@ double job_timeout(const Plan& plan);
 std::vector<int> working_ranks(const JobContext& context, Communicator& group);
 
 /// Collective. Trains the wanted runs until each is finished, failed or held by another job that
-/// is seen to be alive, or until a stop is requested. False if it ended because no rank has a
-/// working GPU. After an exception, abort the job.
+/// is seen to be alive, or until a stop is requested or the watch gives a reason to leave. False
+/// if it ended because no rank has a working GPU. After an exception, abort the job.
 bool train_wanted_runs(const JobContext& context);
 
 }  // namespace posweep

@@ -61,7 +61,13 @@ void on_stop_signal(int number) {
 
 }  // namespace
 
+void fail_writes_instead_of(int signal) {
+  // Unlike SIG_IGN, a handler does not pass to the programs that we start.
+  static_cast<void>(std::signal(signal, [](int) {}));
+}
+
 void catch_stop_signals() {
+  fail_writes_instead_of(SIGPIPE);  // Ctrl-C also ends the `tee` that reads our messages
   struct sigaction action{};
   action.sa_handler = on_stop_signal;
   action.sa_flags = SA_RESTART;

@@ -6,6 +6,9 @@
 
 namespace posweep {
 
+/// For SIGPIPE or SIGXFSZ, which would end the process without a word.
+void fail_writes_instead_of(int signal);
+
 /// Makes SIGUSR1, SIGTERM and SIGINT requests to stop. Until there is a StopRequests, and so
 /// something to save, they end the process at once with kExitStopped.
 void catch_stop_signals();

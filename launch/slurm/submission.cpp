@@ -36,6 +36,12 @@ std::vector<std::vector<Config>> read_rows(const fs::path& file, std::size_t col
   return rows;
 }
 
+bool is_unused_dry_run(const fs::path& submission) {
+  std::error_code absent;
+  return fs::exists(submission / "dry-run") && !fs::exists(submission / "runs.csv") &&
+         fs::is_empty(submission / "logs", absent);
+}
+
 }  // namespace
 
 std::vector<Submission> Submission::all_in(const SweepFolder& folder) {
@@ -54,17 +60,27 @@ std::vector<Submission> Submission::all_in(const SweepFolder& folder) {
   return submissions;
 }
 
-Submission Submission::create(const Plan& plan, const std::vector<JobArray>& arrays) {
+Submission Submission::create(const Plan& plan, const std::vector<JobArray>& arrays, bool dry) {
   const fs::path parent = fs::canonical(plan.folder.path()) / "slurm";
   fs::create_directories(parent);
   const std::vector<Submission> earlier = all_in(plan.folder);
   std::int64_t number =
       earlier.empty() ? 1 : *parse_integer(earlier.back().path().filename().string());
-  while (!fs::create_directory(parent / std::to_string(number))) {
+  const bool replaces = dry && !earlier.empty() && is_unused_dry_run(earlier.back().path());
+  while (!replaces && !fs::create_directory(parent / std::to_string(number))) {
     ++number;
   }
   Submission submission(parent / std::to_string(number));
   fs::create_directory(submission.path_ / "logs");  // or Slurm fails each job without a word
+  for (const fs::directory_entry& file : fs::directory_iterator(submission.path_)) {
+    const std::string name = file.path().filename().string();
+    if ((name.starts_with("tune-") || name.starts_with("train-")) && name.ends_with(".sbatch")) {
+      fs::remove(file.path());
+    }
+  }
+  if (dry) {
+    append_to_file(submission.path_ / "dry-run", "");
+  }
 
   const SweepSource& source = plan.sweep.source;
   std::vector<Config> assignments;

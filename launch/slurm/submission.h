@@ -30,8 +30,9 @@ class Submission {
 
   /// Oldest first.
   static std::vector<Submission> all_in(const SweepFolder& folder);
-  /// Takes the next number, and freezes the sweep and each job's runs there.
-  static Submission create(const Plan& plan, const std::vector<JobArray>& arrays);
+  /// Takes the next number, and freezes the sweep and each job's runs there. A dry run
+  /// takes the place of one before it, unless that one's scripts have been run.
+  static Submission create(const Plan& plan, const std::vector<JobArray>& arrays, bool dry);
 
   const std::filesystem::path& path() const { return path_; }
   SweepFolder sweep_folder() const { return SweepFolder(path_.parent_path().parent_path()); }

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/report.h"
 #include "launch/folder/gate.h"
 #include "launch/folder/run_config.h"
 #include "support/text.h"
 #include "trainer/run/position_ids.h"
+#include "trainer/run/programs.h"
 #include "trainer/run/run.h"
 
 namespace posweep {
@@ -33,41 +33,6 @@ void add_runs_of_cell(const Sweep& sweep, std::size_t index, RunList& runs) {
   for (const std::int64_t seed : cell.seeds) {
     add(seed, tuned ? RunRole::candidate : RunRole::plain);
   }
-}
-
-std::vector<analysis::PlannedCell> planned_cells(const Plan& plan) {
-  std::vector<analysis::PlannedCell> cells(plan.sweep.cells.size());
-  for (const ListedRun& run : plan.runs) {
-    cells[run.cell] = {.levels = run.name.levels,
-                       .encoding = run.name.encoding,
-                       .params = static_cast<double>(run.params),
-                       .seeds = plan.cell_of(run).seeds.size()};
-  }
-  return cells;
-}
-
-/// For the first cell whose validation curve takes more work than its training, if that matters.
-std::optional<std::string> costly_curve_warning(const Plan& plan) {
-  constexpr double kNegligibleTokens = 1e7;
-  constexpr double kPassesPerStep = 3;  // a backward pass costs two forward ones
-  for (const ListedRun& run : plan.runs) {
-    const SweepCell& cell = plan.cell_of(run);
-    const EvalOptions& eval = cell.spec.eval;
-    std::int64_t per_point = plan.data[cell.dataset].facts.valid_tokens;
-    for (const std::int64_t limit : {eval.max_tokens, eval.curve_tokens}) {
-      per_point = limit > 0 ? std::min(per_point, limit) : per_point;
-    }
-    const std::int64_t points = run.steps / eval.steps_between_points(run.steps);
-    const double scored = static_cast<double>(points) * static_cast<double>(per_point);
-    const auto trained = static_cast<double>(plan.costs[run.cell].tokens);
-    if (scored > std::max(kNegligibleTokens, kPassesPerStep * trained)) {
-      return fmt::format(
-          "{} trains on {} tokens but scores {} for its curve, which takes longer; set "
-          "eval.curve_tokens or eval.max_tokens",
-          describe_cell(run.name), human_count(trained), human_count(scored));
-    }
-  }
-  return std::nullopt;
 }
 
 void check_cells(const Plan& plan) {
@@ -102,6 +67,8 @@ Plan identify(RunGraph graph, std::vector<PlannedData> data) {
     const std::string id = run_id(spec, facts.fingerprint.value_or(run.name.levels[Axis::dataset]));
     run.id = facts.fingerprint ? id : "";
     run.evaluation_key = dataset == nullptr ? "" : evaluation_key(spec, *dataset);
+    run.loss_key = dataset == nullptr ? "" : loss_key(spec, *dataset);
+    run.program = program_of(spec);
     const RunCost& cost = plan.costs[run.cell];
     run.params = cost.params;
     run.non_embedding_params = cost.non_embedding_params;
@@ -131,12 +98,7 @@ Plan identify(RunGraph graph, std::vector<PlannedData> data) {
         "{}, so it is trained once and listed twice{}", twins.begin()->second,
         twins.size() > 1 ? fmt::format(", as are {} more cells", twins.size() - 1) : ""));
   }
-  if (const auto weak = headline_warning(planned_cells(plan), plan.sweep.report)) {
-    plan.warnings.push_back(*weak);
-  }
-  if (const auto costly = costly_curve_warning(plan)) {
-    plan.warnings.push_back(*costly);
-  }
+  std::ranges::move(plan_warnings(plan), std::back_inserter(plan.warnings));
   return plan;
 }
 
@@ -162,6 +124,30 @@ Config Plan::config_of(const ListedRun& run, const RunSpec& spec) const {
   const std::size_t dataset = cell_of(run).dataset;
   return run_config(run, spec, sweep.datasets[dataset]->resolved(),
                     data[dataset].facts.fingerprint.value_or(""));
+}
+
+Sweep keep_tuning_seed(Sweep sweep, const SweepFolder& folder) {
+  const auto is_tuned = [](const SweepCell& cell) { return cell.rates.size() > 1; };
+  if (sweep.tuning_seed_given || std::ranges::none_of(sweep.cells, is_tuned)) {
+    return sweep;
+  }
+  const RunList listed = folder.runs();
+  const auto tuning = std::ranges::find(listed, RunRole::tuning, &ListedRun::role);
+  if (tuning == listed.end() || tuning->seed == sweep.tuning_seed) {
+    return sweep;
+  }
+  for (const SweepCell& cell : sweep.cells) {
+    if (std::ranges::count(cell.seeds, tuning->seed) > 0) {
+      throw InputError(
+          {sweep.source.file.where().file},
+          fmt::format("seed {} chose the rates in {}, and a run that chose its rate must enter no "
+                      "verdict; add another seed instead, or set tuning_seed: {} to tune anew",
+                      tuning->seed, folder.path().string(), sweep.tuning_seed));
+    }
+  }
+  sweep.tuning_seed = tuning->seed;
+  sweep.source.assignments.push_back(fmt::format("tuning_seed={}", tuning->seed));  // for Slurm
+  return sweep;
 }
 
 RunGraph list_runs(Sweep sweep, const EncodingTable& encodings, SweepFolder folder) {

@@ -42,6 +42,10 @@ struct Plan : RunGraph {
   Config config_of(const ListedRun& run, const RunSpec& spec) const;
 };
 
+/// A folder's rates stay those that its tuning seed chose, unless the sweep names another. Refuses
+/// that seed among the seeds.
+Sweep keep_tuning_seed(Sweep sweep, const SweepFolder& folder);
+
 /// Wants every run.
 RunGraph list_runs(Sweep sweep, const EncodingTable& encodings, SweepFolder folder);
 /// Wants only `keep`, and the runs that those need.
@@ -56,6 +60,9 @@ Plan prepare(RunGraph graph, int threads);
 Plan place(Plan plan);
 /// Gives the wanted runs their folders in `listed`. Other runs there are an InputError of `cause`.
 Plan place_like(Plan plan, const RunList& listed, const std::string& cause);
+
+/// What is allowed, but probably not what the user meant.
+std::vector<std::string> plan_warnings(const Plan& plan);
 
 /// Which runs --only `pattern` names. An unknown axis, or a glob that matches nothing, is refused.
 std::vector<bool> match_runs(const RunList& runs, const std::string& pattern);

@@ -226,6 +226,12 @@ class SweepReader {
         rates.size() > 1 ? rates.size() * (seeds.size() + 1) : seeds.size();
     runs_ += static_cast<double>(budgets.size() * per_cell);
     check_count(runs_);
+    bytes_ += static_cast<double>(budgets.size() * per_cell * settings.canonical().size());
+    if (bytes_ > kMaxSettingsBytes) {
+      throw InputError(file_.where(),
+                       "the settings of all runs together may take at most 100 MB; shorten the "
+                       "longest text or list, such as eval.sample_prompt");
+    }
 
     SweepCell named{.where = point.back()->where, .seeds = seeds};
     for (std::size_t i = 0; i < point.size(); ++i) {
@@ -276,6 +282,7 @@ class SweepReader {
     while (used.contains(unused)) {
       ++unused;
     }
+    sweep_.tuning_seed_given = options.has("tuning_seed");
     sweep_.tuning_seed = options.integer("tuning_seed", unused, Range::between(0, kMaxSeed), "");
     if (used.contains(sweep_.tuning_seed)) {
       options.refuse("tuning_seed", fmt::format("is among the seeds, but a run that chose its rate "
@@ -291,6 +298,7 @@ class SweepReader {
   Config forced_;
   std::int64_t shortest_ = std::numeric_limits<std::int64_t>::max();
   double runs_ = 0;
+  double bytes_ = 0;
   bool one_was_good_ = false;  // then a fault lies in a combination, which its message names
 };
 

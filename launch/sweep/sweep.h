@@ -18,6 +18,9 @@ namespace posweep {
 /// With a list of rates, every seed counts once for each rate.
 inline constexpr std::int64_t kMaxRuns = 50'000;
 
+/// Of the settings of all runs together, as text: each run has its own copy.
+inline constexpr double kMaxSettingsBytes = 100e6;
+
 /// All that a sweep is read from, so that it can be stored and read again.
 struct SweepSource {
   Config file;
@@ -43,6 +46,7 @@ struct Sweep {
   std::int64_t longest_length = 0;
   std::vector<SweepCell> cells;  // by dataset, length, size, budget and encoding, as written
   std::int64_t tuning_seed = 0;
+  bool tuning_seed_given = false;
   SweepNames names;
   ReportOptions report;
 };

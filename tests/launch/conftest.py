@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.launch.sweeps import Sweep
@@ -7,6 +9,8 @@ from tests.launch.sweeps import Sweep
 def sweep(tmp_path, corpus, monkeypatch):
     """A Sweep on one thread per process. Whatever the test leaves running is killed."""
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    # Without a configuration, Slurm's programs would look for a cluster on the network.
+    monkeypatch.setenv("SLURM_CONF", os.devnull)
     made = Sweep(tmp_path, corpus)
     yield made
     for started in made.started:

@@ -2,9 +2,11 @@
 
 #include <atomic>
 #include <chrono>
+#include <fstream>
 #include <thread>
 
 #include "launch/schedule/cpus.h"
+#include "launch/schedule/folder_watch.h"
 #include "launch/schedule/queue.h"
 #include "launch/schedule/signals.h"
 #include "support/files.h"
@@ -137,8 +139,13 @@ class QueueTest : public SweepTest {
  protected:
   void finish(const ListedRun& run, RunStatus status, double loss = 0) const {
     fs::create_directories(out.folder_of(run).path());
-    out.folder_of(run).write_state(
-        {.status = status, .loss = loss, .evaluation_key = run.evaluation_key});
+    const std::string hash = out.folder_of(run).write_metrics({{.value = loss}, {.value = 7}});
+    out.folder_of(run).write_state({.status = status,
+                                    .step = status == RunStatus::done ? run.steps : 0,
+                                    .loss = loss,
+                                    .evaluation_key = run.evaluation_key,
+                                    .loss_key = run.loss_key,
+                                    .metrics_hash = hash});
   }
 
   RunQueue queue_of(const Plan& plan, const std::string& job, int ranks = 1, int others = 0) const {
@@ -204,7 +211,7 @@ TEST_F(QueueTest, StatesAreThoseOfNowNotOfTheFile) {
   Plan plan = plan_of("encodings: rope");
   finish(plan.runs[0], RunStatus::running);
   finish(plan.runs[1], RunStatus::done, 1);
-  plan.runs[1].evaluation_key = "another";
+  plan.runs[1].evaluation_key = plan.runs[1].loss_key = "another";
   finish(plan.runs[2], RunStatus::done, 1);
   write_file(out.folder_of(plan.runs[2]).path() / "state.json", "{format: 2}");
   RunTracker tracker(out, plan.runs);
@@ -213,6 +220,74 @@ TEST_F(QueueTest, StatesAreThoseOfNowNotOfTheFile) {
   EXPECT_FALSE(tracker.view(1).state.loss);
   EXPECT_TRUE(tracker.view(2).blocked);
   EXPECT_NE(tracker.view(2).state.cause.find("format version 2"), std::string::npos);
+}
+
+TEST_F(QueueTest, AFurtherMeasurementLeavesTheLossAndTheChosenRate) {
+  const std::string text = "encodings: rope\nseeds: 1\ntrain: {lr: [0.1, 0.2]}";
+  const Plan before = plan_of(text);
+  finish(before.runs[0], RunStatus::done, 2);
+  finish(before.runs[1], RunStatus::done, 1);
+  write_file(out.folder_of(before.runs[1]).final_weights_path(), "");
+
+  const Plan more = plan_of(text, {"eval.shuffle_draws=5"});
+  const auto rows = RunTracker(out, more.runs).current();
+  EXPECT_EQ(rows[1].view.state.loss, 1);
+  EXPECT_EQ(rows[2].index, 3);
+  EXPECT_EQ(count_statuses(rows), "2 done, 1 pending; 1 to evaluate again");
+  EXPECT_TRUE(
+      reuse_warnings(more.runs, rows).at(0).ends_with("1 kept no weights to evaluate again"));
+  EXPECT_EQ(queue_of(more, "job").next(never)->index, 1);
+
+  for (const char* change : {"eval.max_tokens=9", "eval.stride=4", "datasets.valid_tokens=99"}) {
+    const Plan other = plan_of(text, {change});
+    EXPECT_FALSE(RunTracker(out, other.runs).view(0).state.loss) << change;
+  }
+}
+
+TEST_F(QueueTest, NoDamageToASmallFileGivesAnotherLoss) {
+  const Plan plan = plan_of("encodings: rope\nseeds: 1");
+  finish(plan.runs[0], RunStatus::done, 2.25);
+  for (const char* name : {"state.json", "metrics.csv"}) {
+    const fs::path file = out.folder_of(plan.runs[0]).path() / name;
+    const std::string whole = read_file(file);
+    std::vector damaged = {std::string(whole).replace(whole.find("2.25"), 4, "2.35"),
+                           std::string(whole.size(), '\0')};
+    for (std::size_t size = 0; size + 1 < whole.size(); ++size) {
+      damaged.push_back(whole.substr(0, size));
+    }
+    for (const std::string& text : damaged) {
+      std::ofstream(file) << text;
+      const RunView view = RunTracker(out, plan.runs).view(0);
+      EXPECT_FALSE(view.state.loss || view.blocked || view.state.damage.empty()) << text;
+    }
+    write_file(file, whole);
+    EXPECT_EQ(RunTracker(out, plan.runs).view(0).state.loss, 2.25);
+  }
+}
+
+TEST_F(QueueTest, ADamagedCurveKeepsItsOtherRows) {
+  const RunFolder run(folder.path());
+  folder.write("curve.csv",
+               "step,tokens,split,loss\n1,8,train,3\n2,16,tr\"in,2\n3,24,train,1\n4,3");
+  EXPECT_EQ(run.read_curve(1, false).damage, "");
+  EXPECT_NE(run.read_curve(1, true).damage, "");
+  EXPECT_NE(run.read_curve(3, false).damage, "");
+  EXPECT_EQ(run.curve().at(1).step, 3);
+}
+
+TEST_F(QueueTest, AJobGivesWayToALaterEvaluationAndLeavesAMovedFolder) {
+  const Plan plan = plan_of("encodings: rope");
+  out.create();
+  const auto after = [&](const std::string& change) {
+    out.write_runs(plan_of("encodings: rope", {change}).runs);
+    return std::pair(has_tables(plan), !FolderWatch(plan).reason_to_leave().empty());
+  };
+  EXPECT_EQ(after("checkpoint.every=5"), std::pair(true, false));
+  EXPECT_EQ(after("train.lr=0.5"), std::pair(false, false));
+  EXPECT_EQ(after("seeds=[1, 2]"), std::pair(false, false));
+  EXPECT_EQ(after("eval.max_tokens=9"), std::pair(false, true));
+  fs::rename(out.path(), folder.path() / "moved");
+  EXPECT_NE(FolderWatch(plan).reason_to_leave().find("was moved"), std::string::npos);
 }
 
 TEST(Cpus, RanksDivideWhatTheyMayUse) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "launch/folder/run_config.h"
+#include "support/text.h"
 #include "tests/launch/sweeps.h"
 
 namespace posweep::testing {
@@ -141,6 +142,7 @@ TEST_F(SweepTest, RefusesBadFilesWithLineAndFix) {
       {"encodings: rope\ntrain: {lr: [1e-3, 0.001]}", "sweep.yaml:3", "twice"},
       {"encodings: rope\ntrain: {lr: [1e-3, 0]}", "sweep.yaml:3", "above 0"},
       {"encodings: rope\ntrain: {steps: [1, 2], tokens: 5}", "sweep.yaml:3", "second budget"},
+      {"encodings: rope\ntrain: {precision: bfloat16}", "sweep.yaml:3", "float32, bf16"},
       {"encodings: rope\ntrain: 5", "sweep.yaml:3", "map"},
       {"encodings: rope\nreport: {baseline: ropes}", "sweep.yaml:3", "did you mean 'rope'"},
   };
@@ -192,9 +194,77 @@ TEST_F(SweepTest, TwoNamesOfOneRunShareAFolder) {
 }
 
 TEST_F(SweepTest, WarnsOfTooFewSeedsAtTheLargestSize) {
-  const std::string text = "encodings: [rope, t5]\nseeds: [1, 2, 3, 4, 5]\nsizes: [100k, 300k, ";
+  const std::string text =
+      "encodings: [rope, t5]\nseeds: [1, 2, 3, 4, 5]\ntrain: {steps: 5}\nsizes: [100k, 300k, ";
   EXPECT_EQ(plan_of(text + "1m]").warnings, Names{});
   EXPECT_EQ(plan_of(text + "{name: 1m, seeds: 1}]").warnings.size(), 1);
+}
+
+TEST_F(SweepTest, WarnsOfSettingsThatCannotBeMeant) {
+  const auto warnings = [&](const Names& changes) {
+    return join(plan_of("encodings: rope\ntrain: {steps: 10}", changes).warnings, "\n");
+  };
+  const std::vector<std::pair<Names, std::string>> cases = {
+      {{"train.warmup=10"}, "train.warmup is 10 steps"},
+      {{"train.warmup=9"}, ""},
+      {{"train.warmup=8", "train.tokens_per_param=0.1"}, "has only 3"},
+      {{"train.steps=100"}, "epochs of"},
+      {{"train.momentum=0.5"}, "train.momentum has no effect where train.optimizer is adamw"},
+      {{"train.momentum=0.5", "encodings=[t5, {type: rope, train: {optimizer: nesterov}}]"}, ""},
+      {{"train.final_lr_ratio=0", "train.decay=constant"}, "final_lr_ratio has no effect"},
+      {{"model.init_std=1", "model.init=t5"}, "init_std has no effect"},
+      {{"model.init_std=1"}, ""},
+      {{"model.adaptive_factor=2"}, "adaptive_factor has no effect"},
+      {{"encodings=[t5, {type: rope, train: {batch_tokens: 512}}]"}, "5.12k tokens, but its rival"},
+      {{"encodings=[t5, {type: rope, train: {batch_tokens: 512}}]", "train.tokens=8192"}, ""}};
+  for (const auto& [changes, words] : cases) {
+    const std::string found = warnings(changes);
+    EXPECT_TRUE(words.empty() ? found.empty() : found.find(words) != std::string::npos)
+        << changes[0] << ": " << found;
+  }
+}
+
+TEST_F(SweepTest, AFolderKeepsItsTuningSeed) {
+  const std::string text = "encodings: rope\ntrain: {lr: [0.1, 0.2]}\nseeds: ";
+  out.create();
+  out.write_runs(plan_of(text + "[0, 1]").runs);
+  const auto kept = [&](const std::string& seeds) {
+    return keep_tuning_seed(read(text + seeds), out);
+  };
+  EXPECT_EQ(kept("[1, 3]").tuning_seed, 2);
+  EXPECT_EQ(read_sweep(kept("[1, 3]").source, encodings).tuning_seed, 2);
+  EXPECT_TRUE(refuses([&] { kept("[0, 1, 2]"); }, {"seed 2 chose the rates", "tuning_seed: 3"}));
+  EXPECT_EQ(kept("[0, 1, 2]\ntuning_seed: 9").tuning_seed, 9);
+}
+
+TEST_F(SweepTest, NamesANoBreakSpaceAtItsLine) {
+  for (const char* text : {"name:\u00a0a\nseeds: 1", "name: a\u00a0", "train: {lr:\u202f1}",
+                           "\u00a0\u00a0name: a", "seeds: [1,\u00a02]", "name: a\u00a0# b"}) {
+    EXPECT_TRUE(refuses([&] { read(std::string("# \u00a0\n") + text + "\nencodings: t5"); },
+                        {"sweep.yaml:3", "no-break space"}))
+        << text;
+  }
+  EXPECT_EQ(read("encodings: t5\nname: a\u00a0b").name, "a\u00a0b");
+  EXPECT_EQ(read("encodings: t5\nname: 'a:\u00a0b'").name, "a:\u00a0b");
+}
+
+TEST_F(SweepTest, LimitsTheSettingsOfAllRunsTogether) {
+  const std::string text = "encodings: rope\neval: {sample_prompt: " + std::string(900'000, 'a') +
+                           "}\nseeds: &n [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]\n";
+  EXPECT_EQ(read(text).cells.size(), 1);
+  EXPECT_TRUE(refuses([&] { read(text + "train: {steps: *n}"); }, {"at most 100 MB"}));
+}
+
+TEST_F(SweepTest, AFolderIsOursOnlyByItsMark) {
+  for (const char* name : {"scaling.csv", "crossovers.csv", "report.json", "posweep.json"}) {
+    const auto file = folder.write(std::string("out/") + name, "{\"mine\": 1}");
+    EXPECT_TRUE(refuses([&] { out.check_usable(); }, {name}));
+    std::filesystem::remove(file);
+  }
+  folder.write("out/posweep.json", "{\n  \"for");
+  out.check_usable();
+  out.create();
+  EXPECT_EQ(load_yaml(out.path() / "posweep.json").at("format").as_integer(""), 1);
 }
 
 TEST_F(SweepTest, OnlySelectsByGlobAndKeepsTheTuningRuns) {

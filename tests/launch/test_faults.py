@@ -12,7 +12,7 @@ import time
 import pytest
 
 from tests import program
-from tests.launch.sweeps import snapshot
+from tests.launch.sweeps import Started, snapshot
 
 ENDLESS = {"steps": 10_000_000}
 
@@ -207,3 +207,60 @@ def test_a_signal_ends_a_long_evaluation(sweep):
     os.kill(started.pids()[1], signal.SIGUSR1)
     assert started.end()[0] == 75
     assert sweep.column("status") == ["stopped"]
+
+
+def in_shell(sweep, script):
+    """Runs a line of bash in which "$@" is the command that runs the sweep."""
+    command = program.command("run", sweep.file, "--out", sweep.path)
+    return subprocess.run(["bash", "-c", script, "bash", *command], capture_output=True, text=True)
+
+
+def test_messages_never_land_in_a_file_that_took_a_closed_descriptor(sweep):
+    sweep.edit(train=ENDLESS)
+    command = program.command("run", sweep.file, "--out", sweep.path)
+    closed = ["bash", "-c", 'exec "$@" <&- >&- 2>&-', "bash", *command]
+    sweep.started.append(started := Started(closed, sweep.file.with_name("log"), None))
+    started.wait_until(lambda: sweep.files("tensorboard/*"), "a step")
+    assert {os.readlink(f"/proc/{started.process.pid}/fd/{n}") for n in range(3)} == {"/dev/null"}
+
+
+def test_a_job_outlives_the_reader_of_its_messages_but_not_a_lost_answer(sweep):
+    assert in_shell(sweep, 'set -o pipefail; "$@" 2>&1 >/dev/full | true').returncode == 1
+    assert sweep.column("status") == ["done"]
+
+
+def test_a_limit_on_file_size_is_a_named_failure_and_no_death(sweep):
+    sweep.edit(datasets=[{"name": "text", "files": str(program.ROOT / "README.md")}])
+    sweep.edit(model={"ffn_width": 2048})
+    result = in_shell(sweep, 'ulimit -f 200; "$@"')
+    assert result.returncode == 1
+    assert "File too large" in result.stderr
+    assert sweep.files("leases/1.released")
+
+
+def test_a_job_leaves_a_folder_that_was_moved(sweep):
+    sweep.edit(seeds=[1, 2], train=ENDLESS)
+    started = sweep.start_training()
+    sweep.path.rename(sweep.path.with_name("moved"))
+    code, output = started.end()
+    assert code == 2
+    assert "was moved or removed" in output
+    assert not sweep.path.exists()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("change", "words"), [("train.steps=2", "no answer"), ("eval.max_tokens=99", "gives way")]
+)
+def test_a_job_never_prints_a_later_sweeps_answer(sweep, change, words):
+    sweep.edit(seeds=[1, 2], train={"steps": 1000})
+    older = sweep.start_training()
+    older.process.send_signal(signal.SIGSTOP)
+    later = sweep.start("--set", change)
+    later.wait_until(lambda: "results go to" in later.log.read_text(), "its start")
+    older.process.send_signal(signal.SIGCONT)
+    code, output = older.end()
+    assert (code, later.end()[0]) == (2, 0)
+    assert words in output
+    assert "Validation perplexity" not in output
+    assert sweep.logs().count("resuming") <= 2

@@ -157,3 +157,11 @@ def test_a_job_for_gpus_never_takes_the_cpu_unasked(sweep):
     assert result.returncode == 2
     assert "submitted for GPUs, but" in result.stderr
     assert sweep.column("status") == ["pending"]
+
+
+def test_dry_runs_share_a_folder(sweep):
+    sweep.edit(seeds=[1, 2])
+    submit(sweep, {}, "--dry-run", runs_per_job=1, max_array_size=1)
+    submit(sweep, {}, "--dry-run")
+    assert [path.name for path in sweep.path.glob("slurm/*/train-*")] == ["train-1.sbatch"]
+    assert "--dry-run" in program.run("status", sweep.path, check=False).stderr

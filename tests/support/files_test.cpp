@@ -4,6 +4,7 @@
 
 #include "support/csv.h"
 #include "support/hash.h"
+#include "support/leftovers.h"
 #include "support/random.h"
 #include "tests/testing.h"
 
@@ -68,6 +69,25 @@ TEST(RandomKey, GivesUncorrelatedStandardNormals) {
   EXPECT_NEAR(sum / kDraws, 0, 0.015);
   EXPECT_NEAR(squares / kDraws, 1, 0.02);
   EXPECT_NEAR(products / kDraws, 0, 0.015);
+}
+
+TEST(Leftovers, AreRemovedOnlyWhereTheirWriterHasEnded) {
+  const TemporaryFolder folder;
+  const std::string ended = path_component(host_name()) + "-99999999-";  // above any process id
+  const PendingFile live(folder.path() / "live.csv");
+  append_to_file(live.temporary_path(), "");
+  const posweep::TemporaryFolder scratch(folder.path());
+  const std::vector kept = {live.temporary_path(), scratch.path(), folder.write("mine.pending", ""),
+                            folder.write("a.csv.far-99999999-0.pending", "")};
+  const std::vector gone = {folder.write("a.csv." + ended + "0.pending", ""),
+                            folder.write(".posweep." + ended + "abcDEF/a.svg", "").parent_path()};
+  remove_leftovers(folder.path());
+  for (const auto& path : kept) {
+    EXPECT_TRUE(std::filesystem::exists(path)) << path;
+  }
+  for (const auto& path : gone) {
+    EXPECT_FALSE(std::filesystem::exists(path)) << path;
+  }
 }
 
 }  // namespace

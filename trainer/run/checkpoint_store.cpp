@@ -82,12 +82,15 @@ void CheckpointStore::write(const fs::path& path, const RunState& state, const C
     writer_.publish(
         [&] { store_tokenizer(request_.folder.path(), run_id_, dataset.tokenizer().get()); });
   }
-  const CheckpointHeader header{state.step,
-                                dataset.vocabulary_size(),
-                                run_id_,
-                                request_.spec.resolved,
-                                request_.dataset_entry,
-                                execution};
+  CheckpointHeader header{state.step,
+                          dataset.vocabulary_size(),
+                          run_id_,
+                          request_.spec.resolved,
+                          request_.dataset_entry,
+                          execution};
+  if (!state.programs.empty()) {
+    header.execution.set("programs", Config::text(state.programs));
+  }
   save_checkpoint(path, header, replicas_, train_step, group_,
                   [&] { writer_.require_ownership(); });
   since_saving_ = {};

@@ -8,7 +8,6 @@
 #include "trainer/run/training.h"
 
 namespace posweep {
-namespace fs = std::filesystem;
 namespace {
 
 /// Records the failure where the folder still allows it; a full disk may not.
@@ -34,13 +33,18 @@ RunState train_or_fail(const RunRequest& request, Communicator& group) {
   std::string stored;
   const std::string wanted_key = evaluation_key(request.spec, request.dataset);
   failures.attempt_on_root([&] {
-    const RunState found = request.folder.state();
+    RunState found = request.folder.state();
+    if (const bool done = found.status == RunStatus::done; !found.damage.empty()) {
+      request.folder.set_aside(done ? "metrics.csv" : "state.json", found.damage);
+      found.evaluation_key = done ? "damaged" : "";
+      found.loss.reset();
+    }
     if (found.status == RunStatus::done && found.evaluation_key != wanted_key &&
-        !fs::exists(request.folder.final_weights_path()) && request.folder.checkpoints().empty()) {
-      throw std::runtime_error(
-          fmt::format("its evaluation has changed, but it kept no weights to evaluate again; undo "
-                      "the change, or delete {} to train it anew",
-                      request.folder.path().string()));
+        !request.folder.has_weights()) {
+      throw std::runtime_error(fmt::format(
+          "{}, but it kept no weights to evaluate again; {}delete {} to train it anew",
+          found.damage.empty() ? "its evaluation has changed" : "its metrics are damaged",
+          found.damage.empty() ? "undo the change, or " : "", request.folder.path().string()));
     }
     stored = state_to_json(found);
   });
@@ -85,6 +89,13 @@ std::string evaluation_key(const RunSpec& spec, const Dataset& dataset) {
     asked.set("test_data", Config::text(dataset.fingerprint(Split::test)));
   }
   return sha256(asked.canonical()).substr(0, 12);
+}
+
+std::string loss_key(const RunSpec& spec, const Dataset& dataset) {
+  const Config* encoding = spec.evaluation_identity.find("encoding");
+  return sha256(fmt::format("{} {} {} {}", dataset.fingerprint(Split::valid), spec.eval.max_tokens,
+                            spec.eval.stride, encoding == nullptr ? "" : encoding->canonical()))
+      .substr(0, 12);
 }
 
 void check_runnable(const RunSpec& spec, const Dataset& dataset) {

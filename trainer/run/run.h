@@ -66,6 +66,9 @@ RunState train_run(const RunRequest& request, Communicator& group);
 /// Stands for the final evaluation that `spec` asks for on this data.
 std::string evaluation_key(const RunSpec& spec, const Dataset& dataset);
 
+/// The same for the validation loss alone, which further measurements leave as it is.
+std::string loss_key(const RunSpec& spec, const Dataset& dataset);
+
 /// Refuses, as an InputError, what this dataset cannot give the run.
 void check_runnable(const RunSpec& spec, const Dataset& dataset);
 

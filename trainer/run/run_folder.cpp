@@ -9,7 +9,9 @@
 #include "support/csv.h"
 #include "support/files.h"
 #include "support/format_version.h"
+#include "support/hash.h"
 #include "support/numbers.h"
+#include "support/progress.h"
 #include "support/text.h"
 #include "support/yaml.h"
 
@@ -20,50 +22,34 @@ namespace {
 constexpr std::int64_t kStateFormat = 1;
 constexpr std::array kStatusNames = {"pending", "running", "stopped", "done", "diverged", "failed"};
 constexpr std::string_view kCheckpointPrefix = "step-";
+constexpr std::string_view kCurveHeader = "step,tokens,split,loss";
 
-/// A table of ours, read by column name.
-class Table {
- public:
-  explicit Table(const fs::path& path) : source_(path.string()) {
-    std::string text = fs::exists(path) ? read_file(path) : "";
-    // A kill can cut the last line short, and a crashed host can leave zeros behind it.
-    text.erase(std::min(text.find('\0'), text.size()));
-    text.erase(text.rfind('\n') + 1);
-    rows_ = parse_csv(text, source_);
+std::string text_of(const fs::path& file) { return fs::exists(file) ? read_file(file) : ""; }
+
+std::string short_hash(const std::string& text) { return sha256(text).substr(0, 12); }
+
+std::optional<CurvePoint> read_point(const std::string& line) {
+  const std::vector<std::string> cells = split(line, ',');
+  if (cells.size() != 4 || (cells[2] != "train" && cells[2] != "valid")) {
+    return std::nullopt;
   }
+  const auto step = parse_integer(cells[0]);
+  const auto tokens = parse_integer(cells[1]);
+  const auto loss = parse_exact(cells[3]);
+  return step && tokens && loss ? std::optional(CurvePoint{*step, *tokens, cells[2], *loss})
+                                : std::nullopt;
+}
 
-  std::size_t size() const { return rows_.empty() ? 0 : rows_.size() - 1; }
-
-  const std::string& text(std::size_t row, std::string_view column) const {
-    const auto& header = rows_.front().cells;
-    const auto index = static_cast<std::size_t>(std::ranges::find(header, column) - header.begin());
-    if (index == header.size() || rows_[row + 1].cells.size() != header.size()) {
-      throw damaged(row, column);
-    }
-    return rows_[row + 1].cells[index];
+/// Whether `text` is the metrics.csv that came with a done run's state.
+bool fits(const RunState& state, const std::string& text) {
+  try {
+    const std::vector<Metric> metrics = metrics_from_csv(text, "");
+    return text.ends_with('\n') && !metrics.empty() && metrics.front().value == state.loss &&
+           (state.metrics_hash.empty() || state.metrics_hash == short_hash(text));
+  } catch (const InputError&) {
+    return false;
   }
-
-  double number(std::size_t row, std::string_view column) const {
-    const auto value = parse_exact(text(row, column));
-    if (!value) {
-      throw damaged(row, column);
-    }
-    return *value;
-  }
-
-  std::int64_t integer(std::size_t row, std::string_view column) const {
-    return static_cast<std::int64_t>(number(row, column));
-  }
-
- private:
-  std::runtime_error damaged(std::size_t row, std::string_view column) const {
-    return std::runtime_error(fmt::format("{}:{}: the file is damaged: no readable {}", source_,
-                                          rows_[row + 1].line, quote(column)));
-  }
-
-  std::string source_;
-  std::vector<CsvRow> rows_;
-};
+}
 
 std::string curve_lines(const std::vector<CurvePoint>& points) {
   std::string lines;
@@ -73,17 +59,11 @@ std::string curve_lines(const std::vector<CurvePoint>& points) {
   return lines;
 }
 
-}  // namespace
-
-const char* status_name(RunStatus status) {
-  return kStatusNames.at(static_cast<std::size_t>(status));
-}
-
-RunState state_from_json(const std::string& json, const std::string& source_name) {
-  const Config stored = parse_yaml(json, source_name);
+RunState state_of(const Config& stored) {
   const auto integer = [&](const char* key) { return stored.at(key).as_integer(key); };
   const auto number = [&](const char* key) { return stored.at(key).as_number(key); };
   const auto text = [&](const char* key) { return stored.at(key).as_text(key); };
+  const auto added = [&](const char* key) { return stored.find(key) == nullptr ? "" : text(key); };
   refuse_newer_format(stored.at("format"), kStateFormat);
   const auto* status = std::ranges::find(kStatusNames, text("status"));
   if (status == kStatusNames.end()) {
@@ -96,10 +76,23 @@ RunState state_from_json(const std::string& json, const std::string& source_name
           .loss = stored.at("loss").is_null() ? std::nullopt : std::optional(number("loss")),
           .protocol = text("protocol"),
           .evaluation_key = text("evaluation_key"),
-          .curve_key = stored.find("curve_key") == nullptr ? "" : text("curve_key"),
+          .curve_key = added("curve_key"),
           .cause = text("cause"),
           .seconds = number("seconds"),
-          .core_seconds = number("core_seconds")};
+          .core_seconds = number("core_seconds"),
+          .loss_key = added("loss_key"),
+          .metrics_hash = added("metrics_hash"),
+          .programs = added("programs")};
+}
+
+}  // namespace
+
+const char* status_name(RunStatus status) {
+  return kStatusNames.at(static_cast<std::size_t>(status));
+}
+
+RunState state_from_json(const std::string& json, const std::string& source_name) {
+  return state_of(parse_yaml(json, source_name));
 }
 
 std::string state_to_json(const RunState& state) {
@@ -114,32 +107,90 @@ std::string state_to_json(const RunState& state) {
                                      {"curve_key", Config::text(state.curve_key)},
                                      {"cause", Config::text(state.cause)},
                                      {"seconds", Config::number(state.seconds)},
-                                     {"core_seconds", Config::number(state.core_seconds)}});
+                                     {"core_seconds", Config::number(state.core_seconds)},
+                                     {"loss_key", Config::text(state.loss_key)},
+                                     {"metrics_hash", Config::text(state.metrics_hash)},
+                                     {"programs", Config::text(state.programs)}});
   return stored.json();
+}
+
+std::string metrics_to_csv(const std::vector<Metric>& metrics) {
+  std::string text = "step,split,protocol,metric,eval_len,subset,value\n";
+  for (const Metric& row : metrics) {
+    text += csv_line({std::to_string(row.step), row.split, row.protocol, row.metric,
+                      std::to_string(row.eval_len), row.subset, exact_text(row.value)});
+  }
+  return text;
+}
+
+std::vector<Metric> metrics_from_csv(const std::string& text, const std::string& source_name) {
+  std::vector<Metric> metrics;
+  const std::vector<CsvRow> rows = parse_csv(text, source_name);
+  for (std::size_t row = 1; row < rows.size(); ++row) {
+    const auto& [line, cells] = rows[row];
+    if (cells.size() != 7 || !parse_integer(cells[0]) || !parse_integer(cells[4]) ||
+        !parse_exact(cells[6])) {
+      throw InputError({source_name, line}, "the file is damaged");
+    }
+    metrics.push_back({*parse_integer(cells[0]), cells[1], cells[2], cells[3],
+                       *parse_integer(cells[4]), cells[5], *parse_exact(cells[6])});
+  }
+  return metrics;
 }
 
 RunState RunFolder::state() const {
   const fs::path file = path_ / "state.json";
-  return fs::exists(file) ? state_from_json(read_file(file), file.string()) : RunState();
+  if (!fs::exists(file)) {
+    return {};
+  }
+  const std::string text = read_file(file);
+  RunState state;
+  Config format = Config::integer(kStateFormat);
+  try {
+    const Config stored = parse_yaml(text, file.string());
+    format = Config::integer(stored.at("format").as_integer("")).located(stored.where());
+    state = state_of(stored);
+  } catch (const InputError&) {
+    refuse_newer_format(format, kStateFormat);
+    return {.damage = file.string() + " is damaged, so the run goes on from its newest weights"};
+  }
+  if (state.status == RunStatus::done && !fits(state, text_of(path_ / "metrics.csv"))) {
+    state.damage = fmt::format(
+        "{} is damaged or does not agree with state.json, so the run is evaluated again",
+        (path_ / "metrics.csv").string());
+  }
+  return state;
 }
 
 void RunFolder::write_state(const RunState& state) const {
   write_file(path_ / "state.json", state_to_json(state));
 }
 
-std::vector<CurvePoint> RunFolder::curve() const {
-  const Table table(path_ / "curve.csv");
-  std::vector<CurvePoint> points;
-  points.reserve(table.size());
-  for (std::size_t row = 0; row < table.size(); ++row) {
-    points.push_back({table.integer(row, "step"), table.integer(row, "tokens"),
-                      table.text(row, "split"), table.number(row, "loss")});
+Curve RunFolder::read_curve(std::int64_t steps, bool done) const {
+  std::vector<std::string> lines = split(text_of(path_ / "curve.csv"), '\n');
+  lines.pop_back();  // a kill can cut the last line short
+  Curve curve;
+  bool whole = true;
+  std::int64_t trained = 0;
+  for (const std::string& line : lines) {
+    if (const auto point = read_point(line)) {
+      curve.points.push_back(*point);
+      trained += point->split == "train" && point->step <= steps ? 1 : 0;
+    } else if (line != kCurveHeader && trained < steps) {
+      whole = false;
+    }
   }
-  return points;
+  if (!whole || trained != steps ||
+      (done && (curve.points.empty() || curve.points.back().split != "valid"))) {
+    curve.damage =
+        fmt::format("{} is damaged, so the curve lacks rows; the loss does not depend on them",
+                    (path_ / "curve.csv").string());
+  }
+  return curve;
 }
 
 void RunFolder::write_curve(const std::vector<CurvePoint>& points) const {
-  write_file(path_ / "curve.csv", "step,tokens,split,loss\n" + curve_lines(points));
+  write_file(path_ / "curve.csv", fmt::format("{}\n{}", kCurveHeader, curve_lines(points)));
 }
 
 void RunFolder::append_to_curve(const std::vector<CurvePoint>& points) const {
@@ -149,37 +200,30 @@ void RunFolder::append_to_curve(const std::vector<CurvePoint>& points) const {
 void RunFolder::sync_curve() const { sync_to_disk(path_ / "curve.csv"); }
 
 std::vector<Metric> RunFolder::metrics() const {
-  const Table table(path_ / "metrics.csv");
-  std::vector<Metric> metrics;
-  metrics.reserve(table.size());
-  for (std::size_t row = 0; row < table.size(); ++row) {
-    metrics.push_back({table.integer(row, "step"), table.text(row, "split"),
-                       table.text(row, "protocol"), table.text(row, "metric"),
-                       table.integer(row, "eval_len"), table.text(row, "subset"),
-                       table.number(row, "value")});
-  }
-  return metrics;
+  return metrics_from_csv(text_of(path_ / "metrics.csv"), (path_ / "metrics.csv").string());
 }
 
-void RunFolder::write_metrics(const std::vector<Metric>& metrics) const {
-  std::string text = "step,split,protocol,metric,eval_len,subset,value\n";
-  for (const Metric& row : metrics) {
-    text += csv_line({std::to_string(row.step), row.split, row.protocol, row.metric,
-                      std::to_string(row.eval_len), row.subset, exact_text(row.value)});
-  }
+std::string RunFolder::write_metrics(const std::vector<Metric>& metrics) const {
+  const std::string text = metrics_to_csv(metrics);
   write_file(path_ / "metrics.csv", text);
+  return short_hash(text);
 }
 
-std::string RunFolder::sample() const {
-  const fs::path file = path_ / "sample.txt";
-  return fs::exists(file) ? read_file(file) : "";
-}
+std::string RunFolder::sample() const { return text_of(path_ / "sample.txt"); }
 
 void RunFolder::write_sample(const std::string& text) const {
   if (text.empty()) {
     fs::remove(path_ / "sample.txt");
   } else {
     write_file(path_ / "sample.txt", text);
+  }
+}
+
+void RunFolder::set_aside(const std::string& name, const std::string& damage) const {
+  warn(damage);
+  log(damage);
+  if (fs::exists(path_ / name)) {
+    write_file(path_ / (name + ".damaged"), read_file(path_ / name));
   }
 }
 
@@ -211,5 +255,9 @@ std::vector<fs::path> RunFolder::checkpoints() const {
 }
 
 fs::path RunFolder::final_weights_path() const { return path_ / "final.h5"; }
+
+bool RunFolder::has_weights() const {
+  return fs::exists(final_weights_path()) || !checkpoints().empty();
+}
 
 }  // namespace posweep

@@ -28,6 +28,11 @@ struct RunState {
   std::string cause;           // why it diverged or failed
   double seconds = 0;          // in training and evaluation steps, over all restarts
   double core_seconds = 0;     // the same, times ranks and threads
+  // Released states lack these three.
+  std::string loss_key;      // see loss_key() in run.h
+  std::string metrics_hash;  // of metrics.csv, where done
+  std::string programs;      // see programs.h
+  std::string damage;        // not stored: why the files cannot be trusted
 };
 
 std::string state_to_json(const RunState& state);
@@ -41,6 +46,16 @@ struct CurvePoint {
   double loss = 0;
 };
 
+/// What can be read of a curve.csv.
+struct Curve {
+  std::vector<CurvePoint> points;
+  std::string damage;  // empty where it is whole
+};
+
+/// As metrics.csv holds them.
+std::string metrics_to_csv(const std::vector<Metric>& metrics);
+std::vector<Metric> metrics_from_csv(const std::string& text, const std::string& source_name);
+
 /// The files of one run. Anyone may read them at any time; only the holder of the run's lease
 /// writes. Whatever does not exist yet reads as empty.
 class RunFolder {
@@ -49,20 +64,28 @@ class RunFolder {
 
   const std::filesystem::path& path() const { return path_; }
 
+  /// Has `damage`, and is otherwise empty, where state.json is unreadable. A done run's has it too
+  /// where metrics.csv is not the file that it wrote.
   RunState state() const;
   void write_state(const RunState& state) const;
 
-  std::vector<CurvePoint> curve() const;
+  /// It should have a training row for each of `steps`, and end on validation if the run is `done`.
+  Curve read_curve(std::int64_t steps, bool done) const;
+  std::vector<CurvePoint> curve() const { return read_curve(0, false).points; }
   void write_curve(const std::vector<CurvePoint>& points) const;
   void append_to_curve(const std::vector<CurvePoint>& points) const;
   void sync_curve() const;
 
   std::vector<Metric> metrics() const;
-  void write_metrics(const std::vector<Metric>& metrics) const;
+  /// Returns RunState::metrics_hash.
+  std::string write_metrics(const std::vector<Metric>& metrics) const;
 
   /// Text that the finished model wrote. An empty one removes the file.
   std::string sample() const;
   void write_sample(const std::string& text) const;
+
+  /// Warns of `damage`, and keeps a copy of the file `name` with the suffix .damaged.
+  void set_aside(const std::string& name, const std::string& damage) const;
 
   /// Appends a line with the time to log.txt.
   void log(const std::string& message) const;
@@ -72,6 +95,7 @@ class RunFolder {
   std::vector<std::filesystem::path> checkpoints() const;
   /// The weights of a finished run.
   std::filesystem::path final_weights_path() const;
+  bool has_weights() const;
 
  private:
   std::filesystem::path path_;

@@ -29,7 +29,10 @@ void RunWriter::log(const std::string& message) {
 
 void RunWriter::rewind_curve(std::int64_t step, std::int64_t first_validation) {
   publish([&] {
-    std::vector<CurvePoint> points = request_.folder.curve();
+    auto [points, damage] = request_.folder.read_curve(step, /*done=*/false);
+    if (!damage.empty()) {
+      request_.folder.set_aside("curve.csv", damage);
+    }
     std::erase_if(points, [&](const CurvePoint& point) {
       return point.step > step || (point.step >= first_validation && point.split == "valid");
     });

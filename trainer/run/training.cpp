@@ -14,6 +14,7 @@
 #include "trainer/run/checkpoint_store.h"
 #include "trainer/run/divergence.h"
 #include "trainer/run/execution.h"
+#include "trainer/run/programs.h"
 #include "trainer/run/run_cost.h"
 
 namespace posweep {
@@ -71,7 +72,13 @@ class Training {
               .evaluation_key = finished_before_ ? before.evaluation_key : "",
               .curve_key = finished_before_ ? before.curve_key : curve_key(),
               .seconds = before.seconds,
-              .core_seconds = before.core_seconds};
+              .core_seconds = before.core_seconds,
+              .programs = with_this_program(resumed ? programs_in(start_.execution) : "", spec_)};
+    if (finished_before_) {  // its result stands until there is a new one
+      state_.loss = before.loss;
+      state_.protocol = before.protocol;
+      state_.loss_key = before.loss_key;
+    }
     state_.tokens = state_.step * spec_.train.batch_tokens;
     writer_.log(fmt::format("{} at step {} of {} on {} with {}", resumed ? "resuming" : "starting",
                             state_.step, state_.steps, host_name(),
@@ -214,7 +221,7 @@ class Training {
       for (Metric& metric : metrics) {
         metric.step = state_.step;
       }
-      folder_.write_metrics(metrics);
+      state_.metrics_hash = folder_.write_metrics(metrics);
       folder_.write_sample(evaluated.sample);
       trouble = trouble.empty()
                     ? divergence_reason(folder_.curve(), request_.dataset.vocabulary_size())
@@ -227,6 +234,7 @@ class Training {
     state_.loss = result.value;
     state_.protocol = result.protocol;
     state_.evaluation_key = evaluation_key(spec_, request_.dataset);
+    state_.loss_key = loss_key(spec_, request_.dataset);
     conclude(RunStatus::done, fmt::format("validation loss {}", result.value));
     if (keep == Keep::none && !finished_before_) {
       writer_.publish([&] { fs::remove(folder_.final_weights_path()); });
@@ -247,6 +255,7 @@ class Training {
 
   void diverge(const std::string& cause) {
     state_.cause = cause;
+    state_.loss.reset();
     conclude(RunStatus::diverged, cause);
     prune_at_end();
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "support/choices.h"
 #include "support/numbers.h"
 
@@ -77,8 +79,10 @@ ParallelOptions read_parallel_options(Options& options) {
   ParallelOptions parallel;
   parallel.ranks_per_run = options.integer("ranks_per_run", 1, Range::between(1, 1e6),
                                            "the most ranks that train one run together");
-  parallel.timeout_seconds = options.number("timeout", 1800, Range::above(0),
-                                            "seconds that a rank waits for the others of its run");
+  constexpr double kForEver = 1e8;  // three years; clocks overflow at a hundred times that
+  parallel.timeout_seconds =
+      std::min(kForEver, options.number("timeout", 1800, Range::above(0),
+                                        "seconds that a rank waits for the others of its run"));
   parallel.shard_optimizer = options.flag("shard_optimizer", false,
                                           "split the optimizer's state among the ranks (ZeRO-1)");
   options.finish();

@@ -57,6 +57,21 @@ EvalOptions options_for(const RunSpec& spec, const Config& given, const MeasureR
   return options;
 }
 
+ChosenData open_data(const StoredModel& model, const MeasureRequest& request,
+                     const EvalOptions& options, int threads) {
+  try {
+    return choose_data(model, request, options, threads);
+  } catch (const InputError& error) {
+    if (!request.dataset.is_null() || !request.text.empty() || model.header().dataset.is_null()) {
+      throw;
+    }
+    throw InputError(fmt::format(
+        "{}. This is the run's own data, at the path that it had then; if it has moved, give its "
+        "new place with --dataset",
+        error.what()));
+  }
+}
+
 }  // namespace
 
 Measured measure_checkpoint(const ModelRequest& model, const MeasureRequest& request,
@@ -71,7 +86,7 @@ Measured measure_checkpoint(const ModelRequest& model, const MeasureRequest& req
     stored.emplace(model.checkpoint, model.changes, model.encodings);
     options = options_for(stored->spec(), eval_changes(model), request);
     device = open_device(stored->spec().device_request(), model.resources);
-    data = choose_data(*stored, request, options, threads);
+    data = open_data(*stored, request, options, threads);
     RunSpec asked = stored->spec();
     asked.eval = options;
     check_runnable(asked, *data.dataset);

@@ -6,9 +6,12 @@
 #include <array>
 
 #include "datasets/source.h"
+#include "dist/world.h"
+#include "support/progress.h"
 #include "support/text.h"
 #include "trainer/checkpoint/hdf5_file.h"
 #include "trainer/checkpoint/stored_tokenizer.h"
+#include "trainer/run/programs.h"
 #include "trainer/run/run_cost.h"
 #include "trainer/run/run_folder.h"
 
@@ -46,6 +49,17 @@ CheckpointHeader read_header(const fs::path& path) {
     return read_checkpoint_header(path);
   } catch (const DamagedFile& error) {
     throw InputError(fmt::format("{}; is it a whole .h5 checkpoint of posweep's?", error.what()));
+  }
+}
+
+RunSpec read_trained_spec(const CheckpointHeader& header, const EncodingTable& encodings) {
+  try {
+    return read_run_spec(header.config, encodings);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format(
+        "{}. Another build of posweep wrote this run, such as a newer one or one with encodings of "
+        "its own; use that program",
+        error.what()));
   }
 }
 
@@ -116,7 +130,7 @@ StoredModel::StoredModel(const fs::path& path, const Config& changes,
     : encodings_(encodings),
       path_(find_checkpoint(path)),
       header_(read_header(path_)),
-      trained_(read_run_spec(header_.config, encodings)),
+      trained_(read_trained_spec(header_, encodings)),
       spec_(read_run_spec(changed(header_.config, changes), encodings)) {
   const std::string stored = encoding_parameters(trained_, header_.vocabulary_size, encodings);
   const std::string wanted = encoding_parameters(spec_, header_.vocabulary_size, encodings);
@@ -126,6 +140,14 @@ StoredModel::StoredModel(const fs::path& path, const Config& changes,
         fmt::format("this changes the encoding's learned parameters from {} to {}; only options "
                     "that keep them can be applied to trained weights",
                     stored, wanted));
+  }
+  const std::string program = program_of(trained_);
+  if (!program.empty() && program != programs_in(header_.execution) &&
+      find_launch().value_or(Launch()).rank == 0) {
+    warn(fmt::format(
+        "{} was trained by another build of this program. If the code of the encoding {} has "
+        "changed since, what follows is not that run's model",
+        path_.string(), quote(trained_.encoding.at("type").scalar())));
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/report.h"
 #include "launch/cli/command.h"
 #include "launch/folder/tables.h"
 #include "launch/schedule/cpus.h"
@@ -62,9 +61,7 @@ int do_part(const Invocation& given) {
     return prepare_submission(submission, given.encodings);
   }
   if (given.text("PART") == "report") {
-    const fs::path folder = submission.sweep_folder().path();
-    rebuild_tables(folder);
-    fmt::print("{}", report_sweep(folder));
+    fmt::print("{}", answer_of_sweep(submission.sweep_folder().path()));
     return kExitDone;
   }
   const std::int64_t job = given.integer("PART", 0);

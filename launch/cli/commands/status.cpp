@@ -25,9 +25,12 @@ int print_status(const Invocation& given) {
   const SweepFolder folder(given.text("DIR"));
   const RunList runs = folder.runs();
   if (runs.empty()) {
-    throw InputError({folder.path().string()},
-                     "no sweep has started here; give the folder that `posweep run` wrote, by "
-                     "default results/NAME");
+    throw InputError(
+        {folder.path().string()},
+        folder.exists()
+            ? "no run has started here: `submit --dry-run` only writes the scripts in slurm/"
+            : "no sweep has started here; give the folder that `posweep run` wrote, by "
+              "default results/NAME");
   }
   const std::vector<CurrentRun> rows = RunTracker(folder, runs).current();
   if (given.has("--json")) {

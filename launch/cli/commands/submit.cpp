@@ -63,11 +63,11 @@ std::vector<std::size_t> runs_to_send(const Plan& plan, const Queued& queued, bo
     const ClaimState state = plan.wanted[index]
                                  ? claim_state(index, plan.runs, tracker, "submit", view)
                                  : ClaimState::settled;
-    if (state == ClaimState::settled && !view.finished()) {
+    if (state == ClaimState::settled && !view.settled()) {
       continue;
     }
     const std::string key = submission_key(plan, plan.runs[index]);
-    if (view.finished()) {
+    if (view.settled()) {
       keys_by_fate["finished"].insert(key);
     } else if (state == ClaimState::held || queued.keys.contains(key)) {
       keys_by_fate["queued or running"].insert(key);
@@ -213,7 +213,7 @@ int submit(const Invocation& given) {
     return kExitDone;
   }
   plan.folder.create();
-  const Submission submission = Submission::create(plan, arrays);
+  const Submission submission = Submission::create(plan, arrays, dry);
   send_all(Sender(submission, dry),
            {.cluster = cluster,
             .sweep_name = plan.sweep.name,

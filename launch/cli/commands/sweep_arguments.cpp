@@ -2,11 +2,31 @@
 
 #include <fmt/format.h>
 
-#include "analysis/report.h"
 #include "launch/folder/tables.h"
+#include "launch/schedule/folder_watch.h"
 #include "support/files.h"
 
 namespace posweep {
+namespace {
+
+void end_sweep(const Plan& plan, bool cut_short) {
+  const std::filesystem::path& folder = plan.folder.path();
+  if (cut_short) {
+    rebuild_tables(folder);
+  } else if (has_tables(plan)) {
+    store_report_options(folder, plan.sweep.name, plan.sweep.report);  // over a later job's
+    fmt::print("{}", answer_of_sweep(folder));
+  } else {
+    rebuild_tables(folder);
+    throw InputError(fmt::format(
+        "a job with other settings has started on {}, so runs.csv and the tables are now its "
+        "sweep's, and there is no answer for this one. This job's runs are kept: run it again "
+        "afterwards, or give each sweep its own --out",
+        folder.string()));
+  }
+}
+
+}  // namespace
 
 std::vector<Argument> sweep_arguments(bool with_file, const std::vector<Argument>& more) {
   std::vector<Argument> arguments = {
@@ -40,7 +60,7 @@ SweepSource source_of(const Invocation& given) {
 RunGraph read_graph(const Invocation& given, const SweepSource& source) {
   Sweep sweep = read_sweep(source, given.encodings);
   const SweepFolder folder(given.text("--out", "results/" + path_component(sweep.name)));
-  RunGraph all = list_runs(std::move(sweep), given.encodings, folder);
+  RunGraph all = list_runs(keep_tuning_seed(std::move(sweep), folder), given.encodings, folder);
   const auto keep = given.has("--only") ? match_runs(all.runs, given.text("--only")) : all.wanted;
   return narrow(std::move(all), keep);
 }
@@ -57,13 +77,7 @@ int run_sweep(const Invocation& given, const std::function<SweepSource()>& sourc
                           forgive_wanted_runs(plan);
                         }
                       },
-                  .end =
-                      [](const Plan& plan, bool cut_short) {
-                        rebuild_tables(plan.folder.path());
-                        if (!cut_short) {
-                          fmt::print("{}", report_sweep(plan.folder.path()));
-                        }
-                      }});
+                  .end = end_sweep});
 }
 
 }  // namespace posweep

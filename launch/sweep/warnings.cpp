@@ -1,0 +1,158 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "analysis/report.h"
+#include "launch/sweep/plan.h"
+#include "support/text.h"
+
+namespace posweep {
+namespace {
+
+using Warning = std::optional<std::string>;
+
+std::vector<analysis::PlannedCell> planned_cells(const Plan& plan) {
+  std::vector<analysis::PlannedCell> cells(plan.sweep.cells.size());
+  for (const ListedRun& run : plan.runs) {
+    cells[run.cell] = {.levels = run.name.levels,
+                       .encoding = run.name.encoding,
+                       .params = static_cast<double>(run.params),
+                       .seeds = plan.cell_of(run).seeds.size()};
+  }
+  return cells;
+}
+
+/// For the first cell whose validation curve takes more work than its training, if that matters.
+Warning costly_curve_warning(const Plan& plan) {
+  constexpr double kNegligibleTokens = 1e7;
+  constexpr double kPassesPerStep = 3;  // a backward pass costs two forward ones
+  for (const ListedRun& run : plan.runs) {
+    const SweepCell& cell = plan.cell_of(run);
+    const EvalOptions& eval = cell.spec.eval;
+    std::int64_t per_point = plan.data[cell.dataset].facts.valid_tokens;
+    for (const std::int64_t limit : {eval.max_tokens, eval.curve_tokens}) {
+      per_point = limit > 0 ? std::min(per_point, limit) : per_point;
+    }
+    const std::int64_t points = run.steps / eval.steps_between_points(run.steps);
+    const double scored = static_cast<double>(points) * static_cast<double>(per_point);
+    const auto trained = static_cast<double>(plan.costs[run.cell].tokens);
+    if (scored > std::max(kNegligibleTokens, kPassesPerStep * trained)) {
+      return fmt::format(
+          "{} trains on {} tokens but scores {} for its curve, which takes longer; set "
+          "eval.curve_tokens or eval.max_tokens",
+          describe_cell(run.name), human_count(trained), human_count(scored));
+    }
+  }
+  return std::nullopt;
+}
+
+Warning warmup_warning(const Plan& plan) {
+  for (const ListedRun& run : plan.runs) {
+    if (const double warmup = plan.cell_of(run).spec.train.warmup;
+        warmup >= static_cast<double>(run.steps)) {
+      return fmt::format(
+          "train.warmup is {:.0f} steps, but {} has only {}, so its rate never gets past the "
+          "warm-up; lower it, or give a share of the steps, such as 0.05",
+          warmup, describe_cell(run.name), run.steps);
+    }
+  }
+  return std::nullopt;
+}
+
+Warning epochs_warning(const Plan& plan) {
+  // Up to here, repeated text is nearly as good as new (Muennighoff et al. 2023).
+  constexpr double kHarmlessEpochs = 4;
+  const auto epochs = [&](const ListedRun& run) {
+    return run.train_tokens == 0 ? 0
+                                 : static_cast<double>(plan.costs[run.cell].tokens) /
+                                       static_cast<double>(run.train_tokens);
+  };
+  const ListedRun& most = *std::ranges::max_element(plan.runs, {}, epochs);
+  if (epochs(most) <= kHarmlessEpochs) {
+    return std::nullopt;
+  }
+  return fmt::format(
+      "{} trains for {} epochs of {} tokens. Beyond about {}, a ranking also reflects which model "
+      "overfits; use more data or a smaller budget",
+      describe_cell(most.name), human_count(epochs(most)),
+      human_count(static_cast<double>(most.train_tokens)), kHarmlessEpochs);
+}
+
+Warning unequal_tokens_warning(const Plan& plan) {
+  constexpr double kRounding = 1.01;  // a budget in tokens is rounded up to whole steps
+  std::map<ByAxis<std::string>, const ListedRun*> first_at;
+  for (const ListedRun& run : plan.runs) {
+    const ListedRun& rival = *first_at.emplace(run.name.levels, &run).first->second;
+    const auto ours = static_cast<double>(plan.costs[run.cell].tokens);
+    const auto theirs = static_cast<double>(plan.costs[rival.cell].tokens);
+    if (std::max(ours, theirs) > kRounding * std::min(ours, theirs)) {
+      return fmt::format(
+          "{} trains on {} tokens, but its rival {} on {}; give them one train.batch_tokens, or "
+          "the budget as train.tokens",
+          describe_cell(run.name), human_count(ours), quote(rival.name.encoding),
+          human_count(theirs));
+    }
+  }
+  return std::nullopt;
+}
+
+/// A key that has no effect under some values of another. Released ids hash it all the same.
+struct DependentKey {
+  const char* section;
+  const char* key;
+  const char* other;
+  const char* value;
+  bool needs_value = true;  // else it needs any other
+};
+
+constexpr std::array kDependentKeys = {
+    DependentKey{"train", "momentum", "optimizer", "adamw", false},
+    DependentKey{"train", "beta1", "optimizer", "nesterov", false},
+    DependentKey{"train", "beta2", "optimizer", "nesterov", false},
+    DependentKey{"train", "eps", "optimizer", "nesterov", false},
+    DependentKey{"train", "final_lr_ratio", "decay", "constant", false},
+    DependentKey{"model", "init_std", "init", "gpt2"},
+    DependentKey{"model", "adaptive_factor", "adaptive_cutoffs", "[]", false},
+    DependentKey{"model", "adaptive_dropout", "adaptive_cutoffs", "[]", false}};
+
+/// Where it is set, and has an effect in none of the cells.
+Warning idle_key_warning(const Plan& plan, const DependentKey& key) {
+  Warning warning;
+  for (const SweepCell& cell : plan.sweep.cells) {
+    const Config* section = cell.spec.identity.find(key.section);
+    if (section == nullptr || section->find(key.key) == nullptr) {
+      continue;
+    }
+    const Config& other = cell.spec.resolved.at(key.section).at(key.other);
+    const std::string value = other.is_scalar() ? other.scalar() : other.canonical();
+    if ((value == key.value) == key.needs_value) {
+      return std::nullopt;
+    }
+    warning = fmt::format(
+        "{0}.{1} has no effect where {0}.{2} is {3}, but changing it gives the runs new ids",
+        key.section, key.key, key.other, value);
+  }
+  return warning;
+}
+
+}  // namespace
+
+std::vector<std::string> plan_warnings(const Plan& plan) {
+  std::vector found = {headline_warning(planned_cells(plan), plan.sweep.report),
+                       costly_curve_warning(plan), warmup_warning(plan), epochs_warning(plan),
+                       unequal_tokens_warning(plan)};
+  for (const DependentKey& key : kDependentKeys) {
+    found.push_back(idle_key_warning(plan, key));
+  }
+  std::vector<std::string> warnings;
+  for (const Warning& warning : found) {
+    if (warning) {
+      warnings.push_back(*warning);
+    }
+  }
+  return warnings;
+}
+
+}  // namespace posweep

@@ -1,0 +1,73 @@
+"""What a sweep's folder gives back after an edit, a new build or damage."""
+
+import json
+import shutil
+
+import pytest
+
+from tests import program
+
+
+def test_another_build_never_reuses_an_outside_encodings_runs_in_silence(sweep, tmp_path):
+    sweep.edit(encodings=["none", {"type": "hybrid", "parts": ["plateau", "rope"]}])
+    assert "another build" not in sweep.run(program="own_posweep").stderr
+    rebuilt = shutil.copy(program.BIN / "own_posweep", tmp_path / "rebuilt")
+    with rebuilt.open("ab") as file:
+        file.write(b"other code")
+    words = "another build of this program worked on 1 of the runs of 'hybrid'"
+    assert words in program.run("plan", sweep.file, "--out", sweep.path, program=rebuilt).stderr
+    assert words in sweep.run(program=rebuilt).stdout
+    weights = sweep.files("final.h5")[0]
+    assert "trained by another build" in program.run("eval", weights, program=rebuilt).stderr
+    assert "Another build of posweep wrote" in program.run("eval", weights, check=False).stderr
+
+
+def test_damaged_small_files_are_made_again_from_the_weights(sweep):
+    sweep.edit(seeds=[1, 2, 3, 4])
+    sweep.run()
+    before = sweep.column("loss"), sweep.table("metrics")
+    states = sweep.files("state.json")
+    states[0].write_text("")
+    states[1].write_text(json.dumps(json.loads(states[1].read_text()) | {"loss": 1.5}))
+    states[2].with_name("metrics.csv").unlink()
+    states[3].with_name("curve.csv").write_text("step,tokens,split,loss\n")
+    said = sweep.run().stderr
+    assert (sweep.column("loss"), sweep.table("metrics")) == before
+    assert all(str(state.parent) in said for state in states)
+    assert sweep.logs().count("starting at step 0") == 4
+
+
+@pytest.mark.parametrize("keep", ["none", pytest.param("weights", marks=pytest.mark.long)])
+def test_a_shorter_length_leaves_the_finished_runs_their_results(sweep, keep):
+    sweep.edit(checkpoint={"keep": keep})
+    sweep.run()
+    (loss,) = sweep.column("loss")
+    sweep.edit(seq_lens=[16, 8])
+    answer = sweep.run().stdout
+    assert sweep.column("status") == ["done", "done"]
+    assert sweep.column("loss")[0] == loss
+    assert ("kept no weights" in answer) == (keep == "none")
+
+
+@pytest.mark.long
+def test_plan_counts_no_finished_run_as_new(sweep):
+    def plan(change):
+        return program.run("plan", sweep.file, "--out", sweep.path, "--set", change).stdout
+
+    sweep.edit(seeds=[1, 2], train={"lr": [1e-3, 1e-2]})
+    sweep.run()
+    assert "0 reused, 4 evaluated again, 0 to train" in plan("eval.shuffle_draws=5")
+    assert "2 reused, 2 reused if its rate wins, 1 to train" in plan("train.lr=[1e-3, 1e-2, 0.1]")
+    assert "0.00e+00 are left" in plan("eval.max_tokens=500")
+
+
+@pytest.mark.long
+def test_a_stopped_sweep_leaves_no_report_of_superseded_runs(sweep):
+    sweep.run()
+    sweep.edit(train={"steps": 10_000_000})
+    started = sweep.start_training()
+    started.process.terminate()
+    started.end()
+    left = {path.name for path in sweep.path.iterdir()}
+    assert not left & {"verdicts.csv", "scaling.csv", "crossovers.csv", "report.html"}
+    assert list(sweep.path.glob("figures/*")) == []
