@@ -88,9 +88,10 @@ TEST(Alibi, IsAddedAfterTheScoresAreScaled) {
     qkv[0].select(1, 2).select(1, 0).copy_(at::eye(kLength, width));
     const Alone alibi("{type: alibi, slope: 0.25}", {.width = width, .heads = 1});
     for (const bool fused : {true, false}) {
-      const at::Tensor output =
-          attention({.fused = fused}, qkv,
-                    {.scale = 1 / std::sqrt(width), .bias = alibi.bias(0, kLength - 1)});
+      const auto kernels =
+          fused ? fused_kernels(at::kCPU, at::kFloat) : std::make_unique<Kernels>();
+      const at::Tensor output = kernels->attention(
+          {.qkv = qkv, .scale = 1 / std::sqrt(width), .bias = alibi.bias(0, kLength - 1)});
       EXPECT_TRUE(near(output[0].slice(1, 0, kLength), weights / weights.sum(1, true), 1e-6));
     }
   }
@@ -165,7 +166,8 @@ TEST(UnderBf16, AlibiTellsTheNearest64KeysApartAtLength8192) {
   const at::Tensor qkv = at::zeros({1, kLength, 3, 1, 64}, at::kBFloat16);
   qkv[0].select(1, 2).select(1, 0).copy_(at::eye(64).repeat({kLength / 64, 1}));
   const Alone alibi("{type: alibi, slope: 0.05}", {.heads = 1});
-  const at::Tensor output = attention({.bf16 = true}, qkv, {.bias = alibi.bias(0, kLength - 1)});
+  const at::Tensor output = fused_kernels(at::kCPU, at::kBFloat16)
+                                ->attention({.qkv = qkv, .bias = alibi.bias(0, kLength - 1)});
   const at::Tensor expected = (at::arange(64, at::kDouble) * kSlope).softmax(0);
   for (const std::int64_t query : {63, 4095, 8191}) {
     const at::Tensor weights = output[0][query].to(at::kDouble);
