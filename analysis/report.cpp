@@ -11,6 +11,7 @@
 #include "analysis/report_files.h"
 #include "analysis/verdicts/warnings.h"
 #include "support/files.h"
+#include "support/leftovers.h"
 #include "support/progress.h"
 
 namespace posweep {
@@ -26,6 +27,7 @@ std::string publish(const Findings& findings, const std::filesystem::path& table
   }
   refuse_foreign_report_files(out, table);
   remove_leftovers(out);
+  remove_leftovers(out / "figures");
   std::filesystem::create_directories(out / "figures");
   write_file(out / "verdicts.csv", verdicts_csv(findings));
   write_file(out / "agreement.csv", agreement_csv(findings));

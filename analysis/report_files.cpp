@@ -1,16 +1,11 @@
 #include "analysis/report_files.h"
 
-#include <cerrno>
-#include <csignal>
 #include <fstream>
 #include <string>
 #include <vector>
 
 #include "analysis/axis.h"
 #include "support/errors.h"
-#include "support/files.h"
-#include "support/numbers.h"
-#include "support/text.h"
 
 namespace posweep {
 namespace {
@@ -62,33 +57,7 @@ bool is_ours(const ReportFile& file) {
   return start.find(file.mark) != std::string::npos;
 }
 
-/// A PendingFile is NAME.HOST-PID-COUNT.pending. Of another host's process, only the age tells.
-bool is_abandoned(const fs::path& path) {
-  const std::vector<std::string> parts = split(path.stem().string(), '-');
-  const auto pid = parts.size() > 2 ? parse_integer(parts[parts.size() - 2]) : std::nullopt;
-  if (path.extension() != kPendingSuffix || !pid || !parse_integer(parts.back())) {
-    return path.filename().string().starts_with(".drawing-");  // of version 0.1
-  }
-  if (join({parts.begin(), parts.end() - 2}, "-").ends_with("." + path_component(host_name()))) {
-    return ::kill(static_cast<pid_t>(*pid), 0) != 0 && errno == ESRCH;
-  }
-  std::error_code gone;
-  const auto written = fs::last_write_time(path, gone);
-  return !gone && written < fs::file_time_type::clock::now() - std::chrono::hours(1);
-}
-
 }  // namespace
-
-void remove_leftovers(const fs::path& folder) {
-  for (const fs::path& place : {folder, folder / "figures"}) {
-    std::error_code ignored;
-    for (const auto& entry : fs::directory_iterator(place, ignored)) {
-      if (is_abandoned(entry.path())) {
-        fs::remove_all(entry.path(), ignored);
-      }
-    }
-  }
-}
 
 void refuse_foreign_report_files(const fs::path& folder, const fs::path& input) {
   for (const ReportFile& file : report_files(folder)) {

@@ -17,7 +17,4 @@ void refuse_foreign_report_files(const std::filesystem::path& folder,
 /// Removes what a report wrote in `folder`.
 void remove_report(const std::filesystem::path& folder);
 
-/// Removes the temporary files that killed jobs left in `folder` and its figures/.
-void remove_leftovers(const std::filesystem::path& folder);
-
 }  // namespace posweep

@@ -10,6 +10,7 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
+export SLURM_EXPORT_ENV=ALL # or under --export=NONE the ranks inherit nothing
 srun --mpi=pmix --kill-on-bad-exit --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
   posweep run "$@" --expect-ranks "$SLURM_NTASKS" &
 launcher=$!
@@ -21,7 +22,14 @@ done
 wait "$launcher"
 status=$?
 
-if ((status == 75)) && [[ $(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T) == RUNNING ]]; then
-  scontrol requeue "$SLURM_JOB_ID"
-fi
+# At most 20 times, in case the limit is too short to save anything. Slurm's calls may time out.
+unset "${!SQUEUE_@}"
+for pause in 0 5 30; do
+  ((status == 75 && ${SLURM_RESTART_COUNT:-0} < 20)) || break
+  sleep "$pause"
+  state=$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T) || continue
+  if [[ $state != RUNNING ]] || scontrol requeue Incomplete "$SLURM_JOB_ID"; then
+    break
+  fi
+done
 exit "$status"

@@ -114,10 +114,7 @@ std::string run_script(const std::vector<std::string>& layouts) {
 }  // namespace
 
 std::string draw(std::vector<Figure>& figures, const fs::path& folder) {
-  // Files are drawn apart, so that each appears whole. The outer folder's name tells whose it is.
-  const PendingFile owner(folder / "drawing");
-  fs::create_directory(owner.temporary_path());
-  const TemporaryFolder scratch(owner.temporary_path());
+  const TemporaryFolder scratch(folder);  // so that each file appears whole
   write_file(folder / "draw.py", drawing_script());
   std::vector<std::string> layouts;
   for (const Figure& figure : figures) {

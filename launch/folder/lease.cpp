@@ -8,12 +8,15 @@
 #include <algorithm>
 #include <csignal>
 #include <ctime>
+#include <map>
+#include <mutex>
 #include <set>
 #include <system_error>
 
 #include "support/files.h"
 #include "support/numbers.h"
 #include "support/process.h"
+#include "support/progress.h"
 #include "support/text.h"
 #include "support/yaml.h"
 
@@ -126,6 +129,25 @@ double file_system_time(const fs::path& folder) {
              : static_cast<double>(std::time(nullptr));
 }
 
+/// Whether this process has seen the lease's time advance in the last `seconds`. That holds under any
+/// clocks: Lustre stamps a file by its writer's, so there a live lease may look old.
+bool was_seen_renewed(const fs::path& file, double renewed, double seconds) {
+  struct Sight {
+    double renewed;
+    std::optional<Stopwatch> since_change;
+  };
+  static std::mutex mutex;
+  static std::map<fs::path, Sight> sights;
+  const std::scoped_lock lock(mutex);
+  Sight& sight = sights.try_emplace(file, renewed).first->second;
+  if (renewed > sight.renewed) {
+    sight = {renewed, Stopwatch()};
+  }
+  return sight.since_change && sight.since_change->seconds() < seconds;
+}
+
+double renewal_gap(double lifetime) { return std::min(kLongestRenewalGap, lifetime / 8); }
+
 bool is_known_dead(const Claimant& holder, const Claimant& asker) {
   if (!holder.slurm_job.empty() && holder.slurm_job == asker.slurm_job &&
       holder.restarts < asker.restarts) {
@@ -197,8 +219,11 @@ LeaseView view_lease(const RunFolder& run, const Claimant& asker) {
   view.handed_back = view.released && fs::exists(lease_file(run, view.number, ".handed-back"));
   if (!view.released) {
     view.renewed = modified_at(file);
-    view.held = !is_known_dead(record.holder, asker) &&
-                file_system_time(file.parent_path()) - view.renewed < record.lifetime;
+    if (!is_known_dead(record.holder, asker)) {
+      view.held = was_seen_renewed(file, view.renewed, record.lifetime) ||
+                  file_system_time(file.parent_path()) - view.renewed < record.lifetime;
+      view.silent = !view.held;
+    }
     view.deaths = view.held ? 0 : count_deaths(run, view.number, files);
   }
   return view;
@@ -206,6 +231,13 @@ LeaseView view_lease(const RunFolder& run, const Claimant& asker) {
 
 std::unique_ptr<Lease> Lease::claim(const RunFolder& run, const LeaseView& seen,
                                     const Claimant& claimant, int ranks, double lifetime) {
+  if (seen.silent) {
+    const fs::path old = lease_file(run, seen.number);
+    sleep_seconds(3 * renewal_gap(read_record(old).lifetime));
+    if (modified_at(old) != seen.renewed) {
+      return nullptr;
+    }
+  }
   const fs::path file = lease_file(run, seen.number + 1);
   fs::create_directories(file.parent_path());
   const std::string text = record_text({claimant, ranks, 0, lifetime, newest_checkpoint(run)});
@@ -224,12 +256,22 @@ std::unique_ptr<Lease> Lease::claim(const RunFolder& run, const LeaseView& seen,
 Lease::Lease(RunFolder run, std::int64_t number, double lifetime)
     : run_(std::move(run)),
       number_(number),
-      renewal_(std::min(kLongestRenewalGap, lifetime / 8), [this] { renew(); }) {}
+      renewal_(renewal_gap(lifetime), [this] { renew(); }) {}
 
 bool Lease::still_owned() const {
-  std::error_code unknown;
-  return !fs::exists(lease_file(run_, number_ + 1), unknown) && !unknown &&
-         fs::exists(lease_file(run_, number_), unknown);
+  // NFS remembers that a name is absent until its folder is opened. Its errors often pass.
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    try {
+      modified_at(run_.path() / "leases");
+      return !fs::exists(lease_file(run_, number_ + 1)) && fs::exists(lease_file(run_, number_));
+    } catch (const std::system_error& error) {
+      if (error.code() == std::errc::no_such_file_or_directory) {
+        break;
+      }
+      sleep_seconds(1 << attempt);
+    }
+  }
+  return false;
 }
 
 void Lease::renew() const {

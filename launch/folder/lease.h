@@ -34,6 +34,7 @@ Claimant this_process(const std::string& job = {});
 struct LeaseView {
   std::int64_t number = 0;  // 0 where the run was never claimed
   bool held = false;        // as far as can be told, by a live process
+  bool silent = false;      // free only by its age, so a claim watches it first
   bool released = false;
   bool handed_back = false;  // released because the holder's GPU failed
   Claimant holder;
@@ -51,7 +52,7 @@ std::filesystem::path signal_note(const RunFolder& run, std::int64_t lease_numbe
 /// Renews itself while it exists. If it ends without release(), its holder counts as having died.
 class Lease {
  public:
-  /// Null where anyone has claimed the run since `seen`. Creates the run's folder.
+  /// Null where anyone has claimed or renewed it since `seen`. Creates the run's folder.
   /// The lease expires `lifetime` seconds after its last renewal.
   static std::unique_ptr<Lease> claim(const RunFolder& run, const LeaseView& seen,
                                       const Claimant& claimant, int ranks, double lifetime);

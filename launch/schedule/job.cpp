@@ -17,7 +17,6 @@
 #include "launch/schedule/sweep_progress.h"
 #include "launch/schedule/watchdog.h"
 #include "support/files.h"
-#include "support/leftovers.h"
 #include "support/text.h"
 #include "trainer/device/choice.h"
 
@@ -191,8 +190,6 @@ void adopt_plan(const Plan& plan) {
   if (!superseded.empty()) {
     remove_report(folder.path());  // it speaks of the runs that are leaving
   }
-  remove_leftovers(folder.path());
-  remove_leftovers(folder.path() / "figures");
   store_report_options(folder.path(), plan.sweep.name, plan.sweep.report);
   if (run_list_text(folder.runs()) != run_list_text(plan.runs)) {
     folder.write_runs(plan.runs);

@@ -1,12 +1,14 @@
 #include "launch/slurm/client.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <iterator>
-#include <sstream>
+#include <functional>
+#include <set>
 
 #include "launch/slurm/scripts.h"
+#include "support/files.h"
 #include "support/numbers.h"
 #include "support/process.h"
 #include "support/text.h"
@@ -36,6 +38,42 @@ std::optional<std::int64_t> setting(const std::string& config, std::string_view 
   return parse_integer(config.substr(first, config.find_first_of(",\n", first) - first));
 }
 
+/// The start of a command that runs without some of our variables.
+std::string without(const std::function<bool(const std::string&)>& unwanted) {
+  std::string command = "env";
+  for (char* const* entry = environ; *entry != nullptr; ++entry) {
+    const std::string name = split(*entry, '=').front();
+    command += unwanted(name) ? " -u " + shell_word(name) : "";
+  }
+  return command + " ";
+}
+
+/// Those of a job that we are in. Slurm would hand them on, and srun takes them for options.
+bool is_of_a_job(const std::string& name) {
+  static const std::set<std::string> kOfTheSite = {"SLURM_CONF", "SLURM_CONF_SERVER",
+                                                   "SLURM_CLUSTERS", "SLURM_JWT"};
+  return !kOfTheSite.contains(name) &&
+         (name.starts_with("SLURM_") || name.starts_with("SRUN_") || name.starts_with("PMI_") ||
+          (name.starts_with("PMIX_") && !name.starts_with("PMIX_MCA_")));
+}
+
+/// Whether sbatch would prefer this variable to an #SBATCH line of the script.
+bool overrides(const std::string& name, const std::string& script) {
+  static const std::map<std::string, std::string> kIrregular = {
+      {"timelimit", "time"},   {"array-inx", "array"}, {"mem-per-node", "mem"},
+      {"mem-per-cpu", "mem"},  {"mem-per-gpu", "mem"}, {"no-requeue", "requeue"}};
+  if (!name.starts_with("SBATCH_")) {
+    return false;
+  }
+  std::string option = lowercase(name.substr(name.find('_') + 1));
+  std::ranges::replace(option, '_', '-');
+  const auto is_set = [&](const std::string& key) {
+    return script.find("\n#SBATCH --" + key + "=") != std::string::npos ||
+           script.find("\n#SBATCH --" + key + "\n") != std::string::npos;
+  };
+  return is_set(option) || (kIrregular.contains(option) && is_set(kIrregular.at(option)));
+}
+
 }  // namespace
 
 void require_slurm() {
@@ -46,43 +84,58 @@ void require_slurm() {
   }
 }
 
-std::string send_to_slurm(std::vector<std::string> command) {
-  command.insert(command.begin() + 1, "--parsable");
-  const std::string script = command.back();
-  std::ranges::transform(command, command.begin(), shell_word);
-  const Reply reply = ask_shell(join(command, " "));
-  // A site's own filter may print lines before the one with "ID" or "ID;CLUSTER".
+std::string send_to_slurm(const std::filesystem::path& script, const std::string& dependency) {
+  const std::string text = read_file(script);
+  const Reply reply = ask_shell(
+      without([&](const std::string& name) { return is_of_a_job(name) || overrides(name, text); }) +
+      fmt::format("sbatch --parsable {} {}", dependency.empty() ? "" : shell_word(dependency),
+                  shell_word(script)));
+  // A site's own filter may print lines before the one with the id.
   std::string id(trim(reply.output));
   id = id.substr(id.rfind('\n') + 1);
-  id = id.substr(0, id.find(';'));
-  if (!reply.succeeded || !parse_integer(id)) {
+  if (!reply.succeeded || !parse_integer(split(id, ';').front())) {
     throw std::runtime_error(fmt::format(
-        "sbatch did not accept {}, for the reason above{}. Correct the cluster file and submit "
-        "again: what was queued before this stays queued",
-        script, reply.output.empty() ? "" : " or this one: " + quote(reply.output)));
+        "sbatch did not accept {}, for the reason above{}. Correct the cluster file, where "
+        "max_queued meets a limit on submitted jobs, and submit again: what was queued before this "
+        "stays queued",
+        script.string(), reply.output.empty() ? "" : " or this one: " + quote(reply.output)));
   }
   return id;
 }
 
-std::set<std::string> queued_tasks() {
+std::map<std::string, QueuedTask> queued_tasks(const std::string& cluster) {
   // The user's own defaults could hide jobs.
-  const Reply reply = ask_shell(
-      "unset SQUEUE_ACCOUNT SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_QOS SQUEUE_STATES SQUEUE_USERS; "
-      "squeue --noheader --all --array --format=%i");
+  const Reply reply =
+      ask_shell(without([](const std::string& name) { return name.starts_with("SQUEUE_"); }) +
+                "squeue --me --noheader --all --array --format='%i|%T|%r'" +
+                (cluster.empty() ? "" : " --clusters=" + shell_word(cluster)));
   if (!reply.succeeded) {
     throw std::runtime_error(
         "squeue failed, so it is unknown which runs are queued already; nothing was submitted");
   }
-  std::istringstream words(reply.output);
-  return {std::istream_iterator<std::string>(words), {}};
+  std::map<std::string, QueuedTask> tasks;
+  for (const std::string& line : split(reply.output, '\n')) {
+    if (const auto cells = split(line, '|'); cells.size() >= 3) {
+      const bool held = lowercase(cells[2]).find("held") != std::string::npos ||
+                        cells[2] == "DependencyNeverSatisfied";
+      tasks[cells[0]] = {.ending = cells[1] == "COMPLETING", .held = held ? cells[2] : ""};
+    }
+  }
+  return tasks;
 }
 
 std::int64_t slurm_array_limit() {
   constexpr std::int64_t kSlurmDefault = 1001;
   const std::string config = ask_shell("scontrol show config 2>/dev/null").output;
   const std::int64_t size = setting(config, "MaxArraySize").value_or(kSlurmDefault);
-  return std::max<std::int64_t>(1,
-                                std::min(size, setting(config, "max_array_tasks").value_or(size)));
+  return std::min(size, setting(config, "max_array_tasks").value_or(size));
 }
+
+bool srun_lacks_pmix() {
+  const Reply reply = ask_shell("srun --mpi=list 2>&1");
+  return reply.succeeded && reply.output.find("pmix") == std::string::npos;
+}
+
+std::filesystem::path find_mpirun() { return trim(ask_shell("command -v mpirun").output); }
 
 }  // namespace posweep

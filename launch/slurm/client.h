@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <set>
+#include <filesystem>
+#include <map>
 #include <string>
-#include <vector>
 
 // Slurm's own programs, found on PATH. A failure is an exception that holds their message.
 
@@ -12,13 +12,25 @@ namespace posweep {
 /// Refuses, as an InputError, a machine without sbatch.
 void require_slurm();
 
-/// Runs `command`, which starts with "sbatch", and returns the job's id.
-std::string send_to_slurm(std::vector<std::string> command);
+/// Returns the job's id, as "ID" or "ID;CLUSTER". `dependency` may be empty.
+std::string send_to_slurm(const std::filesystem::path& script, const std::string& dependency);
 
-/// The array tasks that are waiting or running, each as "ARRAY_TASK".
-std::set<std::string> queued_tasks();
+struct QueuedTask {
+  bool ending = false;  // it is being cancelled or requeued
+  std::string held;     // the reason, where it will not start by itself
+};
 
-/// The most tasks that one array may have; Slurm's default where it cannot be asked.
+/// This user's jobs, each as "ID" or "ARRAY_TASK". An empty `cluster` is the local one.
+std::map<std::string, QueuedTask> queued_tasks(const std::string& cluster);
+
+/// The most tasks that one array may have, or 0 where arrays are forbidden. Slurm's default where
+/// it cannot be asked.
 std::int64_t slurm_array_limit();
+
+/// Whether srun is there, and lacks the plugin that starts Open MPI's ranks.
+bool srun_lacks_pmix();
+
+/// Empty where none is on PATH.
+std::filesystem::path find_mpirun();
 
 }  // namespace posweep

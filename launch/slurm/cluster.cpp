@@ -53,8 +53,11 @@ std::vector<std::string> read_sbatch_options(Options& options, const std::string
 
 void read_time(Options& options, Cluster& cluster) {
   cluster.time = read_line(options, "time", "each job's time limit, as in 12:00:00");
-  cluster.time_seconds = parse_slurm_time(cluster.time);
-  if (!cluster.time.empty() && !cluster.time_seconds) {
+  const bool unlimited = parse_slurm_time(cluster.time) == 0 ||
+                         lowercase(cluster.time) == "unlimited" ||
+                         lowercase(cluster.time) == "infinite";
+  cluster.time_seconds = unlimited ? std::nullopt : parse_slurm_time(cluster.time);
+  if (!cluster.time.empty() && !unlimited && !cluster.time_seconds) {
     options.refuse("time",
                    fmt::format("must be minutes, H:MM:SS or D-HH:MM:SS, as in 12:00:00, but "
                                "is {}",
@@ -91,6 +94,7 @@ Cluster read_keys(Options& options) {
   cluster.memory = read_line(options, "memory", "for each node of a job, as in 64G");
   cluster.runs_per_job = count("runs_per_job", 0, "0 packs by estimated time");
   cluster.max_jobs = count("max_jobs", 0, "the most training jobs running at once");
+  cluster.max_queued = count("max_queued", 0, "the most jobs that one submission may queue");
   cluster.max_array_size = count("max_array_size", 0, "0 asks Slurm");
   for (const Config& item : read_list(options, "setup", "shell lines that start every job")) {
     cluster.setup.emplace_back(trim(item.as_text("a line of setup (quote one that holds ': ')")));

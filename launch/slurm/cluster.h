@@ -27,6 +27,7 @@ struct Cluster {
   std::string memory;
   std::int64_t runs_per_job = 0;
   std::int64_t max_jobs = 0;
+  std::int64_t max_queued = 0;
   std::int64_t max_array_size = 0;
   std::vector<std::string> setup;  // shell code
   std::string launcher;            // shell code; empty for ours

@@ -51,9 +51,10 @@ double estimated_seconds(const ListedRun& run, const JobShape& shape, const Clus
          std::max(kShortestStepSeconds, run.flops_per_step() / rate);
 }
 
-/// Each of `units` is one run, or the candidates of one seed, of which one will be trained.
+/// Each of `units` is one run, or the candidates of one seed, of which one will be trained. A job
+/// takes at least `fewest` of them.
 std::vector<JobRuns> pack_units(const Plan& plan, std::vector<JobRuns> units, const JobShape& shape,
-                                const Cluster& cluster) {
+                                const Cluster& cluster, std::int64_t fewest) {
   const auto seconds = [&](const JobRuns& unit) {
     return estimated_seconds(plan.runs[unit.front()], shape, cluster);
   };
@@ -65,9 +66,9 @@ std::vector<JobRuns> pack_units(const Plan& plan, std::vector<JobRuns> units, co
   double filled = 0;
   for (const JobRuns& unit : units) {
     const bool full = cluster.runs_per_job > 0
-                          ? count == cluster.runs_per_job
+                          ? count >= cluster.runs_per_job
                           : count >= side_by_side && filled + seconds(unit) > room;
-    if (jobs.empty() || full) {
+    if (jobs.empty() || (full && count >= fewest)) {
       jobs.emplace_back();
       count = 0;
       filled = 0;
@@ -115,14 +116,29 @@ std::vector<JobArray> pack_runs(const Plan& plan, const std::vector<std::size_t>
     const ListedRun& run = plan.runs[unit.front()];
     groups[{run.opens != nullptr, shape_of(plan, run, cluster)}].push_back(unit);
   }
+  const auto job_count = [&](std::int64_t fewest) {
+    std::int64_t count = 2;  // those that prepare and report
+    for (const auto& [group, members] : groups) {
+      count += std::ssize(pack_units(plan, members, group.second, cluster, fewest));
+    }
+    return count;
+  };
+  std::int64_t fewest = 1;
+  while (cluster.max_queued > 0 && job_count(fewest) > cluster.max_queued) {
+    if (fewest >= std::ssize(units)) {
+      throw InputError(fmt::format("this sweep needs at least {} jobs, but max_queued is {}",
+                                   job_count(fewest), cluster.max_queued));
+    }
+    fewest += 1 + (fewest / 8);
+  }
   std::vector<JobArray> arrays;
   for (const auto& [group, members] : groups) {
     const auto& [needed, shape] = group;
     std::int64_t count = 0;
-    for (const JobRuns& job : pack_units(plan, members, shape, cluster)) {
-      if (count++ % max_array_size == 0) {
+    for (const JobRuns& job : pack_units(plan, members, shape, cluster, fewest)) {
+      if (count++ % std::max<std::int64_t>(1, max_array_size) == 0) {
         arrays.push_back(
-            {.shape = shape, .needed = needed, .throttle = throttle_of(shape, cluster)});
+            {.shape = shape, .needed = needed, .plain = max_array_size == 0, .throttle = throttle_of(shape, cluster)});
       }
       arrays.back().jobs.push_back(job);
       for (const std::size_t index : job) {

@@ -25,6 +25,7 @@ struct JobArray {
   JobShape shape;
   bool needed = false;        // other runs wait for its runs
   bool waits = false;         // some of its runs have a gate
+  bool plain = false;         // one ordinary job, where Slurm forbids arrays
   std::int64_t throttle = 0;  // the most jobs at once; 0 for no limit
   std::vector<JobRuns> jobs;
 };

@@ -16,6 +16,7 @@ namespace {
 /// Enough for three runs of one job to be given up, after which the others can finish.
 constexpr int kMostCrashes = 3 * kMaxDeaths;
 /// A time limit too short to reach the next saved state must not requeue for ever.
+constexpr int kMostIdleStarts = 3;
 constexpr int kMostPreparationRestarts = 20;
 
 bool is_plain(const std::string& text) {
@@ -75,6 +76,11 @@ std::string set_up(const ScriptContext& context) {
       fmt::format("\nposweep={}\nsubmission={}\nexport POSWEEP_CACHE={}\ncd {} || exit\n",
                   shell_word(context.program), shell_word(context.submission),
                   shell_word(context.cache), shell_word(context.working_folder));
+  // Where a site starts jobs with --export=NONE, they and their ranks inherit nothing.
+  lines += "export SLURM_EXPORT_ENV=ALL\n";
+  if (context.mpirun.is_absolute()) {
+    lines += fmt::format("export PATH={}:$PATH\n", shell_word(context.mpirun.parent_path()));
+  }
   for (const std::string& line : context.cluster.setup) {
     lines += line + "\n";
   }
@@ -89,9 +95,10 @@ std::string supervised(const ScriptContext& context, const std::vector<std::stri
          set_up(context);
 }
 
-std::string launch_line(const Cluster& cluster, const JobShape& shape) {
+std::string launch_line(const ScriptContext& context, const JobShape& shape) {
+  const Cluster& cluster = context.cluster;
   const std::string& chosen = cluster.launcher;
-  if (chosen == "mpirun") {
+  if (chosen == "mpirun" || (chosen.empty() && shape.ranks > 1 && context.srun_lacks_pmix)) {
     return fmt::format("mpirun -n {} --bind-to none ", shape.ranks);
   }
   if (!chosen.empty() && chosen != "srun") {
@@ -145,26 +152,35 @@ std::string array_script(const ScriptContext& context, const JobArray& array,
       fmt::format("gpu:{}{}{}", cluster.gpu_type, cluster.gpu_type.empty() ? "" : ":",
                   shape.gpus / shape.nodes);
   return header(context, array.needed ? "tune" : "train", /*training=*/true) +
-         directive("--array", fmt::format("0-{}{}", array.jobs.size() - 1, throttle)) +
+         directive("--array", array.plain ? "" : fmt::format("0-{}{}", array.jobs.size() - 1, throttle)) +
          directive("--nodes", shape.nodes) + directive("--ntasks", shape.ranks) +
          directive("--ntasks-per-node", shape.ranks / shape.nodes) +
          directive("--gres", shape.gpus > 0 ? gres : "") + supervised(context, cluster.options) +
          fmt::format(R"(# jobs.csv lists this job's runs.
-job=$(({} + SLURM_ARRAY_TASK_ID))
-rm -f "$submission/logs/ended-$job"
+job=$(({} + ${{SLURM_ARRAY_TASK_ID:-0}}))
+mark() {{ echo "$submission/logs/$1-$job"; }}
+rm -f "$(mark started)" "$(mark ended)" "$(mark requeued)"
+progress=$(cat "$(mark progress)" 2>/dev/null)
 supervise {}"$posweep" job "$submission" "$job" --expect-ranks {}{}
 
 if ((status == 75 || (warned && status != 0))); then
-  requeue
-elif ((status != 0 && status != 2)) && [[ ! -e $submission/logs/ended-$job ]]; then
+  if [[ $(cat "$(mark progress)" 2>/dev/null) != "$progress" ]]; then
+    rm -f "$(mark idle)"
+  elif happened_over {} "$(mark idle)"; then
+    echo "posweep: error: {} starts in a row saved no progress; raise time in the cluster file" >&2
+    exit 1
+  fi
+  requeue "$(mark requeued)"
+elif ((status != 0 && status != 2)) && [[ ! -e $(mark started) ]]; then
+  echo "posweep: error: posweep never started; check launcher and setup in the cluster file" >&2
+elif ((status != 0 && status != 2)) && [[ ! -e $(mark ended) ]]; then
   # A crash. A run that causes three is given up, and then the others finish.
-  echo "$status" >>"$submission/logs/crashes-$job"
-  (($(wc -l <"$submission/logs/crashes-$job") > {})) || requeue
+  happened_over {} "$(mark crashes)" || requeue "$(mark requeued)"
 fi
 exit "$status"
 )",
-                     first_job, launch_line(cluster, shape), shape.ranks,
-                     shape.gpus > 0 ? " --expect-gpu" : "", kMostCrashes);
+                     first_job, launch_line(context, shape), shape.ranks,
+                     shape.gpus > 0 ? " --expect-gpu" : "", kMostIdleStarts - 1, kMostIdleStarts, kMostCrashes);
 }
 
 }  // namespace posweep

@@ -16,6 +16,8 @@ struct ScriptContext {
   std::filesystem::path program;
   std::filesystem::path working_folder;  // where the set-up lines run
   std::filesystem::path cache;
+  std::filesystem::path mpirun;  // may be empty
+  bool srun_lacks_pmix = false;
 };
 
 std::string prepare_script(const ScriptContext& context);

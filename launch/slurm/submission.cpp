@@ -159,8 +159,8 @@ void Submission::write_prepared_runs(const RunList& runs) const {
   write_file(path_ / "runs.csv", run_list_text(runs));
 }
 
-fs::path Submission::end_mark(std::int64_t job) const {
-  return path_ / "logs" / fmt::format("ended-{}", job);
+fs::path Submission::mark(std::string_view name, std::int64_t job) const {
+  return path_ / "logs" / fmt::format("{}-{}", name, job);
 }
 
 }  // namespace posweep

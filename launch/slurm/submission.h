@@ -18,7 +18,7 @@ struct SubmittedRun {
 
 /// An array that Slurm has accepted.
 struct SentArray {
-  std::string slurm_id;
+  std::string slurm_id;  // "ID" or "ID;CLUSTER"
   std::int64_t first_job = 0;
   std::int64_t jobs = 0;
 };
@@ -47,8 +47,9 @@ class Submission {
   RunList prepared_runs() const;
   void write_prepared_runs(const RunList& runs) const;
 
-  /// A job leaves this file if it ends in order, so that its script can tell a crash from that.
-  std::filesystem::path end_mark(std::int64_t job) const;
+  /// A file by which a job's script and its posweep tell each other, and `submit`, what happened:
+  /// started, progress, ended or requeued.
+  std::filesystem::path mark(std::string_view name, std::int64_t job) const;
 
  private:
   std::filesystem::path path_;

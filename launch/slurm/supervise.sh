@@ -9,15 +9,36 @@ warn_ranks() {
 }
 trap warn_ranks USR1 TERM
 
+# A busy controller lets calls time out.
+patiently() {
+  local pause
+  for pause in 1 4 15 30; do
+    "$@" && return
+    sleep "$pause"
+  done
+  "$@"
+}
+
+# requeue [MARK]: the file MARK tells `posweep submit` that this job will be back.
 requeue() {
   # An array's last task has the id of the whole array, so name the task.
   local job=$SLURM_JOB_ID
   [[ -z ${SLURM_ARRAY_JOB_ID:-} ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+  unset "${!SQUEUE_@}" # the user's filters would hide it
   # A job that is being cancelled must stay cancelled.
-  case $(squeue --noheader --jobs="$job" --format=%T 2>/dev/null) in
+  case $(patiently squeue --noheader --jobs="$job" --format=%T) in
     COMPLETING | CANCELLED | PREEMPTED | TIMEOUT | PENDING | REQUEUED) ;;
-    *) echo "requeueing job $job" >&2 && scontrol requeue "$job" ;;
+    *)
+      echo "requeueing job $job" | tee -a "${1:-/dev/null}" >&2
+      patiently scontrol requeue Incomplete "$job"
+      ;;
   esac
+}
+
+# happened_over LIMIT FILE: counts one more time in the file.
+happened_over() {
+  echo "$status" >>"$2"
+  (($(wc -l <"$2") > $1))
 }
 
 # Runs a command to its end and sets `status`. The command is in the background, since a shell

@@ -115,8 +115,7 @@ TEST(Report, ClearsAwayOnlyWhatKilledJobsLeft) {
   const std::string dead = fmt::format(".{}-99999999-0.pending", path_component(host_name()));
   const PendingFile live(folder.path() / "verdicts.csv");
   const std::map<fs::path, bool> stays = {{"curves.csv" + dead, false},
-                                          {"figures/drawing" + dead + "/ranks.svg", false},
-                                          {"figures/.drawing-a1b2c3/ranks.svg", false},
+                                          {"figures/ranks.svg" + dead, false},
                                           {"metrics.csv.other-host-1-0.pending", false},
                                           {"curves.csv.other-host-1-0.pending", true},
                                           {live.temporary_path(), true},
@@ -126,7 +125,7 @@ TEST(Report, ClearsAwayOnlyWhatKilledJobsLeft) {
     append_to_file(folder.path() / name, "x");
   }
   fs::last_write_time(folder.path() / "metrics.csv.other-host-1-0.pending",
-                      fs::file_time_type::clock::now() - std::chrono::hours(2));
+                      fs::file_time_type::clock::now() - std::chrono::days(2));
   folder.write("results.csv", "encoding,size,loss\na,1,3");
   report_sweep(folder.path());
   for (const auto& [name, kept] : stays) {

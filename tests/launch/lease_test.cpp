@@ -80,17 +80,28 @@ TEST_F(LeaseTest, ADeadProcessOnThisHostFreesItsClaimAtOnce) {
 }
 
 TEST_F(LeaseTest, AnotherHostsClaimHoldsUntilItExpiresAndIsThenLost) {
-  const auto theirs = claim(remote);
-  age(1, 90);
+  Lease::claim(run, {}, remote, 1, 3);
+  age(1, -60);
   EXPECT_EQ(claim(self), nullptr);
+  const auto theirs = std::make_unique<Lease>(run, 1, 1e9);  // which renews after two seconds
   EXPECT_TRUE(theirs->still_owned());
-  age(1, 110);
+  age(1, 4);
   const auto ours = claim(self);
   ASSERT_NE(ours, nullptr);
   EXPECT_FALSE(theirs->still_owned());
   theirs->release();
   EXPECT_TRUE(view_lease(run, remote).held);
   EXPECT_FALSE(fs::exists(run.path() / "leases/1.released"));
+}
+
+TEST_F(LeaseTest, ALiveClaimStaysHeldThoughItsHostsClockIsBehind) {
+  Lease::claim(run, {}, remote, 1, 2);
+  age(1, 200);
+  const Periodic renewal(0.01, [&] { age(1, 200); });
+  const LeaseView seen = view_lease(run, self);
+  ASSERT_TRUE(seen.silent);
+  EXPECT_EQ(Lease::claim(run, seen, self, 1, 2), nullptr);
+  EXPECT_TRUE(view_lease(run, self).held);
 }
 
 TEST_F(LeaseTest, ARequeuedJobTakesOverOnlyItsOwnClaim) {

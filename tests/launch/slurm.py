@@ -1,4 +1,4 @@
-"""A real Slurm of one node, on loopback, with all of its files in a temporary folder."""
+"""A real Slurm of two nodes, on loopback, with all of its files in a temporary folder."""
 
 import contextlib
 import ipaddress
@@ -20,13 +20,12 @@ CONFIG = """\
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
 SlurmctldPort={ports[0]}
-SlurmdPort={ports[1]}
 AuthInfo=socket={folder}/munge.sock,cred_expire=5
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
 TmpFS={folder}
 MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
@@ -36,7 +35,9 @@ SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 KillWait=10
 MaxArraySize=2
-NodeName={host} NodeAddr=127.0.0.1 CPUs=4
+ReturnToService=2
+NodeName=a NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=4
+NodeName=b NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=4
 PartitionName=p Nodes=ALL Default=YES
 """
 
@@ -94,7 +95,7 @@ def running_slurm():
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
         slurm = Slurm(folder)
-        config = CONFIG.format(host=HOST, folder=folder, ports=free_ports(2))
+        config = CONFIG.format(host=HOST, folder=folder, ports=free_ports(3))
         (folder / "slurm.conf").write_text(config)
         (folder / "state").mkdir()
         folder.chmod(0o711)
@@ -104,7 +105,7 @@ def running_slurm():
                 [shutil.which(name, path=SEARCH_PATH), *options],
                 env=program.environment(slurm.env),
                 stdin=subprocess.DEVNULL,
-                stdout=stack.enter_context((folder / f"{name}.log").open("w")),
+                stdout=stack.enter_context((folder / f"{name}.log").open("a")),
                 stderr=subprocess.STDOUT,
             )
             stack.enter_context(daemon)
@@ -115,7 +116,8 @@ def running_slurm():
         start("munged", "--foreground", f"--socket={folder}/munge.sock", *files)
         wait_until((folder / "munge.sock").exists, "munged")
         start("slurmctld", "-D")
-        start("slurmd", "-D")
-        wait_until(lambda: slurm.call("sinfo", "-h", "-o%t", check=False) == "idle\n", "the node")
+        start("slurmd", "-D", "-N", "a")
+        start("slurmd", "-D", "-N", "b")
+        wait_until(lambda: slurm.call("sinfo", "-h", "-o%t", check=False) == "idle\n", "the nodes")
         stack.callback(slurm.cancel_all)
         yield slurm

@@ -25,6 +25,14 @@ class PackingTest : public SweepTest {
   }
 };
 
+TEST_F(PackingTest, MeetsALimitOnQueuedJobs) {
+  const std::string sweep = "encodings: [rope, t5, none]\nseeds: [1, 2, 3, 4]";
+  const auto arrays = pack(sweep, "{runs_per_job: 1, max_queued: 6, time: UNLIMITED}");
+  ASSERT_EQ(arrays.size(), 1);
+  EXPECT_EQ(arrays[0].jobs.size(), 4);
+  EXPECT_TRUE(refuses([&] { pack(sweep, "{max_queued: 2, time: 0}"); }, {"at least 3 jobs"}));
+}
+
 TEST_F(PackingTest, GivesEachShapeAnArrayAndPacksSmallRuns) {
   const std::string cluster = "{gpus_per_node: 4, max_gpus: 16, runs_per_gpu: 2, gpu_type: h100}";
   const auto arrays = pack(R"(

@@ -209,6 +209,18 @@ def test_a_signal_ends_a_long_evaluation(sweep):
     assert sweep.column("status") == ["stopped"]
 
 
+def test_a_long_evaluation_goes_on_from_where_it_was_stopped(sweep):
+    sweep.edit(eval={"shuffle_draws": 400_000})
+    started = sweep.start("--threads", 1)
+    started.wait_until(lambda: sweep.files("evaluation.partial"), "a part of the evaluation")
+    started.process.send_signal(signal.SIGUSR1)
+    assert started.end()[0] == 75
+    sweep.run("--threads", 1)
+    assert "the evaluation goes on after" in sweep.logs()
+    assert sweep.table("metrics") == sweep.run_elsewhere("unbroken", "--threads", 1).table("metrics")
+    assert sweep.files("evaluation.partial") == []
+
+
 def in_shell(sweep, script):
     """Runs a line of bash in which "$@" is the command that runs the sweep."""
     command = program.command("run", sweep.file, "--out", sweep.path)

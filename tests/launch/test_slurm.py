@@ -87,7 +87,7 @@ def test_users_text_stays_text_and_tuning_comes_first(sweep, slurm):
 
 def test_a_crashed_job_comes_back_and_a_cancelled_one_does_not(sweep, slurm):
     sweep.edit(train={"steps": 10_000_000})
-    submit(sweep, slurm.env)
+    submit(sweep, slurm.env, setup="export SQUEUE_STATES=R,PD")
     os.kill(first_lease(sweep)["pid"], signal.SIGKILL)
     wait_until(lambda: len(sweep.files("tensorboard/*")) == 2, "the run to start again")
     slurm.call("scancel", *slurm.jobs("--states=RUNNING"))
@@ -102,6 +102,36 @@ def test_preparation_outlasts_the_time_limit(sweep, slurm):
     slurm.drain()
     assert job_logs(sweep).count("requeueing") == 1
     assert sweep.column("status") == ["done"]
+
+
+def test_a_job_that_never_advances_is_not_requeued_for_ever(sweep, slurm):
+    submit(sweep, slurm.env, setup="[[ $SLURM_JOB_NAME != *train ]] || kill -USR1 $$")
+    slurm.drain()
+    assert job_logs(sweep).count("requeueing") == 2
+    assert "raise time" in job_logs(sweep)
+
+
+def test_a_run_on_two_nodes_outlives_the_loss_of_one_whatever_the_users_variables(sweep, slurm):
+    sweep.edit(train={"steps": 1500}, parallel={"ranks_per_run": 2}, checkpoint={"every": 100})
+    unbroken = sweep.run_elsewhere("unbroken", ranks=2)
+    of_a_job = {"SLURM_MEM_PER_CPU": 1, "SLURM_MEM_PER_NODE": 1, "SLURM_ARRAY_JOB_ID": 7}
+    of_a_site = {"SBATCH_EXPORT": "NONE", "SBATCH_PARTITION": "absent", "SBATCH_TIMELIMIT": "x"}
+    setup = [f"export {name}={value}" for name, value in program.MPI_SETTINGS.items()]
+    setup.append("export OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo")
+    cluster = {"partition": "p", "time": 10, "ranks_per_node": 1, "cpus_per_rank": 1}
+    submit(sweep, slurm.env | of_a_job | of_a_site, setup=setup, **cluster)
+    wait_until(sweep.newest_checkpoint, "a checkpoint")
+    assert slurm.call("squeue", "--noheader", "--states=RUNNING", "--format=%D") == "2\n"
+    slurm.call("scontrol", "update", "NodeName=b", "State=DOWN", "Reason=lost")
+    slurm.call("scontrol", "update", "NodeName=b", "State=RESUME")
+    slurm.drain()
+    assert "resuming" in sweep.logs()
+    assert sweep.column("loss") == unbroken.column("loss")
+
+
+def test_held_jobs_are_named(sweep, slurm):
+    submit(sweep, slurm.env, options=["--hold"])
+    assert "JobHeld" in submit(sweep, slurm.env).stderr
 
 
 def test_srun_without_pmix_is_refused(sweep, slurm):
@@ -165,3 +195,58 @@ def test_dry_runs_share_a_folder(sweep):
     submit(sweep, {}, "--dry-run")
     assert [path.name for path in sweep.path.glob("slurm/*/train-*")] == ["train-1.sbatch"]
     assert "--dry-run" in program.run("status", sweep.path, check=False).stderr
+
+
+@pytest.fixture
+def stubs(tmp_path):
+    """Writes scripts that stand in for Slurm's programs, and gives the PATH that finds them."""
+    folder = tmp_path / "stubs"
+    folder.mkdir()
+
+    def write(**scripts):
+        usual = dict.fromkeys(["sbatch", "squeue", "scontrol", "srun", "sleep"], ":")
+        for name, script in (usual | scripts).items():
+            (folder / name).write_text(f'#!/bin/bash\necho "$*" >>"$0.calls"\n{script}\n')
+            (folder / name).chmod(0o755)
+        return {"PATH": f"{folder}:{os.environ['PATH']}", "SLURM_JOB_ID": 7}
+
+    write.calls = lambda name: (folder / f"{name}.calls").read_text().splitlines()
+    return write
+
+
+def run_script(sweep, env):
+    (script,) = sweep.path.glob("slurm/*/train-1.sbatch")
+    return subprocess.run(
+        ["bash", script], env=program.environment(env), capture_output=True, text=True
+    )
+
+
+def test_a_site_without_pmix_or_arrays_gets_mpirun_and_plain_jobs(sweep, stubs):
+    sweep.edit(parallel={"ranks_per_run": 2})
+    env = stubs(srun="echo pmi2", scontrol="echo 'MaxArraySize = 0'")
+    submit(sweep, env, "--dry-run")
+    script = next(sweep.path.glob("slurm/*/train-1.sbatch")).read_text()
+    assert "supervise mpirun -n 2" in script
+    assert "--array" not in script
+
+    submit(sweep, env, "--dry-run", launcher="false")
+    assert "never started" in run_script(sweep, env).stderr
+    assert not any("requeue" in call for call in stubs.calls("scontrol"))
+
+
+def test_requeueing_outlasts_a_busy_controller(sweep, stubs):
+    submit(sweep, {}, "--dry-run", setup="kill -USR1 $$")
+    run_script(sweep, stubs(scontrol='(($(wc -l <"$0.calls") > 2))'))
+    assert stubs.calls("scontrol") == ["requeue Incomplete 7"] * 3
+
+
+def test_the_queue_is_read_on_the_jobs_cluster_and_cancelled_tasks_are_sent_again(sweep, stubs):
+    submit(sweep, stubs(sbatch="echo '7;x'"))
+    assert "afterok:7 " in stubs.calls("sbatch")[1]
+    ending = stubs(sbatch="echo '8;x'", squeue="echo '7_0|COMPLETING|None'")
+    mark = sweep.path / "slurm/1/logs/requeued-0"
+    mark.touch()
+    assert "nothing to submit" in submit(sweep, ending).stdout
+    mark.unlink()
+    assert "1 to send" in submit(sweep, ending).stdout
+    assert stubs.calls("squeue")[0].endswith("--clusters=x")

@@ -24,6 +24,7 @@ struct Evaluation {
   const EvalOptions& options;
   Split split = Split::valid;
   std::int64_t length = replicas.spec().seq_len;  // of the windows
+  ScoreJournal* journal = nullptr;
 
   bool model_takes_length() const {
     return length <= replicas.model().encoding().longest_input().value_or(length);

@@ -36,7 +36,7 @@ std::vector<Metric> exact_matches(const Evaluation& evaluation, const TaskDatase
                     std::int64_t count) { return task.problems_of_size(size, first, count); },
         .count_exact_rows = true};
     const double solved = sized.model_takes_length()
-                              ? score(evaluation.replicas, rows, evaluation.group).exact_rows
+                              ? score(evaluation.replicas, rows, evaluation.group, evaluation.journal).exact_rows
                               : kNotApplicable;
     metrics.push_back(evaluation.row(fmt::format("problems={}", problems), "exact_match", "",
                                      solved / static_cast<double>(problems)));

@@ -57,7 +57,7 @@ std::vector<Metric> perplexity_metrics(const Evaluation& evaluation) {
     add("scored_tokens", subset, sum.targets);
   };
   const Scores scores =
-      score_split(evaluation.replicas, dataset, evaluation.split, plan, evaluation.group);
+      score_split(evaluation.replicas, dataset, evaluation.split, plan, evaluation.group, evaluation.journal);
   add_all(scores.all, "", -1);
   const std::vector<std::string> subsets = dataset.subset_names();
   for (int subset = 0; subset < std::ssize(subsets); ++subset) {
@@ -73,7 +73,7 @@ std::vector<Metric> position_losses(const Evaluation& evaluation) {
   std::vector<LossSum> by_position(plan.length);
   if (evaluation.model_takes_length()) {
     by_position = score_split(evaluation.replicas, evaluation.dataset, evaluation.split, plan,
-                              evaluation.group)
+                              evaluation.group, evaluation.journal)
                       .by_position;
   }
   const std::int64_t segments = std::min(evaluation.options.position_segments, plan.length);
@@ -84,7 +84,7 @@ std::vector<Metric> position_losses(const Evaluation& evaluation) {
     const IndexRange segment = IndexRange{0, plan.length}.part(index, segments);
     LossSum sum;
     for (std::int64_t position = segment.first; position < segment.end(); ++position) {
-      sum.add(by_position[position]);
+      sum += by_position[position];
     }
     metrics.push_back(evaluation.row(protocol, "position_loss", std::to_string(segment.first),
                                      sum.targets > 0 ? sum.mean() : kNotApplicable));

@@ -60,7 +60,7 @@ Rows shuffled_prefixes(const Evaluation& evaluation) {
 }
 
 std::vector<Metric> shuffle_losses(const Evaluation& evaluation) {
-  const Scores scores = score(evaluation.replicas, shuffled_prefixes(evaluation), evaluation.group);
+  const Scores scores = score(evaluation.replicas, shuffled_prefixes(evaluation), evaluation.group, evaluation.journal);
   const std::string protocol =
       fmt::format("{} draws={}",
                   protocol_of(evaluation.replicas.spec().train, evaluation.dataset,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/numbers.h"
 #include "trainer/step/objective.h"
 
 namespace posweep {
@@ -44,7 +45,7 @@ class Tally {
         scores.by_subset.push_back(sum);
       } else {
         scores.by_position.push_back(sum);
-        scores.all.add(sum);
+        scores.all += sum;
       }
     }
     return scores;
@@ -60,65 +61,18 @@ class Tally {
   std::vector<double> sums_;  // loss and targets for each subset, then each position; exact rows
 };
 
-void add_each(std::vector<LossSum>& sums, const std::vector<LossSum>& more) {
+template <typename Sum>
+void add_each(std::vector<Sum>& sums, const std::vector<Sum>& more) {
   for (std::size_t slot = 0; slot < more.size(); ++slot) {
-    sums.at(slot).add(more[slot]);
+    sums.at(slot) += more[slot];
   }
 }
 
-/// A short last window is scored at its own length, since attention would see any filling.
-Scores score_masked(const Replicas& replicas, const Dataset& dataset, Split split,
-                    const WindowPlan& plan, ProcessGroup group) {
-  const auto score_windows = [&](IndexRange windows, std::int64_t length) {
-    const auto make = [&](std::int64_t first, std::int64_t count) {
-      Batch batch = dataset.evaluation_batch(split, plan, windows.first + first, count);
-      batch.length = length;  // less than the plan's only for a single row
-      batch.inputs.resize(count * length);
-      batch.targets.resize(count * length);
-      mask_windows(batch, plan.length, replicas.spec().train.mask_rate, dataset.vocabulary_size());
-      return batch;
-    };
-    return score(replicas, {windows.count, length, make, std::ssize(dataset.subset_names())},
-                 group);
-  };
-  const std::int64_t tokens = covered_tokens(dataset, split, plan.max_tokens);
-  Scores scores = score_windows({0, tokens / plan.length}, plan.length);
-  if (tokens % plan.length > 0) {
-    const Scores rest = score_windows({tokens / plan.length, 1}, tokens % plan.length);
-    scores.all.add(rest.all);
-    add_each(scores.by_subset, rest.by_subset);
-    add_each(scores.by_position, rest.by_position);
-  }
-  return scores;
-}
-
-}  // namespace
-
-std::int64_t covered_tokens(const Dataset& dataset, Split split, std::int64_t max_tokens) {
-  const std::int64_t all = std::max<std::int64_t>(0, dataset.token_count(split) - 1);
-  return max_tokens > 0 ? std::min(all, max_tokens) : all;
-}
-
-Scores score_split(const Replicas& replicas, const Dataset& dataset, Split split,
-                   const WindowPlan& plan, ProcessGroup group) {
-  return replicas.spec().train.objective == Objective::masked
-             ? score_masked(replicas, dataset, split, plan, group)
-             : score(replicas, windows_of(dataset, split, plan), group);
-}
-
-Rows windows_of(const Dataset& dataset, Split split, const WindowPlan& plan) {
-  return {.count = dataset.window_count(split, plan),
-          .length = plan.length,
-          .make =
-              [&dataset, split, plan](std::int64_t first, std::int64_t count) {
-                return dataset.evaluation_batch(split, plan, first, count);
-              },
-          .subsets = std::ssize(dataset.subset_names())};
-}
-
-Scores score(const Replicas& replicas, const Rows& rows, ProcessGroup group) {
+/// A Tally's sums for some of the rows, the same on every rank.
+std::vector<double> sum_rows(const Replicas& replicas, const Rows& rows, IndexRange range,
+ ProcessGroup group) {
   const RandomKey random = RandomKey(replicas.spec().seed).with("evaluation");
-  const IndexRange own = IndexRange{0, rows.count}.part(group.rank(), group.size());
+  const IndexRange own = range.part(group.rank(), group.size());
   std::vector tallies(replicas.plan().workers, Tally(rows));
   const std::function<void(std::int64_t, IndexRange)> add = [&](std::int64_t worker,
                                                                 IndexRange micro) {
@@ -141,12 +95,83 @@ Scores score(const Replicas& replicas, const Rows& rows, ProcessGroup group) {
   group.failures.settle();
   std::vector<double>& sums = tallies[0].sums();
   for (std::size_t worker = 1; worker < tallies.size(); ++worker) {
-    for (std::size_t slot = 0; slot < sums.size(); ++slot) {
-      sums[slot] += tallies[worker].sums()[slot];
-    }
+    add_each(sums, tallies[worker].sums());
   }
   group.communicator.sum(sums);
-  return tallies[0].scores();
+  return sums;
+}
+
+/// A short last window is scored at its own length, since attention would see any filling.
+Scores score_masked(const Replicas& replicas, const Dataset& dataset, Split split,
+                    const WindowPlan& plan, ProcessGroup group, ScoreJournal* journal) {
+  const auto score_windows = [&](IndexRange windows, std::int64_t length) {
+    const auto make = [&](std::int64_t first, std::int64_t count) {
+      Batch batch = dataset.evaluation_batch(split, plan, windows.first + first, count);
+      batch.length = length;  // less than the plan's only for a single row
+      batch.inputs.resize(count * length);
+      batch.targets.resize(count * length);
+      mask_windows(batch, plan.length, replicas.spec().train.mask_rate, dataset.vocabulary_size());
+      return batch;
+    };
+    return score(replicas, {windows.count, length, make, std::ssize(dataset.subset_names())},
+                 group, journal);
+  };
+  const std::int64_t tokens = covered_tokens(dataset, split, plan.max_tokens);
+  Scores scores = score_windows({0, tokens / plan.length}, plan.length);
+  if (tokens % plan.length > 0) {
+    const Scores rest = score_windows({tokens / plan.length, 1}, tokens % plan.length);
+    scores.all += rest.all;
+    add_each(scores.by_subset, rest.by_subset);
+    add_each(scores.by_position, rest.by_position);
+  }
+  return scores;
+}
+
+}  // namespace
+
+std::int64_t covered_tokens(const Dataset& dataset, Split split, std::int64_t max_tokens) {
+  const std::int64_t all = std::max<std::int64_t>(0, dataset.token_count(split) - 1);
+  return max_tokens > 0 ? std::min(all, max_tokens) : all;
+}
+
+Scores score_split(const Replicas& replicas, const Dataset& dataset, Split split,
+                   const WindowPlan& plan, ProcessGroup group, ScoreJournal* journal) {
+  return replicas.spec().train.objective == Objective::masked
+             ? score_masked(replicas, dataset, split, plan, group, journal)
+             : score(replicas, windows_of(dataset, split, plan), group, journal);
+}
+
+Rows windows_of(const Dataset& dataset, Split split, const WindowPlan& plan) {
+  return {.count = dataset.window_count(split, plan),
+          .length = plan.length,
+          .make =
+              [&dataset, split, plan](std::int64_t first, std::int64_t count) {
+                return dataset.evaluation_batch(split, plan, first, count);
+              },
+          .subsets = std::ssize(dataset.subset_names())};
+}
+
+Scores score(const Replicas& replicas, const Rows& rows, ProcessGroup group,
+             ScoreJournal* journal) {
+  constexpr std::int64_t kTokensPerStage = 1 << 19;  // on each rank: what a stop may lose
+  ScoreJournal unsaved;
+  ScoreJournal& log = journal == nullptr ? unsaved : *journal;
+  Tally total(rows);
+  if (log.calls == log.entries.size()) {
+    log.entries.push_back({0, total.sums()});
+  }
+  ScoreJournal::Entry& entry = log.entries[log.calls++];
+  const std::int64_t stage = divide_up(kTokensPerStage, rows.length) * group.size();
+  while (entry.rows < rows.count) {
+    const IndexRange range{entry.rows, std::min(stage, rows.count - entry.rows)};
+    add_each(entry.sums, sum_rows(replicas, rows, range, group));
+    entry.rows = range.end();
+    if (log.on_progress) {
+      log.on_progress();
+    }
+  }
+  total.sums() = entry.sums;
+  return total.scores();
 }
 
 }  // namespace posweep

@@ -6,6 +6,7 @@
 
 #include "datasets/dataset.h"
 #include "dist/tensors/process_group.h"
+#include "trainer/evaluation/score_journal.h"
 #include "trainer/step/replicas.h"
 
 namespace posweep {
@@ -15,7 +16,7 @@ struct LossSum {
   double targets = 0;
 
   double mean() const { return loss / targets; }
-  void add(const LossSum& more) { *this = {loss + more.loss, targets + more.targets}; }
+  void operator+=(const LossSum& more) { *this = {loss + more.loss, targets + more.targets}; }
 };
 
 struct Scores {
@@ -38,11 +39,12 @@ Rows windows_of(const Dataset& dataset, Split split, const WindowPlan& plan);
 
 /// The one way in which a model is evaluated. Every rank calls it and gets the same sums; each row
 /// is scored by exactly one of them.
-Scores score(const Replicas& replicas, const Rows& rows, ProcessGroup group);
+Scores score(const Replicas& replicas, const Rows& rows, ProcessGroup group,
+             ScoreJournal* journal = nullptr);
 
 /// A split's windows, as the run's objective poses them.
 Scores score_split(const Replicas& replicas, const Dataset& dataset, Split split,
-                   const WindowPlan& plan, ProcessGroup group);
+                   const WindowPlan& plan, ProcessGroup group, ScoreJournal* journal = nullptr);
 
 /// The tokens that a plan with this `max_tokens` covers.
 std::int64_t covered_tokens(const Dataset& dataset, Split split, std::int64_t max_tokens);

@@ -96,6 +96,8 @@ class RunFolder {
   /// The weights of a finished run.
   std::filesystem::path final_weights_path() const;
   bool has_weights() const;
+  /// The ScoreJournal of an unfinished final evaluation.
+  std::filesystem::path journal_path() const { return path_ / "evaluation.partial"; }
 
  private:
   std::filesystem::path path_;

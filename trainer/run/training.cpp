@@ -193,6 +193,38 @@ class Training {
                     peak ? fmt::format(", MFU {:.1f}%", 100 * flops_per_rank / *peak) : ""));
   }
 
+  /// Goes on from where an earlier start was interrupted.
+  FinalEvaluation evaluate() {
+    const std::string key =
+        fmt::format("{} {}", evaluation_key(spec_, request_.dataset), program_of(spec_));
+    std::string saved;
+    group_.failures.attempt_on_root([&] {
+      saved = fs::exists(folder_.journal_path()) ? read_file(folder_.journal_path()) : "";
+    });
+    group_.failures.settle();
+    ScoreJournal journal;
+    journal.read(group_.communicator.broadcast(saved), key);
+    if (journal.rows() > 0) {
+      writer_.log(fmt::format("the evaluation goes on after {} rows", journal.rows()));
+    }
+    Stopwatch unsaved;
+    journal.on_progress = [&] {
+      if (unsaved.seconds() > 1) {
+        group_.failures.attempt_on_root([&] {
+          writer_.require_ownership();
+          write_file(folder_.journal_path(), journal.text(key));
+        });
+        unsaved = {};
+      }
+    };
+    return evaluate_run({.replicas = replicas_,
+                         .dataset = request_.dataset,
+                         .encodings = request_.encodings,
+                         .group = group_,
+                         .options = spec_.eval,
+                         .journal = &journal});
+  }
+
   void finish() {
     const Keep keep = spec_.checkpoint.keep;
     if (timed_steps_ > 0 && (keep == Keep::last || keep == Keep::all)) {
@@ -205,8 +237,7 @@ class Training {
     prune_at_end();
 
     const Stopwatch watch;
-    FinalEvaluation evaluated =
-        evaluate_run({replicas_, request_.dataset, request_.encodings, group_, spec_.eval});
+    FinalEvaluation evaluated = evaluate();
     std::vector<Metric>& metrics = evaluated.metrics;
     count_time(watch);
     const Metric result = metrics.front();
@@ -223,6 +254,7 @@ class Training {
       }
       state_.metrics_hash = folder_.write_metrics(metrics);
       folder_.write_sample(evaluated.sample);
+      fs::remove(folder_.journal_path());
       trouble = trouble.empty()
                     ? divergence_reason(folder_.curve(), request_.dataset.vocabulary_size())
                     : trouble;

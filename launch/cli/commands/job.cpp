@@ -8,6 +8,7 @@
 #include "launch/schedule/job.h"
 #include "launch/slurm/submission.h"
 #include "support/files.h"
+#include "support/hash.h"
 #include "trainer/device/choice.h"
 
 namespace posweep {
@@ -52,6 +53,28 @@ int prepare_submission(const Submission& submission, const EncodingTable& encodi
   return kExitDone;
 }
 
+/// Text that changes whenever one of the job's runs saves work: a list of such files. It is empty
+/// before the first.
+std::string saved_work(const Plan& plan) {
+  std::string files;
+  for (std::size_t index = 0; index < plan.runs.size(); ++index) {
+    if (!plan.wanted[index] || plan.runs[index].folder.empty()) {
+      continue;
+    }
+    const RunFolder run = plan.folder.folder_of(plan.runs[index]);
+    std::vector<fs::path> paths = run.checkpoints();
+    paths.insert(paths.end(),
+                 {run.final_weights_path(), run.journal_path(), run.path() / "metrics.csv"});
+    for (const fs::path& path : paths) {
+      if (fs::exists(path)) {
+        files += fmt::format("{} {} {}\n", index, path.filename().string(),
+                             path.extension() == ".h5" ? "" : sha256_of_file(path));
+      }
+    }
+  }
+  return files;
+}
+
 int do_part(const Invocation& given) {
   if (!fs::is_directory(given.text("SUBMISSION"))) {
     throw InputError({given.text("SUBMISSION")}, "is no folder that `posweep submit` wrote");
@@ -65,7 +88,11 @@ int do_part(const Invocation& given) {
     return kExitDone;
   }
   const std::int64_t job = given.integer("PART", 0);
+  const auto note_progress = [&](const Plan& plan) {
+    write_file(submission.mark("progress", job), saved_work(plan));
+  };
   const auto read = [&] {
+    append_to_file(submission.mark("started", job), "");
     RunGraph graph = frozen_graph(submission, job, given.encodings);
     if (given.has("--expect-gpu") && graph.device() != DeviceChoice::cpu && !why_no_gpu().empty()) {
       throw InputError("this job was submitted for GPUs, but " + why_no_gpu());
@@ -80,9 +107,11 @@ int do_part(const Invocation& given) {
   return run_job({.expected_ranks = static_cast<int>(given.integer("--expect-ranks", 0)),
                   .read = read,
                   .place = place,
-                  .end = [&](const Plan&, bool cut_short) {
+                  .begin = note_progress,  // of an earlier start that was killed
+                  .end = [&](const Plan& plan, bool cut_short) {
+                    note_progress(plan);
                     if (!cut_short) {  // without the mark, the job is queued again
-                      append_to_file(submission.end_mark(job), "");
+                      append_to_file(submission.mark("ended", job), "");
                     }
                   }});
 }

@@ -22,33 +22,50 @@ namespace {
 /// What earlier submissions to this folder still have in Slurm's queue.
 struct Queued {
   std::set<std::string> keys;
+  std::set<std::string> cancelled;  // keys whose job is still winding up
   std::vector<std::string> arrays;
 };
 
+std::string without_cluster(const std::string& id) { return id.substr(0, id.find(';')); }
+
 Queued find_queued(const SweepFolder& folder) {
   Queued queued;
-  std::optional<std::set<std::string>> tasks;
+  std::map<std::string, std::map<std::string, QueuedTask>> by_cluster;
+  std::vector<std::string> held;
   for (const Submission& submission : Submission::all_in(folder)) {
-    std::set<std::int64_t> jobs;
+    std::map<std::int64_t, bool> stays;  // by job
     for (const SentArray& array : submission.sent()) {
-      if (!tasks) {
-        tasks = queued_tasks();
+      const std::vector<std::string> id = split(array.slurm_id + ";", ';');
+      if (!by_cluster.contains(id[1])) {
+        by_cluster[id[1]] = queued_tasks(id[1]);
       }
-      const std::size_t before = jobs.size();
+      const auto& tasks = by_cluster[id[1]];
+      const std::size_t before = stays.size();
       for (std::int64_t task = 0; task < array.jobs; ++task) {
-        if (tasks->contains(fmt::format("{}_{}", array.slurm_id, task))) {
-          jobs.insert(array.first_job + task);
+        const auto found =
+            tasks.find(tasks.contains(id[0]) ? id[0] : fmt::format("{}_{}", id[0], task));
+        if (found == tasks.end()) {
+          continue;
+        }
+        const std::int64_t job = array.first_job + task;
+        stays[job] = !found->second.ending || fs::exists(submission.mark("requeued", job));
+        if (!found->second.held.empty()) {
+          held.push_back(fmt::format("{} ({})", found->first, found->second.held));
         }
       }
-      if (jobs.size() > before) {
-        queued.arrays.push_back(array.slurm_id);
+      if (stays.size() > before) {
+        queued.arrays.push_back(id[0]);
       }
     }
-    for (const SubmittedRun& run : jobs.empty() ? std::vector<SubmittedRun>() : submission.runs()) {
-      if (jobs.contains(run.job)) {
-        queued.keys.insert(run.key);
+    for (const SubmittedRun& run : stays.empty() ? std::vector<SubmittedRun>() : submission.runs()) {
+      if (stays.contains(run.job)) {
+        (stays[run.job] ? queued.keys : queued.cancelled).insert(run.key);
       }
     }
+  }
+  if (!held.empty()) {
+    warn(fmt::format("{} queued job(s) will not start until you release or cancel them, such as {}",
+                     held.size(), held.front()));
   }
   return queued;
 }
@@ -69,7 +86,7 @@ std::vector<std::size_t> runs_to_send(const Plan& plan, const Queued& queued, bo
     const std::string key = submission_key(plan, plan.runs[index]);
     if (view.settled()) {
       keys_by_fate["finished"].insert(key);
-    } else if (state == ClaimState::held || queued.keys.contains(key)) {
+    } else if ((state == ClaimState::held && !queued.cancelled.contains(key)) || queued.keys.contains(key)) {
       keys_by_fate["queued or running"].insert(key);
     } else if (state == ClaimState::blocked && !retry) {
       keys_by_fate["failed (see --retry-failed)"].insert(key);
@@ -108,16 +125,13 @@ class Sender {
     if (!after_end.empty()) {
       conditions.push_back("afterany:" + join(after_end, ":"));
     }
-    std::vector<std::string> command = {"sbatch", script.string()};
-    if (!conditions.empty()) {
-      command.insert(command.begin() + 1, "--dependency=" + join(conditions, ","));
-    }
+    const std::string dependency = conditions.empty() ? "" : "--dependency=" + join(conditions, ",");
     if (dry_) {
-      std::ranges::transform(command, command.begin(), shell_word);
-      fmt::print("{}\n", join(command, " "));
+      fmt::print("sbatch {}{}\n", dependency.empty() ? "" : shell_word(dependency) + " ",
+                 shell_word(script));
       return "ID_OF_" + script.stem().string();
     }
-    std::string id = send_to_slurm(command);
+    std::string id = send_to_slurm(script, dependency);
     fmt::print("job {}: {}\n", id, script.string());
     return id;
   }
@@ -147,7 +161,7 @@ void send_all(const Sender& sender, const ScriptContext& context,
     first_jobs.push_back(first_jobs.back() + std::ssize(array.jobs));
   }
 
-  const std::string prepare = sender.send(prepare_file, "", {});
+  const std::string prepare = without_cluster(sender.send(prepare_file, "", {}));
   std::vector<std::string> all = queued.arrays;
   std::vector<std::string> needed = queued.arrays;
   for (std::size_t i = 0; i < arrays.size(); ++i) {
@@ -156,9 +170,9 @@ void send_all(const Sender& sender, const ScriptContext& context,
     const auto& unlimited = arrays[i].waits ? needed : none;
     const std::string id = sender.send(files[i], prepare, arrays[i].throttle > 0 ? all : unlimited);
     sender.record({id, first_jobs[i], std::ssize(arrays[i].jobs)});
-    all.push_back(id);
+    all.push_back(without_cluster(id));
     if (arrays[i].needed) {
-      needed.push_back(id);
+      needed.push_back(without_cluster(id));
     }
   }
   sender.send(report_file, "", all);
@@ -220,7 +234,9 @@ int submit(const Invocation& given) {
             .submission = submission.path(),
             .program = this_program(),
             .working_folder = fs::current_path(),
-            .cache = fs::absolute(cache_folder())},
+            .cache = fs::absolute(cache_folder()),
+ .mpirun = find_mpirun(),
+ .srun_lacks_pmix = srun_lacks_pmix()},
            arrays, queued);
   if (!dry) {
     fmt::print("follow it with: posweep status {}\n", shell_word(plan.folder.path()));
