@@ -156,7 +156,7 @@ std::string array_script(const ScriptContext& context, const JobArray& array,
          directive("--nodes", shape.nodes) + directive("--ntasks", shape.ranks) +
          directive("--ntasks-per-node", shape.ranks / shape.nodes) +
          directive("--gres", shape.gpus > 0 ? gres : "") + supervised(context, cluster.options) +
-         fmt::format(R"(# jobs.csv lists this job's runs.
+         fmt::format(R"sh(# jobs.csv lists this job's runs.
 job=$(({} + ${{SLURM_ARRAY_TASK_ID:-0}}))
 mark() {{ echo "$submission/logs/$1-$job"; }}
 rm -f "$(mark started)" "$(mark ended)" "$(mark requeued)"
@@ -178,7 +178,7 @@ elif ((status != 0 && status != 2)) && [[ ! -e $(mark ended) ]]; then
   happened_over {} "$(mark crashes)" || requeue "$(mark requeued)"
 fi
 exit "$status"
-)",
+)sh",
                      first_job, launch_line(context, shape), shape.ranks,
                      shape.gpus > 0 ? " --expect-gpu" : "", kMostIdleStarts - 1, kMostIdleStarts, kMostCrashes);
 }

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 #include <sys/resource.h>
-#include <unistd.h>
+#include <sys/time.h>
 
 #include <ctime>
 #include <fstream>
@@ -23,7 +23,7 @@ namespace {
 using namespace std::string_literals;
 
 constexpr int kFewInputs = 500;
-constexpr unsigned kPatienceSeconds = 60;  // for one input
+constexpr int kPatienceSeconds = 20;  // of processor time, for one input
 constexpr std::size_t kLargestInput = std::size_t{1} << 20U;
 constexpr std::size_t kMostKept = 200;
 
@@ -132,7 +132,8 @@ void run(const Target& target, const std::filesystem::path& folder, double secon
   const auto read = [&](const std::string& bytes) {
     std::filesystem::remove(file);  // some file systems flush a file that is written over
     std::ofstream(file, std::ios::binary) << bytes;
-    ::alarm(kPatienceSeconds);
+    const itimerval patience{.it_value = {.tv_sec = kPatienceSeconds}};
+    ::setitimer(ITIMER_PROF, &patience, nullptr);
     target.read(file, bytes);
   };
   for (const std::string& sample : target.samples) {

@@ -153,7 +153,7 @@ class QueueTest : public SweepTest {
     const std::string hash = out.folder_of(run).write_metrics({{.value = loss}, {.value = 7}});
     out.folder_of(run).write_state({.status = status,
                                     .step = status == RunStatus::done ? run.steps : 0,
-                                    .loss = loss,
+                                    .loss = status == RunStatus::done ? std::optional(loss) : std::nullopt,
                                     .evaluation_key = run.evaluation_key,
                                     .loss_key = run.loss_key,
                                     .metrics_hash = hash});

@@ -72,7 +72,7 @@ TEST(RandomKey, GivesUncorrelatedStandardNormals) {
 }
 
 TEST(Leftovers, AreRemovedOnlyWhereTheirWriterHasEnded) {
-  const TemporaryFolder folder;
+  const testing::TemporaryFolder folder;
   const std::string ended = path_component(host_name()) + "-99999999-";  // above any process id
   const PendingFile live(folder.path() / "live.csv");
   append_to_file(live.temporary_path(), "");

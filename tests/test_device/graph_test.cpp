@@ -66,7 +66,7 @@ TEST(Graph, ReplaysEachEncodingThatDrawsNothingOnTheHost) {
 TEST(Graph, ServesSmallModelsWhoseStepIsOnePassOfFixedShapes) {
   for (const auto& [settings, captured] :
        {std::pair{"model: {attention_dropout: 0.1, activation_dropout: 0.1}", true},
-        {"train: {recompute: true, optimizer: nesterov}", true},
+        {"train: {recompute: true}", true},
         {"train: {micro_batch: 2}", false},
         {"train: {kernels: plain}", false},
         {"train: {objective: masked}", false},

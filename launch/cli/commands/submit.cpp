@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "launch/cli/commands/sweep_arguments.h"
 #include "launch/folder/tracker.h"
