@@ -11,7 +11,8 @@ dependencies:
   - tokenizers=0.22
   - transformers=5.9
   - pip:
-      # Encodings are compared with x-transformers, which conda-forge lacks.
+      # Encodings are compared with these two, which conda-forge lacks.
+      - fla-core==0.6.2
       - x-transformers==2.31.10
       - torch-einops-utils==0.2.11
       - einops==0.8.2

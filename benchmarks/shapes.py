@@ -9,6 +9,8 @@ ENCODINGS: dict[str, dict[str, Any]] = {
     "rope": {"base": 10000, "layout": "half"},
     "alibi": {},
     "t5": {"buckets": 32, "max_distance": 128, "gain": 1, "shared": True},
+    "fox": {},
+    "shaw": {"max_distance": 16, "values": True},
 }
 MODEL = {
     "norm": "layernorm",
@@ -48,13 +50,19 @@ class Shape:
     encoding: str
     steps: int  # timed in one round: a few seconds' worth on two cores
     dropout: float = 0
+    window: int = 0
 
     @property
     def tokens(self) -> int:
         return self.length * self.batch
 
     def settings(self, device: str) -> dict[str, Any]:
-        size = {"layers": self.layers, "width": self.width, "heads": self.heads}
+        size = {
+            "layers": self.layers,
+            "width": self.width,
+            "heads": self.heads,
+            "window": self.window,
+        }
         return {
             "vocabulary": self.vocabulary,
             "seq_len": self.length,
@@ -74,4 +82,7 @@ SHAPES = {
     "odd-head": Shape(3, 100, 4, 256, 16, 256, "rope", steps=8),
     "odd-length": Shape(3, 96, 3, 333, 12, 256, "alibi", steps=8),
     "dropout": Shape(3, 128, 4, 256, 16, 256, "rope", steps=6, dropout=0.1),
+    "fox": Shape(2, 128, 4, 512, 8, 256, "fox", steps=4),
+    "shaw": Shape(2, 128, 4, 512, 8, 256, "shaw", steps=4),
+    "window": Shape(4, 128, 4, 4096, 2, 256, "rope", steps=1, window=256),
 }

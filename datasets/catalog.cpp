@@ -52,6 +52,12 @@ const std::vector<BuiltInDataset>& built_in_datasets() {
       {"addition", "generated sums, with coupled position ids", read_task},
       {"multiplication", "generated N x 2 digit products, with coupled position ids", read_task},
       {"minesweeper", "generated boards, with two streams of position ids", read_task},
+      {"flip-flop", "generated writes, reads and distractions of one bit", read_task},
+      {"counting", "generated programs that reset and increment variables", read_task},
+      {"copy", "generated lists to repeat", read_task},
+      {"reverse", "generated lists to repeat backward", read_task},
+      {"recall", "generated keys whose values change", read_task},
+      {"passkey", "generated filler that hides a number", read_task},
   };
   return all;
 }

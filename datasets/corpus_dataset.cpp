@@ -3,6 +3,7 @@
 
 #include "datasets/blank_batch.h"
 #include "datasets/corpus.h"
+#include "datasets/documents.h"
 #include "datasets/shuffle.h"
 #include "datasets/tokenizer.h"
 #include "support/numbers.h"
@@ -126,6 +127,7 @@ class CorpusDataset final : public Dataset {
 
   void fill_row(Batch& batch, std::int64_t row, Split split, std::int64_t start,
                 std::int64_t used) const {
+    batch.end_of_text = end_of_text_of(corpus_.tokenizer.get());
     corpus_.read(split, start, std::span(batch.inputs).subspan(row * batch.length, used));
     corpus_.read(split, start + 1, std::span(batch.targets).subspan(row * batch.length, used));
   }

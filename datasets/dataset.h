@@ -27,6 +27,7 @@ struct Batch {
   std::vector<std::int64_t> sample_ids;  // [rows]; they key the dropout masks
   std::vector<std::int64_t> positions;   // [streams, rows, length]; empty means 0, 1, 2, ...
   std::vector<std::int32_t> subsets;     // [rows, length], each target's; empty without subsets
+  std::int64_t end_of_text = kIgnoredTarget;  // the token that ends a document, if any does
 };
 
 /// How a split is cut for evaluation. Every token but the split's first is a target exactly once,

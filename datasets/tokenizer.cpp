@@ -26,8 +26,8 @@ std::string Tokenizer::decode(std::span<const std::uint32_t> ids) const {
 }
 
 std::shared_ptr<const Tokenizer> load_tokenizer(std::string_view kind, const std::string& saved) {
-  if (kind == "byte") {
-    return byte_tokenizer();
+  if (kind == "byte" || kind == "byte-eot") {
+    return byte_tokenizer(kind != "byte");
   }
   if (kind == "char") {
     return char_tokenizer(saved);

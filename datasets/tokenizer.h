@@ -17,7 +17,7 @@ class Tokenizer {
  public:
   virtual ~Tokenizer() = default;
 
-  /// "byte", "char", "word" or "bpe".
+  /// "byte", "byte-eot", "char", "word" or "bpe".
   virtual std::string kind() const = 0;
   /// What load_tokenizer needs; for "bpe", a Hugging Face tokenizer.json.
   virtual std::string saved() const = 0;

@@ -1,6 +1,7 @@
 #include "encodings/encoding.h"
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/stack.h>
 
 #include "encodings/score_terms.h"
 
@@ -21,6 +22,20 @@ std::vector<ScoreTerm> typed_terms(const Encoding& encoding, const AttentionBloc
 
 at::Tensor EncodingContext::positions() const {
   return at::arange(length, at::TensorOptions(device).dtype(at::kDouble));
+}
+
+at::Tensor EncodingContext::places() const {
+  const at::Tensor all =
+      at::arange(length, at::TensorOptions(device).dtype(at::kLong)).unsqueeze(0);
+  return documents.defined() ? all - documents[0] : all;
+}
+
+at::Tensor EncodingContext::spans() const {
+  const at::Tensor all =
+      at::arange(length, at::TensorOptions(device).dtype(at::kLong)).unsqueeze(0);
+  const std::int64_t reach = window > 0 ? window : length;
+  const at::Tensor near = at::stack({all - (reach - 1), all + reach}).clamp(0, length);
+  return documents.defined() ? near.clamp(documents[0], documents[1]) : near;
 }
 
 at::Tensor Encoding::adjust_scores(const at::Tensor& scores, const AttentionBlock& block,

@@ -30,9 +30,18 @@ struct EncodingContext {
   RandomKey random;
   std::span<const std::int64_t> sample_ids;  // [B]
   at::Device device = at::kCPU;
+  /// int64 [2, B, T]: where each token's document starts and ends. Undefined without document_mask.
+  at::Tensor documents;
+  std::int64_t window = 0;  // this layer sees only shorter distances; 0 for all
 
-  /// 0, 1, ..., T - 1 in float64, so that angles stay exact whatever the training precision.
+  /// 0, 1, ..., T - 1 in float64, so that angles stay exact whatever the training precision. They
+  /// run on through documents, which suits an encoding that sees only their differences.
   at::Tensor positions() const;
+  /// int64 [1 or B, T]: positions that restart at each document.
+  at::Tensor places() const;
+  /// int64 [2, 1 or B, T]: the first key that the window and the documents leave to each query, and
+  /// the end of those keys. The causal mask comes on top.
+  at::Tensor spans() const;
 };
 
 /// Turns pairs of features: (x, y) becomes (x cos - y sin, x sin + y cos). The tables are
@@ -106,6 +115,37 @@ struct CountedKeys {
   at::Tensor table;  // [R, D]
 };
 
+/// output_weight x activation(hidden_weight x inputs + hidden_bias): a value for each head.
+struct Perceptron {
+  at::Tensor hidden_weight;  // [hidden, inputs]
+  at::Tensor hidden_bias;    // [hidden]
+  at::Tensor output_weight;  // [H, hidden]
+};
+
+/// The score gains network(by_distance[i - j] x by_query[i]), with ReLU.
+struct DistanceNetwork {
+  Perceptron network;
+  at::Tensor by_distance;  // [2T], for falling_distances(context)
+  at::Tensor by_query;     // [1 or B, T]
+};
+
+/// The score gains b + network(all heads' scores, all heads' b), with a leaky ReLU.
+struct ScoreNetwork {
+  Perceptron network;
+  at::Tensor bias;  // b, [H, 2T], for falling_distances(context)
+};
+
+/// The product q[i] . k[j] becomes k[j]' H[j + 1] ... H[i] q[i], where H[t] = I - b[t] w[t] w[t]'.
+struct Reflections {
+  at::Tensor vectors;    // w, [B, H, T, D]
+  at::Tensor strengths;  // b, [B, H, T]
+};
+
+/// In place of the softmax, key j gets sigmoid(score[i, j]) of the weight that later keys left.
+struct StickBreaking {
+  bool attend_current = false;
+};
+
 /// Whatever an encoding's adjust_scores() and adjust_output() do.
 struct BlockHooks {
   const Encoding* encoding;
@@ -113,8 +153,9 @@ struct BlockHooks {
   at::Tensor input;  // AttentionBlock::input
 };
 
-using ScoreTerm = std::variant<KeyDecay, KeyBias, RelativeKeys, RelativeQueries, RelativeValues,
-                               CountedKeys, BlockHooks>;
+using ScoreTerm =
+    std::variant<KeyDecay, KeyBias, RelativeKeys, RelativeQueries, RelativeValues, CountedKeys,
+                 DistanceNetwork, ScoreNetwork, Reflections, StickBreaking, BlockHooks>;
 
 /// What an encoding's hooks may give other results for. The less, the more the model reuses.
 enum class VariesWith : std::uint8_t {
@@ -140,7 +181,7 @@ class Encoding {
   }
 
   /// 2. A change to queries and keys. A rotation runs inside the fused kernel; any other change
-  /// is made by transform(), before the rotation, if transforms().
+  /// is made by transform(), before the rotation, if transforms(). It may widen both alike.
   virtual std::optional<Rotation> rotation(const EncodingContext& /*context*/) const { return {}; }
   virtual bool transforms() const { return false; }
   virtual QueriesAndKeys transform(const QueriesAndKeys& given,
@@ -184,6 +225,8 @@ class Encoding {
   virtual std::optional<PositionIdLimits> position_id_limits() const { return {}; }
   /// Options that act only on windows longer than those of training: see move_out_of_identity.
   virtual Config evaluation_identity() const { return {}; }
+  /// In place of the model's window, in this layer.
+  virtual std::optional<std::int64_t> window(std::int64_t /*layer*/) const { return {}; }
   /// Appends the encodings whose hooks 2 to 4 act in `layer`.
   virtual void list_for_layer(std::int64_t /*layer*/, std::vector<const Encoding*>& list) const {
     list.push_back(this);

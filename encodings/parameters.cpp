@@ -38,6 +38,15 @@ Parameter ParameterScope::declare(const std::string& name, const std::vector<std
   return Parameter(list_->back());
 }
 
+Parameter ParameterScope::declare_matrices(const std::string& name,
+                                           const std::vector<std::int64_t>& rows,
+                                           std::int64_t columns, const Init& init) const {
+  Parameter declared =
+      declare(name, {std::reduce(rows.begin(), rows.end()), columns}, init, Role::matrix);
+  list_->back()->stacked_rows = rows;
+  return declared;
+}
+
 LayerParameter ParameterScope::declare_by_layer(const std::string& name,
                                                 const std::vector<std::int64_t>& shape,
                                                 const Init& init, Role role, bool shared) const {

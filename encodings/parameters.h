@@ -41,6 +41,8 @@ struct ParameterSlot {
   Init init;
   Role role = Role::other;
   at::Tensor tensor;  // undefined until the trainer gives the model its memory
+  /// The rows of each matrix that a block's weight stacks, as q, k and v; empty for all else.
+  std::vector<std::int64_t> stacked_rows;
 
   std::int64_t size() const;
 };
@@ -75,6 +77,9 @@ class ParameterScope {
 
   Parameter declare(const std::string& name, const std::vector<std::int64_t>& shape,
                     const Init& init, Role role = Role::other) const;
+  /// A block's weight, which stacks matrices of so many rows each.
+  Parameter declare_matrices(const std::string& name, const std::vector<std::int64_t>& rows,
+                             std::int64_t columns, const Init& init) const;
   /// One named "layers.L.NAME" for each layer or, if `shared`, one named NAME for all.
   LayerParameter declare_by_layer(const std::string& name, const std::vector<std::int64_t>& shape,
                                   const Init& init, Role role = Role::other,

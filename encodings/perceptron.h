@@ -12,9 +12,13 @@ namespace posweep {
 struct ScorePerceptron {
   ScorePerceptron(const EncodingSetup& setup, std::int64_t inputs, bool shared);
 
-  LayerParameter hidden_weight;  // [hidden, inputs]
-  LayerParameter hidden_bias;    // [hidden]
-  LayerParameter output_weight;  // [H, hidden]
+  Perceptron of(std::int64_t layer) const {
+    return {*hidden_weight.at(layer), *hidden_bias.at(layer), *output_weight.at(layer)};
+  }
+
+  LayerParameter hidden_weight;
+  LayerParameter hidden_bias;
+  LayerParameter output_weight;
 };
 
 }  // namespace posweep

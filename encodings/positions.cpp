@@ -1,6 +1,5 @@
 #include "encodings/positions.h"
 
-#include <ATen/ops/arange.h>
 #include <ATen/ops/tensor.h>
 #include <fmt/format.h>
 
@@ -22,7 +21,8 @@ std::vector<std::int64_t> sorted_sample(std::int64_t wanted, std::int64_t count,
 
 }  // namespace
 
-Positions::Positions(const EncodingSetup& setup, bool absolute) : count_(setup.shape.train_length) {
+Positions::Positions(const EncodingSetup& setup, bool absolute)
+    : absolute_(absolute), count_(setup.shape.train_length) {
   Options& options = setup.options;
   std::vector<std::string> kinds = {"consecutive", "randomized"};
   if (absolute) {
@@ -58,10 +58,13 @@ at::Tensor Positions::of(const EncodingContext& context) const {
                 " tokens needs more positions than max_position allows");
     // A short input gets the start of a full window's draw, and so the spacing of training.
     const std::int64_t drawn = std::max(context.length, context.train_length);
-    return on_device(sorted_sample(drawn, count_, key)).narrow(0, 0, context.length).unsqueeze(0);
+    const at::Tensor places = context.places();
+    return on_device(sorted_sample(drawn, count_, key))
+        .index_select(0, places.flatten())
+        .view_as(places);
   }
-  at::Tensor places =
-      at::arange(context.length, at::TensorOptions(context.device).dtype(at::kLong)).unsqueeze(0);
+  // Differences are the same without a restart, and then one row serves all.
+  at::Tensor places = absolute_ ? context.places() : context.positions().to(at::kLong).unsqueeze(0);
   if (kind_ == Kind::consecutive || !context.training) {
     return places;
   }

@@ -13,7 +13,7 @@ class Positions {
   /// An encoding that sees only differences is not `absolute`, and is offered no random start.
   Positions(const EncodingSetup& setup, bool absolute);
 
-  /// int64 [1 or B, T], rising along a row.
+  /// int64 [1 or B, T], rising along a document.
   at::Tensor of(const EncodingContext& context) const;
 
   /// Training sees the positions below this.
@@ -28,6 +28,7 @@ class Positions {
   enum class Kind : std::uint8_t { consecutive, randomized, random_start };
 
   Kind kind_ = Kind::consecutive;
+  bool absolute_;
   std::int64_t count_;
 };
 

@@ -66,6 +66,7 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
     std::vector<const Encoding*> acting;
     for (std::int64_t layer = 0; layer < shape.layers; ++layer) {
       encoding->list_for_layer(layer, acting);
+      settings->windows.push_back(encoding->window(layer));
     }
     settings->works_on_blocks = std::ranges::any_of(acting, &Encoding::works_on_blocks);
   }

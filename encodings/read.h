@@ -14,7 +14,8 @@ struct EncodingSettings {
   /// The options that change only evaluation, which `identity` leaves out; null if there are none.
   Config evaluation_identity;
   std::optional<PositionIdLimits> position_id_limits;
-  bool works_on_blocks = false;  // in any layer
+  bool works_on_blocks = false;                      // in any layer
+  std::vector<std::optional<std::int64_t>> windows;  // by layer
 };
 
 /// `entry` is a type's name, or a map of `type` and that type's options.

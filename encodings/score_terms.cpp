@@ -1,8 +1,13 @@
 #include "encodings/score_terms.h"
 
+#include <ATen/ops/baddbmm.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/leaky_relu.h>
+#include <ATen/ops/linalg_solve_triangular.h>
+#include <ATen/ops/log_sigmoid.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "encodings/blocks.h"
 
@@ -10,11 +15,6 @@ namespace posweep {
 namespace {
 
 using at::Tensor;
-
-template <typename... Visitors>
-struct Overloaded : Visitors... {
-  using Visitors::operator()...;
-};
 
 /// From the window's 2T falling distances, along the last dimension, to the block's Q + K.
 Tensor of_block(const Tensor& by_distance, const AttentionBlock& block) {
@@ -86,6 +86,55 @@ Tensor add(const CountedKeys& term, const Tensor& scores, const AttentionBlock& 
       .addcmul(by_row.diff(1, 3).gather(3, below), places - below);
 }
 
+/// [..., 2T] to [..., Q, K]
+Tensor by_pair(const Tensor& by_distance, const AttentionBlock& block) {
+  const Tensor row = of_block(by_distance, block).unsqueeze(-2);
+  std::vector<std::int64_t> shape = row.sizes().vec();
+  shape.end()[-2] = block.queries.size(2);
+  return spread_over_keys(row.expand(shape));
+}
+
+/// [B, inputs, Q, K] to [B, H, Q, K]
+Tensor apply(const Perceptron& network, const Tensor& inputs, double leak) {
+  const auto for_each_row = [&](const Tensor& x) { return x.expand({inputs.size(0), -1, -1}); };
+  Tensor hidden = at::baddbmm(network.hidden_bias.unsqueeze(1), for_each_row(network.hidden_weight),
+                              inputs.flatten(2));
+  return for_each_row(network.output_weight)
+      .bmm(leak == 0 ? hidden.relu_() : at::leaky_relu_(hidden, leak))
+      .unflatten(2, inputs.sizes().slice(2));
+}
+
+Tensor add(const DistanceNetwork& term, const Tensor& scores, const AttentionBlock& block) {
+  const Tensor factors = term.by_query.narrow(1, block.first_query, block.queries.size(2));
+  const Tensor inputs = by_pair(term.by_distance, block) * factors.unsqueeze(2);
+  return scores + apply(term.network, inputs.unsqueeze(1), 0);
+}
+
+Tensor add(const ScoreNetwork& term, const Tensor& scores, const AttentionBlock& block) {
+  return correct_scores(term.network, scores, by_pair(term.bias, block));
+}
+
+Tensor add(const Reflections& term, const Tensor& scores, const AttentionBlock& block) {
+  constexpr std::int64_t kChunk = 64;
+  const std::int64_t keys = block.keys.size(2);
+  std::vector<Tensor> products((keys + kChunk - 1) / kChunk);
+  Tensor rows = block.queries;
+  for (std::int64_t chunk = std::ssize(products) - 1; chunk >= 0; --chunk) {
+    const auto cut = [&](const Tensor& x, std::int64_t along = 2) {
+      return x.slice(along, chunk * kChunk, std::min(keys, (chunk + 1) * kChunk));
+    };
+    const Reflected reflected = reflect(rows, cut(block.distances, 1).lt(0), cut(block.keys),
+                                        {cut(term.vectors), cut(term.strengths)});
+    products[chunk] = reflected.products;
+    rows = reflected.rows;
+  }
+  return scores.add(at::cat(products, 3) - block.queries.matmul(block.keys.mT()), block.scale);
+}
+
+Tensor add(const StickBreaking& /*term*/, const Tensor& scores, const AttentionBlock& /*block*/) {
+  return scores;
+}
+
 AttentionBlock for_hooks(const BlockHooks& term, AttentionBlock block) {
   block.input = term.input;
   return block;
@@ -118,8 +167,44 @@ Tensor add_to_output(const ScoreTerm& term, const Tensor& output, const Tensor& 
   return output + by_row.matmul(vectors);
 }
 
+Tensor weights_of(const std::vector<ScoreTerm>& terms, const Tensor& scores, const Tensor& sinks,
+                  const AttentionBlock& block) {
+  if (const auto* sticks = find_term<StickBreaking>(terms)) {
+    const Tensor seen =
+        sticks->attend_current
+            ? scores
+            : scores.masked_fill(block.distances.eq(0), -std::numeric_limits<double>::infinity());
+    // ln weight[j] = score[j] + the sum of ln(1 - sigmoid(score[t])) from t = j on.
+    return (seen + at::log_sigmoid(-seen).flip(3).cumsum(3).flip(3)).exp();
+  }
+  if (!sinks.defined()) {
+    return scores.softmax(3);
+  }
+  const Tensor column = sinks.view({-1, 1, 1}).expand({scores.size(0), -1, scores.size(2), 1});
+  return at::cat({scores, column}, 3).softmax(3).narrow(3, 0, scores.size(3));
+}
+
+Tensor correct_scores(const Perceptron& network, const Tensor& scores, const Tensor& bias) {
+  return scores + bias + apply(network, at::cat({scores, bias.expand_as(scores)}, 1), kLeak);
+}
+
+/// With the rows w[t] in U and G = diag(b) U, a product of reflections is
+/// I - U' (I + the strictly lower part of G U')^-1 G: the UT transform.
+Reflected reflect(const Tensor& rows, const Tensor& later, const Tensor& keys,
+                  const Reflections& chunk) {
+  const Tensor weighted = chunk.vectors * chunk.strengths.unsqueeze(-1);
+  const Tensor amounts = at::linalg_solve_triangular(
+      weighted.matmul(chunk.vectors.mT()), rows.matmul(chunk.vectors.mT()).masked_fill(later, 0),
+      /*upper=*/false, /*left=*/false, /*unitriangular=*/true);
+  return {rows.matmul(keys.mT()) - amounts.matmul(weighted.matmul(keys.mT()).tril(-1)),
+          rows - amounts.matmul(weighted)};
+}
+
 std::vector<Tensor*> tensors_of(std::vector<ScoreTerm>& terms) {
   std::vector<Tensor*> all;
+  const auto add_network = [&](Perceptron& network) {
+    all.insert(all.end(), {&network.hidden_weight, &network.hidden_bias, &network.output_weight});
+  };
   for (ScoreTerm& term : terms) {
     std::visit(
         Overloaded{[&](KeyDecay& t) { all.push_back(&t.sums); },
@@ -128,7 +213,16 @@ std::vector<Tensor*> tensors_of(std::vector<ScoreTerm>& terms) {
                    [&](RelativeQueries& t) { all.push_back(&t.queries.vectors); },
                    [&](RelativeValues& t) { all.push_back(&t.values.vectors); },
                    [&](CountedKeys& t) { all.push_back(&t.table); },
-                   [&](BlockHooks& t) { all.push_back(&t.input); }},
+                   [&](DistanceNetwork& t) {
+                     add_network(t.network);
+                     all.insert(all.end(), {&t.by_distance, &t.by_query});
+                   },
+                   [&](ScoreNetwork& t) {
+                     add_network(t.network);
+                     all.push_back(&t.bias);
+                   },
+                   [&](Reflections& t) { all.insert(all.end(), {&t.vectors, &t.strengths}); },
+                   [](StickBreaking& /*t*/) {}, [&](BlockHooks& t) { all.push_back(&t.input); }},
         term);
   }
   return all;

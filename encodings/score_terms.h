@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "encodings/encoding.h"
@@ -9,6 +10,13 @@
 
 namespace posweep {
 
+inline constexpr double kLeak = 0.01;  // of ScoreNetwork's ReLU
+
+template <typename... Visitors>
+struct Overloaded : Visitors... {
+  using Visitors::operator()...;
+};
+
 /// `scores` is [B, H, Q, K].
 at::Tensor add_to_scores(const ScoreTerm& term, const at::Tensor& scores,
                          const AttentionBlock& block);
@@ -16,6 +24,32 @@ at::Tensor add_to_scores(const ScoreTerm& term, const at::Tensor& scores,
 /// `output` [B, H, Q, D] is `probabilities` [B, H, Q, K] times the values.
 at::Tensor add_to_output(const ScoreTerm& term, const at::Tensor& output,
                          const at::Tensor& probabilities, const AttentionBlock& block);
+
+/// Attention's weights, for scores that are -inf where hidden: by the softmax unless a term has its
+/// own way. `sinks` [H] may be undefined.
+at::Tensor weights_of(const std::vector<ScoreTerm>& terms, const at::Tensor& scores,
+                      const at::Tensor& sinks, const AttentionBlock& block);
+
+/// ScoreNetwork, for any `bias` that broadcasts to the scores.
+at::Tensor correct_scores(const Perceptron& network, const at::Tensor& scores,
+                          const at::Tensor& bias);
+
+struct Reflected {
+  at::Tensor products;  // [..., N, C], with the chunk's keys
+  at::Tensor rows;      // [..., N, D], as they reach the keys before the chunk
+};
+
+/// Carries `rows` [..., N, D] back through the Reflections of a chunk of C `keys`. A row starts
+/// below the tokens that are `later` [N, C] than it.
+Reflected reflect(const at::Tensor& rows, const at::Tensor& later, const at::Tensor& keys,
+                  const Reflections& chunk);
+
+template <typename Term>
+const Term* find_term(const std::vector<ScoreTerm>& terms) {
+  const auto found = std::ranges::find_if(
+      terms, [](const ScoreTerm& term) { return std::holds_alternative<Term>(term); });
+  return found == terms.end() ? nullptr : &std::get<Term>(*found);
+}
 
 /// Those of all the terms that may need a gradient. Some may be undefined.
 std::vector<at::Tensor*> tensors_of(std::vector<ScoreTerm>& terms);

@@ -22,6 +22,7 @@ struct ModelShape {
   std::int64_t heads = 4;
   std::int64_t train_length = 128;
   bool causal = true;
+  bool sinks = false;
 
   std::int64_t head_width() const { return width / heads; }
 };

@@ -211,9 +211,9 @@ std::vector<Figure> position_figures(const Findings& findings) {
               .y = {.label = "loss (nats per token)"}},
              findings, {"shuffle_loss", shuffle_of}),
       filled({.name = "exact_match",
-              .title = "Exact match by length",
+              .title = "Exact match by size",
               .caption = "The share of answers that are wholly right",
-              .x = {.label = "operand length"},
+              .x = {.label = "problem size"},
               .y = {.label = "exact match", .range = {-0.03, 1.03}}},
              findings, {"exact_match", length_of, Summary::median}),
   };

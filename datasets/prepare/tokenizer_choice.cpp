@@ -51,7 +51,7 @@ Config resolve_tokenizer(const Config& given, const fs::path& base) {
                      "tokenizer must be a name, a tokenizer.json, or a vocabulary "
                      "and its merges, as in [vocab.json, merges.txt]");
   }
-  const std::vector<std::string> names = {"byte", "char", "word", "gpt2", "none"};
+  const std::vector<std::string> names = {"byte", "byte-eot", "char", "word", "gpt2", "none"};
   const std::string first = parts.front().as_text("tokenizer");
   if (parts.size() == 1 && std::ranges::find(names, lowercase(first)) != names.end()) {
     return Config::text(lowercase(first)).located(given.where());
@@ -97,7 +97,7 @@ std::unique_ptr<VocabularyBuilder> TokenizerChoice::vocabulary_builder() const {
 
 std::shared_ptr<const Tokenizer> TokenizerChoice::load() const {
   if (files.empty()) {
-    return kind == "byte" ? byte_tokenizer() : nullptr;
+    return kind.starts_with("byte") ? load_tokenizer(kind, "") : nullptr;
   }
   const fs::path first = files.front().fetch();
   return bpe_tokenizer(files.size() == 2 ? read_vocabulary_and_merges(first, files.back().fetch())

@@ -7,7 +7,7 @@
 
 namespace posweep {
 
-/// An entry whose `type` is addition, multiplication or minesweeper. It prepares a TaskDataset.
+/// An entry whose `type` is a generated task. It prepares a TaskDataset.
 std::shared_ptr<const DatasetSource> read_task(const Config& map,
                                                const std::filesystem::path& base);
 

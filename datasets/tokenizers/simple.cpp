@@ -17,9 +17,15 @@ constexpr std::string_view kUnknown = "<unk>";
 
 class ByteTokenizer final : public Tokenizer {
  public:
-  ByteTokenizer() { std::iota(bytes_.begin(), bytes_.end(), '\0'); }
+  explicit ByteTokenizer(bool ends_texts) : ends_texts_(ends_texts) {
+    std::iota(bytes_.begin(), bytes_.end(), '\0');
+  }
 
-  std::string kind() const override { return "byte"; }
+  std::optional<std::uint32_t> end_of_text() const override {
+    return ends_texts_ ? std::optional(0xFFU) : std::nullopt;  // which UTF-8 never has
+  }
+
+  std::string kind() const override { return ends_texts_ ? "byte-eot" : "byte"; }
   std::string saved() const override { return ""; }
   std::int64_t vocabulary_size() const override { return std::ssize(bytes_); }
 
@@ -29,10 +35,14 @@ class ByteTokenizer final : public Tokenizer {
   }
 
   std::string_view token_text(std::uint32_t id) const override {
+    if (id == end_of_text()) {
+      return "<|endoftext|>";
+    }
     return id < bytes_.size() ? std::string_view(bytes_).substr(id, 1) : "";
   }
 
  private:
+  bool ends_texts_;
   std::string bytes_ = std::string(256, '\0');
 };
 
@@ -208,7 +218,9 @@ class WordVocabulary final : public VocabularyBuilder {
 
 }  // namespace
 
-std::shared_ptr<const Tokenizer> byte_tokenizer() { return std::make_shared<ByteTokenizer>(); }
+std::shared_ptr<const Tokenizer> byte_tokenizer(bool ends_texts) {
+  return std::make_shared<ByteTokenizer>(ends_texts);
+}
 
 std::shared_ptr<const Tokenizer> char_tokenizer(std::string characters) {
   return std::make_shared<CharTokenizer>(std::move(characters));

@@ -8,7 +8,7 @@
 
 namespace posweep {
 
-std::shared_ptr<const Tokenizer> byte_tokenizer();
+std::shared_ptr<const Tokenizer> byte_tokenizer(bool ends_texts = false);
 /// `characters` holds each character once, in the order of the ids.
 std::shared_ptr<const Tokenizer> char_tokenizer(std::string characters);
 /// `words` holds a word a line, in the order of the ids, with <eos> and <unk> among them.

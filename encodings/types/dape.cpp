@@ -1,13 +1,10 @@
-#include <ATen/ops/baddbmm.h>
-#include <ATen/ops/cat.h>
-#include <ATen/ops/leaky_relu.h>
-
 #include <algorithm>
 
 #include "encodings/blocks.h"
 #include "encodings/encoding.h"
 #include "encodings/perceptron.h"
 #include "encodings/read.h"
+#include "encodings/score_terms.h"
 #include "support/text.h"
 
 namespace posweep {
@@ -41,39 +38,32 @@ class Dape final : public Encoding {
 
   bool works_on_blocks() const override { return true; }
 
-  /// It asks for the bias in every block, so one that copies from the host would do so each time.
+  /// It asks for the bias in every step, so one that copies from the host would do so each time.
   VariesWith varies_with() const override {
     return bias_->varies_with() == VariesWith::tensors ? VariesWith::tensors : VariesWith::anything;
   }
 
+  std::vector<ScoreTerm> score_terms(const at::Tensor& input, double scale,
+                                     const EncodingContext& context) const override {
+    if (bias_->works_on_blocks()) {
+      return Encoding::score_terms(input, scale, context);
+    }
+    const at::Tensor bias = bias_->distance_bias(falling_distances(context), context);
+    return {ScoreNetwork{network_.of(context.layer), bias.to(input.scalar_type())}};
+  }
+
+  /// For a bias that is no function of the distance alone.
   at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
                            const EncodingContext& context) const override {
-    const auto for_each_row = [&](const LayerParameter& weight) {
-      return (*weight.at(context.layer)).expand({scores.size(0), -1, -1});
-    };
-    const at::Tensor bias = bias_of(scores, block, context);
-    at::Tensor hidden = at::baddbmm((*network_.hidden_bias.at(context.layer)).unsqueeze(1),
-                                    for_each_row(network_.hidden_weight),
-                                    at::cat({scores, bias.expand_as(scores)}, 1).flatten(2));
-    return at::baddbmm((scores + bias).flatten(2), for_each_row(network_.output_weight),
-                       at::leaky_relu_(hidden))
-        .view_as(scores);
+    return bias_->works_on_blocks()
+               ? correct_scores(network_.of(context.layer), scores,
+                                bias_->adjust_scores(scores.new_zeros({}), block, context))
+               : Encoding::adjust_scores(scores, block, context);
   }
 
   void constrain() const override { bias_->constrain(); }
 
  private:
-  /// [H, Q, K]
-  at::Tensor bias_of(const at::Tensor& scores, const AttentionBlock& block,
-                     const EncodingContext& context) const {
-    if (bias_->works_on_blocks()) {
-      return bias_->adjust_scores(scores.new_zeros({}), block, context);
-    }
-    const at::Tensor by_distance =
-        bias_->distance_bias(falling_distances(block, context), context).to(scores.scalar_type());
-    return spread_over_keys(by_distance.unsqueeze(1).expand({-1, scores.size(2), -1}));
-  }
-
   std::unique_ptr<Encoding> bias_;
   ScorePerceptron network_;
 };

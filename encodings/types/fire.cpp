@@ -1,5 +1,4 @@
-#include <ATen/ops/addmm.h>
-
+#include "encodings/blocks.h"
 #include "encodings/encoding.h"
 #include "encodings/perceptron.h"
 
@@ -8,7 +7,7 @@ namespace {
 
 /// bias = MLP(g(|distance|) / (g(max(reach, |m| threshold)) + 1e-6)), with g(x) = ln(1 + |c| x),
 /// c and m learned. The reach is the distance to the farthest key that the query sees: under the
-/// causal mask, its position.
+/// causal mask alone, its position.
 class Fire final : public Encoding {
  public:
   explicit Fire(const EncodingSetup& setup)
@@ -23,18 +22,16 @@ class Fire final : public Encoding {
   bool works_on_blocks() const override { return true; }
   VariesWith varies_with() const override { return VariesWith::tensors; }
 
-  at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
-                           const EncodingContext& context) const override {
-    const std::int64_t layer = context.layer;
-    const at::Tensor far = block.distances.abs().to(scores.scalar_type());
-    const at::Tensor reach = context.causal ? far.narrow(1, 0, 1) : far.amax(1, /*keepdim=*/true);
-    const at::Tensor c = (*c_.at(layer)).abs();
-    const at::Tensor span = reach.maximum((*multiplier_.at(layer)).abs() * threshold_);
-    const at::Tensor shares = (c * far).log1p() / ((c * span).log1p() + 1e-6);
-    const at::Tensor hidden = at::addmm((*network_.hidden_bias.at(layer)).unsqueeze(1),
-                                        *network_.hidden_weight.at(layer), shares.view({1, -1}))
-                                  .relu_();
-    return scores + (*network_.output_weight.at(layer)).mm(hidden).unflatten(1, far.sizes());
+  std::vector<ScoreTerm> score_terms(const at::Tensor& /*input*/, double /*scale*/,
+                                     const EncodingContext& context) const override {
+    const at::Tensor c = (*c_.at(context.layer)).abs();
+    const at::Tensor to_ends = context.spans() - context.positions();
+    const at::Tensor reach = context.causal ? -to_ends[0] : (-to_ends[0]).maximum(to_ends[1] - 1);
+    const at::Tensor span =
+        reach.to(c.scalar_type()).maximum((*multiplier_.at(context.layer)).abs() * threshold_);
+    return {DistanceNetwork{network_.of(context.layer),
+                            (c * falling_distances(context).abs()).log1p(),
+                            ((c * span).log1p() + 1e-6).reciprocal()}};
   }
 
  private:

@@ -49,23 +49,30 @@ struct Part {
   std::unique_ptr<Encoding> encoding;
   Layers layers;
   EncodingSettings settings;
+  std::optional<std::int64_t> window;
+
+  std::string type() const { return settings.resolved.at("type").scalar(); }
 };
+
+void require_attention(const Part& part, const Config& given, const std::string& key) {
+  std::vector<const Encoding*> in_attention;
+  part.encoding->list_for_layer(0, in_attention);
+  if (in_attention.empty()) {
+    throw InputError(given.where(),
+                     part.type() + " acts on the embeddings, before any layer; remove " + key);
+  }
+}
 
 /// Checks that `layers` suits the part, and enters it in the settings.
 void record_layers(Part& part, const Config& given, std::int64_t depth) {
-  const std::string type = part.settings.resolved.at("type").scalar();
+  const std::string type = part.type();
   if (part.layers.empty() && type != "none") {
     throw InputError(given.where(),
                      fmt::format("layers gives {} none of this model's {} layers; change it, or "
                                  "use deeper models",
                                  type, depth));
   }
-  std::vector<const Encoding*> in_attention;
-  part.encoding->list_for_layer(0, in_attention);
-  if (in_attention.empty()) {
-    throw InputError(given.where(),
-                     type + " acts on the embeddings, before any layer; remove layers");
-  }
+  require_attention(part, given, "layers");
   std::vector<Config> numbers;
   for (const std::int64_t layer : part.layers) {
     numbers.push_back(Config::integer(layer));
@@ -89,13 +96,57 @@ Part read_part(const EncodingSetup& setup, Config entry, std::size_t index) {
     part.layers = given->is_map() ? read_pattern(*given, depth) : read_numbers(*given, depth);
     entry.erase("layers");
   }
+  std::optional<Config> window;
+  if (const Config* found = entry.find("window")) {
+    window = *found;
+    entry.erase("window");
+  }
   const ParameterScope scope =
       setup.parameters.nested("parts." + std::to_string(index)).restricted_to(part.layers);
   part.encoding = read_encoding(entry, setup.shape, scope, setup.table, &part.settings);
   if (given) {
     record_layers(part, *given, depth);
   }
+  if (window) {
+    require_attention(part, *window, "window");
+    part.window = Options(Config::map({{"window", *window}}), part.type())
+                      .integer("window", 0, Range::at_least(0), "");
+    part.settings.resolved.set("window", Config::integer(*part.window));
+    part.settings.identity.set("window", Config::integer(*part.window));
+  }
   return part;
+}
+
+/// Why the two have no meaning in one layer; else empty.
+std::string clash(const Part& a, const Part& b) {
+  const auto is = [](const Part& part, const std::set<std::string>& types) {
+    return types.contains(part.type());
+  };
+  if (a.window && b.window && a.window != b.window) {
+    return "their windows differ";
+  }
+  if (is(a, {"pope"}) &&
+      is(b, {"pope", "rope", "xpos", "shaw", "transformer-xl", "deberta", "cope", "path"})) {
+    return "pope turns queries and keys into vectors of another kind";
+  }
+  if (is(a, {"stick-breaking"}) && is(b, {"stick-breaking", "scalable-softmax"})) {
+    return "stick-breaking takes the place of the softmax";
+  }
+  return is(a, {"path"}) && is(b, {"path"}) ? "each replaces the product of query and key" : "";
+}
+
+void refuse_clashes(const EncodingSetup& setup, const std::vector<Part>& parts) {
+  for (const Part& a : parts) {
+    for (const Part& b : parts) {
+      const auto shared = std::ranges::find_first_of(a.layers, b.layers);
+      if (&a != &b && shared != a.layers.end() && !clash(a, b).empty()) {
+        setup.options.refuse("parts",
+                             fmt::format("has both {} and {} in layer {}, but {}; give them "
+                                         "different layers",
+                                         a.type(), b.type(), *shared, clash(a, b)));
+      }
+    }
+  }
 }
 
 bool is_concatenated(const Part& part) {
@@ -107,8 +158,9 @@ bool is_concatenated(const Part& part) {
 class Hybrid final : public Encoding {
  public:
   explicit Hybrid(const EncodingSetup& setup) {
-    const Config* given = setup.options.take(
-        "parts", "encodings, each with optional layers: [0, -1], {every: 4} or {skip_every: 4}");
+    const Config* given = setup.options.take("parts",
+                                             "encodings, each with an optional window, and layers: "
+                                             "[0, -1], {every: 4} or {skip_every: 4}");
     if (given == nullptr || !given->is_list() || given->items().empty()) {
       setup.options.refuse("parts",
                            "must list encodings, as in {type: hybrid, parts: [learned, alibi]}");
@@ -121,6 +173,7 @@ class Hybrid final : public Encoding {
                            "has two with combine: concat, and the second would overwrite the "
                            "first; add one of them");
     }
+    refuse_clashes(setup, parts_);
     setup.options.record("parts", list_of(&EncodingSettings::resolved),
                          list_of(&EncodingSettings::identity));
   }
@@ -139,6 +192,15 @@ class Hybrid final : public Encoding {
         part.encoding->list_for_layer(layer, list);
       }
     }
+  }
+
+  std::optional<std::int64_t> window(std::int64_t layer) const override {
+    for (const Part& part : parts_) {
+      if (part.window && std::ranges::binary_search(part.layers, layer)) {
+        return part.window;
+      }
+    }
+    return {};
   }
 
   VariesWith varies_with() const override {

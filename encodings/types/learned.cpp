@@ -37,7 +37,7 @@ class Learned final : public AbsoluteEncoding {
     TORCH_CHECK(interpolate_, "a window of ", context.length, " tokens is past the end of the ",
                 rows, " learned positions");
     // The window's first and last places fall on the table's first and last rows.
-    const at::Tensor places = context.positions().unsqueeze(0) * (rows - 1) / (context.length - 1);
+    const at::Tensor places = context.places().to(at::kDouble) * (rows - 1) / (context.length - 1);
     const at::Tensor below = places.to(at::kLong);
     return look_up(*table_, below)
         .lerp(look_up(*table_, (below + 1).clamp_max(rows - 1)),

@@ -129,8 +129,8 @@ double file_system_time(const fs::path& folder) {
              : static_cast<double>(std::time(nullptr));
 }
 
-/// Whether this process has seen the lease's time advance in the last `seconds`. That holds under any
-/// clocks: Lustre stamps a file by its writer's, so there a live lease may look old.
+/// Whether this process has seen the lease's time advance in the last `seconds`. That holds under
+/// any clocks: Lustre stamps a file by its writer's, so there a live lease may look old.
 bool was_seen_renewed(const fs::path& file, double renewed, double seconds) {
   struct Sight {
     double renewed;
@@ -254,9 +254,7 @@ std::unique_ptr<Lease> Lease::claim(const RunFolder& run, const LeaseView& seen,
 }
 
 Lease::Lease(RunFolder run, std::int64_t number, double lifetime)
-    : run_(std::move(run)),
-      number_(number),
-      renewal_(renewal_gap(lifetime), [this] { renew(); }) {}
+    : run_(std::move(run)), number_(number), renewal_(renewal_gap(lifetime), [this] { renew(); }) {}
 
 bool Lease::still_owned() const {
   // NFS remembers that a name is absent until its folder is opened. Its errors often pass.

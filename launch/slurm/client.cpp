@@ -60,8 +60,8 @@ bool is_of_a_job(const std::string& name) {
 /// Whether sbatch would prefer this variable to an #SBATCH line of the script.
 bool overrides(const std::string& name, const std::string& script) {
   static const std::map<std::string, std::string> kIrregular = {
-      {"timelimit", "time"},   {"array-inx", "array"}, {"mem-per-node", "mem"},
-      {"mem-per-cpu", "mem"},  {"mem-per-gpu", "mem"}, {"no-requeue", "requeue"}};
+      {"timelimit", "time"},  {"array-inx", "array"}, {"mem-per-node", "mem"},
+      {"mem-per-cpu", "mem"}, {"mem-per-gpu", "mem"}, {"no-requeue", "requeue"}};
   if (!name.starts_with("SBATCH_")) {
     return false;
   }

@@ -137,8 +137,10 @@ std::vector<JobArray> pack_runs(const Plan& plan, const std::vector<std::size_t>
     std::int64_t count = 0;
     for (const JobRuns& job : pack_units(plan, members, shape, cluster, fewest)) {
       if (count++ % std::max<std::int64_t>(1, max_array_size) == 0) {
-        arrays.push_back(
-            {.shape = shape, .needed = needed, .plain = max_array_size == 0, .throttle = throttle_of(shape, cluster)});
+        arrays.push_back({.shape = shape,
+                          .needed = needed,
+                          .plain = max_array_size == 0,
+                          .throttle = throttle_of(shape, cluster)});
       }
       arrays.back().jobs.push_back(job);
       for (const std::size_t index : job) {

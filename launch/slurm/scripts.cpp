@@ -152,7 +152,8 @@ std::string array_script(const ScriptContext& context, const JobArray& array,
       fmt::format("gpu:{}{}{}", cluster.gpu_type, cluster.gpu_type.empty() ? "" : ":",
                   shape.gpus / shape.nodes);
   return header(context, array.needed ? "tune" : "train", /*training=*/true) +
-         directive("--array", array.plain ? "" : fmt::format("0-{}{}", array.jobs.size() - 1, throttle)) +
+         directive("--array",
+                   array.plain ? "" : fmt::format("0-{}{}", array.jobs.size() - 1, throttle)) +
          directive("--nodes", shape.nodes) + directive("--ntasks", shape.ranks) +
          directive("--ntasks-per-node", shape.ranks / shape.nodes) +
          directive("--gres", shape.gpus > 0 ? gres : "") + supervised(context, cluster.options) +
@@ -180,7 +181,8 @@ fi
 exit "$status"
 )sh",
                      first_job, launch_line(context, shape), shape.ranks,
-                     shape.gpus > 0 ? " --expect-gpu" : "", kMostIdleStarts - 1, kMostIdleStarts, kMostCrashes);
+                     shape.gpus > 0 ? " --expect-gpu" : "", kMostIdleStarts - 1, kMostIdleStarts,
+                     kMostCrashes);
 }
 
 }  // namespace posweep

@@ -55,8 +55,9 @@ Plan identify(RunGraph graph, std::vector<PlannedData> data) {
   Plan plan{std::move(graph), std::move(data)};
   check_cells(plan);
   for (const SweepCell& cell : plan.sweep.cells) {
+    const auto& [facts, dataset] = plan.data[cell.dataset];
     plan.costs.push_back(
-        run_cost(cell.spec, plan.data[cell.dataset].facts.vocabulary_size, plan.encodings));
+        run_cost(cell.spec, facts.vocabulary_size, plan.encodings, 1, dataset.get()));
   }
   std::map<std::string, const ListedRun*> first_with_id;
   std::map<std::size_t, std::string> twins;  // by cell

@@ -108,7 +108,8 @@ struct DependentKey {
 };
 
 constexpr std::array kDependentKeys = {
-    DependentKey{"train", "momentum", "optimizer", "adamw", false},
+    DependentKey{"train", "momentum", "optimizer", "nesterov"},
+    DependentKey{"train", "muon_momentum", "optimizer", "muon"},
     DependentKey{"train", "beta1", "optimizer", "nesterov", false},
     DependentKey{"train", "beta2", "optimizer", "nesterov", false},
     DependentKey{"train", "eps", "optimizer", "nesterov", false},

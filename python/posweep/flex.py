@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-from posweep.reference.encodings import Encoding
+from posweep.reference.encodings import Encoding, Heads
 from posweep.reference.encodings.biases import Alibi, Bias
 from posweep.reference.encodings.scores import Fox
 
@@ -38,14 +38,9 @@ class Flex(Encoding):
         self.inner.constrain()
 
     def attend(
-        self,
-        layer: int,
-        x: Tensor,
-        qkv: tuple[Tensor, Tensor, Tensor],
-        bias: Tensor | None,
-        scale: float,
-        dropout: float,
+        self, heads: Heads, v: Tensor, bias: Tensor | None, sinks: Tensor | None, dropout: float
     ) -> Tensor:
-        mixed = flex_attention(*qkv, score_mod(self.inner, layer, x), self.mask, scale)
+        change = score_mod(self.inner, heads.layer, heads.x)
+        mixed = flex_attention(heads.q, heads.k, v, change, self.mask, heads.scale)
         assert isinstance(mixed, Tensor)
         return mixed

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <set>
 
 #include "datasets/task.h"
@@ -74,10 +76,10 @@ TEST_F(Tasks, TrainingUsesEveryPositionAndNoMore) {
     EXPECT_EQ(std::set(batch.positions.begin(), batch.positions.end()).size(), 13) << type;
     EXPECT_EQ(std::ranges::max(batch.positions), 12);
 
-    const Batch largest = data->problems_of_size(data->largest_size(), 0, 3);
+    const Batch largest = data->problems_of_size(data->largest_size().value(), 0, 3);
     EXPECT_EQ(std::ranges::max(largest.positions), 12);
     EXPECT_EQ(data->tokenizer()->token_text(largest.targets.back()), "$");
-    EXPECT_TRUE(refuses([&] { data->problems_of_size(data->largest_size() + 1, 0, 1); },
+    EXPECT_TRUE(refuses([&] { data->problems_of_size(data->largest_size().value() + 1, 0, 1); },
                         {"max_position 12"}));
   }
 }
@@ -95,6 +97,75 @@ TEST_F(Tasks, EpochsRepeatTheProblemsWithNewStarts) {
   EXPECT_EQ(questions(20), questions(0));
   const auto one = task("{type: addition, train_problems: 1}");
   EXPECT_NE(one->training_batch(7, 94, 0, 1).positions, one->training_batch(7, 94, 1, 1).positions);
+}
+
+/// Each is solved here from its row's inputs alone.
+TEST_F(Tasks, EveryTargetFollowsFromTheInputs) {
+  using Solver = std::function<std::int64_t(const Ids&)>;  // the target at the last input
+  const auto last = [](const Ids& seen, std::int64_t token, std::int64_t before) {
+    return std::find(seen.rend() - before, seen.rend(), token).base() - seen.begin() - 1;
+  };
+  const auto copy = [&](bool reversed) -> Solver {
+    return [=](const Ids& seen) {
+      const std::int64_t sign = last(seen, 2, std::ssize(seen));
+      const std::int64_t done = std::ssize(seen) - 1 - sign;
+      return sign < 0           ? kIgnoredTarget
+             : done == sign - 1 ? 1
+                                : seen[reversed ? sign - 1 - done : 1 + done];
+    };
+  };
+  const std::map<std::string, Solver> solvers = {
+      {"copy", copy(false)},
+      {"reverse", copy(true)},
+      {"flip-flop",
+       [&](const Ids& seen) {
+         return seen.back() == 2 ? seen.at(last(seen, 1, std::ssize(seen)) + 1) : kIgnoredTarget;
+       }},
+      {"recall",
+       [&](const Ids& seen) {
+         const std::int64_t earlier = last(seen, seen.back(), std::ssize(seen) - 1);
+         return seen.size() % 2 == 1 && earlier >= 0 ? seen[earlier + 1] : kIgnoredTarget;
+       }},
+      {"passkey",
+       [&](const Ids& seen) {
+         const std::int64_t question = last(seen, 2, std::ssize(seen));
+         return question < 0 ? kIgnoredTarget
+                             : *(std::ranges::find(seen, 1) + std::ssize(seen) - question);
+       }},
+      {"counting", [&](const Ids& seen) {
+         std::int64_t value = 0;
+         for (std::size_t i = 0; i + 2 < seen.size(); ++i) {
+           value = seen[i] != seen.back() ? value : seen[i + 1] == 12 ? 0 : value + 1;
+         }
+         return seen.size() > 1 && seen.end()[-2] == 16 ? 1 + value : kIgnoredTarget;
+       }}};
+  for (const auto& [type, solve] : solvers) {
+    const auto data = task("{max_size: 40, type: " + type + "}");
+    for (const Batch& batch : {data->training_batch(1, 200, 0, 50), data->problems_of_size(1, 0, 5),
+                               data->problems_of_size(300, 0, 3)}) {
+      for (std::int64_t start = 0; start < std::ssize(batch.inputs); start += batch.length) {
+        Ids seen;
+        std::int64_t targets = 0;
+        for (std::int64_t at = start; at < start + batch.length && batch.inputs[at] != 0; ++at) {
+          seen.push_back(batch.inputs[at]);
+          ASSERT_EQ(batch.targets[at], solve(seen)) << type << " " << seen.size();
+          ASSERT_LT(std::max(seen.back(), batch.targets[at]), data->vocabulary_size());
+          targets += batch.targets[at] == kIgnoredTarget ? 0 : 1;
+        }
+        EXPECT_GT(targets, 0) << type;
+      }
+    }
+  }
+}
+
+TEST_F(Tasks, FlipFlopHasAsManyReadsAsThePublishedTestSets) {
+  const auto data = task("{type: flip-flop, max_size: 10}");
+  for (const auto& [condition, reads] : {std::pair(0, 26.4), {1, 3.54}, {2, 115.3}}) {
+    const Batch batch = data->problems_of_size(256, 0, 2000, condition);
+    EXPECT_EQ(batch.length, 511);
+    EXPECT_NEAR(static_cast<double>(std::ranges::count(batch.inputs, 2)) / 2000, reads,
+                0.03 * reads);
+  }
 }
 
 TEST_F(Tasks, BadSettingsAreRefused) {

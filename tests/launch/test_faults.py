@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -217,7 +218,9 @@ def test_a_long_evaluation_goes_on_from_where_it_was_stopped(sweep):
     assert started.end()[0] == 75
     sweep.run("--threads", 1)
     assert "the evaluation goes on after" in sweep.logs()
-    assert sweep.table("metrics") == sweep.run_elsewhere("unbroken", "--threads", 1).table("metrics")
+    assert sweep.table("metrics") == sweep.run_elsewhere("unbroken", "--threads", 1).table(
+        "metrics"
+    )
     assert sweep.files("evaluation.partial") == []
 
 
@@ -233,7 +236,7 @@ def test_messages_never_land_in_a_file_that_took_a_closed_descriptor(sweep):
     closed = ["bash", "-c", 'exec "$@" <&- >&- 2>&-', "bash", *command]
     sweep.started.append(started := Started(closed, sweep.file.with_name("log"), None))
     started.wait_until(lambda: sweep.files("tensorboard/*"), "a step")
-    assert {os.readlink(f"/proc/{started.process.pid}/fd/{n}") for n in range(3)} == {"/dev/null"}
+    assert {str(Path(f"/proc/{started.process.pid}/fd/{n}").readlink()) for n in range(3)} == {"/dev/null"}
 
 
 def test_a_job_outlives_the_reader_of_its_messages_but_not_a_lost_answer(sweep):

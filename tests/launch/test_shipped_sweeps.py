@@ -33,7 +33,7 @@ def shrunk(settings, corpus):
     small = {"layers": 1, "width": 32, "heads": 2, "ffn_width": 64}
     if size["name"].startswith("baevski"):
         small |= {"preset": size["name"], "adaptive_cutoffs": [50, 150]}
-    if isinstance(dataset, dict) and dataset["name"] == "addition":
+    if isinstance(dataset, dict) and dataset["name"] in ("addition", "flip-flop"):
         length, dataset = settings["seq_lens"], dataset | {"valid_problems": 4}
     else:
         length, dataset = 16, {"name": "text", "files": str(corpus), "tokenizer": "word"}

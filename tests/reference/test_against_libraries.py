@@ -1,25 +1,38 @@
-"""The reference's encodings against transformers and x-transformers, wherever they have them.
+"""The reference's encodings against transformers, x-transformers and fla, wherever they have them.
 
 test_against_pytorch.py ties posweep to the reference, so these tie it to the libraries. Those build
 their tables in float32, which sets the tolerance.
 """
 
+import importlib.util
 import math
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
-from transformers import DebertaV2Config, LlamaConfig, XLNetConfig, XLNetModel
+from transformers import (
+    DebertaV2Config,
+    Llama4TextConfig,
+    LlamaConfig,
+    Qwen3Config,
+    Qwen3ForCausalLM,
+    XLNetConfig,
+    XLNetModel,
+)
 from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 from transformers.models.bloom.modeling_bloom import build_alibi_tensor
 from transformers.models.deberta_v2.modeling_deberta_v2 import DisentangledSelfAttention
 from transformers.models.llama import modeling_llama
+from transformers.models.llama4.modeling_llama4 import Llama4TextAttention
 from transformers.models.m2m_100.modeling_m2m_100 import M2M100SinusoidalPositionalEmbedding
 from transformers.models.t5.modeling_t5 import T5Attention
 from x_transformers import x_transformers as xt
 
 from posweep.reference.encodings import Shape, build
-from posweep.reference.encodings.base import Heads, distances
+from posweep.reference.encodings.base import Heads, Sight, distances
 from posweep.reference.encodings.biases import alibi_slopes, t5_bucket
+from posweep.reference.model import Transformer
 
 HEADS, WIDTH, LENGTH = 3, 48, 40
 HEAD_WIDTH = WIDTH // HEADS
@@ -44,6 +57,17 @@ def random_heads(length=LENGTH):
     return Heads(0, torch.randn(2, length, WIDTH), q, k, HEAD_WIDTH**-0.5)
 
 
+def attend(encoding, x, qkv, window=0, sinks=None):
+    heads = Heads(0, x, *qkv[:2], HEAD_WIDTH**-0.5, Sight(encoding.shape.causal, window))
+    return encoding.attend(heads, qkv[2], None, sinks, 0)
+
+
+def from_fla(operation):
+    """Its packages import GPU kernels, but the plain twins need none."""
+    folder = Path(importlib.util.find_spec("fla").submodule_search_locations[0])
+    return runpy.run_path(str(folder / "ops" / operation / "naive.py"))
+
+
 def assert_close(ours, theirs):
     torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-5 * theirs.abs().max().item())
 
@@ -53,7 +77,7 @@ def test_fairseq_sinusoids(width):
     options = {"type": "sinusoidal", "base": 10000, "convention": "fairseq"}
     ours = build(Shape(1, width, 1, LENGTH), options).float()
     theirs = M2M100SinusoidalPositionalEmbedding(LENGTH, width, padding_idx=1)
-    assert_close(ours.embed(torch.zeros(1, LENGTH, width)), theirs(torch.full((1, LENGTH), 5)))
+    assert_close(ours.vectors(LENGTH)[None], theirs(torch.full((1, LENGTH), 5)))
 
 
 @pytest.mark.parametrize("window", [LENGTH, 3 * LENGTH])
@@ -76,7 +100,7 @@ def test_rope_scaling_as_in_llama(scaling, window):
     cos, sin = modeling_llama.LlamaRotaryEmbedding(config)(heads.q, torch.arange(window)[None])
     theirs = modeling_llama.apply_rotary_pos_emb(heads.q, heads.k, cos, sin)
     ours = reference(ROPE | {"base": 30, "scaling": scaling, "factor": 4}, window=window)
-    assert_close(torch.stack(ours.transform(heads.q, heads.k)), torch.stack(theirs))
+    assert_close(torch.stack(ours.transform(heads)), torch.stack(theirs))
 
 
 def test_p_rope_as_in_gemma():
@@ -101,7 +125,7 @@ def test_interleaved_rotations(ours, theirs):
     angles, scale = xt.RotaryEmbedding(**{"dim": HEAD_WIDTH} | theirs).forward_from_seq_len(LENGTH)
     their_q = xt.apply_rotary_pos_emb(heads.q, angles, scale)
     their_k = xt.apply_rotary_pos_emb(heads.k, angles, scale**-1)
-    q, k = reference(ROPE | {"layout": "interleaved"} | ours).transform(heads.q, heads.k)
+    q, k = reference(ROPE | {"layout": "interleaved"} | ours).transform(heads)
     assert_close((q @ k.mT).tril(), (their_q @ their_k.mT).tril())
 
 
@@ -153,7 +177,7 @@ def test_deberta(max_distance, buckets):
     projections = theirs.query_proj, theirs.key_proj, theirs.value_proj
     qkv = [ours.by_head(project(x)).transpose(1, 2) for project in projections]
     assert_close(
-        ours.attend(0, x, qkv, None, HEAD_WIDTH**-0.5, 0).transpose(1, 2).flatten(2),
+        attend(ours, x, qkv).transpose(1, 2).flatten(2),
         theirs(x, torch.ones(1), rel_embeddings=ours.table)[0],
     )
 
@@ -168,7 +192,7 @@ def test_transformer_xl_as_in_xlnet():
     qkv = torch.randn(3, 2, HEADS, LENGTH, HEAD_WIDTH)
     position_keys = ours.by_head(waves @ ours.of(0, "projection").T)
     assert_close(
-        ours.attend(0, None, qkv, None, HEAD_WIDTH**-0.5, 0),
+        attend(ours, None, qkv),
         theirs.rel_attn_core(*qkv.permute(0, 3, 1, 2, 4), position_keys).permute(1, 2, 0, 3),
     )
 
@@ -189,3 +213,98 @@ def test_fox():
     gates.weight, gates.bias = ours.of(0, "weight"), ours.of(0, "bias")
     heads = random_heads()
     assert_close(ours.scores(torch.zeros(1), heads).tril(), theirs(heads.x).tril())
+
+
+def test_path():
+    ours = reference({"type": "path", "rank": 8, "taps": 3})
+    x, qkv = torch.randn(2, LENGTH, WIDTH), torch.randn(3, 2, HEADS, LENGTH, HEAD_WIDTH)
+    vectors, strengths = ours.reflections(Heads(0, x, *qkv[:2], 1))
+    theirs = from_fla("path_attn")["naive_path_attn"](
+        *(part.transpose(1, 2) for part in [*qkv, vectors, strengths, 0 * strengths]),
+        HEAD_WIDTH**-0.5,
+        chunk_size=16,
+    )
+    assert_close(attend(ours, x, qkv), theirs.transpose(1, 2))
+
+
+def test_pope():
+    ours = reference({"type": "pope", "base": 10000, "shared": True})
+    theirs = xt.PolarEmbedding(HEAD_WIDTH, HEADS, bias_uniform_init=False)
+    with torch.no_grad():
+        theirs.learned_bias.copy_(ours.phases.uniform_(-6, 0)[:, None])
+    attention = xt.Attention(WIDTH, dim_head=HEAD_WIDTH, heads=HEADS, causal=True)
+    x = torch.randn(2, LENGTH, WIDTH)
+    maps = attention.to_q, attention.to_k, attention.to_v
+    qkv = [project(x).unflatten(2, (HEADS, -1)).transpose(1, 2) for project in maps]
+    assert_close(
+        attention.to_out(attend(ours, x, qkv).transpose(1, 2).flatten(2)),
+        attention(x, polar_pos_emb=theirs(torch.arange(LENGTH))),
+    )
+
+
+def test_temperature_as_in_llama_4():
+    ours = reference({"type": "temperature", "gain": 0.4, "period": 7})
+    sizes = {"hidden_size": WIDTH, "head_dim": HEAD_WIDTH, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": HEADS, "num_key_value_heads": HEADS}
+    config = Llama4TextConfig(no_rope_layers=[0], attn_scale=0.4, floor_scale=7, **sizes, **heads)
+    config._attn_implementation = "eager"
+    theirs, x = Llama4TextAttention(config, 0), torch.randn(2, LENGTH, WIDTH)
+    maps = theirs.q_proj, theirs.k_proj, theirs.v_proj
+    qkv = [project(x).unflatten(2, (HEADS, -1)).transpose(1, 2) for project in maps]
+    assert_close(
+        theirs.o_proj(attend(ours, x, qkv).transpose(1, 2).flatten(2)),
+        theirs(x, None, torch.zeros(LENGTH, LENGTH).masked_fill(FUTURE, -math.inf))[0],
+    )
+
+
+def test_sinks_and_a_window():
+    qkv, sinks = torch.randn(3, 2, HEADS, LENGTH, HEAD_WIDTH), torch.randn(HEADS)
+    theirs = from_fla("attn")["naive_parallel_attn"](
+        *qkv.transpose(2, 3), window_size=7, sink_bias=sinks
+    )
+    ours = attend(reference({"type": "none"}), None, qkv, 7, sinks)
+    assert_close(ours, theirs[0].transpose(1, 2))
+
+
+def test_canon_is_a_convolution_by_feature():
+    theirs = torch.nn.Conv1d(WIDTH, WIDTH, 4, groups=WIDTH, padding=3, bias=False)
+    x = torch.randn(2, LENGTH, WIDTH)
+    assert_close(Sight().convolve(x, theirs.weight[:, 0].T.flip(0)), theirs(x.mT)[..., :LENGTH].mT)
+
+
+def test_grouped_keys_qk_norm_windows_and_documents_as_in_qwen_3():
+    sizes = {"hidden_size": WIDTH, "head_dim": 12, "intermediate_size": 20, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+    local = {"use_sliding_window": True, "sliding_window": 7, "layer_types": ["sliding_attention"]}
+    theirs = Qwen3ForCausalLM(Qwen3Config(vocab_size=9, **sizes, **heads, **local))
+    for parameter in theirs.parameters():
+        torch.nn.init.normal_(parameter, std=0.4)
+    model = {"layers": 1, "width": WIDTH, "heads": 4, "kv_heads": 2, "ffn_width": 20, "window": 7}
+    model |= {"norm": "rmsnorm", "norm_place": "pre", "norm_eps": 1e-6, "activation": "swiglu"}
+    model |= dict.fromkeys(["qk_norm", "document_mask", "final_norm", "scale_scores"], True)
+    model |= dict.fromkeys(["bias", "tie_embeddings", "scale_embeddings"], False)
+    model |= dict.fromkeys(["dropout", "attention_dropout", "activation_dropout"], 0)
+    config = {"model": model, "train": {}, "seq_len": LENGTH, "encoding": ROPE}
+    ours = Transformer(config, 9, end_of_text=0).float()
+    layer = theirs.model.layers[0]
+    own, mlp = layer.self_attn, layer.mlp
+    parts = {
+        "embedding": [theirs.model.embed_tokens],
+        "head": [theirs.lm_head],
+        "final_norm": [theirs.model.norm],
+        "blocks.0.attention_norm": [layer.input_layernorm],
+        "blocks.0.attention.qkv": [own.q_proj, own.k_proj, own.v_proj],
+        "blocks.0.attention.query_norm": [own.q_norm],
+        "blocks.0.attention.key_norm": [own.k_norm],
+        "blocks.0.attention.out": [own.o_proj],
+        "blocks.0.ffn_norm": [layer.post_attention_layernorm],
+        "blocks.0.ffn.up": [mlp.gate_proj, mlp.up_proj],
+        "blocks.0.ffn.down": [mlp.down_proj],
+    }
+    ours.load_state_dict(
+        {f"{k}.weight": torch.cat([p.weight for p in v]) for k, v in parts.items()}
+    )
+    tokens = torch.randint(1, 9, (1, LENGTH))
+    tokens[0, 16] = 0
+    places = torch.cat([torch.arange(17), torch.arange(LENGTH - 17)])[None]
+    assert_close(ours(tokens), theirs(tokens, position_ids=places, use_cache=False).logits)

@@ -18,6 +18,7 @@ from posweep.reference.training import Trainer
 from tests import program
 
 VOCABULARY = 53
+END_OF_TEXT = 5
 STEPS = 50
 
 # The largest error, as a share of a tensor's largest value. One float32 operation errs by 6e-8;
@@ -54,7 +55,10 @@ SIMPLE = [name for name in ENCODINGS if name != "hybrid"]
 FUSED = [name for name in SIMPLE if not ENCODINGS[name].needs_scores]
 ODD = ["none", "learned", "sinusoidal", "rope", "xpos", "alibi", "t5", "shaw", "transformer-xl"]
 SCALINGS = ["linear", "ntk", "dynamic", "yarn", "llama3"]
-BIDIRECTIONAL = [name for name in SIMPLE if name not in ("xpos", "cope", "fox", "coupled")]
+CAUSAL = ["xpos", "cope", "fox", "path", "stick-breaking", "temperature"]
+BIDIRECTIONAL = [name for name in SIMPLE if name not in [*CAUSAL, "coupled"]]
+LOCAL = {"window": 9, "document_mask": True}
+BLOCK = {"heads": 4, "kv_heads": 2, "qk_norm": True, "canon": True}
 MASKED = {"objective": "masked", "mask_rate": 0.5}
 PLAIN = {"kernels": "plain"}
 NESTEROV = {"optimizer": "nesterov", "lr": 0.05, "momentum": 0.9, "clip": 0.5}
@@ -64,6 +68,28 @@ CASES = {
     **{f"{name}-plain": case(name, train=PLAIN) for name in FUSED},
     **{f"{name}-odd-head": case(name, width=21) for name in ODD},
     **{f"{name}-masked": case(name, train=MASKED) for name in BIDIRECTIONAL},
+    **{
+        f"{name}-block": case(name, sinks=name != "stick-breaking", **BLOCK, **LOCAL)
+        for name in SIMPLE
+    },
+    **{
+        f"{name}-local-masked": case(name, train=MASKED, **LOCAL)
+        for name in ["learned", "fire", "scalable-softmax"]
+    },
+    **{name: case(**{name: True}) for name in ["qk_norm", "sinks", "canon", "document_mask"]},
+    "one-kv-head": case(kv_heads=1),
+    "block-plain": case(activation="swiglu", train=PLAIN, sinks=True, **BLOCK, **LOCAL),
+    "block-gated": case(activation="swiglu", norm="rmsnorm", bias=False, **BLOCK),
+    "muon": case(train={"optimizer": "muon"}, activation="swiglu", kv_heads=1),
+    "path-and-fox": hybrid("path", "fox", seq_len=70, layers=1),
+    "path-plain": case("path", seq_len=70, layers=1, train=PLAIN),
+    "stick-breaking-current": case({"type": "stick-breaking", "attend_current": True}, train=PLAIN),
+    "pope-options": case({"type": "pope", "phases": "uniform", "shared": False, "base": 100}),
+    "windows-by-layer": hybrid(
+        {"type": "rope", "layers": {"skip_every": 2}},
+        {"type": "temperature", "layers": {"every": 2}, "window": 0, "period": 7},
+        window=5,
+    ),
     "deberta-buckets-masked": case(
         {"type": "deberta", "max_distance": 20, "buckets": 8}, train=MASKED
     ),
@@ -156,7 +182,7 @@ class Dump:
         return {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
 
     def reference(self, window=None):
-        model = Transformer(self.config, VOCABULARY, window).double()
+        model = Transformer(self.config, VOCABULARY, window, END_OF_TEXT).double()
         if isinstance(model.encoding, Coupled):
             model.register_forward_pre_hook(number_tokens)
         model.load_state_dict(self.section("weights"))  # strict: the same names and shapes
@@ -209,8 +235,9 @@ def test_every_encoding_has_a_reference(posweep):
 @pytest.mark.parametrize("name", CASES)
 def test_logits(dumps, name):
     dump = dumps[name]
-    inputs, _ = dump.batches()[0]
-    assert error(dump.tensors["logits"], dump.reference()(inputs)) < LOGITS_TOLERANCE
+    inputs, targets = dump.batches()[0]
+    text = targets.where(targets >= 0, inputs) if "masked" in name else inputs
+    assert error(dump.tensors["logits"], dump.reference()(inputs, text)) < LOGITS_TOLERANCE
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -224,7 +251,8 @@ def test_logits_of_a_longer_window(dumps, name):
         assert "longer_logits" not in dump.tensors
         return
     inputs = dump.tensors["longer_inputs"].long()
-    expected = dump.reference(window=inputs.shape[1])(inputs)
+    text = dump.tensors["longer_targets"].long() if "masked" in name else inputs
+    expected = dump.reference(window=inputs.shape[1])(inputs, text)
     assert error(dump.tensors["longer_logits"], expected) < LOGITS_TOLERANCE
 
 

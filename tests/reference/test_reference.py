@@ -6,16 +6,16 @@ import pytest
 import torch
 
 from posweep.flex import Flex
-from posweep.reference.encodings import Shape, build
+from posweep.reference.encodings import Heads, Shape, build
 from posweep.reference.encodings.absolute import Sinusoidal
 from posweep.reference.encodings.biases import alibi_slopes, spread, t5_bucket
-from posweep.reference.training import Nesterov
+from posweep.reference.training import Muon, Nesterov
 
 
 def test_sinusoids_alternate_sine_and_cosine():
     encoding = Sinusoidal(Shape(layers=1, width=4, heads=1, length=2), {"base": 10000})
     expected = [0.841471, 0.540302, 0.010000, 0.999950]
-    assert encoding.embed(torch.zeros(1, 2, 4))[0, 1].tolist() == pytest.approx(expected, abs=1e-6)
+    assert encoding.vectors(2)[1].tolist() == pytest.approx(expected, abs=1e-6)
 
 
 def test_alibi_slopes_for_any_number_of_heads():
@@ -40,13 +40,14 @@ def test_a_bias_goes_by_distance_and_hides_the_future():
 @torch.no_grad()  # FlexAttention has no backward pass on a CPU
 def test_the_peers_flex_attention_is_the_references():
     torch.manual_seed(1)
-    x, qkv = torch.randn(2, 40, 48), tuple(torch.randn(3, 2, 3, 40, 16))
+    q, k, v = torch.randn(3, 2, 3, 40, 16)
+    heads = Heads(0, torch.randn(2, 40, 48), q, k, 0.25)
     t5 = {"type": "t5", "buckets": 8, "max_distance": 20, "gain": 50}
     for options in {"type": "alibi"}, t5, {"type": "kerple", "kernel": "log"}, {"type": "fox"}:
         encoding = build(Shape(layers=1, width=48, heads=3, length=40), options).float()
         encoding.constrain()
-        expected = encoding.attend(0, x, qkv, encoding.biases(40)[0], 0.25, 0)
-        found = Flex(encoding, x.device).attend(0, x, qkv, None, 0.25, 0)
+        expected = encoding.attend(heads, v, encoding.biases(40)[0], None, 0)
+        found = Flex(encoding, v.device).attend(heads, v, None, None, 0)
         torch.testing.assert_close(found, expected)
 
 
@@ -61,3 +62,32 @@ def test_nesterov_is_pytorchs_at_a_constant_rate():
             weight.grad = weight.detach().sin() * torch.arange(3)
             optimizer.step()
     torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("size", [(24, 40), (40, 24)])
+def test_muon_is_pytorchs_up_to_its_rounding_to_bf16(size):
+    torch.manual_seed(1)
+    ours, theirs = (torch.ones(size, requires_grad=True) for _ in range(2))
+    common = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.05}
+    optimizers = [
+        Muon([{"params": [ours], "rows": [size[0]]}], common),
+        torch.optim.Muon([theirs], adjust_lr_fn="match_rms_adamw", **common),
+    ]
+    for gradient in torch.randn(3, *size):
+        for weight, optimizer in zip([ours, theirs], optimizers, strict=True):
+            weight.grad = gradient.clone()
+            optimizer.step()
+    assert (ours - theirs).norm() < 0.02 * (theirs - 1).norm()
+
+
+@pytest.mark.parametrize("current", [False, True])
+def test_stick_breaking_is_its_double_loop(current):
+    encoding = build(Shape(1, 4, 1, 9), {"type": "stick-breaking", "attend_current": current})
+    scores, expected = torch.randn(9, 9), torch.zeros(9, 9)
+    for i in range(9):
+        left = 1.0
+        for j in reversed(range(i + current)):
+            expected[i, j] = left * scores[i, j].sigmoid()
+            left -= expected[i, j].item()
+    q = torch.zeros(1, 1, 9, 4)
+    torch.testing.assert_close(encoding.weights(scores, Heads(0, q[0], q, q, 1)), expected)

@@ -125,6 +125,16 @@ TEST_P(OnDevice, ValidationScoresEveryTokenOnce) {
   }
 }
 
+TEST_P(OnDevice, MuonTakesTheSameStepsWhetherShardedOrNot) {
+  const std::string muon = "model: {width: 32, kv_heads: 1}, train: {optimizer: muon}";
+  Rig alone(spec_of(muon));
+  Rig whole(spec_of(muon), {.group = world});
+  Rig sharded(spec_of(muon + ", parallel: {shard_optimizer: true}"), {.group = world});
+  EXPECT_NEAR(alone.train().back(), whole.train().back(), 1e-5);
+  sharded.train();
+  EXPECT_TRUE(sharded.replicas.values().equal(whole.replicas.values()));
+}
+
 TEST_P(OnDevice, AShardedCheckpointHoldsTheWholeState) {
   const TemporaryFolder folder;
   const std::string path = world->broadcast(folder.path() / "sharded.h5");

@@ -35,6 +35,8 @@ std::vector<std::string> encoding_cases() {
            "{type: hybrid, parts: [learned, alibi]}",
            "{type: hybrid, parts: [{type: rope, layers: {skip_every: 2}},{type: fox, layers: -1}]}",
            "{type: hybrid, parts: [rope, {type: rope, layout: interleaved}, t5, kerple, shaw]}",
+           "{type: hybrid, parts: [{type: rope, window: 5, layers: 0}, scalable-softmax, path, "
+           "fox]}",
        }) {
     cases.emplace_back(options);
   }
@@ -42,9 +44,9 @@ std::vector<std::string> encoding_cases() {
 }
 
 bool is_causal_only(const std::string& encoding) {
-  return std::ranges::any_of(std::array{"xpos", "cope", "fox"}, [&](const char* type) {
-    return encoding.find(type) != std::string::npos;
-  });
+  return std::ranges::any_of(
+      std::array{"xpos", "cope", "fox", "path", "stick-breaking", "temperature"},
+      [&](const char* type) { return encoding.find(type) != std::string::npos; });
 }
 
 }  // namespace posweep::testing

@@ -45,6 +45,43 @@ TEST_P(EveryEncoding, NeverSeesLaterTokens) {
   });
 }
 
+TEST_P(EveryEncoding, GivesAPackedDocumentTheLogitsThatItGetsAlone) {
+  for_each([](const std::string& encoding) {
+    const bool sinks = encoding != "stick-breaking";
+    for (const auto& [train, window] :
+         {std::pair{"fused", 0}, {"fused", 20}, {"plain", 20}, {"fused, objective: masked", 20}}) {
+      const bool masked = std::string_view(train).ends_with("masked");
+      if (masked && is_causal_only(encoding)) {
+        continue;
+      }
+      const Rig rig(spec_of(
+          encoding, fmt::format("seq_len: 100, train: {{batch_tokens: 100, kernels: {}}}, model: "
+                                "{{document_mask: true, "
+                                "window: {}, kv_heads: 1, qk_norm: true, canon: true, sinks: {}}}",
+                                train, window, sinks)));
+      rig.perturb(0.2);
+      Batch packed = rig.batch(1);
+      std::ranges::fill(packed.targets, kIgnoredTarget);
+      std::ranges::replace(packed.inputs, kEndOfText, 0);
+      packed.inputs[36] = packed.inputs[37] = packed.inputs[81] = kEndOfText;
+      const at::Tensor together = rig.logits(packed);
+      for (const auto& [first, end] : {std::pair(0, 37), {37, 38}, {38, 82}, {82, 100}}) {
+        Batch alone = packed;
+        alone.length = end - first;
+        alone.inputs.assign(packed.inputs.begin() + first, packed.inputs.begin() + end);
+        alone.targets.resize(alone.length);
+        alone.positions.clear();
+        for (std::size_t stream = 0; stream < packed.positions.size(); stream += packed.length) {
+          std::copy_n(&packed.positions[stream + first], alone.length,
+                      std::back_inserter(alone.positions));
+        }
+        EXPECT_LT(relative_error(together.slice(1, first, end), rig.logits(alone)), 1e-5)
+            << train << " " << first;
+      }
+    }
+  });
+}
+
 /// As the first step of a sample does.
 TEST_P(EveryEncoding, TakesAWindowOfOneToken) {
   for_each([](const std::string& encoding) {

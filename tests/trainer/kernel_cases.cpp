@@ -4,7 +4,12 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/randn.h>
+#include <ATen/ops/tensor.h>
 
+#include <algorithm>
+
+#include "datasets/documents.h"
+#include "encodings/blocks.h"
 #include "tests/trainer/rig.h"
 
 namespace posweep::testing {
@@ -69,6 +74,22 @@ class Cases {
   std::int64_t draws_ = 0;
 };
 
+/// Random documents, and often a window.
+void add_spans(Cases& cases, AttentionProblem& problem) {
+  Batch batch{.rows = problem.qkv.size(0), .length = problem.qkv.size(1), .end_of_text = 0};
+  const std::int64_t rarity = cases.between(0, 1) == 0 ? 10 : 150;
+  batch.inputs.resize(batch.rows * batch.length);
+  std::ranges::generate(batch.inputs, [&] { return cases.between(0, rarity); });
+  problem.window = cases.between(0, 2) == 0 ? 0 : cases.between(1, batch.length);
+  problem.spans =
+      EncodingContext{
+          .length = batch.length,
+          .documents =
+              at::tensor(document_bounds(batch, false), at::kLong).view({2, batch.rows, -1}),
+          .window = problem.window}
+          .spans();
+}
+
 /// For x [B, ...], on its device.
 Dropout dropout_for(const at::Tensor& x, double rate, std::int64_t seed, std::int64_t heads = 1) {
   const std::vector<std::int64_t> ids = {1'000'000'000'000, 41};
@@ -81,9 +102,10 @@ TEST_P(EveryBackEnd, AttentionAgreesAtAnyShape) {
   const bool few = GetParam().interpreted;
   const auto lengths = few ? std::vector<std::int64_t>{1, 65, 129}
                            : std::vector<std::int64_t>{1, 2, 31, 32, 33, 96, 97, 128, 201};
-  for (std::int64_t trial = 0; trial < (few ? 16 : 32); ++trial) {
+  for (std::int64_t trial = 0; trial < (few ? 18 : 48); ++trial) {
+    const bool local = trial >= (few ? 10 : 24);
     const std::int64_t length =
-        trial < 2 * std::ssize(lengths) ? lengths[trial / 2] : cases.between(3, 150);
+        trial < 2 * std::ssize(lengths) ? lengths[trial / 2] : cases.between(3, local ? 330 : 150);
     const std::int64_t batch = cases.between(1, 2);
     const std::int64_t heads = cases.between(1, few ? 2 : 3);
     const std::int64_t width = cases.width(1, few ? 128 : 40);
@@ -99,12 +121,19 @@ TEST_P(EveryBackEnd, AttentionAgreesAtAnyShape) {
                             cases.between(0, 3) > 0
                                 ? cases.normal({heads, length - problem.first_distance()})
                                 : at::Tensor(),
-                            trial % 4 == 2 ? cases.normal({batch, heads, length}) : at::Tensor()};
+                            trial % 4 == 2 ? cases.normal({batch, heads, length}) : at::Tensor(),
+                            local && trial % 3 != 1 ? cases.normal({heads}) : at::Tensor()};
+    if (local) {
+      add_spans(cases, problem);
+    }
+    const at::Tensor spans = problem.spans;
     SCOPED_TRACE(::testing::Message()
                  << "trial " << trial << ": length " << length << ", width " << width);
     cases.expect_twins(inputs, [&](const Kernels& kernels, const Tensors& t) {
       problem.qkv = kernels.for_product(t[0]);
       problem.bias = t[1];
+      problem.sinks = t[3];
+      problem.spans = local ? spans.to(t[0].device()) : spans;
       problem.dropout = dropout_for(t[0], rate, trial, heads);
       if (t[2].defined()) {
         problem.terms = {KeyDecay{t[2].add(2).sigmoid().log().cumsum(2, at::kDouble)}};
@@ -112,9 +141,92 @@ TEST_P(EveryBackEnd, AttentionAgreesAtAnyShape) {
       if (const at::Tensor a = angles.to(t[0].device()); pairs > 0) {
         problem.rotation = {a.cos(), a.sin(), a.mul(2).cos(), a.mul(2).sin(), interleaved};
       }
-      if (&kernels == &cases.kernels() && t[1].defined() && !t[2].defined() && rate == 0) {
+      if (&kernels == &cases.kernels() && t[1].defined() && !t[2].defined() && rate == 0 &&
+          !local) {
         EXPECT_EQ(kernels.choose_attention(problem), GetParam().biased);
       }
+      return kernels.attention(problem);
+    });
+  }
+}
+
+/// Terms in the order of the bits of `kinds`, from tensors that `take` gives by shape and
+/// deviation.
+std::vector<ScoreTerm> terms_of(unsigned kinds, const AttentionProblem& problem, std::int64_t reach,
+                                const std::function<at::Tensor(at::IntArrayRef, double)>& take) {
+  const at::Tensor& qkv = problem.qkv;
+  const auto [batch, length, heads, width] =
+      std::array{qkv.size(0), qkv.size(1), qkv.size(3), qkv.size(4)};
+  const at::Tensor rows =
+      falling_distances({.length = length, .causal = problem.causal, .device = qkv.device()})
+          .clamp(-reach, reach)
+          .add(reach);
+  const auto table = [&] {
+    return RelativeVectors{take({heads, (2 * reach) + 1, width}, problem.scale), rows};
+  };
+  const auto network = [&](std::int64_t inputs) {
+    return Perceptron{take({reach, inputs}, 0.3), take({reach}, 1), take({heads, reach}, 0.1)};
+  };
+  const std::vector<std::function<ScoreTerm()>> makers = {
+      [&] {
+        const at::Tensor vectors = take({batch, heads, length, width}, 1);
+        return Reflections{vectors / vectors.norm(2, 3, true),
+                           take({batch, heads, length}, 1).sigmoid() * 2};
+      },
+      [&] { return KeyBias{take({heads, width}, problem.scale)}; },
+      [&] {
+        return RelativeKeys{{take({2 * length, width}, 1)}, problem.scale, take({heads, width}, 1)};
+      },
+      [&] { return RelativeKeys{table()}; },
+      [&] { return RelativeQueries{table(), -reach, reach}; },
+      [&] { return RelativeValues{table()}; },
+      [&] { return DistanceNetwork{network(1), take({2 * length}, 1), take({batch, length}, 1)}; },
+      [&] { return ScoreNetwork{network(2 * heads), take({heads, 2 * length}, 1)}; },
+      [&] { return CountedKeys{take({reach + 1, width}, 0.2 * problem.scale)}; },
+      [&] { return StickBreaking{reach % 2 == 0}; }};
+  std::vector<ScoreTerm> terms;
+  for (std::size_t kind = 0; kind < makers.size(); ++kind) {
+    if (((kinds >> kind) & 1U) != 0) {
+      terms.push_back(makers[kind]());
+    }
+  }
+  return terms;
+}
+
+TEST_P(EveryBackEnd, ScoreTermsAgreeAtAnyShape) {
+  Cases cases(GetParam());
+  if (GetParam().biased != AttentionKernel::tiled) {
+    GTEST_SKIP() << "it has the terms of the reference";
+  }
+  constexpr unsigned kCausalOnly = 0b1100000001;
+  const std::vector<unsigned> mixes = {
+      1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 0b111010, 0b1001001011, 0b10001001, 0b1100110100};
+  for (std::size_t trial = 0; trial < 4 * mixes.size(); ++trial) {
+    const unsigned kinds = mixes[trial / 4];
+    const std::int64_t length = trial % 4 == 0 ? cases.between(1, 3) : cases.between(30, 110);
+    const std::int64_t heads = cases.between(1, 3);
+    const std::int64_t width = cases.width(2, 40);
+    const std::int64_t reach = cases.between(1, 40);
+    AttentionProblem problem{.qkv = cases.normal({cases.between(1, 2), length, 3, heads, width}),
+                             .scale = 1 / std::sqrt(width),
+                             .causal = (kinds & kCausalOnly) != 0 || trial % 2 == 0};
+    if (trial % 4 >= 2) {
+      add_spans(cases, problem);
+    }
+    problem.dropout = dropout_for(problem.qkv, trial % 3 == 0 ? 0.2 : 0, 1, heads);
+    Tensors inputs = {problem.qkv,
+                      kinds < 512 && trial % 3 == 1 ? cases.normal({heads}) : at::Tensor()};
+    terms_of(kinds, problem, reach, [&](at::IntArrayRef shape, double deviation) {
+      return inputs.emplace_back(cases.normal(shape, deviation));
+    });
+    SCOPED_TRACE(::testing::Message() << "trial " << trial << ": length " << length);
+    cases.expect_twins(inputs, [&](const Kernels& kernels, const Tensors& t) {
+      problem.qkv = t[0];
+      problem.sinks = t[1];
+      std::size_t next = 2;
+      problem.terms =
+          terms_of(kinds, problem, reach, [&](at::IntArrayRef, double) { return t[next++]; });
+      EXPECT_EQ(cases.kernels().choose_attention(problem), AttentionKernel::strips);
       return kernels.attention(problem);
     });
   }
@@ -146,6 +258,14 @@ TEST_P(EveryBackEnd, LayersAgreeAtAnyShape) {
         return kernels.activated_linear(t[0], {t[1], t[2]}, activation, trial >= 4);
       });
     }
+    cases.expect_twins({cases.normal({2, rows, out})},
+                       [&](const Kernels& kernels, const Tensors& t) {
+                         return kernels.activate(t[0], activation, trial >= 4);
+                       });
+    cases.expect_twins({x, cases.normal({4, in})}, [&](const Kernels& kernels, const Tensors& t) {
+      return kernels.add_convolution(
+          t[0], t[1], at::arange(rows).remainder(trial + 1).unsqueeze(0).to(t[0].device()));
+    });
     const bool centred = trial % 2 == 0;
     cases.expect_twins({x.add(3), cases.normal({in}), maybe(centred && trial % 3 != 0, {in}),
                         maybe(trial < 6, x.sizes())},

@@ -75,6 +75,18 @@ void add_position_ids(Batch& batch, bool /*training*/) {
   }
 }
 
+std::shared_ptr<const Dataset> with_what_it_needs(std::shared_ptr<const Dataset> data,
+                                                  const RunSpec& spec) {
+  if (spec.position_id_limits) {
+    data = std::make_shared<ChangedBatches>(data, "numbered", add_position_ids);
+  }
+  if (spec.model.document_mask) {
+    data = std::make_shared<ChangedBatches>(
+        data, "ended", [](Batch& batch, bool /*training*/) { batch.end_of_text = kEndOfText; });
+  }
+  return data;
+}
+
 WorkPlan plan_for(const RunSpec& spec, const RigOptions& options, const Communicator& group,
                   const Device& device) {
   const MemoryModel memory(spec, 1, options.dataset->vocabulary_size(), group.size());
@@ -131,9 +143,7 @@ std::vector<std::string> devices() {
 
 Rig::Rig(RunSpec given, const RigOptions& options)
     : spec(std::move(given)),
-      dataset(spec.position_id_limits
-                  ? std::make_shared<ChangedBatches>(options.dataset, "numbered", add_position_ids)
-                  : options.dataset),
+      dataset(with_what_it_needs(options.dataset, spec)),
       group(options.group == nullptr ? *alone : *options.group),
       failures(group),
       device(open_device(spec.device_request(), {options.threads, group.rank(), group.size()})),

@@ -9,6 +9,9 @@
 
 namespace posweep::testing {
 
+/// In a Rig's batches, if its model masks documents.
+inline constexpr std::int64_t kEndOfText = 5;
+
 const EncodingTable& encodings();
 
 /// Run settings in YAML, on top of a very small model on the CPU.

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "datasets/source.h"
 #include "support/yaml.h"
 #include "tests/testing.h"
 #include "tests/trainer/rig.h"
@@ -78,6 +79,49 @@ TEST(Budgets, InTokensAParameterAreTheSameForEveryEncoding) {
   EXPECT_EQ(cost("none").steps, 569);  // 20 x 116,480 / 4096, rounded up
   EXPECT_EQ(cost("learned").params, 116'480 + (256 * 64));
   EXPECT_EQ(cost("learned").steps, 569);
+}
+
+TEST(Costs, CountOnlyThePairsThatAttentionSees) {
+  const auto pairs = [](const std::string& settings, const Dataset* data = nullptr) {
+    const RunCost cost =
+        run_cost(spec_of("{seq_len: 100, " + settings + "}"), 256, encodings(), 1, data);
+    return (cost.flops_per_token / 6 / 64) - (256 + (2 * 12 * 64));
+  };
+  EXPECT_EQ(pairs("encoding: rope"), 200);
+  EXPECT_EQ(pairs("encoding: rope, model: {window: 10}"), 2 * 19);
+  EXPECT_EQ(pairs("encoding: {type: hybrid, parts: [{type: rope, layers: 0, window: 10}]}"), 119);
+
+  const TemporaryFolder folder;
+  std::string records;
+  for (int document = 0; document < 500; ++document) {
+    records += "{\"text\": \"123456789\"}\n";
+  }
+  folder.write("a.jsonl", records);
+  ::setenv("POSWEEP_CACHE", folder.path().c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+  const auto data =
+      read_dataset_source(parse_yaml("{name: a, files: a.jsonl, tokenizer: byte-eot}", ""),
+                          folder.path())
+          ->prepare(100, 1);
+  EXPECT_NEAR(pairs("encoding: rope, model: {document_mask: true}", data.get()), 2 * 10, 1.1);
+}
+
+TEST(Blocks, RefuseWhatHasNoMeaning) {
+  for (const auto& [settings, words] :
+       {std::pair{"encoding: stick-breaking, model: {sinks: true}", "model.sinks"},
+        {"encoding: rope, model: {kv_heads: 3}", "one of 1, 2, 4"},
+        {"encoding: {type: hybrid, parts: [rope, pope]}", "both pope and rope in layer 0"},
+        {"encoding: {type: hybrid, parts: [{type: rope, window: 4}, {type: t5, window: 0}]}",
+         "windows differ"},
+        {"encoding: {type: hybrid, parts: [{type: learned, window: 4}]}", "remove window"},
+        {"encoding: {type: hybrid, parts: [{type: rope, window: -1}]}", "window"}}) {
+    EXPECT_TRUE(refuses([&] { spec_of(std::string("{") + settings + "}"); }, {words}));
+  }
+  EXPECT_TRUE(refuses(
+      [] {
+        check_runnable(spec_of("{encoding: rope, model: {document_mask: true}}"),
+                       *patterned_tokens());
+      },
+      {"end-of-text", "byte-eot"}));
 }
 
 TEST(Schedules, WarmUpThenDecay) {

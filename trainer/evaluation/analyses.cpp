@@ -42,11 +42,11 @@ void check_task(const StepSpec& spec, const EvalOptions& eval, const TaskDataset
     }
   }
   for (const std::int64_t size : eval.problem_sizes) {
-    if (size > task.largest_size()) {
+    if (size > task.largest_size().value_or(size)) {
       throw InputError(
           fmt::format("eval.problem_sizes has {}, but position ids up to {} number "
                       "sizes up to {}; lower it, or raise the dataset's max_position",
-                      size, task.max_position(), task.largest_size()));
+                      size, task.max_position(), task.largest_size().value_or(0)));
     }
   }
 }

@@ -27,10 +27,10 @@ void read_analyses(Options& options, EvalOptions& eval) {
   eval.sample.top_k = options.integer("sample_top_k", 0, Range::at_least(0),
                                       "draw from so many of the likeliest tokens; 0 for all");
   eval.problems = options.integer("problems", 200, Range::between(0, 1e9),
-                                  "of each size, for a generated task's exact match; 0 for none");
+                                  "of each size, for a generated task's accuracy; 0 for none");
   eval.problem_sizes =
-      options.integers("problem_sizes", Range::at_least(1),
-                       "for exact match; by default ten, up to the task's largest");
+      options.integers("problem_sizes", Range::between(1, 100'000),
+                       "for accuracy; by default some, up to well beyond those of training");
 }
 
 void refuse_causal_only(const Options& options, const EvalOptions& eval) {

@@ -56,8 +56,8 @@ std::vector<Metric> perplexity_metrics(const Evaluation& evaluation) {
     }
     add("scored_tokens", subset, sum.targets);
   };
-  const Scores scores =
-      score_split(evaluation.replicas, dataset, evaluation.split, plan, evaluation.group, evaluation.journal);
+  const Scores scores = score_split(evaluation.replicas, dataset, evaluation.split, plan,
+                                    evaluation.group, evaluation.journal);
   add_all(scores.all, "", -1);
   const std::vector<std::string> subsets = dataset.subset_names();
   for (int subset = 0; subset < std::ssize(subsets); ++subset) {

@@ -39,6 +39,7 @@ void append_row(const Evaluation& evaluation, std::int64_t row, Batch& batch) {
   batch.targets[(batch.rows * batch.length) + prefix - 1] = window.targets[prefix - 1];
   batch.subsets.resize(batch.inputs.size(), static_cast<std::int32_t>(variant));
   batch.sample_ids.push_back(draw);
+  batch.end_of_text = window.end_of_text;
   ++batch.rows;
 }
 
@@ -60,7 +61,8 @@ Rows shuffled_prefixes(const Evaluation& evaluation) {
 }
 
 std::vector<Metric> shuffle_losses(const Evaluation& evaluation) {
-  const Scores scores = score(evaluation.replicas, shuffled_prefixes(evaluation), evaluation.group, evaluation.journal);
+  const Scores scores = score(evaluation.replicas, shuffled_prefixes(evaluation), evaluation.group,
+                              evaluation.journal);
   const std::string protocol =
       fmt::format("{} draws={}",
                   protocol_of(evaluation.replicas.spec().train, evaluation.dataset,

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "datasets/documents.h"
 #include "support/errors.h"
 #include "support/text.h"
 
@@ -13,14 +14,16 @@ namespace posweep {
 namespace {
 
 /// The whole context is computed anew, since some encodings change earlier keys as it grows.
-at::Tensor next_logits(const Replicas& replicas, std::span<const std::uint32_t> ids) {
+at::Tensor next_logits(const Replicas& replicas, const Tokenizer* tokenizer,
+                       std::span<const std::uint32_t> ids) {
   const c10::NoGradGuard no_graph;
   const auto context = ids.last(std::min(std::ssize(ids), replicas.spec().seq_len));
   const Batch batch{.rows = 1,
                     .length = std::ssize(context),
                     .inputs = {context.begin(), context.end()},
                     .targets = std::vector(context.size(), kIgnoredTarget),
-                    .sample_ids = {0}};
+                    .sample_ids = {0},
+                    .end_of_text = end_of_text_of(tokenizer)};
   const RandomKey random = RandomKey(replicas.spec().seed).with("evaluation");
   const Transformer& model = replicas.model();
   const at::Tensor hidden = model.hidden(DeviceBatch(batch, replicas.device(), random, false));
@@ -87,7 +90,7 @@ std::string sample_text(const Replicas& replicas, const Tokenizer* tokenizer,
       tokenizer == nullptr ? replicas.model().vocabulary_size() : tokenizer->vocabulary_size());
   const RandomKey key = RandomKey(seed).with("sample");
   for (std::int64_t index = 0; index < options.tokens; ++index) {
-    const at::Tensor logits = next_logits(replicas, ids);
+    const at::Tensor logits = next_logits(replicas, tokenizer, ids);
     ids.push_back(static_cast<std::uint32_t>(
         draw_token(std::span(floats(logits), choices), options, key.uniform(index))));
   }

@@ -1,6 +1,7 @@
 #include "trainer/evaluation/score.h"
 
 #include <algorithm>
+#include <span>
 
 #include "support/numbers.h"
 #include "trainer/step/objective.h"
@@ -12,7 +13,7 @@ namespace {
 class Tally {
  public:
   explicit Tally(const Rows& rows)
-      : subsets_(rows.subsets), sums_(1 + (2 * (rows.subsets + rows.length))) {}
+      : subsets_(rows.subsets), sums_(kCounts + (2 * (rows.subsets + rows.length))) {}
 
   std::vector<double>& sums() { return sums_; }
 
@@ -22,24 +23,30 @@ class Tally {
     const double* loss = losses.const_data_ptr<double>();
     const std::int64_t* choice = best.defined() ? best.const_data_ptr<std::int64_t>() : nullptr;
     for (std::int64_t row = 0, place = 0; row < batch.rows; ++row) {
-      bool exact = choice != nullptr;
+      double targets = 0;
+      double right = 0;
       for (std::int64_t position = 0; position < batch.length; ++position, ++place) {
         if (batch.targets[place] == kIgnoredTarget) {
           continue;
         }
-        exact = exact && choice[place] == batch.targets[place];
+        ++targets;
+        right += choice != nullptr && choice[place] == batch.targets[place] ? 1 : 0;
         count(subsets_ + position, loss[place]);
         if (subsets_ > 0 && !batch.subsets.empty()) {
           count(batch.subsets[place], loss[place]);
         }
       }
-      sums_.back() += exact ? 1 : 0;
+      const auto counts = std::span(sums_).last(kCounts);
+      counts[0] += targets > 0 ? 1 : 0;
+      counts[1] += right;
+      counts[2] += targets > 0 && right == targets ? 1 : 0;
     }
   }
 
   Scores scores() const {
-    Scores scores{.exact_rows = sums_.back()};
-    for (std::int64_t slot = 0; slot < std::ssize(sums_) / 2; ++slot) {
+    const auto counts = std::span(sums_).last(kCounts);
+    Scores scores{.rows = counts[0], .right_targets = counts[1], .exact_rows = counts[2]};
+    for (std::int64_t slot = 0; slot < (std::ssize(sums_) - kCounts) / 2; ++slot) {
       const LossSum sum{sums_[2 * slot], sums_[(2 * slot) + 1]};
       if (slot < subsets_) {
         scores.by_subset.push_back(sum);
@@ -52,13 +59,15 @@ class Tally {
   }
 
  private:
+  static constexpr std::int64_t kCounts = 3;
+
   void count(std::int64_t slot, double loss) {
     sums_.at(2 * slot) += loss;
     sums_.at((2 * slot) + 1) += 1;
   }
 
   std::int64_t subsets_;
-  std::vector<double> sums_;  // loss and targets for each subset, then each position; exact rows
+  std::vector<double> sums_;  // loss and targets for each subset, then each position; the counts
 };
 
 template <typename Sum>
@@ -70,7 +79,7 @@ void add_each(std::vector<Sum>& sums, const std::vector<Sum>& more) {
 
 /// A Tally's sums for some of the rows, the same on every rank.
 std::vector<double> sum_rows(const Replicas& replicas, const Rows& rows, IndexRange range,
- ProcessGroup group) {
+                             ProcessGroup group) {
   const RandomKey random = RandomKey(replicas.spec().seed).with("evaluation");
   const IndexRange own = range.part(group.rank(), group.size());
   std::vector tallies(replicas.plan().workers, Tally(rows));
@@ -82,7 +91,7 @@ std::vector<double> sum_rows(const Replicas& replicas, const Rows& rows, IndexRa
       const DeviceBatch on_device(batch, replicas.device(), random, /*training=*/false);
       tallies[worker].add(
           batch, replicas.model(worker).score(
-                     on_device, rows.count_exact_rows ? HeadOutput::best : HeadOutput::losses));
+                     on_device, rows.count_right_answers ? HeadOutput::best : HeadOutput::losses));
     } catch (const c10::OutOfMemoryError&) {
       if (micro.count == 1) {
         throw;
@@ -113,8 +122,8 @@ Scores score_masked(const Replicas& replicas, const Dataset& dataset, Split spli
       mask_windows(batch, plan.length, replicas.spec().train.mask_rate, dataset.vocabulary_size());
       return batch;
     };
-    return score(replicas, {windows.count, length, make, std::ssize(dataset.subset_names())},
-                 group, journal);
+    return score(replicas, {windows.count, length, make, std::ssize(dataset.subset_names())}, group,
+                 journal);
   };
   const std::int64_t tokens = covered_tokens(dataset, split, plan.max_tokens);
   Scores scores = score_windows({0, tokens / plan.length}, plan.length);

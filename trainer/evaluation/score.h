@@ -23,7 +23,9 @@ struct Scores {
   LossSum all;
   std::vector<LossSum> by_subset;
   std::vector<LossSum> by_position;  // in the row
-  double exact_rows = 0;             // in which every target is the model's first choice
+  double rows = 0;                   // that have a target
+  double right_targets = 0;          // that are the model's first choice
+  double exact_rows = 0;             // in which all are
 };
 
 /// Rows to be scored, made on demand.
@@ -32,7 +34,7 @@ struct Rows {
   std::int64_t length = 0;
   std::function<Batch(std::int64_t first, std::int64_t count)> make;
   std::int64_t subsets = 0;
-  bool count_exact_rows = false;
+  bool count_right_answers = false;
 };
 
 Rows windows_of(const Dataset& dataset, Split split, const WindowPlan& plan);

@@ -68,8 +68,8 @@ QueriesAndKeys rotate(const QueriesAndKeys& given, const Rotation& rotation) {
 }
 
 std::string_view name_of(AttentionKernel kernel) {
-  constexpr std::array kNames = {"tiled", "cpu-flash", "own",   "cudnn",
-                                 "flash", "efficient", "blocks"};
+  constexpr std::array kNames = {"tiled", "strips", "cpu-flash", "own",
+                                 "cudnn", "flash",  "efficient", "blocks"};
   return kNames.at(static_cast<std::size_t>(kernel));
 }
 

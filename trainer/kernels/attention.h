@@ -19,6 +19,14 @@ struct AttentionProblem {
   at::Tensor qkv;  // [B, T, 3, H, D]
   double scale = 1;
   bool causal = true;
+  /// EncodingContext::spans(); undefined where they hide nothing. Key j lies in the span of query i
+  /// just if i lies in that of j, and both ends rise along a row.
+  at::Tensor spans;
+  std::int64_t window = 0;  // no span reaches this far; 0 if any may
+  /// [H]: one more score in each softmax, whose value is 0. May be undefined.
+  at::Tensor sinks;
+  /// Where queries and keys are wider than the values, which zeros fill up; else 0.
+  std::int64_t value_width = 0;
   std::optional<Rotation> rotation;
   /// [H, N], for distances from first_distance() to T - 1. May be undefined.
   at::Tensor bias;
@@ -30,6 +38,7 @@ struct AttentionProblem {
   std::int64_t block_size = 0;
 
   std::int64_t first_distance() const { return causal ? 0 : 1 - qkv.size(1); }
+  bool has_spans_or_sinks() const { return spans.defined() || sinks.defined(); }
   /// Kernels read these as raw memory, and they come from encodings that anyone may write.
   void check_shapes() const;
   /// Queries, keys and values [B, H, T, D], rotated with ordinary operations.
@@ -38,7 +47,8 @@ struct AttentionProblem {
 
 /// We choose, since PyTorch's own choice differs between passes and may store all T x T scores.
 enum class AttentionKernel : std::uint8_t {
-  tiled,      // ours, on a CPU in float32
+  tiled,      // these two are ours, on a CPU in float32: for a rotation and a bias,
+  strips,     // and for score terms, spans and sinks
   cpu_flash,  // PyTorch's, on a CPU in bf16
   own,        // ours, on a GPU in bf16
   cudnn,      // these three are PyTorch's on a GPU: for bf16 without a bias,

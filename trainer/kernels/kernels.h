@@ -58,9 +58,15 @@ class Kernels {
 
   /// x [..., in] times weight [out, in] transposed, plus the bias.
   virtual at::Tensor linear(const at::Tensor& x, const Weights& weights) const;
-  /// activation(linear(x)). If `gated`, that of the first half, times the second half.
+  /// If `gated`, the activation of the first half, times the second half.
+  virtual at::Tensor activate(const at::Tensor& x, cpu::Activation activation, bool gated) const;
   virtual at::Tensor activated_linear(const at::Tensor& x, const Weights& weights,
-                                      cpu::Activation activation, bool gated) const;
+                                      cpu::Activation activation, bool gated) const {
+    return activate(linear(x, weights), activation, gated);
+  }
+  /// x + causal_convolution(x, taps, places), in x's type.
+  virtual at::Tensor add_convolution(const at::Tensor& x, const at::Tensor& taps,
+                                     const at::Tensor& places) const;
   /// residual + dropout(linear(x))
   virtual Residual add_linear(const at::Tensor& residual, const at::Tensor& x,
                               const Weights& weights, const Dropout& dropout) const;
@@ -75,11 +81,8 @@ class Kernels {
     return dropout.rate == 0 ? x : apply_masks(x, dropout);
   }
 
-  /// [B, T, H x D]. On every path memory is linear in T.
-  at::Tensor attention(const AttentionProblem& problem) const {
-    problem.check_shapes();
-    return attend(problem);
-  }
+  /// [B, T, H x the values' width]. On every path memory is linear in T.
+  at::Tensor attention(const AttentionProblem& problem) const;
   virtual AttentionKernel choose_attention(const AttentionProblem& /*problem*/) const {
     return AttentionKernel::blocks;
   }

@@ -116,6 +116,15 @@ void try_one_attention(Trial& trial, std::int64_t length, std::int64_t width,
     problem.rotation = {angles[0].cos(), angles[0].sin(), angles[1].cos(), angles[1].sin(),
                         variant != "rotation"};
   }
+  if (variant.ends_with("window")) {
+    const EncodingContext context{
+        .length = length, .device = trial.device(), .window = (length + 1) / 2};
+    problem.spans = context.spans();
+    problem.window = context.window;
+  }
+  if (variant.starts_with("sinks")) {
+    inputs.push_back(trial.normal({kHeads}));
+  }
   if (variant.ends_with("dropout")) {
     problem.dropout = trial.dropout(0.1, samples, kHeads);
   }
@@ -123,6 +132,7 @@ void try_one_attention(Trial& trial, std::int64_t length, std::int64_t width,
                 [&](const Kernels& kernels, const Tensors& t) {
                   problem.qkv = kernels.for_product(t[0]);
                   problem.bias = variant.starts_with("bias") ? t[1] : at::Tensor();
+                  problem.sinks = variant.starts_with("sinks") ? t[1] : at::Tensor();
                   if (variant == "gates") {
                     problem.terms = {KeyDecay{t[1].add(2).sigmoid().log().cumsum(2, at::kDouble)}};
                   }
@@ -138,8 +148,9 @@ TrialResult try_attention(Trial& trial, bool small) {
   for (const std::int64_t length :
        small ? std::vector{1, 63, 130} : std::vector{1, 63, 530, 8192}) {
     for (const std::int64_t width : length < 100 ? std::vector{32} : std::vector{32, 64, 96, 128}) {
-      for (const char* variant : {"plain", "rotation", "rotation of neighbours", "bias",
-                                  "bias both ways", "gates", "dropout", "bias and dropout"}) {
+      for (const char* variant :
+           {"plain", "rotation", "rotation of neighbours", "bias", "bias both ways", "gates",
+            "dropout", "bias and dropout", "sinks and window", "bias and window"}) {
         if (!small || width != 128) {
           try_one_attention(trial, length, width, variant, taken);
         }

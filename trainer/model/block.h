@@ -1,12 +1,8 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
-#include "encodings/encoding.h"
-#include "trainer/model/device_batch.h"
-#include "trainer/model/parts.h"
-#include "trainer/model/position_tables.h"
+#include "trainer/model/self_attention.h"
 
 namespace posweep {
 
@@ -19,24 +15,22 @@ class Block {
   Residual forward(const Kernels& kernels, Residual x, const DeviceBatch& batch) const;
 
   /// The one that attention took in the latest training pass; empty before that.
-  std::string_view attention_kernel() const { return attention_kernel_; }
+  std::string_view attention_kernel() const { return attention_.kernel(); }
 
  private:
-  at::Tensor attend(const Kernels& kernels, const at::Tensor& x, const DeviceBatch& batch) const;
-
   ModelOptions model_;
   std::int64_t layer_;
-  std::vector<const Encoding*> encodings_;
-  mutable PositionTables tables_;
   Norm attention_norm_;
-  Linear qkv_;
+  Canon attention_canon_;
+  SelfAttention attention_;
   Linear attention_out_;
   Norm attention_post_norm_;
   Norm ffn_norm_;
+  Canon ffn_canon_;
   Linear ffn_up_;
+  Canon wide_canon_;
   Linear ffn_down_;
   Norm ffn_post_norm_;
-  mutable std::string_view attention_kernel_;
 };
 
 }  // namespace posweep

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/tensor.h>
 
+#include "datasets/documents.h"
 #include "trainer/kernels/tensors.h"
 
 namespace posweep {
@@ -13,7 +14,8 @@ DeviceBatch::DeviceBatch(const Batch& batch, at::Device device, RandomKey random
               .training = training,
               .random = random,
               .sample_ids = batch.sample_ids,
-              .device = device} {
+              .device = device},
+      made_(std::make_shared<OnDemand>(&batch)) {
   if (!batch.positions.empty()) {
     context.position_ids =
         upload(at::tensor(batch.positions, at::kLong), device).view({-1, batch.rows, batch.length});
@@ -31,9 +33,23 @@ void DeviceBatch::refill(const Batch& batch, RandomKey random) {
   if (context.position_ids.defined()) {
     fill(context.position_ids, at::tensor(batch.positions, at::kLong));
   }
-  for (const auto& [site, keys] : *keys_) {
+  for (const auto& [site, keys] : made_->keys) {
     fill(keys, draw_keys(site));
   }
+  made_->batch = &batch;
+  if (made_->documents.defined()) {
+    fill(made_->documents, at::tensor(document_bounds(batch, made_->masked), at::kLong));
+  }
+}
+
+at::Tensor DeviceBatch::documents(bool masked) const {
+  if (!made_->documents.defined()) {
+    made_->masked = masked;
+    made_->documents =
+        upload(at::tensor(document_bounds(*made_->batch, masked), at::kLong), context.device)
+            .view({2, inputs.size(0), -1});
+  }
+  return made_->documents;
 }
 
 Dropout DeviceBatch::dropout(double rate, std::string_view place, std::int64_t layer,
@@ -42,7 +58,7 @@ Dropout DeviceBatch::dropout(double rate, std::string_view place, std::int64_t l
     return {};
   }
   const Site site(place, layer, heads);
-  at::Tensor& keys = (*keys_)[site];
+  at::Tensor& keys = made_->keys[site];
   if (!keys.defined()) {
     keys = upload(draw_keys(site), context.device);
   }

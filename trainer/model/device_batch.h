@@ -23,11 +23,14 @@ class DeviceBatch {
   DeviceBatch(const Batch& batch, at::Device device, RandomKey random, bool training);
 
   /// Puts another batch of the same shape into the same memory, where a captured pass reads it.
-  /// That covers the keys of each dropout that has been asked for.
+  /// That covers the documents and each dropout's keys, if they have been asked for.
   void refill(const Batch& batch, RandomKey random);
 
   Dropout dropout(double rate, std::string_view place, std::int64_t layer = 0,
                   std::int64_t heads = 1) const;
+
+  /// For EncodingContext::documents.
+  at::Tensor documents(bool masked) const;
 
   at::Tensor inputs;   // int64 [B, T]
   at::Tensor targets;  // int64 [B, T]; at first on the host, which can pick the rows that count
@@ -38,9 +41,13 @@ class DeviceBatch {
 
   at::Tensor draw_keys(const Site& site) const;
 
-  // Shared with its copies.
-  std::shared_ptr<std::map<Site, at::Tensor>> keys_ =
-      std::make_shared<std::map<Site, at::Tensor>>();
+  struct OnDemand {
+    const Batch* batch;
+    std::map<Site, at::Tensor> keys;
+    at::Tensor documents;
+    bool masked = false;
+  };
+  std::shared_ptr<OnDemand> made_;  // shared with its copies
 };
 
 }  // namespace posweep

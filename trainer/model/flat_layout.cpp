@@ -45,7 +45,14 @@ at::Tensor FlatLayout::view(const at::Tensor& flat, std::size_t parameter) const
 
 IndexRange FlatLayout::shard(std::int64_t index, std::int64_t parts) const {
   const IndexRange pages = IndexRange{0, size_ / kPage}.part(index, parts);
-  return {pages.first * kPage, pages.count * kPage};
+  const auto past_any_matrix = [&](std::int64_t cut) {
+    const auto after = std::ranges::lower_bound(offsets_, cut);
+    const std::size_t next = after - offsets_.begin();
+    const bool inside = next > 0 && !parameters_[next - 1]->stacked_rows.empty();
+    return inside ? std::max(cut, round_up(place(next - 1).end(), kCacheLine)) : cut;
+  };
+  const std::int64_t first = past_any_matrix(pages.first * kPage);
+  return {first, past_any_matrix(pages.end() * kPage) - first};
 }
 
 void FlatLayout::initialise(const at::Tensor& flat, std::int64_t seed) const {

@@ -23,7 +23,7 @@ class FlatLayout {
   IndexRange place(std::size_t parameter) const;
   /// A parameter's part of a flat buffer, in its own shape.
   at::Tensor view(const at::Tensor& flat, std::size_t parameter) const;
-  /// One of `parts` nearly equal runs of pages.
+  /// One of `parts` nearly equal stretches. None cuts a block's matrix, which Muon needs whole.
   IndexRange shard(std::int64_t index, std::int64_t parts) const;
 
   /// Draws the first weights of a run: on the CPU, so that they are the same on any device.

@@ -22,6 +22,23 @@ std::string divisors_of(std::int64_t width) {
   return join(divisors, ", ");
 }
 
+void read_attention(Options& options, ModelOptions& model) {
+  model.kv_heads = options.integer("kv_heads", model.heads, Range::between(1, 1024),
+                                   "heads of keys and values; by default as many as heads");
+  if (model.heads % model.kv_heads != 0) {
+    options.refuse("kv_heads", fmt::format("must divide the {} heads; set it to one of {}",
+                                           model.heads, divisors_of(model.heads)));
+  }
+  model.qk_norm = options.flag("qk_norm", false, "an RMS norm on each head's queries and keys");
+  model.window = options.integer("window", 0, Range::between(0, 1 << 30),
+                                 "attention sees only shorter distances; 0 for all");
+  model.document_mask =
+      options.flag("document_mask", false, "attention and positions stay within a document");
+  model.sinks = options.flag("sinks", false, "a learned score per head that takes no value");
+  model.canon =
+      options.flag("canon", false, "mix each token with the three before, in four places");
+}
+
 void read_adaptive_bands(Options& options, ModelOptions& model) {
   model.adaptive_cutoffs =
       options.integers("adaptive_cutoffs", Range::at_least(1),
@@ -75,6 +92,7 @@ ModelOptions read_model_options(Options& options) {
   model.init = choose<InitScheme>(options, "init", {"gpt2", "pytorch", "fairseq", "t5"},
                                   "how weights are drawn");
   model.init_std = options.number("init_std", 0.02, Range::above(0), "of the gpt2 scheme");
+  read_attention(options, model);
   read_adaptive_bands(options, model);
   options.finish();
   if (model.width % model.heads != 0) {

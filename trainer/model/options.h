@@ -19,7 +19,13 @@ struct ModelOptions {
   std::int64_t layers = 0;
   std::int64_t width = 0;
   std::int64_t heads = 0;
+  std::int64_t kv_heads = 0;
   std::int64_t ffn_width = 0;
+  std::int64_t window = 0;  // 0: none
+  bool document_mask = false;
+  bool qk_norm = false;
+  bool sinks = false;
+  bool canon = false;
   NormKind norm = NormKind::layer;
   NormPlace norm_place = NormPlace::pre;
   double norm_eps = 0;

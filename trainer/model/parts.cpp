@@ -1,7 +1,9 @@
 #include "trainer/model/parts.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 namespace posweep {
 namespace {
@@ -24,7 +26,9 @@ Init weight_init(const ModelOptions& model, LinearPlace place, std::int64_t in, 
     case InitScheme::t5:
       if (place == LinearPlace::qkv && !model.scale_scores) {  // the queries carry the scale
         const double unit = inverse_root(in);
-        return Init::normal({unit * inverse_root(model.width / model.heads), unit, unit});
+        std::vector by_head(model.heads + (2 * model.kv_heads), unit);
+        std::fill_n(by_head.begin(), model.heads, unit * inverse_root(model.width / model.heads));
+        return Init::normal(by_head);
       }
       return Init::normal(inverse_root(in));
     case InitScheme::pytorch:
@@ -63,9 +67,14 @@ Init untied_head_init(const ModelOptions& model) {
 }
 
 Linear::Linear(const ParameterScope& scope, const ModelOptions& model, LinearPlace place,
-               std::int64_t in, std::int64_t out)
-    : weight_(scope.declare("weight", {out, in}, weight_init(model, place, in, out), Role::matrix)),
-      bias_(model.bias ? scope.declare("bias", {out}, bias_init(model, place, in)) : Parameter()) {}
+               std::int64_t in, const std::vector<std::int64_t>& outs) {
+  const std::int64_t out = std::reduce(outs.begin(), outs.end());
+  weight_ = scope.declare_matrices("weight", outs, in, weight_init(model, place, in, out));
+  bias_ = model.bias ? scope.declare("bias", {out}, bias_init(model, place, in)) : Parameter();
+}
+
+Canon::Canon(const ParameterScope& scope, const ModelOptions& model, std::int64_t width)
+    : taps_(model.canon ? scope.declare("taps", {4, width}, fan_in_init(4)) : Parameter()) {}
 
 Norm::Norm(const ParameterScope& scope, const ModelOptions& model, bool present)
     : epsilon_(model.norm_eps), centred_(model.norm == NormKind::layer) {

@@ -13,8 +13,9 @@ enum class LinearPlace : std::uint8_t { qkv, attention_out, ffn_up, ffn_down };
 
 class Linear {
  public:
+  /// It has several `outs` where it stacks matrices.
   Linear(const ParameterScope& scope, const ModelOptions& model, LinearPlace place, std::int64_t in,
-         std::int64_t out);
+         const std::vector<std::int64_t>& outs);
 
   Weights weights() const { return {*weight_, *bias_}; }
 
@@ -43,6 +44,21 @@ class Norm {
   Parameter bias_;
   double epsilon_;
   bool centred_;
+};
+
+/// A Canon layer (Allen-Zhu 2025): x plus its causal convolution of four taps. The identity unless
+/// the model has them.
+class Canon {
+ public:
+  Canon(const ParameterScope& scope, const ModelOptions& model, std::int64_t width);
+
+  at::Tensor operator()(const Kernels& kernels, const at::Tensor& x,
+                        const EncodingContext& context) const {
+    return taps_ ? kernels.add_convolution(x, *taps_, context.places()) : x;
+  }
+
+ private:
+  Parameter taps_;
 };
 
 Init token_table_init(const ModelOptions& model);

@@ -58,6 +58,9 @@ at::Tensor Transformer::hidden(const DeviceBatch& given, std::vector<at::Tensor>
   DeviceBatch batch = given;
   batch.context.train_length = shape_.train_length;
   batch.context.causal = shape_.causal;
+  if (model_.document_mask) {
+    batch.context.documents = batch.documents(/*masked=*/!shape_.causal);
+  }
 
   at::Tensor embedded = embed_tokens(batch);
   if (model_.scale_embeddings) {

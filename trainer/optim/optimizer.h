@@ -17,7 +17,8 @@ namespace posweep {
 class Optimizer {
  public:
   Optimizer(const OptimizerOptions& options, std::int64_t steps, const FlatLayout& layout,
-            IndexRange range, const at::Tensor& values, const at::Tensor& gradients);
+            IndexRange range, const at::Tensor& values, const at::Tensor& gradients,
+            at::ScalarType product_type = at::kFloat);
 
   /// Takes step `step`, from 1, along the gradients divided by `divisor`, as in UpdateInputs.
   void update(std::int64_t step, const at::Tensor& divisor);
@@ -30,6 +31,7 @@ class Optimizer {
   OptimizerOptions options_;
   std::int64_t steps_;
   IndexRange range_;
+  at::ScalarType product_type_;
   std::map<std::string, at::Tensor> state_;
   std::vector<ParameterGroup> groups_;
 };

@@ -16,7 +16,8 @@ struct RuleType {
 };
 
 // The first is the default.
-constexpr std::array kRules = {RuleType{"adamw", read_adamw}, RuleType{"nesterov", read_nesterov}};
+constexpr std::array kRules = {RuleType{"adamw", read_adamw}, RuleType{"nesterov", read_nesterov},
+                               RuleType{"muon", read_muon}};
 
 }  // namespace
 

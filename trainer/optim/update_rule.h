@@ -14,6 +14,7 @@ namespace posweep {
 /// The stretches of the flat buffers that share a weight decay.
 struct ParameterGroup {
   double weight_decay = 0;
+  bool matrices = false;  // each stretch is one whole matrix of a block, in its shape
   std::vector<at::Tensor> values;
   std::vector<at::Tensor> gradients;
   std::map<std::string, std::vector<at::Tensor>> state;  // by UpdateRule::state_names()
@@ -25,6 +26,7 @@ struct UpdateInputs {
   double previous_lr = 0;  // meaningless at step 1
   /// Of the gradients: a float32 scalar on their device, so that the host need not wait for it.
   at::Tensor divisor;
+  at::ScalarType product_type = at::kFloat;  // for a rule's own matrix products
 };
 
 /// An optimizer's formula, with its own options. The table in options.cpp lists them.
@@ -34,11 +36,14 @@ class UpdateRule {
 
   /// Its buffers, each of a float32 per weight, by the names that checkpoints store them under.
   virtual std::vector<std::string> state_names() const = 0;
+  /// Whether the blocks' matrices are to come as a group of their own.
+  virtual bool wants_matrices() const { return false; }
   virtual void update(const ParameterGroup& group, const UpdateInputs& inputs) const = 0;
 };
 
 std::shared_ptr<const UpdateRule> adamw(double beta1, double beta2, double epsilon);
 std::shared_ptr<const UpdateRule> read_adamw(Options& options);
 std::shared_ptr<const UpdateRule> read_nesterov(Options& options);
+std::shared_ptr<const UpdateRule> read_muon(Options& options);
 
 }  // namespace posweep

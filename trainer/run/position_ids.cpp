@@ -12,7 +12,7 @@ void check_position_ids(const RunSpec& spec, const Dataset* dataset) {
   }
   const PositionIdLimits& limits = *spec.position_id_limits;
   const auto* task = dynamic_cast<const TaskDataset*>(dataset);
-  if (task == nullptr) {
+  if (task == nullptr || task->position_streams() == 0) {
     throw InputError(
         "position coupling needs a dataset that numbers its tokens, and this one has no position "
         "ids; use a generated task such as addition, or another encoding");

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "datasets/documents.h"
+#include "datasets/task.h"
 #include "support/hash.h"
 #include "trainer/evaluation/analyses.h"
 #include "trainer/run/position_ids.h"
@@ -104,6 +106,12 @@ void check_runnable(const RunSpec& spec, const Dataset& dataset) {
     throw InputError(
         "eval.test is set, but the dataset has no test split; give it test_files, or "
         "remove eval.test");
+  }
+  if (spec.model.document_mask && end_of_text_of(dataset.tokenizer().get()) == kIgnoredTarget &&
+      dynamic_cast<const TaskDataset*>(&dataset) == nullptr) {  // whose rows are one document each
+    throw InputError(
+        "model.document_mask needs an end-of-text token between documents, and this dataset's "
+        "tokenizer has none; give it tokenizer: byte-eot or gpt2");
   }
   check_position_ids(spec, &dataset);
 }

@@ -1,7 +1,9 @@
 #include "trainer/run/run_cost.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "datasets/documents.h"
 #include "support/errors.h"
 #include "support/numbers.h"
 #include "trainer/model/transformer.h"
@@ -26,10 +28,33 @@ std::int64_t step_count(const TrainOptions& train, std::int64_t shared_params) {
   return std::max<std::int64_t>(1, divide_up(std::llround(tokens), train.batch_tokens));
 }
 
+/// A token's mean number of pairs with others, summed over the layers. Of n tokens, n^2 pairs
+/// count, less the (n - w)^2 that lie beyond a window w.
+double pairs_per_token(const RunSpec& spec, const Dataset* data) {
+  std::vector lengths = {spec.seq_len};
+  std::int64_t rows = 1;
+  if (spec.model.document_mask && data != nullptr) {
+    rows = divide_up(1 << 16, spec.seq_len);
+    const auto bounds = document_bounds(data->training_batch(0, spec.seq_len, 0, rows), false);
+    lengths.clear();
+    for (std::size_t at = 0, count = bounds.size() / 2; at < count; at += lengths.back()) {
+      lengths.push_back(bounds[count + at] - bounds[at]);
+    }
+  }
+  double pairs = 0;
+  for (const std::int64_t window : spec.windows) {
+    for (const std::int64_t n : lengths) {
+      const std::int64_t beyond = window > 0 ? std::max<std::int64_t>(0, n - window) : 0;
+      pairs += static_cast<double>((n * n) - (beyond * beyond));
+    }
+  }
+  return pairs / static_cast<double>(rows * spec.seq_len);
+}
+
 }  // namespace
 
 RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
-                 int threads) {
+                 int threads, const Dataset* data) {
   const Transformer model(spec.model_spec(), vocabulary_size, encodings);
   RunCost cost;
   std::int64_t shared_params = 0;  // so that every encoding of a size gets the same budget
@@ -45,8 +70,8 @@ RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, const Encodi
   // Every token passes an adaptive softmax's first level; its rare bands add little.
   const std::int64_t head_rows =
       shape.adaptive_cutoffs.empty() ? vocabulary_size : shape.adaptive_cutoffs[0];
-  cost.flops_per_token = 6 * static_cast<double>(matrix_weights + (head_rows * shape.width) +
-                                                 (shape.layers * spec.seq_len * shape.width));
+  cost.flops_per_token = 6 * (static_cast<double>(matrix_weights + (head_rows * shape.width)) +
+                              (pairs_per_token(spec, data) * static_cast<double>(shape.width)));
   cost.steps = step_count(spec.train, shared_params);
   cost.tokens = cost.steps * spec.train.batch_tokens;
 

@@ -7,6 +7,8 @@
 
 namespace posweep {
 
+class Dataset;
+
 struct RunCost {
   std::int64_t params = 0;
   std::int64_t non_embedding_params = 0;  // without token tables, the head and position tables
@@ -19,8 +21,8 @@ struct RunCost {
   double finished_bytes = 0;    // what a finished run keeps
 };
 
-/// Allocates no weights, so it is quick at any size.
+/// Allocates no weights, so it is quick at any size. Without `data`, a row counts as one document.
 RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
-                 int threads = 1);
+                 int threads = 1, const Dataset* data = nullptr);
 
 }  // namespace posweep

@@ -56,6 +56,9 @@ RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
   }
   spec.position_id_limits = encoding.position_id_limits;
   spec.encoding_works_on_blocks = encoding.works_on_blocks;
+  for (const auto& window : encoding.windows) {
+    spec.windows.push_back(window.value_or(spec.model.window));
+  }
   for (const char* key : {"device", "eval", "checkpoint", "parallel"}) {
     run.exclude_from_identity(key);
   }

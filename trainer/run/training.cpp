@@ -327,7 +327,7 @@ void train_stint(const RunRequest& request, const Device& device, ProcessGroup g
   std::optional<Replicas> replicas;
   std::optional<TrainStep> train_step;
   group.failures.attempt([&] {
-    cost = run_cost(spec, words, request.encodings);
+    cost = run_cost(spec, words, request.encodings, 1, &request.dataset);
     const WorkPlan plan =
         plan_work(spec, cost.params, words, device, group.size(), request.resources.threads);
     replicas.emplace(spec, words, request.encodings, plan, device.aten());

@@ -94,7 +94,8 @@ ModelShape StepSpec::shape() const {
           .width = model.width,
           .heads = model.heads,
           .train_length = seq_len,
-          .causal = train.objective == Objective::causal};
+          .causal = train.objective == Objective::causal,
+          .sinks = model.sinks};
 }
 
 }  // namespace posweep

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "trainer/device/choice.h"
 #include "trainer/model/options.h"
@@ -43,6 +44,7 @@ struct StepSpec {
   ParallelOptions parallel;
   Config encoding;  // resolved
   bool encoding_works_on_blocks = false;
+  std::vector<std::int64_t> windows;  // by layer; 0 for none
 
   ModelShape shape() const;
   ModelSpec model_spec() const { return {model, shape(), encoding, train.recompute}; }

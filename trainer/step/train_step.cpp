@@ -36,7 +36,10 @@ TrainStep::TrainStep(Replicas& replicas, const Dataset& dataset, std::int64_t st
       buckets_(group.collectives, gradients(), bucket_values),
       optimizer_(replicas.spec().train, steps, replicas.layout(),
                  replicas.layout().shard(group.rank() % shards_, shards_), replicas.values(),
-                 gradients()),
+                 gradients(),
+                 replicas.spec().train.precision == Precision::bf16 && !replicas.device().is_cpu()
+                     ? at::kBFloat16
+                     : at::kFloat),
       may_capture_(group.size() == 1) {}
 
 void TrainStep::start_afresh() {

@@ -48,7 +48,9 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
   const std::int64_t narrow = (model.norm_place == NormPlace::both ? 10 : 8) * model.width;
   const std::int64_t wide =
       ((gated ? 4 : 2) + (plain && model.activation_dropout > 0 ? 1 : 0)) * model.ffn_width;
-  double block = kFloatBytes * static_cast<double>(narrow + wide);
+  const std::int64_t more = (model.qk_norm ? 5 * model.width : 0) +
+                            (model.canon ? (5 * model.width) + (2 * model.ffn_width) : 0);
+  double block = kFloatBytes * static_cast<double>(narrow + wide + more);
   double in_flight = kFloatBytes * static_cast<double>((4 * model.width) + model.ffn_width);
   const auto width = static_cast<double>(model.width);
   const auto length = static_cast<double>(spec.seq_len);
@@ -59,7 +61,8 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
     block = bf16 ? (block / 2) + ((model.norm_place == NormPlace::both ? 8 : 4) * width) : block;
     // One block of scores. Where a fused kernel takes a bias, only that bias's gradient exists.
     const auto heads = static_cast<double>(model.heads);
-    const bool blocks = spec.encoding_works_on_blocks || !spec.train.fused_kernels ||
+    const bool local = model.document_mask || model.sinks || std::ranges::max(spec.windows) > 0;
+    const bool blocks = spec.encoding_works_on_blocks || local || !spec.train.fused_kernels ||
                         model.attention_dropout > 0 || model.width / model.heads % 8 != 0;
     in_flight += kFloatBytes * (blocks ? ((kScoreCopies + 2) * heads + kHookFeatures) *
                                              std::min<double>(length, kQueriesPerGpuBlock)

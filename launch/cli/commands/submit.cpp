@@ -59,7 +59,8 @@ Queued find_queued(const SweepFolder& folder) {
         queued.arrays.push_back(id[0]);
       }
     }
-    for (const SubmittedRun& run : stays.empty() ? std::vector<SubmittedRun>() : submission.runs()) {
+    for (const SubmittedRun& run :
+         stays.empty() ? std::vector<SubmittedRun>() : submission.runs()) {
       if (stays.contains(run.job)) {
         (stays[run.job] ? queued.keys : queued.cancelled).insert(run.key);
       }
@@ -88,7 +89,8 @@ std::vector<std::size_t> runs_to_send(const Plan& plan, const Queued& queued, bo
     const std::string key = submission_key(plan, plan.runs[index]);
     if (view.settled()) {
       keys_by_fate["finished"].insert(key);
-    } else if ((state == ClaimState::held && !queued.cancelled.contains(key)) || queued.keys.contains(key)) {
+    } else if ((state == ClaimState::held && !queued.cancelled.contains(key)) ||
+               queued.keys.contains(key)) {
       keys_by_fate["queued or running"].insert(key);
     } else if (state == ClaimState::blocked && !retry) {
       keys_by_fate["failed (see --retry-failed)"].insert(key);
@@ -127,7 +129,8 @@ class Sender {
     if (!after_end.empty()) {
       conditions.push_back("afterany:" + join(after_end, ":"));
     }
-    const std::string dependency = conditions.empty() ? "" : "--dependency=" + join(conditions, ",");
+    const std::string dependency =
+        conditions.empty() ? "" : "--dependency=" + join(conditions, ",");
     if (dry_) {
       fmt::print("sbatch {}{}\n", dependency.empty() ? "" : shell_word(dependency) + " ",
                  shell_word(script));
@@ -237,8 +240,8 @@ int submit(const Invocation& given) {
             .program = this_program(),
             .working_folder = fs::current_path(),
             .cache = fs::absolute(cache_folder()),
- .mpirun = find_mpirun(),
- .srun_lacks_pmix = srun_lacks_pmix()},
+            .mpirun = find_mpirun(),
+            .srun_lacks_pmix = srun_lacks_pmix()},
            arrays, queued);
   if (!dry) {
     fmt::print("follow it with: posweep status {}\n", shell_word(plan.folder.path()));

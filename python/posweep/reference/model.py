@@ -7,13 +7,14 @@ The tests take it as the truth, in float64, and the benchmark takes it as the pe
 import itertools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from posweep.reference.encodings import Encoding, Options, Shape, build, table
+from posweep.reference.encodings import Encoding, Heads, Options, Shape, Sight, build, table
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
@@ -32,22 +33,51 @@ def norm(model: Options, present: bool) -> nn.Module:
     return nn.LayerNorm(model["width"], eps=model["norm_eps"], bias=model["bias"])
 
 
+class Canon(nn.Module):
+    """Allen-Zhu (2025). The identity in a model without them."""
+
+    def __init__(self, model: Options, width: int) -> None:
+        super().__init__()
+        self.taps = table(4, width) if model.get("canon") else None
+
+    def forward(self, x: Tensor, sight: Sight) -> Tensor:
+        return x if self.taps is None else x + sight.convolve(x, self.taps)
+
+
 class Attention(nn.Module):
     def __init__(self, model: Options, layer: int) -> None:
         super().__init__()
         width, self.heads, self.layer = model["width"], model["heads"], layer
-        self.scale = (width // self.heads) ** -0.5 if model["scale_scores"] else 1.0
-        self.dropout = model["attention_dropout"]
-        self.qkv = nn.Linear(width, 3 * width, bias=model["bias"])
+        self.head_width, self.groups = width // self.heads, model.get("kv_heads", self.heads)
+        self.widths = [width, *[self.groups * self.head_width] * 2]
+        self.scale = self.head_width**-0.5 if model["scale_scores"] else 1.0
+        self.dropout, self.window = model["attention_dropout"], model.get("window", 0)
+        self.qkv = nn.Linear(width, sum(self.widths), bias=model["bias"])
+        self.query_norm, self.key_norm = (
+            nn.RMSNorm(self.head_width, model["norm_eps"])
+            if model.get("qk_norm")
+            else nn.Identity()
+            for _ in "qk"
+        )
+        self.canon = Canon(model, sum(self.widths))
+        self.sinks = table(self.heads) if model.get("sinks") else None
         self.out = nn.Linear(width, width, bias=model["bias"])
 
-    def forward(self, x: Tensor, encoding: Encoding, bias: Tensor | None) -> Tensor:
-        q, k, v = (
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for part in self.qkv(x).chunk(3, dim=-1)
-        )
+    def split(self, x: Tensor) -> list[Tensor]:
+        return [p.unflatten(-1, (-1, self.head_width)) for p in torch.split(x, self.widths, -1)]
+
+    def forward(self, x: Tensor, encoding: Encoding, bias: Tensor | None, sight: Sight) -> Tensor:
+        q, k, v = self.split(self.qkv(x))
+        q, k = self.query_norm(q), self.key_norm(k)
+        if self.canon.taps is not None:
+            q, k, v = self.split(self.canon(torch.cat([q, k, v], dim=2).flatten(2), sight))
+        if self.groups < self.heads:
+            k, v = (part.repeat_interleave(self.heads // self.groups, dim=2) for part in (k, v))
+        window = encoding.window(self.layer)
+        sight = replace(sight, window=self.window if window is None else window)
+        heads = Heads(self.layer, x, q.transpose(1, 2), k.transpose(1, 2), self.scale, sight)
         dropout = self.dropout if self.training else 0.0
-        mixed = encoding.attend(self.layer, x, (q, k, v), bias, self.scale, dropout)
+        mixed = encoding.attend(heads, v.transpose(1, 2), bias, self.sinks, dropout)
         output: Tensor = self.out(mixed.transpose(1, 2).flatten(2))
         return output
 
@@ -59,15 +89,17 @@ class FeedForward(nn.Module):
         self.gated = model["activation"] in GATED_ACTIVATIONS
         self.activation = (ACTIVATIONS | GATED_ACTIVATIONS)[model["activation"]]
         self.up = nn.Linear(width, 2 * inner if self.gated else inner, bias=model["bias"])
+        self.canon = Canon(model, self.up.out_features)
         self.dropout = nn.Dropout(model["activation_dropout"])
         self.down = nn.Linear(inner, width, bias=model["bias"])
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, sight: Sight) -> Tensor:
+        wide = self.canon(self.up(x), sight)
         if self.gated:
-            gate, value = self.up(x).chunk(2, dim=-1)
+            gate, value = wide.chunk(2, dim=-1)
             hidden = self.activation(gate) * value
         else:
-            hidden = self.activation(self.up(x))
+            hidden = self.activation(wide)
         output: Tensor = self.down(self.dropout(hidden))
         return output
 
@@ -77,17 +109,22 @@ class Block(nn.Module):
         super().__init__()
         before, after = model["norm_place"] != "post", model["norm_place"] != "pre"
         self.attention_norm = norm(model, before)
+        self.attention_canon = Canon(model, model["width"])
         self.attention = Attention(model, layer)
         self.attention_post_norm = norm(model, after)
         self.ffn_norm = norm(model, before)
+        self.ffn_canon = Canon(model, model["width"])
         self.ffn = FeedForward(model)
         self.ffn_post_norm = norm(model, after)
         self.dropout = nn.Dropout(model["dropout"])
 
-    def forward(self, x: Tensor, encoding: Encoding, bias: Tensor | None) -> Tensor:
-        attended = self.attention(self.attention_norm(x), encoding, bias)
-        x = self.attention_post_norm(x + self.dropout(attended))
-        output: Tensor = self.ffn_post_norm(x + self.dropout(self.ffn(self.ffn_norm(x))))
+    def forward(self, x: Tensor, encoding: Encoding, bias: Tensor | None, sight: Sight) -> Tensor:
+        normed = self.attention_canon(self.attention_norm(x), sight)
+        x = self.attention_post_norm(
+            x + self.dropout(self.attention(normed, encoding, bias, sight))
+        )
+        normed = self.ffn_canon(self.ffn_norm(x), sight)
+        output: Tensor = self.ffn_post_norm(x + self.dropout(self.ffn(normed, sight)))
         return output
 
 
@@ -170,9 +207,12 @@ class AdaptiveHead(nn.Module):
 
 
 class Transformer(nn.Module):
-    def __init__(self, config: Options, vocabulary: int, window: int | None = None) -> None:
+    def __init__(
+        self, config: Options, vocabulary: int, window: int | None = None, end_of_text: int = -100
+    ) -> None:
         """`window` is the length of its inputs, if not that of training."""
         super().__init__()
+        self.end_of_text = end_of_text if config["model"].get("document_mask") else None
         model, width = config["model"], config["model"]["width"]
         causal = config["train"].get("objective") != "masked"
         self.embedding: nn.Module
@@ -189,14 +229,20 @@ class Transformer(nn.Module):
         self.blocks = nn.ModuleList(Block(model, layer) for layer in range(shape.layers))
         self.final_norm = norm(model, model["final_norm"])
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """[batch, T] -> logits [batch, T, vocabulary]."""
-        x = self.dropout(self.encoding.embed(self.embedding(tokens) * self.embedding_scale))
+    def forward(self, tokens: Tensor, text: Tensor | None = None) -> Tensor:
+        """[batch, T] -> logits [batch, T, vocabulary]. `text` has the tokens before any masking."""
+        sight = Sight(self.encoding.shape.causal)
+        if self.end_of_text is not None:
+            ends = (tokens if text is None else text) == self.end_of_text
+            sight = replace(sight, documents=ends.cumsum(1) - ends.long())
+        x = self.embedding(tokens) * self.embedding_scale
+        x = self.dropout(self.encoding.embed(x, sight.places(x)))
         for block, bias in zip(self.blocks, self.encoding.biases(tokens.shape[1]), strict=True):
-            x = block(x, self.encoding, bias)
+            x = block(x, self.encoding, bias, sight)
         logits: Tensor = self.head(self.final_norm(x), self.embedding)
         return logits
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """The mean cross-entropy over the targets that are not -100."""
-        return F.cross_entropy(self(inputs).flatten(0, 1), targets.flatten())
+        text = inputs if self.encoding.shape.causal else targets.where(targets >= 0, inputs)
+        return F.cross_entropy(self(inputs, text).flatten(0, 1), targets.flatten())

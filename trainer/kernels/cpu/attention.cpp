@@ -1,6 +1,8 @@
 #include "trainer/kernels/cpu/simd/attention.h"
 #include "trainer/kernels/autograd.h"
 #include "trainer/kernels/cpu/kernels.h"
+#include "trainer/kernels/cpu/rotary.h"
+#include "trainer/kernels/cpu/strips.h"
 #include "trainer/kernels/threads.h"
 
 namespace posweep {
@@ -23,12 +25,8 @@ class Heads {
         qkv_(dense_floats(problem.qkv)),
         bias_(dense_floats(problem.bias)),
         output_(qkv_.new_empty({problem.qkv.size(0), length_, heads_ * width_})),
-        log_sums_(qkv_.new_empty({count(), length_})) {
-    if (const auto& given = problem.rotation) {
-      rotation_ = {dense_floats(given->query_cos), dense_floats(given->query_sin),
-                   dense_floats(given->key_cos), dense_floats(given->key_sin), given->interleaved};
-    }
-  }
+        log_sums_(qkv_.new_empty({count(), length_})),
+        rotary_(problem.rotation) {}
 
   at::Tensor forward() const {
     in_parallel(count(), [&](std::int64_t index) { cpu::attend(head(index)); });
@@ -56,15 +54,6 @@ class Heads {
     return ((index / heads_ * length_ * parts * heads_) + (index % heads_)) * width_;
   }
 
-  cpu::RotaryTables rotary(const at::Tensor& cos, const at::Tensor& sin,
-                           std::int64_t sample) const {
-    if (!cos.defined()) {
-      return {};
-    }
-    const std::int64_t at = cos.size(0) == 1 ? 0 : sample * length_ * cos.size(2);
-    return {floats(cos, at), floats(sin, at), cos.size(2), rotation_.interleaved};
-  }
-
   cpu::Head head(std::int64_t index) const {
     const std::int64_t sample = index / heads_;
     return {.length = length_,
@@ -74,8 +63,8 @@ class Heads {
             .scale = scale_,
             .causal = causal_,
             .bias = bias_.defined() ? floats(bias_, index % heads_ * bias_.size(1)) : nullptr,
-            .query_rotary = rotary(rotation_.query_cos, rotation_.query_sin, sample),
-            .key_rotary = rotary(rotation_.key_cos, rotation_.key_sin, sample),
+            .query_rotary = rotary_.of_queries(sample),
+            .key_rotary = rotary_.of_keys(sample),
             .dropout = dropout_.mask(index),
             .output = floats(output_, offset(index, 1)),
             .log_sums = floats(log_sums_, index * length_)};
@@ -91,14 +80,21 @@ class Heads {
   at::Tensor bias_;
   at::Tensor output_;
   at::Tensor log_sums_;
-  Rotation rotation_;
+  Rotary rotary_;
 };
 
 }  // namespace
 
+AttentionKernel CpuKernels::choose_attention(const AttentionProblem& problem) const {
+  if (problem.terms.empty() && !problem.has_spans_or_sinks() && problem.value_width == 0) {
+    return AttentionKernel::tiled;
+  }
+  return strips_can_take(problem.terms) ? AttentionKernel::strips : AttentionKernel::blocks;
+}
+
 at::Tensor CpuKernels::attend(const AttentionProblem& problem) const {
-  if (choose_attention(problem) != AttentionKernel::tiled) {
-    return Kernels::attend(problem);
+  if (const AttentionKernel kernel = choose_attention(problem); kernel != AttentionKernel::tiled) {
+    return kernel == AttentionKernel::strips ? attend_by_strips(problem) : Kernels::attend(problem);
   }
   const Heads heads(problem);
   const bool learned_bias = problem.bias.defined() && problem.bias.requires_grad();

@@ -15,9 +15,10 @@ class CpuKernels final : public Kernels {
   Residual add_linear(const at::Tensor& residual, const at::Tensor& x, const Weights& weights,
                       const Dropout& dropout) const override;
   at::Tensor normalise(const at::Tensor& x, const NormWeights& norm) const override;
-  AttentionKernel choose_attention(const AttentionProblem& problem) const override {
-    return problem.terms.empty() ? AttentionKernel::tiled : AttentionKernel::blocks;
-  }
+  at::Tensor activate(const at::Tensor& x, cpu::Activation activation, bool gated) const override;
+  at::Tensor add_convolution(const at::Tensor& x, const at::Tensor& taps,
+                             const at::Tensor& places) const override;
+  AttentionKernel choose_attention(const AttentionProblem& problem) const override;
 
  private:
   at::Tensor apply_masks(const at::Tensor& x, const Dropout& dropout) const override;

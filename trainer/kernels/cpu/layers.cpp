@@ -48,7 +48,7 @@ class ColumnSums {
 
   void finish() const {
     if (parts_.defined()) {
-      gradient_.add_(parts_.sum(0));
+      gradient_.add_(parts_.sum(0).view_as(gradient_));
     }
   }
 
@@ -130,6 +130,49 @@ at::Tensor CpuKernels::activated_linear(const at::Tensor& x, const Weights& weig
     });
     d_bias.finish();
     return Tensors{product_backward(input, weights.weight, slopes), {}};
+  });
+}
+
+at::Tensor CpuKernels::activate(const at::Tensor& x, cpu::Activation activation, bool gated) const {
+  const at::Tensor input = x.contiguous();
+  const std::int64_t spread = gated ? 2 : 1;
+  const at::Tensor y = input.new_empty({input.size(0), input.size(1), input.size(2) / spread});
+  for_rows_of(y, [&](std::int64_t /*part*/, cpu::Rows rows, std::int64_t at) {
+    cpu::row_kernels().apply_curve(rows, activation, gated, floats(input, spread * at), nullptr,
+                                   floats(y, at));
+  });
+  return with_gradient(y, {input}, [=](const at::Tensor& dy) {
+    const at::Tensor dx = dy.new_empty(input.sizes());
+    for_rows_of(dy, [&](std::int64_t /*part*/, cpu::Rows rows, std::int64_t at) {
+      cpu::row_kernels().apply_curve(rows, activation, gated, floats(input, spread * at),
+                                     floats(dy, at), floats(dx, spread * at));
+    });
+    return Tensors{dx};
+  });
+}
+
+at::Tensor CpuKernels::add_convolution(const at::Tensor& x, const at::Tensor& taps,
+                                       const at::Tensor& places) const {
+  const at::Tensor input = x.contiguous();
+  const at::Tensor all_places = places.expand({x.size(0), x.size(1)}).contiguous();
+  const auto of_rows = [taps, all_places](std::int64_t first) {
+    return cpu::Convolution{floats(taps), taps.size(0),
+                            all_places.const_data_ptr<std::int64_t>() + first,
+                            all_places.numel() - first};
+  };
+  const at::Tensor y = input.new_empty(input.sizes());
+  for_rows_of(y, [&](std::int64_t /*part*/, cpu::Rows rows, std::int64_t at) {
+    cpu::row_kernels().convolve(rows, of_rows(at / rows.width), floats(input, at), floats(y, at));
+  });
+  return with_gradient(y, {input, taps}, [=](const at::Tensor& dy) {
+    const at::Tensor dx = dy.new_empty(dy.sizes());
+    const ColumnSums d_taps(taps);
+    for_rows_of(dy, [&](std::int64_t part, cpu::Rows rows, std::int64_t at) {
+      cpu::row_kernels().convolve_backward(rows, of_rows(at / rows.width), floats(input, at),
+                                           floats(dy, at), floats(dx, at), d_taps.of(part));
+    });
+    d_taps.finish();
+    return Tensors{dx, {}};
   });
 }
 

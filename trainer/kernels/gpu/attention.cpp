@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numbers>
 
@@ -17,6 +18,7 @@ namespace posweep::gpu {
 namespace {
 
 constexpr std::int64_t kTile = 128;
+constexpr std::array kVariants = {"plain", "table", "gates", "all"};
 
 at::Tensor summed_decays(const AttentionProblem& problem) {
   at::Tensor sum;
@@ -50,13 +52,14 @@ class Call {
         length_(qkv_.size(1)),
         padded_(round_up(length_, kTile)),
         first_distance_(problem.first_distance()),
+        sinks_(problem.sinks.defined() ? problem.sinks.detach() : problem.sinks),
         out_(qkv_.new_empty({qkv_.size(0), length_, heads() * qkv_.size(4)})) {
     const bool biased = problem.bias.defined();
     const bool gated = gate_sums.defined();
     // Rare mixtures share one kernel that has every term, and get zeros for those that they lack.
     const bool dropped = problem.dropout.rate > 0;
     const bool all = dropped || (biased && gated);
-    variant_ = fmt::format(" {} {}", all ? "all" : (biased ? "table" : "gates"),
+    variant_ = fmt::format(" {} {}", kVariants.at(all ? 3 : (biased ? 1 : 0) + (gated ? 2 : 0)),
                            std::max(std::bit_ceil(static_cast<std::size_t>(qkv_.size(4))), 32UL));
     arguments_ = {{"qkv", qkv_},
                   {"out", out_},
@@ -66,6 +69,14 @@ class Call {
                   {"gate_offsets", at::Tensor()},
                   {"keys", all && !dropped ? qkv_.new_zeros({qkv_.size(0) * heads(), 2}, at::kLong)
                                            : problem.dropout.keys},
+                  {"spans", problem.spans.defined() ? problem.spans.transpose(0, 1)
+                                                          .expand({qkv_.size(0), -1, -1})
+                                                          .clone(at::MemoryFormat::Contiguous)
+                                                    : at::Tensor()},
+                  {"spanned", std::int64_t{problem.spans.defined() ? 1 : 0}},
+                  {"reach", problem.window > 0 ? problem.window : length_},
+                  {"sinks", sinks_},
+                  {"has_sinks", std::int64_t{sinks_.defined() ? 1 : 0}},
                   {"threshold", std::int64_t{problem.dropout.threshold()}},
                   {"rescale", double{problem.dropout.gain()}},
                   {"scale", problem.scale},
@@ -84,7 +95,7 @@ class Call {
     return out_.detach();
   }
 
-  /// The gradients of qkv, the bias and the gates' sums.
+  /// The gradients of qkv, the bias, the gates' sums and the sinks.
   Tensors backward(const at::Tensor& d_out, bool bias_learns, bool gated) const {
     const at::Tensor d_qkv = qkv_.new_empty(qkv_.sizes());
     const at::Tensor d_gate_sums = per_query();
@@ -94,7 +105,8 @@ class Call {
     launch("query_gradient", arguments);
     launch("key_gradient", arguments);
     return {d_qkv, bias_learns ? table_gradient(arguments) : at::Tensor(),
-            gated ? d_gate_sums.narrow(2, 0, length_) : at::Tensor()};
+            gated ? d_gate_sums.narrow(2, 0, length_) : at::Tensor(),
+            sinks_.defined() ? sink_gradient(arguments) : at::Tensor()};
   }
 
  private:
@@ -127,6 +139,14 @@ class Call {
     launcher_->launch(function + variant_, qkv_.size(0) * heads() * tiles, arguments);
   }
 
+  /// That of any score: its probability times (d_out . its value - the mean), where the value is 0.
+  at::Tensor sink_gradient(const Arguments& arguments) const {
+    const auto given = [&](const char* name) { return std::get<at::Tensor>(arguments.at(name)); };
+    const at::Tensor weights =
+        (sinks_.unsqueeze(1) * std::numbers::log2e - given("log_sums")).exp2();
+    return -(weights * given("means")).sum({0, 2});
+  }
+
   at::Tensor table_gradient(Arguments arguments) const {
     const std::string name = "table_gradient" + variant_;
     const std::int64_t size = launcher_->constant(name, "M");
@@ -145,6 +165,7 @@ class Call {
   std::int64_t length_;
   std::int64_t padded_;
   std::int64_t first_distance_;
+  at::Tensor sinks_;
   at::Tensor out_;
   std::string variant_;
   Arguments arguments_;
@@ -154,7 +175,8 @@ class Call {
 
 AttentionKernel TritonKernels::choose_attention(const AttentionProblem& problem) const {
   const at::Tensor& qkv = problem.qkv;
-  const bool plain = !problem.bias.defined() && problem.terms.empty() && problem.dropout.rate == 0;
+  const bool plain = !problem.bias.defined() && problem.terms.empty() &&
+                     problem.dropout.rate == 0 && !problem.has_spans_or_sinks();
   const bool only_decays = std::ranges::all_of(
       problem.terms, [](const ScoreTerm& term) { return std::holds_alternative<KeyDecay>(term); });
   // Offsets within a sequence have 32 bits.
@@ -176,7 +198,7 @@ at::Tensor TritonKernels::attend(const AttentionProblem& given) const {
   }
   const at::Tensor gate_sums = summed_decays(problem);
   const Call call(launcher_, problem, gate_sums);
-  return with_gradient(call.forward(), {problem.qkv, problem.bias, gate_sums},
+  return with_gradient(call.forward(), {problem.qkv, problem.bias, gate_sums, problem.sinks},
                        [call, bias_learns = problem.bias.defined() && problem.bias.requires_grad(),
                         gated = gate_sums.defined()](const at::Tensor& d_out) {
                          return call.backward(d_out, bias_learns, gated);

@@ -1,4 +1,4 @@
-"""Attention with a bias by distance, forget gates and keyed dropout, a tile of scores at a time.
+"""Attention with a bias by distance, forget gates, spans, sinks and keyed dropout, tile by tile.
 
 As in FlashAttention-2 (Dao 2023), the forward pass keeps only each query's log of the sum of
 exponentials, and the backward kernels compute the scores again. Each result has one writer, so
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import triton
 import triton.language as tl
-from arguments import Bf16s, Doubles, Float, Floats, Int, Long, Longs, Width
+from arguments import Bf16s, Doubles, Float, Floats, Int, Long, Longs, SomeFloats, Width
 from rows import is_kept
 
 # The largest tile. Whatever has a value per position is padded to a multiple of it, P >= T.
@@ -26,6 +26,8 @@ class Problem(NamedTuple):
     gate_sums: Doubles  # [B, H, P]
     gate_offsets: Floats  # the same, less the sum at the start of each TILE
     keys: Longs  # [B, H, 2], of dropout
+    spans: Longs  # [B, 2, T], if `spanned`: as AttentionProblem's, they are symmetric
+    spanned: Int
     threshold: Long
     rescale: Float
     scale: Float
@@ -88,11 +90,15 @@ def scores(
     products: tl.tensor,
     first_query: Int,
     first_key: Int,
+    seen: tl.tuple,
     TERMS: tl.constexpr,
     MASKED: tl.constexpr,
     TRANSPOSED: tl.constexpr,
 ) -> tl.tuple:
-    """A tile's scores, queries by keys unless TRANSPOSED, and dropout's factor for each."""
+    """A tile's scores, queries by keys unless TRANSPOSED, and dropout's factor for each.
+
+    If MASKED, each row keeps only the columns of its span in `seen`.
+    """
     down = tl.arange(0, products.shape[0])[:, None]
     across = tl.arange(0, products.shape[1])[None, :]
     query, key = (across, down) if TRANSPOSED else (down, across)
@@ -110,7 +116,8 @@ def scores(
         else:
             s += (gap.to(tl.float32) + gather(offsets + i)) - gather(offsets + j)
     if MASKED:
-        s = tl.where(j <= tl.where(p.causal != 0, i, p.length - 1), s, float("-inf"))
+        column = i if TRANSPOSED else j
+        s = tl.where((seen[0][:, None] <= column) & (column < seen[1][:, None]), s, float("-inf"))
     factor = 1.0
     if DROPOUT & TERMS:
         factor = tl.where(is_kept(p.keys + 2 * head, i, j, p.threshold), p.rescale, 0.0)
@@ -118,30 +125,70 @@ def scores(
 
 
 @triton.jit
-def key_bounds(p: Problem, first_query: Int, M: tl.constexpr, N: tl.constexpr) -> tl.tuple:
-    """M queries see all keys from the first bound to the second, and some from there on."""
-    whole = tl.where(p.causal != 0, first_query, p.length) // N * N
-    return 0, whole, tl.where(p.causal != 0, tl.minimum(first_query + M, p.length), p.length)
+def span(p: Problem, head: Long, rows: tl.tensor, TRANSPOSED: tl.constexpr) -> tl.tuple:
+    """The first key of these queries and the end of their keys; if TRANSPOSED, the reverse."""
+    rows = tl.minimum(rows, p.length - 1)
+    at = p.spans + head // p.heads * 2 * p.length + rows
+    low = tl.load(at, p.spanned != 0, 0).to(tl.int32)
+    high = tl.load(at + p.length, p.spanned != 0, p.length).to(tl.int32)
+    if TRANSPOSED:
+        low = tl.where(p.causal != 0, rows, low)
+    else:
+        high = tl.where(p.causal != 0, rows + 1, high)
+    return low, high
+
+
+@triton.jit
+def tile_loops(
+    p: Problem, head: Long, first: Int, M: tl.constexpr, N: tl.constexpr, TRANSPOSED: tl.constexpr
+) -> tl.tuple:
+    """The starts and the ends of two loops over the tiles that M rows see, and no others.
+
+    The first has the tiles that need no mask. The second has those on both sides of them: see
+    skip_whole.
+    """
+    top, bottom = span(p, head, first, TRANSPOSED), span(p, head, first + M - 1, TRANSPOSED)
+    whole = tl.cdiv(bottom[0], N) * N
+    count = tl.maximum(top[1] // N * N - whole, 0)
+    return (whole, top[0] // N * N), (whole + count, bottom[1] - count)
+
+
+@triton.jit
+def skip_whole(step: Int, starts: tl.tuple, ends: tl.tuple, MASKED: tl.constexpr) -> tl.tensor:
+    if MASKED:
+        step += tl.where(step < starts[0], 0, ends[0] - starts[0])
+    return step
 
 
 @triton.jit
 def attend(
-    p: Problem, out: Bf16s, TERMS: tl.constexpr, D: tl.constexpr, M: tl.constexpr, N: tl.constexpr
+    p: Problem,
+    out: Bf16s,
+    sinks: SomeFloats,
+    has_sinks: Int,
+    TERMS: tl.constexpr,
+    D: tl.constexpr,
+    M: tl.constexpr,
+    N: tl.constexpr,
 ) -> None:
     """M queries, against N keys at a time. The queries with the most keys start first."""
     tile, head = find_tile(p, p.padded // M)
     first = p.padded - (tile + 1) * M
     i = first + tl.arange(0, M)
     q = load(p, p.qkv, head, i, 0, D)
-    peak = tl.full((M,), -1e30, tl.float32)
-    total = tl.zeros((M,), tl.float32)
+    # The sink is each query's first score. Without one, its weight fades to 0 at the next.
+    sink = tl.load(sinks + head % p.heads, has_sinks != 0, -1e30) * 1.4426950408889634
+    peak = tl.zeros((M,), tl.float32) + sink
+    total = tl.full((M,), 1.0, tl.float32)
     mix = tl.zeros((M, D), tl.float32)
-    bounds = key_bounds(p, first, M, N)
+    starts, ends = tile_loops(p, head, first, M, N, False)
     for masked in tl.static_range(2):
-        for start in range(bounds[masked], bounds[masked + 1], N):
+        seen = span(p, head, i, False)
+        for step in range(starts[masked], ends[masked], N):
+            start = tl.multiple_of(skip_whole(step, starts, ends, masked), N)
             j = start + tl.arange(0, N)
             k = load(p, p.qkv, head, j, 1, D)
-            s, factor = scores(p, head, tl.dot(q, k.T), first, start, TERMS, masked, False)
+            s, factor = scores(p, head, tl.dot(q, k.T), first, start, seen, TERMS, masked, False)
             new_peak = tl.maximum(peak, tl.max(s, 1))
             weights = tl.exp2(s - new_peak[:, None])
             fade = tl.exp2(peak - new_peak)
@@ -181,13 +228,15 @@ def query_gradient(
     log_sum = tl.load(p.log_sums + head * p.padded + i)
     dq = tl.zeros((M, D), tl.float32)
     d_sum = tl.zeros((M,), tl.float32)
-    bounds = key_bounds(p, first, M, N)
+    starts, ends = tile_loops(p, head, first, M, N, False)
     for masked in tl.static_range(2):
-        for start in range(bounds[masked], bounds[masked + 1], N):
+        seen = span(p, head, i, False)
+        for step in range(starts[masked], ends[masked], N):
+            start = tl.multiple_of(skip_whole(step, starts, ends, masked), N)
             j = start + tl.arange(0, N)
             k = load(p, p.qkv, head, j, 1, D)
             v = load(p, p.qkv, head, j, 2, D)
-            s, factor = scores(p, head, tl.dot(q, k.T), first, start, TERMS, masked, False)
+            s, factor = scores(p, head, tl.dot(q, k.T), first, start, seen, TERMS, masked, False)
             ds = tl.exp2(s - log_sum[:, None]) * (tl.dot(given, v.T) * factor - mean[:, None])
             dq = tl.dot(ds.to(k.dtype), k, dq)
             if GATES & TERMS:
@@ -220,13 +269,15 @@ def key_gradient(
     dv = tl.zeros((M, D), tl.float32)
     d_sum = tl.zeros((M,), tl.float32)
     # Keys beyond T need no mask: they reach only their own rows, which are not stored.
-    bounds = (p.causal * first, p.causal * (first + M), p.length)
-    for whole in tl.static_range(2):
-        for start in range(bounds[whole], bounds[whole + 1], N):
-            i = tl.multiple_of(start, N) + tl.arange(0, N)
+    starts, ends = tile_loops(p, head, first, M, N, True)
+    for masked in tl.static_range(2):
+        seen = span(p, head, j, True)
+        for step in range(starts[masked], ends[masked], N):
+            start = tl.multiple_of(skip_whole(step, starts, ends, masked), N)
+            i = start + tl.arange(0, N)
             q = load(p, p.qkv, head, i, 0, D)
             given = load(p, d_out, head, i, -1, D)
-            s, factor = scores(p, head, tl.dot(k, q.T), start, first, TERMS, not whole, True)
+            s, factor = scores(p, head, tl.dot(k, q.T), start, first, seen, TERMS, masked, True)
             weights = tl.exp2(s - tl.load(p.log_sums + head * p.padded + i)[None, :])
             dv = tl.dot((weights * factor).to(v.dtype), given, dv)
             mean = tl.load(means + head * p.padded + i)
@@ -247,6 +298,7 @@ def table_gradient(
     d_out: Bf16s,
     means: Floats,
     d_tiles: Floats,
+    reach: Int,
     TERMS: tl.constexpr,
     D: tl.constexpr,
     M: tl.constexpr,
@@ -254,17 +306,19 @@ def table_gradient(
     """Sums the score gradients of one diagonal of tiles, in which each place has one distance.
 
     `d_tiles` is [B, H, diagonals, M, M]. Its diagonals start at the main one if causal, and
-    otherwise at the furthest above it.
+    otherwise at the furthest above it. Distances from `reach` on are hidden.
     """
     above = (1 - p.causal) * (p.padded // M - 1)
     diagonal, head = find_tile(p, p.padded // M + above)
     shift = (diagonal - above) * M
     steps = tl.arange(0, M)
     total = tl.zeros((M, M), tl.float32)
-    for first in range(tl.maximum(shift, 0), p.length + tl.minimum(shift, 0), M):
+    end = tl.where(tl.abs(shift) - M < reach, p.length + tl.minimum(shift, 0), 0)
+    for first in range(tl.maximum(shift, 0), end, M):
         i = tl.multiple_of(first, M) + steps
         products = tl.dot(load(p, p.qkv, head, i, 0, D), load(p, p.qkv, head, i - shift, 1, D).T)
-        s, factor = scores(p, head, products, first, first - shift, TERMS, True, False)
+        seen = span(p, head, i, False)
+        s, factor = scores(p, head, products, first, first - shift, seen, TERMS, True, False)
         weights = tl.exp2(s - tl.load(p.log_sums + head * p.padded + i)[:, None])
         d_weights = tl.dot(load(p, d_out, head, i, -1, D), load(p, p.qkv, head, i - shift, 2, D).T)
         total += weights * (d_weights * factor - tl.load(means + head * p.padded + i)[:, None])

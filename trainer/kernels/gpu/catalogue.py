@@ -97,7 +97,7 @@ class Kernel:
 def attention_kernels() -> dict[str, Kernel]:
     kernels = {}
     for width in 32, 64, 128:
-        for name, terms in {"table": 1, "gates": 2, "all": 7}.items():
+        for name, terms in {"plain": 0, "table": 1, "gates": 2, "all": 7}.items():
             for function, (m, n, warps, stages) in tiles(name, width).items():
                 constants = {"TERMS": terms, "D": width, "M": m} | ({"N": n} if n else {})
                 kernels[f"{function.__name__} {name} {width}"] = Kernel(

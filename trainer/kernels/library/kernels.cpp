@@ -95,7 +95,8 @@ AttentionKernel LibraryKernels::choose_attention(const AttentionProblem& problem
   // They draw dropout masks of their own, and on a GPU load 16 bytes at a time.
   const at::Tensor& qkv = problem.qkv;
   const std::int64_t width = qkv.size(4);
-  if (!problem.terms.empty() || problem.dropout.rate > 0 || (!qkv.is_cpu() && width % 8 != 0)) {
+  if (!problem.terms.empty() || problem.has_spans_or_sinks() || problem.dropout.rate > 0 ||
+      (!qkv.is_cpu() && width % 8 != 0)) {
     return AttentionKernel::blocks;
   }
   if (qkv.is_cpu()) {

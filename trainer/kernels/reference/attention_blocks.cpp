@@ -32,7 +32,7 @@ at::Tensor block_bias(const at::Tensor& by_distance, std::int64_t first_query, s
 }
 
 /// Attention a block of queries at a time, each recomputed in the backward pass. Its `inputs` are
-/// queries, keys, values, the bias by distance, and the terms' tensors.
+/// queries, keys, values, the bias by distance, the sinks, and the terms' tensors.
 class Blocks {
  public:
   Blocks(const Kernels& kernels, AttentionProblem problem, BiasedAttention fused)
@@ -44,7 +44,7 @@ class Blocks {
 
   at::Tensor attend() {
     Tensors inputs = problem_.unpacked();
-    inputs.push_back(table_by_distance());
+    inputs.insert(inputs.end(), {table_by_distance(), problem_.sinks});
     for (const at::Tensor* tensor : tensors_of(problem_.terms)) {
       inputs.push_back(*tensor);
     }
@@ -140,7 +140,7 @@ class Blocks {
                                .distances = positions.unsqueeze(1) - at::arange(keys, counting),
                                .scale = problem_.scale};
     std::vector<ScoreTerm> terms = problem_.terms;
-    for (std::size_t index = 4; at::Tensor* tensor : tensors_of(terms)) {
+    for (std::size_t index = 5; at::Tensor* tensor : tensors_of(terms)) {
       *tensor = parts[index++];
     }
     at::Tensor scores = kernels_->block_product(block.queries, block.keys.mT(), block.scale);
@@ -149,8 +149,13 @@ class Blocks {
       scores = add_to_scores(term, scores, block);
     }
     scores = problem_.causal ? scores.masked_fill(block.distances.lt(0), kMasked) : scores;
-    const at::Tensor probabilities =
-        kernels_->drop(scores.softmax(3), problem_.dropout.from_row(first));
+    if (problem_.spans.defined()) {
+      const at::Tensor ends = problem_.spans.narrow(2, first, queries).unsqueeze(2).unsqueeze(4);
+      const at::Tensor key = at::arange(keys, counting);
+      scores = scores.masked_fill(key.lt(ends[0]).logical_or_(key.ge(ends[1])), kMasked);
+    }
+    const at::Tensor probabilities = kernels_->drop(
+        weights_of(terms, scores, parts[4], block).contiguous(), problem_.dropout.from_row(first));
     at::Tensor output = kernels_->block_product(probabilities, parts[2], 1);
     for (const ScoreTerm& term : terms) {
       output = add_to_output(term, output, probabilities, block);
@@ -170,6 +175,15 @@ class Blocks {
 at::Tensor attend_by_blocks(const Kernels& kernels, const AttentionProblem& problem,
                             BiasedAttention fused) {
   return Blocks(kernels, problem, std::move(fused)).attend().transpose(1, 2).flatten(2);
+}
+
+at::Tensor Kernels::attention(const AttentionProblem& problem) const {
+  problem.check_shapes();
+  const at::Tensor output = attend(problem);
+  return problem.value_width == 0 ? output
+                                  : output.unflatten(2, {problem.qkv.size(3), -1})
+                                        .narrow(3, 0, problem.value_width)
+                                        .flatten(2);
 }
 
 at::Tensor Kernels::attend(const AttentionProblem& problem) const {

@@ -7,12 +7,13 @@
 #include <ATen/ops/rms_norm.h>
 #include <ATen/ops/silu.h>
 
+#include "encodings/convolution.h"
 #include "trainer/kernels/kernels.h"
 
 namespace posweep {
 namespace {
 
-at::Tensor activate(const at::Tensor& x, cpu::Activation activation) {
+at::Tensor curve(const at::Tensor& x, cpu::Activation activation) {
   if (activation == cpu::Activation::relu) {
     return x.relu();
   }
@@ -32,13 +33,17 @@ at::Tensor Kernels::linear(const at::Tensor& x, const Weights& weights) const {
   return at::linear(for_product(x), for_product(weights.weight), for_product(weights.bias));
 }
 
-at::Tensor Kernels::activated_linear(const at::Tensor& x, const Weights& weights,
-                                     cpu::Activation activation, bool gated) const {
+at::Tensor Kernels::activate(const at::Tensor& x, cpu::Activation activation, bool gated) const {
   if (!gated) {
-    return activate(linear(x, weights), activation);
+    return curve(x, activation);
   }
-  const Tensors halves = linear(x, weights).chunk(2, -1);
-  return activate(halves[0], activation) * halves[1];
+  const Tensors halves = x.chunk(2, -1);
+  return curve(halves[0], activation) * halves[1];
+}
+
+at::Tensor Kernels::add_convolution(const at::Tensor& x, const at::Tensor& taps,
+                                    const at::Tensor& places) const {
+  return (x + causal_convolution(x, taps, places)).to(x.scalar_type());
 }
 
 Residual Kernels::add_linear(const at::Tensor& residual, const at::Tensor& x,

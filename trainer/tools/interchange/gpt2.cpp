@@ -76,6 +76,12 @@ std::string beyond_gpt2(const RunSpec& spec) {
        {std::pair{"train.objective", spec.train.objective == Objective::causal},
         {"model.norm", model.norm == NormKind::layer},
         {"model.norm_place", model.norm_place == NormPlace::pre},
+        {"model.kv_heads", model.kv_heads == model.heads},
+        {"model.qk_norm", !model.qk_norm},
+        {"model.window", model.window == 0},
+        {"model.document_mask", !model.document_mask},
+        {"model.sinks", !model.sinks},
+        {"model.canon", !model.canon},
         {"model.final_norm", model.final_norm},
         {"model.activation", activation_of(spec) != kActivations.end()},
         {"model.adaptive_cutoffs", model.adaptive_cutoffs.empty()}}) {

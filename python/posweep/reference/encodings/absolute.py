@@ -18,8 +18,10 @@ class Absolute(Encoding):
     def vectors(self, length: int) -> Tensor:
         raise NotImplementedError
 
-    def embed(self, x: Tensor) -> Tensor:
+    def embed(self, x: Tensor, places: Tensor) -> Tensor:
         vectors = self.vectors(x.shape[1])
+        if vectors.dim() == 2:  # by position, and not by token
+            vectors = vectors[places]
         if self.concat:
             return torch.cat([x[..., : -self.width], vectors.expand(len(x), -1, -1)], dim=-1)
         return x + vectors
@@ -34,7 +36,7 @@ class Learned(Absolute):
 
     def vectors(self, length: int) -> Tensor:
         if self.interpolate and length > len(self.table):
-            return F.interpolate(self.table.T[None], length, mode="linear", align_corners=True).mT
+            return F.interpolate(self.table.T[None], length, mode="linear", align_corners=True)[0].T
         return self.table[:length]
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import torch
@@ -36,6 +36,38 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class Sight:
+    """What the queries of one layer see."""
+
+    causal: bool = True
+    window: int = 0
+    documents: Tensor | None = None  # [batch, T], a number for each token's
+
+    def hidden(self, distance: Tensor) -> Tensor:
+        """[1 or batch, 1, T, T]"""
+        hidden = (distance < 0) & self.causal
+        if self.window:
+            hidden = hidden | (distance.abs() >= self.window)
+        if self.documents is None:
+            return hidden[None, None]
+        return hidden | (self.documents[:, None, :, None] != self.documents[:, None, None])
+
+    def places(self, x: Tensor) -> Tensor:
+        """[1 or batch, T] for x [batch, T, ...]: positions that restart at each document."""
+        positions = torch.arange(x.shape[1], device=x.device)[None]
+        if self.documents is None:
+            return positions
+        return positions - torch.searchsorted(self.documents, self.documents)
+
+    def convolve(self, x: Tensor, taps: Tensor) -> Tensor:
+        """x [batch, T, C] by feature, where taps[m] weighs the token m places back."""
+        places = self.places(x)[..., None]
+        return torch.stack([tap * x.roll(m, 1) * (places >= m) for m, tap in enumerate(taps)]).sum(
+            0
+        )
+
+
+@dataclass(frozen=True)
 class Heads:
     """One layer's attention: its input x is [batch, T, W], and q and k are [batch, H, T, D]."""
 
@@ -44,6 +76,11 @@ class Heads:
     q: Tensor
     k: Tensor
     scale: float
+    sight: Sight = Sight()
+
+    @property
+    def hidden(self) -> Tensor:
+        return self.sight.hidden(self.distance)
 
     @property
     def distance(self) -> Tensor:
@@ -60,12 +97,17 @@ class Encoding(nn.Module):
         super().__init__()
         self.shape = shape
 
-    def embed(self, x: Tensor) -> Tensor:
+    def embed(self, x: Tensor, places: Tensor) -> Tensor:
         """Maps the token embeddings, [batch, T, W]."""
         return x
 
-    def transform(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
-        return q, k
+    def transform(self, heads: Heads) -> tuple[Tensor, Tensor]:
+        """New queries and keys."""
+        return heads.q, heads.k
+
+    def window(self, layer: int) -> int | None:
+        """In place of the model's."""
+        return None
 
     def biases(self, length: int) -> list[Tensor | None]:
         """For each layer, what is added to its scaled scores: [1, H, T, T], -inf where hidden."""
@@ -84,30 +126,37 @@ class Encoding(nn.Module):
     def acting_in(self, layer: int) -> list["Encoding"]:
         return [self]
 
+    def weights(self, scores: Tensor, heads: Heads) -> Tensor | None:
+        """In place of the softmax."""
+        return None
+
     def attend(
-        self,
-        layer: int,
-        x: Tensor,
-        qkv: tuple[Tensor, Tensor, Tensor],
-        bias: Tensor | None,
-        scale: float,
-        dropout: float,
+        self, heads: Heads, v: Tensor, bias: Tensor | None, sinks: Tensor | None, dropout: float
     ) -> Tensor:
-        q, k, v = qkv
-        parts, causal = self.acting_in(layer), self.shape.causal
+        parts, sight = self.acting_in(heads.layer), heads.sight
         for part in parts:
-            q, k = part.transform(q, k)
-            scale *= part.score_factor
-        if not any(part.needs_scores for part in parts):
+            q, k = part.transform(heads)
+            heads = replace(heads, q=q, k=k, scale=heads.scale * part.score_factor)
+        if sinks is None and not any(part.needs_scores for part in parts):
+            if sight.window or sight.documents is not None:
+                bias = ~heads.hidden if bias is None else bias.masked_fill(heads.hidden, -math.inf)
+            causal = sight.causal and bias is None
             return F.scaled_dot_product_attention(
-                q, k, v, bias, dropout, is_causal=causal and bias is None, scale=scale
+                heads.q, heads.k, v, bias, dropout, is_causal=causal, scale=heads.scale
             )
-        heads = Heads(layer, x, q, k, scale)
-        hidden = (heads.distance < 0) & causal
-        scores = scale * q @ k.mT + (0 if bias is None else bias.masked_fill(hidden, 0))
+        scores = heads.scale * heads.q @ heads.k.mT
+        if bias is not None:
+            scores = scores + bias.masked_fill(bias.isinf(), 0)
         for part in parts:
             scores = part.scores(scores, heads)
-        weights = F.dropout(scores.masked_fill(hidden, -math.inf).softmax(dim=-1), dropout)
+        scores = scores.masked_fill(heads.hidden, -math.inf)
+        own = [found for part in parts if (found := part.weights(scores, heads)) is not None]
+        weights = own[0] if own else scores.softmax(dim=-1)
+        if sinks is not None:
+            weights = (
+                weights * (scores.logsumexp(-1, keepdim=True) - sinks[:, None, None]).sigmoid()
+            )
+        weights = F.dropout(weights, dropout)
         output = weights @ v
         for part in parts:
             output = part.output(output, weights, heads)

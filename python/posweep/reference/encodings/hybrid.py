@@ -15,13 +15,22 @@ class Hybrid(Encoding):
             build(replace(shape, only_layers=part.get("layers")), part) for part in options["parts"]
         ]
         self.parts = nn.ModuleList(self.members)
+        self.windows = {
+            layer: part["window"]
+            for part in options["parts"]
+            if "window" in part
+            for layer in part.get("layers", range(shape.layers))
+        }
+
+    def window(self, layer: int) -> int | None:
+        return self.windows.get(layer)
 
     def acting_in(self, layer: int) -> list[Encoding]:
         return [part for part in self.members if layer in part.shape.own_layers]
 
-    def embed(self, x: Tensor) -> Tensor:
+    def embed(self, x: Tensor, places: Tensor) -> Tensor:
         for part in self.members:
-            x = part.embed(x)
+            x = part.embed(x, places)
         return x
 
     def biases(self, length: int) -> list[Tensor | None]:

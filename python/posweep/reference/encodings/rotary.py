@@ -3,9 +3,10 @@
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from posweep.reference.encodings.base import Encoding, Options, Shape, frequencies, register
+from posweep.reference.encodings.base import Encoding, Heads, Options, Shape, frequencies, register
 
 
 def scaled_frequencies(rotated: int, shape: Shape, options: Options) -> tuple[Tensor, float]:
@@ -47,8 +48,8 @@ class Rope(Encoding):
         self.cos = nn.Buffer(magnitude * angle.cos(), persistent=False)
         self.sin = nn.Buffer(magnitude * angle.sin(), persistent=False)
 
-    def transform(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
-        return self.rotate(q), self.rotate(k)
+    def transform(self, heads: Heads) -> tuple[Tensor, Tensor]:
+        return self.rotate(heads.q), self.rotate(heads.k)
 
     def rotate(self, x: Tensor) -> Tensor:
         if self.rotated < x.shape[-1]:
@@ -71,6 +72,29 @@ class Xpos(Rope):
         powers = torch.arange(shape.window, dtype=torch.float64)[:, None] / options["scale_base"]
         self.decay = nn.Buffer(by_feature**powers, persistent=False)
 
-    def transform(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
-        decay = self.decay[: q.shape[2]]
-        return self.rotate(q) * decay, self.rotate(k) / decay
+    def transform(self, heads: Heads) -> tuple[Tensor, Tensor]:
+        decay = self.decay[: heads.q.shape[2]]
+        return self.rotate(heads.q) * decay, self.rotate(heads.k) / decay
+
+
+@register("pope")
+class Pope(Encoding):
+    """Gopalakrishnan et al. (2025): each feature is the magnitude of a complex number."""
+
+    def __init__(self, shape: Shape, options: Options) -> None:
+        super().__init__(shape, options)
+        speeds = frequencies(2 * shape.head_width, options["base"])
+        self.angles = nn.Buffer(torch.arange(shape.window)[:, None] * speeds, persistent=False)
+        self.declare("phases", shape.heads, shape.head_width, shared=options["shared"])
+
+    def transform(self, heads: Heads) -> tuple[Tensor, Tensor]:
+        def polar(x: Tensor, angles: Tensor) -> Tensor:
+            return torch.cat([F.softplus(x) * angles.cos(), F.softplus(x) * angles.sin()], dim=-1)
+
+        angles = self.angles[: heads.q.shape[2]]
+        phases = self.of(heads.layer, "phases")[:, None]
+        return polar(heads.q, angles), polar(heads.k, angles + phases)
+
+    def constrain(self) -> None:
+        for phases in self.parameters():
+            phases.clamp_(-2 * math.pi, 0)

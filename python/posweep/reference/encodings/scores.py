@@ -143,6 +143,51 @@ class Fox(Scored):
         return scores + (log_gates[..., None] * (heads.distance > 0)).cumsum(dim=-2)
 
 
+@register("path")
+class Path(Scored):
+    """Yang et al. (2025), a token at a time."""
+
+    def __init__(self, shape: Shape, options: Options) -> None:
+        super().__init__(shape, options)
+        self.declare("down", options["rank"], shape.width)
+        self.declare("up", shape.width, options["rank"])
+        self.declare("taps", options["taps"], shape.width)
+        self.declare("weight", shape.heads, shape.width)
+        self.declare("bias", shape.heads)
+
+    def reflections(self, heads: Heads) -> tuple[Tensor, Tensor]:
+        """Unit vectors [batch, H, T, D] and their strengths [batch, H, T]."""
+        down, up, taps, weight, bias = (
+            self.of(heads.layer, name) for name in ("down", "up", "taps", "weight", "bias")
+        )
+        mixed = heads.sight.convolve(heads.x @ down.T @ up.T, taps)
+        vectors = F.normalize(self.by_head(F.silu(mixed)), dim=-1).transpose(1, 2)
+        return vectors, 2 * F.linear(heads.x, weight, bias).sigmoid().mT
+
+    def scores(self, scores: Tensor, heads: Heads) -> Tensor:
+        vectors, strengths = self.reflections(heads)
+        q, columns = heads.q, []
+        for j in reversed(range(q.shape[2])):
+            columns.append((q - heads.q) @ heads.k[:, :, j, :, None])
+            w, passes = vectors[:, :, j, None], heads.distance[:, j, None] >= 0
+            q = q - passes * strengths[:, :, j, None, None] * (q @ w.mT) * w
+        return scores + heads.scale * torch.cat(columns[::-1], dim=-1)
+
+
+@register("stick-breaking")
+class StickBreaking(Scored):
+    """Tan et al. (2024)."""
+
+    def __init__(self, shape: Shape, options: Options) -> None:
+        super().__init__(shape, options)
+        self.nearest = 0 if options["attend_current"] else 1
+
+    def weights(self, scores: Tensor, heads: Heads) -> Tensor:
+        shares = scores.sigmoid() * (heads.distance >= self.nearest)
+        rests = F.pad(1 - shares[..., 1:], (0, 1), value=1)
+        return shares * rests.flip(-1).cumprod(-1).flip(-1)
+
+
 class WithNetwork(Scored):
     def declare_network(self, inputs: int, hidden: int, shared: bool = False) -> None:
         self.declare("hidden_weight", hidden, inputs, shared=shared)
@@ -171,11 +216,10 @@ class Fire(WithNetwork):
         def psi(x: Tensor) -> Tensor:
             return torch.log(1 + torch.abs(self.of(heads.layer, "c") * x))
 
-        i = heads.distance[:, :1]
-        context = i if self.shape.causal else torch.maximum(i, i.flip(0))
+        context = heads.distance.abs().masked_fill(heads.hidden, 0).amax(-1, keepdim=True)
         threshold = torch.abs(self.of(heads.layer, "multiplier") * self.threshold)
         share = psi(heads.distance) / (psi(torch.maximum(context, threshold)) + 1e-6)
-        return scores + self.network(heads.layer, share[None], F.relu)
+        return scores + self.network(heads.layer, share, F.relu)
 
 
 @register("dape")

@@ -13,6 +13,7 @@
 #include <hwy/foreach_target.h>
 
 #include "trainer/kernels/cpu/simd/product-inl.h"
+#include "trainer/kernels/cpu/simd/rotary-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
@@ -24,34 +25,6 @@ constexpr Index kQueries = 32;
 constexpr Index kKeys = 96;
 constexpr Index kTileStride = kQueries + kLanes;  // zeros between rows, for add_diagonals
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-/// to = gain x the turned row. A direction of -1 gives the transpose, which gradients need.
-HWY_INLINE void rotate_row(const RotaryTables& rotary, Index position, float direction, float gain,
-                           Index width, const float* HWY_RESTRICT from, float* HWY_RESTRICT to) {
-  const Index pairs = rotary.pairs;
-  const float* HWY_RESTRICT cos = rotary.cos + (position * pairs);
-  const float* HWY_RESTRICT sin = rotary.sin + (position * pairs);
-  if (rotary.interleaved) {
-    for (Index pair = 0; pair < pairs; ++pair) {
-      const float x = from[2 * pair];
-      const float y = from[(2 * pair) + 1];
-      to[2 * pair] = gain * ((x * cos[pair]) - (direction * y * sin[pair]));
-      to[(2 * pair) + 1] = gain * ((y * cos[pair]) + (direction * x * sin[pair]));
-    }
-  } else {
-    for_each_vector(pairs, [&](auto part) HWY_ATTR {
-      const Floats along = part.read(cos) * splat(gain);
-      const Floats across = part.read(sin) * splat(direction * gain);
-      const Floats x = part.read(from);
-      const Floats y = part.read(from + pairs);
-      part.write(hn::NegMulAdd(y, across, x * along), to);
-      part.write(hn::MulAdd(x, across, y * along), to + pairs);
-    });
-  }
-  for_each_vector(width - (2 * pairs), [&](auto part) HWY_ATTR {
-    part.write(part.read(from + (2 * pairs)) * splat(gain), to + (2 * pairs));
-  });
-}
 
 /// A head's rows lie far apart, so the processor does not foresee them.
 HWY_INLINE void prefetch_row(const float* row, Index width) {

@@ -1,7 +1,9 @@
 #include "trainer/kernels/cpu/simd/rows.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "trainer/kernels/cpu/simd/rows.cpp"
@@ -112,28 +114,92 @@ HWY_INLINE Gate gate(Floats x) {
   }
 }
 
-template <Activation kCurve>
-void activate_with(Rows rows, const float* bias, float* x, float* y) {
-  for (Index row = 0; row < rows.count; ++row, x += rows.width, y += rows.width) {
-    for_each_vector(rows.width, [&](auto part) HWY_ATTR {
-      const Floats input = bias == nullptr ? part.read(x) : part.read(x) + part.read(bias);
-      const Gate opening = gate<kCurve>(input);
-      part.write(input * opening.value, y);
-      part.write(hn::MulAdd(input, opening.slope, opening.value), x);
-    });
+/// Calls body(the activation as a constant).
+template <typename Body>
+HWY_INLINE void with_curve(Activation activation, const Body& body) {
+  switch (activation) {
+    case Activation::gelu:
+      return body(std::integral_constant<Activation, Activation::gelu>());
+    case Activation::gelu_tanh:
+      return body(std::integral_constant<Activation, Activation::gelu_tanh>());
+    case Activation::relu:
+      return body(std::integral_constant<Activation, Activation::relu>());
+    case Activation::silu:
+      return body(std::integral_constant<Activation, Activation::silu>());
   }
 }
 
 void activate(Rows rows, Activation activation, const float* bias, float* x, float* y) {
-  switch (activation) {
-    case Activation::gelu:
-      return activate_with<Activation::gelu>(rows, bias, x, y);
-    case Activation::gelu_tanh:
-      return activate_with<Activation::gelu_tanh>(rows, bias, x, y);
-    case Activation::relu:
-      return activate_with<Activation::relu>(rows, bias, x, y);
-    case Activation::silu:
-      return activate_with<Activation::silu>(rows, bias, x, y);
+  with_curve(activation, [&](auto curve) HWY_ATTR {
+    for (Index row = 0; row < rows.count; ++row, x += rows.width, y += rows.width) {
+      for_each_vector(rows.width, [=](auto part) HWY_ATTR {
+        const Floats input = bias == nullptr ? part.read(x) : part.read(x) + part.read(bias);
+        const Gate opening = gate<decltype(curve)::value>(input);
+        part.write(input * opening.value, y);
+        part.write(hn::MulAdd(input, opening.slope, opening.value), x);
+      });
+    }
+  });
+}
+
+void apply_curve(Rows rows, Activation activation, bool gated, const float* x, const float* dy,
+                 float* result) {
+  const Index width = rows.width;
+  const Index stride = gated ? 2 * width : width;
+  with_curve(activation, [&](auto curve) HWY_ATTR {
+    for (Index row = 0; row < rows.count; ++row, x += stride) {
+      for_each_vector(width, [=](auto part) HWY_ATTR {
+        const Floats input = part.read(x);
+        const Floats other = gated ? part.read(x + width) : splat(1);
+        const Gate opening = gate<decltype(curve)::value>(input);
+        if (dy == nullptr) {
+          part.write(input * opening.value * other, result + (row * width));
+          return;
+        }
+        const Floats change = part.read(dy + (row * width));
+        part.write(change * other * hn::MulAdd(input, opening.slope, opening.value),
+                   result + (row * stride));
+        if (gated) {
+          part.write(change * input * opening.value, result + (row * stride) + width);
+        }
+      });
+    }
+  });
+}
+
+void convolve(Rows rows, Convolution convolution, const float* x, float* y) {
+  const Index width = rows.width;
+  for (Index row = 0; row < rows.count; ++row, x += width, y += width) {
+    const Index taps = std::min(convolution.count, convolution.places[row] + 1);
+    for_each_vector(width, [=](auto part) HWY_ATTR {
+      Floats sum = part.read(x);
+      for (Index m = 0; m < taps; ++m) {
+        sum =
+            hn::MulAdd(part.read(convolution.taps + (m * width)), part.read(x - (m * width)), sum);
+      }
+      part.write(sum, y);
+    });
+  }
+}
+
+void convolve_backward(Rows rows, Convolution convolution, const float* x, const float* dy,
+                       float* dx, float* tap_sums) {
+  const Index width = rows.width;
+  for (Index row = 0; row < rows.count; ++row, x += width, dy += width, dx += width) {
+    Index taps = 1;  // the rows that read this one
+    while (taps < convolution.count && row + taps < convolution.rows_left &&
+           convolution.places[row + taps] >= taps) {
+      ++taps;
+    }
+    for_each_vector(width, [=](auto part) HWY_ATTR {
+      Floats sum = part.read(dy);
+      for (Index at = 0; at < taps * width; at += width) {
+        const Floats change = part.read(dy + at);
+        sum = hn::MulAdd(part.read(convolution.taps + at), change, sum);
+        part.write(hn::MulAdd(part.read(x), change, part.read(tap_sums + at)), tap_sums + at);
+      }
+      part.write(sum, dx);
+    });
   }
 }
 
@@ -203,8 +269,9 @@ void scale_rows(Rows rows, const float* factors, float* x) {
 
 const RowKernels* kernels() {
   static constexpr RowKernels kKernels = {
-      normalise, normalise_backward, activate,  activate_backward, add_bias, sum_columns,
-      drop,      exponentiate,       scale_rows};
+      normalise,    normalise_backward, activate, activate_backward, apply_curve,
+      convolve,     convolve_backward,  add_bias, sum_columns,       drop,
+      exponentiate, scale_rows};
   return &kKernels;
 }
 

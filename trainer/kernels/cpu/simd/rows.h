@@ -22,6 +22,13 @@ struct Norm {
 
 enum class Activation : std::uint8_t { gelu, gelu_tanh, relu, silu };
 
+struct Convolution {
+  const float* taps = nullptr;  // [count, width]
+  std::int64_t count = 0;
+  const std::int64_t* places = nullptr;  // each row's, in its document
+  std::int64_t rows_left = 0;            // from the call's first to the end of all
+};
+
 /// The vector kernels of one instruction set. Arguments named `..._sums` are added to.
 struct RowKernels {
   /// `moments` [count, 2] gets each row's mean and inverse deviation.
@@ -34,6 +41,16 @@ struct RowKernels {
   void (*activate)(Rows rows, Activation activation, const float* bias, float* x, float* y);
   /// slopes *= dy. `column_sums`, of the result, may be null.
   void (*activate_backward)(Rows rows, const float* dy, float* slopes, float* column_sums);
+
+  /// result = curve(x) or, if `gated`, curve(x's first half) x its second, where `rows` is the
+  /// shape of that. With `dy`, the result is x's gradient instead.
+  void (*apply_curve)(Rows rows, Activation activation, bool gated, const float* x, const float* dy,
+                      float* result);
+
+  /// y = x + its causal convolution. Both read neighbouring rows beyond their own.
+  void (*convolve)(Rows rows, Convolution convolution, const float* x, float* y);
+  void (*convolve_backward)(Rows rows, Convolution convolution, const float* x, const float* dy,
+                            float* dx, float* tap_sums);
 
   /// y += bias + residual. Either may be null.
   void (*add_bias)(Rows rows, const float* bias, const float* residual, float* y);

@@ -28,6 +28,7 @@ HWY_INLINE Floats splat(float value) { return hn::Set(FloatTag(), value); }
 HWY_INLINE Bits splat_bits(std::uint32_t value) { return hn::Set(BitsTag(), value); }
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(FloatTag(), from); }
 HWY_INLINE void store(Floats values, float* to) { hn::StoreU(values, FloatTag(), to); }
+HWY_INLINE void add_to(Floats values, float* to) { store(load(to) + values, to); }
 HWY_INLINE float total(Floats values) { return hn::ReduceSum(FloatTag(), values); }
 
 /// A full vector's worth of a row.
@@ -70,34 +71,41 @@ inline void copy_rows(const float* from, Index from_stride, Index rows, Index wi
   }
 }
 
+template <bool kAdd>
 HWY_INLINE void transpose_four_by_four(const float* from, Index from_stride, float* to,
                                        Index to_stride) {
   const hn::FixedTag<float, 4> four;
   const auto row = [&](Index j) HWY_ATTR { return hn::LoadU(four, from + (j * from_stride)); };
+  const auto put = [&](auto values, Index j) HWY_ATTR {
+    float* place = to + (j * to_stride);
+    hn::StoreU(kAdd ? values + hn::LoadU(four, place) : values, four, place);
+  };
   const auto low02 = hn::InterleaveLower(four, row(0), row(2));
   const auto low13 = hn::InterleaveLower(four, row(1), row(3));
   const auto high02 = hn::InterleaveUpper(four, row(0), row(2));
   const auto high13 = hn::InterleaveUpper(four, row(1), row(3));
-  hn::StoreU(hn::InterleaveLower(four, low02, low13), four, to);
-  hn::StoreU(hn::InterleaveUpper(four, low02, low13), four, to + to_stride);
-  hn::StoreU(hn::InterleaveLower(four, high02, high13), four, to + (2 * to_stride));
-  hn::StoreU(hn::InterleaveUpper(four, high02, high13), four, to + (3 * to_stride));
+  put(hn::InterleaveLower(four, low02, low13), 0);
+  put(hn::InterleaveUpper(four, low02, low13), 1);
+  put(hn::InterleaveLower(four, high02, high13), 2);
+  put(hn::InterleaveUpper(four, high02, high13), 3);
 }
 
-/// from [rows, width] to [width, rows].
-inline void transpose(const float* from, Index from_stride, Index rows, Index width, float* to,
-                      Index to_stride) {
+/// from [rows, width] to [width, rows], which with kAdd is added to.
+template <bool kAdd = false>
+void transpose(const float* from, Index from_stride, Index rows, Index width, float* to,
+               Index to_stride) {
   const Index whole_rows = rows / 4 * 4;
   const Index whole_width = width / 4 * 4;
   for (Index row = 0; row < whole_rows; row += 4) {
     for (Index i = 0; i < whole_width; i += 4) {
-      transpose_four_by_four(from + (row * from_stride) + i, from_stride,
-                             to + (i * to_stride) + row, to_stride);
+      transpose_four_by_four<kAdd>(from + (row * from_stride) + i, from_stride,
+                                   to + (i * to_stride) + row, to_stride);
     }
   }
   for (Index row = whole_width == width ? whole_rows : 0; row < rows; ++row) {
     for (Index i = row < whole_rows ? whole_width : 0; i < width; ++i) {
-      to[(i * to_stride) + row] = from[(row * from_stride) + i];
+      float& place = to[(i * to_stride) + row];
+      place = kAdd ? place + from[(row * from_stride) + i] : from[(row * from_stride) + i];
     }
   }
 }

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "trainer/kernels/cpu/simd/attention.h"
+
+// Attention with score terms, spans and sinks. It holds a strip of scores, those of 32 queries with
+// all the keys that they see, so that a term is a pass over the strip, in any order of the keys.
+
+namespace posweep::cpu {
+
+inline constexpr std::int64_t kStripQueries = 32;
+/// A table by distance starts so far below the smallest distance, and ends so far above its reach.
+inline constexpr std::int64_t kDistanceMargin = 64;
+
+/// The matrices of one head. Below, i is a query, j a key, and q the scaled and rotated query.
+enum Part : std::uint8_t {
+  kQueryRows,   // [T, D]
+  kKeyRows,     // [T, D]
+  kValueRows,   // [T, V]
+  kOutputRows,  // [T, V]
+  kBias,        // [1, rising distances]
+  kByQuery,     // [2, T], a number as the sum of two floats; the score gains that of i,
+  kByKey,       // and loses that of j
+  kSink,        // [1, 1]
+  // The vectors by distance are 0 from their reach on.
+  kSecondQueries,  // [T, D]; the score gains row i . kKeyTable(i - j)
+  kKeyTable,       // [falling distances, D]
+  kQueryTable,     // [rising distances, D]; the score gains key j . its row
+  kValueTable,     // [falling distances, V]
+  kCountTable,     // [R, D]; as CountedKeys, for q
+  // Reflections, by chunks of 32 tokens. Queries then come carried to their chunk's start, and keys
+  // to its end.
+  kChunkScores,    // [chunks x 32, 32], of queries with the keys of their own chunk
+  kChunkProducts,  // [chunks x D, D], which carry a query (a column) through a whole chunk
+  // DistanceNetwork if there are factors, else ScoreNetwork. The first head's weights count.
+  kHiddenWeight,    // [hidden, inputs + 1], with the bias last
+  kOutputWeight,    // [H, hidden]
+  kNetworkTable,    // [1, rising distances]
+  kNetworkFactors,  // [1, T]
+  kParts,
+};
+
+struct Operand {
+  float* values = nullptr;  // null where the part is absent
+  std::int64_t stride = 0;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+};
+
+struct StripHead {
+  std::array<Operand, kParts> parts;
+  /// The backward pass reads the output's, and overwrites the others that are not absent.
+  std::array<Operand, kParts> gradients;
+  DropoutMask dropout;
+};
+
+enum class Weighting : std::uint8_t { softmax, sticks, sticks_with_current };
+
+/// Heads of one sequence: all of them if there is a network, and otherwise one.
+struct StripTask {
+  std::span<const StripHead> heads;
+  float scale = 1;
+  bool causal = true;
+  Weighting weighting = Weighting::softmax;
+  const std::int64_t* span_starts = nullptr;  // [T]; null for no limits
+  const std::int64_t* span_ends = nullptr;
+  RotaryTables query_rotary;
+  RotaryTables key_rotary;
+};
+
+void attend_by_strips(const StripTask& task);
+/// Computes the scores again, and needs nothing of the forward pass.
+void attend_by_strips_backward(const StripTask& task);
+
+}  // namespace posweep::cpu
