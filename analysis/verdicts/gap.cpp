@@ -39,11 +39,14 @@ Gap unchecked_gap(const Cell& a, const Cell& b, bool paired) {
   const std::vector<double> second = losses(b);
   const auto [fewer, more] = std::minmax({std::ssize(first), std::ssize(second)});
   const auto seeds = static_cast<double>(fewer);
-  // From Welch's own most at equal numbers, down to fewer - 1, which is safe at any noise.
-  return {.estimate = difference(estimate_mean(first), estimate_mean(second)),
+  const Estimate estimate = difference(estimate_mean(first), estimate_mean(second));
+  // Welch's degrees are too many just when a noisy encoding's few seeds happen to lie close. Those
+  // of the fewer seeds alone are safe at any noise, and too few at equal noise. So take the middle.
+  const double most = (seeds - 1) * (1 + (seeds / static_cast<double>(more)));
+  return {.estimate = estimate,
           .spread = std::hypot(standard_deviation(first), standard_deviation(second)),
           .seeds = static_cast<int>(fewer),
-          .safe_degrees = (seeds - 1) * (1 + (seeds / static_cast<double>(more)))};
+          .safe_degrees = (seeds - 1 + std::min(most, estimate.degrees)) / 2};
 }
 
 /// Rounded losses can give equal gaps, which would pass for no noise at all. Each has an error of
