@@ -171,7 +171,8 @@ class Page {
   std::string measures() const {
     std::string html;
     for (const Place& place : findings_.line_along(Axis::dataset)) {
-      html += html_of(subset_table(findings_, place)) + html_of(measure_table(findings_, place));
+      html += html_of(subset_table(findings_, place)) + html_of(measure_table(findings_, place)) +
+              html_of(accuracy_table(findings_, place));
     }
     return html;
   }

@@ -101,6 +101,33 @@ Table measure_table(const Findings& findings, const Place& place) {
           })};
 }
 
+Table accuracy_table(const Findings& findings, const Place& place) {
+  std::map<std::pair<std::string, std::int64_t>, std::map<std::size_t, std::vector<double>>> tests;
+  for (const Run* run : finished(findings.results.runs_at(place))) {
+    for (const Measurement& row : findings.measurements.of(*run).metrics) {
+      if (row.metric == "accuracy" && std::isfinite(row.value)) {
+        tests[{row.subset, row.eval_len}][run->encoding].push_back(100 * row.value);
+      }
+    }
+  }
+  Table table{.caption = fmt::format("Right targets in percent, by the problems' size, at {}",
+                                     findings.results.describe(place)),
+              .grid = {{"condition", "size"}},
+              .text_columns = 2};
+  const std::vector<std::size_t> order = best_first(findings.results, {place});
+  for (const std::size_t encoding : order) {
+    table.grid[0].push_back(findings.name(encoding));
+  }
+  for (auto& [test, values] : tests) {
+    table.grid.push_back(
+        {test.first.empty() ? "as in training" : test.first, std::to_string(test.second)});
+    for (const std::size_t encoding : order) {
+      table.grid.back().push_back(mean_and_spread(values[encoding]));
+    }
+  }
+  return table;
+}
+
 Table size_cost_table(const Findings& findings) {
   const auto& sizes = findings.results.levels(Axis::size);
   std::vector<Cell> by_size(sizes.size());

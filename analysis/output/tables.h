@@ -27,6 +27,8 @@ Table crossover_table(const Findings& findings, const ScalingFits& group);
 Table subset_table(const Findings& findings, const Place& place);
 /// Other measures of the whole validation and test splits.
 Table measure_table(const Findings& findings, const Place& place);
+/// Of a generated task, by test condition and size.
+Table accuracy_table(const Findings& findings, const Place& place);
 Table size_cost_table(const Findings& findings);
 Table encoding_cost_table(const Findings& findings);
 /// Every run that diverged, failed or is unfinished.

@@ -160,7 +160,7 @@ std::string array_script(const ScriptContext& context, const JobArray& array,
          fmt::format(R"sh(# jobs.csv lists this job's runs.
 job=$(({} + ${{SLURM_ARRAY_TASK_ID:-0}}))
 mark() {{ echo "$submission/logs/$1-$job"; }}
-rm -f "$(mark started)" "$(mark ended)" "$(mark requeued)"
+rm -f "$(mark ended)" "$(mark requeued)"
 progress=$(cat "$(mark progress)" 2>/dev/null)
 supervise {}"$posweep" job "$submission" "$job" --expect-ranks {}{}
 

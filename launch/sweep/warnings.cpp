@@ -98,6 +98,23 @@ Warning unequal_tokens_warning(const Plan& plan) {
   return std::nullopt;
 }
 
+Warning one_document_warning(const Plan& plan) {
+  for (const ListedRun* run : plan.wanted_cells()) {
+    const RunSpec& spec = plan.cell_of(*run).spec;
+    const auto& [facts, dataset] = plan.data[plan.cell_of(*run).dataset];
+    // The ends of documents save work, so the cost tells whether the rows have any.
+    if (spec.model.document_mask && dataset != nullptr &&
+        run_cost(spec, facts.vocabulary_size, plan.encodings).flops_per_token ==
+            run->flops_per_token) {
+      return fmt::format(
+          "{} has model.document_mask, but no document ends within a sample of its rows, so the "
+          "mask does next to nothing. A text file is one document; JSON Lines has one per line",
+          describe_cell(run->name));
+    }
+  }
+  return std::nullopt;
+}
+
 /// A key that has no effect under some values of another. Released ids hash it all the same.
 struct DependentKey {
   const char* section;
@@ -142,8 +159,11 @@ Warning idle_key_warning(const Plan& plan, const DependentKey& key) {
 
 std::vector<std::string> plan_warnings(const Plan& plan) {
   std::vector found = {headline_warning(planned_cells(plan), plan.sweep.report),
-                       costly_curve_warning(plan), warmup_warning(plan), epochs_warning(plan),
-                       unequal_tokens_warning(plan)};
+                       costly_curve_warning(plan),
+                       warmup_warning(plan),
+                       epochs_warning(plan),
+                       unequal_tokens_warning(plan),
+                       one_document_warning(plan)};
   for (const DependentKey& key : kDependentKeys) {
     found.push_back(idle_key_warning(plan, key));
   }

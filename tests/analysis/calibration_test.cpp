@@ -298,12 +298,13 @@ TEST(Calibration, DISABLED_WholeGrid) {
 
 /// One noisy encoding among quiet ones comes nearest to the bound, so it is measured closely.
 TEST(Calibration, DISABLED_OneNoisyEncoding) {
-  for (const ByEncoding noise :
-       std::initializer_list<ByEncoding>{[](int e, int n) { return kNoise * (e == n / 2 ? 3 : 1); },
-        [](int e, int n) { return kNoise * (e == n / 2 ? 5 : 1); },
-        [](int e, int n) { return kNoise * (e == n / 2 ? 10 : 1); },
-        [](int e, int n) { return kNoise * (e == n / 2 ? 50 : 1); }}) {
-    const World world{fmt::format("gaps vanish, one {:.0f} times as noisy", noise(1, 2) / kNoise), steps<3000>, level, noise};
+  for (const ByEncoding noise : std::initializer_list<ByEncoding>{
+           [](int e, int n) { return kNoise * (e == n / 2 ? 3 : 1); },
+           [](int e, int n) { return kNoise * (e == n / 2 ? 5 : 1); },
+           [](int e, int n) { return kNoise * (e == n / 2 ? 10 : 1); },
+           [](int e, int n) { return kNoise * (e == n / 2 ? 50 : 1); }}) {
+    const World world{fmt::format("gaps vanish, one {:.0f} times as noisy", noise(1, 2) / kNoise),
+                      steps<3000>, level, noise};
     for (const Design design : {Design{4}, {4, 3, false}, {4, 5, false}, {4, 10}, {6, 3, false}}) {
       expect_control(world, design, 40'000);
     }
@@ -316,7 +317,8 @@ TEST(Calibration, DISABLED_Power) {
     for (const World& world : {planted<5>(), planted<10>(), planted<20>(), planted<30>()}) {
       for (const Design design : {Design{encodings}, {encodings, 3, false}, {encodings, 5}}) {
         const auto [found, clear] = power(world, design, kSweeps);
-        EXPECT_GE(found, clear - reach(std::min(1.0, (found + clear) / 2), kSweeps) - 1e-9) << describe(world, design);
+        EXPECT_GE(found, clear - reach(std::min(1.0, (found + clear) / 2), kSweeps) - 1e-9)
+            << describe(world, design);
       }
     }
   }

@@ -236,7 +236,9 @@ def test_messages_never_land_in_a_file_that_took_a_closed_descriptor(sweep):
     closed = ["bash", "-c", 'exec "$@" <&- >&- 2>&-', "bash", *command]
     sweep.started.append(started := Started(closed, sweep.file.with_name("log"), None))
     started.wait_until(lambda: sweep.files("tensorboard/*"), "a step")
-    assert {str(Path(f"/proc/{started.process.pid}/fd/{n}").readlink()) for n in range(3)} == {"/dev/null"}
+    assert {str(Path(f"/proc/{started.process.pid}/fd/{n}").readlink()) for n in range(3)} == {
+        "/dev/null"
+    }
 
 
 def test_a_job_outlives_the_reader_of_its_messages_but_not_a_lost_answer(sweep):

@@ -84,6 +84,7 @@ void add_spans(Cases& cases, AttentionProblem& problem) {
   problem.spans =
       EncodingContext{
           .length = batch.length,
+          .random = RandomKey(),
           .documents =
               at::tensor(document_bounds(batch, false), at::kLong).view({2, batch.rows, -1}),
           .window = problem.window}
@@ -157,10 +158,12 @@ std::vector<ScoreTerm> terms_of(unsigned kinds, const AttentionProblem& problem,
   const at::Tensor& qkv = problem.qkv;
   const auto [batch, length, heads, width] =
       std::array{qkv.size(0), qkv.size(1), qkv.size(3), qkv.size(4)};
-  const at::Tensor rows =
-      falling_distances({.length = length, .causal = problem.causal, .device = qkv.device()})
-          .clamp(-reach, reach)
-          .add(reach);
+  const at::Tensor rows = falling_distances({.length = length,
+                                             .causal = problem.causal,
+                                             .random = RandomKey(),
+                                             .device = qkv.device()})
+                              .clamp(-reach, reach)
+                              .add(reach);
   const auto table = [&] {
     return RelativeVectors{take({heads, (2 * reach) + 1, width}, problem.scale), rows};
   };

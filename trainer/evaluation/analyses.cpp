@@ -106,6 +106,11 @@ void check_analyses(const StepSpec& spec, const EvalOptions& eval, const Dataset
   if (const auto* task = dynamic_cast<const TaskDataset*>(&dataset)) {
     check_task(spec, eval, *task);
   }
+  if (spec.model.document_mask && (eval.shuffle_draws > 0 || eval.probe.steps > 0)) {
+    throw InputError(
+        "eval.shuffle_draws and eval.probe_steps treat a window as one text, and so have no "
+        "meaning under model.document_mask; set them to 0 there");
+  }
   if (eval.sample.tokens > 0) {
     prompt_ids(dataset.tokenizer().get(), eval.sample.prompt);
   }

@@ -176,7 +176,7 @@ Scores score(const Replicas& replicas, const Rows& rows, ProcessGroup group,
     add_each(entry.sums, sum_rows(replicas, rows, range, group));
     entry.rows = range.end();
     if (log.on_progress) {
-      log.on_progress();
+      log.on_progress(log);
     }
   }
   total.sums() = entry.sums;

@@ -16,7 +16,7 @@ struct ScoreJournal {
   };
   std::vector<Entry> entries;
   std::size_t calls = 0;  // so far, in this process
-  std::function<void()> on_progress;
+  std::function<void(const ScoreJournal&)> on_progress;
 
   /// `key` names the evaluation. The text is exact, and ends in its own hash.
   std::string text(const std::string& key) const;

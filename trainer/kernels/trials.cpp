@@ -117,8 +117,10 @@ void try_one_attention(Trial& trial, std::int64_t length, std::int64_t width,
                         variant != "rotation"};
   }
   if (variant.ends_with("window")) {
-    const EncodingContext context{
-        .length = length, .device = trial.device(), .window = (length + 1) / 2};
+    const EncodingContext context{.length = length,
+                                  .random = RandomKey(),
+                                  .device = trial.device(),
+                                  .window = (length + 1) / 2};
     problem.spans = context.spans();
     problem.window = context.window;
   }

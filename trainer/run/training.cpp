@@ -152,7 +152,8 @@ class Training {
     const std::int64_t every = spec_.eval.steps_between_points(state_.steps);
     const bool due = state_.step > 0 && state_.step < state_.steps && state_.step % every == 0;
     if (due) {
-      writer_.add_to_curve({state_.step, state_.tokens, "valid", curve_loss()});
+      ScoreJournal journal = open_journal();
+      writer_.add_to_curve({state_.step, state_.tokens, "valid", curve_loss(journal)});
     }
     return due;
   }
@@ -167,10 +168,10 @@ class Training {
     return {spec_.seq_len, spec_.seq_len, few > 0 ? few : many};
   }
 
-  double curve_loss() {
+  double curve_loss(ScoreJournal& journal) {
     const Stopwatch watch;
     const Scores scores =
-        score_split(replicas_, request_.dataset, Split::valid, curve_plan(), group_);
+        score_split(replicas_, request_.dataset, Split::valid, curve_plan(), group_, &journal);
     count_time(watch);
     return scores.all.mean();
   }
@@ -193,12 +194,15 @@ class Training {
                     peak ? fmt::format(", MFU {:.1f}%", 100 * flops_per_rank / *peak) : ""));
   }
 
-  /// Goes on from where an earlier start was interrupted.
-  FinalEvaluation evaluate() {
-    const std::string key =
-        fmt::format("{} {}", evaluation_key(spec_, request_.dataset), program_of(spec_));
+  /// For the evaluation at this step, which goes on from where an earlier start was interrupted.
+  ScoreJournal open_journal() {
+    const std::string key = fmt::format("{} {} {} {}", state_.step, curve_key(),
+                                        evaluation_key(spec_, request_.dataset), program_of(spec_));
     std::string saved;
     group_.failures.attempt_on_root([&] {
+      if (timed_steps_ > 0) {  // then it is of other weights
+        fs::remove(folder_.journal_path());
+      }
       saved = fs::exists(folder_.journal_path()) ? read_file(folder_.journal_path()) : "";
     });
     group_.failures.settle();
@@ -207,22 +211,16 @@ class Training {
     if (journal.rows() > 0) {
       writer_.log(fmt::format("the evaluation goes on after {} rows", journal.rows()));
     }
-    Stopwatch unsaved;
-    journal.on_progress = [&] {
+    journal.on_progress = [this, key, unsaved = Stopwatch()](const ScoreJournal& now) mutable {
       if (unsaved.seconds() > 1) {
         group_.failures.attempt_on_root([&] {
           writer_.require_ownership();
-          write_file(folder_.journal_path(), journal.text(key));
+          write_file(folder_.journal_path(), now.text(key));
         });
         unsaved = {};
       }
     };
-    return evaluate_run({.replicas = replicas_,
-                         .dataset = request_.dataset,
-                         .encodings = request_.encodings,
-                         .group = group_,
-                         .options = spec_.eval,
-                         .journal = &journal});
+    return journal;
   }
 
   void finish() {
@@ -232,12 +230,19 @@ class Training {
     }
     // From here on, a restart only evaluates.
     if (!start_.final_weights) {
+      writer_.publish([&] { fs::remove(folder_.journal_path()); });
       checkpoints_.save_final_weights(state_, execution_.config());
     }
     prune_at_end();
 
     const Stopwatch watch;
-    FinalEvaluation evaluated = evaluate();
+    ScoreJournal journal = open_journal();
+    FinalEvaluation evaluated = evaluate_run({.replicas = replicas_,
+                                              .dataset = request_.dataset,
+                                              .encodings = request_.encodings,
+                                              .group = group_,
+                                              .options = spec_.eval,
+                                              .journal = &journal});
     std::vector<Metric>& metrics = evaluated.metrics;
     count_time(watch);
     const Metric result = metrics.front();
@@ -245,7 +250,7 @@ class Training {
         result.protocol == protocol_of(spec_.train, request_.dataset, Split::valid, curve_plan());
     if (!finished_before_) {
       writer_.add_to_curve(
-          {state_.step, state_.tokens, "valid", as_on_curve ? result.value : curve_loss()});
+          {state_.step, state_.tokens, "valid", as_on_curve ? result.value : curve_loss(journal)});
     }
     std::string trouble = std::isfinite(result.value) ? "" : "the validation loss is not finite";
     writer_.publish([&] {

@@ -52,8 +52,8 @@ EvalOptions options_for(const RunSpec& spec, const Config& given, const MeasureR
     count = request.probe && given.find(key) == nullptr ? usual : count;
   };
   switch_on("position_segments", options.position_segments, 8);
-  switch_on("shuffle_draws", options.shuffle_draws, causal ? 1000 : 0);
-  switch_on("probe_steps", options.probe.steps, 500);
+  switch_on("shuffle_draws", options.shuffle_draws, causal && !spec.model.document_mask ? 1000 : 0);
+  switch_on("probe_steps", options.probe.steps, spec.model.document_mask ? 0 : 500);
   return options;
 }
 

@@ -94,7 +94,7 @@ void print_uncounted(const Plan& plan) {
     fmt::print("  that a GPU sustains far less in float32 than in bf16 (train.precision)\n");
   }
   if (!slow.empty()) {
-    fmt::print("  that these are several times slower (`posweep bench --encodings`): {}\n",
+    fmt::print("  that these are slower, most of all on a GPU (`posweep bench --encodings`): {}\n",
                join({slow.begin(), slow.end()}, ", "));
   }
 }

@@ -171,9 +171,15 @@ void send_all(const Sender& sender, const ScriptContext& context,
   std::vector<std::string> needed = queued.arrays;
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     // Slurm limits each array on its own, so under a limit they take turns.
-    const std::vector<std::string> none;
-    const auto& unlimited = arrays[i].waits ? needed : none;
-    const std::string id = sender.send(files[i], prepare, arrays[i].throttle > 0 ? all : unlimited);
+    // A plain job waits for the one that is so many places before it.
+    const std::int64_t limit = arrays[i].throttle;
+    std::vector<std::string> after = arrays[i].waits ? needed : std::vector<std::string>();
+    if (limit > 0 && !arrays[i].plain) {
+      after = all;
+    } else if (limit > 0 && std::ssize(all) >= limit) {
+      after.push_back(all.end()[-limit]);
+    }
+    const std::string id = sender.send(files[i], prepare, after);
     sender.record({id, first_jobs[i], std::ssize(arrays[i].jobs)});
     all.push_back(without_cluster(id));
     if (arrays[i].needed) {

@@ -103,6 +103,9 @@ void check_model_options(const Checkup& checkup) {
            {"swiglu, rmsnorm", "model: {activation: swiglu, norm: rmsnorm, bias: false}"},
            {"hybrid, recomputed",
             "encoding: {type: hybrid, parts: [rope, t5]}, train: {recompute: true}"},
+           {"grouped, normed, canon", "model: {kv_heads: 1, qk_norm: true, canon: true}"},
+           {"window, documents, sinks",
+            "encoding: t5, model: {window: 200, document_mask: true, sinks: true}"},
            {"long fox", "encoding: fox, " + length},
            {"long learned alibi", "encoding: {type: alibi, learned: true}, " + length}}) {
     checkup.attempt(
