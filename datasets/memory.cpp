@@ -9,7 +9,8 @@ namespace posweep {
 
 std::shared_ptr<const Dataset> dataset_from_tokens(std::int64_t vocabulary_size,
                                                    std::vector<std::uint32_t> train,
-                                                   std::vector<std::uint32_t> valid) {
+                                                   std::vector<std::uint32_t> valid,
+                                                   std::shared_ptr<const Tokenizer> tokenizer) {
   const std::int64_t train_count = std::ssize(train);
   const std::int64_t valid_count = std::ssize(valid);
   std::vector<std::uint32_t> ids = std::move(train);
@@ -19,6 +20,7 @@ std::shared_ptr<const Dataset> dataset_from_tokens(std::int64_t vocabulary_size,
   }
   const SharedBytes tokens = SharedBytes::own(pack_tokens(ids, token_width(vocabulary_size)));
   Corpus corpus{.vocabulary_size = vocabulary_size};
+  corpus.tokenizer = std::move(tokenizer);
   corpus.splits[Split::train] = {.tokens = tokens, .count = train_count};
   corpus.splits[Split::valid] = {.tokens = tokens, .first = train_count, .count = valid_count};
   corpus.compute_fingerprints();

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "datasets/memory.h"
+#include "datasets/tokenizer.h"
 #include "support/files.h"
 #include "support/progress.h"
 #include "support/random.h"
@@ -38,7 +39,8 @@ std::shared_ptr<const Dataset> random_tokens(std::int64_t vocabulary_size, std::
   }
   return dataset_from_tokens(
       vocabulary_size, tokens,
-      {tokens.begin(), tokens.begin() + std::min<std::int64_t>(count, 1024)});
+      {tokens.begin(), tokens.begin() + std::min<std::int64_t>(count, 1024)},
+      vocabulary_size < 256 ? nullptr : load_tokenizer("byte-eot", ""));  // for document_mask
 }
 
 Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::int64_t steps,

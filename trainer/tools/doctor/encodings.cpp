@@ -11,7 +11,7 @@
 namespace posweep {
 namespace {
 
-constexpr std::int64_t kVocabulary = 50;
+constexpr std::int64_t kVocabulary = 257;
 
 using Gradients = std::vector<std::pair<std::string, at::Tensor>>;  // by parameter
 
