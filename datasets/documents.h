@@ -11,7 +11,7 @@ namespace posweep {
 std::int64_t end_of_text_of(const Tokenizer* tokenizer);
 
 /// [2, rows, length]: where each token's document starts and ends in its row. An end-of-text token
-/// is its document's last. If `masked`, a target is the token that its input hides.
-std::vector<std::int64_t> document_bounds(const Batch& batch, bool masked);
+/// is its document's last.
+std::vector<std::int64_t> document_bounds(const Batch& batch);
 
 }  // namespace posweep

@@ -21,8 +21,7 @@ std::vector<std::int64_t> sorted_sample(std::int64_t wanted, std::int64_t count,
 
 }  // namespace
 
-Positions::Positions(const EncodingSetup& setup, bool absolute)
-    : absolute_(absolute), count_(setup.shape.train_length) {
+Positions::Positions(const EncodingSetup& setup, bool absolute) : count_(setup.shape.train_length) {
   Options& options = setup.options;
   std::vector<std::string> kinds = {"consecutive", "randomized"};
   if (absolute) {
@@ -63,8 +62,7 @@ at::Tensor Positions::of(const EncodingContext& context) const {
         .index_select(0, places.flatten())
         .view_as(places);
   }
-  // Differences are the same without a restart, and then one row serves all.
-  at::Tensor places = absolute_ ? context.places() : context.positions().to(at::kLong).unsqueeze(0);
+  at::Tensor places = context.places();
   if (kind_ == Kind::consecutive || !context.training) {
     return places;
   }

@@ -28,7 +28,6 @@ class Positions {
   enum class Kind : std::uint8_t { consecutive, randomized, random_start };
 
   Kind kind_ = Kind::consecutive;
-  bool absolute_;
   std::int64_t count_;
 };
 

@@ -21,6 +21,8 @@ namespace {
 using namespace analysis;
 
 constexpr std::size_t kMaxTitleRows = 50;
+constexpr std::size_t kMaxColumns = 16'384;  // as in a spreadsheet
+constexpr std::size_t kMaxCells = 50'000'000;
 
 std::string read_text(const std::filesystem::path& path) {
   const std::string bytes = read_file(path);
@@ -132,6 +134,13 @@ TableFile::TableFile(const std::filesystem::path& path, const TableSelection& se
   rows_ = rows_from_header(read_text(path), name_, selection);
   header_line_ = rows_[0].line;
   header_ = rows_[0].cells;
+  if (header_.size() > kMaxColumns || header_.size() * rows_.size() > kMaxCells) {
+    throw InputError(
+        {name_, header_line_},
+        fmt::format("this table has {} columns and {} rows, but at most {} columns and "
+                    "{} cells are read; export only the columns that matter",
+                    header_.size(), rows_.size(), kMaxColumns, kMaxCells));
+  }
   std::ranges::transform(header_, std::back_inserter(keys_), key_of);
   // Tables that were joined with `cat` repeat their header.
   std::erase_if(rows_, [&](const CsvRow& row) { return row.cells == header_; });
@@ -223,12 +232,16 @@ void TableFile::find_validation_column() {
 /// A crashed run's last loss looks like a result. The cells decide, since `state` may mean
 /// anything.
 void TableFile::find_status_column() {
-  for (std::size_t i = 0; i < header_.size() && !column("status"); ++i) {
+  if (column("status")) {
+    return;
+  }
+  for (std::size_t i = 0; i < header_.size(); ++i) {
     const auto is_status = [&](const CsvRow& row) { return outcome_of(row.cells[i]).has_value(); };
     const auto fits = [&](const CsvRow& row) { return row.cells[i].empty() || is_status(row); };
     if (!is_read(i) && std::ranges::any_of(rows_, is_status) &&
         (names_status(header_[i]) || std::ranges::all_of(rows_, fits))) {
       take({{i, "status"}});
+      return;
     }
   }
 }

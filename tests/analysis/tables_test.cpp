@@ -291,6 +291,22 @@ TEST(Tables, PassNoControlCharacterOn) {
   EXPECT_TRUE(contains(text, "\uFFFD[2Ja leads b\uFFFD\uFFFD by")) << text;
 }
 
+TEST(Tables, HaveALimitOnColumnsAndCells) {
+  const auto table = [](int more_columns, int rows) {
+    std::string csv = "encoding,size,seed,loss";
+    for (int column = 0; column < more_columns; ++column) {
+      csv += fmt::format(",c{}", column);
+    }
+    for (int row = 0; row < rows; ++row) {
+      csv += fmt::format("\n{},1m,{},{}", row % 2 == 0 ? "a" : "b", row / 2, 3 + row);
+    }
+    return csv;
+  };
+  EXPECT_EQ(verdicts_of(table(16'380, 6)), verdicts_of(table(0, 6)));
+  EXPECT_TRUE(refuses(reading(table(16'381, 6)), {"16385 columns"}));
+  EXPECT_TRUE(refuses(reading(table(10'000, 5'000)), {"50000000 cells"}));
+}
+
 TEST(Tables, NameWhatIsAmbiguousOrWrong) {
   const auto refused = [](const std::string& rows, std::initializer_list<std::string_view> parts) {
     return refuses(reading("encoding,size,perplexity\n" + rows), parts);

@@ -235,9 +235,8 @@ def test_every_encoding_has_a_reference(posweep):
 @pytest.mark.parametrize("name", CASES)
 def test_logits(dumps, name):
     dump = dumps[name]
-    inputs, targets = dump.batches()[0]
-    text = targets.where(targets >= 0, inputs) if "masked" in name else inputs
-    assert error(dump.tensors["logits"], dump.reference()(inputs, text)) < LOGITS_TOLERANCE
+    inputs, _ = dump.batches()[0]
+    assert error(dump.tensors["logits"], dump.reference()(inputs)) < LOGITS_TOLERANCE
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -251,8 +250,7 @@ def test_logits_of_a_longer_window(dumps, name):
         assert "longer_logits" not in dump.tensors
         return
     inputs = dump.tensors["longer_inputs"].long()
-    text = dump.tensors["longer_targets"].long() if "masked" in name else inputs
-    expected = dump.reference(window=inputs.shape[1])(inputs, text)
+    expected = dump.reference(window=inputs.shape[1])(inputs)
     assert error(dump.tensors["longer_logits"], expected) < LOGITS_TOLERANCE
 
 

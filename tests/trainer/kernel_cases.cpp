@@ -85,8 +85,7 @@ void add_spans(Cases& cases, AttentionProblem& problem) {
       EncodingContext{
           .length = batch.length,
           .random = RandomKey(),
-          .documents =
-              at::tensor(document_bounds(batch, false), at::kLong).view({2, batch.rows, -1}),
+          .documents = at::tensor(document_bounds(batch), at::kLong).view({2, batch.rows, -1}),
           .window = problem.window}
           .spans();
 }

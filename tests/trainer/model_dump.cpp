@@ -23,7 +23,6 @@ void dump(Hdf5File& file, const std::string& group, Rig& rig) {
   if (window <= rig.replicas.model().encoding().longest_input().value_or(window)) {
     const Batch longer = rig.dataset->training_batch(rig.spec.seed, window, 0, 1);
     write("longer_inputs", at::tensor(longer.inputs, at::kLong).unsqueeze(0));
-    write("longer_targets", at::tensor(longer.targets, at::kLong).unsqueeze(0));
     write("longer_logits", rig.logits(longer));
   }
   file.write_text("config", rig.spec.resolved.json(), group);

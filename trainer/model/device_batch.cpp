@@ -38,16 +38,14 @@ void DeviceBatch::refill(const Batch& batch, RandomKey random) {
   }
   made_->batch = &batch;
   if (made_->documents.defined()) {
-    fill(made_->documents, at::tensor(document_bounds(batch, made_->masked), at::kLong));
+    fill(made_->documents, at::tensor(document_bounds(batch), at::kLong));
   }
 }
 
-at::Tensor DeviceBatch::documents(bool masked) const {
+at::Tensor DeviceBatch::documents() const {
   if (!made_->documents.defined()) {
-    made_->masked = masked;
-    made_->documents =
-        upload(at::tensor(document_bounds(*made_->batch, masked), at::kLong), context.device)
-            .view({2, inputs.size(0), -1});
+    made_->documents = upload(at::tensor(document_bounds(*made_->batch), at::kLong), context.device)
+                           .view({2, inputs.size(0), -1});
   }
   return made_->documents;
 }

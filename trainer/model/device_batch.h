@@ -30,7 +30,7 @@ class DeviceBatch {
                   std::int64_t heads = 1) const;
 
   /// For EncodingContext::documents.
-  at::Tensor documents(bool masked) const;
+  at::Tensor documents() const;
 
   at::Tensor inputs;   // int64 [B, T]
   at::Tensor targets;  // int64 [B, T]; at first on the host, which can pick the rows that count
@@ -45,7 +45,6 @@ class DeviceBatch {
     const Batch* batch;
     std::map<Site, at::Tensor> keys;
     at::Tensor documents;
-    bool masked = false;
   };
   std::shared_ptr<OnDemand> made_;  // shared with its copies
 };

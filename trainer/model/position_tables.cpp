@@ -1,6 +1,7 @@
 #include "trainer/model/position_tables.h"
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/embedding.h>
 
 namespace posweep {
 namespace {
@@ -11,24 +12,43 @@ PositionTables::Tables ask(const Encoding& encoding, const EncodingContext& cont
   return {context.length, encoding.rotation(context), encoding.distance_bias(distances, context)};
 }
 
+void map_tables(std::optional<Rotation>& turn, const auto& map) {
+  if (turn) {
+    for (at::Tensor* table : {&turn->query_cos, &turn->query_sin, &turn->key_cos, &turn->key_sin}) {
+      *table = map(*table);
+    }
+  }
+}
+
 }  // namespace
 
 PositionTables::Tables PositionTables::of(const Encoding& encoding,
                                           const EncodingContext& context) {
-  if (!context.training || encoding.varies_with() != VariesWith::length) {
+  if (encoding.varies_with() != VariesWith::length) {
     return ask(encoding, context);
   }
+  EncodingContext unpacked = context;
+  unpacked.documents.reset();
+  Tables tables = context.training ? kept(encoding, unpacked) : ask(encoding, unpacked);
+  if (context.documents.defined()) {
+    // Scores would not notice a missing restart, but a term that reads the turned queries would.
+    map_tables(tables.rotation, [places = context.places()](const at::Tensor& table) {
+      return at::embedding(table[0], places);
+    });
+  }
+  return tables;
+}
+
+const PositionTables::Tables& PositionTables::kept(const Encoding& encoding,
+                                                   const EncodingContext& context) {
   Tables& kept = kept_[&encoding];
   if (kept.length != context.length) {
     kept = ask(encoding, context);
     TORCH_CHECK(!kept.bias.defined() || !kept.bias.requires_grad(),
                 "a learned bias varies with tensors, not with the length alone");
-    if (auto& turn = kept.rotation) {  // to the type in which every kernel reads them
-      for (at::Tensor* table :
-           {&turn->query_cos, &turn->query_sin, &turn->key_cos, &turn->key_sin}) {
-        *table = table->to(at::kFloat).contiguous();
-      }
-    }
+    map_tables(kept.rotation, [](const at::Tensor& table) {
+      return table.to(at::kFloat).contiguous();  // as every kernel reads them
+    });
   }
   return kept;
 }

@@ -8,7 +8,7 @@
 namespace posweep {
 
 /// Asks a layer's encodings for their rotation and their bias by distance. In training it keeps the
-/// answers that vary with the length alone.
+/// answers that vary with the length alone. Such a rotation is restarted here at each document.
 class PositionTables {
  public:
   struct Tables {
@@ -20,6 +20,8 @@ class PositionTables {
   Tables of(const Encoding& encoding, const EncodingContext& context);
 
  private:
+  const Tables& kept(const Encoding& encoding, const EncodingContext& context);
+
   std::map<const Encoding*, Tables> kept_;
 };
 

@@ -59,7 +59,7 @@ at::Tensor Transformer::hidden(const DeviceBatch& given, std::vector<at::Tensor>
   batch.context.train_length = shape_.train_length;
   batch.context.causal = shape_.causal;
   if (model_.document_mask) {
-    batch.context.documents = batch.documents(/*masked=*/!shape_.causal);
+    batch.context.documents = batch.documents();
   }
 
   at::Tensor embedded = embed_tokens(batch);

@@ -35,7 +35,7 @@ double pairs_per_token(const RunSpec& spec, const Dataset* data) {
   std::int64_t rows = 1;
   if (spec.model.document_mask && data != nullptr) {
     rows = divide_up(1 << 16, spec.seq_len);
-    const auto bounds = document_bounds(data->training_batch(0, spec.seq_len, 0, rows), false);
+    const auto bounds = document_bounds(data->training_batch(0, spec.seq_len, 0, rows));
     lengths.clear();
     for (std::size_t at = 0, count = bounds.size() / 2; at < count; at += lengths.back()) {
       lengths.push_back(bounds[count + at] - bounds[at]);

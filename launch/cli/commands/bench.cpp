@@ -142,9 +142,16 @@ int bench(const Invocation& given) {
       say(fmt::format("{} is left out: {}", shape.name, error.what()));
       continue;
     }
-    // `none` is timed anew beside each, since a machine's speed drifts.
-    const bool compared = given.has("--encodings") && &shape != shapes.data();
-    const double baseline = (compared ? measure(shapes[0]) : speed).tokens_per_second;
+    // It takes turns with `none`, since a machine's speed drifts.
+    std::array ratios = {1.0, 1.0, 1.0};
+    if (given.has("--encodings") && &shape != shapes.data()) {
+      for (double& ratio : ratios) {
+        speed = &ratio == ratios.data() ? speed : measure(shape);
+        ratio = speed.tokens_per_second / measure(shapes[0]).tokens_per_second;
+      }
+    }
+    std::ranges::sort(ratios);
+    const double over_none = ratios[1];
     const RunSpec spec = read_run_spec(shape.settings, given.encodings);
     double& matrix_rate = matrix_rates[spec.resolved.at("device").scalar() +
                                        spec.resolved.at("train").at("precision").scalar()];
@@ -158,14 +165,14 @@ int bench(const Invocation& given) {
                      fmt::format("{:.0f}% of {:.0f}", 100 * flops / matrix_rate, matrix_rate / 1e9),
                      fmt::format("{:.0f}", speed.peak_bytes / kMebibyte)});
     if (given.has("--encodings")) {
-      table.back().push_back(fmt::format("{:.2f}", speed.tokens_per_second / baseline));
+      table.back().push_back(fmt::format("{:.2f}", over_none));
     }
     table.back().push_back(speed.mfu ? fmt::format("{:.1f}%", 100 * *speed.mfu) : "-");
     if (given.has("--json") && world->rank() == 0) {
       Config row = to_json(shape.name, speed, matrix_rate);
       if (given.has("--encodings")) {
         row.set("encoding", Config::text(shape.name));
-        row.set("relative_speed", Config::number(speed.tokens_per_second / baseline));
+        row.set("relative_speed", Config::number(over_none));
       }
       fmt::print("{}\n", row.canonical());
     }
@@ -198,7 +205,8 @@ Command bench_command() {
            {.name = "--threads",
             .value_name = "N",
             .help = "Threads per rank (its share of the cores)"},
-           {.name = "--encodings", .help = "Compare every encoding on one shape"},
+           {.name = "--encodings",
+            .help = "Compare every encoding with none on one shape, in three turns each"},
            {.name = "--json", .help = "Print a line of JSON per shape"}},
       .run = bench};
 }

@@ -229,11 +229,11 @@ class Transformer(nn.Module):
         self.blocks = nn.ModuleList(Block(model, layer) for layer in range(shape.layers))
         self.final_norm = norm(model, model["final_norm"])
 
-    def forward(self, tokens: Tensor, text: Tensor | None = None) -> Tensor:
-        """[batch, T] -> logits [batch, T, vocabulary]. `text` has the tokens before any masking."""
+    def forward(self, tokens: Tensor) -> Tensor:
+        """[batch, T] -> logits [batch, T, vocabulary]."""
         sight = Sight(self.encoding.shape.causal)
         if self.end_of_text is not None:
-            ends = (tokens if text is None else text) == self.end_of_text
+            ends = tokens == self.end_of_text
             sight = replace(sight, documents=ends.cumsum(1) - ends.long())
         x = self.embedding(tokens) * self.embedding_scale
         x = self.dropout(self.encoding.embed(x, sight.places(x)))
@@ -244,5 +244,4 @@ class Transformer(nn.Module):
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """The mean cross-entropy over the targets that are not -100."""
-        text = inputs if self.encoding.shape.causal else targets.where(targets >= 0, inputs)
-        return F.cross_entropy(self(inputs, text).flatten(0, 1), targets.flatten())
+        return F.cross_entropy(self(inputs).flatten(0, 1), targets.flatten())

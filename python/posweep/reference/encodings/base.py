@@ -83,6 +83,11 @@ class Heads:
         return self.sight.hidden(self.distance)
 
     @property
+    def places(self) -> Tensor:
+        """[1 or batch, 1, T]"""
+        return self.sight.places(self.x)[:, None]
+
+    @property
     def distance(self) -> Tensor:
         return distances(self.q.shape[2], self.q.device)
 

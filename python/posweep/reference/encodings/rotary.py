@@ -49,12 +49,13 @@ class Rope(Encoding):
         self.sin = nn.Buffer(magnitude * angle.sin(), persistent=False)
 
     def transform(self, heads: Heads) -> tuple[Tensor, Tensor]:
-        return self.rotate(heads.q), self.rotate(heads.k)
+        return self.rotate(heads.q, heads.places), self.rotate(heads.k, heads.places)
 
-    def rotate(self, x: Tensor) -> Tensor:
+    def rotate(self, x: Tensor, places: Tensor) -> Tensor:
         if self.rotated < x.shape[-1]:
-            return torch.cat([self.rotate(x[..., : self.rotated]), x[..., self.rotated :]], dim=-1)
-        cos, sin = self.cos[: x.shape[2]], self.sin[: x.shape[2]]
+            turned = self.rotate(x[..., : self.rotated], places)
+            return torch.cat([turned, x[..., self.rotated :]], dim=-1)
+        cos, sin = self.cos[places], self.sin[places]
         a, b = (x[..., 0::2], x[..., 1::2]) if self.interleaved else x.chunk(2, dim=-1)
         pair = [a * cos - b * sin, a * sin + b * cos]
         return torch.stack(pair, dim=-1).flatten(-2) if self.interleaved else torch.cat(pair, -1)
@@ -73,8 +74,8 @@ class Xpos(Rope):
         self.decay = nn.Buffer(by_feature**powers, persistent=False)
 
     def transform(self, heads: Heads) -> tuple[Tensor, Tensor]:
-        decay = self.decay[: heads.q.shape[2]]
-        return self.rotate(heads.q) * decay, self.rotate(heads.k) / decay
+        q, k = super().transform(heads)
+        return q * self.decay[heads.places], k / self.decay[heads.places]
 
 
 @register("pope")
@@ -91,7 +92,7 @@ class Pope(Encoding):
         def polar(x: Tensor, angles: Tensor) -> Tensor:
             return torch.cat([F.softplus(x) * angles.cos(), F.softplus(x) * angles.sin()], dim=-1)
 
-        angles = self.angles[: heads.q.shape[2]]
+        angles = self.angles[heads.places]
         phases = self.of(heads.layer, "phases")[:, None]
         return polar(heads.q, angles), polar(heads.k, angles + phases)
 

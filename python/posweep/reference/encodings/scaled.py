@@ -28,5 +28,5 @@ class Temperature(Encoding):
         self.gain, self.period = options["gain"], options.get("period", shape.length)
 
     def transform(self, heads: Heads) -> tuple[Tensor, Tensor]:
-        rises = ((heads.sight.places(heads.x) + 1) // self.period).to(heads.q.dtype)
-        return heads.q * (1 + self.gain * torch.log(1 + rises))[:, None, :, None], heads.k
+        rises = ((heads.places + 1) // self.period).to(heads.q.dtype)
+        return heads.q * (1 + self.gain * torch.log(1 + rises))[..., None], heads.k
