@@ -42,6 +42,8 @@ at::Tensor Encoding::adjust_scores(const at::Tensor& scores, const AttentionBloc
                                    const EncodingContext& context) const {
   at::Tensor adjusted = scores;
   for (const ScoreTerm& term : typed_terms(*this, block, context)) {
+    TORCH_CHECK(!std::holds_alternative<StickBreaking>(term),
+                "stick-breaking replaces the softmax, so a wrapper must pass on its score_terms");
     adjusted = add_to_scores(term, adjusted, block);
   }
   return adjusted;

@@ -69,6 +69,7 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
       settings->windows.push_back(encoding->window(layer));
     }
     settings->works_on_blocks = std::ranges::any_of(acting, &Encoding::works_on_blocks);
+    settings->transforms = std::ranges::any_of(acting, &Encoding::transforms);
   }
   return encoding;
 }

@@ -15,6 +15,7 @@ struct EncodingSettings {
   Config evaluation_identity;
   std::optional<PositionIdLimits> position_id_limits;
   bool works_on_blocks = false;                      // in any layer
+  bool transforms = false;                           // likewise
   std::vector<std::optional<std::int64_t>> windows;  // by layer
 };
 

@@ -34,6 +34,7 @@ class Path final : public Encoding {
   }
 
   bool works_on_blocks() const override { return true; }
+  VariesWith varies_with() const override { return VariesWith::tensors; }
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& input, double /*scale*/,
                                      const EncodingContext& context) const override {

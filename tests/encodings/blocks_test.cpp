@@ -59,6 +59,10 @@ TEST(Blocks, NeitherTheirSizeNorAWrapperChangesAnOutputOrGradient) {
       alone.encoding->constrain();
       const Tensors whole = attend(alone, inputs, 23);
       for (const auto& [size, wrapped] : {std::pair{1, false}, {5, false}, {7, true}}) {
+        if (wrapped && entry.find("stick-breaking") != std::string::npos) {
+          EXPECT_THROW(attend(alone, inputs, size, wrapped), c10::Error);
+          continue;
+        }
         const Tensors parts = attend(alone, inputs, size, wrapped);
         for (std::size_t i = 0; i < whole.size(); ++i) {
           EXPECT_TRUE(near(parts[i], whole[i], 1e-9)) << entry << causal << size << " result " << i;

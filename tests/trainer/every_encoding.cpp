@@ -204,7 +204,8 @@ TEST_P(EveryEncoding, WithoutTheCausalMaskTellsOrderOrIsRefusedByName) {
     EXPECT_LT(relative_error(before, plain.logits(batch)), 1e-5);
     std::ranges::rotate(batch.inputs, batch.inputs.begin() + 5);
     const double change = relative_error(rig.logits(batch).roll(5, 1), before);
-    EXPECT_EQ(change > 1e-4, encoding != "none") << change;
+    // Without the mask, every query of scalable softmax counts the same keys.
+    EXPECT_EQ(change > 1e-4, encoding != "none" && encoding != "scalable-softmax") << change;
   });
 }
 

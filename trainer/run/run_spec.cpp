@@ -56,6 +56,7 @@ RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
   }
   spec.position_id_limits = encoding.position_id_limits;
   spec.encoding_works_on_blocks = encoding.works_on_blocks;
+  spec.encoding_transforms = encoding.transforms;
   for (const auto& window : encoding.windows) {
     spec.windows.push_back(window.value_or(spec.model.window));
   }

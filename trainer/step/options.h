@@ -44,6 +44,7 @@ struct StepSpec {
   ParallelOptions parallel;
   Config encoding;  // resolved
   bool encoding_works_on_blocks = false;
+  bool encoding_transforms = false;
   std::vector<std::int64_t> windows;  // by layer; 0 for none
 
   ModelShape shape() const;

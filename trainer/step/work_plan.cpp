@@ -48,8 +48,11 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
   const std::int64_t narrow = (model.norm_place == NormPlace::both ? 10 : 8) * model.width;
   const std::int64_t wide =
       ((gated ? 4 : 2) + (plain && model.activation_dropout > 0 ? 1 : 0)) * model.ffn_width;
-  const std::int64_t more = (model.qk_norm ? 5 * model.width : 0) +
-                            (model.canon ? (5 * model.width) + (2 * model.ffn_width) : 0);
+  const std::int64_t more =
+      (model.qk_norm ? 5 * model.width : 0) +
+      (spec.encoding_transforms ? 10 * model.width : 0) +  // pope doubles heads
+
+      (model.canon ? (5 * model.width) + (2 * model.ffn_width) : 0);
   double block = kFloatBytes * static_cast<double>(narrow + wide + more);
   double in_flight = kFloatBytes * static_cast<double>((4 * model.width) + model.ffn_width);
   const auto width = static_cast<double>(model.width);

@@ -55,7 +55,7 @@ class Call {
         sinks_(problem.sinks.defined() ? problem.sinks.detach() : problem.sinks),
         out_(qkv_.new_empty({qkv_.size(0), length_, heads() * qkv_.size(4)})) {
     const bool biased = problem.bias.defined();
-    const bool gated = gate_sums.defined();
+    const bool gated = gate_sums.defined() || sinks_.defined();  // see sink_gradient
     // Rare mixtures share one kernel that has every term, and get zeros for those that they lack.
     const bool dropped = problem.dropout.rate > 0;
     const bool all = dropped || (biased && gated);
@@ -103,10 +103,10 @@ class Call {
     arguments.insert(
         {{"d_out", d_out}, {"d_qkv", d_qkv}, {"means", per_query()}, {"d_gate_sums", d_gate_sums}});
     launch("query_gradient", arguments);
+    const at::Tensor d_sinks = sinks_.defined() ? sink_gradient(arguments) : at::Tensor();
     launch("key_gradient", arguments);
     return {d_qkv, bias_learns ? table_gradient(arguments) : at::Tensor(),
-            gated ? d_gate_sums.narrow(2, 0, length_) : at::Tensor(),
-            sinks_.defined() ? sink_gradient(arguments) : at::Tensor()};
+            gated ? d_gate_sums.narrow(2, 0, length_) : at::Tensor(), d_sinks};
   }
 
  private:
@@ -140,11 +140,13 @@ class Call {
   }
 
   /// That of any score: its probability times (d_out . its value - the mean), where the value is 0.
+  /// `means` has the rounding of `out`, which a sum over all queries would gather. The keys' score
+  /// gradients, which the gated kernel sums, are the exact mean less (1 - weight) times that one.
   at::Tensor sink_gradient(const Arguments& arguments) const {
     const auto given = [&](const char* name) { return std::get<at::Tensor>(arguments.at(name)); };
     const at::Tensor weights =
         (sinks_.unsqueeze(1) * std::numbers::log2e - given("log_sums")).exp2();
-    return -(weights * given("means")).sum({0, 2});
+    return -(weights * (given("d_gate_sums") + (1 - weights) * given("means"))).sum({0, 2});
   }
 
   at::Tensor table_gradient(Arguments arguments) const {
