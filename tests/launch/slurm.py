@@ -16,6 +16,7 @@ from tests.launch.sweeps import wait_until
 SEARCH_PATH = f"{os.environ['PATH']}:/usr/sbin"
 HOST = socket.gethostname().partition(".")[0]
 
+# Ranks find each other in shared memory only on a node that has its host's name.
 CONFIG = """\
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
@@ -36,7 +37,7 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 KillWait=10
 MaxArraySize=2
 ReturnToService=2
-NodeName=a NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=4
+NodeName={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=4
 NodeName=b NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=4
 PartitionName=p Nodes=ALL Default=YES
 """
@@ -116,7 +117,7 @@ def running_slurm():
         start("munged", "--foreground", f"--socket={folder}/munge.sock", *files)
         wait_until((folder / "munge.sock").exists, "munged")
         start("slurmctld", "-D")
-        start("slurmd", "-D", "-N", "a")
+        start("slurmd", "-D", "-N", HOST)
         start("slurmd", "-D", "-N", "b")
         wait_until(lambda: slurm.call("sinfo", "-h", "-o%t", check=False) == "idle\n", "the nodes")
         stack.callback(slurm.cancel_all)
