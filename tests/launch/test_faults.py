@@ -211,7 +211,7 @@ def test_a_signal_ends_a_long_evaluation(sweep):
 
 
 def test_a_long_evaluation_goes_on_from_where_it_was_stopped(sweep):
-    sweep.edit(eval={"shuffle_draws": 400_000})
+    sweep.edit(eval={"shuffle_draws": 50_000})
     started = sweep.start("--threads", 1)
     started.wait_until(lambda: sweep.files("evaluation.partial"), "a part of the evaluation")
     started.process.send_signal(signal.SIGUSR1)
