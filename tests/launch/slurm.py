@@ -39,7 +39,8 @@ MaxArraySize=2
 ReturnToService=2
 NodeName={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=4
 NodeName=b NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=4
-PartitionName=p Nodes=ALL Default=YES
+PartitionName=p Nodes={host} Default=YES
+PartitionName=both Nodes=ALL
 """
 
 

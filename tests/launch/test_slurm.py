@@ -118,7 +118,7 @@ def test_a_run_on_two_nodes_outlives_the_loss_of_one_whatever_the_users_variable
     of_a_site = {"SBATCH_EXPORT": "NONE", "SBATCH_PARTITION": "absent", "SBATCH_TIMELIMIT": "x"}
     setup = [f"export {name}={value}" for name, value in program.MPI_SETTINGS.items()]
     setup.append("export OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo")
-    cluster = {"partition": "p", "time": 10, "ranks_per_node": 1, "cpus_per_rank": 1}
+    cluster = {"partition": "both", "time": 10, "ranks_per_node": 1, "cpus_per_rank": 1}
     submit(sweep, slurm.env | of_a_job | of_a_site, setup=setup, **cluster)
     wait_until(sweep.newest_checkpoint, "a checkpoint")
     assert slurm.call("squeue", "--noheader", "--states=RUNNING", "--format=%D") == "2\n"
