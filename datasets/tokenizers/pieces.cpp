@@ -167,7 +167,8 @@ bool always_cuts(PiecePattern pattern, char32_t before, char32_t after) {
     return false;
   }
   const bool word_ends = before < 0x80 && left != other;
-  return word_ends || (right == space && !(keeps_line_ends && (after == '\n' || after == '\r')));
+  const bool kept = keeps_line_ends && (after == '\n' || after == '\r');
+  return word_ends || (right == space && !kept);
 }
 
 }  // namespace posweep

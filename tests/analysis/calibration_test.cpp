@@ -311,13 +311,21 @@ TEST(Calibration, DISABLED_OneNoisyEncoding) {
   }
 }
 
+TEST(Calibration, DISABLED_ThreeTieAndOneOfThemIsNoisy) {
+  for (const Design design : {Design{4}, {4, 3, false}, {4, 10}}) {
+    expect_control(mixes().at(13), design, 100'000);
+  }
+}
+
 TEST(Calibration, DISABLED_Power) {
   constexpr int kSweeps = 2000;
   for (const int encodings : {4, 10, 20}) {
     for (const World& world : {planted<5>(), planted<10>(), planted<20>(), planted<30>()}) {
       for (const Design design : {Design{encodings}, {encodings, 3, false}, {encodings, 5}}) {
         const auto [found, clear] = power(world, design, kSweeps);
-        EXPECT_GE(found, clear - reach(std::min(1.0, (found + clear) / 2), kSweeps) - 1e-9)
+        // Unpaired, the cautious degrees of freedom cost up to 2 points, as the manual says.
+        const double wanted = design.paired ? clear : std::min(clear, 0.96);
+        EXPECT_GE(found, wanted - reach(std::min(1.0, (found + clear) / 2), kSweeps) - 1e-9)
             << describe(world, design);
       }
     }

@@ -64,7 +64,8 @@ class Attention(nn.Module):
         self.out = nn.Linear(width, width, bias=model["bias"])
 
     def split(self, x: Tensor) -> list[Tensor]:
-        return [p.unflatten(-1, (-1, self.head_width)) for p in torch.split(x, self.widths, -1)]
+        parts = torch.split(x, self.widths, -1)
+        return [torch.unflatten(part, -1, (-1, self.head_width)) for part in parts]
 
     def forward(self, x: Tensor, encoding: Encoding, bias: Tensor | None, sight: Sight) -> Tensor:
         q, k, v = self.split(self.qkv(x))
