@@ -251,7 +251,8 @@ std::string TableFile::columns_read() const {
   for (const std::string& name : our_columns()) {
     if (const auto index = column(name)) {
       const std::string& theirs = header_[*index];
-      parts.push_back(key_of(theirs) == key_of(name) ? name : theirs + " as " + name);
+      parts.push_back(key_of(theirs) == key_of(name) ? name
+                                                     : fmt::format("{} as {}", theirs, name));
     }
   }
   return join(parts, ", ");

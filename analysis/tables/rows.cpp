@@ -1,0 +1,218 @@
+#include "analysis/tables/rows.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "analysis/tables/cells.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace posweep::analysis {
+namespace {
+
+/// Scripts write the largest float where they mean infinity, and no square of it can be taken.
+constexpr double kLargestLoss = 1e6;
+
+/// 512.0 is how pandas writes 512 in a column that has gaps.
+std::string plain_integer(const std::string& text) {
+  const bool digits = text.find_first_not_of("0123456789.,") == std::string::npos;
+  const auto value = digits ? label_value(text) : std::nullopt;
+  return value && *value == std::floor(*value) && *value < 0x1p53 ? fmt::format("{:.0f}", *value)
+                                                                  : text;
+}
+
+[[noreturn]] void refuse_missing(const TableFile& table, const char* column) {
+  throw InputError(
+      {table.name()},
+      fmt::format(
+          "the table has no column {0}; it needs encoding, loss or perplexity, and size or "
+          "another axis. Its columns are {1}; name one with --column {0}=THEIRS. It also needs "
+          "one row per run: a wide table, such as a pivot table, must be reshaped first",
+          column, join(table.header(), ", ")));
+}
+
+class RowReader {
+ public:
+  RowReader(const TableFile& table, Origin origin) : table_(table), origin_(origin) {
+    for (const char* name : {"encoding", column("perplexity") ? "perplexity" : "loss"}) {
+      if (!column(name)) {
+        refuse_missing(table, name);
+      }
+    }
+    const auto& header = table.header();
+    const auto theirs = std::ranges::find_if(header, names_progress);
+    if (!column("tokens") && theirs != header.end()) {
+      progress_ = theirs - header.begin();
+    }
+  }
+
+  std::string progress_name() const { return progress_ ? table_.header()[*progress_] : "tokens"; }
+
+  Row read(const CsvRow& source) {
+    Row row{.encoding = name(source, "encoding"), .source = &source};
+    for (const Axis axis : kAxes) {
+      row.levels[axis] = level(source, axis_info(axis));
+    }
+    Run& run = row.run;
+    run.id = text(source, "run_id");
+    run.seed = plain_integer(text(source, "seed"));
+    run.budget = row.levels[Axis::budget];
+    run.protocol = text(source, "protocol");
+    run.selected = flag(source, "selected", true);
+    run.tuning = flag(source, "tuning", false);
+    run.lr = number(source, "lr").value_or(kUnknown);
+    run.epochs = number(source, "epochs").value_or(kUnknown);
+    run.seconds = number(source, "seconds").value_or(kUnknown);
+    run.core_seconds = number(source, "core_seconds").value_or(kUnknown);
+    run.params = count(source, "params");
+    run.non_embedding_params = count(source, "non_embedding_params");
+    run.tokens = count(source, "tokens");
+    run.progress =
+        progress_ ? whole_label_value(source.cells[*progress_]).value_or(kUnknown) : run.tokens;
+    run.flops = count(source, "flops");
+    const auto loss = read_loss(source);
+    run.outcome = read_outcome(source, loss);
+    run.loss = run.outcome == Outcome::done ? *loss : kUnknown;
+    run.rounding = number(source, "loss") ? step_of("loss")
+                                          : step_of("perplexity") / std::exp(loss.value_or(0));
+    return row;
+  }
+
+ private:
+  /// The coarsest power of ten that all of a column's numbers are multiples of; 0 below 1e-6.
+  double step_of(std::string_view key) {
+    const auto [known, fresh] = steps_.try_emplace(key, 1);
+    double& step = known->second;
+    for (std::size_t i = 0; fresh && i < table_.rows().size(); ++i) {
+      const double value = number(table_.rows()[i], key).value_or(0);
+      while (step > 0 && std::abs(std::remainder(value, step)) > 1e-9) {
+        step = step > 2e-6 ? step / 10 : 0;
+      }
+    }
+    return step;
+  }
+
+  std::string level(const CsvRow& row, const AxisInfo& axis) {
+    const std::string cell = axis.may_be_empty ? text(row, axis.column) : name(row, axis.column);
+    if (axis.levels == LevelKind::whole_number) {
+      return length(cell);
+    }
+    return axis.levels == LevelKind::amount && origin_ != Origin::sweep ? plain_label(cell) : cell;
+  }
+
+  /// A length is whole, so the point in 1.024 separates thousands.
+  static std::string length(std::string text) {
+    text = plain_integer(text);
+    const std::string grouped = join(split(text, '.'), ",");
+    return plain_integer(grouped) == grouped ? text : plain_integer(grouped);
+  }
+
+  std::optional<std::size_t> column(std::string_view key) {
+    const auto known = columns_.find(key);
+    return known != columns_.end() ? known->second : columns_[key] = table_.column(key);
+  }
+
+  std::string text(const CsvRow& row, std::string_view key) {
+    return column(key) ? row.cells[*column(key)] : std::string();
+  }
+
+  std::string name(const CsvRow& row, std::string_view key) {
+    std::string found = text(row, key);
+    if (found.empty() && column(key)) {
+      throw InputError({table_.name(), row.line},
+                       fmt::format("this row has no {}; fill it in, or remove the row", key));
+    }
+    return found;
+  }
+
+  std::optional<double> number(const CsvRow& row, std::string_view key) {
+    const auto read = key == "perplexity" ? &TableFile::unbounded_number : &TableFile::number;
+    return column(key) ? (table_.*read)(row, *column(key)) : std::nullopt;
+  }
+
+  double count(const CsvRow& row, std::string_view key) {
+    return column(key) ? table_.count(row, *column(key)).value_or(kUnknown) : kUnknown;
+  }
+
+  bool flag(const CsvRow& row, std::string_view key, bool fallback) {
+    static const std::map<std::string, bool> kWords = {
+        {"true", true},   {"yes", true}, {"1", true},  {"1.0", true},
+        {"false", false}, {"no", false}, {"0", false}, {"0.0", false}};
+    const std::string word = lowercase(text(row, key));
+    if (!word.empty() && !kWords.contains(word)) {
+      table_.refuse(row, *column(key), "must be true or false");
+    }
+    return word.empty() ? fallback : kWords.at(word);
+  }
+
+  std::optional<double> read_loss(const CsvRow& row) {
+    if (const auto loss = number(row, "loss")) {
+      if (*loss < 0) {
+        table_.refuse(row, *column("loss"), "is negative; for a log-likelihood, change its sign");
+      }
+      const double perplexity = number(row, "perplexity").value_or(kUnknown);
+      if (std::abs(std::log(perplexity) - *loss) >
+              0.01 + step_of("loss") + (step_of("perplexity") / perplexity) &&
+          std::isfinite(perplexity)) {
+        table_.refuse(row, *column("perplexity"),
+                      "is not the exponential of this row's loss, so they measure different "
+                      "things; remove the column that is not the validation result");
+      }
+      return loss;
+    }
+    const auto perplexity = number(row, "perplexity");
+    if (perplexity && *perplexity < 1) {
+      table_.refuse(row, *column("perplexity"), "is below 1, so it is no perplexity");
+    }
+    return perplexity ? std::optional(std::log(*perplexity)) : std::nullopt;
+  }
+
+  Outcome read_outcome(const CsvRow& row, std::optional<double> loss) {
+    const std::string status = text(row, "status");
+    const auto stated = status.empty() ? Outcome::done : outcome_of(status);
+    if (!stated) {
+      table_.refuse(row, *column("status"),
+                    "must be done, diverged, failed, pending, running or stopped");
+    }
+    if (stated != Outcome::done) {
+      return *stated;
+    }
+    if (!loss) {
+      return Outcome::unfinished;
+    }
+    return *loss < kLargestLoss ? Outcome::done : Outcome::diverged;
+  }
+
+  const TableFile& table_;
+  Origin origin_;
+  std::optional<std::size_t> progress_;  // where there is no column tokens
+  std::map<std::string_view, std::optional<std::size_t>> columns_;
+  std::map<std::string_view, double> steps_;
+};
+
+}  // namespace
+
+Rows read_rows(const TableFile& table, Origin origin) {
+  RowReader reader(table, origin);
+  if (table.rows().empty()) {
+    throw InputError({table.name()}, "the table has a header but no runs");
+  }
+  if (origin == Origin::paired_table && !table.column("seed")) {
+    throw InputError({table.name()},
+                     "--paired needs a column seed; name one with --column seed=THEIRS");
+  }
+  std::vector<Row> rows;
+  for (const CsvRow& source : table.rows()) {
+    rows.push_back(reader.read(source));
+  }
+  const auto elsewhere = [&](const Row& row) { return row.levels != rows[0].levels; };
+  if (!table.column("size") && std::ranges::none_of(rows, elsewhere)) {
+    refuse_missing(table, "size");
+  }
+  return {std::move(rows), reader.progress_name()};
+}
+
+}  // namespace posweep::analysis

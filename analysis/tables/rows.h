@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/tables/results.h"
+
+namespace posweep::analysis {
+
+/// A run with its names still as text.
+struct Row {
+  Run run;
+  ByAxis<std::string> levels;
+  std::string encoding;
+  const CsvRow* source = nullptr;
+};
+
+struct Rows {
+  std::vector<Row> rows;  // they refer to the table
+  std::string progress;   // the column that tells how long a run trained
+};
+
+/// Reads each row's cells, and refuses a table that lacks a column it needs.
+Rows read_rows(const TableFile& table, Origin origin);
+
+}  // namespace posweep::analysis
