@@ -140,8 +140,8 @@ TEST_F(Formats, ATextOfNanIsEmptyAndHugeNumbersStayApart) {
 TEST_F(Formats, CsvAsPeopleSaveIt) {
   for (const char* content :
        {"id,text\n1,\"a, \"\"b\"\"\nc\"\n2,\n3,last",
-        "\xEF\xBB\xBFsep=;\r\nMy corpus;;\r\n\r\nText;id;\r\n\"a, "
-        "\"\"b\"\"\r\nc\";1;\r\n;;\r\nlast;3;\r\n",
+        ("\xEF\xBB\xBFsep=;\r\nMy corpus;;\r\n\r\nText;id;\r\n\"a, "
+         "\"\"b\"\"\r\nc\";1;\r\n;;\r\nlast;3;\r\n"),
         "id, text\r1, \"a, \"\"b\"\"\nc\" \rid, text\r3, last\r", "text\na, \"b\"\nc\nlast\n",
         "id\ttext\n1\ta, \"b\"\n2\tc\n3\tlast\n"}) {
     EXPECT_EQ(text("a.csv", content), "a, \"b\"\nc\nlast") << content;

@@ -99,47 +99,53 @@ TEST_F(Tasks, EpochsRepeatTheProblemsWithNewStarts) {
   EXPECT_NE(one->training_batch(7, 94, 0, 1).positions, one->training_batch(7, 94, 1, 1).positions);
 }
 
-/// Each is solved here from its row's inputs alone.
+using Solver = std::function<std::int64_t(const Ids&)>;  // the target at the last input
+
+std::int64_t last(const Ids& seen, std::int64_t token, std::int64_t before) {
+  return std::find(seen.rend() - before, seen.rend(), token).base() - seen.begin() - 1;
+}
+
+Solver copy(bool reversed) {
+  return [=](const Ids& seen) {
+    const std::int64_t sign = last(seen, 2, std::ssize(seen));
+    const std::int64_t done = std::ssize(seen) - 1 - sign;
+    return sign < 0           ? kIgnoredTarget
+           : done == sign - 1 ? 1
+                              : seen[reversed ? sign - 1 - done : 1 + done];
+  };
+}
+
+/// Each task is solved here from its row's inputs alone.
+std::map<std::string, Solver> solvers() {
+  return {{"copy", copy(false)},
+          {"reverse", copy(true)},
+          {"flip-flop",
+           [](const Ids& seen) {
+             return seen.back() == 2 ? seen.at(last(seen, 1, std::ssize(seen)) + 1)
+                                     : kIgnoredTarget;
+           }},
+          {"recall",
+           [](const Ids& seen) {
+             const std::int64_t earlier = last(seen, seen.back(), std::ssize(seen) - 1);
+             return seen.size() % 2 == 1 && earlier >= 0 ? seen[earlier + 1] : kIgnoredTarget;
+           }},
+          {"passkey",
+           [](const Ids& seen) {
+             const std::int64_t question = last(seen, 2, std::ssize(seen));
+             return question < 0 ? kIgnoredTarget
+                                 : *(std::ranges::find(seen, 1) + std::ssize(seen) - question);
+           }},
+          {"counting", [](const Ids& seen) {
+             std::int64_t value = 0;
+             for (std::size_t i = 0; i + 2 < seen.size(); ++i) {
+               value = seen[i] != seen.back() ? value : seen[i + 1] == 12 ? 0 : value + 1;
+             }
+             return seen.size() > 1 && seen.end()[-2] == 16 ? 1 + value : kIgnoredTarget;
+           }}};
+}
+
 TEST_F(Tasks, EveryTargetFollowsFromTheInputs) {
-  using Solver = std::function<std::int64_t(const Ids&)>;  // the target at the last input
-  const auto last = [](const Ids& seen, std::int64_t token, std::int64_t before) {
-    return std::find(seen.rend() - before, seen.rend(), token).base() - seen.begin() - 1;
-  };
-  const auto copy = [&](bool reversed) -> Solver {
-    return [=](const Ids& seen) {
-      const std::int64_t sign = last(seen, 2, std::ssize(seen));
-      const std::int64_t done = std::ssize(seen) - 1 - sign;
-      return sign < 0           ? kIgnoredTarget
-             : done == sign - 1 ? 1
-                                : seen[reversed ? sign - 1 - done : 1 + done];
-    };
-  };
-  const std::map<std::string, Solver> solvers = {
-      {"copy", copy(false)},
-      {"reverse", copy(true)},
-      {"flip-flop",
-       [&](const Ids& seen) {
-         return seen.back() == 2 ? seen.at(last(seen, 1, std::ssize(seen)) + 1) : kIgnoredTarget;
-       }},
-      {"recall",
-       [&](const Ids& seen) {
-         const std::int64_t earlier = last(seen, seen.back(), std::ssize(seen) - 1);
-         return seen.size() % 2 == 1 && earlier >= 0 ? seen[earlier + 1] : kIgnoredTarget;
-       }},
-      {"passkey",
-       [&](const Ids& seen) {
-         const std::int64_t question = last(seen, 2, std::ssize(seen));
-         return question < 0 ? kIgnoredTarget
-                             : *(std::ranges::find(seen, 1) + std::ssize(seen) - question);
-       }},
-      {"counting", [&](const Ids& seen) {
-         std::int64_t value = 0;
-         for (std::size_t i = 0; i + 2 < seen.size(); ++i) {
-           value = seen[i] != seen.back() ? value : seen[i + 1] == 12 ? 0 : value + 1;
-         }
-         return seen.size() > 1 && seen.end()[-2] == 16 ? 1 + value : kIgnoredTarget;
-       }}};
-  for (const auto& [type, solve] : solvers) {
+  for (const auto& [type, solve] : solvers()) {
     const auto data = task("{max_size: 40, type: " + type + "}");
     for (const Batch& batch : {data->training_batch(1, 200, 0, 50), data->problems_of_size(1, 0, 5),
                                data->problems_of_size(300, 0, 3)}) {

@@ -69,8 +69,8 @@ TEST_F(OwnKernels, GiveTheCpusLossAndGradientsWithOneWait) {
         "encoding: fox, model: {norm_place: both}, train: {recompute: true}",
         "encoding: {type: hybrid, parts: [xpos, kerple]}, model: {width: 32}",
         "encoding: t5, train: {objective: masked}",
-        "encoding: rope, model: {layers: 2, dropout: 0.2, attention_dropout: 0.2, "
-        "activation_dropout: 0.2}"}) {
+        ("encoding: rope, model: {layers: 2, dropout: 0.2, attention_dropout: 0.2, "
+         "activation_dropout: 0.2}")}) {
     SCOPED_TRACE(settings);
     Rig ours(spec_of(settings));
     RunSpec plain = ours.spec;

@@ -35,8 +35,8 @@ std::vector<std::string> encoding_cases() {
            "{type: hybrid, parts: [learned, alibi]}",
            "{type: hybrid, parts: [{type: rope, layers: {skip_every: 2}},{type: fox, layers: -1}]}",
            "{type: hybrid, parts: [rope, {type: rope, layout: interleaved}, t5, kerple, shaw]}",
-           "{type: hybrid, parts: [{type: rope, window: 5, layers: 0}, scalable-softmax, path, "
-           "fox]}",
+           ("{type: hybrid, parts: [{type: rope, window: 5, layers: 0}, scalable-softmax, path, "
+            "fox]}"),
        }) {
     cases.emplace_back(options);
   }

@@ -97,6 +97,52 @@ Dropout dropout_for(const at::Tensor& x, double rate, std::int64_t seed, std::in
   return rate == 0 ? Dropout() : Dropout{rate, keys.to(x.device())};
 }
 
+/// If `local`, with spans and sinks.
+void check_attention(Cases& cases, const BackEnd& back_end, std::int64_t trial, std::int64_t length,
+                     bool local) {
+  const bool few = back_end.interpreted;
+  const std::int64_t batch = cases.between(1, 2);
+  const std::int64_t heads = cases.between(1, few ? 2 : 3);
+  const std::int64_t width = cases.width(1, few ? 128 : 40);
+  const double rate = cases.between(0, 2) == 0 ? 0.3 : 0;
+  AttentionProblem problem{.qkv = cases.normal({batch, length, 3, heads, width}),
+                           .scale = 1 / std::sqrt(width),
+                           .causal = trial % 2 == 0,
+                           .block_size = trial % 3 == 0 ? 16 : 0};
+  const std::int64_t pairs = cases.width(0, width / 2);
+  const at::Tensor angles = cases.normal({cases.between(1, batch), length, pairs});
+  const bool interleaved = cases.between(0, 1) == 1;
+  const Tensors inputs = {problem.qkv,
+                          cases.between(0, 3) > 0
+                              ? cases.normal({heads, length - problem.first_distance()})
+                              : at::Tensor(),
+                          trial % 4 == 2 ? cases.normal({batch, heads, length}) : at::Tensor(),
+                          local && trial % 3 != 1 ? cases.normal({heads}) : at::Tensor()};
+  if (local) {
+    add_spans(cases, problem);
+  }
+  const at::Tensor spans = problem.spans;
+  SCOPED_TRACE(::testing::Message()
+               << "trial " << trial << ": length " << length << ", width " << width);
+  cases.expect_twins(inputs, [&](const Kernels& kernels, const Tensors& t) {
+    problem.qkv = kernels.for_product(t[0]);
+    problem.bias = t[1];
+    problem.sinks = t[3];
+    problem.spans = local ? spans.to(t[0].device()) : spans;
+    problem.dropout = dropout_for(t[0], rate, trial, heads);
+    if (t[2].defined()) {
+      problem.terms = {KeyDecay{t[2].add(2).sigmoid().log().cumsum(2, at::kDouble)}};
+    }
+    if (const at::Tensor a = angles.to(t[0].device()); pairs > 0) {
+      problem.rotation = {a.cos(), a.sin(), a.mul(2).cos(), a.mul(2).sin(), interleaved};
+    }
+    if (&kernels == &cases.kernels() && t[1].defined() && !t[2].defined() && rate == 0 && !local) {
+      EXPECT_EQ(kernels.choose_attention(problem), back_end.biased);
+    }
+    return kernels.attention(problem);
+  });
+}
+
 TEST_P(EveryBackEnd, AttentionAgreesAtAnyShape) {
   Cases cases(GetParam());
   const bool few = GetParam().interpreted;
@@ -106,47 +152,7 @@ TEST_P(EveryBackEnd, AttentionAgreesAtAnyShape) {
     const bool local = trial >= (few ? 10 : 24);
     const std::int64_t length =
         trial < 2 * std::ssize(lengths) ? lengths[trial / 2] : cases.between(3, local ? 330 : 150);
-    const std::int64_t batch = cases.between(1, 2);
-    const std::int64_t heads = cases.between(1, few ? 2 : 3);
-    const std::int64_t width = cases.width(1, few ? 128 : 40);
-    const double rate = cases.between(0, 2) == 0 ? 0.3 : 0;
-    AttentionProblem problem{.qkv = cases.normal({batch, length, 3, heads, width}),
-                             .scale = 1 / std::sqrt(width),
-                             .causal = trial % 2 == 0,
-                             .block_size = trial % 3 == 0 ? 16 : 0};
-    const std::int64_t pairs = cases.width(0, width / 2);
-    const at::Tensor angles = cases.normal({cases.between(1, batch), length, pairs});
-    const bool interleaved = cases.between(0, 1) == 1;
-    const Tensors inputs = {problem.qkv,
-                            cases.between(0, 3) > 0
-                                ? cases.normal({heads, length - problem.first_distance()})
-                                : at::Tensor(),
-                            trial % 4 == 2 ? cases.normal({batch, heads, length}) : at::Tensor(),
-                            local && trial % 3 != 1 ? cases.normal({heads}) : at::Tensor()};
-    if (local) {
-      add_spans(cases, problem);
-    }
-    const at::Tensor spans = problem.spans;
-    SCOPED_TRACE(::testing::Message()
-                 << "trial " << trial << ": length " << length << ", width " << width);
-    cases.expect_twins(inputs, [&](const Kernels& kernels, const Tensors& t) {
-      problem.qkv = kernels.for_product(t[0]);
-      problem.bias = t[1];
-      problem.sinks = t[3];
-      problem.spans = local ? spans.to(t[0].device()) : spans;
-      problem.dropout = dropout_for(t[0], rate, trial, heads);
-      if (t[2].defined()) {
-        problem.terms = {KeyDecay{t[2].add(2).sigmoid().log().cumsum(2, at::kDouble)}};
-      }
-      if (const at::Tensor a = angles.to(t[0].device()); pairs > 0) {
-        problem.rotation = {a.cos(), a.sin(), a.mul(2).cos(), a.mul(2).sin(), interleaved};
-      }
-      if (&kernels == &cases.kernels() && t[1].defined() && !t[2].defined() && rate == 0 &&
-          !local) {
-        EXPECT_EQ(kernels.choose_attention(problem), GetParam().biased);
-      }
-      return kernels.attention(problem);
-    });
+    check_attention(cases, GetParam(), trial, length, local);
   }
 }
 

@@ -34,7 +34,7 @@ std::string programs_in(const Config& execution) {
 }
 
 std::string with_this_program(const std::string& programs, const RunSpec& spec) {
-  const std::string own = program_of(spec);
+  std::string own = program_of(spec);
   if (own.empty() || programs.empty()) {
     return own;
   }

@@ -112,6 +112,17 @@ Config to_json(const std::string& shape, const Speed& speed, double matrix_rate)
                       {"execution", speed.execution}});
 }
 
+/// The median of three turns, since a machine's speed drifts. `first` has the first of `shape`.
+double speed_ratio(const auto& measure, const Speed& first, const Shape& shape, const Shape& base) {
+  std::array<double, 3> ratios{};
+  for (std::size_t turn = 0; turn < ratios.size(); ++turn) {
+    const double speed = turn == 0 ? first.tokens_per_second : measure(shape).tokens_per_second;
+    ratios.at(turn) = speed / measure(base).tokens_per_second;
+  }
+  std::ranges::sort(ratios);
+  return ratios[1];
+}
+
 int bench(const Invocation& given) {
   const std::vector<Shape> shapes = chosen_shapes(given);
   const std::int64_t steps = given.integer("--steps", 7, Range::at_least(1));
@@ -142,16 +153,8 @@ int bench(const Invocation& given) {
       say(fmt::format("{} is left out: {}", shape.name, error.what()));
       continue;
     }
-    // It takes turns with `none`, since a machine's speed drifts.
-    std::array ratios = {1.0, 1.0, 1.0};
-    if (given.has("--encodings") && &shape != shapes.data()) {
-      for (double& ratio : ratios) {
-        speed = &ratio == ratios.data() ? speed : measure(shape);
-        ratio = speed.tokens_per_second / measure(shapes[0]).tokens_per_second;
-      }
-    }
-    std::ranges::sort(ratios);
-    const double over_none = ratios[1];
+    const bool compared = given.has("--encodings") && &shape != shapes.data();
+    const double over_none = compared ? speed_ratio(measure, speed, shape, shapes[0]) : 1;
     const RunSpec spec = read_run_spec(shape.settings, given.encodings);
     double& matrix_rate = matrix_rates[spec.resolved.at("device").scalar() +
                                        spec.resolved.at("train").at("precision").scalar()];

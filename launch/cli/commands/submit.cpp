@@ -30,6 +30,19 @@ struct Queued {
 
 std::string without_cluster(const std::string& id) { return id.substr(0, id.find(';')); }
 
+/// `stays` says of each job in the queue whether it will go on.
+void note_runs(const Submission& submission, const std::map<std::int64_t, bool>& stays,
+               Queued& queued) {
+  if (stays.empty()) {
+    return;
+  }
+  for (const SubmittedRun& run : submission.runs()) {
+    if (const auto job = stays.find(run.job); job != stays.end()) {
+      (job->second ? queued.keys : queued.cancelled).insert(run.key);
+    }
+  }
+}
+
 Queued find_queued(const SweepFolder& folder) {
   Queued queued;
   std::map<std::string, std::map<std::string, QueuedTask>> by_cluster;
@@ -59,12 +72,7 @@ Queued find_queued(const SweepFolder& folder) {
         queued.arrays.push_back(id[0]);
       }
     }
-    for (const SubmittedRun& run :
-         stays.empty() ? std::vector<SubmittedRun>() : submission.runs()) {
-      if (stays.contains(run.job)) {
-        (stays[run.job] ? queued.keys : queued.cancelled).insert(run.key);
-      }
-    }
+    note_runs(submission, stays, queued);
   }
   if (!held.empty()) {
     warn(fmt::format("{} queued job(s) will not start until you release or cancel them, such as {}",
