@@ -14,5 +14,5 @@ encodings:
   - {name: rope-canon, type: rope, model: {canon: true}}
 seeds: [1, 2, 3]
 model: {norm: rmsnorm, activation: swiglu, ffn_width: 176, bias: false}
-train: {steps: 1500, batch_tokens: 8192, lr: 3e-3, warmup: 50, decay: linear, final_lr_ratio: 0, weight_decay: 0.1}
+train: {steps: 1000, batch_tokens: 8192, lr: 3e-3, warmup: 50, decay: linear, final_lr_ratio: 0, weight_decay: 0.1}
 eval: {problems: 1000, problem_sizes: [256]}
