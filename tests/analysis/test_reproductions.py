@@ -32,6 +32,21 @@ def test_the_manual_has_the_tables_perplexities():
         assert f"| `{encoding}` | {' | '.join(texts)} |" in manual
 
 
+def test_the_manual_has_the_errors_on_flip_flop():
+    folder = program.ROOT / "docs/reproductions/flip-flop"
+    encodings = {row["run_id"]: row["encoding"] for row in read(folder / "results.csv")}
+    errors = defaultdict(lambda: defaultdict(list))
+    for row in read(folder / "metrics.csv"):
+        if row["metric"] == "accuracy":
+            errors[encodings[row["run_id"]]][row["subset"]].append(100 * (1 - float(row["value"])))
+    manual = (program.ROOT / "docs/reproductions.md").read_text()
+    assert len(errors) == 5
+    for encoding, cells in errors.items():
+        seeds = [cells[condition] for condition in ("", "sparse", "dense")]
+        texts = [f"{statistics.fmean(each):.2f} ± {statistics.stdev(each):.2f}" for each in seeds]
+        assert f"| `{encoding}` | {' | '.join(texts)} |" in manual
+
+
 def test_the_manual_has_the_losses_of_patils_study():
     losses = defaultdict(list)
     for row in read(program.ROOT / "docs/reproductions/patil/results.csv"):
