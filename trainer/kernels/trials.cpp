@@ -152,7 +152,7 @@ TrialResult try_attention(Trial& trial, bool small) {
     for (const std::int64_t width : length < 100 ? std::vector{32} : std::vector{32, 64, 96, 128}) {
       for (const char* variant :
            {"plain", "rotation", "rotation of neighbours", "bias", "bias both ways", "gates",
-            "dropout", "bias and dropout", "sinks and window", "bias and window"}) {
+            "dropout", "bias and dropout", "window", "sinks and window", "bias and window"}) {
         if (!small || width != 128) {
           try_one_attention(trial, length, width, variant, taken);
         }
