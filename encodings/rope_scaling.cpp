@@ -47,10 +47,19 @@ RopeScaling::RopeScaling(Options& options, std::int64_t rotated)
       factor_(options.optional_number(
           "factor", Range::between(1, 1e6),
           "of the scaling; by default the window over seq_len, and 1 for dynamic")),
+      original_length_(options.optional_integer(
+          "original_length", Range::at_least(1),
+          "that the scaling starts from, as in a second stage; by default seq_len")),
       eval_only_(options.flag("eval_only", false, "scale only windows longer than seq_len")) {
-  if (kind_ == Kind::none && (factor_ || eval_only_)) {
-    options.refuse(factor_ ? "factor" : "eval_only",
-                   "has no effect without a scaling; set scaling, or remove it");
+  for (const auto& [key, given] : {std::pair("factor", factor_.has_value()),
+                                   {"original_length", original_length_.has_value()},
+                                   {"eval_only", eval_only_}}) {
+    if (kind_ == Kind::none && given) {
+      options.refuse(key, "has no effect without a scaling; set scaling, or remove it");
+    }
+  }
+  if (eval_only_ && original_length_) {
+    options.refuse("original_length", "is seq_len under eval_only; remove one of them");
   }
   if ((kind_ == Kind::ntk || kind_ == Kind::dynamic) && rotated <= 2) {
     options.refuse("scaling",
@@ -63,8 +72,10 @@ RopeScaling::RopeScaling(Options& options, std::int64_t rotated)
 }
 
 ScaledFrequencies RopeScaling::at_length(double base, const EncodingContext& context) const {
-  const auto train_length = static_cast<double>(context.train_length);
-  const double stretch = std::max(1.0, static_cast<double>(context.length) / train_length);
+  const auto train_length = static_cast<double>(original_length_.value_or(context.train_length));
+  // A window shorter than those of training, such as a prompt, gets their frequencies.
+  const auto window = static_cast<double>(std::max(context.length, context.train_length));
+  const double stretch = std::max(1.0, window / train_length);
   const double factor = factor_.value_or(stretch);
   const at::Tensor plain = geometric_frequencies(rotated_, base, context.device);
   const auto with_larger_base = [&](double by) {

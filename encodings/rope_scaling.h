@@ -12,7 +12,8 @@ struct ScaledFrequencies {
   double magnitude = 1;    // multiplies the sines and cosines
 };
 
-/// The options `scaling`, `factor` and `eval_only`: ways to fit RoPE to longer windows.
+/// The options `scaling`, `factor`, `original_length` and `eval_only`: ways to fit RoPE to longer
+/// windows.
 class RopeScaling {
  public:
   RopeScaling(Options& options, std::int64_t rotated);
@@ -26,6 +27,7 @@ class RopeScaling {
   std::int64_t rotated_;
   Kind kind_;
   std::optional<double> factor_;
+  std::optional<std::int64_t> original_length_;
   bool eval_only_;
   Config evaluation_identity_;
 };

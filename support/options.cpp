@@ -27,6 +27,13 @@ const Config* Options::ask(const std::string& key, const Config& fallback,
   return map_.find(key);
 }
 
+const Config* Options::ask_number(const std::string& key, const Config& fallback,
+                                  const std::string& help) {
+  const Config* given = ask(key, fallback, help);
+  known_.back().number = true;
+  return given;
+}
+
 void Options::remember(const std::string& key, const Config& value, const Config& fallback) {
   resolved_.set(key, value);
   if (value.canonical() != fallback.canonical()) {
@@ -55,7 +62,7 @@ void Options::check_range(const std::string& key, const Config& given, Range ran
 std::int64_t Options::integer(const std::string& key, std::int64_t fallback, Range range,
                               const std::string& help) {
   std::int64_t value = fallback;
-  if (const Config* given = ask(key, Config::integer(fallback), help)) {
+  if (const Config* given = ask_number(key, Config::integer(fallback), help)) {
     value = given->as_integer(name_of(key));
     check_range(key, *given, range);
   }
@@ -66,7 +73,7 @@ std::int64_t Options::integer(const std::string& key, std::int64_t fallback, Ran
 double Options::number(const std::string& key, double fallback, Range range,
                        const std::string& help) {
   double value = fallback;
-  if (const Config* given = ask(key, Config::number(fallback), help)) {
+  if (const Config* given = ask_number(key, Config::number(fallback), help)) {
     value = given->as_number(name_of(key));
     check_range(key, *given, range);
   }
@@ -108,7 +115,7 @@ std::string Options::choice(const std::string& key, const std::vector<std::strin
 
 std::optional<std::int64_t> Options::optional_integer(const std::string& key, Range range,
                                                       const std::string& help) {
-  const Config* given = take(key, help);
+  const Config* given = ask_number(key, {}, help);
   if (given == nullptr) {
     return std::nullopt;
   }
@@ -120,7 +127,7 @@ std::optional<std::int64_t> Options::optional_integer(const std::string& key, Ra
 
 std::optional<double> Options::optional_number(const std::string& key, Range range,
                                                const std::string& help) {
-  const Config* given = take(key, help);
+  const Config* given = ask_number(key, {}, help);
   if (given == nullptr) {
     return std::nullopt;
   }

@@ -29,6 +29,7 @@ struct OptionInfo {
   std::string key;
   std::string fallback;  // empty where there is no default
   std::string help;
+  bool number = false;  // a single one, so that a sweep may list values to tune
 };
 
 /// Reads one map strictly. A component asks for each of its keys, whether or not it will use the
@@ -77,6 +78,7 @@ class Options {
  private:
   std::string name_of(const std::string& key) const;
   const Config* ask(const std::string& key, const Config& fallback, const std::string& help);
+  const Config* ask_number(const std::string& key, const Config& fallback, const std::string& help);
   void remember(const std::string& key, const Config& value, const Config& fallback);
   void check_range(const std::string& key, const Config& given, Range range) const;
   std::vector<Config> ask_list(const std::string& key, const std::string& help);

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,12 +25,17 @@ std::string variable(const char* name) {
 ChildProcess::ChildProcess(std::vector<std::string> words, ChildOptions options)
     : options_(options) {
   std::array<int, 2> pipe{};
-  if (::pipe2(pipe.data(), O_CLOEXEC) != 0) {
+  if ((options.with_input ? ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pipe.data())
+                          : ::pipe2(pipe.data(), O_CLOEXEC)) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot run " + words.at(0));
   }
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (options.with_input) {
+    posix_spawn_file_actions_adddup2(&files, pipe[1], STDIN_FILENO);
+  } else {
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
   posix_spawn_file_actions_adddup2(&files, pipe[1], STDOUT_FILENO);
   if (options.with_stderr) {
     posix_spawn_file_actions_adddup2(&files, pipe[1], STDERR_FILENO);
@@ -68,6 +74,9 @@ std::size_t ChildProcess::read(char* data, std::size_t capacity) {
       if (const ssize_t count = ::read(output_, data, capacity); count >= 0) {
         return static_cast<std::size_t>(count);
       }
+      if (errno == ECONNRESET) {  // it ended before it had read its input
+        return 0;
+      }
     }
   }
   timed_out_ = true;
@@ -81,6 +90,17 @@ std::string ChildProcess::read_all() {
     output.append(block.data(), count);
   }
   return output;
+}
+
+bool ChildProcess::write(std::string_view data) const {
+  while (!data.empty()) {
+    const ssize_t count = ::send(output_, data.data(), data.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EINTR) {
+      return false;
+    }
+    data.remove_prefix(count < 0 ? 0 : static_cast<std::size_t>(count));
+  }
+  return true;
 }
 
 std::string ChildProcess::failure() {

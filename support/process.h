@@ -18,9 +18,10 @@ std::string variable(const char* name);
 struct ChildOptions {
   bool with_stderr = false;  // in its output; otherwise the user sees it
   double seconds = 0;        // after which it is killed; 0 for no limit
+  bool with_input = false;   // which write() gives it
 };
 
-/// Another program, whose output we read. It has no input, and a process group of its own, so that
+/// Another program, whose output we read. It has a process group of its own, so that
 /// signals meant for us pass it by. The destructor kills that group.
 class ChildProcess {
  public:
@@ -33,6 +34,8 @@ class ChildProcess {
   /// Returns 0 only at the end, or once its time is up.
   std::size_t read(char* data, std::size_t capacity);
   std::string read_all();
+  /// False if it has ended.
+  bool write(std::string_view data) const;
   /// After the last read: empty if it exited with 0, else how it ended.
   std::string failure();
 

@@ -23,13 +23,14 @@ Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_siz
   }
   const Encoding& encoding = *alone.encoding;
   const EncodingContext context = alone.context(inputs[0].size(1));
-  Tensors results = {Kernels().attention(
-      {.qkv = inputs[0],
-       .scale = 0.5,
-       .causal = context.causal,
-       .terms = wrapped ? encoding.Encoding::score_terms(inputs[1], 0.5, context)
-                        : encoding.score_terms(inputs[1], 0.5, context),
-       .block_size = block_size})};
+  const Kernels kernels;  // the backward pass uses them
+  Tensors results = {
+      kernels.attention({.qkv = inputs[0],
+                         .scale = 0.5,
+                         .causal = context.causal,
+                         .terms = wrapped ? encoding.Encoding::score_terms(inputs[1], 0.5, context)
+                                          : encoding.score_terms(inputs[1], 0.5, context),
+                         .block_size = block_size})};
   results[0].sin().sum().backward();
   for (const at::Tensor& leaf : leaves) {
     results.push_back(leaf.grad());

@@ -23,6 +23,7 @@ std::vector<std::string> encoding_cases() {
            "{type: rope, layout: interleaved}",
            "{type: rope, fraction: 0.5, scaling: yarn, factor: 4, positions: randomized}",
            "{type: rope, keep: 0.5, scaling: dynamic, eval_only: true}",
+           "{type: rope, scaling: llama3, original_length: 8}",
            "{type: alibi, slope: 0.2, learned: true}",
            "{type: t5, shared: false, buckets: 8, max_distance: 10}",
            "{type: kerple, kernel: power, shared: false}",

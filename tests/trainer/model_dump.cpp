@@ -4,6 +4,7 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
+#include "encodings/python/source.h"
 #include "support/progress.h"
 #include "support/yaml.h"
 #include "tests/trainer/rig.h"
@@ -45,6 +46,7 @@ void dump(Hdf5File& file, const std::string& group, Rig& rig) {
 }
 
 void dump_all(const std::vector<std::string>& arguments) {
+  trust_stored_code();
   Hdf5File file(arguments.at(0), Hdf5File::Mode::create);
   const auto dataset = patterned_tokens(std::stoll(arguments.at(1)));
   for (std::size_t i = 2; i < arguments.size(); ++i) {

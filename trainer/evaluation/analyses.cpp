@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/evaluation/distances.h"
 #include "trainer/evaluation/exact_match.h"
 #include "trainer/evaluation/perplexity.h"
 #include "trainer/evaluation/position_probe.h"
@@ -92,6 +93,9 @@ FinalEvaluation evaluate_run(const Evaluation& evaluation) {
     append(result.metrics, perplexity_metrics(on_test));
   }
   append(result.metrics, analysis_metrics(evaluation));
+  evaluation.group.failures.attempt_on_root(
+      [&] { result.distances = distance_profiles(evaluation); });
+  evaluation.group.failures.settle();
   if (options.sample.tokens > 0) {
     evaluation.group.failures.attempt_on_root([&] {
       result.sample = sample_text(evaluation.replicas, evaluation.dataset.tokenizer().get(),

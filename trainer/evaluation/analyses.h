@@ -11,8 +11,9 @@ namespace posweep {
 std::vector<Metric> analysis_metrics(const Evaluation& evaluation);
 
 struct FinalEvaluation {
-  std::vector<Metric> metrics;  // the first is the validation loss
-  std::string sample;           // on rank 0 only
+  std::vector<Metric> metrics;    // the first is the validation loss
+  std::string sample;             // on rank 0 only
+  std::vector<Metric> distances;  // likewise
 };
 
 /// All that a run's `eval` asks for at its end.

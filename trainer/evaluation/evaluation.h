@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/evaluation/metric.h"
+#include "support/metric.h"
 #include "trainer/evaluation/options.h"
 #include "trainer/evaluation/score.h"
 

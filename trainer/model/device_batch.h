@@ -35,6 +35,8 @@ class DeviceBatch {
   at::Tensor inputs;   // int64 [B, T]
   at::Tensor targets;  // int64 [B, T]; at first on the host, which can pick the rows that count
   EncodingContext context;
+  /// Its adjust_output() is shown every layer's probabilities, which takes explicit scores.
+  const Encoding* observer = nullptr;
 
  private:
   using Site = std::tuple<std::string, std::int64_t, std::int64_t>;  // place, layer and heads

@@ -58,6 +58,10 @@ IndexRange FlatLayout::shard(std::int64_t index, std::int64_t parts) const {
 void FlatLayout::initialise(const at::Tensor& flat, std::int64_t seed) const {
   for (std::size_t parameter = 0; parameter < parameters_.size(); ++parameter) {
     const ParameterSlot& slot = *parameters_[parameter];
+    if (slot.init.draw) {
+      view(flat, parameter).copy_(slot.init.draw(seed));
+      continue;
+    }
     const RandomKey key = RandomKey(seed).with("init").with(slot.name);
     const std::int64_t size = slot.size();
     const at::Tensor drawn = at::empty(slot.shape, at::kFloat);

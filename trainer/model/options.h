@@ -47,17 +47,28 @@ struct ModelOptions {
 
 ModelOptions read_model_options(Options& options);
 
+/// The shape at which muP's factors are 1.
+struct MupBase {
+  std::int64_t width = 0;
+  std::int64_t layers = 0;
+};
+
 /// All that a Transformer is built from, but the size of its vocabulary.
 struct ModelSpec {
   ModelOptions options;
   ModelShape shape;
   Config encoding;  // resolved
   bool recompute = false;
+  std::optional<MupBase> mup;
 };
 
 /// The settings that a preset such as "125m" stands for: a map of `model` and maybe `train`.
 /// Ignores case.
 std::optional<Config> find_preset(const std::string& name);
 std::vector<std::string> preset_names();
+
+/// The same for a recipe such as "llama", in a model of this width and number of heads.
+std::optional<Config> find_recipe(const std::string& name, std::int64_t width, std::int64_t heads);
+std::vector<std::string> recipe_names();
 
 }  // namespace posweep

@@ -1,6 +1,9 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
+#include "support/numbers.h"
 #include "support/text.h"
 #include "support/yaml.h"
 #include "trainer/model/options.h"
@@ -44,6 +47,31 @@ std::optional<Config> find_preset(const std::string& name) {
   }
   return parse_yaml(preset->settings, std::string("preset ") + preset->name);
 }
+
+std::optional<Config> find_recipe(const std::string& name, std::int64_t width, std::int64_t heads) {
+  const auto settings = [&](const std::string& text) { return parse_yaml(text, "recipe " + name); };
+  if (lowercase(name) == "gpt2") {
+    return settings("model: {activation: gelu_tanh, scale_embeddings: false}");
+  }
+  // Three matrices at 8/3 of the width hold as many weights as two at four times.
+  const Config llama = settings(fmt::format(R"(
+      model: {{norm: rmsnorm, activation: swiglu, ffn_width: {}, bias: false,
+               tie_embeddings: false, scale_embeddings: false}}
+      train: {{weight_decay: 0.1}})",
+                                            round_up(divide_up(8 * width, 3), 8)));
+  if (lowercase(name) != "modern") {
+    return lowercase(name) == "llama" ? std::optional(llama) : std::nullopt;
+  }
+  std::int64_t groups = std::max<std::int64_t>(1, heads / 2);
+  while (heads % groups != 0) {
+    --groups;
+  }
+  return llama.merged_with(settings(fmt::format(
+      "{{model: {{qk_norm: true, kv_heads: {}, document_mask: true}}, train: {{optimizer: muon}}}}",
+      groups)));
+}
+
+std::vector<std::string> recipe_names() { return {"gpt2", "llama", "modern"}; }
 
 std::vector<std::string> preset_names() {
   std::vector<std::string> names;

@@ -124,6 +124,9 @@ at::Tensor SelfAttention::forward(const Kernels& kernels, const at::Tensor& x,
                         std::back_inserter(problem.terms));
     }
   }
+  if (batch.observer != nullptr) {
+    problem.terms.emplace_back(BlockHooks{batch.observer, context, x});
+  }
   if (context.training) {
     kernel_ = name_of(kernels.choose_attention(problem));
   }

@@ -9,6 +9,7 @@
 #include "encodings/read.h"
 #include "support/text.h"
 #include "trainer/kernels/autograd.h"
+#include "trainer/model/mup.h"
 
 namespace posweep {
 
@@ -33,6 +34,9 @@ Transformer::Transformer(const ModelSpec& spec, std::int64_t vocabulary_size,
     blocks_.emplace_back(root.nested("blocks." + std::to_string(layer)), model_, layer, *encoding_);
   }
   final_norm_.emplace(root.nested("final_norm"), model_, model_.final_norm);
+  if (spec.mup) {
+    apply_mup(parameters_, model_, *spec.mup);
+  }
 }
 
 std::string Transformer::attention_kernels() const {

@@ -18,7 +18,7 @@ class AdamW final : public UpdateRule {
     const std::vector steps(group.values.size(), inputs.divisor.new_full({}, inputs.step));
     at::_fused_adamw_(group.values, group.gradients, group.state.at("first_moment"),
                       group.state.at("second_moment"), {}, steps, inputs.lr, beta1_, beta2_,
-                      group.weight_decay, epsilon_, /*amsgrad=*/false,
+                      group.weight_decay, epsilon_ * group.epsilon_scale, /*amsgrad=*/false,
                       /*maximize=*/false, inputs.divisor);
   }
 

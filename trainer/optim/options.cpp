@@ -26,11 +26,13 @@ OptimizerOptions read_optimizer_options(Options& options) {
   std::ranges::transform(kRules, std::back_inserter(names), &RuleType::name);
   const std::string chosen = options.choice("optimizer", names, "update rule");
   OptimizerOptions read;
-  read.lr = options.number("lr", 1e-3, Range::above(0), "peak learning rate");
-  read.decay = choose<Decay>(options, "decay", {"cosine", "linear", "constant"},
+  read.lr = options.number("lr", kDefaultRate, Range::above(0), "peak learning rate");
+  read.decay = choose<Decay>(options, "decay", {"cosine", "linear", "constant", "wsd"},
                              "of the learning rate after warm-up");
   read.warmup = options.number("warmup", 0.05, Range::between(0, kMaxSteps),
                                "linear warm-up: a share of the steps if below 1, else steps");
+  read.decay_share = options.number("decay_share", 0.2, {0, 1, true},
+                                    "the last share of the steps, in which wsd's rate falls");
   read.final_lr_ratio = options.number("final_lr_ratio", 0.1, Range::between(0, 1),
                                        "the last step's rate as a share of the peak");
   // Stored settings have every rule's keys, and released ids hash them.

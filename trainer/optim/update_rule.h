@@ -11,10 +11,12 @@
 
 namespace posweep {
 
-/// The stretches of the flat buffers that share a weight decay.
+/// The stretches of the flat buffers that are updated alike.
 struct ParameterGroup {
   double weight_decay = 0;
-  bool matrices = false;  // each stretch is one whole matrix of a block, in its shape
+  bool matrices = false;     // each stretch is one whole matrix of a block, in its shape
+  double rate_scale = 1;     // already in UpdateInputs
+  double epsilon_scale = 1;  // of a rule that has one
   std::vector<at::Tensor> values;
   std::vector<at::Tensor> gradients;
   std::map<std::string, std::vector<at::Tensor>> state;  // by UpdateRule::state_names()

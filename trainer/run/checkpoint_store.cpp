@@ -1,32 +1,19 @@
 #include "trainer/run/checkpoint_store.h"
 
+#include <map>
+#include <ranges>
 #include <utility>
 
+#include "support/leftovers.h"
+#include "support/numbers.h"
 #include "support/progress.h"
 #include "support/text.h"
 #include "trainer/checkpoint/hdf5_file.h"
 #include "trainer/checkpoint/stored_tokenizer.h"
+#include "trainer/optim/schedule.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
-namespace {
-
-/// Rank 0's view of the folder, since another host's may lag.
-std::vector<std::string> checkpoint_names(const RunFolder& folder, ProcessGroup group) {
-  std::vector<std::string> names;
-  group.failures.attempt_on_root([&] {
-    if (fs::exists(folder.final_weights_path())) {
-      names.push_back(folder.final_weights_path().filename());
-    }
-    for (const fs::path& path : folder.checkpoints()) {
-      names.push_back(path.filename());
-    }
-  });
-  const std::string joined = group.communicator.broadcast(join(names, "/"));
-  return joined.empty() ? std::vector<std::string>() : split(joined, '/');
-}
-
-}  // namespace
 
 CheckpointStore::CheckpointStore(const RunRequest& request, const Replicas& replicas,
                                  const TrainStep& train_step, ProcessGroup group, RunWriter& writer)
@@ -38,16 +25,24 @@ CheckpointStore::CheckpointStore(const RunRequest& request, const Replicas& repl
       writer_(writer),
       run_id_(run_id(request.spec, request.dataset.fingerprint())) {}
 
-std::optional<Start> CheckpointStore::load_newest(std::int64_t steps) {
+std::optional<Start> CheckpointStore::load_first(const std::function<std::vector<fs::path>()>& list,
+                                                 const std::string& id, std::int64_t steps) {
   const RunFolder& folder = request_.folder;
-  for (const std::string& name : checkpoint_names(folder, group_)) {
-    const fs::path path = folder.path() / name;
+  std::vector<std::string> found_on_root;  // another host's view may lag
+  group_.failures.attempt_on_root([&] {
+    for (const fs::path& path : list()) {
+      found_on_root.push_back(path.lexically_relative(folder.path()));
+    }
+  });
+  const std::string joined = group_.communicator.broadcast(join(found_on_root, "\n"));
+  for (const std::string& name : joined.empty() ? found_on_root : split(joined, '\n')) {
+    const fs::path path = (folder.path() / name).lexically_normal();
     CheckpointHeader header;
     std::string damage;
     group_.failures.attempt([&] {
       try {
         header = read_checkpoint_header(path);
-        if (header.run_id != run_id_) {
+        if (header.run_id != id) {
           throw InputError({path.string()}, "this checkpoint is another run's; move it away");
         }
         load_checkpoint(path, replicas_, header.step < steps ? &train_step_ : nullptr);
@@ -60,7 +55,8 @@ std::optional<Start> CheckpointStore::load_newest(std::int64_t steps) {
       damage = damage.empty() ? found : damage;
     }
     if (damage.empty()) {
-      return Start{header.step, header.execution, path == folder.final_weights_path()};
+      return Start{header.step, header.execution, name == folder.final_weights_path().filename(),
+                   path};
     }
     writer_.publish([&] {
       const std::string message =
@@ -73,35 +69,98 @@ std::optional<Start> CheckpointStore::load_newest(std::int64_t steps) {
   return std::nullopt;
 }
 
+std::optional<Start> CheckpointStore::load_newest(std::int64_t steps) {
+  const auto list = [&folder = request_.folder] {
+    std::vector<fs::path> paths = folder.checkpoints();
+    if (fs::exists(folder.final_weights_path())) {
+      paths.insert(paths.begin(), folder.final_weights_path());
+    }
+    return paths;
+  };
+  return load_first(list, run_id_, steps);
+}
+
+fs::path CheckpointStore::trunk_folder(std::int64_t steps) const {
+  return request_.trunks.empty() || request_.spec.train.decay != Decay::wsd
+             ? fs::path()
+             : request_.trunks / trunk_id(request_.spec, steps, request_.dataset.fingerprint());
+}
+
+std::optional<Start> CheckpointStore::load_trunk(std::int64_t steps, RunState& state) {
+  const fs::path trunk = trunk_folder(steps);
+  if (trunk.empty()) {
+    return std::nullopt;
+  }
+  const auto list = [&] {
+    const std::int64_t last = std::min(decay_start(request_.spec.train, steps), steps - 1);
+    std::map<std::int64_t, fs::path, std::greater<>> by_step;
+    std::error_code absent;
+    for (const fs::directory_entry& point : fs::directory_iterator(trunk, absent)) {
+      const std::int64_t step = parse_integer(point.path().filename().string()).value_or(steps);
+      if (const fs::path path = RunFolder(point).checkpoint_path(step);
+          step <= last && fs::exists(path)) {
+        by_step[step] = path;
+      }
+    }
+    const auto paths = std::views::values(by_step);
+    return std::vector(paths.begin(), paths.end());
+  };
+  auto start = load_first(list, trunk.filename(), steps);
+  if (start) {
+    writer_.publish([&, point = RunFolder(start->file.parent_path())] {
+      request_.folder.write_curve(point.curve());
+      state.curve_key = point.state().curve_key;
+    });
+    state.curve_key = group_.communicator.broadcast(state.curve_key);
+    state.trunk_steps = start->step;
+    writer_.log("its first steps are those of " + start->file.string());
+  }
+  return start;
+}
+
+void CheckpointStore::extend_trunk(const RunState& state, const Config& execution) {
+  if (state.step != decay_start(request_.spec.train, state.steps)) {
+    return;
+  }
+  if (const fs::path trunk = trunk_folder(state.steps); !trunk.empty()) {
+    const RunFolder point(trunk / std::to_string(state.step));
+    writer_.flush(state, /*now=*/true);
+    writer_.publish([&] {
+      fs::create_directories(point.path());
+      remove_leftovers(point.path());
+      point.write_curve(request_.folder.curve());
+      point.write_state(state);
+    });
+    write(point.checkpoint_path(state.step), trunk.filename(), state, execution, &train_step_);
+  }
+}
+
 /// The curve reaches the disk first, so that it never lacks a step that a checkpoint has.
-void CheckpointStore::write(const fs::path& path, const RunState& state, const Config& execution,
-                            const TrainStep* train_step) {
+void CheckpointStore::write(const fs::path& path, const std::string& id, const RunState& state,
+                            const Config& execution, const TrainStep* train_step) {
   const Dataset& dataset = request_.dataset;
   writer_.flush(state, /*now=*/true);
   if (!std::exchange(has_tokenizer_, true) && options_.keep != Keep::none) {
     writer_.publish(
         [&] { store_tokenizer(request_.folder.path(), run_id_, dataset.tokenizer().get()); });
   }
-  CheckpointHeader header{state.step,
-                          dataset.vocabulary_size(),
-                          run_id_,
-                          request_.spec.resolved,
-                          request_.dataset_entry,
-                          execution};
+  CheckpointHeader header{
+      state.step, dataset.vocabulary_size(), id, request_.spec.resolved, request_.dataset_entry,
+      execution};
   if (!state.programs.empty()) {
     header.execution.set("programs", Config::text(state.programs));
   }
   save_checkpoint(path, header, replicas_, train_step, group_,
                   [&] { writer_.require_ownership(); });
-  since_saving_ = {};
 }
 
 void CheckpointStore::save(const RunState& state, const Config& execution) {
-  write(request_.folder.checkpoint_path(state.step), state, execution, &train_step_);
+  write(request_.folder.checkpoint_path(state.step), run_id_, state, execution, &train_step_);
+  since_saving_ = {};
 }
 
 void CheckpointStore::save_final_weights(const RunState& state, const Config& execution) {
-  write(request_.folder.final_weights_path(), state, execution, nullptr);
+  write(request_.folder.final_weights_path(), run_id_, state, execution, nullptr);
 }
 
 void CheckpointStore::prune(bool ended) {

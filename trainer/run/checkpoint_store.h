@@ -14,6 +14,7 @@ struct Start {
   std::int64_t step = 0;
   Config execution;  // of the checkpoint; null without one
   bool final_weights = false;
+  std::filesystem::path file;
 };
 
 /// A run's checkpoints: finds, saves and prunes them. Every rank makes the same calls.
@@ -26,6 +27,12 @@ class CheckpointStore {
   /// that it never counts among those kept. A newer format, or another run's, is an AgreedFailure.
   std::optional<Start> load_newest(std::int64_t steps);
 
+  /// The same among the trunk's, up to where this run's rate starts to fall. It then takes the
+  /// trunk's curve so far, and notes that in `state`.
+  std::optional<Start> load_trunk(std::int64_t steps, RunState& state);
+  /// Where the rate falls from the next step on, leaves a checkpoint for longer budgets.
+  void extend_trunk(const RunState& state, const Config& execution);
+
   bool overdue() const { return since_saving_.seconds() >= 60 * options_.minutes; }
   /// With the optimizer's state.
   void save(const RunState& state, const Config& execution);
@@ -35,8 +42,13 @@ class CheckpointStore {
   void prune(bool ended);
 
  private:
-  void write(const std::filesystem::path& path, const RunState& state, const Config& execution,
-             const TrainStep* train_step);
+  /// The first that loads on every rank, of those that `list` finds on rank 0.
+  std::optional<Start> load_first(const std::function<std::vector<std::filesystem::path>()>& list,
+                                  const std::string& id, std::int64_t steps);
+  /// Empty where the run has none.
+  std::filesystem::path trunk_folder(std::int64_t steps) const;
+  void write(const std::filesystem::path& path, const std::string& id, const RunState& state,
+             const Config& execution, const TrainStep* train_step);
 
   const RunRequest& request_;
   const CheckpointOptions& options_;

@@ -11,7 +11,8 @@ namespace {
 bool is_built_in(const Config& encoding) {
   static const EncodingTable built_in = built_in_encodings();
   const Config* type = encoding.find("type");
-  return (type == nullptr ||
+  return (type == nullptr || type->scalar() == "python" ||  // whose id has its source
+
           std::ranges::count(built_in.types(), type->scalar(), &EncodingType::name) > 0) &&
          std::ranges::all_of(encoding.items(), is_built_in) &&
          std::ranges::all_of(encoding.entries(), is_built_in, &Config::Entry::value);

@@ -100,14 +100,15 @@ std::string loss_key(const RunSpec& spec, const Dataset& dataset) {
       .substr(0, 12);
 }
 
-void check_runnable(const RunSpec& spec, const Dataset& dataset) {
+void check_runnable(const RunSpec& spec, const Dataset& dataset, bool mask_is_optional) {
   check_analyses(spec, spec.eval, dataset);
   if (spec.eval.test && dataset.token_count(Split::test) == 0) {
     throw InputError(
         "eval.test is set, but the dataset has no test split; give it test_files, or "
         "remove eval.test");
   }
-  if (spec.model.document_mask && end_of_text_of(dataset.tokenizer().get()) == kIgnoredTarget &&
+  if (spec.model.document_mask && !mask_is_optional &&
+      end_of_text_of(dataset.tokenizer().get()) == kIgnoredTarget &&
       dynamic_cast<const TaskDataset*>(&dataset) == nullptr) {  // whose rows are one document each
     throw InputError(
         "model.document_mask needs an end-of-text token between documents, and this dataset's "

@@ -22,6 +22,7 @@ struct RunProgress {
   double lr = 0;
   double seconds = 0;                 // that this step took
   const Config* execution = nullptr;  // how the run is computed, as checkpoints record it
+  double gradient_norm = 0;           // before clipping
 };
 
 /// How a run talks to whoever started it. Any of these may be empty.
@@ -47,6 +48,9 @@ struct RunRequest {
   RunFolder folder;  // exists already
   Resources resources;
   RunHooks hooks;
+  /// Where runs under wsd leave and find the steps that they share; empty for nowhere.
+  std::filesystem::path trunks = {};
+  std::filesystem::path parent = {};  // the folder of RunSpec::parent_id
 };
 
 /// Thrown on every rank of the group, once still_owned() has said no. Nothing more was written.
@@ -69,7 +73,8 @@ std::string evaluation_key(const RunSpec& spec, const Dataset& dataset);
 /// The same for the validation loss alone, which further measurements leave as it is.
 std::string loss_key(const RunSpec& spec, const Dataset& dataset);
 
-/// Refuses, as an InputError, what this dataset cannot give the run.
-void check_runnable(const RunSpec& spec, const Dataset& dataset);
+/// Refuses, as an InputError, what this dataset cannot give the run. That includes the ends of
+/// documents for a mask, unless `mask_is_optional`.
+void check_runnable(const RunSpec& spec, const Dataset& dataset, bool mask_is_optional = false);
 
 }  // namespace posweep

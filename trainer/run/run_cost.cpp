@@ -96,6 +96,7 @@ RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, const Encodi
     case Keep::none:
       break;
   }
+  cost.finished_bytes += spec.train.decay == Decay::wsd ? cost.checkpoint_bytes : 0;  // the trunk's
   return cost;
 }
 

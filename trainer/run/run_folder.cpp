@@ -80,6 +80,7 @@ RunState state_of(const Config& stored) {
           .cause = text("cause"),
           .seconds = number("seconds"),
           .core_seconds = number("core_seconds"),
+          .trunk_steps = stored.find("trunk_steps") == nullptr ? 0 : integer("trunk_steps"),
           .loss_key = added("loss_key"),
           .metrics_hash = added("metrics_hash"),
           .programs = added("programs")};
@@ -108,6 +109,7 @@ std::string state_to_json(const RunState& state) {
                                      {"cause", Config::text(state.cause)},
                                      {"seconds", Config::number(state.seconds)},
                                      {"core_seconds", Config::number(state.core_seconds)},
+                                     {"trunk_steps", Config::integer(state.trunk_steps)},
                                      {"loss_key", Config::text(state.loss_key)},
                                      {"metrics_hash", Config::text(state.metrics_hash)},
                                      {"programs", Config::text(state.programs)}});
@@ -160,6 +162,10 @@ RunState RunFolder::state() const {
         (path_ / "metrics.csv").string());
   }
   return state;
+}
+
+std::vector<Metric> RunFolder::more_metrics(const char* file) const {
+  return metrics_from_csv(text_of(path_ / file), (path_ / file).string());
 }
 
 void RunFolder::write_state(const RunState& state) const {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "support/config.h"
-#include "trainer/evaluation/metric.h"
+#include "support/metric.h"
 
 namespace posweep {
 
@@ -28,11 +28,12 @@ struct RunState {
   std::string cause;           // why it diverged or failed
   double seconds = 0;          // in training and evaluation steps, over all restarts
   double core_seconds = 0;     // the same, times ranks and threads
-  // Released states lack these three.
-  std::string loss_key;      // see loss_key() in run.h
-  std::string metrics_hash;  // of metrics.csv, where done
-  std::string programs;      // see programs.h
-  std::string damage;        // not stored: why the files cannot be trusted
+  // Released states lack these four.
+  std::int64_t trunk_steps = 0;  // that another run trained
+  std::string loss_key;          // see loss_key() in run.h
+  std::string metrics_hash;      // of metrics.csv, where done
+  std::string programs;          // see programs.h
+  std::string damage;            // not stored: why the files cannot be trusted
 };
 
 std::string state_to_json(const RunState& state);
@@ -55,6 +56,9 @@ struct Curve {
 /// As metrics.csv holds them.
 std::string metrics_to_csv(const std::vector<Metric>& metrics);
 std::vector<Metric> metrics_from_csv(const std::string& text, const std::string& source_name);
+
+inline constexpr const char* kDistancesFile = "distances.csv";
+inline constexpr const char* kAddedMetricsFile = "added-metrics.csv";  // by the Python package
 
 /// The files of one run. Anyone may read them at any time; only the holder of the run's lease
 /// writes. Whatever does not exist yet reads as empty.
@@ -79,6 +83,9 @@ class RunFolder {
   std::vector<Metric> metrics() const;
   /// Returns RunState::metrics_hash.
   std::string write_metrics(const std::vector<Metric>& metrics) const;
+
+  /// Rows like those, from another file: kDistancesFile or kAddedMetricsFile.
+  std::vector<Metric> more_metrics(const char* file) const;
 
   /// Text that the finished model wrote. An empty one removes the file.
   std::string sample() const;

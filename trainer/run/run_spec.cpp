@@ -3,12 +3,14 @@
 #include "encodings/read.h"
 #include "support/choices.h"
 #include "support/hash.h"
+#include "trainer/optim/schedule.h"
 
 namespace posweep {
 namespace {
 
 /// Raise this with any fix that changes what a run computes: older results then leave the tables.
 constexpr std::int64_t kResultRevision = 1;
+constexpr std::int64_t kDefaultSeed = 1;
 
 /// Reads one section with `read`, and enters it in the run's resolved settings and identity.
 template <typename Read>
@@ -24,12 +26,63 @@ auto read_section(Options& run, const std::string& name, Read read) {
   return section;
 }
 
+void read_parent(Options& run, RunSpec& spec) {
+  if (!run.has("parent")) {
+    return;
+  }
+  read_section(run, "parent", [&](Options& parent) {
+    spec.parent_id = parent.text("run_id", "", "");
+    spec.inherited_tokens = parent.integer("tokens", 0, Range::at_least(0), "");
+    parent.finish();
+    return true;
+  });
+}
+
+void check_mup(const RunSpec& spec, const Config& train) {
+  const ModelOptions& model = spec.model;
+  for (const auto& [met, setting] :
+       {std::pair(model.init == InitScheme::gpt2, "model.init: gpt2"),
+        {model.norm_place == NormPlace::pre && model.final_norm, "norm_place: pre and final_norm"},
+        {model.adaptive_cutoffs.empty(), "a model without adaptive_cutoffs"},
+        {spec.resolved.at("train").at("optimizer").scalar() != "nesterov", "AdamW or Muon"}}) {
+    if (!met) {
+      throw InputError(train.at("parametrization").where(),
+                       std::string("train.parametrization is mup, whose rules need ") + setting);
+    }
+  }
+}
+
+std::string hash_of(Config identity, const std::string& data_fingerprint) {
+  identity.set("data", Config::text(data_fingerprint));
+  identity.set("revision", Config::integer(kResultRevision));
+  return sha256(identity.canonical()).substr(0, 12);
+}
+
+/// Converts each value, and in the two sections that run_id() fills in, each of theirs.
+template <typename Convert>
+Config converted(const Config& map, const Convert& convert) {
+  Config result = Config::map();
+  for (const auto& [key, value] : map.entries()) {
+    const bool filled_in = value.is_map() && (key == "train" || key == "parent");
+    result.set(key, filled_in ? converted(value, convert) : convert(value));
+  }
+  return result;
+}
+
+/// As an identity has it: a default is left out, and so is a section of defaults.
+void set_unless_default(Config& identity, const char* section, const char* key, const Config& value,
+                        const Config& fallback) {
+  Config keys = identity.find(section) == nullptr ? Config::map() : identity.at(section);
+  value.canonical() == fallback.canonical() ? keys.erase(key) : keys.set(key, value);
+  keys.entries().empty() ? identity.erase(section) : identity.set(section, keys);
+}
+
 }  // namespace
 
 RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
   Options run(settings, "");
   RunSpec spec;
-  spec.seed = run.integer("seed", 1, Range::between(0, 1e15), "");
+  spec.seed = run.integer("seed", kDefaultSeed, Range::between(0, 1e15), "");
   spec.seq_len = run.integer("seq_len", 256, Range::between(1, kMaxLength), "");
   spec.device = choose<DeviceChoice>(run, "device", {"auto", "cpu", "cuda"}, "");
   spec.model = read_section(run, "model", read_model_options);
@@ -40,6 +93,7 @@ RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
   });
   spec.checkpoint = read_section(run, "checkpoint", read_checkpoint_options);
   spec.parallel = read_section(run, "parallel", read_parallel_options);
+  read_parent(run, spec);
   run.take("encoding", "");
   run.finish();
   const EncodingSettings encoding =
@@ -65,6 +119,9 @@ RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
   }
   spec.resolved = run.resolved();
   spec.identity = run.identity();
+  if (spec.train.mup) {
+    check_mup(spec, settings.at("train"));
+  }
   return spec;
 }
 
@@ -83,10 +140,39 @@ std::map<std::string, std::vector<OptionInfo>> run_option_help() {
 }
 
 std::string run_id(const RunSpec& spec, const std::string& data_fingerprint) {
+  return hash_of(spec.identity, data_fingerprint);
+}
+
+Config id_template(const RunSpec& spec, const std::string& data_fingerprint) {
+  Config texts =
+      converted(spec.identity, [](const Config& value) { return Config::text(value.canonical()); });
+  texts.erase("seed");
+  set_unless_default(texts, "train", "lr", {}, {});
+  texts.set("data", Config::text(data_fingerprint));
+  return texts;
+}
+
+std::string run_id(const Config& id_template, std::int64_t seed, double lr,
+                   const std::string& parent_id) {
+  Config identity =
+      converted(id_template, [](const Config& text) { return Config::verbatim(text.scalar()); });
+  if (seed != kDefaultSeed) {
+    identity.set("seed", Config::integer(seed));
+  }
+  set_unless_default(identity, "train", "lr", Config::number(lr), Config::number(kDefaultRate));
+  set_unless_default(identity, "parent", "run_id", Config::text(parent_id), Config::text(""));
+  return hash_of(identity, id_template.at("data").scalar());
+}
+
+std::string trunk_id(const RunSpec& spec, std::int64_t steps, const std::string& data_fingerprint) {
+  Config train = spec.identity.at("train");
+  for (const char* key : {"steps", "tokens_per_param", "decay_share", "final_lr_ratio"}) {
+    train.erase(key);
+  }
+  train.set("warmup", Config::integer(warmup_steps(spec.train, steps)));
   Config identity = spec.identity;
-  identity.set("data", Config::text(data_fingerprint));
-  identity.set("revision", Config::integer(kResultRevision));
-  return sha256(identity.canonical()).substr(0, 12);
+  identity.set("train", train);
+  return hash_of(identity, data_fingerprint);
 }
 
 }  // namespace posweep

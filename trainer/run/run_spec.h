@@ -21,6 +21,7 @@ struct RunSpec : StepSpec {
   DeviceChoice device = DeviceChoice::automatic;
   EvalOptions eval;
   CheckpointOptions checkpoint;
+  std::string parent_id;  // of the run whose final weights this one starts from
 
   /// Every key, defaults included; read_run_spec reads it back.
   Config resolved;
@@ -35,7 +36,8 @@ struct RunSpec : StepSpec {
 };
 
 /// `settings` is a map of seed, seq_len, device, encoding (a map: `type` and that type's options),
-/// model, train, eval, checkpoint and parallel, each with single values. Writes nothing.
+/// model, train, eval, checkpoint and parallel, each with single values, and maybe parent (a map of
+/// run_id and tokens). Writes nothing.
 RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings);
 
 /// The keys of the sections model, train, eval, checkpoint and parallel.
@@ -43,5 +45,14 @@ std::map<std::string, std::vector<OptionInfo>> run_option_help();
 
 /// 12 hexadecimal digits that stand for the weights this run ends with.
 std::string run_id(const RunSpec& spec, const std::string& data_fingerprint);
+
+/// What run_id() hashes, as a map of texts that survives being stored. From it, the ids of runs
+/// that differ only in these three are known without their settings or data.
+Config id_template(const RunSpec& spec, const std::string& data_fingerprint);
+std::string run_id(const Config& id_template, std::int64_t seed, double lr,
+                   const std::string& parent_id);
+
+/// Stands for the steps that runs under wsd share before their decay, whatever their budgets.
+std::string trunk_id(const RunSpec& spec, std::int64_t steps, const std::string& data_fingerprint);
 
 }  // namespace posweep

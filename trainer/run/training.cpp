@@ -8,10 +8,12 @@
 #include <utility>
 
 #include "support/files.h"
+#include "support/text.h"
 #include "trainer/evaluation/analyses.h"
 #include "trainer/evaluation/perplexity.h"
 #include "trainer/optim/schedule.h"
 #include "trainer/run/checkpoint_store.h"
+#include "trainer/run/continuation.h"
 #include "trainer/run/divergence.h"
 #include "trainer/run/execution.h"
 #include "trainer/run/programs.h"
@@ -73,6 +75,7 @@ class Training {
               .curve_key = finished_before_ ? before.curve_key : curve_key(),
               .seconds = before.seconds,
               .core_seconds = before.core_seconds,
+              .trunk_steps = resumed ? before.trunk_steps : 0,
               .programs = with_this_program(resumed ? programs_in(start_.execution) : "", spec_)};
     if (finished_before_) {  // its result stands until there is a new one
       state_.loss = before.loss;
@@ -124,7 +127,7 @@ class Training {
       if (request_.hooks.on_step) {
         request_.hooks.on_step({step, state_.steps, state_.tokens, result.loss,
                                 learning_rate(spec_.train, step, state_.steps), seconds,
-                                &execution_.config()});
+                                &execution_.config(), result.gradient_norm});
       }
     });
     if (step == state_.steps) {
@@ -134,6 +137,7 @@ class Training {
     if (validate_if_due()) {
       log_speed();
     }
+    checkpoints_.extend_trunk(state_, execution_.config());
     writer_.flush(state_, /*now=*/false);
 
     // Signals and clocks differ between ranks, so they vote.
@@ -258,6 +262,10 @@ class Training {
         metric.step = state_.step;
       }
       state_.metrics_hash = folder_.write_metrics(metrics);
+      for (Metric& metric : evaluated.distances) {
+        metric.step = state_.step;
+      }
+      write_file(folder_.path() / kDistancesFile, metrics_to_csv(evaluated.distances));
       folder_.write_sample(evaluated.sample);
       fs::remove(folder_.journal_path());
       trouble = trouble.empty()
@@ -342,9 +350,16 @@ void train_stint(const RunRequest& request, const Device& device, ProcessGroup g
   group.failures.settle();
 
   CheckpointStore checkpoints(request, *replicas, *train_step, group, writer);
-  const std::optional<Start> start = checkpoints.load_newest(cost.steps);
+  std::optional<Start> start = checkpoints.load_newest(cost.steps);
+  start = start ? start : checkpoints.load_trunk(cost.steps, state);
   if (!start) {
     group.failures.attempt([&] { train_step->start_afresh(); });
+  }
+  if (!start && !spec.parent_id.empty()) {
+    std::vector<std::string> fresh;
+    group.failures.attempt([&] { fresh = load_parent(request, *replicas); });
+    writer.log(fmt::format("continuing run {}; new weights: {}", spec.parent_id,
+                           fresh.empty() ? "none" : join(fresh, ", ")));
   }
   Training(request, device, group, writer, state, cost, *replicas, *train_step, checkpoints,
            start.value_or(Start()))

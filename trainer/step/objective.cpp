@@ -1,5 +1,6 @@
 #include "trainer/step/objective.h"
 
+#include "support/numbers.h"
 #include "support/random.h"
 #include "trainer/model/device_batch.h"
 
@@ -28,7 +29,8 @@ void mask_token(Batch& batch, std::int64_t place, RandomKey token, double rate,
 
 Batch objective_batch(const StepSpec& spec, const Dataset& dataset, std::int64_t first,
                       std::int64_t count) {
-  Batch batch = dataset.training_batch(spec.seed, spec.seq_len, first, count);
+  const std::int64_t seen = divide_up(spec.inherited_tokens, spec.seq_len);
+  Batch batch = dataset.training_batch(spec.seed, spec.seq_len, seen + first, count);
   if (spec.train.objective == Objective::masked) {
     const RandomKey key = RandomKey(spec.seed).with("mask");
     for (std::int64_t place = 0; place < batch.rows * batch.length; ++place) {

@@ -38,6 +38,16 @@ void read_budget(Options& options, TrainOptions& train) {
   options.record("steps", whole_steps, whole_steps);
 }
 
+std::optional<MupBase> read_mup(Options& options) {
+  const bool mup = options.choice("parametrization", {"standard", "mup"},
+                                  "mup keeps the best rate across widths and depths") == "mup";
+  const MupBase base{options.integer("base_width", 64, Range::between(1, 65536),
+                                     "the width at which mup's factors are 1"),
+                     options.integer("base_layers", 2, Range::between(1, 1024),
+                                     "the depth at which mup's factors are 1")};
+  return mup ? std::optional(base) : std::nullopt;
+}
+
 }  // namespace
 
 TrainOptions read_train_options(Options& options, std::int64_t seq_len) {
@@ -54,6 +64,7 @@ TrainOptions read_train_options(Options& options, std::int64_t seq_len) {
     options.exclude_from_identity("mask_rate");
   }
   static_cast<OptimizerOptions&>(train) = read_optimizer_options(options);
+  train.mup = read_mup(options);
   train.precision = choose<Precision>(options, "precision", {"float32", "bf16"},
                                       "of matrix products; weights stay float32");
   train.micro_batch = options.integer("micro_batch", 0, Range::at_least(0),

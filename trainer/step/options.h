@@ -19,6 +19,7 @@ struct TrainOptions : OptimizerOptions {
   double budget = 0;
   std::int64_t batch_tokens = 0;
   Precision precision = Precision::float32;
+  std::optional<MupBase> mup;
   // These change how the numbers are computed, not what they are.
   std::int64_t micro_batch = 0;  // sequences; 0: automatic
   bool fused_kernels = true;
@@ -39,6 +40,7 @@ ParallelOptions read_parallel_options(Options& options);
 struct StepSpec {
   std::int64_t seed = 0;
   std::int64_t seq_len = 0;
+  std::int64_t inherited_tokens = 0;  // that the run which this one continues has trained on
   ModelOptions model;
   TrainOptions train;
   ParallelOptions parallel;
@@ -48,7 +50,7 @@ struct StepSpec {
   std::vector<std::int64_t> windows;  // by layer; 0 for none
 
   ModelShape shape() const;
-  ModelSpec model_spec() const { return {model, shape(), encoding, train.recompute}; }
+  ModelSpec model_spec() const { return {model, shape(), encoding, train.recompute, train.mup}; }
 };
 
 }  // namespace posweep

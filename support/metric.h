@@ -5,7 +5,7 @@
 
 namespace posweep {
 
-/// A row of a run's metrics.csv.
+/// A row of metrics.csv.
 struct Metric {
   std::int64_t step = 0;
   std::string split;

@@ -1,0 +1,83 @@
+// Yang et al. (2022) and Dey et al. (2025), with m = width / base width, n = layers / base layers.
+//
+// Those rules multiply each residual branch by 1/n and the logits by 1/m, and divide scores by the
+// head's width D instead of its root. But a weight W behind a factor s trains, under Adam or Muon,
+// exactly as the weight sW does with s times the deviation and rate, and epsilon / s. So the
+// factors are folded into the weights: the forward pass, the kernels and exports know nothing of
+// muP.
+
+#include "trainer/model/mup.h"
+
+#include <cmath>
+
+namespace posweep {
+namespace {
+
+constexpr double kBaseHeadWidth = 16;  // where scores have their standard scale
+
+struct Rule {
+  double folded = 1;  // s
+  double deviation = 1;
+  UpdateScales scales;
+};
+
+Rule block_rule(const ParameterSlot& slot, const ModelOptions& model, double m, double n) {
+  const auto within = [&](const char* part) { return slot.name.find(part) != std::string::npos; };
+  const double head_width = static_cast<double>(model.width) / static_cast<double>(model.heads);
+  const double per_side = model.scale_scores ? std::pow(kBaseHeadWidth / head_width, 0.25) : 1;
+  // Values share a matrix with queries and keys, so the layer after them undoes their factor.
+  const double of_qkv = model.qk_norm ? 1 : per_side;
+  Rule rule{.scales = {.epsilon = 1 / (m * n)}};
+  if (within(".attention.qkv.")) {
+    rule.folded = of_qkv;
+  } else if (within(".query_norm.") || within(".key_norm.")) {
+    rule.folded = per_side;
+  } else if (within(".attention.out.weight")) {
+    rule.folded = 1 / (n * of_qkv);
+  } else if (within(".attention.out.") || within(".ffn.down.")) {
+    rule.folded = 1 / n;
+  }
+  if (slot.role == Role::matrix) {
+    // The gpt2 scheme has divided a sublayer's last matrix by the root of this depth, not the
+    // base's.
+    const bool last = within(".attention.out.") || within(".ffn.down.");
+    rule.deviation = std::sqrt((last ? n : 1) / m);
+    rule.scales.rate = 1 / m;
+    // Muon's step grows with the root of the width, but its spectral norm should stay.
+    rule.scales.orthogonal_rate = 1 / std::sqrt(m);
+  }
+  return rule;
+}
+
+Rule rule_for(const ParameterSlot& slot, const ModelOptions& model, double m, double n) {
+  if (slot.name.starts_with("blocks.")) {
+    return block_rule(slot, model, m, n);
+  }
+  const double of_table = model.scale_embeddings ? 1 / std::sqrt(m) : 1;
+  Rule rule{.scales = {.epsilon = 1 / m}};
+  if (slot.name.starts_with("embedding.")) {
+    rule.folded = of_table;
+  } else if (slot.name.starts_with("final_norm.")) {
+    rule.folded = 1 / (m * (model.tie_embeddings ? of_table : 1));
+  }
+  return rule;
+}
+
+}  // namespace
+
+void apply_mup(const ParameterList& parameters, const ModelOptions& model, const MupBase& base) {
+  const double m = static_cast<double>(model.width) / static_cast<double>(base.width);
+  const double n = static_cast<double>(model.layers) / static_cast<double>(base.layers);
+  for (const auto& slot : parameters) {
+    if (slot->name.starts_with("encoding.")) {
+      continue;
+    }
+    const auto [folded, deviation, scales] = rule_for(*slot, model, m, n);
+    for (double& number : slot->init.numbers) {
+      number *= folded * deviation;
+    }
+    slot->scales = {scales.rate * folded, scales.orthogonal_rate * folded, scales.epsilon / folded};
+  }
+}
+
+}  // namespace posweep

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "encodings/parameters.h"
+#include "trainer/model/options.h"
+
+namespace posweep {
+
+/// Gives each parameter its first values and its UpdateScales under muP, with CompleteP's rules for
+/// depth. An encoding's own parameters stay as they are.
+void apply_mup(const ParameterList& parameters, const ModelOptions& model, const MupBase& base);
+
+}  // namespace posweep
