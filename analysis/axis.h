@@ -10,7 +10,7 @@ namespace posweep {
 
 /// What a sweep crosses its encodings with: the rows of kAxisTable. The default headline runs along
 /// the first axis that has two levels.
-enum class Axis : std::uint8_t { size, seq_len, dataset, budget };
+enum class Axis : std::uint8_t { size, seq_len, dataset, budget, recipe };
 
 /// What an axis's levels are. Names have no order; the others go from small to large.
 enum class LevelKind : std::uint8_t { name, amount, whole_number };
@@ -28,6 +28,7 @@ inline constexpr std::array kAxisTable = {
     AxisInfo{"seq_len", "length", LevelKind::whole_number, 1},
     AxisInfo{"dataset", "dataset", LevelKind::name, 0},
     AxisInfo{"budget", "budget", LevelKind::amount, 3, true},
+    AxisInfo{"recipe", "recipe", LevelKind::name, 4, true},
 };
 
 constexpr const AxisInfo& axis_info(Axis axis) {

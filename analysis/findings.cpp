@@ -1,6 +1,10 @@
 #include "analysis/findings.h"
 
 #include <algorithm>
+#include <set>
+
+#include "analysis/verdicts/margin.h"
+#include "support/numbers.h"
 
 namespace posweep::analysis {
 
@@ -8,13 +12,25 @@ Findings::Findings(std::string title, Results table, Measurements measured, Repo
     : sweep_name(std::move(title)),
       results(std::move(table)),
       measurements(std::move(measured)),
-      options(std::move(chosen)),
+      options(with_fitting_margin(std::move(chosen), results)),
       focus(choose_focus(results, options.headline)),
       comparisons(compare_all(results, measurements, focus, options)),
-      scaling(fit_scaling(results)) {
+      scaling(results.measure().is_loss() ? fit_scaling(results) : Scaling()) {
   const auto& names = results.encodings();
   if (const auto found = std::ranges::find(names, options.baseline); found != names.end()) {
     baseline = static_cast<std::size_t>(found - names.begin());
+  }
+  std::set<std::int64_t> lengths;
+  for (const Run* run : results.runs_at(focus.place())) {
+    for (const Metric& row : measurements.of(*run).metrics) {
+      if (row.metric == "loss" &&
+          row.eval_len >= parse_integer(results.level(run->place, Axis::seq_len))) {
+        lengths.insert(row.eval_len);
+      }
+    }
+  }
+  for (const std::int64_t length : lengths.size() > 1 ? lengths : std::set<std::int64_t>()) {
+    by_window.push_back(measurements.rescore(results, {.eval_len = length}));
   }
 }
 

@@ -29,6 +29,8 @@ struct Findings {
   Focus focus;
   std::vector<Comparison> comparisons;
   Scaling scaling;
+  /// The loss at the focus's own length and at each longer window; empty without a longer one.
+  std::vector<Results> by_window;
 };
 
 }  // namespace posweep::analysis

@@ -8,6 +8,7 @@
 #include "analysis/figures/figures.h"
 #include "analysis/output/data_files.h"
 #include "analysis/output/html.h"
+#include "analysis/output/latex.h"
 #include "analysis/report_files.h"
 #include "analysis/verdicts/warnings.h"
 #include "support/files.h"
@@ -33,14 +34,17 @@ std::string publish(const Findings& findings, const std::filesystem::path& table
   write_file(out / "agreement.csv", agreement_csv(findings));
   write_file(out / "scaling.csv", scaling_csv(findings));
   write_file(out / "crossovers.csv", crossovers_csv(findings));
-  const auto& [axis, line, headline] = findings.focus;
-  write_file(out / "figures" / "perplexity.tex",
-             analysis::latex_table(perplexity_table(findings.results, line, axis),
-                                   perplexity_title(findings.results, line, axis)));
+  for (const auto& [name, text] : latex_tables(findings)) {
+    if (const auto file = out / "figures" / (name + ".tex"); text.empty()) {
+      std::filesystem::remove(file);
+    } else {
+      write_file(file, text);
+    }
+  }
 
   std::vector<analysis::Figure> figures;
-  for (const auto make :
-       {analysis::verdict_figures, analysis::curve_figures, analysis::position_figures}) {
+  for (const auto make : {analysis::verdict_figures, analysis::curve_figures,
+                          analysis::position_figures, analysis::distance_figures}) {
     std::ranges::move(make(findings), std::back_inserter(figures));
   }
   analysis::Answer answer = answer_of(findings);
@@ -54,8 +58,31 @@ std::string publish(const Findings& findings, const std::filesystem::path& table
   return text;
 }
 
-Config with_overrides(const Config& section, const Config& overrides) {
+Config with_overrides(Config section, const Config& overrides) {
+  const Config* before = section.find("metric");
+  if (const Config* metric = overrides.find("metric");
+      metric != nullptr && metric->scalar() != (before == nullptr ? "loss" : before->scalar())) {
+    for (const char* key : {"margin", "higher_is_better"}) {  // they were those of another metric
+      section.erase(key);
+    }
+  }
   return overrides.is_null() ? section : section.merged_with(overrides);
+}
+
+analysis::Results ranked_by(const Measure& measure, const analysis::Results& results,
+                            const analysis::Measurements& measurements) {
+  using analysis::Outcome;
+  analysis::Results ranked = measurements.rescore(results, measure);
+  const auto any = [&](Outcome outcome) {
+    return std::ranges::count(ranked.runs(), outcome, &analysis::Run::outcome) > 0;
+  };
+  if (any(Outcome::unmeasured) && !any(Outcome::done) && !any(Outcome::unfinished)) {
+    throw InputError(fmt::format(
+        "no run has a {} to rank by; change report.metric, report.eval_len or report.subset. "
+        "metrics.csv has: {}",
+        measure.name(), analysis::first_few(measurements.names(), 40, ", ")));
+  }
+  return ranked;
 }
 
 /// The likely slip is to name results/ for results/NAME.
@@ -120,6 +147,19 @@ std::optional<std::string> headline_warning(const std::vector<analysis::PlannedC
                            options);
 }
 
+std::vector<std::string> planned_caveats(const std::vector<analysis::PlannedCell>& cells,
+                                         const analysis::Measurements& settings) {
+  const analysis::Results results = analysis::planned_results(cells);
+  analysis::CaveatFinder finder(results, settings, 0);
+  analysis::Answer answer;
+  for (const auto& line : results.lines(Axis::size)) {
+    for (const analysis::Place& place : line) {
+      add_all(answer.caveats, finder.at(place));
+    }
+  }
+  return caveat_lines(answer, 2);
+}
+
 std::string report_sweep(const std::filesystem::path& folder, const ReportRequest& request) {
   if (!std::filesystem::exists(folder / "results.csv")) {
     throw InputError({folder.string()}, "this folder has no results.csv; " + advice_for(folder));
@@ -130,6 +170,9 @@ std::string report_sweep(const std::filesystem::path& folder, const ReportReques
   ReportOptions options =
       read_report_options(with_overrides(stored.section, request.overrides), results.names());
   analysis::Measurements measurements(folder, results);
+  if (!options.measure.is_default()) {
+    results = ranked_by(options.measure, results, measurements);
+  }
   const std::string name = stored.sweep_name.empty()
                                ? std::filesystem::canonical(folder).filename().string()
                                : stored.sweep_name;
@@ -138,8 +181,15 @@ std::string report_sweep(const std::filesystem::path& folder, const ReportReques
 }
 
 std::string report_table(const std::filesystem::path& file, const ReportRequest& request) {
+  TableSelection selection = request.selection;
+  selection.measure = read_measure(request.overrides);
+  if (!selection.measure.scope().empty()) {
+    throw InputError(
+        "report.eval_len and report.subset choose among a sweep's metrics; in a table, choose rows "
+        "with --where COLUMN=VALUE");
+  }
   analysis::Results results =
-      read_results(TableFile(file, request.selection),
+      read_results(TableFile(file, selection),
                    request.paired ? analysis::Origin::paired_table : analysis::Origin::table);
   ReportOptions options = read_report_options(request.overrides, results.names());
   const std::string name = file.stem().string();

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/report_options.h"
-#include "analysis/tables/results.h"
+#include "analysis/tables/measurements.h"
 #include "analysis/tables/table_file.h"
 
 namespace posweep {
@@ -19,6 +19,10 @@ std::optional<std::string> few_seeds_warning(int seeds, int encodings,
 /// What `plan` should warn of where these cells cannot give the headline answer.
 std::optional<std::string> headline_warning(const std::vector<analysis::PlannedCell>& cells,
                                             const ReportOptions& options);
+
+/// A line for each caveat that the report will have whatever the results.
+std::vector<std::string> planned_caveats(const std::vector<analysis::PlannedCell>& cells,
+                                         const analysis::Measurements& settings);
 
 /// What a caller changes of a report. The defaults suit a sweep's own folder.
 struct ReportRequest {
@@ -43,6 +47,7 @@ struct ReportRequest {
 /// - curves.csv: run_id, step, tokens, split, loss, and optionally scored_on.
 /// - metrics.csv: run_id, step, split, protocol, metric, eval_len, subset, value.
 /// - samples.csv: run_id, text.
+/// - settings.csv: cell_id, key, value.
 /// - report.json, as store_report_options() left it.
 std::string report_sweep(const std::filesystem::path& folder, const ReportRequest& request = {});
 

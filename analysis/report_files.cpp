@@ -25,9 +25,16 @@ std::vector<ReportFile> report_files(const fs::path& folder) {
       {folder / "scaling.csv", ",encoding,law,points,e,e_low,"},
       {folder / "crossovers.csv", ",better_below,better_above,params,"},
       {folder / "report.html", "body { font: 16px/1.5 Arial, Helvetica, sans-serif; color: #1b"},
-      {folder / "figures/perplexity.tex", "\n  \\caption{Validation perplexity by "},
       {folder / "figures/draw.py", "posweep writes this script anew"}};
+  for (const char* table : {"perplexity.tex", "gaps.tex", "verdicts.tex", "extrapolation.tex"}) {
+    files.push_back(
+        {folder / "figures" / table,
+         "% Needs \\usepackage{booktabs}.\n\\begin{table}\n  \\centering\n  \\caption{"});
+  }
   std::vector<std::string> figures = {"pairs",
+                                      "loss_by_rate",
+                                      "attention_by_distance",
+                                      "bias_by_distance",
                                       "ranks",
                                       "scaling",
                                       "perplexity_by_tokens",

@@ -28,29 +28,6 @@ bool same_amount(const std::string& given, const std::string& name) {
          (given_words.size() == 1 || given_words.back() == name_words.back());
 }
 
-/// The spelling among `known` of the name under `key`; empty where the key is absent.
-std::string read_name(Options& options, const std::string& key,
-                      const std::vector<std::string>& known, const std::string& help) {
-  const Config* value = options.take(key, help);
-  if (value == nullptr) {
-    return {};
-  }
-  std::string name = value->as_text(key);
-  if (std::ranges::find(known, name) == known.end()) {
-    std::vector<std::string> alike;
-    std::ranges::copy_if(known, std::back_inserter(alike), [&](const std::string& candidate) {
-      return lowercase(candidate) == lowercase(name) || same_amount(name, candidate);
-    });
-    if (alike.size() != 1) {
-      options.refuse(key, fmt::format("is {}, which is not among the runs; {}", quote(name),
-                                      suggest(name, known)));
-    }
-    name = alike[0];
-  }
-  options.record(key, Config::text(name), {});
-  return name;
-}
-
 Headline read_headline(Options& options, const SweepNames& names) {
   Headline headline;
   std::vector<std::string> axis_names;
@@ -80,12 +57,29 @@ Headline read_headline(Options& options, const SweepNames& names) {
   return headline;
 }
 
+Measure read_measure(Options& options) {
+  Measure measure;
+  measure.metric = options.text("metric", "loss", "what the verdicts rank by");
+  measure.metric = measure.metric == "perplexity" ? "loss" : measure.metric;
+  measure.eval_len = options.integer("eval_len", 0, Range::at_least(0),
+                                     "its window or problem size; 0 for each run's own");
+  measure.subset = options.text("subset", "", "its part of the data");
+  measure.higher_is_better = options.flag("higher_is_better", names_accuracy(measure.metric),
+                                          "by default only for a metric named like an accuracy");
+  if (measure.is_loss() && measure.higher_is_better) {
+    options.refuse("higher_is_better", "cannot be true of the loss; name the metric that it is of");
+  }
+  return measure;
+}
+
 ReportOptions read_section(const Config& section, const SweepNames& names,
                            std::vector<OptionInfo>& keys) {
   Options options(section, "report");
   ReportOptions read;
   read.margin = options.number("margin", read.margin, Range::above(0),
-                               "a gap smaller than this, in nats per token, does not matter");
+                               "a gap smaller than this, in the metric's unit, does not matter");
+  read.margin_given = options.has("margin");
+  read.measure = read_measure(options);
   read.baseline = read_name(options, "baseline", names.encodings,
                             "the encoding that figures measure gaps to; by default the first");
   read.baseline_only =
@@ -107,6 +101,11 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
   options.record("headline", resolved_headline, {});
   options.finish();
   read.resolved = options.resolved();
+  for (const char* key : {"margin", "higher_is_better"}) {  // their defaults follow the metric
+    if (!options.has(key)) {
+      read.resolved.erase(key);
+    }
+  }
   keys = options.known();
   for (const OptionInfo& key : headline.known()) {
     keys.push_back({"headline." + key.key, key.fallback, key.help});
@@ -116,9 +115,36 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
 
 }  // namespace
 
+std::string read_name(Options& options, const std::string& key,
+                      const std::vector<std::string>& known, const std::string& help) {
+  const Config* value = options.take(key, help);
+  if (value == nullptr) {
+    return {};
+  }
+  std::string name = value->as_text(key);
+  if (std::ranges::find(known, name) == known.end()) {
+    std::vector<std::string> alike;
+    std::ranges::copy_if(known, std::back_inserter(alike), [&](const std::string& candidate) {
+      return lowercase(candidate) == lowercase(name) || same_amount(name, candidate);
+    });
+    if (alike.size() != 1) {
+      options.refuse(key, fmt::format("is {}, which is not among the runs; {}", quote(name),
+                                      suggest(name, known)));
+    }
+    name = alike[0];
+  }
+  options.record(key, Config::text(name), {});
+  return name;
+}
+
 ReportOptions read_report_options(const Config& section, const SweepNames& names) {
   std::vector<OptionInfo> keys;
   return read_section(section, names, keys);
+}
+
+Measure read_measure(const Config& section) {
+  Options options(section, "report");
+  return read_measure(options);
 }
 
 std::vector<OptionInfo> report_option_keys() {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/axis.h"
+#include "analysis/measure.h"
 #include "support/config.h"
 #include "support/options.h"
 
@@ -24,7 +25,9 @@ struct Headline {
 
 /// The sweep file's `report:` section.
 struct ReportOptions {
-  double margin = 0.01;  // nats per token
+  double margin = 0.01;  // in the measure's unit
+  bool margin_given = false;
+  Measure measure;
   std::string baseline;
   bool baseline_only = false;
   Correction correction = Correction::fdr;
@@ -32,8 +35,15 @@ struct ReportOptions {
   Config resolved;  // reads back as the same options
 };
 
+/// The spelling among `known` of the name under `key`; empty where the key is absent.
+std::string read_name(Options& options, const std::string& key,
+                      const std::vector<std::string>& known, const std::string& help);
+
 /// `section` may be null. An unknown key, or a name that the sweep lacks, is an InputError.
 ReportOptions read_report_options(const Config& section, const SweepNames& names);
+
+/// Its keys that say what to rank by, which decide how a table is read.
+Measure read_measure(const Config& section);
 
 /// Every key of the section; those of the headline as "headline.axis".
 std::vector<OptionInfo> report_option_keys();

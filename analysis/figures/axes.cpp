@@ -79,7 +79,7 @@ FigureAxis fitted_axis(FigureAxis axis, const std::vector<double>& values) {
   if (axis.ticks.empty()) {
     for (const double at :
          axis.logarithmic ? logarithmic_ticks(axis.range) : even_ticks(axis.range)) {
-      axis.ticks.push_back({at, tick_label(at, axis.range.high)});
+      axis.ticks.push_back({at, tick_label(at, axis.exponents ? HUGE_VAL : axis.range.high)});
     }
   }
   return axis;

@@ -1,9 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/figures/figures.h"
 #include "analysis/output/words.h"
+#include "analysis/tuning/record.h"
 
 namespace posweep::analysis {
 namespace {
@@ -29,6 +31,7 @@ class Curves {
   Figure against_tokens() const {
     Figure figure = frame("perplexity_by_tokens", "Perplexity against tokens");
     figure.x.label = "training tokens";
+    figure.shared_y = true;
     for (const Place& place : line_) {
       Panel panel{.title = findings_.results.describe(place, Axis::size)};
       add_series(panel, findings_, Mark::curve, [&](std::size_t encoding) {
@@ -42,19 +45,24 @@ class Curves {
   Figure against_compute() const {
     Figure figure = frame("perplexity_by_compute", "Perplexity against compute");
     figure.caption += " Each encoding has a curve for each size.";
-    figure.x = {.label = "training FLOPs", .logarithmic = true};
+    figure.x = {.label = "training FLOPs", .logarithmic = true, .exponents = true};
     Panel panel;
     for (const Place& place : line_) {
+      Label label{.text = findings_.results.level(place, Axis::size)};
       add_series(panel, findings_, Mark::curve, [&](std::size_t encoding) {
         const Cell& cell = findings_.results.cell(place, encoding);
         const auto done = std::ranges::find(cell, Outcome::done, &Run::outcome);
         const bool known = done != cell.end() && (*done)->flops > 0;
         std::vector<Point> points = known ? points_of(cell) : std::vector<Point>();
         for (Point& point : points) {
-          point.x *= (*done)->flops / (*done)->tokens;
+          point.x *= (*done)->flops_per_token();
+          label = point.y > label.y ? Label{point.x, point.y, label.text} : label;
         }
         return points;
       });
+      if (label.y > 0 && std::isfinite(label.y)) {
+        panel.labels.push_back(label);
+      }
     }
     add_panel(figure, panel);
     return figure;
@@ -114,11 +122,51 @@ class Curves {
   std::int64_t limit_ = 0;
 };
 
+Figure rate_figure(const Findings& findings) {
+  constexpr double kMostExcess = 0.5;  // a run that blew up would flatten all the rest
+  const Results& results = findings.results;
+  Figure figure{.name = "loss_by_rate",
+                .title = "Loss by learning rate",
+                .caption = fmt::format("The tuning runs' validation loss, without those that "
+                                       "diverged or ended {} nats above their encoding's best. The "
+                                       "table has the rates that were chosen.",
+                                       kMostExcess),
+                .x = {.label = "peak learning rate", .logarithmic = true},
+                .y = {.label = "loss (nats per token)"}};
+  if (!results.measure().is_loss() && !results.notes().columns.empty()) {
+    return figure;  // someone else's table, of which no loss was read
+  }
+  std::map<Place, Place> seen_from;  // where rates were tuned, and a place that took them
+  for (const Place& place : spread_out(findings.focus.line, kMostPanels)) {
+    for (const std::size_t encoding : shown_encodings(findings)) {
+      if (const Cell& trials = results.trials(place, encoding); !trials.empty()) {
+        seen_from.emplace(trials[0]->place, place);
+      }
+    }
+  }
+  for (const auto& [where, place] : seen_from) {
+    Panel panel{.title = results.describe(where, findings.focus.axis)};
+    add_series(panel, findings, Mark::joined_points, [&](std::size_t encoding) {
+      const auto tuning = tuning_of(results, place, encoding);
+      std::vector<Point> points;
+      if (tuning && tuning->place == where && tuning->by_rate.size() > 1) {
+        const double best = std::ranges::min(std::views::values(tuning->by_rate));
+        for (const auto& [rate, loss] : tuning->by_rate) {
+          points.push_back({rate, loss < best + kMostExcess ? loss : kUnknown});
+        }
+      }
+      return points;
+    });
+    add_panel(figure, panel);
+  }
+  return figure;
+}
+
 }  // namespace
 
 std::vector<Figure> curve_figures(const Findings& findings) {
   const Curves curves(findings);
-  return {curves.against_tokens(), curves.against_compute()};
+  return {curves.against_tokens(), curves.against_compute(), rate_figure(findings)};
 }
 
 }  // namespace posweep::analysis

@@ -90,6 +90,8 @@ def draw_panel(axes: Axes, panel: Json, layout: Json, rows: Iterator[Row]) -> di
         square = Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=tile["colour"], edgecolor="white")
         samples[tile["name"]] = axes.add_artist(square)
         axes.text(x, y, tile["text"], ha="center", va="center")
+    for x, y, text in panel.get("labels", []):
+        axes.annotate(text, (x, y), (0, 5), textcoords="offset points", ha="center")
     for series in panel["series"]:
         points = list(itertools.islice(rows, series["rows"]))
         line = draw_series(axes, series, points)

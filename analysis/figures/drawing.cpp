@@ -65,7 +65,6 @@ Config describe(const Panel& panel, const Figure& figure, std::string& csv) {
     for (const Point& point : series.points) {
       add_row(point, series.name);
       xs.push_back(point.x);
-      ys.insert(ys.end(), {point.y, point.range.low, point.range.high});
     }
     constexpr std::array kMarks = {"curve", "joined points", "points"};
     all_series.push_back(Config::map(
@@ -74,7 +73,20 @@ Config describe(const Panel& panel, const Figure& figure, std::string& csv) {
          {"mark", Config::text(kMarks.at(static_cast<std::size_t>(series.mark)))},
          {"rows", Config::integer(std::ssize(series.points))}}));
   }
-  return Config::map({{"title", label(panel.title, 100)},
+  for (const Panel& other : figure.panels) {
+    for (const Series& series : figure.shared_y ? other.series : panel.series) {
+      for (const Point& point : series.points) {
+        ys.insert(ys.end(), {point.y, point.range.low, point.range.high});
+      }
+    }
+  }
+  std::vector<Config> labels;
+  labels.reserve(panel.labels.size());
+  for (const auto& [x, y, text] : panel.labels) {
+    labels.push_back(Config::list({Config::number(x), Config::number(y), label(text)}));
+  }
+  return Config::map({{"labels", Config::list(labels)},
+                      {"title", label(panel.title, 100)},
                       {"x", describe(fitted_axis(figure.x, xs))},
                       {"y", describe(fitted_axis(figure.y, ys))},
                       {"tiles", Config::list(tiles)},

@@ -38,10 +38,18 @@ struct Tile {
   std::string name;  // in the legend
 };
 
+/// Text beside a point.
+struct Label {
+  double x = 0;
+  double y = 0;
+  std::string text;
+};
+
 struct Panel {
   std::string title;
   std::vector<Series> series;
   std::vector<Tile> tiles;
+  std::vector<Label> labels;
 };
 
 struct Tick {
@@ -54,6 +62,7 @@ struct FigureAxis {
   bool logarithmic = false;
   std::vector<Tick> ticks;  // by default, round numbers
   Interval range;           // an unknown end fits each panel's points; may run backwards
+  bool exponents = false;   // ticks read 2e11, not 200B
 };
 
 /// What to draw, in the data's own units. A figure without panels is not drawn.
@@ -66,6 +75,7 @@ struct Figure {
   std::vector<Panel> panels;
   double margin = 0;           // shades from -margin to margin
   bool names_at_ends = false;  // instead of a legend
+  bool shared_y = false;       // one range for all panels
   double panel_height = 0;     // in pixels; 0 suits most
   std::string svg;             // once drawn
 };

@@ -29,8 +29,10 @@ Point mean_point(double x, const std::vector<double>& values, bool exponentiate)
 
 /// Gaps to the baseline, ranks, the pair matrix and scaling fits.
 std::vector<Figure> verdict_figures(const Findings& findings);
-/// Perplexity against tokens and against compute.
+/// Perplexity against tokens and against compute, and loss by rate.
 std::vector<Figure> curve_figures(const Findings& findings);
+/// Attention and bias by distance.
+std::vector<Figure> distance_figures(const Findings& findings);
 /// What metrics.csv has of the analyses of position.
 std::vector<Figure> position_figures(const Findings& findings);
 

@@ -19,17 +19,17 @@ enum class Summary : std::uint8_t { mean, perplexity, median };
 /// How one metric becomes points.
 struct Reading {
   std::string metric;
-  double (*x_of)(const Measurement&) = nullptr;  // NaN leaves a row out
+  double (*x_of)(const Metric&) = nullptr;  // NaN leaves a row out
   Summary summary = Summary::mean;
 };
 
-double length_of(const Measurement& row) {
+double length_of(const Metric& row) {
   return row.subset.empty() ? static_cast<double>(row.eval_len) : kUnknown;
 }
 
-double subset_of(const Measurement& row) { return parse_number(row.subset).value_or(kUnknown); }
+double subset_of(const Metric& row) { return parse_number(row.subset).value_or(kUnknown); }
 
-double shuffle_of(const Measurement& row) {
+double shuffle_of(const Metric& row) {
   const auto* const found = std::ranges::find(kShuffles, row.subset);
   return found == kShuffles.end() ? kUnknown : static_cast<double>(found - kShuffles.begin());
 }
@@ -37,12 +37,12 @@ double shuffle_of(const Measurement& row) {
 /// Rows of one metric are comparable within one split, protocol and, unless it varies, length.
 using Variant = std::tuple<std::string, std::string, std::int64_t>;
 
-Variant variant_of(const Measurement& row, const Reading& reading) {
+Variant variant_of(const Metric& row, const Reading& reading) {
   return {row.split, row.protocol, reading.x_of == length_of ? 0 : row.eval_len};
 }
 
 /// Windows no longer than a stride are recorded as disjoint, and are a part of that stride's line.
-bool belongs_to(const Variant& variant, const Measurement& row, const Reading& reading) {
+bool belongs_to(const Variant& variant, const Metric& row, const Reading& reading) {
   Variant own = variant_of(row, reading);
   const std::string& protocol = std::get<1>(variant);
   constexpr std::string_view kSliding = "sliding stride=";
@@ -59,9 +59,9 @@ bool belongs_to(const Variant& variant, const Measurement& row, const Reading& r
 }
 
 void for_each_row(const Findings& findings, const Cell& runs, const std::string& metric,
-                  const std::function<void(const Measurement&)>& visit) {
+                  const std::function<void(const Metric&)>& visit) {
   for (const Run* run : runs) {
-    for (const Measurement& row : findings.measurements.of(*run).metrics) {
+    for (const Metric& row : findings.measurements.of(*run).metrics) {
       if (run->outcome == Outcome::done && row.metric == metric && !std::isnan(row.value)) {
         visit(row);
       }
@@ -75,8 +75,8 @@ std::optional<Variant> richest_variant(const Findings& findings, const Place& pl
   std::map<Variant, std::set<double>> variants;
   const Cell runs = findings.results.runs_at(place);
   for_each_row(findings, runs, reading.metric,
-               [&](const Measurement& row) { variants.try_emplace(variant_of(row, reading)); });
-  for_each_row(findings, runs, reading.metric, [&](const Measurement& row) {
+               [&](const Metric& row) { variants.try_emplace(variant_of(row, reading)); });
+  for_each_row(findings, runs, reading.metric, [&](const Metric& row) {
     for (auto& [variant, xs] : variants) {
       if (belongs_to(variant, row, reading) && !std::isnan(reading.x_of(row))) {
         xs.insert(reading.x_of(row));
@@ -97,7 +97,7 @@ std::optional<Variant> richest_variant(const Findings& findings, const Place& pl
 std::vector<Point> points_of(const Findings& findings, const Cell& cell, const Reading& reading,
                              const Variant& variant) {
   std::map<double, std::vector<double>> by_x;
-  for_each_row(findings, cell, reading.metric, [&](const Measurement& row) {
+  for_each_row(findings, cell, reading.metric, [&](const Metric& row) {
     if (belongs_to(variant, row, reading) && !std::isnan(reading.x_of(row))) {
       by_x[reading.x_of(row)].push_back(row.value);
     }
@@ -115,7 +115,7 @@ std::vector<Point> points_of(const Findings& findings, const Cell& cell, const R
 void add_chance_level(Panel& panel, const Findings& findings, const Place& place) {
   std::vector<double> levels;
   for_each_row(findings, findings.results.runs_at(place), "probe_error_chance",
-               [&](const Measurement& row) { levels.push_back(row.value); });
+               [&](const Metric& row) { levels.push_back(row.value); });
   if (!levels.empty()) {
     const std::vector<Point>& layers = panel.series[0].points;
     panel.series.push_back(

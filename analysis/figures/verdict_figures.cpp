@@ -5,6 +5,7 @@
 #include "analysis/figures/figures.h"
 #include "analysis/output/perplexity_table.h"
 #include "analysis/output/words.h"
+#include "support/text.h"
 
 namespace posweep::analysis {
 namespace {
@@ -22,6 +23,31 @@ FigureAxis level_axis(const Results& results, const std::vector<Place>& line, Ax
   return made;
 }
 
+/// The same, but sizes stand at the logarithms of their parameters, where those are known and
+/// apart.
+FigureAxis spaced_axis(const Results& results, const std::vector<Place>& line, Axis axis) {
+  FigureAxis made = level_axis(results, line, axis, 0.4);
+  std::vector<double> sizes;
+  for (const Place& place : line) {
+    double& least = sizes.emplace_back(kUnknown);
+    for (const Run* run : results.runs_at(place)) {
+      least = std::fmin(least, run->non_embedding_params);
+    }
+  }
+  const auto too_close = [](double a, double b) { return !(a > 0 && b > 1.2 * a); };
+  if (axis != Axis::size || line.size() < 2 ||
+      std::ranges::adjacent_find(sizes, too_close) != sizes.end()) {
+    return made;
+  }
+  made.label = "size (non-embedding parameters)";
+  const double per_level = std::log(sizes.back() / sizes[0]) / static_cast<double>(line.size() - 1);
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    made.ticks[i] = {std::log(sizes[i] / sizes[0]) / per_level,
+                     fmt::format("{} ({})", made.ticks[i].label, human_count(sizes[i]))};
+  }
+  return made;
+}
+
 Figure gap_figure(const Findings& findings, Axis axis) {
   const Results& results = findings.results;
   const std::vector<Place> line = spread_out(findings.line_along(axis), kMostLevels);
@@ -29,11 +55,13 @@ Figure gap_figure(const Findings& findings, Axis axis) {
   Figure figure{
       .name = fmt::format("gap_by_{}", axis_name(axis)),
       .title = fmt::format("Gap to {} by {}", baseline, axis_word(axis)),
-      .caption = fmt::format("Loss minus that of {}{}; lower is better. Bars are 95% intervals, "
-                             "not corrected for the number of pairs. The grey band is the margin.",
-                             baseline, context_of(results, line[0], axis)),
-      .x = level_axis(results, line, axis, 0.4),
-      .y = {.label = "gap (nats per token)"},
+      .caption = fmt::format("Each encoding's {} minus that of {}{}; {} is better. Bars are 95% "
+                             "intervals, not corrected for the number of pairs. The grey band is "
+                             "the margin.",
+                             results.measure().name(), baseline, context_of(results, line[0], axis),
+                             results.measure().higher_is_better ? "higher" : "lower"),
+      .x = spaced_axis(results, line, axis),
+      .y = {.label = fmt::format("gap to {}{}", shortened(baseline, 16), in_unit(results))},
       .margin = findings.options.margin};
   if (line.size() < 2 || results.encodings().size() < 2) {
     return figure;
@@ -43,7 +71,7 @@ Figure gap_figure(const Findings& findings, Axis axis) {
     std::vector<Point> points;
     for (std::size_t i = 0; i < line.size() && encoding != findings.baseline; ++i) {
       const Estimate gap = measure_gap(results, line[i], encoding, findings.baseline).estimate;
-      points.push_back({static_cast<double>(i), gap.value, gap.interval()});
+      points.push_back({figure.x.ticks[i].at, gap.value, gap.interval()});
     }
     return points;
   });

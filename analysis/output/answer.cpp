@@ -6,6 +6,7 @@
 #include <map>
 
 #include "analysis/output/perplexity_table.h"
+#include "analysis/output/standings.h"
 #include "analysis/output/words.h"
 #include "analysis/statistics/sample.h"
 #include "analysis/verdicts/warnings.h"
@@ -33,6 +34,8 @@ class AnswerWriter {
     } else {
       without_headline();
     }
+    answer_.winners = winner_sentences(findings_);
+    caveats();
     training_gap();
     scaling();
     exploratory();
@@ -43,10 +46,11 @@ class AnswerWriter {
     std::ranges::copy(findings_.measurements.warnings(), std::back_inserter(answer_.warnings));
     if (is_provisional(results_)) {
       const auto& runs = results_.runs();
-      answer_.lead = fmt::format("Provisional, with {} of {} finished. {}",
-                                 std::ranges::count(runs, Outcome::done, &Run::outcome) +
-                                     std::ranges::count(runs, Outcome::diverged, &Run::outcome),
-                                 counted(runs.size(), "run"), answer_.lead);
+      answer_.lead =
+          fmt::format("Provisional, with {} of {} finished. {}",
+                      std::ssize(runs) - std::ranges::count(runs, Outcome::failed, &Run::outcome) -
+                          std::ranges::count(runs, Outcome::unfinished, &Run::outcome),
+                      counted(runs.size(), "run"), answer_.lead);
     }
     return answer_;
   }
@@ -61,6 +65,30 @@ class AnswerWriter {
     return results_.level(place, findings_.focus.axis);
   }
 
+  std::string unit() const { return results_.measure().unit(); }
+
+  void caveats() {
+    Caveats others;
+    for (const Comparison& comparison : findings_.comparisons) {
+      for (const Caveats& of_pair : comparison.caveats) {
+        for (const auto& [caveat, cases] : of_pair) {
+          (comparison.headline ? answer_.caveats : others)[caveat].insert(cases.begin(),
+                                                                          cases.end());
+          answer_.pairs_with[caveat] += comparison.headline ? 1 : 0;
+        }
+      }
+    }
+    if (findings_.headline() == nullptr) {
+      answer_.caveats = CaveatFinder(results_, findings_.measurements, findings_.options.margin)
+                            .at(findings_.focus.place());
+    }
+    std::erase_if(others, [&](const auto& entry) { return answer_.caveats.contains(entry.first); });
+    if (!others.empty()) {
+      add("Other comparisons have further caveats, which verdicts.csv lists: {}.",
+          caveat_names(others));
+    }
+  }
+
   std::string order_of(const Ranking& ranking) const {
     std::vector<std::string> names;
     names.reserve(ranking.best_first.size());
@@ -72,22 +100,25 @@ class AnswerWriter {
 
   void lead(const Comparison& headline) {
     const auto& [axis, from, to] = headline.span;
+    const Measure& measure = results_.measure();
+    const std::string by = fmt::format(" by {} ({} is better)", measure.name(),
+                                       measure.higher_is_better ? "higher" : "lower");
     answer_.lead = fmt::format(
-        "Does the ranking at {} hold at {}{}? {}: of {}{}, {}.", results_.describe(from, axis),
-        results_.describe(to, axis), context_of(results_, to, axis), conclusion(headline.pairs),
-        counted(headline.pairs.size(), "pair"),
+        "Does the ranking{} at {} hold at {}{}? {}: of {}{}, {}.", measure.is_default() ? "" : by,
+        results_.describe(from, axis), results_.describe(to, axis), context_of(results_, to, axis),
+        conclusion(headline.pairs), counted(headline.pairs.size(), "pair"),
         findings_.options.baseline_only ? " with " + findings_.options.baseline : "",
         tally(headline.pairs));
   }
 
   std::string standing(const PairVerdict& pair, const End& end, const Place& place) const {
     if (end.within()) {
-      return fmt::format("{} and {} are within {:g} nats at {}", findings_.name(pair.a),
-                         findings_.name(pair.b), findings_.options.margin, level(place));
+      return fmt::format("{} and {} are within {:g}{} at {}", findings_.name(pair.a),
+                         findings_.name(pair.b), findings_.options.margin, unit(), level(place));
     }
-    const double gap = end.gap.estimate.value;
-    return fmt::format("{} beats {} by {} nats at {}", findings_.name(gap < 0 ? pair.a : pair.b),
-                       findings_.name(gap < 0 ? pair.b : pair.a), nats(std::abs(gap)),
+    const double gap = results_.measure().sign() * end.gap.estimate.value;
+    return fmt::format("{} beats {} by {}{} at {}", findings_.name(gap < 0 ? pair.a : pair.b),
+                       findings_.name(gap < 0 ? pair.b : pair.a), nats(std::abs(gap)), unit(),
                        level(place));
   }
 
@@ -173,7 +204,7 @@ class AnswerWriter {
     }
     const auto& [differ, same] = seeds_agree;
     if (!same.empty()) {
-      add("Every seed gives the same order at {}{}.", listed(same),
+      add("The seeds agree on the order at {}{}.", listed(same),
           differ.empty() ? "" : ", but not at " + differ[0]);
     } else if (!differ.empty()) {
       add("The seeds give different orders at {}.", listed(differ));
@@ -198,7 +229,7 @@ class AnswerWriter {
     return fmt::format(" Trusting {} gives up {} at {}.", named,
                        winner == headline.ranking_to.best_first[0]
                            ? "nothing"
-                           : with_interval(headline.loss_given_up) + " nats",
+                           : with_interval(headline.loss_given_up) + unit(),
                        end);
   }
 
@@ -208,15 +239,18 @@ class AnswerWriter {
       answer_.lead = "There is one encoding, so there is no ranking to test.";
       return;
     }
-    answer_.lead = findings_.comparisons.empty()
-                       ? "Whether a ranking holds takes two sizes, lengths, datasets or budgets, "
-                         "and these runs have one of each."
-                       : "No two levels fit report.headline, so there is no headline answer.";
+    answer_.lead =
+        findings_.comparisons.empty()
+            ? "Whether a ranking holds takes two sizes, lengths, datasets, budgets or recipes, "
+              "and these runs have one of each."
+            : "No two levels fit report.headline, so there is no headline answer.";
     const Ranking ranking = rank_encodings(results_, place);
     if (const auto& order = ranking.best_first; order.size() > 1) {
       add("Observed order, best first, at {}: {}.", results_.describe(place), order_of(ranking));
-      add("{} leads {} by {} nats.", findings_.name(order[0]), findings_.name(order[1]),
-          with_interval(measure_gap(results_, place, order[1], order[0]).estimate));
+      Estimate lead = measure_gap(results_, place, order[1], order[0]).estimate;
+      lead.value *= results_.measure().sign();
+      add("{} leads {} by {}{}.", findings_.name(order[0]), findings_.name(order[1]),
+          with_interval(lead), unit());
     }
   }
 
@@ -328,18 +362,31 @@ std::string conclusion(const std::vector<PairVerdict>& pairs) {
 
 Answer answer_of(const Findings& findings) { return AnswerWriter(findings).write(); }
 
+std::vector<std::string> caveat_lines(const Answer& answer, std::size_t most_cases) {
+  std::vector<std::string> lines;
+  for (const auto& [caveat, cases] : answer.caveats) {
+    const std::size_t pairs = answer.pairs_with.contains(caveat) ? answer.pairs_with.at(caveat) : 0;
+    lines.push_back(fmt::format("Caveat{} ({}): {}",
+                                pairs > 0 ? " for " + counted(pairs, "pair") : "",
+                                caveat_name(caveat), caveat_sentence(caveat, cases, most_cases)));
+  }
+  return lines;
+}
+
 std::string terminal_text(const Findings& findings, const Answer& answer) {
   std::string text = answer.lead + "\n";
-  for (const std::string& sentence : answer.details) {
-    text += sentence + "\n";
+  for (const auto& sentences : {answer.winners, caveat_lines(answer, 2), answer.details}) {
+    for (const std::string& sentence : sentences) {
+      text += sentence + "\n";
+    }
   }
   for (const std::string& warning : answer.warnings) {
     text += "Warning: " + warning + "\n";
   }
   const auto lines = focus_first(findings);
   for (std::size_t i = 0; i < std::min(lines.size(), kMostTables); ++i) {
-    text += "\n" + perplexity_title(findings.results, lines[i], findings.focus.axis) + "\n" +
-            text_table(perplexity_table(findings.results, lines[i], findings.focus.axis));
+    const Table table = perplexity_table(findings.results, lines[i], findings.focus.axis);
+    text += fmt::format("\n{}\n{}", table.caption, text_table(table.grid));
   }
   if (lines.size() > kMostTables) {
     text +=

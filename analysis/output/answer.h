@@ -9,6 +9,9 @@ namespace posweep::analysis {
 
 struct Answer {
   std::string lead;  // the question and its answer
+  std::vector<std::string> winners;
+  Caveats caveats;  // of the headline's pairs
+  std::map<Caveat, std::size_t> pairs_with;
   std::vector<std::string> details;
   std::vector<std::string> warnings;
 };
@@ -17,6 +20,9 @@ struct Answer {
 std::string conclusion(const std::vector<PairVerdict>& pairs);
 
 Answer answer_of(const Findings& findings);
+
+/// "Caveat for 3 pairs (untuned): ...", each with at most so many of its cases.
+std::vector<std::string> caveat_lines(const Answer& answer, std::size_t most_cases);
 
 /// The answer above the tables of perplexity.
 std::string terminal_text(const Findings& findings, const Answer& answer);

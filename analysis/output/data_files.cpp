@@ -116,32 +116,6 @@ Cells group_cells(const Results& results, const ScalingFits& group) {
   return row;
 }
 
-std::string latex_text(const std::string& text) {
-  static const std::map<char, std::string_view> kEscapes = {{'\\', "\\textbackslash{}"},
-                                                            {'~', "\\textasciitilde{}"},
-                                                            {'^', "\\textasciicircum{}"},
-                                                            {'<', "\\textless{}"},
-                                                            {'>', "\\textgreater{}"},
-                                                            {'|', "\\textbar{}"},
-                                                            {'[', "{[}"},
-                                                            {']', "{]}"},
-                                                            {'*', "{*}"}};
-  std::string escaped;
-  for (const char c : shortened(text, text.size())) {
-    if (const auto found = kEscapes.find(c); found != kEscapes.end()) {
-      escaped += found->second;
-    } else {
-      escaped += std::string_view("#$%&_{}").find(c) == std::string_view::npos ? "" : "\\";
-      escaped += c;
-    }
-  }
-  constexpr std::string_view kPlusMinus = "±";
-  for (auto at = escaped.find(kPlusMinus); at != std::string::npos; at = escaped.find(kPlusMinus)) {
-    escaped.replace(at, kPlusMinus.size(), "$\\pm$");
-  }
-  return escaped;
-}
-
 }  // namespace
 
 std::string verdicts_csv(const Findings& findings) {
@@ -151,8 +125,9 @@ std::string verdicts_csv(const Findings& findings) {
       "gap_to_low gap_to_high seeds_to p_clear_to p_within_to change change_low change_high "
       "indicative common_gap_from common_gap_from_low common_gap_from_high "
       "common_gap_to common_gap_to_low common_gap_to_high common_verdict role provisional "
-      "p_verdict",
+      "p_verdict metric eval_len subset margin caveats",
       axis_columns()));
+  const Measure& measure = findings.results.measure();
   const std::string provisional = flag(is_provisional(findings.results));
   for (const Comparison& comparison : findings.comparisons) {
     const Cells span = span_cells(findings.results, comparison.span);
@@ -160,6 +135,8 @@ std::string verdicts_csv(const Findings& findings) {
       Cells row = span;
       append(row, pair_cells(findings, comparison, i));
       append(row, {role_of(comparison), provisional, number(comparison.pairs[i].p_verdict)});
+      append(row, {measure.metric, positive(static_cast<int>(measure.eval_len)), measure.subset,
+                   number(findings.options.margin), caveat_names(comparison.caveats[i])});
       text += csv_line(row);
     }
   }
@@ -226,27 +203,6 @@ std::string crossovers_csv(const Findings& findings) {
     }
   }
   return text;
-}
-
-std::string latex_table(const Grid& grid, const std::string& caption) {
-  std::string body;
-  for (const Cells& row : grid) {
-    Cells escaped;
-    std::ranges::transform(row, std::back_inserter(escaped), latex_text);
-    body += "    " + join(escaped, " & ") + " \\\\\n";
-    body += &row == grid.data() ? "    \\midrule\n" : "";
-  }
-  return fmt::format(R"(% Needs \usepackage{{booktabs}}.
-\begin{{table}}
-  \centering
-  \caption{{{}.}}
-  \begin{{tabular}}{{l{}}}
-    \toprule
-{}    \bottomrule
-  \end{{tabular}}
-\end{{table}}
-)",
-                     latex_text(caption), std::string(grid[0].size() - 1, 'r'), body);
 }
 
 }  // namespace posweep::analysis

@@ -5,8 +5,9 @@
 #include <algorithm>
 
 #include "analysis/figures/drawing.h"
-#include "analysis/output/tables.h"
+#include "analysis/output/standings.h"
 #include "analysis/output/words.h"
+#include "support/text.h"
 
 namespace posweep::analysis {
 namespace {
@@ -17,11 +18,18 @@ constexpr std::size_t kMostOpenTables = 4;
 
 constexpr const char* kStyle = R"(
 body { font: 16px/1.5 Arial, Helvetica, sans-serif; color: #1b1b1b; background: white;
-       max-width: 66rem; margin: 2.5rem auto; padding: 0 1.2rem; }
+       max-width: 66rem; margin: 1.2rem auto; padding: 0 1.2rem; }
 h1 { font-size: 1.7rem; overflow-wrap: anywhere; }
 h2 { font-size: 1.25rem; margin-top: 2.6rem; border-bottom: 1px solid #ccc; break-after: avoid; }
 .lead { font-size: 1.15rem; font-weight: bold; padding: .8rem 1rem; background: #eef5fa;
         border-left: 4px solid #0072b2; }
+.lead p { font-size: 1rem; font-weight: normal; margin: .4rem 0 0; }
+.first { display: flex; flex-wrap: wrap; gap: 0 1.2rem; align-items: flex-start; }
+.first figure { flex: 3 1 30rem; margin: .8rem 0; }
+.first > div { flex: 2 1 18rem; font-size: .9rem; }
+nav { margin: .6rem 0; }
+nav a { color: #0072b2; margin-right: 1rem; white-space: nowrap; display: inline-block; }
+.best { font-weight: bold; }
 .warning { padding: .4rem 1rem; background: #fdf3e3; border-left: 4px solid #e69f00; }
 li { margin: .2rem 0; }
 figure { margin: 1.8rem 0; break-inside: avoid; }
@@ -69,6 +77,7 @@ Table without_blank_columns(Table table) {
       for (auto& row : table.grid) {
         row.erase(row.begin() + static_cast<std::ptrdiff_t>(column));
       }
+      table.bold.clear();
       table.text_columns -= column < table.text_columns ? 1 : 0;
     }
   }
@@ -89,7 +98,10 @@ std::string html_of(const Table& whole) {
     for (std::size_t column = 0; column < table.grid[row].size(); ++column) {
       const std::string& cell = table.grid[row][column];
       const char* style = cell.size() > kLongestUnwrapped ? "text long" : "text";
-      html += element(row == 0 ? "th" : "td", cell, column < table.text_columns ? style : "");
+      html += element(row == 0 ? "th" : "td", cell,
+                      column < table.text_columns          ? style
+                      : table.bold.contains({row, column}) ? "best"
+                                                           : "");
     }
     html += row == 0 ? "</tr></thead><tbody>" : "</tr>";
   }
@@ -124,48 +136,95 @@ class Page {
       : findings_(findings), figures_(figures) {}
 
   std::string body(const Answer& answer) const {
-    std::string html = element("p", answer.lead, "lead") + "<ul>\n";
-    for (const std::string& sentence : answer.details) {
-      html += element("li", sentence);
-    }
-    html += "</ul>\n";
-    for (const std::string& warning : answer.warnings) {
-      html += element("p", warning, "warning");
-    }
-    if (findings_.results.encodings().size() > kMostStyles) {
-      html += element("p", fmt::format("Figures show the best {} encodings.", kMostStyles), "note");
-    }
     const Comparison* headline = findings_.headline();
-    const std::string gap = fmt::format("gap_by_{}", axis_name(findings_.focus.axis));
     std::vector<std::string> other_gaps;
     for (const Axis axis : kAxes) {
       if (axis != findings_.focus.axis) {
         other_gaps.push_back(fmt::format("gap_by_{}", axis_name(axis)));
       }
     }
-    html += section("Perplexity", perplexities() + pictures({gap, "ranks"}));
-    html += section(
-        "Verdicts",
-        headline == nullptr ? "" : pictures({"pairs"}) + html_of(pair_table(findings_, *headline)));
-    html += section("Training", pictures({"perplexity_by_tokens", "perplexity_by_compute"}) +
-                                    html_of(noise_table(findings_)));
-    html += section("Scaling", pictures({"scaling"}) + scaling());
-    html += section("Exploratory comparisons",
-                    html_of(exploratory_table(findings_)) + pictures(other_gaps));
-    html += section("Subsets and other measures", measures());
-    html += section("What the models know about position",
-                    pictures({"perplexity_by_eval_len", "loss_by_position", "probe_error",
-                              "probe_error_untrained", "prefix_shuffle", "exact_match"}));
-    html += section("Samples", samples());
-    html += section("Cost",
-                    html_of(size_cost_table(findings_)) + html_of(encoding_cost_table(findings_)));
-    html += section("Missing and diverged runs", html_of(missing_table(findings_)));
-    return html + section("Methods", element("p", methods_paragraph(findings_)));
+    const std::vector<std::pair<const char*, std::string>> sections = {
+        {findings_.results.measure().is_loss() ? "Perplexity" : "Results",
+         perplexities() + html_of(wins_table(findings_)) + pictures({"ranks"})},
+        {"Verdicts", headline == nullptr
+                         ? ""
+                         : pictures({"pairs"}) + html_of(pair_table(findings_, *headline))},
+        {"Details", details(answer)},
+        {"Longer windows",
+         html_of(extrapolation_table(findings_)) + pictures({"perplexity_by_eval_len"})},
+        {"Tuning", pictures({"loss_by_rate"}) + html_of(tuning_table(findings_))},
+        {"Training", pictures({"perplexity_by_tokens", "perplexity_by_compute"}) +
+                         html_of(noise_table(findings_))},
+        {"Scaling", pictures({"scaling"}) + scaling() + html_of(compute_table(findings_))},
+        {"Exploratory comparisons", html_of(exploratory_table(findings_)) + pictures(other_gaps)},
+        {"Subsets and other measures", measures()},
+        {"What the models know about position",
+         pictures({"attention_by_distance", "bias_by_distance", "loss_by_position", "probe_error",
+                   "probe_error_untrained", "prefix_shuffle", "exact_match"})},
+        {"Samples", samples()},
+        {"Cost", html_of(size_cost_table(findings_)) + html_of(encoding_cost_table(findings_))},
+        {"Missing and diverged runs", html_of(missing_table(findings_))},
+        {"Methods", methods()}};
+    std::string contents;
+    std::string rest;
+    for (const auto& [title, content] : sections) {
+      if (!content.empty()) {
+        const std::string id = join(split(lowercase(title), ' '), "-");
+        contents += fmt::format("<a href=\"#{}\">{}</a>\n", id, title);
+        rest += fmt::format("<h2 id=\"{}\">{}</h2>\n{}", id, title, content);
+      }
+    }
+    return first_screen(answer, contents) + rest;
   }
 
  private:
-  static std::string section(const char* title, const std::string& content) {
-    return content.empty() ? "" : element("h2", title) + content;
+  std::string first_screen(const Answer& answer, const std::string& contents) const {
+    std::string winners;
+    for (const std::string& sentence : answer.winners) {
+      winners += element("p", sentence);
+    }
+    std::string doubts;
+    for (const auto& sentences : {caveat_lines(answer, 1), answer.warnings}) {
+      for (const std::string& sentence : sentences) {
+        doubts += element("p", sentence, "warning");
+      }
+    }
+    return fmt::format(
+        "<div class=\"lead\">{}\n{}</div>\n<nav>{}</nav>\n<div class=\"first\">{}{}</div>\n",
+        escaped(answer.lead), winners, contents,
+        pictures({fmt::format("gap_by_{}", axis_name(findings_.focus.axis))}),
+        doubts.empty() ? "" : "<div>" + doubts + "</div>");
+  }
+
+  std::string details(const Answer& answer) const {
+    const auto list = [](const std::vector<std::string>& sentences) {
+      std::string items;
+      for (const std::string& sentence : sentences) {
+        items += element("li", sentence);
+      }
+      return "<ul>\n" + items + "</ul>\n";
+    };
+    std::string html = list(answer.details);
+    if (!answer.caveats.empty()) {
+      html += folded("Every case of each caveat", list(caveat_lines(answer, kMostRows)));
+    }
+    html += element("p",
+                    "A gap is clear if the seeds tell it from zero, and within the margin if they "
+                    "show it to be too small to matter. Decision accuracy is the share of pairs "
+                    "that are in the same order at both ends.",
+                    "note");
+    if (findings_.results.encodings().size() > kMostStyles) {
+      html += element("p", fmt::format("Figures show the best {} encodings.", kMostStyles), "note");
+    }
+    return html;
+  }
+
+  std::string methods() const {
+    std::string html;
+    for (const std::string& paragraph : setup_paragraphs(findings_)) {
+      html += element("p", paragraph);
+    }
+    return html + element("p", methods_paragraph(findings_));
   }
 
   std::string measures() const {
@@ -195,8 +254,7 @@ class Page {
     std::string first;
     std::string rest;
     for (const auto& line : lines) {
-      (first.empty() ? first : rest) += html_of({perplexity_title(findings_.results, line, axis),
-                                                 perplexity_table(findings_.results, line, axis)});
+      (first.empty() ? first : rest) += html_of(perplexity_table(findings_.results, line, axis));
     }
     return first + (lines.size() > kMostOpenTables
                         ? folded(counted(lines.size() - 1, "more table"), rest)

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -27,20 +28,28 @@ std::string methods_paragraph(const Findings& findings) {
     }
   }
   std::string text = fmt::format(
-      "The study has {} over {}. The outcome is the final validation loss in nats per token{}. ",
+      "The study has {} over {}. The outcome is the final {}{}{}. ",
       counted(results.runs().size(), "run"), listed(grid),
+      (results.measure().is_loss() ? "validation " : "") + results.measure().name(),
+      in_unit(results),
       protocols.empty() ? "" : " (" + listed({protocols.begin(), protocols.end()}) + ")");
-  if (std::ranges::any_of(results.runs(), &Run::tuning)) {
-    text += "Each cell's learning rate was chosen on a tuning seed that enters no comparison. ";
+  if (const auto run =
+          std::ranges::find_if_not(results.runs(), &std::vector<int>::empty, &Run::looks);
+      run != results.runs().end()) {
+    text += fmt::format(
+        "At the ends of the headline comparison, an encoding got more seeds while one of its pairs "
+        "was open, with looks after {} seeds. The last look had half of every error rate and the "
+        "others shared the rest, which p-values and intervals include. ",
+        fmt::join(run->looks, ", "));
   }
   text += results.paired()
-              ? "The gap between two encodings is their mean difference in loss over the seeds "
+              ? "The gap between two encodings is their mean difference over the seeds "
                 "that both finished, and is tested with a paired t-test. "
-              : "The gap between two encodings is the difference of their mean losses, and is "
+              : "The gap between two encodings is the difference of their means, and is "
                 "tested with Welch's t-test, as the seeds are not known to be paired. ";
   text += fmt::format(
       "Noise is estimated for each pair and level alone. A gap is clear where it differs from zero "
-      "with {} held at 5% over {} at that level. It lies within the margin of {:g} nats where two "
+      "with {} held at 5% over {} at that level. It lies within the margin of {:g}{} where two "
       "one-sided tests show so, with Holm's correction over the pairs at both levels; this "
       "outranks being clear. {}A pair fades or emerges where its gap is clear at one level, within "
       "the margin at the other, and changes between them (Holm). It is a tie where it is within "
@@ -50,6 +59,7 @@ std::string methods_paragraph(const Findings& findings) {
       holm ? "the family-wise error rate (Holm)"
            : "the false discovery rate (Benjamini and Hochberg)",
       options.baseline_only ? "the pairs with " + options.baseline : "all pairs", options.margin,
+      results.measure().unit(),
       holm ? "A pair holds or reverses where its gap is clear at both levels. "
            : "A pair holds where its gap is clear with one sign at both levels, with the false "
              "discovery rate of such verdicts held at 5%. It reverses where its gap differs from "

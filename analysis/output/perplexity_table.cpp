@@ -14,9 +14,10 @@
 namespace posweep::analysis {
 namespace {
 
-std::string perplexity_text(const Cell& cell) {
+std::string perplexity_text(const Cell& cell, const Measure& measure) {
   std::vector<double> values = losses(cell);
-  std::ranges::transform(values, values.begin(), [](double loss) { return std::exp(loss); });
+  std::ranges::transform(values, values.begin(),
+                         [&](double value) { return measure.is_loss() ? std::exp(value) : value; });
   std::string text = protocol_of(cell) ? mean_and_spread(values) : "mixed protocols";
   std::vector<std::string> missing;
   for (const Outcome outcome : kMissingOutcomes) {
@@ -43,6 +44,27 @@ std::string seeds_at(const Results& results, const Place& place) {
                             : fmt::format("{}-{}", *counts.begin(), *counts.rbegin());
 }
 
+std::string perplexity_title(const Results& results, const std::vector<Place>& line, Axis axis) {
+  std::vector<std::string> seeds;
+  seeds.reserve(line.size());
+  for (const Place& place : line) {
+    seeds.push_back(seeds_at(results, place));
+  }
+  if (std::ranges::count(seeds, seeds[0]) == std::ssize(seeds)) {
+    seeds.resize(1);
+  }
+  std::string basis = "mean ± standard deviation over " + listed(seeds) + " seeds";
+  if (seeds == std::vector<std::string>{"0"}) {
+    basis = "with no finished run";
+  } else if (seeds == std::vector<std::string>{"1"}) {
+    basis = "from one seed";
+  }
+  const Measure& measure = results.measure();
+  return fmt::format("{}{} by {}{}, {}",
+                     measure.is_loss() ? "Validation perplexity" : measure.metric, measure.scope(),
+                     axis_word(axis), context_of(results, line[0], axis), basis);
+}
+
 }  // namespace
 
 std::vector<std::vector<Place>> focus_first(const Findings& findings) {
@@ -60,32 +82,13 @@ std::string mean_and_spread(const std::vector<double>& values) {
   return written(centre) + (values.size() > 1 ? " ± " + written(standard_deviation(values)) : "");
 }
 
-std::string perplexity_title(const Results& results, const std::vector<Place>& line, Axis axis) {
-  std::vector<std::string> seeds;
-  seeds.reserve(line.size());
-  for (const Place& place : line) {
-    seeds.push_back(seeds_at(results, place));
-  }
-  if (std::ranges::count(seeds, seeds[0]) == std::ssize(seeds)) {
-    seeds.resize(1);
-  }
-  std::string basis = "mean ± standard deviation over " + listed(seeds) + " seeds";
-  if (seeds == std::vector<std::string>{"0"}) {
-    basis = "with no finished run";
-  } else if (seeds == std::vector<std::string>{"1"}) {
-    basis = "from one seed";
-  }
-  return fmt::format("Validation perplexity by {}{}, {}", axis_word(axis),
-                     context_of(results, line[0], axis), basis);
-}
-
 std::vector<std::size_t> best_first(const Results& results, const std::vector<Place>& line) {
   std::vector<std::pair<std::vector<double>, std::size_t>> keyed;
   for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
     std::vector<double> key;
     for (const Place& place : line | std::views::reverse) {
       const double loss = mean(losses(results.cell(place, encoding)));
-      key.push_back(std::isnan(loss) ? HUGE_VAL : loss);
+      key.push_back(std::isnan(loss) ? HUGE_VAL : results.measure().sign() * loss);
     }
     keyed.emplace_back(key, encoding);
   }
@@ -94,18 +97,29 @@ std::vector<std::size_t> best_first(const Results& results, const std::vector<Pl
   return {order.begin(), order.end()};
 }
 
-Grid perplexity_table(const Results& results, const std::vector<Place>& line, Axis axis) {
-  Grid grid = {{"encoding"}};
-  for (const Place& place : line) {
-    grid[0].push_back(results.level(place, axis));
-  }
-  for (const std::size_t encoding : best_first(results, line)) {
-    auto& row = grid.emplace_back(1, results.encodings()[encoding]);
-    for (const Place& place : line) {
-      row.push_back(perplexity_text(results.cell(place, encoding)));
+void add_column(Table& table, const std::string& name, const Results& results, const Place& place,
+                const std::vector<std::size_t>& rows) {
+  const std::size_t best = best_first(results, {place})[0];
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    const Cell& cell = results.cell(place, rows[row]);
+    if (rows[row] == best && rows.size() > 1 && count_of(cell, Outcome::done) > 0) {
+      table.bold.emplace(row + 1, table.grid[0].size());
     }
+    table.grid[row + 1].push_back(perplexity_text(cell, results.measure()));
   }
-  return grid;
+  table.grid[0].push_back(name);
+}
+
+Table perplexity_table(const Results& results, const std::vector<Place>& line, Axis axis) {
+  Table table{perplexity_title(results, line, axis), {{"encoding"}}};
+  const std::vector<std::size_t> order = best_first(results, line);
+  for (const std::size_t encoding : order) {
+    table.grid.push_back({results.encodings()[encoding]});
+  }
+  for (const Place& place : line) {
+    add_column(table, results.level(place, axis), results, place, order);
+  }
+  return table;
 }
 
 }  // namespace posweep::analysis

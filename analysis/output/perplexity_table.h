@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,15 @@ namespace posweep::analysis {
 /// Cells of text under a header row.
 using Grid = std::vector<std::vector<std::string>>;
 
-/// Every encoding, by its mean loss at the last place of `line`, then at the one before.
+/// A table of the report. One that has only its header is left out.
+struct Table {
+  std::string caption;
+  Grid grid;
+  std::size_t text_columns = 1;                        // the rest hold numbers
+  std::set<std::pair<std::size_t, std::size_t>> bold;  // by row and column
+};
+
+/// Every encoding, best first by its mean at the last place of `line`, then at the one before.
 std::vector<std::size_t> best_first(const Results& results, const std::vector<Place>& line);
 
 /// The lines along the focus's axis, its own first.
@@ -19,10 +28,12 @@ std::vector<std::vector<Place>> focus_first(const Findings& findings);
 /// "4.123 ± 0.012", or the mean alone for one value.
 std::string mean_and_spread(const std::vector<double>& values);
 
-std::string perplexity_title(const Results& results, const std::vector<Place>& line, Axis axis);
+/// Appends each encoding's mean and standard deviation at `place`, as a perplexity if the measure
+/// is a loss. A cell also counts its runs without a value. The best is bold.
+void add_column(Table& table, const std::string& name, const Results& results, const Place& place,
+                const std::vector<std::size_t>& rows);
 
-/// Mean and standard deviation over seeds, a row per encoding and a column per place of `line`. A
-/// cell also counts its runs that diverged, failed or are unfinished.
-Grid perplexity_table(const Results& results, const std::vector<Place>& line, Axis axis);
+/// A row per encoding, and such a column per place of `line`.
+Table perplexity_table(const Results& results, const std::vector<Place>& line, Axis axis);
 
 }  // namespace posweep::analysis

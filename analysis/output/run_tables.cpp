@@ -15,11 +15,11 @@ namespace {
 /// Measurements at a place that were taken as the run's loss was: a row for each encoding and a
 /// column for each name that `column_of` gives. An empty name leaves a measurement out.
 Grid measured(const Findings& findings, const Place& place,
-              const std::function<std::string(const Measurement&)>& column_of) {
+              const std::function<std::string(const Metric&)>& column_of) {
   const auto length = parse_integer(findings.results.level(place, Axis::seq_len));
   std::map<std::string, std::map<std::size_t, std::vector<double>>> columns;
   for (const Run* run : findings.results.runs_at(place)) {
-    for (const Measurement& row : findings.measurements.of(*run).metrics) {
+    for (const Metric& row : findings.measurements.of(*run).metrics) {
       if (run->outcome == Outcome::done && row.eval_len == length &&
           row.protocol == run->protocol && std::isfinite(row.value) && !column_of(row).empty()) {
         columns[column_of(row)][run->encoding].push_back(row.metric == "loss" ? std::exp(row.value)
@@ -72,7 +72,7 @@ Cell finished(Cell runs) {
 }  // namespace
 
 Table subset_table(const Findings& findings, const Place& place) {
-  Grid grid = measured(findings, place, [](const Measurement& row) {
+  Grid grid = measured(findings, place, [](const Metric& row) {
     return row.metric == "loss" && row.split == "valid" ? row.subset : "";
   });
   if (grid[0].size() > grid.size()) {  // a page has more room for rows than for columns
@@ -91,7 +91,7 @@ Table subset_table(const Findings& findings, const Place& place) {
 
 Table measure_table(const Findings& findings, const Place& place) {
   return {fmt::format("Other measures at {}", findings.results.describe(place)),
-          measured(findings, place, [](const Measurement& row) {
+          measured(findings, place, [](const Metric& row) {
             static const std::map<std::string, std::string> kNames = {
                 {"loss", "perplexity"},
                 {"word_perplexity", "word perplexity"},
@@ -104,7 +104,7 @@ Table measure_table(const Findings& findings, const Place& place) {
 Table accuracy_table(const Findings& findings, const Place& place) {
   std::map<std::pair<std::string, std::int64_t>, std::map<std::size_t, std::vector<double>>> tests;
   for (const Run* run : finished(findings.results.runs_at(place))) {
-    for (const Measurement& row : findings.measurements.of(*run).metrics) {
+    for (const Metric& row : findings.measurements.of(*run).metrics) {
       if (row.metric == "accuracy" && std::isfinite(row.value)) {
         tests[{row.subset, row.eval_len}][run->encoding].push_back(100 * row.value);
       }

@@ -8,15 +8,12 @@
 
 namespace posweep::analysis {
 
-/// A table of the report. One that has only its header is left out.
-struct Table {
-  std::string caption;
-  Grid grid;
-  std::size_t text_columns = 1;  // the rest hold numbers
-};
-
 /// Changed pairs first.
 Table pair_table(const Findings& findings, const Comparison& comparison);
+/// Each encoding's gap to the baseline along the headline's axis.
+Table gap_table(const Findings& findings);
+/// What each cell's tuning tried and chose.
+Table tuning_table(const Findings& findings);
 /// A row for each comparison but the headline.
 Table exploratory_table(const Findings& findings);
 /// Loss, seed spread and train-validation gap at the headline's two ends.

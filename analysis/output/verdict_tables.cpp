@@ -6,6 +6,7 @@
 #include "analysis/output/tables.h"
 #include "analysis/output/words.h"
 #include "analysis/statistics/sample.h"
+#include "analysis/tuning/record.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
@@ -17,7 +18,7 @@ int interest_of(Verdict verdict) {
   return static_cast<int>(std::ranges::find(kOrder, verdict) - kOrder.begin());
 }
 
-std::string remark_on(const Comparison& comparison, std::size_t index) {
+std::string remark_on(const Comparison& comparison, std::size_t index, double sign) {
   const PairVerdict& pair = comparison.pairs[index];
   std::vector<std::string> parts;
   if (!pair.reason.empty()) {
@@ -33,8 +34,8 @@ std::string remark_on(const Comparison& comparison, std::size_t index) {
   if (!comparison.common_window.empty()) {
     const PairVerdict& common = comparison.common_window[index];
     parts.push_back(fmt::format("at the common window: {} ({} to {})", verdict_name(common.verdict),
-                                nats(common.from.gap.estimate.value),
-                                nats(common.to.gap.estimate.value)));
+                                nats(sign * common.from.gap.estimate.value),
+                                nats(sign * common.to.gap.estimate.value)));
   }
   return join(parts, "; ");
 }
@@ -48,32 +49,99 @@ std::string parameter_text(const ScalingFit& fit, double ScalingLaw::* member) {
 Table pair_table(const Findings& findings, const Comparison& comparison) {
   const auto& [axis, from, to] = comparison.span;
   Table table{
-      .caption = fmt::format("From {}: loss of a minus loss of b in nats per token, with 95% "
-                             "intervals that are not corrected for the number of pairs",
-                             span_text(findings.results, comparison.span)),
-      .grid = {{"a", "b", "verdict", "remarks", "gap at " + findings.results.level(from, axis),
+      .caption = fmt::format("From {}: {} of a minus that of b{}, with 95% intervals that are not "
+                             "corrected for the number of pairs",
+                             span_text(findings.results, comparison.span),
+                             findings.results.measure().name(), in_unit(findings.results)),
+      .grid = {{"a", "b", "verdict", "caveats", "remarks",
+                "gap at " + findings.results.level(from, axis),
                 "gap at " + findings.results.level(to, axis), "change"}},
-      .text_columns = 4};
+      .text_columns = 5};
   std::vector<std::size_t> order(comparison.pairs.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {},
                            [&](std::size_t i) { return interest_of(comparison.pairs[i].verdict); });
   for (const std::size_t index : order) {
-    const PairVerdict& pair = comparison.pairs[index];
+    PairVerdict pair = comparison.pairs[index];
+    const double sign = pair.a == findings.baseline ? -1 : 1;  // gaps to it, as in the figures
+    if (sign < 0) {
+      std::swap(pair.a, pair.b);
+    }
+    const auto text = [&](Estimate estimate) {
+      estimate.value *= sign;
+      return with_interval(estimate);
+    };
     table.grid.push_back({findings.name(pair.a), findings.name(pair.b), verdict_name(pair.verdict),
-                          remark_on(comparison, index), with_interval(pair.from.gap.estimate),
-                          with_interval(pair.to.gap.estimate), with_interval(pair.change)});
+                          caveat_names(comparison.caveats[index]),
+                          remark_on(comparison, index, sign), text(pair.from.gap.estimate),
+                          text(pair.to.gap.estimate), text(pair.change)});
+  }
+  return table;
+}
+
+Table gap_table(const Findings& findings) {
+  const Results& results = findings.results;
+  const auto& [axis, line, headline] = findings.focus;
+  Table table{
+      .caption = fmt::format("Gaps in {} to {}{} by {}{}, with 95% intervals",
+                             results.measure().name(), findings.name(findings.baseline),
+                             in_unit(results), axis_word(axis), context_of(results, line[0], axis)),
+      .grid = {{"encoding"}}};
+  for (const Place& place : line) {
+    table.grid[0].push_back(results.level(place, axis));
+  }
+  for (const std::size_t encoding : best_first(results, line)) {
+    if (encoding != findings.baseline) {
+      auto& row = table.grid.emplace_back(1, findings.name(encoding));
+      for (const Place& place : line) {
+        row.push_back(
+            with_interval(measure_gap(results, place, encoding, findings.baseline).estimate));
+      }
+    }
+  }
+  return table;
+}
+
+Table tuning_table(const Findings& findings) {
+  const Results& results = findings.results;
+  Table table{.caption =
+                  "What tuning chose, the headline's levels first. Losses are those of the tuning "
+                  "runs, each list of options at its best rate",
+              .grid = {{"where", "encoding", "rate", "options", "rates tried", "loss by options",
+                        "tuning runs", "tuning seeds"}},
+              .text_columns = 6};
+  for (const auto& line : focus_first(findings)) {
+    for (const Place& place : line) {
+      for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
+        const auto tuning = tuning_of(results, place, encoding);
+        if (!tuning || tuning->place != place || tuning->by_rate.empty()) {
+          continue;
+        }
+        std::vector<std::string> by_options;
+        for (const auto& [options, loss] : tuning->by_options) {
+          by_options.push_back(options.empty() ? "" : fmt::format("{}: {:.4f}", options, loss));
+        }
+        table.grid.push_back({results.describe(place), findings.name(encoding),
+                              fmt::format("{:g}{}{}", tuning->lr,
+                                          tuning->edge().empty() ? "" : ", ", tuning->edge()),
+                              tuning->options,
+                              fmt::format("{:g} to {:g}", tuning->by_rate.begin()->first,
+                                          tuning->by_rate.rbegin()->first),
+                              join(by_options, "; "), std::to_string(tuning->runs),
+                              std::to_string(tuning->seeds)});
+      }
+    }
   }
   return table;
 }
 
 Table exploratory_table(const Findings& findings) {
-  Table table{
-      .caption =
-          "Errors are controlled within each row, not across rows: among many rows, "
-          "expect some false findings. verdicts.csv has every pair",
-      .grid = {{"comparison", "pairs", "decision accuracy", "Kendall's tau", "nats given up"}},
-      .text_columns = 2};
+  Table table{.caption =
+                  "Errors are controlled within each row, not across rows: among many rows, "
+                  "expect some false findings. verdicts.csv has every pair",
+              .grid = {{"comparison", "pairs", "decision accuracy", "Kendall's tau",
+                        "cost of trusting the first winner"}},
+              .text_columns = 2};
   for (const Comparison& comparison : findings.comparisons) {
     if (!comparison.headline) {
       const auto& common = comparison.common_window;
@@ -97,6 +165,9 @@ Table noise_table(const Findings& findings) {
                   "Mean loss, its standard deviation over seeds, and validation minus "
                   "training loss, in nats per token",
               .grid = {{"encoding"}}};
+  if (!findings.results.measure().is_default()) {
+    return table;
+  }
   for (const Place& place : ends) {
     for (const std::string column : {"loss at ", "seed spread at ", "validation − training at "}) {
       table.grid[0].push_back(column + findings.results.level(place, focus.axis));

@@ -73,6 +73,18 @@ std::string tally(const std::vector<PairVerdict>& pairs) {
   return listed(parts);
 }
 
+std::string in_unit(const Results& results) {
+  return results.measure().is_loss() ? " in nats per token" : "";
+}
+
+std::string caveat_names(const Caveats& caveats) {
+  std::vector<std::string> names;
+  for (const auto& [caveat, cases] : caveats) {
+    names.emplace_back(caveat_name(caveat));
+  }
+  return join(names, " ");
+}
+
 std::string shortened(const std::string& name, std::size_t limit) {
   std::string text = printable(name);
   std::ranges::replace_if(text, [](char c) { return c == '\n' || c == '\t'; }, ' ');

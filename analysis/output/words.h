@@ -27,6 +27,10 @@ std::string context_of(const Results& results, const Place& place, Axis axis);
 std::string span_text(const Results& results, const Span& span);
 /// "3 hold, 1 reverses and 2 are undecided"
 std::string tally(const std::vector<PairVerdict>& pairs);
+/// " in nats per token", or nothing for another measure than a loss.
+std::string in_unit(const Results& results);
+/// "untuned gap_moving"
+std::string caveat_names(const Caveats& caveats);
 /// A user's name on one line, cut in the middle to at most `limit` characters.
 std::string shortened(const std::string& name, std::size_t limit);
 

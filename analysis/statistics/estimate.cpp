@@ -20,7 +20,8 @@ double upper_tail(double distance, const Estimate& estimate) {
   if (estimate.error == 0) {
     return distance > 0 ? 0 : 1;
   }
-  return cdf(complement(StudentsT(estimate.degrees), distance / estimate.error));
+  const double tail = cdf(complement(StudentsT(estimate.degrees), distance / estimate.error));
+  return std::min(1.0, tail / estimate.share);
 }
 
 }  // namespace
@@ -29,7 +30,7 @@ Interval Estimate::interval() const {
   if (std::isnan(error)) {
     return {};
   }
-  const double reach = t_above(kAlpha / 2, degrees) * error;
+  const double reach = t_above(share * kAlpha / 2, degrees) * error;
   return {value - reach, value + reach};
 }
 
@@ -48,7 +49,8 @@ Estimate difference(const Estimate& first, const Estimate& second) {
   const double error = std::hypot(first.error, second.error);
   const double share = error == 0 ? 0.5 : std::pow(first.error / error, 2);
   return {first.value - second.value, error,
-          1 / ((share * share / first.degrees) + ((1 - share) * (1 - share) / second.degrees))};
+          1 / ((share * share / first.degrees) + ((1 - share) * (1 - share) / second.degrees)),
+          std::min(first.share, second.share)};
 }
 
 double t_above(double tail, double degrees) {

@@ -19,6 +19,9 @@ struct Estimate {
   double value = std::nan("");
   double error = std::nan("");  // the standard error
   double degrees = std::nan("");
+  /// Of kAlpha, where this is one of several looks at growing data. The interval and p-values allow
+  /// for it.
+  double share = 1;
 
   Interval interval() const;
   /// Two-sided, against a true value of 0.

@@ -21,7 +21,9 @@
 //
 // Pairs that share an encoding are not independent. The factor 4 and the terms with p[j] < T are
 // for them: one noisy encoding moves all its pairs together. They were set by simulation, and
-// tests/analysis/calibration_test.cpp holds the hardest cases that were found.
+// tests/analysis/calibration_test.cpp holds the hardest cases that were found. Each of those has
+// several ties, which all look real with a chance of T or less. So where no pair at all has p > T,
+// none of this caution is needed, and p stands as it is.
 
 #include "analysis/statistics/reversals.h"
 
@@ -52,6 +54,10 @@ double Ends::p_nonzero() const {
   const double first = from.p_nonzero();
   const double last = to.p_nonzero();
   return std::isnan(first + last) ? std::nan("") : std::max(first, last);
+}
+
+bool any_may_tie(const std::vector<Ends>& gaps) {
+  return std::ranges::any_of(gaps, [](const Ends& gap) { return gap.p_nonzero() > kStrayAbove; });
 }
 
 std::vector<double> reversal_p_values(const std::vector<Ends>& gaps) {

@@ -16,6 +16,9 @@ struct Ends {
   double p_nonzero() const;
 };
 
+/// Whether any of them looks like noise at an end. If none does, p_nonzero() needs no adjustment.
+bool any_may_tie(const std::vector<Ends>& gaps);
+
 /// For each, the p-value of its change of sign, adjusted so that the chance of any false reversal
 /// is kAlpha at most. It is 1 where the sign stays, and NaN where an end cannot be tested.
 std::vector<double> reversal_p_values(const std::vector<Ends>& gaps);

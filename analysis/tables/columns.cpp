@@ -40,10 +40,29 @@ bool remove_words(Words& words, std::string_view list) {
 std::vector<std::string> our_columns() {
   std::vector<std::string> columns = {"run_id"};
   std::ranges::transform(kColumnAxes, std::back_inserter(columns), axis_name);
-  columns.insert(
-      columns.end(),
-      {"encoding", "seed", "lr", "selected", "tuning", "params", "non_embedding_params", "status",
-       "protocol", "tokens", "perplexity", "loss", "seconds", "flops", "epochs", "core_seconds"});
+  columns.insert(columns.end(), {"encoding",
+                                 "seed",
+                                 "lr",
+                                 "selected",
+                                 "tuning",
+                                 "params",
+                                 "non_embedding_params",
+                                 "status",
+                                 "protocol",
+                                 "tokens",
+                                 "perplexity",
+                                 "loss",
+                                 "seconds",
+                                 "flops",
+                                 "epochs",
+                                 "core_seconds",
+                                 "tuned_options",
+                                 "search_space",
+                                 "cell_id",
+                                 "tuning_cell_id",
+                                 "seed_looks",
+                                 "bigram_loss",
+                                 "inherited_tokens"});
   return columns;
 }
 
@@ -51,6 +70,11 @@ std::string key_of(std::string_view name) {
   std::string key = lowercase(trim(name));
   std::erase_if(key, [](char c) { return c == ' ' || c == '-' || c == '_'; });
   return key;
+}
+
+bool has_word(std::string_view name, std::string_view list) {
+  Words words = words_of(name);
+  return remove_words(words, list);
 }
 
 HeldOut held_out_measure(std::string_view name) {

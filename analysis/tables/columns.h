@@ -16,6 +16,9 @@ std::vector<std::string> our_columns();
 /// "Seq Len", "seq-len" and "SeqLen" are all the column seq_len.
 std::string key_of(std::string_view name);
 
+/// Whether one of the name's words is in `list`, which has spaces between its own.
+bool has_word(std::string_view name, std::string_view list);
+
 enum class HeldOut : std::uint8_t {
   no,
   loss,        // val_loss, eval/loss, "Loss (validation)"
@@ -34,7 +37,7 @@ bool names_outcome(std::string_view name);
 /// mean, "Std. Dev."
 bool names_summary(std::string_view seed);
 
-enum class Outcome : std::uint8_t { done, diverged, failed, unfinished };
+enum class Outcome : std::uint8_t { done, diverged, failed, unfinished, unmeasured };
 
 /// In our words, or those of W&B, MLflow, Optuna or Slurm.
 std::optional<Outcome> outcome_of(std::string_view status);

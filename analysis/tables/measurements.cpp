@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <fstream>
+#include <set>
 
 #include "analysis/statistics/sample.h"
 #include "support/numbers.h"
@@ -165,6 +166,14 @@ Measurements::Measurements(const std::filesystem::path& folder, const Results& r
   for (RowStream rows(folder / "samples.csv", {"run_id", "text"}); rows.next();) {
     runs_[std::string(rows.text(0))].sample = rows.text(1);
   }
+  for (RowStream rows(folder / "distances.csv", {"run_id", "metric", "subset", "value"});
+       rows.next();) {
+    runs_[std::string(rows.text(0))].by_distance[std::string(rows.text(1))][rows.number(2)] =
+        rows.number(3);
+  }
+  for (RowStream rows(folder / "settings.csv", {"cell_id", "key", "value"}); rows.next();) {
+    settings_[std::string(rows.text(0))][std::string(rows.text(1))] = rows.text(2);
+  }
 }
 
 void Measurements::read_curves(const std::filesystem::path& file, const Results& results) {
@@ -215,10 +224,10 @@ void Measurements::read_metrics(const std::filesystem::path& file) {
   }
   for (auto& [id, run] : runs_) {
     std::map<std::string, std::int64_t> last;
-    for (const Measurement& row : run.metrics) {
+    for (const Metric& row : run.metrics) {
       last[row.metric] = std::max(last[row.metric], row.step);
     }
-    std::erase_if(run.metrics, [&](const Measurement& row) { return row.step < last[row.metric]; });
+    std::erase_if(run.metrics, [&](const Metric& row) { return row.step < last[row.metric]; });
   }
 }
 
@@ -228,11 +237,44 @@ const RunMeasurements& Measurements::of(const Run& run) const {
   return found == runs_.end() ? kNone : found->second;
 }
 
+const Settings& Measurements::settings_of(const Run& run) const {
+  static const Settings kNone;
+  const auto found = settings_.find(run.cell_id);
+  return found == settings_.end() ? kNone : found->second;
+}
+
+Results Measurements::rescore(const Results& results, const Measure& measure) const {
+  return results.rescored(measure, [&](const Run& run) {
+    const auto length = parse_integer(results.level(run.place, Axis::seq_len)).value_or(0);
+    if (measure.is_loss() && measure.subset.empty() && measure.eval_len == length) {
+      return std::optional(Metric{.protocol = run.protocol, .value = run.validation_loss});
+    }
+    return measure.find_in(of(run).metrics, length, run.protocol);
+  });
+}
+
+std::vector<std::string> Measurements::names() const {
+  std::set<std::string> metrics;
+  std::set<std::string> scopes;
+  for (const auto& [id, run] : runs_) {
+    for (const Metric& row : run.metrics) {
+      metrics.insert("metric " + row.metric);
+      scopes.insert(fmt::format("eval_len {}", row.eval_len));
+      if (!row.subset.empty()) {
+        scopes.insert("subset " + row.subset);
+      }
+    }
+  }
+  std::vector all(metrics.begin(), metrics.end());
+  all.insert(all.end(), scopes.begin(), scopes.end());
+  return all;
+}
+
 double Measurements::train_validation_gap(const Cell& cell) const {
   std::vector<double> gaps;
   for (const Run* run : cell) {
     if (const Curve& train = of(*run).train; run->outcome == Outcome::done && !train.empty()) {
-      gaps.push_back(run->loss - train.rbegin()->second);
+      gaps.push_back(run->validation_loss - train.rbegin()->second);
     }
   }
   return mean(gaps);

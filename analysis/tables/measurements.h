@@ -11,17 +11,6 @@
 
 namespace posweep::analysis {
 
-/// A row of metrics.csv.
-struct Measurement {
-  std::int64_t step = 0;
-  std::string split;
-  std::string protocol;
-  std::string metric;
-  std::int64_t eval_len = 0;
-  std::string subset;
-  double value = 0;
-};
-
 /// Loss by training tokens.
 using Curve = std::map<double, double>;
 
@@ -29,9 +18,13 @@ struct RunMeasurements {
   Curve valid;
   std::int64_t valid_limit = 0;  // on the tokens that its points were scored on; 0 for none
   Curve train;  // means over kTrainParts equal parts of the run, each at its last step
-  std::vector<Measurement> metrics;  // of each metric's last step
+  std::vector<Metric> metrics;               // of each metric's last step
+  std::map<std::string, Curve> by_distance;  // "attention", and "bias_H" for some heads
   std::string sample;
 };
+
+/// A cell's settings by dotted key, such as model.width and dataset.tokenizer.
+using Settings = std::map<std::string, std::string>;
 
 inline constexpr std::size_t kTrainParts = 40;
 
@@ -40,8 +33,17 @@ class Measurements {
  public:
   Measurements() = default;
   Measurements(const std::filesystem::path& folder, const Results& results);
+  /// Of a sweep that has not run, by Run::cell_id.
+  explicit Measurements(std::map<std::string, Settings> settings)
+      : settings_(std::move(settings)) {}
 
   const RunMeasurements& of(const Run& run) const;
+  /// Empty where they are not known.
+  const Settings& settings_of(const Run& run) const;
+  /// A copy of `results` that ranks by `measure`.
+  Results rescore(const Results& results, const Measure& measure) const;
+  /// "metric loss", "eval_len 512" and so on: what a Measure could choose.
+  std::vector<std::string> names() const;
   /// Sentences on what was left out, and why.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
@@ -53,6 +55,7 @@ class Measurements {
   void read_metrics(const std::filesystem::path& file);
 
   std::unordered_map<std::string, RunMeasurements> runs_;
+  std::map<std::string, Settings> settings_;
   std::vector<std::string> warnings_;
 };
 

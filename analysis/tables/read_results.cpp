@@ -15,21 +15,23 @@
 namespace posweep::analysis {
 namespace {
 
-/// A budget that only follows the size, or another axis, is no axis of its own.
-void drop_dependent_budgets(std::vector<Row>& rows) {
-  std::map<std::pair<ByAxis<std::string>, std::string>, std::string> budgets;
+/// A budget that only follows the size, or another axis, is no axis of its own. Nor is such a
+/// recipe in someone else's table.
+void drop_if_dependent(std::vector<Row>& rows, Axis axis) {
+  std::map<std::pair<ByAxis<std::string>, std::string>, std::string> levels;
   for (const Row& row : rows) {
     auto others = row.levels;
-    others[Axis::budget].clear();
-    if (budgets.try_emplace({others, row.encoding}, row.run.budget).first->second !=
-        row.run.budget) {
+    others[axis].clear();
+    if (levels.try_emplace({others, row.encoding}, row.levels[axis]).first->second !=
+        row.levels[axis]) {
       return;
     }
   }
-  const bool single = std::ranges::all_of(
-      rows, [&](const Row& row) { return row.run.budget == rows[0].run.budget; });
-  for (Row& row : rows) {
-    row.levels[Axis::budget] = single ? row.run.budget : "";
+  if (std::ranges::any_of(
+          rows, [&](const Row& row) { return row.levels[axis] != rows[0].levels[axis]; })) {
+    for (Row& row : rows) {
+      row.levels[axis].clear();
+    }
   }
 }
 
@@ -262,7 +264,10 @@ SweepNames index_rows(std::vector<Row>& rows, Origin origin, const std::string& 
   SweepNames names;
   std::ranges::transform(rows, std::back_inserter(names.encodings), &Row::encoding);
   names.encodings = distinct(names.encodings, origin);
-  drop_dependent_budgets(rows);
+  if (origin != Origin::sweep) {
+    drop_if_dependent(rows, Axis::recipe);
+  }
+  drop_if_dependent(rows, Axis::budget);
   for (const Axis axis : kAxes) {
     names.levels[axis] = ordered_levels(rows, axis, origin, table_name);
   }
@@ -286,7 +291,10 @@ Results results_of(const std::vector<Row>& rows, SweepNames names, Origin origin
 
 Results read_results(const TableFile& table, Origin origin) {
   auto [rows, progress] = read_rows(table, origin);
-  TableNotes notes{.progress = progress, .doubts = table.doubts()};
+  TableNotes notes{.progress = progress,
+                   .doubts = table.doubts(),
+                   .tells_tuning = table.column("tuning") || table.column("selected"),
+                   .measure = table.measure()};
   if (origin != Origin::sweep) {
     merge_numerals(rows);
     refuse_two_spellings(rows, table);
@@ -304,13 +312,17 @@ Results read_results(const TableFile& table, Origin origin) {
 Results planned_results(const std::vector<PlannedCell>& cells) {
   std::vector<Row> rows;
   for (const PlannedCell& cell : cells) {
-    const Run run{
-        .budget = cell.levels[Axis::budget], .outcome = Outcome::unfinished, .params = cell.params};
+    Run run = cell.run;
+    run.budget = cell.levels[Axis::budget];
     rows.insert(rows.end(), cell.seeds,
                 {.run = run, .levels = cell.levels, .encoding = cell.encoding});
+    if (run.cell_id == run.tuning_cell_id && !run.cell_id.empty()) {
+      rows.emplace_back(rows.back()).run.tuning = true;
+    }
   }
   SweepNames names = index_rows(rows, Origin::sweep, "");
-  return results_of(rows, std::move(names), Origin::sweep);
+  return results_of(rows, std::move(names), Origin::sweep,
+                    {.progress = "tokens", .tells_tuning = true});
 }
 
 }  // namespace posweep::analysis

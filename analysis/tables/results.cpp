@@ -12,23 +12,45 @@ Results::Results(SweepNames names, std::vector<Run> runs, bool paired, TableNote
   // A fixed order makes every sum independent of the order of the table's rows.
   const auto order = [](const Run& run) { return std::tie(run.place, run.encoding, run.seed); };
   std::ranges::stable_sort(runs_, {}, order);
+  std::map<std::string_view, Cell> by_id;
   for (const Run& run : runs_) {
     auto& cells = cells_.try_emplace(run.place, encodings().size()).first->second;
-    if (run.counts()) {
-      cells[run.encoding].push_back(&run);
+    (run.counts() ? cells[run.encoding] : trials_[{run.place, run.encoding}]).push_back(&run);
+    if (!run.counts()) {
+      by_id[run.cell_id].push_back(&run);
+    }
+  }
+  for (const Run& run : runs_) {
+    if (!run.tuning_cell_id.empty()) {
+      trials_.try_emplace({run.place, run.encoding}, by_id[run.tuning_cell_id]);
     }
   }
 }
 
-Results Results::rescored(const std::function<void(Run&)>& rescore) const {
+Results Results::rescored(const Measure& measure,
+                          const std::function<std::optional<Metric>(const Run&)>& measured) const {
   std::vector<Run> runs = runs_;
   for (Run& run : runs) {
-    if (run.outcome == Outcome::done) {
-      rescore(run);
-      run.outcome = std::isfinite(run.loss) ? Outcome::done : Outcome::unfinished;
+    if (run.outcome != Outcome::done) {
+      continue;
+    }
+    const Metric row = measured(run).value_or(Metric{.value = kUnknown});
+    run.loss = row.value;
+    run.protocol = row.protocol;
+    run.rounding = 0;
+    if (!std::isfinite(row.value)) {
+      run.outcome = std::isnan(row.value) ? Outcome::unmeasured : Outcome::diverged;
     }
   }
-  return {names_, std::move(runs), paired_};
+  TableNotes notes = notes_;
+  notes.measure = measure;
+  return {names_, std::move(runs), paired_, std::move(notes)};
+}
+
+const Cell& Results::trials(const Place& place, std::size_t encoding) const {
+  static const Cell kEmpty;
+  const auto found = trials_.find({place, encoding});
+  return found == trials_.end() ? kEmpty : found->second;
 }
 
 const Cell& Results::cell(const Place& place, std::size_t encoding) const {
@@ -85,7 +107,7 @@ std::string Results::describe_others(const Place& place, Axis axis) const {
 }
 
 const char* outcome_name(Outcome outcome) {
-  static constexpr std::array kNames = {"done", "diverged", "failed", "unfinished"};
+  static constexpr std::array kNames = {"done", "diverged", "failed", "unfinished", "not measured"};
   return kNames.at(static_cast<std::size_t>(outcome));
 }
 

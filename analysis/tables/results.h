@@ -20,7 +20,7 @@ inline constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 using Place = ByAxis<std::size_t>;
 
 inline constexpr std::array kMissingOutcomes = {Outcome::diverged, Outcome::failed,
-                                                Outcome::unfinished};
+                                                Outcome::unfinished, Outcome::unmeasured};
 
 const char* outcome_name(Outcome outcome);
 
@@ -35,7 +35,7 @@ struct Run {
   Outcome outcome = Outcome::done;
   bool selected = true;
   bool tuning = false;
-  double loss = kUnknown;  // finite where done
+  double loss = kUnknown;  // or the value of another Measure; finite where done
   double rounding = 0;     // the step to which the table rounded that loss
   double lr = kUnknown;
   double params = kUnknown;
@@ -46,7 +46,17 @@ struct Run {
   double epochs = kUnknown;
   double seconds = kUnknown;
   double core_seconds = kUnknown;
+  double validation_loss = kUnknown;  // whatever the Measure
+  double bigram_loss = kUnknown;
+  double inherited_tokens = 0;
+  std::string options;         // those of its encoding that are tuned: "base=1000"
+  std::string search;          // what its tuning could choose from: "lr: auto"
+  std::string cell_id;         // the same for runs that differ only in seed and tuned values
+  std::string tuning_cell_id;  // whose tuning chose those values
+  std::vector<int> looks;      // the numbers of seeds at which its cell could have stopped
 
+  /// `flops` leave out the tokens that another run trained on for this one.
+  double flops_per_token() const { return flops / (tokens - inherited_tokens); }
   /// Whether it belongs in tables and verdicts.
   bool counts() const { return selected && !tuning; }
 };
@@ -59,6 +69,8 @@ struct TableNotes {
   std::string columns;   // TableFile::columns_read(); empty for a sweep's own table
   std::string progress;  // the column that tells how far each run trained: tokens, or else theirs
   std::vector<std::string> doubts;
+  bool tells_tuning = false;  // so that a cell without tuning runs is known to be untuned
+  Measure measure;
 };
 
 class Results {
@@ -75,12 +87,15 @@ class Results {
   bool paired() const { return paired_; }
   const SweepNames& names() const { return names_; }
   const TableNotes& notes() const { return notes_; }
-  /// A copy in which `rescore` has set the loss and protocol of each finished run. One that gets no
-  /// loss counts as unfinished.
-  Results rescored(const std::function<void(Run&)>& rescore) const;
+  const Measure& measure() const { return notes_.measure; }
+  /// A copy with each finished run's value of another measure.
+  Results rescored(const Measure& measure,
+                   const std::function<std::optional<Metric>(const Run&)>& measured) const;
 
   bool has(const Place& place) const { return cells_.contains(place); }
   const Cell& cell(const Place& place, std::size_t encoding) const;
+  /// The runs that do not count, which chose that cell's tuned values. They may lie elsewhere.
+  const Cell& trials(const Place& place, std::size_t encoding) const;
   /// The cells of all encodings together.
   Cell runs_at(const Place& place) const;
   /// The places that have runs, in lines along `axis`.
@@ -102,6 +117,7 @@ class Results {
   bool paired_;
   TableNotes notes_;
   std::map<Place, std::vector<Cell>> cells_;
+  std::map<std::pair<Place, std::size_t>, Cell> trials_;
 };
 
 /// The losses of a cell's finished runs.
@@ -122,7 +138,7 @@ Results read_results(const TableFile& table, Origin origin);
 struct PlannedCell {
   ByAxis<std::string> levels;
   std::string encoding;
-  double params = 0;
+  Run run;                // what is known of each beforehand
   std::size_t seeds = 0;  // without a tuning seed
 };
 

@@ -15,6 +15,7 @@ namespace {
 
 /// Scripts write the largest float where they mean infinity, and no square of it can be taken.
 constexpr double kLargestLoss = 1e6;
+constexpr double kLargestValue = 1e30;  // of another measure
 
 /// 512.0 is how pandas writes 512 in a column that has gaps.
 std::string plain_integer(const std::string& text) {
@@ -73,15 +74,34 @@ class RowReader {
     run.progress =
         progress_ ? whole_label_value(source.cells[*progress_]).value_or(kUnknown) : run.tokens;
     run.flops = count(source, "flops");
-    const auto loss = read_loss(source);
+    read_design(source, run);
+    const bool is_loss = table_.measure().is_loss();
+    const auto loss = is_loss ? read_loss(source) : number(source, "loss");
     run.outcome = read_outcome(source, loss);
     run.loss = run.outcome == Outcome::done ? *loss : kUnknown;
+    run.validation_loss = is_loss ? run.loss : kUnknown;
     run.rounding = number(source, "loss") ? step_of("loss")
                                           : step_of("perplexity") / std::exp(loss.value_or(0));
     return row;
   }
 
  private:
+  void read_design(const CsvRow& row, Run& run) {
+    run.options = text(row, "tuned_options");
+    run.search = text(row, "search_space");
+    run.cell_id = text(row, "cell_id");
+    run.tuning_cell_id = plain_integer(text(row, "tuning_cell_id"));
+    run.inherited_tokens = number(row, "inherited_tokens").value_or(0);
+    run.bigram_loss = number(row, "bigram_loss").value_or(kUnknown);
+    for (const std::string& look : split(text(row, "seed_looks"), ' ')) {
+      if (const auto seeds = parse_integer(look)) {
+        run.looks.push_back(static_cast<int>(*seeds));
+      } else if (!look.empty()) {
+        table_.refuse(row, *column("seed_looks"), "must be numbers of seeds, as in 3 5 8");
+      }
+    }
+  }
+
   /// The coarsest power of ten that all of a column's numbers are multiples of; 0 below 1e-6.
   double step_of(std::string_view key) {
     const auto [known, fresh] = steps_.try_emplace(key, 1);
@@ -180,10 +200,15 @@ class RowReader {
     if (stated != Outcome::done) {
       return *stated;
     }
+    if (!table_.measure().is_loss() && (!loss || std::isnan(*loss))) {
+      return Outcome::unmeasured;
+    }
     if (!loss) {
       return Outcome::unfinished;
     }
-    return *loss < kLargestLoss ? Outcome::done : Outcome::diverged;
+    return std::abs(*loss) < (table_.measure().is_loss() ? kLargestLoss : kLargestValue)
+               ? Outcome::done
+               : Outcome::diverged;
   }
 
   const TableFile& table_;

@@ -127,7 +127,7 @@ bool may_be_thousands(std::string text) {
 }  // namespace
 
 TableFile::TableFile(const std::filesystem::path& path, const TableSelection& selection)
-    : name_(path.string()) {
+    : name_(path.string()), measure_(selection.measure) {
   if (!std::filesystem::exists(path) || std::filesystem::is_directory(path)) {
     throw InputError({name_}, "there is no such file");
   }
@@ -157,7 +157,7 @@ TableFile::TableFile(const std::filesystem::path& path, const TableSelection& se
     row.cells.resize(header_.size());
   }
   rename(selection.columns);
-  find_validation_column();
+  measure_.is_loss() ? find_validation_column() : find_measured_column();
   find_status_column();
   select(selection.where);
   marks_.resize(header_.size());
@@ -190,6 +190,18 @@ void TableFile::take(const std::map<std::size_t, std::string>& keys) {
     keys_[index] = key;
     named_.insert(key);
   }
+}
+
+void TableFile::find_measured_column() {
+  const auto written = std::ranges::find(header_, key_of(measure_.metric), key_of);
+  if (written == header_.end()) {
+    throw InputError({name_, header_line_},
+                     fmt::format("the table has no column {} to rank by; {}",
+                                 quote(measure_.metric), suggest(measure_.metric, header_)));
+  }
+  column(measure_.metric);  // refuses two of that name
+  std::ranges::replace(keys_, std::string("perplexity"), std::string());
+  take({{written - header_.begin(), "loss"}});
 }
 
 /// Beside a validation loss, a column called loss is the training loss.
@@ -251,8 +263,11 @@ std::string TableFile::columns_read() const {
   for (const std::string& name : our_columns()) {
     if (const auto index = column(name)) {
       const std::string& theirs = header_[*index];
-      parts.push_back(key_of(theirs) == key_of(name) ? name
-                                                     : fmt::format("{} as {}", theirs, name));
+      parts.push_back(
+          key_of(theirs) == key_of(name)
+              ? name
+              : fmt::format("{} as {}", theirs,
+                            name == "loss" && !measure_.is_loss() ? "the metric" : name));
     }
   }
   return join(parts, ", ");

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/measure.h"
 #include "support/csv.h"
 
 namespace posweep {
@@ -16,6 +17,7 @@ namespace posweep {
 struct TableSelection {
   std::vector<std::string> columns;  // "OURS=THEIRS"
   std::vector<std::string> where;    // "COLUMN=VALUE"; several values of one column are a choice
+  Measure measure = {};              // any metric but the loss names a column
 };
 
 /// A results table as a spreadsheet or a script saved it, reduced to trimmed cells under a header.
@@ -26,6 +28,8 @@ class TableFile {
   TableFile(const std::filesystem::path& path, const TableSelection& selection);
 
   const std::string& name() const { return name_; }
+  /// Its values are those of the column "loss".
+  const Measure& measure() const { return measure_; }
   /// As written.
   const std::vector<std::string>& header() const { return header_; }
   /// Each has a cell for every column.
@@ -60,12 +64,14 @@ class TableFile {
   bool is_read(std::size_t column) const;
   /// Gives columns our keys, which others lose.
   void take(const std::map<std::size_t, std::string>& keys);
+  void find_measured_column();
   void find_validation_column();
   void find_status_column();
   void rename(const std::vector<std::string>& columns);
   void select(const std::vector<std::string>& where);
 
   std::string name_;
+  Measure measure_;
   int header_line_ = 0;
   std::vector<std::string> header_;
   std::vector<std::string> keys_;  // of the header, after renaming

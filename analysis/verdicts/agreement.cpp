@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analysis/statistics/sample.h"
 
@@ -24,18 +25,21 @@ std::optional<bool> seeds_agree(const Results& results, const Place& place,
       }
     }
   }
-  std::erase_if(by_seed, [&](const auto& seed) { return seed.second.size() < order.size(); });
-  if (!results.paired() || order.size() < 2 || by_seed.size() < 2) {
+  const auto is_whole = [&](const auto& seed) { return seed.second.size() == order.size(); };
+  if (!results.paired() || order.size() < 2 || std::ranges::count_if(by_seed, is_whole) < 2) {
     return std::nullopt;
   }
+  // A seed that only some encodings have must agree on those.
+  std::set<std::pair<std::size_t, std::size_t>> beats;
   for (auto& [seed, runs] : by_seed) {
     std::ranges::sort(runs);
-    const auto encoding = &std::pair<double, std::size_t>::second;
-    if (!std::ranges::equal(runs, by_seed.begin()->second, {}, encoding, encoding)) {
-      return false;
+    for (std::size_t worse = 1; worse < runs.size(); ++worse) {
+      for (std::size_t better = 0; better < worse; ++better) {
+        beats.emplace(runs[better].second, runs[worse].second);
+      }
     }
   }
-  return true;
+  return beats.size() == order.size() * (order.size() - 1) / 2;
 }
 
 }  // namespace
@@ -65,7 +69,8 @@ Ranking rank_encodings(const Results& results, const Place& place) {
       }
     }
   }
-  std::ranges::stable_sort(ranking.best_first, {}, [&](std::size_t a) { return summed[a]; });
+  std::ranges::stable_sort(ranking.best_first, {},
+                           [&](std::size_t a) { return results.measure().sign() * summed[a]; });
   ranking.same_for_every_seed = seeds_agree(results, place, ranking.best_first);
   return ranking;
 }

@@ -60,24 +60,15 @@ std::optional<Place> last_replicated(const Results& results, const std::vector<P
 
 std::optional<Results> at_common_window(const Results& results, const Measurements& measurements) {
   const auto shortest = parse_integer(results.levels(Axis::seq_len)[0]);
-  if (!shortest || results.levels(Axis::seq_len).size() < 2) {
+  Measure common = results.measure();
+  if (!shortest || results.levels(Axis::seq_len).size() < 2 || !common.is_loss() ||
+      common.eval_len > 0) {
     return std::nullopt;
   }
-  bool any = false;
-  Results rescored = results.rescored([&](Run& run) {
-    if (run.place[Axis::seq_len] == 0) {
-      return;
-    }
-    // The protocol may differ from the run's own: a stride is cut to the window.
-    run.loss = kUnknown;
-    for (const Measurement& row : measurements.of(run).metrics) {
-      if (row.metric == "loss" && row.split == "valid" && row.subset.empty() &&
-          row.eval_len == *shortest && (std::isnan(run.loss) || row.protocol == run.protocol)) {
-        any = true;
-        run.loss = row.value;
-        run.protocol = row.protocol;
-      }
-    }
+  common.eval_len = *shortest;
+  Results rescored = measurements.rescore(results, common);
+  const bool any = std::ranges::any_of(rescored.runs(), [](const Run& run) {
+    return run.place[Axis::seq_len] > 0 && run.outcome == Outcome::done;
   });
   return any ? std::optional(std::move(rescored)) : std::nullopt;
 }
@@ -85,7 +76,10 @@ std::optional<Results> at_common_window(const Results& results, const Measuremen
 class Comparer {
  public:
   Comparer(const Results& results, const Measurements& measurements, const ReportOptions& options)
-      : results_(results), options_(options), common_(at_common_window(results, measurements)) {}
+      : results_(results),
+        options_(options),
+        common_(at_common_window(results, measurements)),
+        caveats_(results, measurements, options.margin) {}
 
   /// Adds the span, and the same up to the last replicated size where that differs.
   void add(const Span& span, const std::vector<Place>& line) {
@@ -103,7 +97,7 @@ class Comparer {
   std::vector<Comparison> take() { return std::move(comparisons_); }
 
  private:
-  Comparison compare(const Span& span, const std::optional<Place>& replicated) const {
+  Comparison compare(const Span& span, const std::optional<Place>& replicated) {
     Comparison made{.span = span,
                     .pairs = decide(results_, span, options_),
                     .agreement = agreement_of(results_, span),
@@ -111,11 +105,15 @@ class Comparer {
                     .ranking_to = rank_encodings(results_, span.to),
                     .replicated = replicated};
     explain(made.pairs, results_, span, options_);
+    for (const PairVerdict& pair : made.pairs) {
+      made.caveats.push_back(caveats_.of_pair(span.from, span.to, pair.a, pair.b));
+    }
     if (made.agreement.pairs > 0 && !made.ranking_from.best_first.empty() &&
         !made.ranking_to.best_first.empty()) {
       made.loss_given_up = measure_gap(results_, span.to, made.ranking_from.best_first[0],
                                        made.ranking_to.best_first[0])
                                .estimate;
+      made.loss_given_up.value *= results_.measure().sign();
     }
     if (replicated && encodings_with_seeds(results_, span.to, 1) >= 2) {
       made.indicative = decide_indicatively(results_, span, *replicated, options_);
@@ -132,6 +130,7 @@ class Comparer {
   const Results& results_;
   const ReportOptions& options_;
   std::optional<Results> common_;
+  CaveatFinder caveats_;
   std::vector<Comparison> comparisons_;
 };
 

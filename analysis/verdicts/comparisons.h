@@ -5,6 +5,7 @@
 
 #include "analysis/tables/measurements.h"
 #include "analysis/verdicts/agreement.h"
+#include "analysis/verdicts/caveats.h"
 #include "analysis/verdicts/verdicts.h"
 
 namespace posweep::analysis {
@@ -13,6 +14,7 @@ struct Comparison {
   Span span;
   bool headline = false;
   std::vector<PairVerdict> pairs;
+  std::vector<Caveats> caveats;  // by pair
   Agreement agreement;
   Ranking ranking_from;
   Ranking ranking_to;

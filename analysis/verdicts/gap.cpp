@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "analysis/statistics/looks.h"
 #include "analysis/statistics/sample.h"
 
 namespace posweep::analysis {
@@ -49,6 +50,13 @@ Gap unchecked_gap(const Cell& a, const Cell& b, bool paired) {
           .safe_degrees = (seeds - 1 + std::min(most, estimate.degrees)) / 2};
 }
 
+void raise_spread(Gap& gap, double least) {
+  if (gap.spread < least) {
+    gap.spread = least;
+    gap.estimate.error = std::max(gap.estimate.error, least / std::sqrt(gap.seeds));
+  }
+}
+
 /// Rounded losses can give equal gaps, which would pass for no noise at all. Each has an error of
 /// its own that is uniform over the step.
 void allow_for_rounding(Gap& gap, const Cell& a, const Cell& b) {
@@ -59,11 +67,41 @@ void allow_for_rounding(Gap& gap, const Cell& a, const Cell& b) {
     }
     return coarsest;
   };
-  const double least = std::hypot(step(a), step(b)) / std::sqrt(12.0);
-  if (gap.spread < least) {
-    gap.spread = least;
-    gap.estimate.error = std::max(gap.estimate.error, least / std::sqrt(gap.seeds));
+  raise_spread(gap, std::hypot(step(a), step(b)) / std::sqrt(12.0));
+}
+
+/// The floor or ceiling of a share, if every seed is there.
+std::optional<double> bound_of(const Cell& cell) {
+  const std::vector<double> values = losses(cell);
+  for (const double bound : {0, 1, 100}) {
+    if (!values.empty() && std::ranges::count(values, bound) == std::ssize(values)) {
+      return bound;
+    }
   }
+  return std::nullopt;
+}
+
+/// Seeds that all lie at a bound show no noise, but have it. Take that of the place's other
+/// encodings, and at least a hundredth of the gap. A rival that is nearly there too cannot be
+/// ranked: the task is too hard or too easy for both.
+void allow_for_bounds(Gap& gap, const Results& results, const Place& place, const Cell& a,
+                      const Cell& b) {
+  const auto bound = bound_of(a) ? bound_of(a) : bound_of(b);
+  if (results.measure().is_loss() || !bound || gap.obstacle != Obstacle::none) {
+    return;
+  }
+  std::vector<double> variances;
+  double range = std::max(1.0, *bound);
+  for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
+    const Cell& cell = results.cell(place, encoding);
+    if (const std::vector<double> values = losses(cell); values.size() > 1 && !bound_of(cell)) {
+      variances.push_back(std::pow(standard_deviation(values), 2));
+      range = std::ranges::max(values) > 1 ? 100 : range;
+    }
+  }
+  const double size = std::abs(gap.estimate.value);
+  raise_spread(gap, std::fmax(std::sqrt(mean(variances)), size / 100));
+  gap.obstacle = size < range / 100 ? Obstacle::saturated : Obstacle::none;
 }
 
 }  // namespace
@@ -87,6 +125,11 @@ Gap measure_gap(const Results& results, const Place& place, std::size_t a, std::
   if (count_of(first, Outcome::diverged) + count_of(second, Outcome::diverged) > 0) {
     gap.obstacle = Obstacle::diverged;
   }
+  allow_for_bounds(gap, results, place, first, second);
+  if (gap.seeds > 0) {
+    const std::vector<int>& looks = first[0]->looks.empty() ? second[0]->looks : first[0]->looks;
+    gap.estimate.share = share_of_alpha(looks, gap.seeds);
+  }
   return gap;
 }
 
@@ -104,7 +147,9 @@ Estimate measure_change(const Results& results, const Place& from, const Place& 
     return independent;
   }
   std::ranges::transform(after.values, before.values, after.values.begin(), std::minus());
-  return estimate_mean(after.values);
+  Estimate change = estimate_mean(after.values);
+  change.share = independent.share;
+  return change;
 }
 
 }  // namespace posweep::analysis

@@ -9,9 +9,17 @@
 namespace posweep::analysis {
 
 /// Why a gap cannot be tested, the gravest last.
-enum class Obstacle : std::uint8_t { none, one_seed, no_shared_seed, no_run, protocols, diverged };
+enum class Obstacle : std::uint8_t {
+  none,
+  one_seed,
+  no_shared_seed,
+  saturated,
+  no_run,
+  protocols,
+  diverged
+};
 
-/// The loss of one encoding minus that of another, at one place, from finished runs.
+/// The measure of one encoding minus that of another, at one place, from finished runs.
 struct Gap {
   Estimate estimate;
   double spread = kUnknown;  // the standard deviation of one seed's gap

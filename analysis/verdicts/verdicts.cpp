@@ -44,15 +44,29 @@ Verdict suggested(const PairVerdict& pair) {
 
 /// Unknown where the pair cannot be compared.
 Ends testable_gaps(const PairVerdict& pair) {
-  if (std::max(pair.from.gap.obstacle, pair.to.gap.obstacle) != Obstacle::none ||
-      protocols_change(pair)) {
-    return {};
+  const bool testable = std::max(pair.from.gap.obstacle, pair.to.gap.obstacle) == Obstacle::none &&
+                        !protocols_change(pair);
+  return testable ? Ends{pair.from.gap.estimate, pair.to.gap.estimate} : Ends();
+}
+
+/// With Gap::safe_degrees.
+Ends cautious_gaps(const PairVerdict& pair) {
+  Ends gaps = testable_gaps(pair);
+  gaps.from.degrees = std::min(gaps.from.degrees, pair.from.gap.safe_degrees);
+  gaps.to.degrees = std::min(gaps.to.degrees, pair.to.gap.safe_degrees);
+  return gaps;
+}
+
+std::vector<double> p_reverses(const std::vector<PairVerdict>& pairs) {
+  std::vector<Ends> gaps;
+  std::ranges::transform(pairs, std::back_inserter(gaps), testable_gaps);
+  if (any_may_tie(gaps)) {
+    std::ranges::transform(pairs, gaps.begin(), cautious_gaps);
+    return reversal_p_values(gaps);
   }
-  const auto cautious = [](const Gap& gap) {
-    return Estimate{gap.estimate.value, gap.estimate.error,
-                    std::min(gap.estimate.degrees, gap.safe_degrees)};
-  };
-  return {cautious(pair.from.gap), cautious(pair.to.gap)};
+  std::vector<double> p_values;
+  std::ranges::transform(gaps, std::back_inserter(p_values), &Ends::p_nonzero);
+  return p_values;
 }
 
 /// Clear gaps are corrected at each end. Claims to lie within the margin are always corrected
@@ -106,17 +120,17 @@ double p_fades_or_emerges(const PairVerdict& pair, const Ends& gaps) {
 /// discovery rate.
 void test(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
   test_ends(pairs, options);
-  std::vector<Ends> gaps;
   std::vector<double> holds;
   std::vector<double> changes;
   for (const PairVerdict& pair : pairs) {
-    const bool testable = !std::isnan(gaps.emplace_back(testable_gaps(pair)).from.error);
+    const Ends gaps = cautious_gaps(pair);
+    const bool testable = !std::isnan(gaps.from.error);
     holds.push_back(testable ? p_holds(pair) : kUnknown);
-    changes.push_back(testable ? p_fades_or_emerges(pair, gaps.back()) : kUnknown);
+    changes.push_back(testable ? p_fades_or_emerges(pair, gaps) : kUnknown);
   }
   holds = adjusted(holds, Correction::fdr);
   changes = adjusted(changes, Correction::holm);
-  const std::vector<double> reversals = reversal_p_values(gaps);
+  const std::vector<double> reversals = p_reverses(pairs);
   for (std::size_t i = 0; i < pairs.size(); ++i) {
     PairVerdict& pair = pairs[i];
     const Verdict verdict = suggested(pair);
@@ -142,6 +156,7 @@ std::string reason_for(const PairVerdict& pair, const Results& results, const Sp
   static constexpr std::array kReasons = {"the gap is neither clear nor within the margin",
                                           "there is only one seed",
                                           "the two encodings share no finished seed",
+                                          "both are at the metric's floor or ceiling",
                                           "an encoding has no finished run",
                                           "the evaluation protocols differ",
                                           "a run diverged"};
@@ -153,6 +168,14 @@ std::string reason_for(const PairVerdict& pair, const Results& results, const Sp
     return std::string("the gaps suggest that it ") + verdict_name(suggested(pair)) +
            ", but noise could explain that";
   }
+  const auto lacks_measure = [&](const Place& place) {
+    return count_of(results.cell(place, pair.a), Outcome::unmeasured) +
+               count_of(results.cell(place, pair.b), Outcome::unmeasured) >
+           0;
+  };
+  if (gravest == Obstacle::no_run && (lacks_measure(span.from) || lacks_measure(span.to))) {
+    return "an encoding has no " + results.measure().name();
+  }
   const auto at_fault = [&](const End& end) { return end.gap.obstacle == gravest && is_open(end); };
   const Place& place = at_fault(pair.from) ? span.from : span.to;
   return std::string(kReasons.at(static_cast<std::size_t>(gravest))) + " at " +
@@ -161,7 +184,7 @@ std::string reason_for(const PairVerdict& pair, const Results& results, const Sp
 }
 
 SeedRange seeds_to_settle(const PairVerdict& pair, SeedPlanner& planner) {
-  if (std::max(pair.from.gap.obstacle, pair.to.gap.obstacle) >= Obstacle::no_run ||
+  if (std::max(pair.from.gap.obstacle, pair.to.gap.obstacle) >= Obstacle::saturated ||
       protocols_change(pair)) {
     return {};
   }
@@ -214,6 +237,33 @@ std::vector<PairVerdict> decide_indicatively(const Results& results, const Span&
   }
   test(pairs, options);
   return pairs;
+}
+
+std::set<std::pair<Place, std::size_t>> cells_to_extend(const Results& results, const Span& span,
+                                                        const ReportOptions& options,
+                                                        std::size_t seeds) {
+  const std::vector<PairVerdict> pairs = decide(results, span, options);
+  std::set<std::pair<Place, std::size_t>> open;
+  for (const PairVerdict& pair : pairs) {
+    if (pair.verdict != Verdict::undecided || std::isnan(testable_gaps(pair).from.error)) {
+      continue;
+    }
+    for (const auto& [end, place] : {std::pair(&pair.from, span.from), {&pair.to, span.to}}) {
+      // An end that stops now must pass whatever correction its pair meets later.
+      const bool settled = end->within() || end->gap.estimate.p_nonzero() <=
+                                                kAlpha / static_cast<double>(pairs.size());
+      const Cell& a = results.cell(place, pair.a);
+      const Cell& b = results.cell(place, pair.b);
+      const auto can_pair_more = [&](const Cell& cell) {
+        return cell.size() > seeds || (cell.size() == seeds && !cell[0]->looks.empty());
+      };
+      if ((!settled || (!is_open(pair.from) && !is_open(pair.to))) && can_pair_more(a) &&
+          can_pair_more(b)) {
+        open.insert({{place, pair.a}, {place, pair.b}});
+      }
+    }
+  }
+  return open;
 }
 
 void explain(std::vector<PairVerdict>& pairs, const Results& results, const Span& span,

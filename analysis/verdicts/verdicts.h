@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -58,6 +59,12 @@ std::vector<PairVerdict> decide(const Results& results, const Span& span,
 inline constexpr double kAssumedNoise = 2;
 std::vector<PairVerdict> decide_indicatively(const Results& results, const Span& span,
                                              const Place& replicated, const ReportOptions& options);
+
+/// The cells, by place and encoding, that need more than these `seeds`: those at an open end of an
+/// undecided pair, unless the rival has stopped.
+std::set<std::pair<Place, std::size_t>> cells_to_extend(const Results& results, const Span& span,
+                                                        const ReportOptions& options,
+                                                        std::size_t seeds);
 
 void explain(std::vector<PairVerdict>& pairs, const Results& results, const Span& span,
              const ReportOptions& options);

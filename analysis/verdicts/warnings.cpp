@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <set>
 
 #include "support/text.h"
 
@@ -13,13 +12,10 @@ namespace posweep::analysis {
 namespace {
 
 constexpr std::size_t kMostExamples = 4;
-/// Budgets are rounded to whole batches. A hundredth of the training moves a loss by about 0.002.
-constexpr double kEqualTraining = 1.01;
 
 struct Faults {
   std::vector<std::string> diverged;
   std::vector<std::string> failed;
-  std::vector<std::string> at_edge;
   std::vector<std::string> copies;
   std::vector<std::string> protocols;
   std::vector<std::string> budgets;
@@ -28,22 +24,7 @@ struct Faults {
 
 void check_cell(const Cell& runs, const std::string& name, Faults& faults) {
   Cell counted;
-  std::set<double> rates;
-  double chosen = kUnknown;
-  for (const Run* run : runs) {
-    if (run->counts()) {
-      counted.push_back(run);
-    }
-    if (!std::isnan(run->lr)) {
-      rates.insert(run->lr);
-      chosen = run->selected ? run->lr : chosen;
-    }
-  }
-  if (counted.size() < runs.size() && rates.size() > 1 &&
-      (chosen == *rates.begin() || chosen == *rates.rbegin())) {
-    faults.at_edge.push_back(fmt::format("{} ({:g}, the {})", name, chosen,
-                                         chosen == *rates.begin() ? "lowest" : "highest"));
-  }
+  std::ranges::copy_if(runs, std::back_inserter(counted), &Run::counts);
   const bool every_rate_diverged =
       counted.size() < runs.size() &&
       std::ranges::all_of(
@@ -124,8 +105,6 @@ std::vector<std::string> warnings_about(const Results& results) {
   };
   add(faults.diverged, "Runs diverged, which leaves their pairs undecided");
   add(faults.failed, "Runs failed");
-  add(faults.at_edge,
-      "The chosen learning rate is at the edge of its grid, so a better one may lie beyond");
   add(faults.protocols, "Runs were evaluated under different protocols and are not compared");
   add(faults.budgets, "The encodings had different budgets, so their gaps include that difference");
   const std::string& unit = results.notes().progress;
@@ -133,7 +112,9 @@ std::vector<std::string> warnings_about(const Results& results) {
       fmt::format("The encodings or their seeds trained {}, so their gaps include that difference",
                   unit == "tokens" ? "on different numbers of tokens"
                                    : "for different lengths, by the column " + unit));
-  add(faults.copies, "Every seed has exactly the same loss, so the noise is likely understated");
+  if (results.measure().is_loss()) {  // a floor or ceiling is allowed for
+    add(faults.copies, "Every seed has exactly the same loss, so the noise is likely understated");
+  }
   return warnings;
 }
 

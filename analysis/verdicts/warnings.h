@@ -7,6 +7,9 @@
 
 namespace posweep::analysis {
 
+/// Budgets are rounded to whole batches. A hundredth of the training moves a loss by about 0.002.
+inline constexpr double kEqualTraining = 1.01;
+
 /// Whether some run, of tuning or not, failed or has yet to finish.
 bool is_provisional(const Results& results);
 

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "analysis/output/answer.h"
+#include "analysis/statistics/looks.h"
 #include "analysis/statistics/sample.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -78,15 +79,12 @@ struct Design {
   bool paired = true;
   double missing = 0;  // the share of runs
   Correction correction = Correction::fdr;
+  int fewest = 0;  // seeds, where more are added as a sweep adds them
 };
 
-std::vector<PairVerdict> simulate(const World& world, const Design& design, RandomKey key) {
-  SweepNames names;
-  names.levels.values.fill({""});
-  names.levels[Axis::size] = {"1m", "9m"};
+std::vector<analysis::Run> draw_runs(const World& world, const Design& design, RandomKey key) {
   std::vector<analysis::Run> made;
   for (int e = 0; e < design.encodings; ++e) {
-    names.encodings.push_back(std::to_string(e));
     for (int seed = 0; seed < design.seeds; ++seed) {
       const RandomKey own = key.with(e).with(seed);
       const double first = world.draw(own.with(0), e);
@@ -101,15 +99,52 @@ std::vector<PairVerdict> simulate(const World& world, const Design& design, Rand
       for (std::size_t size = 0; size < 2; ++size) {
         if (own.with("missing").uniform(static_cast<int>(size)) >= design.missing) {
           made.push_back({.place = {{size}},
-                          .encoding = names.encodings.size() - 1,
+                          .encoding = static_cast<std::size_t>(e),
                           .seed = std::to_string(seed),
                           .loss = losses.at(size)});
         }
       }
     }
   }
-  return decide({names, std::move(made), design.paired}, {.to = {{1}}},
-                {.margin = kMargin, .correction = design.correction});
+  return made;
+}
+
+/// `trained` gets the number of runs that it took.
+std::vector<PairVerdict> simulate(const World& world, const Design& design, RandomKey key,
+                                  std::size_t* trained = nullptr) {
+  SweepNames names;
+  names.levels.values.fill({""});
+  names.levels[Axis::size] = {"1m", "9m"};
+  for (int e = 0; e < design.encodings; ++e) {
+    names.encodings.push_back(std::to_string(e));
+  }
+  const Span span{.to = {{1}}};
+  const ReportOptions options{.margin = kMargin, .correction = design.correction};
+  const std::vector<int> looks =
+      looks_between(design.fewest > 0 ? design.fewest : design.seeds, design.seeds);
+  const std::vector<analysis::Run> all = draw_runs(world, design, key);
+  std::vector<analysis::Run> made;
+  std::set<std::pair<Place, std::size_t>> open;
+  for (int before = 0; const int seeds : looks) {
+    for (analysis::Run run : all) {
+      if (const int seed = std::stoi(run.seed);
+          seed >= before && seed < seeds &&
+          (before == 0 || open.contains({run.place, run.encoding}))) {
+        run.looks = looks;
+        made.push_back(run);
+      }
+    }
+    before = seeds;
+    open =
+        seeds == design.seeds ? open : cells_to_extend({names, made, true}, span, options, seeds);
+    if (open.empty()) {
+      break;
+    }
+  }
+  if (trained != nullptr) {
+    *trained += made.size();
+  }
+  return decide({names, std::move(made), design.paired}, span, options);
 }
 
 /// Whether all that `verdict` claims is so, of true gaps `from` and `to`.
@@ -166,9 +201,10 @@ void add_sweep(const std::vector<PairVerdict>& pairs, const World& world, int en
 }
 
 std::string describe(const World& world, const Design& design) {
-  return fmt::format("{}; {} encodings; {} seeds; {}; {:.0f}% missing", world.name,
-                     design.encodings, design.seeds, design.paired ? "paired" : "unpaired",
-                     100 * design.missing);
+  return fmt::format("{}; {} encodings; {}{} seeds; {}; {:.0f}% missing", world.name,
+                     design.encodings,
+                     design.fewest > 0 ? fmt::format("{} to ", design.fewest) : "", design.seeds,
+                     design.paired ? "paired" : "unpaired", 100 * design.missing);
 }
 
 Rates false_rates(const World& world, const Design& design, int sweeps) {
@@ -231,6 +267,45 @@ TEST(Calibration, NoMixOfTiesAndGapsGivesManyFalseVerdicts) {
     expect_control(world, {.encodings = 6, .seeds = 5, .paired = false, .missing = 0.25}, 600);
   }
   expect_control(mixes()[3], {.encodings = 20}, 600);
+}
+
+TEST(Calibration, AddingSeedsWhilePairsAreOpenKeepsTheRates) {
+  for (const World& world : mixes()) {
+    expect_control(world, {.encodings = 4, .seeds = 16, .fewest = 3}, 500);
+  }
+}
+
+/// The share of 16 fixed seeds' runs that it takes to reach their verdicts, for eight encodings of
+/// which two pairs are `Tenths` of one run's standard deviation apart.
+template <int Tenths>
+double share_of_runs() {
+  static constexpr ByEncoding kLoss = [](int e, int) {
+    return kNoise * (e == 1 || e == 5 ? (12.0 * (e - 1)) + (Tenths / 10.0) : 12.0 * e);
+  };
+  constexpr int kSweeps = 200;
+  std::size_t trained = 0;
+  double same = 0;
+  for (int sweep = 0; sweep < kSweeps; ++sweep) {
+    const World world{"two close pairs", kLoss, kLoss};
+    const auto fixed = simulate(world, {8, 16}, RandomKey(sweep));
+    const auto added =
+        simulate(world, {.encodings = 8, .seeds = 16, .fewest = 3}, RandomKey(sweep), &trained);
+    for (std::size_t i = 0; i < fixed.size(); ++i) {
+      same += fixed[i].verdict == added[i].verdict ? 1.0 / (kSweeps * 28) : 0;
+    }
+  }
+  const double share = static_cast<double>(trained) / (kSweeps * 8 * 2 * 16);
+  fmt::print("{} apart: {:.1f}% of the verdicts agree, from {:.1f}% of the runs\n", Tenths / 10.0,
+             100 * same, 100 * share);
+  EXPECT_GT(same, 0.98);
+  return share;
+}
+
+TEST(Calibration, AddedSeedsGiveTheDecisionsOfSixteenFromHalfTheRuns) {
+  EXPECT_LE(share_of_runs<30>(), 0.5);
+  EXPECT_LE(share_of_runs<20>(), 0.5);
+  // These pairs need most of their 16 seeds, which for four of eight encodings is half already.
+  EXPECT_LE(share_of_runs<15>(), (16 + 3) / 32.0);
 }
 
 TEST(Calibration, APlainFadeIsStillFound) {
@@ -296,6 +371,14 @@ TEST(Calibration, DISABLED_WholeGrid) {
   }
 }
 
+TEST(Calibration, DISABLED_AddedSeeds) {
+  for (const World& world : mixes()) {
+    for (const auto& [encodings, sweeps] : {std::pair(4, 4000), {10, 1000}, {20, 300}}) {
+      expect_control(world, {.encodings = encodings, .seeds = 16, .fewest = 3}, sweeps);
+    }
+  }
+}
+
 /// One noisy encoding among quiet ones comes nearest to the bound, so it is measured closely.
 TEST(Calibration, DISABLED_OneNoisyEncoding) {
   for (const ByEncoding noise : std::initializer_list<ByEncoding>{
@@ -319,19 +402,24 @@ TEST(Calibration, DISABLED_ThreeTieAndOneOfThemIsNoisy) {
 
 TEST(Calibration, DISABLED_Power) {
   constexpr int kSweeps = 2000;
+  const auto expect_no_loss = [](const World& world, const Design& design) {
+    const auto [found, clear] = power(world, design, kSweeps);
+    EXPECT_GE(found, clear - reach(std::min(1.0, (found + clear) / 2), kSweeps) - 1e-9)
+        << describe(world, design);
+  };
+  const World swaps{"all twos swap", steps<6>, [](int e, int n) { return steps<6>(e ^ 1, n); }};
   for (const int encodings : {4, 10, 20}) {
-    for (const World& world : {planted<5>(), planted<10>(), planted<20>(), planted<30>()}) {
-      for (const Design design : {Design{encodings}, {encodings, 3, false}, {encodings, 5}}) {
-        const auto [found, clear] = power(world, design, kSweeps);
-        // Unpaired, the cautious degrees of freedom cost up to 2 points, as the manual says.
-        const double wanted = design.paired ? clear : std::min(clear, 0.96);
-        EXPECT_GE(found, wanted - reach(std::min(1.0, (found + clear) / 2), kSweeps) - 1e-9)
-            << describe(world, design);
-      }
+    for (const World& world : {planted<5>(), planted<10>(), planted<30>(), planted<60>(), swaps}) {
+      expect_no_loss(world, {encodings});
+      expect_no_loss(world, {encodings, 5});
+    }
+    expect_no_loss(planted<60>(), {encodings, 3, false});
+    expect_no_loss(swaps, {encodings, 3, false});
+    // Three unpaired seeds cannot tell these gaps from ties, which is what the caution is for.
+    for (const World& world : {planted<5>(), planted<10>(), planted<30>()}) {
+      EXPECT_GE(power(world, {encodings, 3, false}, kSweeps).first, 0.93);
     }
   }
-  const World swaps{"all twos swap", steps<6>, [](int e, int n) { return steps<6>(e ^ 1, n); }};
-  EXPECT_GE(power(swaps, {.encodings = 10}, kSweeps).first, 0.7);
 }
 
 /// The limits that docs/verdicts.md states: the t-test needs noise that is roughly normal.

@@ -178,6 +178,42 @@ def test_names_stay_text(posweep, tmp_path):
     assert r"{[}5\%\_\$\textasciicircum{}\{\}{]} & " in latex
 
 
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_the_latex_tables_compile(posweep, tmp_path):
+    names = ["[5%_$^{}]", 'q"; #@x\\', "<b>&~|*", "Größe"]
+    folder = write_sweep(tmp_path, names, lengths=(64, 128))
+    posweep("report", folder, env={"POSWEEP_PYTHON": "false"})
+    tables = sorted(path.stem for path in folder.glob("figures/*.tex"))
+    assert tables == ["extrapolation", "gaps", "perplexity", "verdicts"]
+    body = "".join(rf"\input{{figures/{table}}}" for table in tables)
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (folder / "paper.tex").write_text(start + body + r"\end{document}")
+    done = subprocess.run(
+        ["pdflatex", "-interaction=batchmode", "paper"],
+        cwd=folder,
+        capture_output=True,
+        check=False,
+    )
+    assert done.returncode == 0, (folder / "paper.log").read_text("latin-1")
+
+
+def test_accuracies_of_kazemnejads_runs(posweep, real_data, tmp_path):
+    first, last = "s2s_copy/rsc_tr20_ts40", "s2s_copy/cmc_tr20_ts40"
+    options = "--metric", "test_accuracy", "--out", tmp_path, "--set"
+    headline = f"report.headline={{axis: dataset, from: {first}, to: {last}}}"
+    table = real_data / "results/kazemnejad_runs.csv"
+    posweep("report", table, *options, headline, env={"POSWEEP_PYTHON": "false"})
+    rows = read(tmp_path / "verdicts.csv")
+    (pair,) = (
+        row for row in rows if row["role"] == "headline" and row["a"] + row["b"][:2] == "nonet5"
+    )
+    assert float(pair["gap_from"]) == pytest.approx(0.986 - 0.771, abs=1e-3)
+    assert float(pair["gap_to"]) == pytest.approx(0.305 - 0.420, abs=1e-3)
+    assert (pair["metric"], pair["margin"]) == ("test_accuracy", "0.01")
+    floor = [row for row in rows if row["from"] == "pcfg/productivity"]
+    assert {row["verdict"] for row in floor} == {"undecided"}
+
+
 def test_without_python_no_stale_figure_is_left(posweep, sweep, tmp_path):
     folder = shutil.copytree(sweep[0], tmp_path / "copy")
     done = posweep("report", folder, env={"POSWEEP_PYTHON": tmp_path / "absent"})

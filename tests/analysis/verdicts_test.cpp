@@ -153,7 +153,7 @@ TEST(Verdicts, TheTuningSeedEntersNone) {
     const std::string csv = fmt::format("{},lr,selected,{}{}{}", kHeader, last, counted, tuning);
     EXPECT_EQ(headline_row(csv).at("verdict"), "holds");
     EXPECT_EQ(headline_row(csv).at("seeds_to"), "3");
-    EXPECT_TRUE(contains(text_of(csv), "may lie beyond: b at size 9m (0.003, the highest).\n"));
+    EXPECT_TRUE(contains(text_of(csv), "may lie beyond: b at size 9m (0.003, the highest). Widen"));
   }
 }
 
@@ -250,7 +250,10 @@ TEST(Agreement, CountsALevelPairAsHalfInAnyOrder) {
 
 TEST(Agreement, SaysWhetherEverySeedGivesOneOrder) {
   EXPECT_TRUE(contains(text_of(kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.01, 0.02)),
-                       "Every seed gives the same order at 1m, but not at 9m."));
+                       "The seeds agree on the order at 1m, but not at 9m."));
+  const std::string further = runs("a", "1m", {1, 1.1, 2.5}) + runs("b", "1m", {2, 2.1, 2.2}) +
+                              runs("c", "1m", {3, 3.1}) + pair_at("9m", 0.05, 1e-3);
+  EXPECT_TRUE(contains(text_of(kHeader + further), "on the order at 9m, but not at 1m."));
 }
 
 TEST(Agreement, ALuckySeedDoesNotLiftAnUnfinishedEncoding) {

@@ -1,0 +1,53 @@
+#include "analysis/measure.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "analysis/tables/columns.h"
+
+namespace posweep {
+
+std::string Measure::scope() const {
+  return fmt::format(
+      "{}{}",
+      eval_len > 0 ? fmt::format(" at {} {}", names_accuracy(metric) ? "size" : "length", eval_len)
+                   : "",
+      subset.empty() ? "" : " on " + subset);
+}
+
+std::optional<Metric> Measure::find_in(std::span<const Metric> rows, std::int64_t own_length,
+                                       const std::string& own_protocol) const {
+  const bool all_sizes = eval_len == 0 && names_accuracy(metric);
+  const std::int64_t length = eval_len > 0 ? eval_len : own_length;
+  std::vector<Metric> found;
+  std::ranges::copy_if(rows, std::back_inserter(found), [&](const Metric& row) {
+    return row.metric == metric && row.subset == subset && (all_sizes || row.eval_len == length);
+  });
+  // The protocol may differ from the run's own: a stride is cut to the window.
+  const auto prefer = [&](auto member, const std::string& wanted) {
+    if (std::ranges::count(found, wanted, member) > 0) {
+      std::erase_if(found, [&](const Metric& row) { return row.*member != wanted; });
+    }
+  };
+  prefer(&Metric::split, "valid");
+  prefer(&Metric::protocol, own_protocol);
+  if (found.empty()) {
+    return std::nullopt;
+  }
+  Metric mean = found.front();
+  for (std::size_t i = 1; i < found.size(); ++i) {
+    mean.value += found[i].value;
+    mean.protocol += fmt::format(" {}", found[i].eval_len);  // other sizes make another test
+  }
+  mean.value /= static_cast<double>(found.size());
+  return mean;
+}
+
+bool names_accuracy(const std::string& metric) {
+  return analysis::has_word(metric, "acc accuracy em match f1 precision recall auc") &&
+         !analysis::has_word(metric, "loss error");
+}
+
+}  // namespace posweep

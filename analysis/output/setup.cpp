@@ -1,0 +1,175 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/output/html.h"
+#include "analysis/output/words.h"
+#include "support/text.h"
+
+namespace posweep::analysis {
+namespace {
+
+void add_once(std::vector<std::string>& items, const std::string& item) {
+  if (std::ranges::count(items, item) == 0) {
+    items.push_back(item);
+  }
+}
+
+/// The settings of some runs, each as all the values that it has among them.
+class Values {
+ public:
+  Values(const Findings& findings, Axis axis, std::size_t level) {
+    for (const Run& run : findings.results.runs()) {
+      if (run.place[axis] == level && run.counts()) {
+        for (const auto& [key, value] : findings.measurements.settings_of(run)) {
+          add_once(values_[key], value);
+        }
+        add_once(values_["budget"], run.budget);
+        add_once(values_["body"], human_count(run.non_embedding_params));
+      }
+    }
+  }
+
+  bool known() const { return values_.contains("model.width"); }
+  /// "64", or "64 or 128".
+  std::string operator()(const std::string& key) const {
+    return values_.contains(key) ? join(values_.at(key), " or ") : "";
+  }
+  /// Adds `words`, with the value for {}, unless every run has the value `off`.
+  void add(std::vector<std::string>& items, const std::string& key, const std::string& off,
+           const std::string& words) const {
+    if (const std::string value = (*this)(key); !value.empty() && value != off) {
+      const bool mixed = std::ranges::count(values_.at(key), off) > 0;
+      items.push_back(fmt::format(fmt::runtime(words), value) + (mixed ? " (in some runs)" : ""));
+    }
+  }
+
+ private:
+  std::map<std::string, std::vector<std::string>> values_;
+};
+
+std::string describe_recipe(const Values& of, const std::string& name) {
+  std::vector<std::string> block = {
+      fmt::format("{} ({}-norm)", of("model.norm"), of("model.norm_place")),
+      of("model.activation")};
+  of.add(block, "model.bias", "true", "no biases");
+  of.add(block, "model.tie_embeddings", "false", "a head tied to the token table");
+  of.add(block, "model.scale_embeddings", "false", "embeddings scaled by the root of the width");
+  of.add(block, "model.scale_scores", "true", "unscaled scores");
+  of.add(block, "model.qk_norm", "false", "QK-norm");
+  of.add(block, "model.kv_heads", of("model.heads"), "{} heads of keys and values");
+  of.add(block, "model.window", "0", "a window of {}");
+  of.add(block, "model.document_mask", "false", "attention within documents");
+  of.add(block, "model.sinks", "false", "attention sinks");
+  of.add(block, "model.canon", "false", "Canon layers");
+  of.add(block, "model.adaptive_cutoffs", "[]", "an adaptive input and softmax");
+  of.add(block, "model.dropout", "0", "dropout of {}");
+  of.add(block, "model.attention_dropout", "0", "attention dropout of {}");
+  of.add(block, "model.activation_dropout", "0", "activation dropout of {}");
+  of.add(block, "model.init", "", "the {} initialisation");
+  const std::string optimizer = of("train.optimizer");
+  std::vector<std::string> training = {
+      optimizer == "nesterov"
+          ? fmt::format("Nesterov momentum of {}", of("train.momentum"))
+          : fmt::format("{} (betas {} and {})", optimizer, of("train.beta1"), of("train.beta2"))};
+  of.add(training, "train.parametrization", "standard", "muP with CompleteP's rules for depth");
+  of.add(training, "train.weight_decay", "0", "weight decay of {}");
+  of.add(training, "train.clip", "0", "gradients clipped at {}");
+  of.add(training, "train.precision", "", "matrix products in {}");
+  std::string text = fmt::format(
+      "{} Transformers with {}, trained on the {} objective with {}. Batches have {} tokens, and "
+      "the budget is {}. The rate warms up over {} (a share if below 1, else steps), and then its "
+      "schedule is {}",
+      name.empty() ? "The models are" : "The recipe " + name + " has", listed(block),
+      of("train.objective"), listed(training), of("train.batch_tokens"), of("budget"),
+      of("train.warmup"), of("train.decay"));
+  if (of("train.decay") == "wsd") {
+    text += fmt::format(": constant, then linear over the last {} of the steps",
+                        of("train.decay_share"));
+  }
+  text += of("train.decay") == "constant"
+              ? "."
+              : fmt::format(", down to {} of its peak.", of("train.final_lr_ratio"));
+  return text + (of("parent.tokens").empty()
+                     ? ""
+                     : fmt::format(" Some runs continue from the weights of others, after {} "
+                                   "tokens, with a new optimizer and schedule.",
+                                   of("parent.tokens")));
+}
+
+std::string describe_tuning(const Results& results) {
+  std::map<std::string, std::vector<std::string>> encodings_by_way;
+  std::vector<std::string> carried;
+  for (const Run& run : results.runs()) {
+    if (!run.counts()) {
+      continue;
+    }
+    const Cell& trials = results.trials(run.place, run.encoding);
+    const std::string search = run.search.empty() && !trials.empty() ? "lr" : run.search;
+    std::string way = search.empty() ? "" : fmt::format("tuned ({})", search);
+    if (!search.starts_with("lr") && run.lr > 0) {
+      way += fmt::format("{}trained at a fixed rate of {:g}", way.empty() ? "" : " and ", run.lr);
+    }
+    if (!way.empty() && (results.notes().tells_tuning || !search.empty())) {
+      add_once(encodings_by_way[way], results.encodings()[run.encoding]);
+    }
+    for (const Axis axis : kAxes) {
+      if (!trials.empty() && trials[0]->place[axis] != run.place[axis]) {
+        add_once(carried, results.describe(trials[0]->place, axis));
+      }
+    }
+  }
+  std::string text;
+  bool any_tuned = false;
+  for (const auto& [way, names] : encodings_by_way) {
+    const bool all = names.size() == results.encodings().size() && encodings_by_way.size() == 1;
+    text += fmt::format("{} {} {}. ", all ? "Every encoding" : "Runs of " + listed(names),
+                        all ? "was" : "were", way);
+    any_tuned = any_tuned || way.starts_with("tuned");
+  }
+  if (std::ranges::any_of(results.runs(), &Run::tuning)) {
+    text += "Tuning went by the validation loss, on seeds that enter no comparison. ";
+  } else if (any_tuned) {
+    text += "The seeds that chose the rates also enter the comparisons. ";
+  }
+  if (!carried.empty()) {
+    text += fmt::format("Values tuned at {} were carried to the other levels.", listed(carried));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string> setup_paragraphs(const Findings& findings) {
+  const auto for_each_level = [&](Axis axis, const auto& describe) {
+    std::vector<std::string> texts;
+    for (std::size_t level = 0; level < findings.results.levels(axis).size(); ++level) {
+      if (const Values of(findings, axis, level); of.known()) {
+        texts.push_back(describe(of, findings.results.levels(axis)[level]));
+      }
+    }
+    return join(texts, " ");
+  };
+  std::vector<std::string> paragraphs = {
+      for_each_level(
+          Axis::size,
+          [](const Values& of, const std::string& name) {
+            return fmt::format(
+                "Size {} has a depth of {}, a width of {}, {} heads and {} non-embedding "
+                "parameters.",
+                name, of("model.layers"), of("model.width"), of("model.heads"), of("body"));
+          }),
+      for_each_level(Axis::recipe, describe_recipe),
+      for_each_level(Axis::dataset,
+                     [](const Values& of, const std::string& name) {
+                       const std::string tokenizer = of("dataset.tokenizer");
+                       return fmt::format(
+                           "The dataset {} is read in windows of {} tokens{}.", name, of("seq_len"),
+                           tokenizer.empty() ? "" : " of the tokenizer " + tokenizer);
+                     }),
+      describe_tuning(findings.results)};
+  std::erase(paragraphs, "");
+  return paragraphs;
+}
+
+}  // namespace posweep::analysis

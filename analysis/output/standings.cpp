@@ -1,0 +1,185 @@
+#include "analysis/output/standings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/output/words.h"
+#include "analysis/verdicts/warnings.h"
+#include "support/text.h"
+
+namespace posweep::analysis {
+namespace {
+
+/// By encoding, those that it clearly beats at `place`, as tested in a comparison with `other`.
+std::vector<std::vector<std::size_t>> clear_wins(const Results& results, const Place& place,
+                                                 const Place& other, const ReportOptions& options) {
+  std::vector<std::vector<std::size_t>> beaten(results.encodings().size());
+  for (const PairVerdict& pair : decide(results, {.from = place, .to = other}, options)) {
+    if (pair.from.clear()) {
+      const bool a_wins = results.measure().sign() * pair.from.gap.estimate.value < 0;
+      beaten[a_wins ? pair.a : pair.b].push_back(a_wins ? pair.b : pair.a);
+    }
+  }
+  return beaten;
+}
+
+/// "rope is best, clearly ahead of all others; next is alibi, by 0.0123 nats"
+std::string winner_at(const Results& results, const Place& place, const Place& other,
+                      const ReportOptions& options) {
+  const std::vector<std::size_t> order = rank_encodings(results, place).best_first;
+  if (order.size() < 2) {
+    return {};
+  }
+  const std::vector<std::size_t> beaten = clear_wins(results, place, other, options)[order[0]];
+  std::vector<std::string> close;
+  for (std::size_t rank = 1; rank < order.size(); ++rank) {
+    if (std::ranges::count(beaten, order[rank]) == 0) {
+      close.push_back(results.encodings()[order[rank]]);
+    }
+  }
+  const std::string lead =
+      fmt::format("{}{} ahead of {}",
+                  nats(std::abs(measure_gap(results, place, order[0], order[1]).estimate.value)),
+                  results.measure().unit(), results.encodings()[order[1]]);
+  const std::string& name = results.encodings()[order[0]];
+  return close.empty() ? fmt::format("{} is clearly best, {}", name, lead)
+                       : fmt::format("{} is first, {}, but no lead over {} is shown to matter",
+                                     name, lead, first_few(close, 3, " or "));
+}
+
+/// The factor on compute at which the law's loss has changed by `gap`: by more tokens under a joint
+/// law, and else by a larger model with the tokens that the runs would give it.
+double compute_factor(const ScalingFit& fit, bool joint, double gap) {
+  const ScalingPoint& first = fit.points.front();
+  const ScalingPoint last = std::ranges::max(fit.points, {}, [](const ScalingPoint& point) {
+    return std::pair(point.params, point.tokens);
+  });
+  const ScalingLaw& law = fit.law;
+  if (joint) {
+    return std::pow(1 + (gap * std::pow(last.tokens, law.beta) / law.b), -1 / law.beta);
+  }
+  const double growth = std::log(last.tokens / first.tokens) / std::log(last.params / first.params);
+  return std::pow(1 + (gap * std::pow(last.params, law.alpha) / law.a),
+                  -(1 + (std::isfinite(growth) ? growth : 0)) / law.alpha);
+}
+
+}  // namespace
+
+std::vector<std::string> winner_sentences(const Findings& findings) {
+  std::vector<std::string> sentences;
+  const auto add = [&](const std::string& where, const Results& results, const Place& place,
+                       const Place& other, const ReportOptions& options) {
+    if (const std::string winner = winner_at(results, place, other, options); !winner.empty()) {
+      sentences.push_back(fmt::format("{}, {}.", where, winner));
+    }
+  };
+  const Results& results = findings.results;
+  const Place& last = findings.focus.place();
+  if (const auto& span = findings.focus.headline) {
+    add("At " + results.describe(span->from, span->axis), results, span->from, last,
+        findings.options);
+    add("At " + results.describe(last, span->axis), results, last, span->from, findings.options);
+  } else {
+    add("At " + results.describe(last), results, last, last, findings.options);
+  }
+  if (!findings.by_window.empty() && results.measure().is_default()) {
+    const Results& longest = findings.by_window.back();
+    add(fmt::format("Scored there on windows of {} tokens (exploratory)",
+                    longest.measure().eval_len),
+        longest, last, last, findings.options);
+  }
+  return sentences;
+}
+
+Table wins_table(const Findings& findings) {
+  const auto& [axis, line, headline] = findings.focus;
+  Table table{.caption = fmt::format("The rivals that each encoding clearly beats, by {}{}. Errors "
+                                     "are controlled within each column",
+                                     axis_word(axis), context_of(findings.results, line[0], axis)),
+              .grid = {{"encoding"}},
+              .text_columns = line.size() + 1};
+  const std::vector<std::size_t> order = best_first(findings.results, line);
+  for (std::size_t rank = 0; rank < order.size() && order.size() > 1; ++rank) {
+    table.grid.push_back({findings.name(order[rank])});
+  }
+  for (const Place& place : line) {
+    table.grid[0].push_back(findings.results.level(place, axis));
+    const auto wins =
+        clear_wins(findings.results, place, place == line.back() ? line.front() : line.back(),
+                   findings.options);
+    for (std::size_t row = 1; row < table.grid.size(); ++row) {
+      std::vector<std::string> names;
+      for (const std::size_t loser : wins[order[row - 1]]) {
+        names.push_back(findings.name(loser));
+      }
+      const bool all = names.size() > 1 && names.size() + 1 == order.size();
+      table.grid[row].push_back(names.empty() ? "nobody" : all ? "all others" : join(names, ", "));
+    }
+  }
+  return table;
+}
+
+Table extrapolation_table(const Findings& findings) {
+  const Place& place = findings.focus.place();
+  Table table{.caption = fmt::format("Validation perplexity by the window of evaluation at {}, "
+                                     "trained at length {}: mean ± standard deviation over seeds",
+                                     findings.results.describe(place),
+                                     findings.results.level(place, Axis::seq_len)),
+              .grid = {{"encoding"}}};
+  if (findings.by_window.empty()) {
+    return table;
+  }
+  const std::vector<std::size_t> order = best_first(findings.by_window.back(), {place});
+  for (const std::size_t encoding : order) {
+    table.grid.push_back({findings.name(encoding)});
+  }
+  for (const Results& results : findings.by_window) {
+    add_column(table, std::to_string(results.measure().eval_len), results, place, order);
+  }
+  return table;
+}
+
+Table compute_table(const Findings& findings) {
+  constexpr double kReach = 10;
+  const std::string& baseline = findings.name(findings.baseline);
+  Table table{.grid = {{"encoding", "gap (nats per token)", "compute that " + baseline + " needs",
+                        "95% interval", "compute saved"}}};
+  const auto text = [&](double factor) {
+    if (factor < 1 / kReach) {
+      return fmt::format("under {:g}x", 1 / kReach);
+    }
+    return factor <= kReach ? fmt::format("{:.2f}x", factor) : fmt::format("over {:g}x", kReach);
+  };
+  for (const ScalingFits* group : findings.focal_fits()) {
+    const ScalingFit& fit = group->fits[findings.baseline];
+    if (!fit.no_fit.empty() || table.grid.size() > 1) {
+      continue;
+    }
+    Place place = findings.line_along(Axis::size).back();
+    place = group->joint ? findings.line_along(Axis::budget, place).back() : place;
+    table.caption = fmt::format(
+        "The gaps at {} as the compute that {} needs to match them, through {}, by its scaling "
+        "law. Intervals cover the gap's noise, not the law's, and equal FLOPs may differ in time",
+        findings.results.describe(place), baseline,
+        group->joint ? "more tokens" : "a larger model");
+    for (const std::size_t encoding : best_first(findings.results, {place})) {
+      const Estimate gap =
+          measure_gap(findings.results, place, encoding, findings.baseline).estimate;
+      if (encoding == findings.baseline || std::isnan(gap.value)) {
+        continue;
+      }
+      const auto factor = [&](double change) { return compute_factor(fit, group->joint, change); };
+      const auto [low, high] = gap.interval();
+      const double middle = factor(gap.value);
+      table.grid.push_back(
+          {findings.name(encoding), nats(gap.value), text(middle),
+           std::isnan(low) ? kNoValue : text(factor(high)) + " to " + text(factor(low)),
+           middle >= 1 / kReach && middle <= kReach ? fmt::format("{:.0f}%", 100 - (100 / middle))
+                                                    : kNoValue});
+    }
+  }
+  return table;
+}
+
+}  // namespace posweep::analysis

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/output/tables.h"
+
+// Who wins at one level, whatever happens at the others.
+
+namespace posweep::analysis {
+
+/// A sentence for each end of the headline, and one for the longest window.
+std::vector<std::string> winner_sentences(const Findings& findings);
+
+/// For each level of the headline's axis, the rivals that each encoding clearly beats.
+Table wins_table(const Findings& findings);
+
+/// Perplexity by the window of evaluation.
+Table extrapolation_table(const Findings& findings);
+
+/// Each gap to the baseline as the compute that the baseline would need to close it.
+Table compute_table(const Findings& findings);
+
+}  // namespace posweep::analysis

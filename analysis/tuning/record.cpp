@@ -1,0 +1,75 @@
+#include "analysis/tuning/record.h"
+
+#include <algorithm>
+
+#include "analysis/tuning/scores.h"
+
+namespace posweep::analysis {
+namespace {
+
+std::size_t number_in(std::vector<std::string>& names, const std::string& name) {
+  const auto index = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
+  if (index == names.size()) {
+    names.push_back(name);
+  }
+  return index;
+}
+
+}  // namespace
+
+std::string TuningRecord::edge() const {
+  if (by_rate.size() < 2 || std::isnan(lr)) {
+    return {};
+  }
+  if (lr <= by_rate.begin()->first) {
+    return "the lowest";
+  }
+  return lr >= by_rate.rbegin()->first ? "the highest" : "";
+}
+
+std::optional<TuningRecord> tuning_of(const Results& results, const Place& place,
+                                      std::size_t encoding) {
+  Cell runs = results.trials(place, encoding);
+  if (runs.empty()) {
+    return std::nullopt;
+  }
+  TuningRecord record{.place = runs[0]->place};
+  const Cell& counted = results.cell(place, encoding);
+  // In someone else's table, every seed may have run at every rate.
+  for (const Run* run : counted) {
+    if (!runs[0]->tuning && std::ranges::count(runs, run->seed, &Run::seed) > 0) {
+      runs.push_back(run);
+    }
+  }
+  const auto selected = std::ranges::find_if(runs, &Run::selected);
+  if (const Run* chosen = !counted.empty()         ? counted[0]
+                          : selected != runs.end() ? *selected
+                                                   : nullptr) {
+    record.lr = chosen->lr;
+    record.options = chosen->options;
+  }
+  std::vector<std::string> seeds;
+  std::vector<std::string> variants;
+  std::vector<Trial> trials;
+  for (const Run* run : runs) {
+    const double loss = std::isnan(run->validation_loss) ? results.measure().sign() * run->loss
+                                                         : run->validation_loss;
+    if (run->lr > 0 && (run->outcome == Outcome::diverged || !std::isnan(loss))) {
+      trials.push_back({{run->lr, number_in(variants, run->options)},
+                        static_cast<int>(number_in(seeds, run->seed)),
+                        std::isnan(loss) ? HUGE_VAL : loss});
+    }
+  }
+  for (const auto& [setting, score] : score_trials(trials).of) {
+    double& best = record.by_options.emplace(variants[setting.variant], score.loss).first->second;
+    best = std::min(best, score.loss);
+    if (variants[setting.variant] == record.options) {
+      record.by_rate[setting.lr] = score.loss;
+    }
+  }
+  record.runs = trials.size();
+  record.seeds = seeds.size();
+  return trials.empty() ? std::nullopt : std::optional(record);
+}
+
+}  // namespace posweep::analysis

@@ -1,0 +1,339 @@
+#include "analysis/verdicts/caveats.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "analysis/statistics/sample.h"
+#include "analysis/tuning/record.h"
+#include "analysis/verdicts/gap.h"
+#include "analysis/verdicts/stray.h"
+#include "analysis/verdicts/warnings.h"
+#include "support/text.h"
+
+namespace posweep::analysis {
+namespace {
+
+struct Wording {
+  const char* name;
+  const char* fault;
+  const char* remedy;
+};
+
+constexpr std::array kWordings = {
+    Wording{"unequal_tokens", "Rivals trained for different lengths",
+            "Give them one budget and one train.batch_tokens"},
+    Wording{"unequal_params", "Rivals differ in size by over 5%",
+            "Match them, as with model.ffn_width"},
+    Wording{"unequal_tuning", "Rivals differ in their settings or in how they were tuned",
+            "Set these once for all encodings, or give the others the same"},
+    Wording{"untuned", "Learning rates were not tuned, and can move a gap more than seeds do",
+            "Set train.lr: auto, and carry rates between sizes only under train.parametrization: "
+            "mup"},
+    Wording{"rate_at_edge",
+            "The chosen learning rate is at the edge of its grid, so a better one may lie beyond",
+            "Widen the list, or set train.lr: auto"},
+    Wording{"rate_sensitive", "In the tuning runs, the order changes at a neighbouring rate",
+            "Run those rates with all seeds, each as a recipe, before you rely on the order"},
+    Wording{"undertrained", "Models are within 10% of a bigram model, which needs no positions",
+            "Train longer"},
+    Wording{"gap_moving", "The gap was still moving when training ended",
+            "Add a longer budget; under train.decay: wsd it goes on from this one"},
+    Wording{"repeated_data", "Runs saw their data over 4 times, so overfitting is ranked too",
+            "Use more data or a smaller budget"},
+    Wording{"stray_run", "One run lies far from the other seeds, which the t-test does not expect",
+            "Look at its curve; then lower the rate or add seeds, but do not drop it"}};
+
+constexpr double kEqualParams = 1.05;
+constexpr double kBigramReach = 0.9;
+/// Up to here, repeated text is nearly as good as new (Muennighoff et al. 2023).
+constexpr double kHarmlessEpochs = 4;
+/// A gap is moving if it changes by this share of itself, from so far into the training.
+constexpr double kMovingShare = 0.25;
+constexpr double kLateInTraining = 0.7;
+
+/// Whether two runs that differ in this key of their settings were treated unequally.
+bool affects_fairness(const std::string& key) {
+  static const std::set<std::string> kElsewhere = {
+      "train.lr",      "train.steps",     "train.tokens",      "train.tokens_per_param",
+      "train.kernels", "train.recompute", "train.micro_batch", "train.deterministic"};
+  return (key.starts_with("model.") || key.starts_with("train.")) && !kElsewhere.contains(key);
+}
+
+double finished_mean(const Cell& cell, double Run::* member) {
+  std::vector<double> values;
+  for (const Run* run : cell) {
+    if (run->outcome == Outcome::done) {
+      values.push_back(run->*member);
+    }
+  }
+  return mean(values);
+}
+
+/// One encoding at one place.
+struct Side {
+  Side(const Results& results, const Place& place, std::size_t index)
+      : encoding(index),
+        name(results.encodings()[index]),
+        cell(results.cell(place, index)),
+        tuning(tuning_of(results, place, index)),
+        search(cell[0]->search) {
+    if (search.empty() && tuning) {
+      search = fmt::format("lr: {} values", tuning->by_rate.size());
+    }
+  }
+
+  std::size_t encoding;
+  const std::string& name;
+  const Cell& cell;
+  std::optional<TuningRecord> tuning;
+  std::string search;  // empty where nothing was tuned
+};
+
+class PairCheck {
+ public:
+  PairCheck(const Results& results, const Measurements& measurements, double margin,
+            const Place& place, std::size_t a, std::size_t b)
+      : results_(results),
+        measurements_(measurements),
+        margin_(margin),
+        place_(place),
+        a_(results, place, a),
+        b_(results, place, b),
+        gap_(measure_gap(results, place, a, b)) {}
+
+  Caveats run() {
+    amounts();
+    settings();
+    for (const Side* side : {&a_, &b_}) {
+      alone(*side);
+    }
+    if (results_.measure().is_default() && gap_.obstacle <= Obstacle::one_seed) {
+      neighbouring_rates();
+      movement();
+    }
+    return std::move(found_);
+  }
+
+ private:
+  void note(Caveat caveat, const std::string& who, const std::string& detail = "") {
+    found_[caveat].insert(fmt::format("{} at {}{}", who, results_.describe(place_),
+                                      detail.empty() ? "" : " (" + detail + ")"));
+  }
+  void note_pair(Caveat caveat, const std::string& detail) {
+    note(caveat, a_.name + " and " + b_.name, detail);
+  }
+
+  void amounts() {
+    const auto compare = [&](Caveat caveat, double first, double second, double tolerance,
+                             const std::string& unit) {
+      if (std::max(first / second, second / first) > tolerance) {
+        note_pair(caveat,
+                  fmt::format("{} and {} {}", human_count(first), human_count(second), unit));
+      }
+    };
+    compare(Caveat::unequal_tokens, finished_mean(a_.cell, &Run::progress),
+            finished_mean(b_.cell, &Run::progress), kEqualTraining, results_.notes().progress);
+    if (const std::string& budget = a_.cell[0]->budget;
+        budget != b_.cell[0]->budget && std::isnan(a_.cell[0]->progress)) {
+      note_pair(Caveat::unequal_tokens, budget + " and " + b_.cell[0]->budget);
+    }
+    const bool body = a_.cell[0]->non_embedding_params > 0;
+    const auto size = body ? &Run::non_embedding_params : &Run::params;
+    compare(Caveat::unequal_params, a_.cell[0]->*size, b_.cell[0]->*size, kEqualParams,
+            body ? "non-embedding parameters" : "parameters");
+  }
+
+  void settings() {
+    const auto or_nothing = [](const std::string& text) { return text.empty() ? "nothing" : text; };
+    std::vector<std::string> differences;
+    if (a_.search != b_.search) {
+      differences.push_back(
+          fmt::format("tuned {} against {}", or_nothing(a_.search), or_nothing(b_.search)));
+    }
+    const auto rate_is_fixed = [&](const Side& side) {
+      return results_.notes().tells_tuning && !side.search.starts_with("lr");
+    };
+    if (const double rate = a_.cell[0]->lr;
+        rate_is_fixed(a_) && rate_is_fixed(b_) && std::abs(rate - b_.cell[0]->lr) > 0) {
+      differences.push_back(fmt::format("train.lr {:g} against {:g}", rate, b_.cell[0]->lr));
+    }
+    const Settings& theirs = measurements_.settings_of(*b_.cell[0]);
+    for (const auto& [key, value] : measurements_.settings_of(*a_.cell[0])) {
+      if (const auto other = theirs.find(key);
+          affects_fairness(key) && other != theirs.end() && other->second != value) {
+        differences.push_back(fmt::format("{} {} against {}", key, value, other->second));
+      }
+    }
+    if (!differences.empty()) {
+      note_pair(Caveat::unequal_tuning, join(differences, ", "));
+    }
+  }
+
+  void alone(const Side& side) {
+    const Run& any = *side.cell[0];
+    if (results_.notes().tells_tuning && !side.search.starts_with("lr")) {
+      note(Caveat::untuned, side.name);
+    } else if (const Cell& trials = results_.trials(place_, side.encoding); !trials.empty()) {
+      const Settings& settings = measurements_.settings_of(any);
+      const auto rules = settings.find("train.parametrization");
+      if (trials[0]->place[Axis::size] != place_[Axis::size] &&
+          (rules == settings.end() || rules->second != "mup")) {
+        note(Caveat::untuned, side.name,
+             "its rate is from " + results_.describe(trials[0]->place, Axis::size));
+      }
+    }
+    if (side.tuning && !side.tuning->edge().empty()) {
+      found_[Caveat::rate_at_edge].insert(fmt::format("{} at {} ({:g}, {})", side.name,
+                                                      results_.describe(side.tuning->place),
+                                                      side.tuning->lr, side.tuning->edge()));
+    }
+    if (const double loss = finished_mean(side.cell, &Run::validation_loss);
+        loss > kBigramReach * any.bigram_loss) {
+      note(Caveat::undertrained, side.name,
+           fmt::format("{:.2f} nats against {:.2f}", loss, any.bigram_loss));
+    }
+    if (const double epochs = finished_mean(side.cell, &Run::epochs); epochs > kHarmlessEpochs) {
+      note(Caveat::repeated_data, side.name, human_count(epochs) + " epochs");
+    }
+  }
+
+  /// The rates that it tried next below its choice, at it and next above; NaN where there is none.
+  static std::array<double, 3> rates_around(const TuningRecord& tuning) {
+    const auto above = tuning.by_rate.upper_bound(tuning.lr);
+    const auto from = tuning.by_rate.lower_bound(tuning.lr);
+    return {from == tuning.by_rate.begin() ? kUnknown : std::prev(from)->first,
+            from != above ? tuning.lr : kUnknown,
+            above == tuning.by_rate.end() ? kUnknown : above->first};
+  }
+
+  /// Moves both rates one way, or both to one rate. Either alone would only show that tuning helps.
+  void neighbouring_rates() {
+    const auto tuned_here = [&](const Side& side) {
+      return side.tuning && side.tuning->place == place_ && side.tuning->lr > 0;
+    };
+    if (!tuned_here(a_) || !tuned_here(b_) || std::abs(gap_.estimate.value) < margin_) {
+      return;
+    }
+    const auto ours = rates_around(*a_.tuning);
+    const auto theirs = rates_around(*b_.tuning);
+    for (std::size_t i = 0; i < ours.size(); ++i) {
+      for (std::size_t j = 0; j < theirs.size(); ++j) {
+        const auto [first, second] = std::pair(ours.at(i), theirs.at(j));
+        if (std::isnan(first + second) || (i != j && first != second)) {
+          continue;
+        }
+        const double gap = a_.tuning->by_rate.at(first) - b_.tuning->by_rate.at(second);
+        if (std::isfinite(gap) && gap * gap_.estimate.value < 0 &&
+            std::abs(gap) > std::fmax(margin_, gap_.spread)) {
+          note_pair(Caveat::rate_sensitive, first == second
+                                                ? fmt::format("at {:g}", first)
+                                                : fmt::format("at {:g} and {:g}", first, second));
+          return;
+        }
+      }
+    }
+  }
+
+  /// By seed, the gap at the end of the validation curves minus that late in training.
+  Estimate late_change() const {
+    std::vector<double> changes;
+    for (const Run* run : a_.cell) {
+      const auto rival = std::ranges::find(b_.cell, run->seed, &Run::seed);
+      if (rival == b_.cell.end() || run->outcome != Outcome::done ||
+          (*rival)->outcome != Outcome::done) {
+        continue;
+      }
+      const Curve& ours = measurements_.of(*run).valid;
+      const Curve& theirs = measurements_.of(**rival).valid;
+      const auto late = ours.upper_bound(kLateInTraining * (run->tokens + 1));
+      if (late == ours.begin() || late == ours.end()) {
+        continue;
+      }
+      const auto [end, last] = *ours.rbegin();
+      const auto [earlier, then] = *std::prev(late);
+      if (theirs.contains(end) && theirs.contains(earlier)) {
+        changes.push_back((last - theirs.at(end)) - (then - theirs.at(earlier)));
+      }
+    }
+    return estimate_mean(changes);
+  }
+
+  /// Since the budget before this one, or else late in training.
+  void movement() {
+    Estimate change;
+    if (Place shorter = place_; shorter[Axis::budget]-- > 0) {
+      change = measure_change(results_, shorter, place_, a_.encoding, b_.encoding);
+    }
+    change = std::isnan(change.value) ? late_change() : change;
+    change.share = 1;
+    const double gap = gap_.estimate.value;
+    const bool beyond_noise = std::isnan(change.error) || change.p_nonzero() <= kAlpha;
+    if (beyond_noise && std::abs(change.value) > std::max(margin_, kMovingShare * std::abs(gap))) {
+      note_pair(Caveat::gap_moving, fmt::format("{:.3f}, then {:.3f}", gap - change.value, gap));
+    }
+  }
+
+  const Results& results_;
+  const Measurements& measurements_;
+  double margin_;
+  Place place_;
+  Side a_;
+  Side b_;
+  Gap gap_;
+  Caveats found_;
+};
+
+}  // namespace
+
+const char* caveat_name(Caveat caveat) {
+  return kWordings.at(static_cast<std::size_t>(caveat)).name;
+}
+
+void add_all(Caveats& to, const Caveats& more) {
+  for (const auto& [caveat, cases] : more) {
+    to[caveat].insert(cases.begin(), cases.end());
+  }
+}
+
+std::string caveat_sentence(Caveat caveat, const std::set<std::string>& cases,
+                            std::size_t most_cases) {
+  const Wording& wording = kWordings.at(static_cast<std::size_t>(caveat));
+  return fmt::format("{}: {}. {}.", wording.fault,
+                     first_few({cases.begin(), cases.end()}, most_cases, "; "), wording.remedy);
+}
+
+Caveats CaveatFinder::of_pair(const Place& from, const Place& to, std::size_t a, std::size_t b) {
+  Caveats found;
+  for (const Place& place : {from, to}) {
+    const auto [known, fresh] = known_.try_emplace({place, a, b});
+    if (fresh && !results_.cell(place, a).empty() && !results_.cell(place, b).empty()) {
+      known->second = PairCheck(results_, measurements_, margin_, place, a, b).run();
+    }
+    Caveats here = known->second;
+    // Along the budget, whether the shorter end's gap lasts is the very question.
+    if (from[Axis::budget] != to[Axis::budget] && place == from) {
+      here.erase(Caveat::gap_moving);
+    }
+    add_all(found, here);
+  }
+  for (const Run* run : stray_runs(results_, from, to, a, b, margin_)) {
+    found[Caveat::stray_run].insert(fmt::format("{} at {} (seed {})",
+                                                results_.encodings()[run->encoding],
+                                                results_.describe(run->place), run->seed));
+  }
+  return found;
+}
+
+Caveats CaveatFinder::at(const Place& place) {
+  Caveats found;
+  for (std::size_t b = 0; b < results_.encodings().size(); ++b) {
+    for (std::size_t a = 0; a < b; ++a) {
+      add_all(found, of_pair(place, place, a, b));
+    }
+  }
+  return found;
+}
+
+}  // namespace posweep::analysis

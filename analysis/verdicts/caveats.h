@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+
+#include "analysis/tables/measurements.h"
+
+namespace posweep::analysis {
+
+/// What could move a gap, beside the seeds that its interval covers.
+enum class Caveat : std::uint8_t {
+  unequal_tokens,
+  unequal_params,
+  unequal_tuning,
+  untuned,
+  rate_at_edge,
+  rate_sensitive,
+  undertrained,
+  gap_moving,
+  repeated_data,
+  stray_run,
+};
+
+const char* caveat_name(Caveat caveat);
+
+/// For each that applies, where it shows, as in "rope at size 1m (0.03, the highest)".
+using Caveats = std::map<Caveat, std::set<std::string>>;
+
+void add_all(Caveats& to, const Caveats& more);
+
+/// What is wrong, a few of the `cases`, and what to change.
+std::string caveat_sentence(Caveat caveat, const std::set<std::string>& cases,
+                            std::size_t most_cases);
+
+class CaveatFinder {
+ public:
+  CaveatFinder(const Results& results, const Measurements& measurements, double margin)
+      : results_(results), measurements_(measurements), margin_(margin) {}
+
+  /// Of one pair in a comparison, whose ends may be one place.
+  Caveats of_pair(const Place& from, const Place& to, std::size_t a, std::size_t b);
+  /// Of all pairs at a place.
+  Caveats at(const Place& place);
+
+ private:
+  const Results& results_;
+  const Measurements& measurements_;
+  double margin_;
+  std::map<std::tuple<Place, std::size_t, std::size_t>, Caveats> known_;
+};
+
+}  // namespace posweep::analysis

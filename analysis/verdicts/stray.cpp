@@ -1,0 +1,96 @@
+#include "analysis/verdicts/stray.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "analysis/statistics/sample.h"
+
+namespace posweep::analysis {
+namespace {
+
+constexpr double kStraySpreads = 10;
+
+/// Values, each with the run to blame.
+using Sample = std::vector<std::pair<double, const Run*>>;
+
+std::vector<double> values_of(const Sample& sample, const Run* without = nullptr) {
+  std::vector<double> values;
+  for (const auto& [value, run] : sample) {
+    if (run != without) {
+      values.push_back(value);
+    }
+  }
+  return values;
+}
+
+/// Two other seeds may agree by luck, so the spread is at least the median of the other samples'.
+void find_strays(const std::vector<Sample>& samples, double margin, std::set<const Run*>& found) {
+  for (const Sample& sample : samples) {
+    std::vector<double> spreads;
+    for (const Sample& other : samples) {
+      if (&other != &sample && other.size() > 1) {
+        spreads.push_back(standard_deviation(values_of(other)));
+      }
+    }
+    if (sample.size() < 3) {
+      continue;
+    }
+    const double centre = median(values_of(sample));
+    const auto [value, run] =
+        std::ranges::max(sample, {}, [&](const auto& one) { return std::abs(one.first - centre); });
+    const std::vector<double> rest = values_of(sample, run);
+    const double spread = std::fmax(standard_deviation(rest), median(spreads));
+    if (std::abs(value - mean(rest)) > std::max(2 * margin, kStraySpreads * spread)) {
+      found.insert(run);
+    }
+  }
+}
+
+Sample finished(const Cell& cell) {
+  Sample sample;
+  for (const Run* run : cell) {
+    if (run->outcome == Outcome::done) {
+      sample.emplace_back(run->loss, run);
+    }
+  }
+  return sample;
+}
+
+/// A seed's gap, blamed on the run that is further from its own fellows.
+Sample gaps_between(const Sample& a, const Sample& b) {
+  const double centre_a = median(values_of(a));
+  const double centre_b = median(values_of(b));
+  Sample gaps;
+  for (const auto& [value, run] : a) {
+    const auto rival =
+        std::ranges::find(b, run->seed, [](const auto& one) { return one.second->seed; });
+    if (rival != b.end()) {
+      const bool ours = std::abs(value - centre_a) >= std::abs(rival->first - centre_b);
+      gaps.emplace_back(value - rival->first, ours ? run : rival->second);
+    }
+  }
+  return gaps;
+}
+
+}  // namespace
+
+Cell stray_runs(const Results& results, const Place& from, const Place& to, std::size_t a,
+                std::size_t b, double margin) {
+  std::vector<Sample> cells;
+  std::vector<Sample> gaps;
+  for (const Place& place : std::set{from, to}) {
+    cells.push_back(finished(results.cell(place, a)));
+    cells.push_back(finished(results.cell(place, b)));
+    gaps.push_back(gaps_between(cells.end()[-2], cells.back()));
+  }
+  std::set<const Run*> found;
+  find_strays(cells, margin, found);
+  // What paired runs share can hide a stray one. One place alone has too few gaps to tell.
+  if (found.empty() && results.paired() && gaps.size() > 1) {
+    find_strays(gaps, margin, found);
+  }
+  return {found.begin(), found.end()};
+}
+
+}  // namespace posweep::analysis

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "analysis/tables/results.h"
+
+namespace posweep::analysis {
+
+/// The runs of a pair that lie 10 standard deviations, and twice the margin, from the other seeds.
+Cell stray_runs(const Results& results, const Place& from, const Place& to, std::size_t a,
+                std::size_t b, double margin);
+
+}  // namespace posweep::analysis
