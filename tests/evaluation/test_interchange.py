@@ -153,7 +153,7 @@ def test_an_independent_model_loads_either_rope_layout(
     posweep, measure, sweep, text, tmp_path, encoding, layout
 ):
     run = sweep.folder(encoding=encoding)
-    assert "GPT-2 has no such encoding" in posweep("export", run, "--out", tmp_path).stdout
+    posweep("export", run, "--out", tmp_path, "--own-names")
     config = json.loads((tmp_path / "config.json").read_text())
     assert config["posweep"]["settings"]["encoding"]["layout"] == layout
     model = Transformer(config["posweep"]["settings"], config["vocab_size"]).double().eval()

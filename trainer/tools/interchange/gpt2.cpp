@@ -65,42 +65,10 @@ std::string gpt2_name(const std::string& name) {
   return renamed;
 }
 
-std::string beyond_gpt2(const RunSpec& spec) {
-  for (const auto& [key, value] : spec.identity.at("encoding").entries()) {
-    if (key == "type" ? value.scalar() != "learned" : key != "init_std") {
-      return "encoding." + key;
-    }
-  }
+Config gpt2_config(const RunSpec& spec) {
   const ModelOptions& model = spec.model;
-  for (const auto& [key, fits] :
-       {std::pair{"train.objective", spec.train.objective == Objective::causal},
-        {"model.norm", model.norm == NormKind::layer},
-        {"model.norm_place", model.norm_place == NormPlace::pre},
-        {"model.kv_heads", model.kv_heads == model.heads},
-        {"model.qk_norm", !model.qk_norm},
-        {"model.window", model.window == 0},
-        {"model.document_mask", !model.document_mask},
-        {"model.sinks", !model.sinks},
-        {"model.canon", !model.canon},
-        {"model.final_norm", model.final_norm},
-        {"model.activation", activation_of(spec) != kActivations.end()},
-        {"model.adaptive_cutoffs", model.adaptive_cutoffs.empty()}}) {
-    if (!fits) {
-      return key;
-    }
-  }
-  return "";
-}
-
-Config gpt2_config(const RunSpec& spec, std::int64_t vocabulary_size, const Tokenizer* tokenizer) {
-  const ModelOptions& model = spec.model;
-  const Config end_of_text = tokenizer != nullptr && tokenizer->end_of_text()
-                                 ? Config::integer(*tokenizer->end_of_text())
-                                 : Config();
   return Config::map(
       {{"model_type", Config::text("gpt2")},
-       {"architectures", Config::list({Config::text("GPT2LMHeadModel")})},
-       {"vocab_size", Config::integer(vocabulary_size)},
        {"n_positions", Config::integer(spec.seq_len)},
        {"n_layer", Config::integer(model.layers)},
        {"n_embd", Config::integer(model.width)},
@@ -109,12 +77,9 @@ Config gpt2_config(const RunSpec& spec, std::int64_t vocabulary_size, const Toke
        {"activation_function", Config::text(std::string(activation_of(spec)->theirs))},
        {"layer_norm_epsilon", Config::number(model.norm_eps)},
        {"scale_attn_weights", Config::flag(model.scale_scores)},
-       {"tie_word_embeddings", Config::flag(model.tie_embeddings)},
        {"embd_pdrop", Config::number(model.dropout)},
        {"resid_pdrop", Config::number(model.dropout)},
-       {"attn_pdrop", Config::number(model.attention_dropout)},
-       {"bos_token_id", end_of_text},
-       {"eos_token_id", end_of_text}});
+       {"attn_pdrop", Config::number(model.attention_dropout)}});
 }
 
 Gpt2Settings read_gpt2_config(const Config& config) {

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <string>
 
-#include "datasets/tokenizer.h"
 #include "trainer/run/run_spec.h"
 
 // How our settings and parameters correspond to those of GPT-2 in Hugging Face `transformers`.
@@ -15,11 +14,8 @@ inline constexpr std::string_view kGpt2Body = "transformer.";
 /// A parameter's name there, without kGpt2Body. The blocks' matrices are stored transposed.
 std::string gpt2_name(const std::string& name);
 
-/// The setting that GPT-2's architecture cannot express; empty where there is none.
-std::string beyond_gpt2(const RunSpec& spec);
-
-/// A config.json. `tokenizer` may be null.
-Config gpt2_config(const RunSpec& spec, std::int64_t vocabulary_size, const Tokenizer* tokenizer);
+/// Its own keys of a config.json.
+Config gpt2_config(const RunSpec& spec);
 
 struct Gpt2Settings {
   Config run;  // for read_run_spec

@@ -13,9 +13,9 @@ namespace posweep {
 std::string import_model(const std::filesystem::path& folder, const std::filesystem::path& out,
                          const EncodingTable& encodings);
 
-/// Writes a checkpoint's weights as model.safetensors, with a config.json: GPT-2's where the
-/// architecture allows, else with our names and the run's settings.
+/// Writes a checkpoint's weights as model.safetensors, with a config.json: that of a class of
+/// `transformers` that holds the model, or else with our names and the run's settings.
 std::string export_model(const std::filesystem::path& checkpoint, const std::filesystem::path& out,
-                         const EncodingTable& encodings);
+                         const EncodingTable& encodings, bool own_names = false);
 
 }  // namespace posweep

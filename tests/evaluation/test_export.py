@@ -1,0 +1,83 @@
+"""Each class that `export` writes, loaded by `transformers`."""
+
+import json
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+import posweep as package
+from tests.evaluation.conftest import Sweep
+
+LLAMA = {"norm": "rmsnorm", "activation": "swiglu", "bias": False, "kv_heads": 2}
+QWEN = LLAMA | {"qk_norm": True}
+BARE = {"scale_scores": False, "scale_embeddings": False, "tie_embeddings": False}
+LOCAL = {"type": "rope", "layers": {"skip_every": 2}, "window": 5}
+
+
+def rope(model, **options):
+    return {"type": "rope", "base": 50, "model": model, **options}
+
+
+# By the class that holds each, or else by what none can hold.
+CASES = {
+    "GPT2": [{"type": "none"}, {"type": "sinusoidal", "model": BARE}],
+    "GPTNeoX": [
+        rope({}),
+        rope(BARE | {"bias": False}, layout="interleaved", fraction=0.7),
+        rope({"activation": "gelu_tanh"}, scaling="ntk", factor=2, fraction=0.5),
+        rope({"activation": "relu"}, scaling="yarn", factor=2, fraction=0.5),
+    ],
+    "Mpt": [
+        {"type": "alibi", "model": {"bias": False}},
+        {"type": "alibi", "model": BARE | {"bias": False, "heads": 3, "width": 24}},
+    ],
+    "Llama": [
+        rope(LLAMA),
+        rope(LLAMA | BARE | {"bias": True, "activation": "geglu"}, layout="interleaved"),
+        rope(LLAMA, keep=0.5),
+        *(rope(LLAMA, scaling=way, factor=4) for way in ["linear", "dynamic", "yarn", "llama3"]),
+        rope(LLAMA, train={"parametrization": "mup"}),
+    ],
+    "Qwen3": [rope(QWEN), rope(QWEN | BARE | {"window": 5}, layout="interleaved")],
+    "SmolLM3": [
+        {"type": "hybrid", "parts": [LOCAL], "model": LLAMA},
+        {"type": "none", "model": LLAMA},
+        rope(LLAMA | {"window": 5}),
+    ],
+    "no such model.sinks": [rope(LLAMA | {"sinks": True})],
+    "no such model.canon": [rope({"canon": True})],
+    "no such encoding.scaling": [rope(LLAMA, scaling="yarn")],
+    "no such encoding.slope": [{"type": "alibi", "slope": 0.3, "model": {"bias": False}}],
+}
+ENTRIES = {f"{kind} {i}": case for kind, cases in CASES.items() for i, case in enumerate(cases)}
+
+
+@pytest.fixture(scope="module")
+def trained(posweep, corpus, tmp_path_factory):
+    return Sweep(
+        posweep,
+        tmp_path_factory.mktemp("trained"),
+        datasets=[{"name": "text", "files": str(corpus), "tokenizer": "byte"}],
+        sizes=[{"name": "small", "layers": 2}],
+        model={"width": 32, "heads": 4, "init_std": 0.15},
+        encodings=[{"name": name, **entry} for name, entry in ENTRIES.items()],
+        train={"steps": 4, "batch_tokens": 64, "lr": 0.03},
+        eval={"max_tokens": 32},
+    )
+
+
+@pytest.mark.parametrize("name", ENTRIES)
+def test_it_has_our_logits_or_keeps_our_names(posweep, trained, tmp_path, name):
+    run, kind = trained.folder(encoding=name), name.rpartition(" ")[0]
+    assert kind in posweep("export", run, "--out", tmp_path).stdout
+    if kind.startswith("no such"):
+        assert json.loads((tmp_path / "config.json").read_text())["model_type"] == "posweep"
+        return
+    theirs, report = AutoModelForCausalLM.from_pretrained(tmp_path, output_loading_info=True)
+    assert type(theirs).__name__.startswith(kind)
+    assert not any(report.values())
+    ours = package.load(run)
+    for length in [16] if kind == "GPT2" else [16, 40]:
+        ids = torch.randint(256, (2, length), generator=torch.Generator().manual_seed(1))
+        assert (theirs(ids).logits - ours(ids)).abs().max() < 1e-4
