@@ -2,13 +2,10 @@
 dependencies:
   - gtest=1.17
   - rapidcheck=2023.4.13
-  - pytorch=2.14.*=cpu_mkl*
-  - h5py=3.16
   - pytest=9
   - pytest-xdist=3
   - pyyaml=6
   - scipy=1.18
-  - tokenizers=0.22
   - transformers=5.9
   - pip:
       # Encodings are compared with these two, which conda-forge lacks.

@@ -27,8 +27,12 @@ dependencies:
   - libcurl=8
   - zlib=1
   - libboost-headers=1.91
-  # Figures and Parquet
+  # Figures, Parquet, encodings in Python, and the package
   - python=3.13
+  - pytorch=2.14.*=cpu_mkl*
+  - h5py=3.16
+  - pandas=3
+  - tokenizers=0.22
   - matplotlib-base=3
   - pip
   - pip:

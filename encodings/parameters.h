@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -26,6 +27,17 @@ struct Init {
 
   Kind kind = Kind::values;
   std::vector<double> numbers;
+  /// If set, it gives the values for a seed instead.
+  std::function<at::Tensor(std::int64_t seed)> draw = nullptr;
+};
+
+/// Factors on the optimizer's settings for one parameter.
+struct UpdateScales {
+  double rate = 1;
+  double orthogonal_rate = 1;  // in place of `rate`, under Muon
+  double epsilon = 1;
+
+  bool operator==(const UpdateScales&) const = default;
 };
 
 enum class Role : std::uint8_t {
@@ -43,6 +55,7 @@ struct ParameterSlot {
   at::Tensor tensor;  // undefined until the trainer gives the model its memory
   /// The rows of each matrix that a block's weight stacks, as q, k and v; empty for all else.
   std::vector<std::int64_t> stacked_rows;
+  UpdateScales scales = {};
 
   std::int64_t size() const;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "encodings/encoding.h"
+#include "encodings/python/source.h"
 #include "support/text.h"
 
 namespace posweep {
@@ -25,17 +26,26 @@ const EncodingType& EncodingTable::find(const Config& name) const {
     }
     names.push_back(type.name);
   }
+  if (lowercase(wanted) == python_encoding().name) {
+    return python_encoding();
+  }
   throw InputError(name.where(),
                    fmt::format("unknown encoding {}; {}", quote(wanted), suggest(wanted, names)));
 }
 
 std::vector<OptionInfo> EncodingTable::options_of(const EncodingType& type,
                                                   const ModelShape& shape) const {
-  Options options({}, type.name);
+  return keys_of_encoding(Config::map({{"type", Config::text(type.name)}}), shape, *this);
+}
+
+std::vector<OptionInfo> keys_of_encoding(const Config& entry, const ModelShape& shape,
+                                         const EncodingTable& table) {
+  const EncodingType& type = table.find(entry.at("type"));
+  Options options(entry, type.name);
   options.record("type", Config::text(type.name), Config::text(type.name));
   ParameterList parameters;
   try {
-    type.read({options, shape, ParameterScope(parameters, shape.layers), *this});
+    type.read({options, shape, ParameterScope(parameters, shape.layers), table});
   } catch (const InputError&) {
     // A type with a required key refuses to be read without it, but has asked for it by then.
     return options.known();

@@ -25,6 +25,10 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
                                         const EncodingTable& table,
                                         EncodingSettings* settings = nullptr);
 
+/// The keys that the entry's type asks for before it finds any fault.
+std::vector<OptionInfo> keys_of_encoding(const Config& entry, const ModelShape& shape,
+                                         const EncodingTable& table);
+
 /// Reads the entry only to check it.
 EncodingSettings check_encoding(const Config& entry, const ModelShape& shape,
                                 const EncodingTable& table);

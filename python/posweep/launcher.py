@@ -6,6 +6,7 @@ import os
 import runpy
 import signal
 import sys
+import sysconfig
 from pathlib import Path
 from typing import NoReturn
 
@@ -51,7 +52,10 @@ def main() -> NoReturn:
     libraries = [torch / "lib", *nvidia.glob("cu[0-9]*/lib"), *nvidia.glob("nccl/lib")]
     inherited = os.environ.get("LD_LIBRARY_PATH")
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [*map(str, libraries), inherited]))
-    os.environ["POSWEEP_LAUNCHER"] = launcher = str(Path(sys.argv[0]).absolute())
+    launcher = str(Path(sys.argv[0]).absolute())
+    if launcher.endswith("__main__.py"):
+        launcher = str(Path(sysconfig.get_path("scripts")) / "posweep")
+    os.environ["POSWEEP_LAUNCHER"] = launcher
     os.environ.setdefault("POSWEEP_PYTHON", sys.executable)
     # The extra [mpi] puts Open MPI beside this command.
     if (mpi := Path(launcher).resolve().parents[1] / "lib" / "libmpi.so.40").exists():

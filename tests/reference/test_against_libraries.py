@@ -77,7 +77,7 @@ def test_fairseq_sinusoids(width):
     options = {"type": "sinusoidal", "base": 10000, "convention": "fairseq"}
     ours = build(Shape(1, width, 1, LENGTH), options).float()
     theirs = M2M100SinusoidalPositionalEmbedding(LENGTH, width, padding_idx=1)
-    assert_close(ours.vectors(LENGTH)[None], theirs(torch.full((1, LENGTH), 5)))
+    assert_close(ours.vectors(LENGTH, Sight())[None], theirs(torch.full((1, LENGTH), 5)))
 
 
 @pytest.mark.parametrize("window", [LENGTH, 3 * LENGTH])

@@ -16,6 +16,7 @@ from posweep.reference.encodings.absolute import Coupled
 from posweep.reference.model import Transformer
 from posweep.reference.training import Trainer
 from tests import program
+from tests.python.examples import EXAMPLES
 
 VOCABULARY = 53
 END_OF_TEXT = 5
@@ -51,7 +52,7 @@ def hybrid(*parts, **model):
     return case({"type": "hybrid", "parts": parts}, **model)
 
 
-SIMPLE = [name for name in ENCODINGS if name != "hybrid"]
+SIMPLE = [name for name in ENCODINGS if name not in ("hybrid", "python")]
 FUSED = [name for name in SIMPLE if not ENCODINGS[name].needs_scores]
 ODD = ["none", "learned", "sinusoidal", "rope", "xpos", "alibi", "t5", "shaw", "transformer-xl"]
 SCALINGS = ["linear", "ntk", "dynamic", "yarn", "llama3"]
@@ -154,6 +155,7 @@ CASES = {
     "adaptive-plain": case(train=PLAIN, **ADAPTIVE),
     "nesterov": case("learned", train=NESTEROV),
     "linear-decay": case(train={"decay": "linear", "warmup": 10, "final_lr_ratio": 0}),
+    "wsd": case(train={"decay": "wsd", "warmup": 5, "decay_share": 0.3}),
     "constant-rate": case(train={"decay": "constant", "warmup": 0}),
     "cosine-decay": case(train={"decay": "cosine", "warmup": 0.3, "final_lr_ratio": 0.5}),
     "adamw-options": case("learned", train={"beta1": 0.5, "beta2": 0.999, "eps": 1e-3}),
@@ -161,13 +163,22 @@ CASES = {
     "tight-clipping": case(train={"clip": 0.05, "eps": 1e-3}),
     "micro-batches": case("t5", train={"micro_batch": 2}),
     "recompute": case("t5", train={"recompute": True}),
+    # The trainer replays what it recorded of these, and the reference calls them.
+    **{name: case(entry) for name, entry in EXAMPLES.items() if name != "Jittered"},
+    **{
+        f"{name}-block": case(EXAMPLES[name], sinks=True, **BLOCK, **LOCAL)
+        for name in ["Table", "Rotary", "Sharpened", "Forgetting", "Blurred", "Relative"]
+    },
+    **{f"{name}-masked": case(EXAMPLES[name], train=MASKED) for name in ["Plateau", "Relative"]},
+    "Networks-of-scores": case(EXAMPLES["Networks"] | {"of_scores": True}),
+    "Plateau-in-a-hybrid": hybrid("rope", EXAMPLES["Plateau"] | {"layers": 1, "reach": 5}),
 }
 
 
 def number_tokens(model, arguments):
     """The two streams of position ids that the tests' dataset supplies."""
     tokens = arguments[0]
-    model.encoding.ids = (torch.stack([tokens, 2 * tokens]) + torch.arange(tokens.shape[1])) % 23
+    return tokens, (torch.stack([tokens, 2 * tokens]) + torch.arange(tokens.shape[1])) % 23
 
 
 @dataclass
@@ -183,9 +194,13 @@ class Dump:
 
     def reference(self, window=None):
         model = Transformer(self.config, VOCABULARY, window, END_OF_TEXT).double()
-        if isinstance(model.encoding, Coupled):
+        if (
+            isinstance(model.encoding, Coupled)
+            or self.config["encoding"].get("class") == "Numbered"
+        ):
             model.register_forward_pre_hook(number_tokens)
-        model.load_state_dict(self.section("weights"))  # strict: the same names and shapes
+        fixed = {key: value for key, value in model.named_buffers() if key in model.state_dict()}
+        model.load_state_dict(fixed | self.section("weights"))  # strict: the same names and shapes
         return model
 
     def batches(self):
@@ -229,7 +244,7 @@ def error(ours, expected):
 
 def test_every_encoding_has_a_reference(posweep):
     listed = re.findall(r"^([\w-]+):", posweep("encodings").stdout, re.MULTILINE)
-    assert sorted(listed) == sorted(ENCODINGS)
+    assert sorted([*listed, "python"]) == sorted(ENCODINGS)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -244,7 +259,7 @@ def test_logits_of_a_longer_window(dumps, name):
     dump = dumps[name]
     encoding = dump.config["encoding"]
     if any(
-        part["type"] == "learned" and not part["interpolate"]
+        (part["type"] == "learned" and not part["interpolate"]) or part.get("class") == "Table"
         for part in encoding.get("parts", [encoding])
     ):
         assert "longer_logits" not in dump.tensors

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from tokenizers import ByteLevelBPETokenizer
 
 from tests import program
 from tests.launch.slurm import running_slurm, why_not
@@ -39,7 +40,8 @@ def wheel(tmp_path_factory):
 def venv(wheel, tmp_path_factory):
     folder = tmp_path_factory.mktemp("a venv")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    install = ["-m", "pip", "install", "--quiet", "--no-compile", f"{wheel}[mpi]"]
+    install = ["-m", "pip", "install", "--quiet", "--no-compile", f"{wheel}[mpi,lm-eval,wandb]"]
+    install += ["nbclient", "ipykernel", "transformers", "accelerate"]
     subprocess.run([folder / "bin" / "python", *install], check=True)
     yield folder
     shutil.rmtree(folder)
@@ -86,6 +88,54 @@ def test_a_sweep_on_the_pile_runs_to_its_report_alone_and_under_mpirun(call, rea
         assert results.logs().count(f'"ranks":{2 if launcher else 1}') == 4
         assert "<svg" in (results.path / "report.html").read_text()
         assert list(results.path.glob("figures/*.pdf"))
+
+
+def test_the_example_notebook_runs(call, tmp_path):
+    notebook = Path(shutil.copy(program.ROOT / "examples" / "new_encoding.ipynb", tmp_path))
+    call("jupyter", "execute", "--inplace", notebook)
+    cells = json.loads(notebook.read_text())["cells"]
+    shown = [out["data"] for cell in cells for out in cell.get("outputs", []) if "data" in out]
+    report, loss, longer, plots = shown
+    assert "<iframe" in report["text/html"][0]
+    assert "holds" in "".join(loss["text/plain"])
+    assert "holds" in "".join(longer["text/plain"])
+    assert "image/png" in plots
+    assert Results(tmp_path / "results" / "plateau").column("status") == ["done"] * 18
+
+
+@pytest.fixture
+def exportable(call, corpus, tmp_path):
+    """A finished sweep of models that `transformers` can hold."""
+    bpe = ByteLevelBPETokenizer()
+    bpe.train([str(corpus)], 300, special_tokens=["<|endoftext|>"], show_progress=False)
+    bpe.save(str(tmp_path / "bpe.json"))
+    sweep = Sweep(tmp_path, corpus)
+    sweep.settings["datasets"][0]["tokenizer"] = "bpe.json"
+    sweep.edit(encodings=["rope", "learned"], seeds=[1, 2], train={"lr": 0.02})
+    call("posweep", "run", sweep.file, "--out", sweep.path)
+    return sweep
+
+
+def test_lm_eval_scores_as_on_an_export_and_its_scores_get_verdicts(call, exportable, corpus):
+    script = Path(__file__).with_name("against_lm_eval.py")
+    call("python", script, exportable.path, corpus, HF_HUB_OFFLINE=1)
+
+
+def test_wandb_gets_curves_and_settings(call, exportable):
+    assert not list(exportable.path.glob("wandb"))
+    call("posweep", "wandb", exportable.path, "--offline", WANDB_ERROR_REPORTING="false")
+    first = exportable.table()[0]
+    (file,) = exportable.path.glob(f"wandb/offline-*/run-{first['run_id']}.wandb")
+    sent = json.loads(call("python", Path(__file__).with_name("read_wandb.py"), file).stdout)
+    assert sent["config"]["encoding"]["type"] == "rope"
+    assert sent["config"]["train"]["lr"] == 0.02
+    expected = [point for point in exportable.curve() if point[0] == first["run_id"]]
+    assert {
+        (row["_step"], key.removeprefix("loss/"), value)
+        for row in sent["history"]
+        for key, value in row.items()
+        if key.startswith("loss/")
+    } == {(int(step), split, float(loss)) for _, step, split, loss in expected}
 
 
 def test_it_downloads_and_reads_parquet(call, posweep):

@@ -7,6 +7,7 @@
 
 #include "datasets/source.h"
 #include "dist/world.h"
+#include "encodings/python/source.h"
 #include "support/progress.h"
 #include "support/text.h"
 #include "trainer/checkpoint/hdf5_file.h"
@@ -55,6 +56,8 @@ CheckpointHeader read_header(const fs::path& path) {
 RunSpec read_trained_spec(const CheckpointHeader& header, const EncodingTable& encodings) {
   try {
     return read_run_spec(header.config, encodings);
+  } catch (const UntrustedCode&) {
+    throw;
   } catch (const InputError& error) {
     throw InputError(fmt::format(
         "{}. Another build of posweep wrote this run, such as a newer one or one with encodings of "

@@ -1,7 +1,8 @@
 """A decoder-only Transformer in ordinary PyTorch, written apart from posweep's own.
 
 It is built from a run's resolved config, and names its parameters as posweep's checkpoints do.
-The tests take it as the truth, in float64, and the benchmark takes it as the peer.
+`posweep.load` gives it to users, the tests take it as the truth in float64, and the benchmark takes
+it as the peer.
 """
 
 import itertools
@@ -15,6 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from posweep.reference.encodings import Encoding, Heads, Options, Shape, Sight, build, table
+from posweep.reference.random import RandomKey
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
@@ -225,21 +227,26 @@ class Transformer(nn.Module):
             self.head = TiedHead() if model["tie_embeddings"] else UntiedHead(vocabulary, width)
         self.embedding_scale = math.sqrt(width) if model["scale_embeddings"] else 1.0
         shape = Shape(model["layers"], width, model["heads"], config["seq_len"], window, causal)
+        random = RandomKey(config.get("seed", 1)).then("evaluation")
+        shape = replace(shape, sinks=model.get("sinks", False), random=random)
         self.encoding = build(shape, config["encoding"])
         self.dropout = nn.Dropout(model["dropout"])
         self.blocks = nn.ModuleList(Block(model, layer) for layer in range(shape.layers))
         self.final_norm = norm(model, model["final_norm"])
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, position_ids: Tensor | None = None) -> Tensor:
         """[batch, T] -> logits [batch, T, vocabulary]."""
-        sight = Sight(self.encoding.shape.causal)
+        return self.logits(tokens, self.encoding, Sight(ids=position_ids))
+
+    def logits(self, tokens: Tensor, encoding: Encoding, sight: Sight) -> Tensor:
+        sight = replace(sight, causal=encoding.shape.causal)
         if self.end_of_text is not None:
             ends = tokens == self.end_of_text
             sight = replace(sight, documents=ends.cumsum(1) - ends.long())
         x = self.embedding(tokens) * self.embedding_scale
-        x = self.dropout(self.encoding.embed(x, sight.places(x)))
-        for block, bias in zip(self.blocks, self.encoding.biases(tokens.shape[1]), strict=True):
-            x = block(x, self.encoding, bias, sight)
+        x = self.dropout(encoding.embed(x, sight))
+        for block, bias in zip(self.blocks, encoding.biases(tokens.shape[1]), strict=True):
+            x = block(x, encoding, bias, sight)
         logits: Tensor = self.head(self.final_norm(x), self.embedding)
         return logits
 

@@ -19,10 +19,13 @@ def learning_rate(train: Options, step: int, steps: int) -> float:
         warmup = round(warmup * steps)  # a half goes to the even side
     if step <= warmup:
         return peak * step / warmup
-    progress = (step - warmup) / (steps - warmup)
+    if train["decay"] == "wsd":
+        warmup = max(warmup, steps - max(1, round(train["decay_share"] * steps)))
+    progress = max(0, step - warmup) / (steps - warmup)
     remaining = {
         "constant": 1.0,
         "linear": 1 - progress,
+        "wsd": 1 - progress,
         "cosine": (1 + math.cos(math.pi * progress)) / 2,
     }
     return peak * (floor + (1 - floor) * remaining[train["decay"]])
@@ -97,6 +100,8 @@ class Nesterov(torch.optim.Optimizer):
 
 class Trainer:
     def __init__(self, model: Transformer, train: Options, steps: int) -> None:
+        if train.get("parametrization") == "mup":
+            raise NotImplementedError("this trainer has one rate for all parameters")
         self.train, self.steps, self.done = train, steps, 0
         self.parameters = list(model.parameters())
         self.constrain = model.encoding.constrain

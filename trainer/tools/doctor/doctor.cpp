@@ -25,6 +25,8 @@ void Checkup::attempt(const std::string& subject, const std::function<Finding()>
     finding = check();
   } catch (const CommunicationError&) {
     throw;
+  } catch (const InputError& error) {  // whole, for the traceback of an encoding in Python
+    finding = {.sound = false, .detail = error.what()};
   } catch (const std::exception& error) {
     finding = {.sound = false, .detail = split(error.what(), '\n').front()};
   }

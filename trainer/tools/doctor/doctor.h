@@ -44,7 +44,11 @@ void check_rates(const Checkup& checkup);
 void check_kernels(const Checkup& checkup);
 /// A step's gradients with each encoding, against plain code on the CPU.
 void check_encodings(const Checkup& checkup);
-/// The same with the model's other options, and at a length where sums over positions drift.
+Finding compare_with_plain(const Checkup& checkup, const Config& changes);
+/// One encoding, such as a user's: that it is causal, repeats itself, and has the right gradients.
+void check_own_encoding(const Checkup& checkup, const std::string& name, const Config& encoding);
+/// The same as check_encodings, with the model's other options, and at a length where sums over
+/// positions drift.
 void check_model_options(const Checkup& checkup);
 /// Whole runs: bf16 against float32, a stop and a resume, and a lack of memory.
 void check_training(const Checkup& checkup);

@@ -34,6 +34,8 @@ Gradients first_gradients(const Checkup& checkup, const RunSpec& spec, const Dat
   return gradients;
 }
 
+}  // namespace
+
 Finding compare_with_plain(const Checkup& checkup, const Config& changes) {
   // The length is no multiple of a tile, and needs more than one block of queries.
   const RunSpec spec = read_run_spec(
@@ -78,8 +80,6 @@ Finding compare_with_plain(const Checkup& checkup, const Config& changes) {
   }
   return finding;
 }
-
-}  // namespace
 
 void check_encodings(const Checkup& checkup) {
   for (const EncodingType& type : checkup.encodings.types()) {

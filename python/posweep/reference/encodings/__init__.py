@@ -4,7 +4,7 @@ To add one, subclass `Encoding`, override the hooks that it needs and decorate i
 The comparison with posweep then covers its default options. Fixed tables are built in float64.
 """
 
-from posweep.reference.encodings import absolute, biases, hybrid, rotary, scaled, scores
+from posweep.reference.encodings import absolute, biases, hybrid, rotary, scaled, scores, user
 from posweep.reference.encodings.base import (
     ENCODINGS,
     Encoding,
@@ -17,4 +17,4 @@ from posweep.reference.encodings.base import (
 )
 
 __all__ = ["ENCODINGS", "Encoding", "Heads", "Options", "Shape", "Sight", "build", "table"]
-__all__ += ["absolute", "biases", "hybrid", "rotary", "scaled", "scores"]
+__all__ += ["absolute", "biases", "hybrid", "rotary", "scaled", "scores", "user"]

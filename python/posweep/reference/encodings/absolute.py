@@ -6,7 +6,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from posweep.reference.encodings.base import Encoding, Options, Shape, frequencies, register, table
+from posweep.reference.encodings.base import (
+    Encoding,
+    Options,
+    Shape,
+    Sight,
+    frequencies,
+    numbers,
+    position_count,
+    register,
+    table,
+)
 
 
 class Absolute(Encoding):
@@ -15,13 +25,13 @@ class Absolute(Encoding):
         self.concat = options.get("combine") == "concat"
         self.width = options.get("concat_width", shape.width // 4) if self.concat else shape.width
 
-    def vectors(self, length: int) -> Tensor:
+    def vectors(self, length: int, sight: Sight) -> Tensor:
         raise NotImplementedError
 
-    def embed(self, x: Tensor, places: Tensor) -> Tensor:
-        vectors = self.vectors(x.shape[1])
+    def embed(self, x: Tensor, sight: Sight) -> Tensor:
+        vectors = self.vectors(x.shape[1], sight)
         if vectors.dim() == 2:  # by position, and not by token
-            vectors = vectors[places]
+            vectors = vectors[sight.places(x)]
         if self.concat:
             return torch.cat([x[..., : -self.width], vectors.expand(len(x), -1, -1)], dim=-1)
         return x + vectors
@@ -32,12 +42,17 @@ class Learned(Absolute):
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
         self.interpolate = options.get("interpolate", False)
-        self.table = table(shape.length, self.width)
+        self.table = table(position_count(shape, options), self.width)
+        self.numbers = nn.Buffer(numbers(shape, options), persistent=False)
 
-    def vectors(self, length: int) -> Tensor:
+    def vectors(self, length: int, sight: Sight) -> Tensor:
         if self.interpolate and length > len(self.table):
             return F.interpolate(self.table.T[None], length, mode="linear", align_corners=True)[0].T
-        return self.table[:length]
+        if length > len(self.table):
+            raise ValueError(
+                f"{length} tokens are more than the {len(self.table)} learned positions"
+            )
+        return self.table[self.numbers[:length]]
 
 
 @register("sinusoidal")
@@ -46,7 +61,7 @@ class Sinusoidal(Absolute):
 
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
-        positions = torch.arange(shape.window, dtype=torch.float64)
+        positions = numbers(shape, options).double()
         if options.get("convention") == "fairseq":
             exponents = torch.linspace(0, 1, self.width // 2, dtype=torch.float64)
             angle = torch.outer(positions + 2, torch.exp(-math.log(options["base"]) * exponents))
@@ -56,20 +71,20 @@ class Sinusoidal(Absolute):
             waves = torch.stack([angle.sin(), angle.cos()], dim=-1).flatten(1)
         self.waves = nn.Buffer(waves[:, : self.width], persistent=False)
 
-    def vectors(self, length: int) -> Tensor:
+    def vectors(self, length: int, sight: Sight) -> Tensor:
         return self.waves[:length]
 
 
 @register("coupled")
 class Coupled(Absolute):
-    """Cho et al. (2024). Whoever calls the model sets `ids`, [streams, batch, T]."""
-
-    ids: Tensor
+    """Cho et al. (2024)."""
 
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
         self.table = table(options["tables"], options["max_position"] + 1, self.width)
 
-    def vectors(self, length: int) -> Tensor:
-        tables = self.table.expand(len(self.ids), -1, -1)
-        return torch.stack([rows[ids] for rows, ids in zip(tables, self.ids, strict=True)]).sum(0)
+    def vectors(self, length: int, sight: Sight) -> Tensor:
+        if sight.ids is None:
+            raise ValueError("coupled needs position_ids, [streams, B, T]")
+        tables = self.table.expand(len(sight.ids), -1, -1)
+        return torch.stack([rows[ids] for rows, ids in zip(tables, sight.ids, strict=True)]).sum(0)

@@ -9,6 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from posweep.reference.random import RandomKey
+
 Options = dict[str, Any]
 
 
@@ -21,6 +23,8 @@ class Shape:
     longer: int | None = None  # the window to build fixed tables for, if it is another
     causal: bool = True
     only_layers: Sequence[int] | None = None  # for a part of a hybrid
+    sinks: bool = False
+    random: RandomKey = RandomKey(0)  # of the run's evaluation
 
     @property
     def head_width(self) -> int:
@@ -42,6 +46,8 @@ class Sight:
     causal: bool = True
     window: int = 0
     documents: Tensor | None = None  # [batch, T], a number for each token's
+    ids: Tensor | None = None  # the dataset's position ids, [streams, batch, T]
+    maps: list[Tensor] | None = None  # which gets each layer's weights
 
     def hidden(self, distance: Tensor) -> Tensor:
         """[1 or batch, 1, T, T]"""
@@ -102,7 +108,7 @@ class Encoding(nn.Module):
         super().__init__()
         self.shape = shape
 
-    def embed(self, x: Tensor, places: Tensor) -> Tensor:
+    def embed(self, x: Tensor, sight: Sight) -> Tensor:
         """Maps the token embeddings, [batch, T, W]."""
         return x
 
@@ -117,6 +123,10 @@ class Encoding(nn.Module):
     def biases(self, length: int) -> list[Tensor | None]:
         """For each layer, what is added to its scaled scores: [1, H, T, T], -inf where hidden."""
         return [None] * self.shape.layers
+
+    def own_bias(self, heads: Heads) -> Tensor | float:
+        """A bias that `biases` cannot make beforehand, if `needs_scores`."""
+        return 0
 
     def scores(self, scores: Tensor, heads: Heads) -> Tensor:
         """Maps the scaled and biased scores, which are finite, if `needs_scores`."""
@@ -142,7 +152,7 @@ class Encoding(nn.Module):
         for part in parts:
             q, k = part.transform(heads)
             heads = replace(heads, q=q, k=k, scale=heads.scale * part.score_factor)
-        if sinks is None and not any(part.needs_scores for part in parts):
+        if sinks is None and sight.maps is None and not any(part.needs_scores for part in parts):
             if sight.window or sight.documents is not None:
                 bias = ~heads.hidden if bias is None else bias.masked_fill(heads.hidden, -math.inf)
             causal = sight.causal and bias is None
@@ -153,6 +163,9 @@ class Encoding(nn.Module):
         if bias is not None:
             scores = scores + bias.masked_fill(bias.isinf(), 0)
         for part in parts:
+            if isinstance(more := part.own_bias(heads), Tensor):
+                scores = scores + more
+        for part in parts:
             scores = part.scores(scores, heads)
         scores = scores.masked_fill(heads.hidden, -math.inf)
         own = [found for part in parts if (found := part.weights(scores, heads)) is not None]
@@ -161,6 +174,8 @@ class Encoding(nn.Module):
             weights = (
                 weights * (scores.logsumexp(-1, keepdim=True) - sinks[:, None, None]).sigmoid()
             )
+        if sight.maps is not None:
+            sight.maps.append(weights)
         weights = F.dropout(weights, dropout)
         output = weights @ v
         for part in parts:
@@ -195,8 +210,33 @@ def register(name: str) -> Callable[[E], E]:
 
 
 def build(shape: Shape, options: Options) -> Encoding:
-    assert options.get("positions", "consecutive") == "consecutive", "the draws are posweep's own"
+    if options["type"] not in ENCODINGS:
+        raise ValueError(
+            f"the encoding {options['type']} exists only in the program that trained it"
+        )
     return ENCODINGS[options["type"]](shape, options)
+
+
+def position_count(shape: Shape, options: Options) -> int:
+    """Training saw the positions below this."""
+    if options.get("positions", "consecutive") == "consecutive":
+        return shape.length
+    return int(options.get("max_position", 4 * shape.length - 1)) + 1
+
+
+def numbers(shape: Shape, options: Options) -> Tensor:
+    """[window]: each place's position in evaluation. Training's random draws are not repeated."""
+    if options.get("positions") != "randomized":
+        return torch.arange(shape.window)
+    wanted, count = max(shape.window, shape.length), position_count(shape, options)
+    if wanted > count:
+        raise ValueError(f"a window of {wanted} tokens needs more than {count} positions")
+    key = shape.random.then("positions")
+    chosen: list[int] = []
+    for number in range(count):  # selection sampling
+        if key.bits(number) % (count - number) < wanted - len(chosen):
+            chosen.append(number)
+    return torch.tensor(chosen[: shape.window])
 
 
 def distances(length: int, device: torch.device | None = None) -> Tensor:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
-from posweep.reference.encodings.base import Encoding, Options, Shape, build, register
+from posweep.reference.encodings.base import Encoding, Options, Shape, Sight, build, register
 
 
 @register("hybrid")
@@ -28,9 +28,9 @@ class Hybrid(Encoding):
     def acting_in(self, layer: int) -> list[Encoding]:
         return [part for part in self.members if layer in part.shape.own_layers]
 
-    def embed(self, x: Tensor, places: Tensor) -> Tensor:
+    def embed(self, x: Tensor, sight: Sight) -> Tensor:
         for part in self.members:
-            x = part.embed(x, places)
+            x = part.embed(x, sight)
         return x
 
     def biases(self, length: int) -> list[Tensor | None]:

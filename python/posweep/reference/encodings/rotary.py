@@ -6,13 +6,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from posweep.reference.encodings.base import Encoding, Heads, Options, Shape, frequencies, register
+from posweep.reference.encodings.base import (
+    Encoding,
+    Heads,
+    Options,
+    Shape,
+    frequencies,
+    numbers,
+    register,
+)
 
 
 def scaled_frequencies(rotated: int, shape: Shape, options: Options) -> tuple[Tensor, float]:
     """The frequencies for the shape's window, and the factor of the sines and cosines."""
-    base, scaling, trained = options["base"], options.get("scaling", "none"), shape.length
-    plain, stretch = frequencies(rotated, base), max(shape.window / trained, 1)
+    base, scaling = options["base"], options.get("scaling", "none")
+    trained = options.get("original_length", shape.length)
+    plain = frequencies(rotated, base)
+    stretch = max(shape.window, shape.length, trained) / trained
     factor = options.get("factor", 1 if scaling == "dynamic" else stretch)
     if scaling == "none" or (options["eval_only"] and stretch == 1):
         return plain, 1
@@ -44,7 +54,7 @@ class Rope(Encoding):
         self.interleaved = {"half": False, "interleaved": True}[options["layout"]]
         speeds, magnitude = scaled_frequencies(self.rotated, shape, options)
         speeds[int(options.get("keep", 1) * len(speeds)) :] = 0
-        angle = torch.outer(torch.arange(shape.window, dtype=torch.float64), speeds)
+        angle = torch.outer(numbers(shape, options).double(), speeds)
         self.cos = nn.Buffer(magnitude * angle.cos(), persistent=False)
         self.sin = nn.Buffer(magnitude * angle.sin(), persistent=False)
 

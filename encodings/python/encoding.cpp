@@ -1,0 +1,331 @@
+#include "encodings/encoding.h"
+
+#include <ATen/ops/tensor.h>
+#include <fmt/format.h>
+
+#include "encodings/python/module.h"
+#include "encodings/python/source.h"
+#include "support/hash.h"
+
+namespace posweep {
+namespace {
+
+using python::Call;
+using python::number_at;
+using python::tensor_at;
+using Values = std::vector<at::Tensor>;
+
+/// Reads one of the constructor's arguments. Null where it is left to a default that is no scalar.
+Config read_option(Options& options, const Config& option) {
+  const std::string& name = option.at("name").scalar();
+  const std::string& kind = option.at("kind").scalar();
+  const Config& fallback = option.at("default");
+  if (fallback.is_null() && !options.has(name)) {
+    options.take(name, "");
+    if (option.at("required").as_flag("")) {
+      options.refuse(name, "is missing, and the class's constructor has no default for it");
+    }
+    return {};
+  }
+  const bool has_default = !fallback.is_null();
+  if (kind == "list") {
+    options.numbers(name, {}, "");
+  } else if (kind == "bool") {
+    options.flag(name, has_default && fallback.as_flag(name), "");
+  } else if (kind == "str") {
+    options.text(name, fallback.scalar(), "");
+  } else if (kind == "int") {
+    options.integer(name, has_default ? fallback.as_integer(name) : 0, {}, "");
+  } else {
+    options.number(name, has_default ? fallback.as_number(name) : 0, {}, "");
+  }
+  Config value = options.resolved().at(name);
+  if (!has_default) {  // then 0 is not its default; text, since an empty list would not be recorded
+    options.record(name, value, Config::text(value.canonical()));
+  }
+  return value;
+}
+
+Config describe(const ModelShape& shape) {
+  return Config::map({{"layers", Config::integer(shape.layers)},
+                      {"width", Config::integer(shape.width)},
+                      {"heads", Config::integer(shape.heads)},
+                      {"train_length", Config::integer(shape.train_length)},
+                      {"causal", Config::flag(shape.causal)},
+                      {"sinks", Config::flag(shape.sinks)}});
+}
+
+at::Tensor draw(const EncodingContext& context, bool shared) {
+  const RandomKey key = context.random.with("python");
+  std::vector keys = {key.with("shared")};
+  if (!shared && !context.sample_ids.empty()) {
+    keys.clear();
+    for (const std::int64_t sample : context.sample_ids) {
+      keys.push_back(key.with(sample));
+    }
+  }
+  std::vector<double> numbers;
+  for (const RandomKey row : keys) {
+    for (std::int64_t place = 0; place < context.length; ++place) {
+      numbers.push_back(row.uniform(place));
+    }
+  }
+  const at::Tensor drawn =
+      at::tensor(numbers, at::kDouble).to(context.device, /*non_blocking=*/true);
+  return shared ? drawn : drawn.view({-1, context.length});
+}
+
+ScoreTerm read_term(const Config& term, const Values& values, std::int64_t length) {
+  const auto field = [&](const char* name) {
+    const at::Tensor tensor = tensor_at(term.at(name), values);
+    return tensor.defined() ? tensor.contiguous() : tensor;
+  };
+  const auto relative = [&] {
+    const RelativeVectors made{field("vectors"), field("rows")};
+    // A GPU's gather checks this itself, and asking would make the host wait.
+    if (made.rows.defined() && made.rows.is_cpu() &&
+        !made.rows.equal(made.rows.clamp(0, made.vectors.size(-2) - 1))) {
+      throw InputError("score_terms: some of a term's rows are not rows of its vectors");
+    }
+    return made;
+  };
+  const auto network = [&] {
+    return Perceptron{field("hidden_weight"), field("hidden_bias"), field("output_weight")};
+  };
+  const std::map<std::string, std::function<ScoreTerm()>> readers = {
+      {"KeyDecay", [&] { return KeyDecay{field("sums")}; }},
+      {"KeyBias", [&] { return KeyBias{field("vectors")}; }},
+      {"RelativeKeys",
+       [&] { return RelativeKeys{relative(), number_at(term.at("scale")), field("offset")}; }},
+      {"RelativeQueries", [&] { return RelativeQueries{relative(), -length, length}; }},
+      {"RelativeValues", [&] { return RelativeValues{relative()}; }},
+      {"CountedKeys", [&] { return CountedKeys{field("table")}; }},
+      {"DistanceNetwork",
+       [&] { return DistanceNetwork{network(), field("by_distance"), field("by_query")}; }},
+      {"ScoreNetwork", [&] { return ScoreNetwork{network(), field("bias")}; }},
+      {"Reflections", [&] { return Reflections{field("vectors"), field("strengths")}; }},
+      {"StickBreaking", [&] { return StickBreaking{number_at(term.at("attend_current")) != 0}; }}};
+  return readers.at(term.at("kind").scalar().substr(1))();
+}
+
+/// Each hook replays what the user's class did when it was called with tensors of the same shapes.
+class PythonEncoding final : public Encoding {
+ public:
+  explicit PythonEncoding(const EncodingSetup& setup) {
+    module_ = python::Module::of(read_request(setup), setup.shape);
+    for (const Config& parameter : module_->description().at("parameters").items()) {
+      const std::string& name = parameter.items().at(0).scalar();
+      std::vector<std::int64_t> shape;
+      for (std::size_t i = 1; i < parameter.items().size(); ++i) {
+        shape.push_back(parameter.items()[i].as_integer(""));
+      }
+      Init init = Init::constant(0);
+      init.draw = [module = module_, index = parameters_.size()](std::int64_t seed) {
+        return module->first_value(index, seed);
+      };
+      parameters_["parameter " + name] = setup.parameters.declare(
+          name, shape, init, module_->only_embeds(name) ? Role::position_table : Role::other);
+    }
+  }
+
+  at::Tensor embed(const at::Tensor& tokens, const EncodingContext& context) const override {
+    return module_->has("embed") ? tensor_from({"embed", context, {{"tokens", tokens}}}) : tokens;
+  }
+
+  std::optional<Rotation> rotation(const EncodingContext& context) const override {
+    if (!module_->has("rotation")) {
+      return {};
+    }
+    const auto [graph, values] = replay({"rotation", context});
+    const Config& turn = graph->result();
+    const auto table = [&](const char* name) { return tensor_at(turn.at(name), values); };
+    return turn.is_map()
+               ? std::optional(Rotation{table("query_cos"), table("query_sin"), table("key_cos"),
+                                        table("key_sin"), number_at(turn.at("interleaved")) != 0})
+               : std::nullopt;
+  }
+
+  bool transforms() const override { return module_->has("transform"); }
+  QueriesAndKeys transform(const QueriesAndKeys& given,
+                           const EncodingContext& context) const override {
+    const auto [graph, values] =
+        replay({"transform", context, {{"queries", given.queries}, {"keys", given.keys}}});
+    const std::vector<Config>& both = graph->result().items();
+    return {tensor_at(both.at(0), values), tensor_at(both.at(1), values)};
+  }
+
+  at::Tensor distance_bias(const at::Tensor& distances,
+                           const EncodingContext& context) const override {
+    return module_->has("distance_bias")
+               ? tensor_from({"distance_bias", context, {{"distances", distances}}})
+               : at::Tensor();
+  }
+
+  bool works_on_blocks() const override { return module_->has("score_terms") || adjusts(); }
+  std::vector<ScoreTerm> score_terms(const at::Tensor& input, double scale,
+                                     const EncodingContext& context) const override {
+    std::vector<ScoreTerm> terms;
+    if (module_->has("score_terms")) {
+      const auto [graph, values] = replay({"score_terms", context, {{"input", input}}, scale});
+      for (const Config& term : graph->result().items()) {
+        terms.push_back(read_term(term, values, context.length));
+      }
+    }
+    if (adjusts()) {
+      terms.emplace_back(BlockHooks{this, context, input});
+    }
+    return terms;
+  }
+
+  at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
+                           const EncodingContext& context) const override {
+    return module_->has("adjust_scores")
+               ? on_block({"adjust_scores", context, {{"scores", scores}}}, block)
+               : scores;
+  }
+
+  at::Tensor adjust_output(const at::Tensor& output, const at::Tensor& probabilities,
+                           const AttentionBlock& block,
+                           const EncodingContext& context) const override {
+    return module_->has("adjust_output")
+               ? on_block({"adjust_output",
+                           context,
+                           {{"output", output}, {"probabilities", probabilities}}},
+                          block)
+               : output;
+  }
+
+  void constrain() const override {
+    if (module_->has("constrain") && !parameters_.empty()) {
+      const EncodingContext context{.length = 1,
+                                    .training = true,
+                                    .random = RandomKey(),
+                                    .device = (*parameters_.begin()->second).device()};
+      replay({"constrain", context});
+    }
+  }
+
+  VariesWith varies_with() const override { return module_->varies_with(); }
+  double score_factor() const override { return fact("score_factor").as_number("score_factor"); }
+  std::optional<std::int64_t> longest_input() const override {
+    return whole_or_none(fact("longest_input"), "longest_input");
+  }
+  std::optional<PositionIdLimits> position_id_limits() const override {
+    const std::vector<Config>& limits = fact("position_id_limits").items();
+    return limits.empty()
+               ? std::nullopt
+               : std::optional(PositionIdLimits{limits.at(0).as_integer("the largest id"),
+                                                limits.at(1).as_integer("the streams")});
+  }
+  Config evaluation_identity() const override { return evaluation_identity_; }
+  std::optional<std::int64_t> window(std::int64_t layer) const override {
+    return whole_or_none(fact("windows").items().at(layer), "a window");
+  }
+
+ private:
+  Config read_request(const EncodingSetup& setup) {
+    Options& options = setup.options;
+    const std::filesystem::path file =
+        options.text("file", "", "a .py file, from the sweep file's folder");
+    const std::string name =
+        options.text("class", "", "its subclass of posweep.Encoding, if it has several");
+    const std::string source =
+        options.text("source", "", "the file's text, which posweep fills in");
+    if (source.empty()) {
+      options.refuse("file", "must name a file with a subclass of posweep.Encoding");
+    }
+    if (!may_run(source)) {
+      throw UntrustedCode(
+          "this run's encoding is Python code that came with it, and could do anything. Read it in "
+          "the run's config.json, and then allow it with --trust-code");
+    }
+    Config request =
+        Config::map({{"file", Config::text(file.empty() ? "source" : file.filename().string())},
+                     {"class", Config::text(name)},
+                     {"source", Config::text(source)}});
+    const Config signature = signature_of(request);
+    request.set("class", Config::text(name.empty() ? signature.at("class").scalar() : name));
+    options.record("class", request.at("class"), request.at("class"));
+    options.record("source", request.at("source"), Config::text(sha256(source)));
+    options.record("file", request.at("file"), {});
+    options.exclude_from_identity("file");
+    Config values = Config::map();
+    for (const Config& option : signature.at("options").items()) {
+      if (const Config value = read_option(options, option); !value.is_null()) {
+        values.set(option.at("name").scalar(), value);
+      }
+    }
+    options.finish();
+    std::vector<std::string> keys;
+    std::ranges::transform(signature.at("evaluation_options").items(), std::back_inserter(keys),
+                           &Config::scalar);
+    evaluation_identity_ = move_out_of_identity(options, keys);
+    request.set("options", values);
+    request.set("shape", describe(setup.shape));
+    return request;
+  }
+
+  static Config signature_of(Config request) {
+    static std::mutex mutex;
+    static std::map<std::string, Config> known;
+    request.set("ask", Config::text("signature"));
+    const std::scoped_lock lock(mutex);
+    Config& signature = known[request.canonical()];
+    signature = signature.is_null() ? python::ask_tracer(request).fields : signature;
+    return signature;
+  }
+
+  static std::optional<std::int64_t> whole_or_none(const Config& value, const char* name) {
+    return value.is_null() ? std::nullopt : std::optional(value.as_integer(name));
+  }
+
+  const Config& fact(const char* key) const { return module_->description().at(key); }
+  bool adjusts() const { return module_->has("adjust_scores") || module_->has("adjust_output"); }
+
+  std::pair<std::shared_ptr<const python::Graph>, Values> replay(const Call& call) const {
+    const auto graph = module_->graph(
+        call, parameters_.empty() ? at::kFloat : (*parameters_.begin()->second).scalar_type());
+    const auto input = [&](const std::string& name) {
+      if (const auto parameter = parameters_.find(name); parameter != parameters_.end()) {
+        return *parameter->second;
+      }
+      if (name.ends_with("random")) {
+        return draw(call.context, name == "shared_random");
+      }
+      if (name == "documents" || name == "position_ids") {
+        return name == "documents" ? call.context.documents : call.context.position_ids;
+      }
+      return call.tensors.at(name);
+    };
+    return {graph, graph->replay(input)};
+  }
+
+  at::Tensor tensor_from(const Call& call) const {
+    const auto [graph, values] = replay(call);
+    return tensor_at(graph->result(), values);
+  }
+
+  at::Tensor on_block(Call call, const AttentionBlock& block) const {
+    call.tensors.insert({{"input", block.input},
+                         {"queries", block.queries},
+                         {"keys", block.keys},
+                         {"distances", block.distances}});
+    call.scale = block.scale;
+    call.first_query = block.first_query;
+    return tensor_from(call);
+  }
+
+  std::shared_ptr<python::Module> module_;
+  std::map<std::string, Parameter> parameters_;  // by their names as a graph's inputs
+  Config evaluation_identity_;
+};
+
+}  // namespace
+
+const EncodingType& python_encoding() {
+  static const EncodingType type = describe_encoding<PythonEncoding>(
+      "python", "Your own, as a PyTorch module; its constructor's arguments are further options");
+  return type;
+}
+
+}  // namespace posweep

@@ -1,0 +1,113 @@
+#include "encodings/python/tracer.h"
+
+#include <ATen/ops/empty.h>
+#include <fmt/format.h>
+
+#include <mutex>
+#include <optional>
+
+#include "support/process.h"
+#include "support/text.h"
+#include "support/yaml.h"
+
+namespace posweep {
+
+std::string_view python_encoding_source();
+std::string_view python_tracer_source();
+
+namespace python {
+namespace {
+
+/// The package is made of our own two files, so that it fits this program whatever is installed.
+constexpr const char* kStart = R"(
+import os, types
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+try:
+    import torch
+except ImportError as error:
+    sys.exit(f"{sys.executable}: {error}")
+api, tracer = types.ModuleType("posweep.encoding"), types.ModuleType("posweep.tracer")
+api.encoding = sys.modules["posweep"] = sys.modules["posweep.encoding"] = api
+sys.modules["posweep.tracer"] = tracer
+for module, source in zip((api, tracer), sys.argv[1:]):
+    exec(compile(source, module.__name__, "exec"), vars(module))
+tracer.serve()
+)";
+
+/// Empty if the process ends first.
+std::optional<std::string> read_exactly(ChildProcess& process, std::size_t size) {
+  std::string text(size, '\0');
+  for (std::size_t done = 0; done < size;) {
+    const std::size_t count = process.read(text.data() + done, size - done);
+    if (count == 0) {
+      return std::nullopt;
+    }
+    done += count;
+  }
+  return text;
+}
+
+/// A line with the sizes of the fields and of the bytes, and then those.
+std::optional<Reply> read_reply(ChildProcess& process) {
+  std::string line;
+  while (!line.ends_with('\n')) {
+    const auto next = read_exactly(process, 1);
+    if (!next) {
+      return std::nullopt;
+    }
+    line += *next;
+  }
+  const std::vector<std::string> sizes = split(line, ' ');
+  const auto fields = read_exactly(process, std::stoull(sizes.at(0)));
+  auto bytes = read_exactly(process, std::stoull(sizes.at(1)));
+  if (!fields || !bytes) {
+    return std::nullopt;
+  }
+  return Reply{parse_yaml(*fields, "the record of a Python hook"), std::move(*bytes)};
+}
+
+}  // namespace
+
+at::Tensor Reply::tensor(const Config& place) const {
+  std::vector<std::int64_t> numbers;
+  for (const Config& item : place.items()) {
+    numbers.push_back(item.as_integer(""));
+  }
+  at::Tensor made =
+      at::empty(at::IntArrayRef(numbers).slice(2), static_cast<at::ScalarType>(numbers.at(1)));
+  bytes.copy(static_cast<char*>(made.data_ptr()), made.nbytes(), numbers[0]);
+  return made;
+}
+
+Reply ask_tracer(const Config& request) {
+  static std::mutex mutex;
+  static std::optional<ChildProcess> process;
+  const std::scoped_lock lock(mutex);
+  const auto refuse = [](const std::string& cause) {
+    return InputError(fmt::format(
+        "an encoding in Python needs a Python with torch, but {}; POSWEEP_PYTHON chooses one",
+        cause));
+  };
+  try {
+    if (!process) {
+      process.emplace(python_command(kStart, {std::string(python_encoding_source()),
+                                              std::string(python_tracer_source())}),
+                      ChildOptions{.with_input = true});
+    }
+  } catch (const std::system_error& error) {
+    throw refuse(error.what());
+  }
+  auto reply = process->write(request.canonical() + "\n") ? read_reply(*process) : std::nullopt;
+  if (!reply) {
+    const std::string failure = process->failure();
+    process.reset();
+    throw refuse(failure.empty() ? "it ended" : failure);
+  }
+  if (const Config* error = reply->fields.find("error")) {
+    throw InputError(error->scalar());
+  }
+  return std::move(*reply);
+}
+
+}  // namespace python
+}  // namespace posweep

@@ -1,0 +1,3 @@
+from posweep.launcher import main
+
+main()

@@ -1,0 +1,182 @@
+"""Trained models as PyTorch modules."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import torch
+from torch import Tensor
+
+from posweep.reference.encodings import Encoding, Heads, Options, Sight, build
+from posweep.reference.model import Transformer
+from posweep.tokenizer import Tokenizer, read_tokenizer
+
+CHECKPOINT_FORMAT = 1
+
+
+class Model(Transformer):
+    """A run's model, for inputs of any length that its encoding takes.
+
+    Parameters have the names of the checkpoint, and `config` has the run's settings.
+    """
+
+    def __init__(self, config: Options, vocabulary: int, tokenizer: Tokenizer | None) -> None:
+        end = tokenizer.end_of_text if tokenizer else None
+        super().__init__(config, vocabulary, end_of_text=-100 if end is None else end)
+        self.config, self.tokenizer = config, tokenizer
+        self.fitted: dict[tuple[object, ...], Encoding] = {}
+
+    def forward(self, tokens: Tensor, position_ids: Tensor | None = None) -> Tensor:
+        """int64 [B, T] to logits [B, T, V]. `position_ids` [streams, B, T] are for `coupled`."""
+        if tokens.dim() != 2 or tokens.shape[1] == 0:
+            raise ValueError(f"expected tokens [B, T], but got {list(tokens.shape)}")
+        return self.logits(tokens, self.encoding_for(tokens.shape[1]), Sight(ids=position_ids))
+
+    def encode(self, text: str) -> Tensor:
+        """int64 [1, T], on the model's device."""
+        ids = self._tokenizer().encode(text)
+        return torch.tensor([ids], dtype=torch.int64, device=self._weight().device)
+
+    def decode(self, ids: Tensor) -> str:
+        """Of [T] or [1, T]."""
+        return self._tokenizer().decode(ids.squeeze(0).tolist() if ids.dim() > 1 else ids.tolist())
+
+    @torch.no_grad()
+    def generate(
+        self,
+        prompt: str | Tensor,
+        max_new_tokens: int = 100,
+        temperature: float = 1,
+        top_k: int = 0,
+        generator: torch.Generator | None = None,
+    ) -> Any:
+        """The prompt and what follows: text for text, and ids [B, T] for ids.
+
+        It sees the last training length of tokens. A `temperature` of 0 takes the likeliest.
+        """
+        if not self.encoding.shape.causal:
+            raise ValueError("a masked model predicts no next token")
+        ids = self.encode(prompt) if isinstance(prompt, str) else prompt
+        for _ in range(max_new_tokens):
+            logits = self(ids[:, -self.config["seq_len"] :])[:, -1]
+            if 0 < top_k < logits.shape[1]:
+                logits = logits.masked_fill(logits < logits.topk(top_k).values[:, -1:], -torch.inf)
+            if temperature > 0:
+                chosen = (logits / temperature).softmax(1).multinomial(1, generator=generator)
+            else:
+                chosen = logits.argmax(1, keepdim=True)
+            ids = torch.cat([ids, chosen], dim=1)
+        return self.decode(ids) if isinstance(prompt, str) else ids
+
+    @torch.no_grad()
+    def attention_maps(self, tokens: Tensor, position_ids: Tensor | None = None) -> list[Tensor]:
+        """For each layer, the weight [B, H, T, T] that each query gives each key."""
+        maps: list[Tensor] = []
+        self.logits(tokens, self.encoding_for(tokens.shape[1]), Sight(ids=position_ids, maps=maps))
+        return maps
+
+    @torch.no_grad()
+    def distance_bias(self, length: int | None = None) -> Tensor:
+        """[layers, H, length]: what a score gains at the distances from 0 on.
+
+        It is the score of the window's last query where queries, keys and inputs are zero. Where
+        the bias depends on the text, as in `fox` or `dape`, see `attention_maps` instead.
+        """
+        length = length or self.config["seq_len"]
+        encoding = self.encoding_for(length)
+        shape, zeros = encoding.shape, self._weight().new_zeros
+        blank = zeros(1, shape.heads, length, shape.head_width)
+        rows = []
+        for layer, bias in enumerate(encoding.biases(length)):
+            scores = zeros(1, shape.heads, length, length)
+            if bias is not None:
+                scores = scores + bias.masked_fill(bias.isinf(), 0)
+            x = zeros(1, length, shape.width)
+            parts = encoding.acting_in(layer)
+            scale = shape.head_width**-0.5 if self.config["model"]["scale_scores"] else 1
+            scale *= math.prod(part.score_factor for part in parts)
+            heads = Heads(layer, x, blank, blank, scale, Sight(causal=shape.causal))
+            for part in parts:
+                scores = part.scores(scores + part.own_bias(heads), heads)
+            rows.append(scores[0, :, -1].flip(1))
+        return torch.stack(rows)
+
+    def encoding_for(self, length: int) -> Encoding:
+        """The encoding with its fixed tables made for this window, and the model's parameters."""
+        weight = self._weight()
+        key = length, weight.dtype, weight.device
+        if key not in self.fitted:
+            with torch.random.fork_rng(devices=[]):
+                made = build(replace(self.encoding.shape, longer=length), self.config["encoding"])
+            self.fitted = {key: made.to(weight.device, weight.dtype)}
+        encoding = self.fitted[key].train(self.training)
+        for name, parameter in self.encoding.named_parameters():
+            owner, _, own = name.rpartition(".")
+            encoding.get_submodule(owner).register_parameter(own, parameter)
+        return encoding
+
+    def _weight(self) -> Tensor:
+        return next(self.blocks.parameters())
+
+    def _tokenizer(self) -> Tokenizer:
+        if self.tokenizer is None:
+            raise ValueError("this run has no tokenizer.txt beside its checkpoint; give it ids")
+        return self.tokenizer
+
+
+def find_checkpoint(path: Path) -> Path:
+    if not path.is_dir():
+        return path
+    steps = sorted(path.glob("step-*.h5"), key=lambda file: int(file.stem[5:]))
+    for file in [path / "final.h5", *steps[-1:]]:
+        if file.exists():
+            return file
+    hint = "name one run's folder below runs/" if (path / "runs").exists() else "it kept none"
+    raise FileNotFoundError(f"{path} holds no checkpoint; {hint}")
+
+
+def entries(encoding: object) -> Iterator[Options]:
+    """An encoding's settings, and those of its parts."""
+    if isinstance(encoding, dict):
+        yield encoding
+        encoding = list(encoding.values())
+    for inner in encoding if isinstance(encoding, list) else []:
+        yield from entries(inner)
+
+
+def load(run: str | os.PathLike[str], trust_code: bool = False) -> Model:
+    """The model of a run's folder or .h5 checkpoint: on the CPU, in float32, in evaluation mode.
+
+    An encoding in Python is stored with its run. That code could do anything, so it is executed
+    only with `trust_code`.
+    """
+    path = find_checkpoint(Path(run))
+    with h5py.File(path, locking=False) as file:
+        if file.attrs.get("format") not in ("posweep checkpoint", b"posweep checkpoint"):
+            raise ValueError(f"{path} is not a posweep checkpoint")
+        if file.attrs["format_version"] > CHECKPOINT_FORMAT:
+            raise ValueError(f"{path} has a newer format; upgrade posweep")
+        config, run_id = json.loads(file.attrs["config"]), file.attrs["run_id"]
+        data = json.loads(file.attrs["dataset"]) or {}
+        vocabulary = int(file.attrs["vocabulary_size"])
+        weights = {name: torch.from_numpy(value[...]) for name, value in file["weights"].items()}
+    if not trust_code and any("source" in entry for entry in entries(config["encoding"])):
+        raise PermissionError(
+            f"the encoding of {path} is Python code that came with it. Read it in the run's "
+            "config.json, and then allow it with trust_code=True"
+        )
+    tokenizer = read_tokenizer(path.parent, run_id if isinstance(run_id, str) else run_id.decode())
+    if tokenizer is None and config["model"].get("document_mask") and "tokenizer" in data:
+        raise FileNotFoundError(f"{path} needs its tokenizer.txt to tell where documents end")
+    with torch.random.fork_rng(devices=[]):
+        model = Model(config, vocabulary, tokenizer).float()
+    learned = {name for name, value in model.named_parameters() if value.requires_grad}
+    if learned != weights.keys():
+        raise ValueError(f"{path} does not fit its settings: {sorted(learned ^ weights.keys())}")
+    model.load_state_dict(weights, strict=False)
+    return model.eval()

@@ -1,0 +1,1 @@
+from tests.launch.conftest import sweep  # noqa: F401
