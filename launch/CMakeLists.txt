@@ -16,6 +16,7 @@ add_custom_command(OUTPUT ${corpus} DEPENDS demo_corpus.cmake VERBATIM
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${corpus} -P ${here}/demo_corpus.cmake)
 posweep_embed(posweep_launch demo_corpus ${corpus})
 posweep_embed(posweep_launch demo_sweep sweeps/demo.yaml)
+posweep_embed(posweep_launch wandb_script cli/commands/send_to_wandb.py)
 posweep_embed(posweep_launch supervise_script slurm/supervise.sh)
 
 add_executable(posweep main.cpp)

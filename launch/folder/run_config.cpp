@@ -44,6 +44,10 @@ void find_changes(const Side& before, const Side& after, const std::string& name
     return;
   }
   if (!before.identity.is_map() && !after.identity.is_map()) {
+    if (name == "encoding.source" || (name == "encoding.parts" && before.value().size() > 200)) {
+      changes.push_back(name + " changed");
+      return;
+    }
     changes.push_back(fmt::format("{} changed from {} to {}", name, before.value(), after.value()));
     return;
   }
@@ -91,6 +95,27 @@ Config read_run_config(const RunFolder& folder) {
   } catch (const InputError&) {
     return {};
   }
+}
+
+std::map<std::string, std::string> flat_settings(const Config& config) {
+  constexpr std::size_t kLongest = 200;
+  std::map<std::string, std::string> flat;
+  const auto add = [&](const std::string& prefix, const Config& section) {
+    for (const auto& [key, value] : section.entries()) {
+      if (const std::string text = spelling(value); !value.is_map() && text.size() <= kLongest) {
+        flat[prefix + key] = value.is_scalar() ? value.scalar() : text;
+      }
+    }
+  };
+  const Config& settings = child(config, "settings");
+  add("", settings);
+  add("dataset.", child(config, "dataset"));
+  for (const std::string section : {"model", "train", "encoding", "parent"}) {
+    add(section + ".", child(settings, section));
+  }
+  flat.erase("seed");
+  flat.erase("parent.run_id");
+  return flat;
 }
 
 std::string describe_change(const Config& old_config, const Config& new_config) {

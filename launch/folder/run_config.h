@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -23,5 +24,8 @@ Config read_run_config(const RunFolder& folder);
 
 /// What gave two runs different ids: "train.lr changed from 0.001 to 0.002".
 std::string describe_change(const Config& old_config, const Config& new_config);
+
+/// A config's settings and dataset by dotted key, for the report.
+std::map<std::string, std::string> flat_settings(const Config& config);
 
 }  // namespace posweep

@@ -4,17 +4,19 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
-#include "launch/folder/gate.h"
 #include "support/config.h"
 #include "support/csv.h"
 #include "support/numbers.h"
 #include "support/text.h"
+#include "support/yaml.h"
+#include "trainer/run/run_spec.h"
 
 namespace posweep {
 namespace {
 
-constexpr std::array kRoleNames = {"plain", "tuning", "candidate"};
+constexpr std::array kRoleNames = {"plain", "tuning", "candidate", "decided"};
 
 /// Calls `visit(column, member)` for each column of runs.csv.
 template <typename Run, typename Visit>
@@ -38,11 +40,15 @@ void for_each_column(Run& run, const Visit& visit) {
   visit("folder", run.folder);
   visit("loss_key", run.loss_key);
   visit("program", run.program);
+  visit("variant", run.variant);
+  visit("parent_id", run.parent_id);
+  visit("parent_folder", run.parent_folder);
 }
 
 /// Older lists lack these.
 bool is_optional(std::string_view column) {
-  return column == "loss_key" || column == "program" ||
+  return column == "loss_key" || column == "program" || column == "variant" ||
+         column.starts_with("parent_") ||
          std::ranges::any_of(kAxisTable, [&](const AxisInfo& axis) {
            return axis.may_be_empty && column == axis.column;
          });
@@ -72,7 +78,116 @@ void read_cell(const Config& cell, const char* column, Value& value) {
   }
 }
 
+std::vector<std::string> column_names() {
+  std::vector<std::string> names;
+  const ListedRun any;
+  for_each_column(any, [&](const char* column, const auto&) { names.emplace_back(column); });
+  return names;
+}
+
+std::vector<std::string> cells_of(const ListedRun& run) {
+  std::vector<std::string> cells;
+  for_each_column(run, [&](const char*, const auto& value) { cells.push_back(cell_text(value)); });
+  return cells;
+}
+
+[[noreturn]] void refuse_damaged(const Location& where, std::string_view what) {
+  throw InputError(where, fmt::format("the file is damaged: it has no {} here. Remove it; "
+                                      "`posweep run` writes it again",
+                                      what));
+}
+
+ListedRun read_run(const std::vector<std::string>& header, const std::vector<std::string>& cells,
+                   const Location& where) {
+  ListedRun run;
+  for_each_column(run, [&](const char* column, auto& value) {
+    const auto place = std::ranges::find(header, column);
+    if (place == header.end() && is_optional(column)) {
+      return;
+    }
+    if (place == header.end() || cells.size() != header.size()) {
+      refuse_damaged(where, column);
+    }
+    read_cell(Config::text(cells[place - header.begin()]).located(where), column, value);
+  });
+  return run;
+}
+
+/// A released list has no rules: all that its cells could do was choose among listed rates.
+void add_to_released_rule(const ListedRun& run, CellRule& rule) {
+  rule.variants.resize(1);
+  if (run.role == RunRole::tuning) {
+    rule.search.rates.push_back(run.lr);
+    rule.search_space = fmt::format("lr: {} values", rule.search.rates.size());
+    rule.tuning_cell = run.cell;
+  }
+}
+
+bool is_whole(const CellRule& rule, const RunList& runs) {
+  const auto exists = [&](std::optional<std::size_t> cell) { return cell <= runs.back().cell; };
+  return !rule.variants.empty() && exists(rule.tuning_cell) && exists(rule.parent_cell) &&
+         exists(rule.shorter_cell) && exists(rule.twin_cell) &&
+         (!rule.tuning_cell || (rule_of(runs, *rule.tuning_cell).search.is_needed() &&
+                                rule_of(runs, *rule.tuning_cell).trials.size() ==
+                                    rule_of(runs, *rule.tuning_cell).search.most_trials()));
+}
+
 }  // namespace
+
+std::string ListedRun::key() const {
+  const Config& id_template = rule->variants[0].id_template;
+  return !id.empty() || id_template.is_null()
+             ? id
+             : fmt::format("{} {} {}", id_template.canonical(), rule->search_space, seed);
+}
+
+std::size_t ListedRun::place_in_cell(std::size_t index) const {
+  return index - (role == RunRole::tuning ? rule->trials : rule->seeds).front();
+}
+
+ListedRun ListedRun::with(analysis::Setting setting) const {
+  const Variant& chosen = rule->variants.at(setting.variant);
+  ListedRun run = *this;
+  run.lr = setting.lr;
+  run.variant = setting.variant;
+  run.params = chosen.params;
+  run.non_embedding_params = chosen.non_embedding_params;
+  run.flops_per_token = chosen.flops_per_token;
+  const bool known = !chosen.id_template.is_null() && (!rule->parent_cell || !parent_id.empty());
+  run.id = known ? run_id(chosen.id_template, seed, setting.lr, parent_id) : "";
+  return run;
+}
+
+RunList with_rules(RunList runs, std::vector<CellRule> rules) {
+  std::vector<std::shared_ptr<CellRule>> shared;
+  for (CellRule& rule : rules) {
+    rule.trials.clear();
+    rule.seeds.clear();
+    shared.push_back(std::make_shared<CellRule>(std::move(rule)));
+  }
+  for (std::size_t index = 0; index < runs.size(); ++index) {
+    const auto& rule = shared.at(runs[index].cell);
+    (runs[index].role == RunRole::tuning ? rule->trials : rule->seeds).push_back(index);
+    runs[index].rule = rule;
+  }
+  return runs;
+}
+
+const CellRule& rule_of(const RunList& runs, std::size_t cell) {
+  return *std::ranges::lower_bound(runs, cell, {}, &ListedRun::cell)->rule;
+}
+
+std::optional<std::size_t> find_seed(const RunList& runs, std::optional<std::size_t> cell,
+                                     std::int64_t seed) {
+  if (cell) {
+    for (const std::size_t index : rule_of(runs, *cell).seeds) {
+      if (runs[index].seed == seed) {
+        return index;
+      }
+    }
+  }
+  return std::nullopt;
+}
 
 std::string describe_cell(const CellName& name) {
   std::vector<std::string> others;
@@ -88,14 +203,13 @@ std::string describe_cell(const CellName& name) {
 }
 
 std::string run_list_text(const RunList& runs) {
-  std::vector<std::string> cells;
-  const ListedRun any;
-  for_each_column(any, [&](const char* column, const auto&) { cells.emplace_back(column); });
-  std::string text = csv_line(cells);
+  std::vector<std::string> header = column_names();
+  header.emplace_back("rule");
+  std::string text = csv_line(header);
+  const CellRule* last = nullptr;
   for (const ListedRun& run : runs) {
-    cells.clear();
-    for_each_column(run,
-                    [&](const char*, const auto& value) { cells.push_back(cell_text(value)); });
+    std::vector<std::string> cells = cells_of(run);
+    cells.push_back(std::exchange(last, run.rule.get()) == run.rule.get() ? "" : rule_text(*last));
     text += csv_line(cells);
   }
   return text;
@@ -104,23 +218,35 @@ std::string run_list_text(const RunList& runs) {
 RunList parse_run_list(const std::string& text, const std::string& source_name) {
   const std::vector<CsvRow> rows = parse_csv(text, source_name);
   RunList runs;
+  std::vector<CellRule> rules;
   for (std::size_t i = 1; i < rows.size(); ++i) {
     const Location where{source_name, rows[i].line};
-    const auto& header = rows.front().cells;
-    for_each_column(runs.emplace_back(), [&](const char* column, auto& value) {
-      const auto place = std::ranges::find(header, column);
-      if (place == header.end() && is_optional(column)) {
-        return;
-      }
-      if (place == header.end() || rows[i].cells.size() != header.size()) {
-        throw InputError(where, fmt::format("the file is damaged: it has no {} here. Remove it; "
-                                            "`posweep run` writes it again",
-                                            column));
-      }
-      read_cell(Config::text(rows[i].cells[place - header.begin()]).located(where), column, value);
-    });
+    const std::vector<std::string>& header = rows.front().cells;
+    const ListedRun& run = runs.emplace_back(read_run(header, rows[i].cells, where));
+    const bool released = header.back() != "rule";
+    if (run.cell == rules.size()) {
+      rules.push_back(released ? CellRule()
+                               : parse_rule(parse_yaml(rows[i].cells.back(), source_name)));
+    } else if (run.cell + 1 != rules.size()) {
+      refuse_damaged(where, "cell in its order");
+    }
+    if (released) {
+      add_to_released_rule(run, rules.back());
+    }
   }
-  return with_gates(std::move(runs));
+  runs = with_rules(std::move(runs), std::move(rules));
+  if (!std::ranges::all_of(runs, [&](const ListedRun& run) { return is_whole(*run.rule, runs); })) {
+    refuse_damaged({source_name}, "row for a run that others need");
+  }
+  return runs;
+}
+
+std::string run_text(const ListedRun& run) { return csv_line(cells_of(run)); }
+
+ListedRun parse_run(const std::string& text, const RunList& runs) {
+  ListedRun run = read_run(column_names(), parse_csv(text, "").at(0).cells, {});
+  run.rule = std::ranges::lower_bound(runs, run.cell, {}, &ListedRun::cell)->rule;
+  return run;
 }
 
 const std::vector<std::string>& name_columns() {
@@ -137,7 +263,8 @@ std::vector<std::string> name_cells(const ListedRun& run) {
   std::vector<std::string> cells;
   std::ranges::transform(kColumnAxes, std::back_inserter(cells),
                          [&](Axis axis) { return run.name.levels[axis]; });
-  cells.insert(cells.end(), {run.name.encoding, std::to_string(run.seed), exact_text(run.lr)});
+  cells.insert(cells.end(),
+               {run.name.encoding, std::to_string(run.seed), run.lr > 0 ? exact_text(run.lr) : ""});
   return cells;
 }
 
@@ -153,7 +280,7 @@ RunNamer::RunNamer(const RunList& runs) {
     }
   }
   shown_.insert(shown_.end(), {kAxes.size(), kAxes.size() + 1});  // the encoding and the seed
-  if (std::ranges::adjacent_find(runs, std::not_equal_to{}, &ListedRun::role) != runs.end()) {
+  if (std::ranges::count(runs, RunRole::tuning, &ListedRun::role) > 0) {
     shown_.push_back(kAxes.size() + 2);
   }
 }
@@ -167,11 +294,10 @@ std::vector<std::string> RunNamer::header() const {
   return columns;
 }
 
-std::vector<std::string> RunNamer::cells(const ListedRun& run, bool rate_known) const {
+std::vector<std::string> RunNamer::cells(const ListedRun& run) const {
   std::vector<std::string> all = name_cells(run);
-  if (!rate_known) {
-    all.back() = "tuned";
-  }
+  const std::string& options = run.rule->variants.at(run.variant).options;
+  all.back() = run.lr > 0 ? all.back() + (options.empty() ? "" : " " + options) : "tuned";
   std::vector<std::string> kept;
   kept.reserve(shown_.size());
   for (const std::size_t column : shown_) {

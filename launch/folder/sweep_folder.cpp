@@ -25,16 +25,17 @@ bool is_cut_short(const std::string& text) {
   return text != mark().json() && mark().json().starts_with(text.substr(0, text.find('\0')));
 }
 
-std::string readable_path(const ListedRun& run) {
-  const std::string rate = run.role == RunRole::plain ? "" : fmt::format("-lr{}", run.lr);
-  const auto level = [&](Axis axis) { return path_component(run.name.levels[axis]); };
-  // The id tells apart what further axes do.
-  return fmt::format("runs/{}/len{}/{}/{}-{}{}-seed{}-{}", level(Axis::dataset),
-                     level(Axis::seq_len), level(Axis::size), path_component(run.name.encoding),
+}  // namespace
+
+std::string new_run_path(const ListedRun& run, const CellName& name) {
+  const std::string rate = run.rule->tuning_cell ? fmt::format("-lr{}", run.lr) : "";
+  const auto level = [&](Axis axis) { return path_component(name.levels[axis]); };
+  const std::string recipe = name.levels[Axis::recipe].empty() ? "" : level(Axis::recipe) + "-";
+  // The id tells apart what the names do not.
+  return fmt::format("runs/{}/len{}/{}/{}-{}{}{}-seed{}-{}", level(Axis::dataset),
+                     level(Axis::seq_len), level(Axis::size), path_component(name.encoding), recipe,
                      level(Axis::budget), rate, run.seed, run.id);
 }
-
-}  // namespace
 
 bool SweepFolder::exists() const {
   std::error_code absent;
@@ -60,8 +61,8 @@ void SweepFolder::check_usable() const {
   if (!fs::is_directory(nearest)) {
     throw InputError({nearest.string()}, "is a file; give --out a folder");
   }
-  for (const char* name :
-       {"results.csv", "curves.csv", "metrics.csv", "samples.csv", kReportOptionsFile, kListName}) {
+  for (const char* name : {"results.csv", "curves.csv", "metrics.csv", "samples.csv",
+                           "settings.csv", kDistancesFile, kReportOptionsFile, kListName}) {
     // In this order, since another job may be creating the folder: it writes the mark first.
     if (fs::exists(path_ / name) && !exists()) {
       throw InputError({(path_ / name).string()},
@@ -120,7 +121,8 @@ void SweepFolder::place(RunList& runs) const {
     folders.emplace(listed.id, listed.folder);
   }
   for (ListedRun& run : runs) {
-    run.folder = run.id.empty() ? "" : folders.emplace(run.id, readable_path(run)).first->second;
+    run.folder =
+        run.id.empty() ? "" : folders.emplace(run.id, new_run_path(run, run.name)).first->second;
   }
 }
 

@@ -30,6 +30,8 @@ class SweepFolder {
   void write_runs(const RunList& runs) const;
 
   RunFolder folder_of(const ListedRun& run) const { return RunFolder(path_ / run.folder); }
+  /// Where runs with budgets on one trunk leave their shared steps.
+  std::filesystem::path trunks() const { return path_ / "trunks"; }
   /// Every run folder on disk by its id, superseded ones included, relative to path().
   std::map<std::string, std::string> find_run_folders() const;
   /// Gives each run that has an id its folder: the one it has under any name, else a new path.
@@ -38,5 +40,8 @@ class SweepFolder {
  private:
   std::filesystem::path path_;
 };
+
+/// Below the sweep's folder, for a run that has none yet.
+std::string new_run_path(const ListedRun& run, const CellName& name);
 
 }  // namespace posweep

@@ -6,9 +6,17 @@
 #include <cmath>
 #include <set>
 
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace posweep {
+
+RunTracker::RunTracker(SweepFolder folder, const RunList& runs, Claimant asker)
+    : folder_(std::move(folder)),
+      runs_(runs),
+      asker_(std::move(asker)),
+      decisions_(runs, std::bind_front(&RunTracker::result, this),
+                 std::bind_front(&RunTracker::folder_for, this)) {}
 
 RunView RunTracker::read(const ListedRun& run) const {
   const RunFolder folder = folder_.folder_of(run);
@@ -55,65 +63,91 @@ RunView RunTracker::read(const ListedRun& run) const {
   return view;
 }
 
-RunView RunTracker::view(std::size_t index) {
-  if (const auto known = settled_.find(index); known != settled_.end()) {
-    return known->second;
-  }
-  if (runs_[index].folder.empty()) {
-    return {};
-  }
+RunView RunTracker::read_or_block(const ListedRun& run) const {
   try {
-    RunView view = read(runs_[index]);
-    if (view.settled()) {
-      settled_.emplace(index, view);
-    }
-    return view;
+    return run.folder.empty() ? RunView() : read(run);
   } catch (const std::runtime_error& error) {
     // One unreadable folder must not hide the other runs.
     return {.state = {.status = RunStatus::failed, .cause = error.what()}, .blocked = true};
   }
 }
 
-std::optional<double> RunTracker::final_loss(std::size_t index) {
-  const RunView run = view(index);
-  return run.finished() ? std::optional(run.state.loss.value_or(HUGE_VAL)) : std::nullopt;
+RunView RunTracker::view(std::size_t index) {
+  if (const auto known = settled_.find(index); known != settled_.end()) {
+    return known->second;
+  }
+  if (decisions_.of(index).parent_diverged) {
+    return {
+        .state = {.status = RunStatus::diverged, .cause = "the run that it continues diverged"}};
+  }
+  RunView view = read_or_block(decisions_.run(index));
+  if (view.settled()) {
+    settled_.emplace(index, view);
+  }
+  return view;
 }
 
-Decision RunTracker::decision(std::size_t index) {
-  const ListedRun& run = runs_[index];
-  return run.gate ? decide(*run.gate, run, runs_, std::bind_front(&RunTracker::final_loss, this))
-                  : Decision::run;
+RunView RunTracker::view_of(ListedRun run) {
+  run.folder = run.id.empty() ? "" : folder_for(run);
+  return read_or_block(run);
+}
+
+std::string RunTracker::folder_for(const ListedRun& run) {
+  if (!folders_) {
+    folders_ = folder_.find_run_folders();
+    for (const ListedRun& listed : runs_) {
+      if (!listed.folder.empty()) {
+        (*folders_)[listed.id] = listed.folder;
+      }
+    }
+  }
+  const auto twin = run.rule->twin_cell;
+  const CellName& name = twin ? runs_[rule_of(runs_, *twin).seeds.at(0)].name : run.name;
+  return folders_->emplace(run.id, new_run_path(run, name)).first->second;
+}
+
+std::optional<Metric> RunTracker::result(std::size_t index, const Measure& measure) {
+  const RunView seen = view(index);
+  if (measure.is_default() ? !seen.finished() : !seen.settled()) {
+    return std::nullopt;
+  }
+  if (measure.is_default() || !seen.state.loss) {
+    return Metric{.protocol = seen.state.protocol, .value = seen.state.loss.value_or(HUGE_VAL)};
+  }
+  const ListedRun& run = decisions_.run(index);
+  return measure
+      .find_in(folder_.folder_of(run).metrics(),
+               parse_integer(run.name.levels[Axis::seq_len]).value_or(0), seen.state.protocol)
+      .value_or(Metric{.value = std::nan("")});
 }
 
 std::vector<CurrentRun> RunTracker::current() {
-  // Each is read once, or a gate that opens meanwhile would give its runs different answers.
-  std::vector<std::optional<double>> losses(runs_.size());
-  for (std::size_t index = 0; index < runs_.size(); ++index) {
-    losses[index] = runs_[index].opens ? final_loss(index) : std::nullopt;
-  }
+  decisions_.refresh();
   std::vector<CurrentRun> rows;
   for (std::size_t index = 0; index < runs_.size(); ++index) {
-    const ListedRun& run = runs_[index];
-    const auto& gate = run.gate ? run.gate : run.opens;
-    const Decision decision =
-        gate ? decide(*gate, run, runs_, [&](std::size_t i) { return losses[i]; }) : Decision::run;
-    if (!run.gate || decision == Decision::run) {
-      rows.push_back({.index = index, .selected = decision == Decision::run, .view = view(index)});
-    } else if (decision == Decision::wait && runs_[index - 1].seed != run.seed) {
-      rows.push_back({.index = index, .rate_known = false});
+    const Decision& decision = decisions_.of(index);
+    if (!decision.certain) {
+      continue;
     }
+    const ListedRun& run = decisions_.run(index);
+    const bool waits = decision.kind == Decision::Kind::wait;
+    const bool selected = run.role != RunRole::tuning || decisions_.choice_for(*run.rule) ==
+                                                             analysis::Setting{run.lr, run.variant};
+    rows.push_back({index, run, selected, waits, view(index)});
   }
   return rows;
 }
 
-Config describe_run(const ListedRun& run, const CurrentRun& row) {
+Config describe_run(const CurrentRun& row) {
+  const ListedRun& run = row.run;
   const RunState& state = row.view.state;
-  const bool known = row.rate_known && !run.id.empty();
+  const bool known = !run.id.empty();
   Config line = Config::map({{"run_id", known ? Config::text(run.id) : Config()},
                              {"folder", known ? Config::text(run.folder) : Config()},
                              {"encoding", Config::text(run.name.encoding)},
                              {"seed", Config::integer(run.seed)},
-                             {"lr", row.rate_known ? Config::number(run.lr) : Config()},
+                             {"tuning", Config::flag(run.role == RunRole::tuning)},
+                             {"lr", run.lr > 0 ? Config::number(run.lr) : Config()},
                              {"status", Config::text(status_name(state.status))},
                              {"cause", Config::text(state.cause)},
                              {"step", Config::integer(state.step)},
@@ -127,14 +161,13 @@ Config describe_run(const ListedRun& run, const CurrentRun& row) {
   return line;
 }
 
-std::vector<std::string> reuse_warnings(const RunList& runs, const std::vector<CurrentRun>& rows) {
+std::vector<std::string> reuse_warnings(const std::vector<CurrentRun>& rows) {
   std::set<std::string> rebuilt;
   int by_others = 0;
   int outdated = 0;
   int for_good = 0;
   std::vector<std::string> warnings;
-  for (const auto& [index, rate_known, selected, view] : rows) {
-    const ListedRun& run = runs[index];
+  for (const auto& [index, run, selected, waits, view] : rows) {
     if (view.state.step > 0 && !run.program.empty() && view.state.programs != run.program) {
       rebuilt.insert(quote(run.name.encoding));
       ++by_others;

@@ -8,6 +8,7 @@
 #include "launch/exit_codes.h"
 #include "launch/folder/run_config.h"
 #include "launch/schedule/watchdog.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace posweep {
@@ -50,6 +51,7 @@ RunHooks hooks_of(const JobContext& context, const ListedRun& run, Lease* lease,
     board.add(now.step,
               {{"loss/train", now.loss},
                {"lr", now.lr},
+               {"gradient_norm", now.gradient_norm},
                {"tokens_per_second", static_cast<double>(run.batch_tokens) / now.seconds}});
   };
   hooks.on_curve_point = [&board](const CurvePoint& point) {
@@ -88,8 +90,14 @@ bool attempt_run(const JobContext& context, const ListedRun& run, const std::str
     hooks.on_activity = [&stall] { stall->note_activity(); };
   }
   try {
+    if (run_id(spec, plan.data[dataset].dataset->fingerprint()) != run.id) {
+      throw std::logic_error("its settings do not give its id, " + run.id);
+    }
     if (lease != nullptr) {
       write_run_config(folder, plan.config_of(run, spec));
+      for (const auto& [file, source] : python_sources(spec.encoding)) {  // for people to read
+        write_file((folder.path() / file).replace_extension(".py"), source);
+      }
     }
     const RunState state = train_run({.spec = spec,
                                       .dataset = *plan.data[dataset].dataset,
@@ -97,7 +105,9 @@ bool attempt_run(const JobContext& context, const ListedRun& run, const std::str
                                       .encodings = plan.encodings,
                                       .folder = folder,
                                       .resources = context.resources,
-                                      .hooks = hooks},
+                                      .hooks = hooks,
+                                      .trunks = plan.folder.trunks(),
+                                      .parent = plan.folder.path() / run.parent_folder},
                                      group);
     const bool usable =
         state.status != RunStatus::failed ||

@@ -24,10 +24,11 @@ std::string FolderWatch::reason_to_leave() {
     reason_.clear();
     std::map<std::string, std::string> asked;
     for (const ListedRun& run : plan_.folder.runs()) {
-      asked[run.id] = run.evaluation_key;
+      asked[run.key()] = run.evaluation_key;
     }
     for (std::size_t i = 0; i < plan_.runs.size(); ++i) {
-      if (plan_.wanted[i] && !may_be_equal(asked[plan_.runs[i].id], plan_.runs[i].evaluation_key)) {
+      if (plan_.wanted[i] &&
+          !may_be_equal(asked[plan_.runs[i].key()], plan_.runs[i].evaluation_key)) {
         reason_ = "a later job on " + folder +
                   " asks for another evaluation of these runs, so this one gives way to it";
       }
@@ -39,7 +40,9 @@ std::string FolderWatch::reason_to_leave() {
 bool has_tables(const Plan& plan) {
   return std::ranges::equal(
       plan.runs, plan.folder.runs(), [](const ListedRun& ours, const ListedRun& listed) {
-        return name_cells(ours) == name_cells(listed) && may_be_equal(ours.id, listed.id) &&
+        return name_cells(ours) == name_cells(listed) && may_be_equal(ours.key(), listed.key()) &&
+               ours.rule->looks == listed.rule->looks &&
+               ours.rule->tuning_cell == listed.rule->tuning_cell &&
                may_be_equal(ours.evaluation_key, listed.evaluation_key);
       });
 }

@@ -71,7 +71,7 @@ int conclude(const Plan& plan, bool stopped) {
     held += !row.view.settled() && row.view.lease.held ? 1 : 0;
     if (!row.view.settled() && !row.view.lease.held && ++unfinished <= kMostNamed &&
         row.view.state.status == RunStatus::failed) {
-      say(fmt::format("error: {}: {}", namer.describe(plan.runs[row.index]), row.view.state.cause));
+      say(fmt::format("error: {}: {}", namer.describe(row.run), row.view.state.cause));
     }
   }
   const std::string counts = fmt::format("{}: {}", plan.sweep.name, count_statuses(rows));
@@ -178,8 +178,9 @@ void adopt_plan(const Plan& plan) {
   const SweepFolder& folder = plan.folder;
   std::ranges::for_each(plan.warnings, warn);
   std::set<std::string> listed;
-  for (const ListedRun& run : folder.runs()) {
-    listed.insert(run.id);
+  const RunList before = folder.runs();
+  for (const CurrentRun& row : RunTracker(folder, before).current()) {
+    listed.insert(row.run.id);
   }
   std::vector<SupersededRun> superseded = find_superseded(plan);
   std::erase_if(superseded, [&](const SupersededRun& run) { return !listed.contains(run.id); });
@@ -191,18 +192,20 @@ void adopt_plan(const Plan& plan) {
     remove_report(folder.path());  // it speaks of the runs that are leaving
   }
   store_report_options(folder.path(), plan.sweep.name, plan.sweep.report);
-  if (run_list_text(folder.runs()) != run_list_text(plan.runs)) {
+  keep_sweep_source(plan.sweep.source, folder.path());
+  if (run_list_text(before) != run_list_text(plan.runs)) {
     folder.write_runs(plan.runs);
     rebuild_tables(folder.path());
   } else {
-    std::ranges::for_each(reuse_warnings(plan.runs, RunTracker(folder, plan.runs).current()), warn);
+    std::ranges::for_each(reuse_warnings(RunTracker(folder, plan.runs).current()), warn);
   }
 }
 
 void forgive_wanted_runs(const Plan& plan) {
-  for (std::size_t index = 0; index < plan.runs.size(); ++index) {
-    if (plan.wanted[index] && !plan.runs[index].folder.empty()) {
-      forgive_deaths(plan.folder.folder_of(plan.runs[index]));
+  RunTracker tracker(plan.folder, plan.runs);
+  for (const CurrentRun& row : wanted_rows(plan, tracker)) {
+    if (!row.run.folder.empty()) {
+      forgive_deaths(plan.folder.folder_of(row.run));
     }
   }
 }

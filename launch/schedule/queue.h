@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "launch/folder/tracker.h"
@@ -16,16 +17,17 @@ enum class ClaimState : std::uint8_t {
   free,
   held,
   waiting,  // for the runs that it needs
-  settled,  // finished, or turned away by its gate
+  settled,  // finished, or never to be trained
   blocked,  // unfinished, and this job can do nothing about it
 };
 
 /// `view` is set to what the answer rests on.
-ClaimState claim_state(std::size_t index, const RunList& runs, RunTracker& tracker,
-                       const std::string& job, RunView& view);
+ClaimState claim_state(std::size_t index, RunTracker& tracker, const std::string& job,
+                       RunView& view);
 
 struct Claim {
   std::size_t index = 0;  // in the list of runs
+  ListedRun run;          // as it was decided
   std::unique_ptr<Lease> lease;
   bool handed_back = false;  // by another group of this job
 };
@@ -52,15 +54,18 @@ class RunQueue {
   std::optional<Claim> next(const std::function<bool()>& stop);
 
  private:
-  /// Whether anyone is training, or this queue may claim, a run that this one needs.
-  bool needs_advance(std::size_t index);
+  /// Whether anyone is training this run, or this queue may claim it.
+  bool advances(std::size_t index);
+  /// Whether a shorter budget is about to train steps that this run can take.
+  bool awaits_trunk(std::size_t index);
   std::optional<Claim> try_each(bool& worth_waiting);
 
   SweepFolder folder_;
   const RunList& runs_;
   Worker worker_;
   RunTracker tracker_;
-  std::list<std::size_t> open_;
+  std::set<std::size_t> own_;
+  std::list<std::size_t> open_;  // those of own_ that may yet be claimed, in their order
 };
 
 }  // namespace posweep

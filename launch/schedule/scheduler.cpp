@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <sstream>
 
 #include "launch/schedule/attempt.h"
 #include "launch/schedule/queue.h"
@@ -19,8 +18,14 @@ constexpr double kOrphanSeconds = 2;
 
 /// First those that others wait for; then the longest first, so that groups end together.
 void sort_for_training(std::vector<std::size_t>& indices, const RunList& runs) {
+  const std::vector<int> waves = waves_of(runs);
   std::ranges::stable_sort(indices, {}, [&](std::size_t index) {
-    return std::pair(!runs[index].opens, -runs[index].flops());
+    const ListedRun& run = runs[index];
+    int shorter_budgets = 0;
+    for (auto cell = run.rule->shorter_cell; cell; cell = rule_of(runs, *cell).shorter_cell) {
+      ++shorter_budgets;
+    }
+    return std::tuple(run.role != RunRole::tuning, waves[index], shorter_budgets, -run.flops());
   });
 }
 
@@ -45,9 +50,8 @@ std::map<int, std::vector<std::size_t>, std::greater<>> find_phases(const JobCon
     RunTracker tracker(context.plan.folder, plan.runs);
     for (std::size_t index = 0; index < plan.runs.size(); ++index) {
       RunView view;
-      const bool settled =
-          !plan.wanted[index] ||
-          claim_state(index, plan.runs, tracker, context.job, view) == ClaimState::settled;
+      const bool settled = !plan.wanted[index] ||
+                           claim_state(index, tracker, context.job, view) == ClaimState::settled;
       open += settled ? '0' : turn_of(view.state);
     }
   }
@@ -96,15 +100,14 @@ void run_phase(const JobContext& context, const std::vector<int>& working, int r
       context.stop.refresh();
       claim = queue.next([&] { return must_end(context); });
     }
-    group->set_timeout(0);  // the leader may wait long at a gate; the watchdog still watches
-    std::istringstream told(
-        group->broadcast(claim ? fmt::format("{} {}", claim->index, claim->lease->number()) : ""));
-    std::size_t index = 0;
-    std::int64_t lease_number = 0;
-    if (!(told >> index >> lease_number)) {
+    group->set_timeout(0);  // the leader may wait long for other runs; the watchdog still watches
+    const std::string told = group->broadcast(
+        claim ? fmt::format("{} {}", claim->lease->number(), run_text(claim->run)) : "");
+    if (told.empty()) {
       return;
     }
-    const ListedRun& run = context.plan.runs[index];
+    const std::int64_t lease_number = std::stoll(told);
+    const ListedRun run = parse_run(told.substr(told.find(' ') + 1), context.plan.runs);
     const SignalNote note(
         signal_note(context.plan.folder.folder_of(run), lease_number, group->rank()));
     if (!attempt_run(context, run, namer.describe(run), *group, claim ? &*claim : nullptr)) {
@@ -127,10 +130,15 @@ bool more_to_claim(const JobContext& context) {
   }
   for (int pass = 0; !must_end(context); ++pass) {
     bool free = false;
+    tracker.decisions().refresh();
     std::erase_if(doubtful, [&](std::size_t index) {
       RunView view;
-      const ClaimState state = claim_state(index, plan.runs, tracker, context.job, view);
-      free = free || state == ClaimState::free || state == ClaimState::waiting;
+      const ClaimState state = claim_state(index, tracker, context.job, view);
+      free =
+          free || state == ClaimState::free ||
+          std::ranges::any_of(state == ClaimState::waiting ? tracker.decisions().of(index).waits_for
+                                                           : std::set<std::size_t>(),
+                              [&](std::size_t other) { return plan.wanted[other]; });
       return state != ClaimState::held ||
              view.lease.renewed >
                  first_renewal.emplace(index, view.lease.renewed).first->second + kOrphanSeconds;
@@ -177,8 +185,8 @@ std::vector<int> working_ranks(const JobContext& context, Communicator& group) {
 }
 
 bool train_wanted_runs(const JobContext& context) {
-  // Runs may become free again and again, as when other jobs keep dying.
-  constexpr int kMostRounds = 20;
+  // Runs become free as those of other phases finish, and again and again if other jobs keep dying.
+  constexpr int kMostRounds = 50;
   for (int round = 0; round < kMostRounds; ++round) {
     for (const auto& [ranks_per_run, order] : find_phases(context)) {
       const std::vector<int> working = working_ranks(context, context.world);

@@ -1,5 +1,7 @@
 #include "launch/schedule/sweep_progress.h"
 
+#include "launch/sweep/cost.h"
+
 namespace posweep {
 
 std::vector<CurrentRun> wanted_rows(const Plan& plan, RunTracker& tracker) {
@@ -18,15 +20,16 @@ void SweepProgress::tick() {
   if (!progress_.due()) {
     return;
   }
-  const std::vector<CurrentRun> rows = wanted_rows(plan_, tracker_);
+  tracker_.decisions().refresh();
+  std::vector<CurrentRun> rows;
   double total = 0;
   double done = 0;
-  for (const CurrentRun& row : rows) {
-    const ListedRun& run = plan_.runs[row.index];
-    total += run.flops();
-    done += row.view.finished() || row.view.blocked
-                ? run.flops()
-                : run.flops_per_step() * static_cast<double>(row.view.state.step);
+  for (const CostedRun& run : cost_runs(plan_, tracker_)) {
+    if (run.certain) {
+      rows.push_back(run.row);
+      total += run.flops;
+      done += run.flops - (run.row.view.blocked ? 0 : run.flops_left);
+    }
   }
   progress_.update(done / total, "runs: " + count_statuses(rows));
 }

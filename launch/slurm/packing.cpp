@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "launch/folder/decisions.h"
 #include "support/hash.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -51,12 +52,26 @@ double estimated_seconds(const ListedRun& run, const JobShape& shape, const Clus
          std::max(kShortestStepSeconds, run.flops_per_step() / rate);
 }
 
-/// Each of `units` is one run, or the candidates of one seed, of which one will be trained. A job
-/// takes at least `fewest` of them.
+/// Runs that mostly follow one another share a job: the budgets of one trunk, and a cell's later
+/// trials. This gives the first of them.
+std::size_t leader_of(const RunList& runs, std::size_t index) {
+  const ListedRun& run = runs[index];
+  if (run.role == RunRole::tuning) {
+    return run.lr > 0 ? index : run.rule->trials.back();
+  }
+  const auto shorter = find_seed(runs, run.rule->shorter_cell, run.seed);
+  return shorter ? leader_of(runs, *shorter) : index;
+}
+
+/// Each of `units` has one leader. A job takes at least `fewest` of them.
 std::vector<JobRuns> pack_units(const Plan& plan, std::vector<JobRuns> units, const JobShape& shape,
                                 const Cluster& cluster, std::int64_t fewest) {
   const auto seconds = [&](const JobRuns& unit) {
-    return estimated_seconds(plan.runs[unit.front()], shape, cluster);
+    double longest = 0;
+    for (const std::size_t index : unit) {
+      longest = std::max(longest, estimated_seconds(plan.runs[index], shape, cluster));
+    }
+    return longest;
   };
   std::ranges::stable_sort(units, std::greater{}, seconds);
   const double room = std::min(kPackedJobSeconds, cluster.time_seconds.value_or(1e9) / 2);
@@ -88,14 +103,24 @@ std::int64_t throttle_of(const JobShape& shape, const Cluster& cluster) {
 
 }  // namespace
 
-std::string submission_key(const Plan& plan, const ListedRun& run) {
+std::string submission_key(const Plan& plan, std::size_t index) {
+  const ListedRun& run = plan.runs[index];
   const SweepCell& cell = plan.cell_of(run);
-  std::vector<double> rates = run.gate ? cell.rates : std::vector{run.lr};
+  std::vector<double> rates = run.lr > 0 ? std::vector{run.lr} : cell.rule.search.rates;
   std::ranges::sort(rates);
   Config identity = cell.spec.identity.merged_with(Config::map(
       {{"seed", Config::integer(run.seed)},
        {"train", Config::map({{"lr", Config::text(fmt::format("{}", fmt::join(rates, " ")))}})},
        {"eval", cell.spec.resolved.at("eval")}}));
+  if (run.role == RunRole::tuning && (run.lr == 0 || run.variant > 0)) {
+    identity.set("trial", Config::text(std::to_string(run.place_in_cell(index))));
+  }
+  if (run.lr == 0 && (cell.rule.search.automatic || cell.variants.size() > 1)) {
+    identity.set("search", Config::text(cell.rule.search_space + cell.variants.back().options));
+  }
+  if (const auto parent = find_seed(plan.runs, cell.rule.parent_cell, run.seed)) {
+    identity.set("parent", Config::text(submission_key(plan, *parent)));
+  }
   Config dataset = plan.sweep.datasets[cell.dataset]->resolved();
   dataset.erase("name");
   identity.set("dataset", dataset);
@@ -104,22 +129,35 @@ std::string submission_key(const Plan& plan, const ListedRun& run) {
 
 std::vector<JobArray> pack_runs(const Plan& plan, const std::vector<std::size_t>& indices,
                                 const Cluster& cluster, std::int64_t max_array_size) {
-  std::vector<JobRuns> units;
-  std::map<std::string, std::size_t> unit_of_key;
+  const std::vector<int> waves = waves_of(plan.runs);
+  std::map<std::pair<int, std::string>, JobRuns> units;  // twins have one key
+  std::vector<std::pair<int, std::string>> in_order;
   for (const std::size_t index : indices) {
-    const auto [place, fresh] =
-        unit_of_key.emplace(submission_key(plan, plan.runs[index]), units.size());
-    (fresh ? units.emplace_back() : units[place->second]).push_back(index);
+    const std::pair key(waves[index], submission_key(plan, leader_of(plan.runs, index)));
+    if (units[key].empty()) {
+      in_order.push_back(key);
+    }
+    units[key].push_back(index);
   }
-  std::map<std::pair<bool, JobShape>, std::vector<JobRuns>, std::greater<>> groups;
-  for (const JobRuns& unit : units) {
-    const ListedRun& run = plan.runs[unit.front()];
-    groups[{run.opens != nullptr, shape_of(plan, run, cluster)}].push_back(unit);
+  struct Group {
+    int wave = 0;
+    bool tuning = false;
+    JobShape shape;
+  };
+  // Trials go first, and then the largest jobs.
+  const auto earlier = [](const Group& a, const Group& b) {
+    return std::tie(a.wave, b.tuning, b.shape) < std::tie(b.wave, a.tuning, a.shape);
+  };
+  std::map<Group, std::vector<JobRuns>, decltype(earlier)> groups;
+  for (const auto& key : in_order) {
+    const ListedRun& run = plan.runs[units[key].front()];
+    groups[{key.first, run.role == RunRole::tuning, shape_of(plan, run, cluster)}].push_back(
+        units[key]);
   }
   const auto job_count = [&](std::int64_t fewest) {
     std::int64_t count = 2;  // those that prepare and report
     for (const auto& [group, members] : groups) {
-      count += std::ssize(pack_units(plan, members, group.second, cluster, fewest));
+      count += std::ssize(pack_units(plan, members, group.shape, cluster, fewest));
     }
     return count;
   };
@@ -133,19 +171,17 @@ std::vector<JobArray> pack_runs(const Plan& plan, const std::vector<std::size_t>
   }
   std::vector<JobArray> arrays;
   for (const auto& [group, members] : groups) {
-    const auto& [needed, shape] = group;
+    const auto& [wave, tuning, shape] = group;
     std::int64_t count = 0;
     for (const JobRuns& job : pack_units(plan, members, shape, cluster, fewest)) {
       if (count++ % std::max<std::int64_t>(1, max_array_size) == 0) {
         arrays.push_back({.shape = shape,
-                          .needed = needed,
+                          .wave = wave,
+                          .tuning = tuning,
                           .plain = max_array_size == 0,
                           .throttle = throttle_of(shape, cluster)});
       }
       arrays.back().jobs.push_back(job);
-      for (const std::size_t index : job) {
-        arrays.back().waits |= plan.runs[index].gate != nullptr;
-      }
     }
   }
   return arrays;

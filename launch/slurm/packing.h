@@ -23,18 +23,17 @@ using JobRuns = std::vector<std::size_t>;
 
 struct JobArray {
   JobShape shape;
-  bool needed = false;        // other runs wait for its runs
-  bool waits = false;         // some of its runs have a gate
+  int wave = 0;               // its jobs wait for the arrays of earlier waves
+  bool tuning = false;        // all its runs are trials
   bool plain = false;         // one ordinary job, where Slurm forbids arrays
   std::int64_t throttle = 0;  // the most jobs at once; 0 for no limit
   std::vector<JobRuns> jobs;
 };
 
-/// Stands for a run across submissions, before its data or its tuned rate is known. The candidates
-/// of one seed share it.
-std::string submission_key(const Plan& plan, const ListedRun& run);
+/// Stands for a run across submissions, before its data or its tuned rate is known.
+std::string submission_key(const Plan& plan, std::size_t index);
 
-/// Arrays of one shape each, needed runs first, and none longer than `max_array_size`.
+/// Arrays of one shape each, by their waves, and none longer than `max_array_size`.
 /// A run that does not fit the cluster is an InputError.
 std::vector<JobArray> pack_runs(const Plan& plan, const std::vector<std::size_t>& indices,
                                 const Cluster& cluster, std::int64_t max_array_size);

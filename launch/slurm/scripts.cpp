@@ -151,7 +151,7 @@ std::string array_script(const ScriptContext& context, const JobArray& array,
   const std::string gres =
       fmt::format("gpu:{}{}{}", cluster.gpu_type, cluster.gpu_type.empty() ? "" : ":",
                   shape.gpus / shape.nodes);
-  return header(context, array.needed ? "tune" : "train", /*training=*/true) +
+  return header(context, array.tuning ? "tune" : "train", /*training=*/true) +
          directive("--array",
                    array.plain ? "" : fmt::format("0-{}{}", array.jobs.size() - 1, throttle)) +
          directive("--nodes", shape.nodes) + directive("--ntasks", shape.ranks) +

@@ -7,7 +7,6 @@
 
 #include "support/csv.h"
 #include "support/files.h"
-#include "support/format_version.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "support/yaml.h"
@@ -15,8 +14,6 @@
 namespace posweep {
 namespace fs = std::filesystem;
 namespace {
-
-constexpr std::int64_t kSubmissionFormat = 1;
 
 /// The rows below the header, each with at least `columns` cells.
 std::vector<std::vector<Config>> read_rows(const fs::path& file, std::size_t columns) {
@@ -83,15 +80,8 @@ Submission Submission::create(const Plan& plan, const std::vector<JobArray>& arr
   }
 
   const SweepSource& source = plan.sweep.source;
-  std::vector<Config> assignments;
-  std::ranges::transform(source.assignments, std::back_inserter(assignments), Config::text);
   write_file(submission.path_ / "sweep.json", source.file.json());
-  write_file(submission.path_ / "submission.json",
-             Config::map({{"format", Config::integer(kSubmissionFormat)},
-                          {"base", Config::text(source.base.string())},
-                          {"default_name", Config::text(source.default_name)},
-                          {"set", Config::list(assignments)}})
-                 .json());
+  write_file(submission.path_ / "submission.json", context_of(source, source.base).json());
 
   std::string table = "job,index,key," + csv_line(name_columns());
   std::int64_t job = 0;
@@ -99,7 +89,7 @@ Submission Submission::create(const Plan& plan, const std::vector<JobArray>& arr
     for (const JobRuns& indices : array.jobs) {
       for (const std::size_t index : indices) {
         const ListedRun& run = plan.runs[index];
-        table += fmt::format("{},{},{},{}", job, index, submission_key(plan, run),
+        table += fmt::format("{},{},{},{}", job, index, submission_key(plan, index),
                              csv_line(name_cells(run)));
       }
       ++job;
@@ -110,15 +100,7 @@ Submission Submission::create(const Plan& plan, const std::vector<JobArray>& arr
 }
 
 SweepSource Submission::source() const {
-  const Config stored = load_yaml(path_ / "submission.json");
-  refuse_newer_format(stored.at("format"), kSubmissionFormat);
-  SweepSource source{.file = load_yaml(path_ / "sweep.json"),
-                     .base = stored.at("base").as_text("base"),
-                     .default_name = stored.at("default_name").as_text("default_name")};
-  for (const Config& assignment : stored.at("set").items()) {
-    source.assignments.push_back(assignment.as_text("set"));
-  }
-  return source;
+  return with_context(load_yaml(path_ / "sweep.json"), load_yaml(path_ / "submission.json"));
 }
 
 std::vector<SubmittedRun> Submission::runs() const {

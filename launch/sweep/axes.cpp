@@ -27,6 +27,30 @@ void check_name(const AxisEntry& entry) {
   }
 }
 
+/// Takes `key` out of a map.
+std::optional<Config> extract(Config& map, std::string_view key) {
+  const Config* found = map.find(key);
+  std::optional<Config> value = found == nullptr ? std::nullopt : std::optional(*found);
+  map.erase(key);
+  return value;
+}
+
+std::size_t find_earlier(const Config& name, const std::vector<AxisEntry>& entries,
+                         const AxisReader& reader) {
+  if (reader.axis && reader.axis != Axis::seq_len) {
+    throw InputError(name.where(), "only an entry of encodings or seq_lens can continue another");
+  }
+  const std::string wanted =
+      reader.axis ? std::to_string(name.as_integer("continues")) : name.as_text("continues");
+  const auto found = std::ranges::find(
+      entries, lowercase(wanted), [](const AxisEntry& entry) { return lowercase(entry.name); });
+  if (found == entries.end()) {
+    throw InputError(name.where(), fmt::format("continues is {}, which must come earlier in {}",
+                                               quote(wanted), reader.key()));
+  }
+  return found - entries.begin();
+}
+
 std::vector<AxisEntry> read_axis(const Config& axis, const AxisReader& reader,
                                  const AxisContext& context) {
   const std::string name = reader.key();
@@ -35,6 +59,9 @@ std::vector<AxisEntry> read_axis(const Config& axis, const AxisReader& reader,
   for (Config& given : filled_list(axis, name)) {
     AxisEntry entry{.where = given.where()};
     entry.overrides = extract_overrides(given);
+    if (const auto parent = extract(given, "continues")) {
+      entry.continues = find_earlier(*parent, entries, reader);
+    }
     reader.read(given, context, entry);
     entry.name = std::string(trim(entry.name));
     check_name(entry);
@@ -50,20 +77,13 @@ std::vector<AxisEntry> read_axis(const Config& axis, const AxisReader& reader,
   return entries;
 }
 
-/// Takes `key` out of a map.
-std::optional<Config> extract(Config& map, std::string_view key) {
-  const Config* found = map.find(key);
-  std::optional<Config> value = found == nullptr ? std::nullopt : std::optional(*found);
-  map.erase(key);
-  return value;
-}
-
 /// Declares the keys that were taken out before, so that a misspelling of one is recognised.
 void declare_overrides(Options& options) {
   for (const char* section : kSections) {
     options.take(section, "");
   }
   options.take("seeds", "");
+  options.take("continues", "");
 }
 
 Config preset_called(const Config& name) {
@@ -155,6 +175,29 @@ void read_length(Config& given, const AxisContext& /*context*/, AxisEntry& entry
   entry.settings.set("seq_len", length);
 }
 
+void read_recipe(Config& given, const AxisContext& /*context*/, AxisEntry& entry) {
+  Options options(given.is_map() ? given : Config::map({{"preset", given}}), "a recipe");
+  const Config* name = options.take("name", "");
+  const Config* preset = options.take("preset", "");
+  declare_overrides(options);
+  options.finish();
+  if (name == nullptr && preset == nullptr) {
+    throw InputError(entry.where,
+                     "this recipe has no name; write it as in {name: mine, preset: llama, train: "
+                     "{optimizer: muon}}");
+  }
+  const std::string base = lowercase((preset == nullptr ? name : preset)->as_text("a recipe"));
+  entry.name = name == nullptr ? base : name->as_text("a recipe's name");
+  if (std::ranges::count(recipe_names(), base) > 0) {
+    entry.recipe = base;
+  } else if (preset != nullptr) {
+    throw InputError(preset->where(),
+                     fmt::format("unknown recipe {}; {}. One of your own is written {{name: mine, "
+                                 "model: {{...}}, train: {{...}}}}",
+                                 quote(base), suggest(base, recipe_names())));
+  }
+}
+
 void read_named_encoding(Config& given, const AxisContext& context, AxisEntry& entry) {
   const auto name = extract(given, "name");
   if (given.is_map() && given.find("type") == nullptr) {
@@ -165,7 +208,10 @@ void read_named_encoding(Config& given, const AxisContext& context, AxisEntry& e
     given.set("type", *name);
   }
   const EncodingType& type = context.encodings->find(given.is_map() ? given.at("type") : given);
-  entry.name = name ? name->as_text("an encoding's name") : type.name;
+  const Config* own_class = given.find("class");
+  entry.name = name                   ? name->as_text("an encoding's name")
+               : own_class != nullptr ? own_class->as_text("class")
+                                      : type.name;
   entry.settings.set("encoding", given);
 }
 
@@ -173,6 +219,7 @@ constexpr std::array kReaders = {
     AxisReader{Axis::dataset, nullptr, read_dataset},
     AxisReader{Axis::seq_len, "256", read_length},
     AxisReader{Axis::size, "{}", read_size},
+    AxisReader{Axis::recipe, "", read_recipe},
     AxisReader{std::nullopt, nullptr, read_named_encoding},
 };
 
@@ -184,6 +231,10 @@ Grid read_grid(const Config& file, const AxisContext& context) {
   Grid grid;
   for (const AxisReader& reader : kReaders) {
     const bool given = file.find(reader.key()) != nullptr || reader.fallback == nullptr;
+    if (!given && *reader.fallback == '\0') {
+      grid.emplace_back(1);
+      continue;
+    }
     grid.push_back(read_axis(
         given ? file.at(reader.key()) : parse_yaml(reader.fallback, "").located(file.where()),
         reader, context));

@@ -22,6 +22,8 @@ struct AxisEntry {
   Config preset = Config::map();    // overrides that rank below the top level
   Config settings = Config::map();  // keys of a run that only this axis gives, such as seq_len
   std::shared_ptr<const DatasetSource> source;
+  std::string recipe;                    // a built-in one, which also ranks below the top level
+  std::optional<std::size_t> continues;  // an earlier entry, whose runs are this one's parents
 };
 
 /// What an entry's reader may need beside the entry.
@@ -34,7 +36,7 @@ struct AxisContext {
 /// How an axis is written in a sweep file.
 struct AxisReader {
   std::optional<Axis> axis;  // empty for the encodings, which are compared along the others
-  const char* fallback;      // YAML; null where the key is required
+  const char* fallback;      // YAML; null where the key is required, and "" for one nameless entry
   /// Is given each entry without its overrides, and fills in the rest.
   void (*read)(Config& given, const AxisContext& context, AxisEntry& entry);
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/tables/results.h"
 #include "launch/folder/sweep_folder.h"
 #include "launch/sweep/sweep.h"
 #include "trainer/run/run_cost.h"
@@ -58,11 +59,19 @@ Plan prepare(RunGraph graph, int threads);
 
 /// Gives each run that has an id its folder.
 Plan place(Plan plan);
-/// Gives the wanted runs their folders in `listed`. Other runs there are an InputError of `cause`.
+/// Gives the runs their folders in `listed`. A wanted one that differs is an InputError of `cause`.
 Plan place_like(Plan plan, const RunList& listed, const std::string& cause);
+
+/// The cells as the report will see them.
+std::vector<analysis::PlannedCell> planned_cells(const Plan& plan);
+/// The caveats that the report will have, whatever the results.
+std::vector<std::string> plan_caveats(const Plan& plan);
 
 /// What is allowed, but probably not what the user meant.
 std::vector<std::string> plan_warnings(const Plan& plan);
+
+/// Refuses a `report.metric` or `report.subset` that the data is known not to give.
+void check_measure(const Plan& plan);
 
 /// Which runs --only `pattern` names. An unknown axis, or a glob that matches nothing, is refused.
 std::vector<bool> match_runs(const RunList& runs, const std::string& pattern);

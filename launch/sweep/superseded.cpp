@@ -5,6 +5,7 @@
 #include <set>
 
 #include "launch/folder/run_config.h"
+#include "launch/folder/tracker.h"
 #include "launch/sweep/plan.h"
 
 namespace posweep {
@@ -28,7 +29,12 @@ Names place_of(const Config& names) {
 std::vector<SupersededRun> find_superseded(const Plan& plan) {
   std::map<std::string, std::string> folders = plan.folder.find_run_folders();
   std::multimap<Names, const ListedRun*> by_place;
-  for (const ListedRun& run : plan.runs) {
+  RunTracker tracker(plan.folder, plan.runs);
+  for (std::size_t index = 0; index < plan.runs.size() && !folders.empty(); ++index) {
+    if (tracker.decisions().of(index).kind == Decision::Kind::skip) {
+      continue;
+    }
+    const ListedRun& run = tracker.decisions().run(index);
     folders.erase(run.id);
     by_place.emplace(place_of(names_of(run)), &run);
   }
@@ -42,9 +48,17 @@ std::vector<SupersededRun> find_superseded(const Plan& plan) {
     bool unknown = false;
     const auto [first, last] = by_place.equal_range(place_of(old.at("names")));
     for (auto heir = first; heir != last; ++heir) {
-      const ListedRun& run = *heir->second;
-      unknown = unknown || run.id.empty();
-      changes.push_back(describe_change(old, plan.config_of(run, plan.spec_of(run))));
+      const ListedRun& listed = *heir->second;
+      // Until tuning has chosen, it may yet choose what the old run had.
+      const Config* rate = old.at("names").find("lr");
+      const ListedRun run =
+          listed.lr > 0 || rate == nullptr ? listed : listed.with({rate->as_number("lr")});
+      unknown = unknown || run.id.empty() || run.id == id ||
+                (listed.lr == 0 && run.rule->variants.size() > 1);
+      if (!unknown) {
+        const Config config = plan.config_of(run, plan.spec_of(run));
+        changes.push_back(describe_change(old, config));
+      }
     }
     if (!unknown) {
       const auto nearest = std::ranges::min_element(changes, {}, &std::string::size);

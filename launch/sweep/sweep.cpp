@@ -9,6 +9,7 @@
 #include "launch/sweep/axes.h"
 #include "launch/sweep/exclusions.h"
 #include "launch/sweep/overrides.h"
+#include "launch/sweep/tuning.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "support/yaml.h"
@@ -16,7 +17,6 @@
 namespace posweep {
 namespace {
 
-constexpr double kMaxSeed = 1e15;
 constexpr const char* kDefaultSeeds = "[1, 2, 3]";
 
 std::string budget_name(const TrainOptions& train) {
@@ -27,39 +27,6 @@ std::string budget_name(const TrainOptions& train) {
   return fmt::format("{} {}",
                      parse_number(brief) == train.budget ? brief : exact_text(train.budget),
                      train.budget_unit == BudgetUnit::tokens ? "tokens" : "tokens/param");
-}
-
-template <typename Value>
-void refuse_repeat(std::set<Value>& seen, Value value, const Config& item, std::string_view list) {
-  if (!seen.insert(value).second) {
-    throw InputError(item.where(), fmt::format("{} has {} twice, which would count one run as two; "
-                                               "remove one",
-                                               list, item.scalar()));
-  }
-}
-
-std::vector<std::int64_t> read_seeds(const Config& given) {
-  std::set<std::int64_t> seen;
-  for (const Config& seed : filled_list(given, "seeds")) {
-    refuse_repeat(seen, seed.as_integer("a seed"), seed, "seeds");
-  }
-  return Options(Config::map({{"seeds", given}}), "")
-      .integers("seeds", Range::between(0, kMaxSeed), "");
-}
-
-/// The values of a key of `train` that may be a list; none where it is absent.
-std::vector<Config> alternatives(const Config& train, const std::string& key) {
-  const Config* given = train.find(key);
-  if (given == nullptr) {
-    return {};
-  }
-  std::set<double> seen;
-  const std::string name = "train." + key;
-  std::vector<Config> values = filled_list(*given, name);
-  for (const Config& value : values) {
-    refuse_repeat(seen, value.as_number(name), value, name);
-  }
-  return values;
 }
 
 /// `train` once for each of its budgets.
@@ -76,15 +43,14 @@ std::vector<Config> by_budget(const Config& train) {
   return {train};
 }
 
-/// Lets runs of different lengths be compared at one window that all of them were trained for.
-void add_common_window(Config& settings, std::int64_t shortest) {
+void add_window(Config& settings, std::int64_t window) {
   Config eval = settings.at("eval");
   const Config* given = eval.find("lengths");
   std::vector<Config> lengths = given == nullptr ? std::vector<Config>() : given->as_list();
   if (std::ranges::none_of(lengths, [&](const Config& length) {
-        return length.as_integer("eval.lengths") == shortest;
+        return length.as_integer("eval.lengths") == window;
       })) {
-    lengths.push_back(Config::integer(shortest));
+    lengths.push_back(Config::integer(window));
   }
   eval.set("lengths", Config::list(lengths));
   settings.set("eval", eval);
@@ -108,16 +74,25 @@ class SweepReader {
                        "on a line of its own, as in 'encodings: [rope, alibi]'");
     }
     forced_ = apply_assignments(sweep_.source.assignments, file_);
+    if (const Config* encodings = file_.find("encodings")) {
+      file_.set("encodings",
+                with_python_sources(*encodings, sweep_.source.base, sweep_.source.python_files));
+    }
     Options options(file_, "");
     read_top_level(options);
+    measure_ = read_measure(section("report"));
     read_cells();
     choose_tuning_seed(options);
-    const Config* report = file_.find("report");
-    sweep_.report = read_report_options(report == nullptr ? Config() : *report, sweep_.names);
+    choose_tuning_cells(section("tune_at"), sweep_);
+    sweep_.report = read_report_options(section("report"), sweep_.names);
     return std::move(sweep_);
   }
 
  private:
+  Config section(const char* key) const {
+    return file_.find(key) == nullptr ? Config() : file_.at(key);
+  }
+
   void read_top_level(Options& options) {
     for (const OptionInfo& key : top_level_keys()) {
       options.take(key.key, "");
@@ -166,16 +141,80 @@ class SweepReader {
     }
     check_count(points);
     // Rivals are neighbours: at each place, every encoding's first budget comes before any second.
-    std::multimap<std::pair<GridPoint, int>, SweepCell> in_order;
+    std::map<GridPoint, std::vector<SweepCell>> by_point;
+    std::map<std::tuple<GridPoint, std::size_t, const AxisEntry*>, GridPoint> in_order;
     for (const GridPoint& point : points_not_excluded(file_.find("exclude"), grid)) {
-      for (int budget = 0; SweepCell& cell : cells_at(point)) {
-        in_order.emplace(std::pair(GridPoint(point.begin(), point.end() - 1), budget++),
-                         std::move(cell));
+      std::vector<SweepCell> cells = cells_at(point);
+      if (const auto parent = parent_of(point, grid)) {
+        cells = as_children(std::move(cells), by_point[*parent]);
+      }
+      for (std::size_t budget = 0; budget < cells.size(); ++budget) {
+        in_order[{GridPoint(point.begin(), point.end() - 1), budget, point.back()}] = point;
+      }
+      by_point[point] = std::move(cells);
+    }
+    std::map<GridPoint, std::vector<std::size_t>> numbers;  // by budget
+    for (const auto& [key, point] : in_order) {
+      const std::size_t budget = std::get<1>(key);
+      numbers[point].push_back(sweep_.cells.size());
+      SweepCell& cell = sweep_.cells.emplace_back(std::move(by_point[point][budget]));
+      add_name(sweep_.names.levels[Axis::budget], cell.name.levels[Axis::budget]);
+      if (const auto parent = parent_of(point, grid)) {
+        cell.rule.parent_cell = numbers.at(*parent).at(budget);
       }
     }
-    for (auto& [place, cell] : in_order) {
-      add_name(sweep_.names.levels[Axis::budget], cell.name.levels[Axis::budget]);
-      sweep_.cells.push_back(std::move(cell));
+    for (const auto& [point, cells] : numbers) {
+      share_trunk(cells);
+    }
+  }
+
+  static std::optional<GridPoint> parent_of(const GridPoint& point, const Grid& grid) {
+    GridPoint parent = point;
+    for (std::size_t i = 0; i < point.size(); ++i) {
+      parent[i] = point[i]->continues ? &grid[i][*point[i]->continues] : point[i];
+    }
+    return parent == point ? std::nullopt : std::optional(parent);
+  }
+
+  /// A child for each of the parent's budgets, and under that budget's name, so that they are
+  /// rivals.
+  static std::vector<SweepCell> as_children(std::vector<SweepCell> cells,
+                                            const std::vector<SweepCell>& parents) {
+    const auto refuse = [&](const char* problem) {
+      throw InputError(cells[0].where,
+                       fmt::format("{} continues a run {}", describe_cell(cells[0].name), problem));
+    };
+    if (parents.empty()) {
+      refuse("that exclude leaves out");
+    }
+    if (cells.size() != 1 && cells.size() != parents.size()) {
+      refuse("with another number of budgets; give it one budget");
+    }
+    const auto has_seed = [&](std::int64_t seed) {
+      return std::ranges::count(parents[0].seeds, seed) > 0;
+    };
+    if (!std::ranges::all_of(cells[0].seeds, has_seed) ||
+        (!parents[0].rule.looks.empty() && cells[0].rule.looks.empty())) {
+      refuse("that may lack some of its seeds; give both the same");
+    }
+    cells.resize(parents.size(), SweepCell(cells[0]));
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      cells[i].name.levels[Axis::budget] = parents[i].name.levels[Axis::budget];
+    }
+    return cells;
+  }
+
+  /// `cells` differ only in their budgets.
+  void share_trunk(std::vector<std::size_t> cells) {
+    const SweepCell& any = sweep_.cells[cells[0]];
+    const TrainOptions& train = any.spec.train;
+    if (train.decay != Decay::wsd || (train.warmup > 0 && train.warmup < 1) ||
+        any.rule.parent_cell) {
+      return;
+    }
+    std::ranges::sort(cells, {}, [&](std::size_t i) { return sweep_.cells[i].spec.train.budget; });
+    for (std::size_t i = 1; i < cells.size(); ++i) {
+      sweep_.cells[cells[i]].rule.shorter_cell = cells[i - 1];
     }
   }
 
@@ -188,7 +227,7 @@ class SweepReader {
     }
   }
 
-  Config settings_at(const GridPoint& point) const {
+  Config settings_at(const GridPoint& point, const Config& recipe) const {
     static const Config default_seeds = parse_yaml(kDefaultSeeds, "");
     Config settings = Config::map({{"seeds", default_seeds}});
     for (const char* section : kSections) {
@@ -197,7 +236,7 @@ class SweepReader {
     for (const AxisEntry* entry : point) {
       settings = overlay(settings, entry->preset);
     }
-    settings = overlay(settings, top_);
+    settings = overlay(overlay(settings, recipe), top_);
     for (std::size_t i = 0; i < point.size(); ++i) {
       for (std::size_t earlier = 0; earlier < i; ++earlier) {
         refuse_conflicts(point[earlier]->overrides, point[i]->overrides, forced_);
@@ -208,56 +247,84 @@ class SweepReader {
     if (const Config* device = file_.find("device")) {
       settings.set("device", *device);
     }
-    if (settings.at("seq_len").as_integer("") > shortest_ && shortest_ > 0) {
-      add_common_window(settings, shortest_);
+    // Runs of different lengths are compared at one window that all of them were trained for.
+    const std::int64_t length = settings.at("seq_len").as_integer("");
+    if (length > shortest_ && shortest_ > 0) {
+      add_window(settings, shortest_);
+    }
+    if (measure_.eval_len > 0 && measure_.eval_len != length && !names_accuracy(measure_.metric)) {
+      add_window(settings, measure_.eval_len);
     }
     return settings;
   }
 
-  std::vector<SweepCell> cells_at(const GridPoint& point) {
-    Config settings = settings_at(point);
-    const auto seeds = read_seeds(settings.at("seeds"));
-    settings.erase("seeds");
-    settings.set("seed", Config::integer(seeds.front()));
-    const Config train = settings.at("train");
-    const std::vector<Config> rates = alternatives(train, "lr");
-    const std::vector<Config> budgets = by_budget(train);
-    const std::size_t per_cell =
-        rates.size() > 1 ? rates.size() * (seeds.size() + 1) : seeds.size();
-    runs_ += static_cast<double>(budgets.size() * per_cell);
-    check_count(runs_);
-    bytes_ += static_cast<double>(budgets.size() * per_cell * settings.canonical().size());
-    if (bytes_ > kMaxSettingsBytes) {
-      throw InputError(file_.where(),
-                       "the settings of all runs together may take at most 100 MB; shorten the "
-                       "longest text or list, such as eval.sample_prompt");
+  /// The settings of a built-in recipe follow from the shape that all else gives the model.
+  Config recipe_at(const GridPoint& point, const Config& without) const {
+    const auto entry = std::ranges::find_if_not(point, &std::string::empty, &AxisEntry::recipe);
+    if (entry == point.end()) {
+      return Config::map();
     }
+    Options options(without.at("model"), "model");
+    const ModelOptions model = read_model_options(options);
+    return relocated(
+        find_recipe((*entry)->recipe, model.width, model.heads).value_or(Config::map()),
+        (*entry)->where);
+  }
 
-    SweepCell named{.where = point.back()->where, .seeds = seeds};
+  std::vector<SweepCell> cells_at(const GridPoint& point) {
+    const Config without_recipe = settings_at(point, Config::map());
+    Config settings = settings_at(point, recipe_at(point, without_recipe));
+    SweepCell named{
+        .where = point.back()->where,
+        .mask_from_recipe = without_recipe.at("model").find("document_mask") == nullptr};
+    read_seeds(settings.at("seeds"), named);
+    check_looks(named.rule.looks, settings.at("seeds"));
+    settings.erase("seeds");
+    settings.set("seed", Config::integer(named.seeds.front()));
     for (std::size_t i = 0; i < point.size(); ++i) {
       const auto axis = axis_readers()[i].axis;
       (axis ? named.name.levels[*axis] : named.name.encoding) = point[i]->name;
     }
     named.dataset = static_cast<std::size_t>(std::ranges::find(sweep_.datasets, point[0]->source) -
                                              sweep_.datasets.begin());
+    const std::vector<Config> budgets = by_budget(settings.at("train"));
+    const Config* rates = settings.at("train").find("lr");
+    count_runs(
+        budgets.size() * (named.seeds.size() + (rates == nullptr ? 0 : rates->items().size())),
+        settings);
     std::vector<SweepCell> cells;
-    for (Config section : budgets) {
-      SweepCell cell = named;
-      for (std::size_t i = 0; i < std::max<std::size_t>(rates.size(), 1); ++i) {
-        if (!rates.empty()) {
-          section.set("lr", rates[i]);
-        }
-        settings.set("train", section);
-        RunSpec spec = checked(settings, cell.name);
-        cell.rates.push_back(spec.train.lr);
-        if (i == 0) {
-          cell.spec = std::move(spec);
-        }
-      }
+    for (const Config& train : budgets) {
+      SweepCell& cell = cells.emplace_back(named);
+      settings.set("train", train);
+      read_search(
+          settings, encodings_, [&](const Config& run) { return checked(run, cell.name); }, cell);
+      const analysis::Search& search = cell.rule.search;
+      count_runs(search.most_trials() - std::min(search.most_trials(), search.rates.size()),
+                 settings);
       cell.name.levels[Axis::budget] = budget_name(cell.spec.train);
-      cells.push_back(std::move(cell));
     }
     return cells;
+  }
+
+  void count_runs(std::size_t more, const Config& settings) {
+    runs_ += static_cast<double>(more);
+    check_count(runs_);
+    bytes_ += static_cast<double>(more * settings.canonical().size());
+    if (bytes_ > kMaxSettingsBytes) {
+      throw InputError(file_.where(),
+                       "the settings of all runs together may take at most 100 MB; shorten the "
+                       "longest text or list, such as eval.sample_prompt");
+    }
+  }
+
+  void check_looks(const std::vector<int>& looks, const Config& seeds) {
+    looks_ = looks_.empty() ? looks : looks_;
+    if (!looks.empty() && looks != looks_) {
+      throw InputError(
+          seeds.where(),
+          "seeds has another min or max here than elsewhere, but rivals must add their "
+          "seeds together; set them once, or give this entry a list of seeds");
+    }
   }
 
   RunSpec checked(const Config& settings, const CellName& name) {
@@ -297,20 +364,14 @@ class SweepReader {
   Config top_;
   Config forced_;
   std::int64_t shortest_ = std::numeric_limits<std::int64_t>::max();
+  Measure measure_;
+  std::vector<int> looks_;
   double runs_ = 0;
   double bytes_ = 0;
   bool one_was_good_ = false;  // then a fault lies in a combination, which its message names
 };
 
 }  // namespace
-
-SweepSource load_sweep_source(const std::filesystem::path& file,
-                              const std::vector<std::string>& assignments) {
-  return {.file = load_yaml(file),
-          .base = std::filesystem::absolute(file).parent_path(),
-          .default_name = file.stem().string(),
-          .assignments = assignments};
-}
 
 Sweep read_sweep(const SweepSource& source, const EncodingTable& encodings) {
   return SweepReader(source, encodings).read();
@@ -322,9 +383,12 @@ std::vector<OptionInfo> top_level_keys() {
     keys.push_back(
         {reader.key(), parse_yaml(reader.fallback == nullptr ? "" : reader.fallback, "").scalar()});
   }
-  keys.insert(
-      keys.end(),
-      {{"seeds", kDefaultSeeds}, {"tuning_seed"}, {"device", "auto"}, {"report"}, {"exclude"}});
+  keys.insert(keys.end(), {{"seeds", kDefaultSeeds},
+                           {"tuning_seed"},
+                           {"tune_at"},
+                           {"device", "auto"},
+                           {"report"},
+                           {"exclude"}});
   return keys;
 }
 

@@ -10,33 +10,36 @@
 #include "datasets/source.h"
 #include "encodings/table.h"
 #include "launch/folder/run_list.h"
+#include "launch/sweep/source.h"
 #include "support/config.h"
 #include "trainer/run/run_spec.h"
 
 namespace posweep {
 
-/// With a list of rates, every seed counts once for each rate.
+/// Every tuning run and further seed that may come counts.
 inline constexpr std::int64_t kMaxRuns = 50'000;
+
+inline constexpr double kMaxSeed = 1e15;
 
 /// Of the settings of all runs together, as text: each run has its own copy.
 inline constexpr double kMaxSettingsBytes = 100e6;
 
-/// All that a sweep is read from, so that it can be stored and read again.
-struct SweepSource {
-  Config file;
-  std::filesystem::path base;  // where the file's relative paths start
-  std::string default_name;
-  std::vector<std::string> assignments;  // of --set
+/// An encoding with one value of each option that the sweep lists values of.
+struct EncodingVariant {
+  std::string options;  // "base=1000"
+  Config encoding;      // resolved
 };
 
-/// A point of the grid: the runs that differ only in seed and learning rate.
+/// A point of the grid: the runs that differ only in their seed and in what is tuned.
 struct SweepCell {
   CellName name;
-  std::size_t dataset = 0;  // in Sweep::datasets
-  Location where;           // of the encoding's entry
-  std::vector<std::int64_t> seeds;
-  std::vector<double> rates;  // more than one: to be tuned
-  RunSpec spec;               // at the first seed and rate
+  std::size_t dataset = 0;          // in Sweep::datasets
+  Location where;                   // of the encoding's entry
+  std::vector<std::int64_t> seeds;  // all that it may come to have
+  std::vector<EncodingVariant> variants;
+  CellRule rule;                  // without what follows from the data
+  RunSpec spec;                   // at the first seed, rate and variant
+  bool mask_from_recipe = false;  // nobody asked for model.document_mask by name
 };
 
 struct Sweep {
@@ -44,15 +47,13 @@ struct Sweep {
   std::string name;
   std::vector<std::shared_ptr<const DatasetSource>> datasets;
   std::int64_t longest_length = 0;
-  std::vector<SweepCell> cells;  // by dataset, length, size, budget and encoding, as written
+  std::vector<SweepCell>
+      cells;  // by dataset, length, size, recipe, budget and encoding, as written
   std::int64_t tuning_seed = 0;
   bool tuning_seed_given = false;
   SweepNames names;
   ReportOptions report;
 };
-
-SweepSource load_sweep_source(const std::filesystem::path& file,
-                              const std::vector<std::string>& assignments);
 
 /// Checks every run's settings. Looks at no data and writes nothing.
 Sweep read_sweep(const SweepSource& source, const EncodingTable& encodings);

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "analysis/report.h"
+#include "datasets/task.h"
+#include "launch/folder/run_config.h"
 #include "launch/sweep/plan.h"
 #include "support/text.h"
 
@@ -12,17 +15,6 @@ namespace posweep {
 namespace {
 
 using Warning = std::optional<std::string>;
-
-std::vector<analysis::PlannedCell> planned_cells(const Plan& plan) {
-  std::vector<analysis::PlannedCell> cells(plan.sweep.cells.size());
-  for (const ListedRun& run : plan.runs) {
-    cells[run.cell] = {.levels = run.name.levels,
-                       .encoding = run.name.encoding,
-                       .params = static_cast<double>(run.params),
-                       .seeds = plan.cell_of(run).seeds.size()};
-  }
-  return cells;
-}
 
 /// For the first cell whose validation curve takes more work than its training, if that matters.
 Warning costly_curve_warning(const Plan& plan) {
@@ -61,6 +53,37 @@ Warning warmup_warning(const Plan& plan) {
   return std::nullopt;
 }
 
+Warning trunk_warning(const Plan& plan) {
+  if (plan.sweep.names.levels[Axis::budget].size() < 2) {
+    return std::nullopt;
+  }
+  std::set<std::pair<ByAxis<std::string>, std::string>> seen;
+  for (const SweepCell& cell : plan.sweep.cells) {
+    const TrainOptions& train = cell.spec.train;
+    ByAxis<std::string> others = cell.name.levels;
+    others[Axis::budget].clear();
+    if (train.decay == Decay::wsd && train.warmup > 0 && train.warmup < 1 &&
+        !cell.rule.parent_cell && !seen.emplace(others, cell.name.encoding).second) {
+      return "train.warmup is a share of the steps, so each budget warms up for another time, and "
+             "they cannot share a trunk; give it in steps";
+    }
+  }
+  return std::nullopt;
+}
+
+Warning metric_warning(const Plan& plan) {
+  const std::vector<std::string> known = {
+      "loss",     "bits_per_byte", "word_perplexity", "position_loss",        "shuffle_loss",
+      "accuracy", "exact_match",   "probe_error",     "probe_error_untrained"};
+  const std::string& metric = plan.sweep.report.measure.metric;
+  if (std::ranges::count(known, metric) > 0) {
+    return std::nullopt;
+  }
+  return fmt::format(
+      "no run measures report.metric {} by itself, so there is no answer until you add it; {}",
+      quote(metric), suggest(metric, known));
+}
+
 Warning epochs_warning(const Plan& plan) {
   // Up to here, repeated text is nearly as good as new (Muennighoff et al. 2023).
   constexpr double kHarmlessEpochs = 4;
@@ -87,7 +110,8 @@ Warning unequal_tokens_warning(const Plan& plan) {
     const ListedRun& rival = *first_at.emplace(run.name.levels, &run).first->second;
     const auto ours = static_cast<double>(plan.costs[run.cell].tokens);
     const auto theirs = static_cast<double>(plan.costs[rival.cell].tokens);
-    if (std::max(ours, theirs) > kRounding * std::min(ours, theirs)) {
+    if (std::max(ours, theirs) > kRounding * std::min(ours, theirs) &&
+        run.rule->inherited_tokens == rival.rule->inherited_tokens) {
       return fmt::format(
           "{} trains on {} tokens, but its rival {} on {}; give them one train.batch_tokens, or "
           "the budget as train.tokens",
@@ -108,7 +132,8 @@ Warning one_document_warning(const Plan& plan) {
             run->flops_per_token) {
       return fmt::format(
           "{} has model.document_mask, but no document ends within a sample of its rows, so the "
-          "mask does next to nothing. A text file is one document; JSON Lines has one per line",
+          "mask does next to nothing. A text file is one document; JSON Lines has one per line, if "
+          "the tokenizer has an end-of-text token, as byte-eot does",
           describe_cell(run->name));
     }
   }
@@ -131,6 +156,9 @@ constexpr std::array kDependentKeys = {
     DependentKey{"train", "beta2", "optimizer", "nesterov", false},
     DependentKey{"train", "eps", "optimizer", "nesterov", false},
     DependentKey{"train", "final_lr_ratio", "decay", "constant", false},
+    DependentKey{"train", "decay_share", "decay", "wsd"},
+    DependentKey{"train", "base_width", "parametrization", "mup"},
+    DependentKey{"train", "base_layers", "parametrization", "mup"},
     DependentKey{"model", "init_std", "init", "gpt2"},
     DependentKey{"model", "adaptive_factor", "adaptive_cutoffs", "[]", false},
     DependentKey{"model", "adaptive_dropout", "adaptive_cutoffs", "[]", false}};
@@ -157,10 +185,70 @@ Warning idle_key_warning(const Plan& plan, const DependentKey& key) {
 
 }  // namespace
 
+std::vector<analysis::PlannedCell> planned_cells(const Plan& plan) {
+  std::vector<analysis::PlannedCell> cells;
+  for (std::size_t index = 0; index < plan.sweep.cells.size(); ++index) {
+    const SweepCell& cell = plan.sweep.cells[index];
+    const CellRule& rule = rule_of(plan.runs, index);
+    const RunCost& cost = plan.costs[index];
+    const auto tokens = static_cast<double>(rule.inherited_tokens + cost.tokens);
+    const std::int64_t corpus = plan.data[cell.dataset].facts.train_tokens;
+    cells.push_back(
+        {.levels = cell.name.levels,
+         .encoding = cell.name.encoding,
+         .run = {.lr = rule.tunes_rate() ? analysis::kUnknown : rule.search.rates[0],
+                 .params = static_cast<double>(cost.params),
+                 .non_embedding_params = static_cast<double>(cost.non_embedding_params),
+                 .progress = tokens,
+                 .epochs = corpus > 0 ? tokens / static_cast<double>(corpus) : 0,
+                 .search = rule.search_space,
+                 .cell_id = std::to_string(index),
+                 .tuning_cell_id = rule.tuning_cell ? std::to_string(*rule.tuning_cell) : ""},
+         // The most that it may have, but few enough to be quick.
+         .seeds = std::min<std::size_t>(cell.seeds.size(), 16)});
+  }
+  return cells;
+}
+
+std::vector<std::string> plan_caveats(const Plan& plan) {
+  std::map<std::string, analysis::Settings> settings;
+  for (std::size_t index = 0; index < plan.sweep.cells.size(); ++index) {
+    settings[std::to_string(index)] =
+        flat_settings(Config::map({{"settings", plan.sweep.cells[index].spec.resolved}}));
+  }
+  return planned_caveats(planned_cells(plan), analysis::Measurements(settings));
+}
+
+void check_measure(const Plan& plan) {
+  const Measure& measure = plan.sweep.report.measure;
+  std::vector<std::string> subsets;
+  bool any_task = false;
+  for (const auto& [facts, dataset] : plan.data) {
+    if (dataset == nullptr) {
+      return;
+    }
+    std::ranges::copy(dataset->subset_names(), std::back_inserter(subsets));
+    any_task = any_task || dynamic_cast<const TaskDataset*>(dataset.get()) != nullptr;
+  }
+  const Location where{plan.sweep.source.file.where().file};
+  if (measure.is_loss() && !measure.subset.empty() &&
+      std::ranges::count(subsets, measure.subset) == 0) {
+    throw InputError(
+        where, fmt::format("report.subset is {}, which no dataset has{}", quote(measure.subset),
+                           subsets.empty() ? "" : "; " + suggest(measure.subset, subsets)));
+  }
+  if ((measure.metric == "accuracy" || measure.metric == "exact_match") && !any_task) {
+    throw InputError(where, fmt::format("report.metric is {}, which only generated tasks measure",
+                                        measure.metric));
+  }
+}
+
 std::vector<std::string> plan_warnings(const Plan& plan) {
   std::vector found = {headline_warning(planned_cells(plan), plan.sweep.report),
                        costly_curve_warning(plan),
                        warmup_warning(plan),
+                       trunk_warning(plan),
+                       metric_warning(plan),
                        epochs_warning(plan),
                        unequal_tokens_warning(plan),
                        one_document_warning(plan)};

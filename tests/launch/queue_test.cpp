@@ -45,26 +45,61 @@ TEST_F(QueueTest, SeedsTrainOnlyAtTheRateThatWon) {
   finish(plan.runs[2], RunStatus::done, 2.5);
   const auto rows = RunTracker(out, plan.runs).current();
   ASSERT_EQ(rows.size(), 4);
-  EXPECT_FALSE(rows[3].rate_known);
+  EXPECT_EQ(rows[3].run.lr, 0);
   finish(plan.runs[1], RunStatus::done, 2.4);
   RunQueue queue = queue_of(plan, "job");
   const auto claim = queue.next(never);
-  EXPECT_EQ(plan.runs[claim->index].lr, 0.2);
-  EXPECT_EQ(plan.runs[claim->index].seed, 1);
+  EXPECT_EQ(claim->run.lr, 0.2);
+  EXPECT_EQ(claim->run.seed, 1);
   EXPECT_FALSE(queue.next(never));
 }
 
-TEST_F(QueueTest, AGateIsReadBackAndBreaksTiesByTheLowerRate) {
+TEST_F(QueueTest, ARuleIsReadBackAndBreaksTiesByTheLowerRate) {
   const Plan plan = plan_of("encodings: [t5, rope]\nseeds: 1\ntrain: {lr: [0.3, 0.2]}");
   const RunList runs = parse_run_list(run_list_text(plan.runs), "runs.csv");
-  ASSERT_EQ(runs[6].gate->needs, (std::vector<std::size_t>{4, 5}));
+  EXPECT_EQ(run_list_text(runs), run_list_text(plan.runs));
   RunTracker tracker(out, runs);
+  finish(runs[3], RunStatus::diverged);
+  EXPECT_EQ(tracker.decisions().of(5).waits_for, (std::set<std::size_t>{4}));
   finish(runs[4], RunStatus::diverged);
-  EXPECT_EQ(tracker.decision(7), Decision::wait);
-  finish(runs[5], RunStatus::diverged);
-  EXPECT_EQ(tracker.decision(6), Decision::skip);
-  EXPECT_EQ(tracker.decision(7), Decision::run);
-  EXPECT_EQ(tracker.decision(3), Decision::wait);
+  tracker.decisions().refresh();
+  EXPECT_EQ(tracker.decisions().run(5).id,
+            plan_of("encodings: rope\nseeds: 1\ntrain: {lr: 0.2}").runs[0].id);
+  EXPECT_EQ(tracker.decisions().of(2).kind, Decision::Kind::wait);
+}
+
+TEST_F(QueueTest, AReleasedListHasEachSeedAtEveryRate) {
+  const RunList runs = parse_run_list(
+      "run_id,dataset,seq_len,size,budget,encoding,seed,lr,role,cell,params,non_embedding_params,"
+      "steps,batch_tokens,train_tokens,flops_per_token,evaluation_key,folder\n"
+      "a,d,8,s,1 steps,rope,0,0.1,tuning,0,1,1,1,8,99,1,k,runs/a\n"
+      "b,d,8,s,1 steps,rope,0,0.2,tuning,0,1,1,1,8,99,1,k,runs/b\n"
+      "c,d,8,s,1 steps,rope,1,0.1,candidate,0,1,1,1,8,99,1,k,runs/c\n"
+      "d,d,8,s,1 steps,rope,1,0.2,candidate,0,1,1,1,8,99,1,k,runs/d\n",
+      "runs.csv");
+  const auto ids = [&] {
+    std::string all;
+    for (const CurrentRun& row : RunTracker(out, runs).current()) {
+      all += row.run.id + ",";
+    }
+    return all;
+  };
+  finish(runs[0], RunStatus::done, 2);
+  EXPECT_EQ(ids(), "a,b,,");
+  finish(runs[1], RunStatus::done, 1);
+  EXPECT_EQ(ids(), "a,b,d,");
+}
+
+TEST_F(QueueTest, ALongerBudgetWaitsForTheShorterOnItsTrunk) {
+  const Plan plan =
+      plan_of("encodings: rope\nseeds: 1\ntrain: {decay: wsd, warmup: 2, steps: [20, 10]}");
+  RunQueue queue = queue_of(plan, "job");
+  const auto first = queue.next(never);
+  EXPECT_EQ(first->run.steps, 10);
+  EXPECT_FALSE(queue.next([asked = 0]() mutable { return ++asked > 2; }));
+  finish(first->run, RunStatus::failed);
+  first->lease->release();
+  EXPECT_EQ(queue.next(never)->run.steps, 20);
 }
 
 TEST_F(QueueTest, AJobTriesAFailedRunOnceAndDoesNotWaitOnIt) {
@@ -111,10 +146,9 @@ TEST_F(QueueTest, AFurtherMeasurementLeavesTheLossAndTheChosenRate) {
   const Plan more = plan_of(text, {"eval.shuffle_draws=5"});
   const auto rows = RunTracker(out, more.runs).current();
   EXPECT_EQ(rows[1].view.state.loss, 1);
-  EXPECT_EQ(rows[2].index, 3);
+  EXPECT_EQ(rows[2].run.lr, 0.2);
   EXPECT_EQ(count_statuses(rows), "2 done, 1 pending; 1 to evaluate again");
-  EXPECT_TRUE(
-      reuse_warnings(more.runs, rows).at(0).ends_with("1 kept no weights to evaluate again"));
+  EXPECT_TRUE(reuse_warnings(rows).at(0).ends_with("1 kept no weights to evaluate again"));
   EXPECT_EQ(queue_of(more, "job").next(never)->index, 1);
 
   for (const char* change : {"eval.max_tokens=9", "eval.stride=4", "datasets.valid_tokens=99"}) {

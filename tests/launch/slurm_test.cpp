@@ -59,11 +59,21 @@ sizes: [100k, {name: 1.3b, train: {tokens: 26B}, parallel: {ranks_per_run: 8}}]
 TEST_F(PackingTest, SplitsArraysAndSendsTuningFirst) {
   const auto arrays = pack("encodings: rope\ntrain: {lr: [0.1, 0.2]}", "runs_per_job: 1", 2);
   ASSERT_EQ(arrays.size(), 3);
-  EXPECT_TRUE(arrays[0].needed);
+  EXPECT_TRUE(arrays[0].tuning);
   EXPECT_EQ(arrays[0].jobs, (std::vector<JobRuns>{{0}, {1}}));
-  EXPECT_TRUE(arrays[1].waits);
-  EXPECT_EQ(arrays[1].jobs, (std::vector<JobRuns>{{2, 3}, {4, 5}}));
-  EXPECT_EQ(arrays[2].jobs, (std::vector<JobRuns>{{6, 7}}));
+  EXPECT_GT(arrays[1].wave, arrays[0].wave);
+  EXPECT_EQ(arrays[1].jobs, (std::vector<JobRuns>{{2}, {3}}));
+  EXPECT_EQ(arrays[2].jobs, (std::vector<JobRuns>{{4}}));
+}
+
+TEST_F(PackingTest, KeepsATrunkInOneJobAndEachLookInAWave) {
+  const auto arrays = pack(
+      "encodings: rope\nseeds: {min: 2, max: 3}\ntrain: {decay: wsd, warmup: 2, steps: [10, 20]}",
+      "runs_per_job: 1");
+  ASSERT_EQ(arrays.size(), 2);
+  EXPECT_EQ(arrays[0].jobs, (std::vector<JobRuns>{{0, 3}, {1, 4}}));
+  EXPECT_EQ(arrays[1].jobs, (std::vector<JobRuns>{{2, 5}}));
+  EXPECT_GT(arrays[1].wave, arrays[0].wave);
 }
 
 TEST_F(PackingTest, RefusesRunsThatDoNotFit) {
@@ -98,9 +108,12 @@ TEST(ClusterFile, ReadsEachOfSlurmsTimeFormats) {
   }
 }
 
+RunList alone(const ListedRun& run) { return with_rules({run}, {{.variants = {{}}}}); }
+
 TEST(RunList, KeepsAnyNamesAndRates) {
   EXPECT_TRUE(rc::check([](const std::string& name, std::uint32_t count) {
-    const RunList runs = {{.name = {{{"=" + name, "8", name}}, name}, .lr = 1.0 / (count + 0.5)}};
+    const RunList runs =
+        alone({.name = {{{"=" + name, "8", name}}, name}, .lr = 1.0 / (count + 0.5)});
     const RunList read = parse_run_list(run_list_text(runs), "runs.csv");
     RC_ASSERT(name_cells(read.at(0)) == name_cells(runs[0]));
   }));
@@ -108,7 +121,7 @@ TEST(RunList, KeepsAnyNamesAndRates) {
 
 TEST(RunList, MayLackTheColumnOfAnAxisThatMayBeEmpty) {
   const auto without = [](const std::string& column) {
-    std::string text = run_list_text({{.name = {{{"1m", "8", "text", "5 steps"}}, "rope"}}});
+    std::string text = run_list_text(alone({.name = {{{"1m", "8", "text", "5 steps"}}, "rope"}}));
     return parse_run_list(text.replace(text.find(column), 1, "_"), "runs.csv");
   };
   EXPECT_EQ(describe_cell(without("budget").at(0).name), "'rope' at size '1m' (text, length 8)");

@@ -60,10 +60,11 @@ TEST_F(SweepTest, TwoAxesMayAgreeButNotDiffer) {
   const auto with = [](const std::string& size, const std::string& encoding) {
     return "sizes: [{name: 100k, " + size + "}]\nencodings: [{name: rope, " + encoding + "}]";
   };
-  EXPECT_EQ(read(with("train: {lr: 2e-3}", "train: {lr: 0.002}")).cells[0].rates[0], 0.002);
+  EXPECT_EQ(read(with("train: {lr: 2e-3}", "train: {lr: 0.002}")).cells[0].rule.search.rates[0],
+            0.002);
   const std::string differing = with("train: {lr: 2e-3}", "train: {lr: 3e-3}");
   EXPECT_TRUE(refuses([&] { read(differing); }, {"sweep.yaml:3", "train.lr", "sweep.yaml:2"}));
-  EXPECT_EQ(read(differing, {"train.lr=0.5"}).cells[0].rates[0], 0.5);
+  EXPECT_EQ(read(differing, {"train.lr=0.5"}).cells[0].rule.search.rates[0], 0.5);
   EXPECT_TRUE(refuses([&] { read(with("train: {steps: 5}", "train: {tokens: 5}")); }, {"budget"}));
   EXPECT_TRUE(refuses([&] { read(with("seeds: 1", "seeds: [1, 2]")); }, {"two axes set seeds"}));
   EXPECT_TRUE(refuses([&] { read(with("heads: 2", "model: {heads: 4}")); }, {"model.heads"}));
@@ -274,15 +275,15 @@ TEST_F(SweepTest, OnlySelectsByGlobAndKeepsTheTuningRuns) {
   const auto count = [&](const std::string& pattern) {
     return std::ranges::count(match_runs(plan.runs, pattern), true);
   };
-  EXPECT_EQ(count("encoding=RoPE*"), 12);
-  EXPECT_EQ(count("encoding=rope, [x]"), 6);
-  EXPECT_EQ(count("encodings=rope,encoding=t5,seed=2,budget=1000"), 4);
+  EXPECT_EQ(count("encoding=RoPE*"), 8);
+  EXPECT_EQ(count("encoding=rope, [x]"), 4);
+  EXPECT_EQ(count("encodings=rope,encoding=t5,seed=2,budget=1000"), 2);
   EXPECT_TRUE(refuses([&] { count("encoding=rpe"); }, {"did you mean 'rope'"}));
   EXPECT_TRUE(refuses([&] { count("encoding=rope,t5"); }, {"encoding=A,encoding=B"}));
   EXPECT_TRUE(refuses([&] { count("sead=1"); }, {"did you mean 'seed'"}));
   EXPECT_TRUE(refuses([&] { count("rope"); }, {"AXIS=GLOB"}));
   const RunGraph few = narrow(plan, match_runs(plan.runs, "encoding=t5,seed=2"));
-  EXPECT_EQ(std::ranges::count(few.wanted, true), 4);
+  EXPECT_EQ(std::ranges::count(few.wanted, true), 3);
 }
 
 TEST_F(SweepTest, SetReplacesAnEntryUnlessItsKeyIsDotted) {

@@ -15,6 +15,17 @@ from tests import program
 
 PATIENCE = 180  # seconds; only a broken test waits so long
 
+# Every kind of decision at once.
+EVERYTHING = {
+    "sizes": [
+        {"name": name, "layers": 1, "width": w, "heads": 2} for name, w in [("s", 8), ("l", 16)]
+    ],
+    "encodings": ["none", {"type": "rope", "base": [10, 1000]}],
+    "seeds": {"min": 2, "max": 3},
+    "tune_at": {"size": "s"},
+    "train": {"lr": "auto", "decay": "wsd", "warmup": 2, "steps": [10, 20]},
+}
+
 
 def wait_until(condition, what):
     deadline = time.monotonic() + PATIENCE

@@ -50,7 +50,7 @@ def test_every_command_has_a_row_with_its_options(posweep):
         row = re.search(rf"^\| `{' '.join(words)}\b.*", page, re.MULTILINE)[0]
         if "Those of `eval`" in row:
             row += re.search(r"^\| `eval .*", page, re.MULTILINE)[0].replace("`--stride`", "")
-        if "--only" in text:
+        if "--only" in text and "--set" in text:
             row += " `--out` `--set` `--only`"
         options = re.findall(r"^ +(--[\w-]+)", text, re.MULTILINE)
         assert set(re.findall("`(--[\\w-]+)`", row)) == set(options), words
@@ -60,7 +60,8 @@ def test_every_command_has_a_row_with_its_options(posweep):
 
 def test_every_link_leads_somewhere():
     for page in [program.ROOT / "README.md", *DOCS.glob("*.md")]:
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
             if anchor:

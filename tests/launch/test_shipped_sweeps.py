@@ -1,5 +1,7 @@
 """The sweep files in launch/sweeps/: planned and submitted as they are, and trained in small."""
 
+import re
+
 import pytest
 import yaml
 
@@ -18,7 +20,7 @@ CLUSTER = program.ROOT / "examples/cluster.yaml"
 def test_it_plans_and_submits_without_its_data(posweep, posweep_cache, tmp_path, file):
     assert " 0 reused, " in posweep("plan", file, cwd=tmp_path).stdout
     sent = posweep("submit", file, "--cluster", CLUSTER, "--dry-run", cwd=tmp_path).stdout
-    assert "train-1.sbatch" in sent
+    assert re.search(r"train-\d+\.sbatch", sent)
     assert not list(posweep_cache.glob("prepared/*"))
 
 
@@ -42,8 +44,12 @@ def shrunk(settings, corpus):
     counts = {"probe_steps": 2, "shuffle_draws": 4, "problems": 2, "max_tokens": 512}
     used = settings.get("eval", {}).keys() | {"max_tokens"}
     overrides = ["train.steps=3", "train.warmup=1", f"train.batch_tokens={2 * length}"]
+    overrides += ["train.lr=1e-3"] * (settings["train"].get("lr") == "auto")
     overrides += [f"eval.{key}={count}" for key, count in counts.items() if key in used]
-    return settings | changes | {"report": {}, "exclude": []}, overrides
+    if "recipes" in settings:
+        changes["recipes"] = first(settings["recipes"])
+    kept = {key: value for key, value in settings.items() if key != "tune_at"}
+    return kept | changes | {"report": {}, "exclude": []}, overrides
 
 
 @pytest.mark.parametrize("file", FILES)

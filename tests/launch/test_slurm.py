@@ -11,7 +11,7 @@ import yaml
 
 from tests import program
 from tests.launch.slurm import running_slurm, why_not
-from tests.launch.sweeps import snapshot, wait_until
+from tests.launch.sweeps import EVERYTHING, snapshot, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +83,17 @@ def test_users_text_stays_text_and_tuning_comes_first(sweep, slurm):
     assert sweep.column("encoding") == [text] * 3
     assert job_logs(sweep).count("set up") == 4
     assert list(sweep.file.parent.rglob("marker")) == []
+
+
+def test_one_submission_tunes_shares_trunks_and_adds_seeds(sweep, slurm):
+    sweep.edit(**EVERYTHING)
+    unbroken = sweep.run_elsewhere("unbroken")
+    assert "core-hours are left" in submit(sweep, slurm.env, cpus_per_rank=1).stdout
+    slurm.drain()
+    for column in "run_id", "loss", "flops":
+        assert sweep.column(column) == unbroken.column(column)
+    assert sweep.table("verdicts") == unbroken.table("verdicts")
+    assert "nothing to submit" in submit(sweep, slurm.env).stdout
 
 
 def test_a_crashed_job_comes_back_and_a_cancelled_one_does_not(sweep, slurm):

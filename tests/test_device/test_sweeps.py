@@ -9,6 +9,7 @@ import pytest
 from posweep.reference.encodings import ENCODINGS
 from tests import program
 from tests.launch.sweeps import Sweep
+from tests.python.examples import EXAMPLES
 
 PROGRAM = "posweep_on_test_device"
 
@@ -39,8 +40,9 @@ def assert_same_tables(ours, theirs):
 
 def test_every_encoding_is_trained_evaluated_and_reported_as_on_the_cpu(sweep):
     hybrid = {"type": "hybrid", "parts": ["rope", "t5", "fox"]}
+    plain = [name for name in ENCODINGS if name not in ("hybrid", "python", "coupled")]
     sweep.edit(
-        encodings=[hybrid, *(name for name in ENCODINGS if name not in ("hybrid", "coupled"))],
+        encodings=[hybrid, EXAMPLES["Plateau"], *plain],
         eval={
             "length_multiples": [2],
             "stride": 8,

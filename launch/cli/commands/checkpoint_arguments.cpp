@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "dist/world.h"
+#include "encodings/python/source.h"
 #include "launch/schedule/cpus.h"
 #include "launch/sweep/overrides.h"
 #include "support/csv.h"
@@ -88,9 +89,19 @@ Argument checkpoint_argument() {
   return {.name = "CHECKPOINT", .help = "An .h5 file, or a run's folder", .required = true};
 }
 
+Argument trust_argument() {
+  return {"--trust-code", "", "Run the Python code of the run's encoding, if it has any"};
+}
+
+void read_trust(const Invocation& given) {
+  if (given.has("--trust-code")) {
+    trust_stored_code();
+  }
+}
+
 std::vector<Argument> model_arguments(const std::vector<Argument>& own,
                                       const std::vector<EvalOption>& options) {
-  std::vector arguments = {checkpoint_argument()};
+  std::vector arguments = {checkpoint_argument(), trust_argument()};
   arguments.insert(arguments.end(), own.begin(), own.end());
   for (const EvalOption& option : options) {
     arguments.push_back(option.argument);
@@ -105,6 +116,7 @@ std::vector<Argument> model_arguments(const std::vector<Argument>& own,
 
 ModelRequest read_model_request(const Invocation& given, const std::vector<EvalOption>& options,
                                 Communicator& world) {
+  read_trust(given);
   Config changes = Config::map();
   const Config sections = apply_assignments(given.all("--set"), changes);
   changes = changes.merged_with(sections);

@@ -17,6 +17,8 @@ struct EvalOption {
 };
 
 Argument checkpoint_argument();
+Argument trust_argument();
+void read_trust(const Invocation& given);
 
 /// CHECKPOINT, then `own` and `options`, then --set and --threads.
 std::vector<Argument> model_arguments(const std::vector<Argument>& own,

@@ -23,7 +23,8 @@ SweepSource unpack_demo(const Invocation& given) {
   }
   return {.file = parse_yaml(std::string(demo_sweep()), "demo.yaml"),
           .base = folder,
-          .assignments = given.all("--set")};
+          .assignments = given.all("--set"),
+          .text = std::string(demo_sweep())};
 }
 
 }  // namespace

@@ -8,15 +8,18 @@
 #include <cstdio>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "dist/world.h"
 #include "launch/cli/acceptance.h"
 #include "launch/cli/command.h"
 #include "launch/embedded.h"
 #include "launch/schedule/cpus.h"
+#include "launch/sweep/sweep.h"
 #include "support/csv.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "support/yaml.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
@@ -78,15 +81,18 @@ bool report(const std::vector<Finding>& own, Communicator& world) {
   }
   std::vector<std::vector<std::string>> table;
   for (const auto& [finding, ranks] : ranks_by_finding) {
-    table.push_back(finding.second);
+    std::vector<std::string> row = finding.second;
     if (ranks.size() < by_rank.size()) {
-      table.back().back() += fmt::format(" [rank {}]", join(ranks, ", "));
+      row.back() += fmt::format(" [rank {}]", join(ranks, ", "));
+    }
+    for (const std::string& line : split(row[2], '\n')) {
+      table.push_back({std::exchange(row[0], ""), std::exchange(row[1], ""), line});
     }
   }
   if (world.rank() == 0) {
     fmt::print("{}", text_table(table, 3));
   }
-  return std::ranges::all_of(table, [](const auto& row) { return row[0] == "ok"; });
+  return std::ranges::none_of(table, [](const auto& row) { return row[0] == "FAILED"; });
 }
 
 /// Prints each finding as it comes, so that a crash loses none: rank 0's, and other ranks' faults.
@@ -112,7 +118,32 @@ int run_stage(const std::string& name, Checkup checkup) {
                                                                                  : kExitDone;
 }
 
+/// From FILE.py, FILE.py:CLASS, an entry in braces, or a sweep file.
+std::map<std::string, Config> chosen_encodings(const std::string& text,
+                                               const EncodingTable& table) {
+  std::map<std::string, Config> chosen;
+  if (text.ends_with(".yaml") || text.ends_with(".yml") || text.ends_with(".json")) {
+    for (const SweepCell& cell : read_sweep(load_sweep_source(text, {}), table).cells) {
+      chosen.emplace(cell.name.encoding, cell.spec.encoding);
+    }
+    return chosen;
+  }
+  const std::size_t end = text.rfind(".py");
+  Config entry = Config::map({{"type", Config::text("python")}});
+  if (text.starts_with('{') || end == std::string::npos) {
+    entry = parse_yaml(text, "ENCODING");
+  } else {
+    entry.set("file", Config::text(text.substr(0, end + 3)));
+    entry.set("class", Config::text(text.substr(std::min(end + 4, text.size()))));
+  }
+  PythonFiles files;
+  return {{text, with_python_sources(entry, {}, files)}};
+}
+
 int doctor(const Invocation& given) {
+  if (given.has("ENCODING") && (given.has("--full") || given.has("--stage"))) {
+    throw InputError("an encoding is checked by itself; leave out --full and --stage");
+  }
   const std::string device = given.choice("--device", {"auto", "cpu", "cuda"});
   if (given.has("--full") && !given.has("--stage")) {
     std::vector<std::string> options = {"--device", device};
@@ -140,6 +171,14 @@ int doctor(const Invocation& given) {
   if (!stage.empty()) {
     return run_stage(stage, checkup);
   }
+  if (given.has("ENCODING")) {
+    for (const std::string& text : given.all("ENCODING")) {
+      for (const auto& [name, encoding] : chosen_encodings(text, given.encodings)) {
+        check_own_encoding(checkup, name, encoding);
+      }
+    }
+    return report(findings, *world) ? kExitDone : kExitFailed;
+  }
   findings = {examine_world(*world),
               {"threads", true,
                fmt::format("{} per rank, which may run on {} CPUs", checkup.resources.threads,
@@ -154,15 +193,20 @@ int doctor(const Invocation& given) {
 }  // namespace
 
 Command doctor_command() {
-  return {.name = "doctor",
-          .summary = "Check this machine or, under mpirun or srun, this allocation",
-          .arguments = {{"--out", "DIR", "The folder to try writing to (results)"},
-                        {"--device", "DEVICE", "auto, cpu or cuda (auto)"},
-                        {"--full", "", "The acceptance run: kernels, training, speed and memory"},
-                        {"--json", "", "With --full, print a line of JSON per stage"},
-                        {"--small", "", "With --full, take a CPU's shapes on a GPU too"},
-                        {"--stage", "NAME", "Run one stage of --full; prints JSON per check"}},
-          .run = doctor};
+  return {
+      .name = "doctor",
+      .summary = "Check this machine or, under mpirun or srun, this allocation",
+      .arguments = {{.name = "ENCODING",
+                     .help =
+                         "Check only these: FILE.py[:CLASS], an entry in braces, or a sweep file's",
+                     .repeatable = true},
+                    {"--out", "DIR", "The folder to try writing to (results)"},
+                    {"--device", "DEVICE", "auto, cpu or cuda (auto)"},
+                    {"--full", "", "The acceptance run: kernels, training, speed and memory"},
+                    {"--json", "", "With --full, print a line of JSON per stage"},
+                    {"--small", "", "With --full, take a CPU's shapes on a GPU too"},
+                    {"--stage", "NAME", "Run one stage of --full; prints JSON per check"}},
+      .run = doctor};
 }
 
 }  // namespace posweep

@@ -22,6 +22,7 @@ int list_encodings(const Invocation& given) {
   for (const EncodingType& type : given.encodings.types()) {
     describe(type, given.encodings);
   }
+  fmt::print("\nFor your own, in PyTorch, see `posweep encodings python`.\n");
   return kExitDone;
 }
 

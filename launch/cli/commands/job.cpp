@@ -6,6 +6,7 @@
 #include "launch/folder/tables.h"
 #include "launch/schedule/cpus.h"
 #include "launch/schedule/job.h"
+#include "launch/schedule/sweep_progress.h"
 #include "launch/slurm/submission.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -57,17 +58,18 @@ int prepare_submission(const Submission& submission, const EncodingTable& encodi
 /// before the first.
 std::string saved_work(const Plan& plan) {
   std::string files;
-  for (std::size_t index = 0; index < plan.runs.size(); ++index) {
-    if (!plan.wanted[index] || plan.runs[index].folder.empty()) {
+  RunTracker tracker(plan.folder, plan.runs);
+  for (const CurrentRun& row : wanted_rows(plan, tracker)) {
+    if (row.run.folder.empty()) {
       continue;
     }
-    const RunFolder run = plan.folder.folder_of(plan.runs[index]);
+    const RunFolder run = plan.folder.folder_of(row.run);
     std::vector<fs::path> paths = run.checkpoints();
     paths.insert(paths.end(),
                  {run.final_weights_path(), run.journal_path(), run.path() / "metrics.csv"});
     for (const fs::path& path : paths) {
       if (fs::exists(path)) {
-        files += fmt::format("{} {} {}\n", index, path.filename().string(),
+        files += fmt::format("{} {} {}\n", row.index, path.filename().string(),
                              path.extension() == ".h5" ? "" : sha256_of_file(path));
       }
     }

@@ -6,14 +6,12 @@
 #include <set>
 
 #include "launch/cli/commands/sweep_arguments.h"
-#include "launch/schedule/sweep_progress.h"
+#include "launch/sweep/cost.h"
+#include "support/progress.h"
 #include "support/text.h"
 
 namespace posweep {
 namespace {
-
-constexpr double kDefaultTflops = 100;
-constexpr double kCoreGflops = 50;  // what a small model's steps reach on one recent core
 
 enum class Fate : std::uint8_t { reused, evaluated_again, reused_if_chosen, trained };
 
@@ -21,16 +19,16 @@ bool is_trained(const ListedRun& run, const RunView& view) {
   return view.finished() || (!view.blocked && view.state.step >= run.steps);
 }
 
-Fate fate_of(const RunList& runs, const CurrentRun& row, RunTracker& tracker) {
-  const ListedRun& run = runs[row.index];
+Fate fate_of(const CurrentRun& row, RunTracker& tracker) {
+  const ListedRun& run = row.run;
   if (row.view.settled()) {
     return Fate::reused;
   }
-  // Such a row stands for its seed at each of the rates.
-  for (std::size_t i = 0; !row.rate_known && i < run.needs().size(); ++i) {
-    if (is_trained(run, tracker.view(row.index + i))) {
-      return Fate::reused_if_chosen;
-    }
+  const auto trained_at = [&](double rate) {
+    return is_trained(run, tracker.view_of(run.with({rate})));
+  };
+  if (run.lr == 0 && std::ranges::any_of(run.rule->search.rates, trained_at)) {
+    return Fate::reused_if_chosen;
   }
   return is_trained(run, row.view) ? Fate::evaluated_again : Fate::trained;
 }
@@ -45,26 +43,25 @@ std::string describe(Fate fate, const RunView& view) {
              : kNames.at(static_cast<std::size_t>(fate));
 }
 
+std::string flops_text(double flops) { return fmt::format("{:.2e}", flops); }
+
 struct Totals {
-  std::set<std::string> counted;  // ids; two names of one run cost once
   std::map<Fate, int> runs;
-  double flops = 0;
-  double flops_left = 0;
+  CostRange count;
+  CostRange flops;
+  CostRange flops_left;
   double flops_at_stake = 0;  // of those that are reused if chosen
   double memory = 0;
-  double disk = 0;
+  CostRange disk;
 
-  void add(const ListedRun& run, const CurrentRun& row, Fate fate, const RunCost& cost) {
-    ++runs[fate];
-    if (!run.id.empty() && !counted.insert(run.id).second) {
-      return;
-    }
-    flops += run.flops();
-    const auto steps_left = fate == Fate::trained ? run.steps - row.view.state.step : 0;
-    flops_left += run.flops_per_step() * static_cast<double>(steps_left);
-    flops_at_stake += fate == Fate::reused_if_chosen ? run.flops() : 0;
+  void add(const CostedRun& run, Fate fate, const RunCost& cost) {
+    runs[fate] += run.certain ? 1 : 0;
+    count.add(1, run.certain);
+    flops.add(run.flops, run.certain);
+    flops_left.add(run.flops_left, run.certain);
+    flops_at_stake += fate == Fate::reused_if_chosen ? run.flops : 0;
     memory = std::max(memory, cost.memory_bytes);
-    disk += cost.finished_bytes;
+    disk.add(run.flops > 0 ? cost.finished_bytes : 0, run.certain);
   }
 
   /// "2 reused, 1 evaluated again, 0 to train"
@@ -77,7 +74,7 @@ struct Totals {
   }
 };
 
-void print_uncounted(const Plan& plan) {
+void print_uncounted(const Plan& plan, bool measured) {
   std::set<std::string> slow;
   bool float32 = false;
   for (const ListedRun* run : plan.wanted_cells()) {
@@ -88,13 +85,13 @@ void print_uncounted(const Plan& plan) {
     }
   }
   fmt::print(
-      "these hours count training's matrix products only, and leave out:\n"
+      "these hours count training's matrix products at each encoding's speed, and leave out:\n"
       "  evaluation, whose work grows with each window's length over eval.stride\n");
   if (float32) {
     fmt::print("  that a GPU sustains far less in float32 than in bf16 (train.precision)\n");
   }
-  if (!slow.empty()) {
-    fmt::print("  that these are slower, most of all on a GPU (`posweep bench --encodings`): {}\n",
+  if (!slow.empty() && !measured) {
+    fmt::print("  that on a GPU these are slower than the speeds of a CPU say (see --speeds): {}\n",
                join({slow.begin(), slow.end()}, ", "));
   }
 }
@@ -122,34 +119,84 @@ void print_superseded(const Plan& plan) {
   }
 }
 
-void print_json(const ListedRun& run, const CurrentRun& row, const RunCost& cost) {
-  Config line = describe_run(run, row);
-  line.set("params", Config::integer(run.params));
-  line.set("tokens", Config::integer(cost.tokens));
-  line.set("flops", Config::number(run.flops()));
+void print_json(const CostedRun& run, const RunCost& cost) {
+  Config line = describe_run(run.row);
+  line.set("params", Config::integer(run.row.run.params));
+  line.set("tokens", Config::integer(run.row.run.rule->inherited_tokens + cost.tokens));
+  line.set("flops", Config::number(run.flops));
+  line.set("certain", Config::flag(run.certain));
+  line.set("relative_speed", Config::number(1 / run.slowdown));
   line.set("memory_bytes", Config::number(cost.memory_bytes));
   line.set("disk_bytes", Config::number(cost.finished_bytes));
   fmt::print("{}\n", line.canonical());
 }
 
-int print_plan(const Invocation& given) {
-  const double tflops = given.number("--tflops", kDefaultTflops, Range::above(0));
-  const int threads = given.threads(1);
-  const auto hours = [&](double flops) { return human_count(flops / (tflops * 1e12 * 3600)); };
-  RunGraph graph = read_graph(given, source_of(given));
-  graph.folder.check_usable();
-  const Plan plan = place(inspect(std::move(graph)));
+void print_by_size(const Plan& plan, const std::vector<CostedRun>& runs, double gpu_rate) {
+  std::vector<std::vector<std::string>> table = {
+      {"size", "runs", "FLOPs", "GPU-hours left", "core-hours left"}};
+  for (const std::string& size : plan.sweep.names.levels[Axis::size]) {
+    std::vector<CostedRun> own;
+    Totals totals;
+    for (const CostedRun& run : runs) {
+      if (run.row.run.name.levels[Axis::size] == size) {
+        totals.add(own.emplace_back(run), Fate::trained, {});
+      }
+    }
+    table.push_back({size, range_text(totals.count, [](double n) { return fmt::to_string(n); }),
+                     range_text(totals.flops, flops_text),
+                     range_text(hours_left(own, gpu_rate), human_count),
+                     range_text(hours_left(own, kCoreGflops * 1e9), human_count)});
+  }
+  if (table.size() > 2) {
+    fmt::print("{}\n", text_table(table));
+  }
+}
 
+/// Those that are certain. One that is reused if its rate wins is then left to cost nothing.
+Totals print_runs(const Plan& plan, std::vector<CostedRun>& runs, const std::vector<RunCost>& costs,
+                  RunTracker& tracker, double gpu_rate) {
   const RunNamer namer(plan.runs);
   std::vector<std::vector<std::string>> table = {namer.header()};
   table[0].insert(table[0].end(), {"run_id", "state"});
   const auto text_columns = static_cast<int>(table[0].size());
   table[0].insert(table[0].end(),
                   {"params", "tokens", "epochs", "FLOPs", "GPU-hours", "memory", "disk"});
+  Totals totals;
+  for (CostedRun& costed : runs) {
+    const ListedRun& run = costed.row.run;
+    const RunCost& cost = costs[run.cell];
+    const Fate fate = costed.certain ? fate_of(costed.row, tracker) : Fate::trained;
+    costed.flops_left = fate == Fate::trained ? costed.flops_left : 0;
+    totals.add(costed, fate, cost);
+    if (costed.certain) {
+      const auto tokens = static_cast<double>(run.rule->inherited_tokens + cost.tokens);
+      std::vector<std::string>& cells = table.emplace_back(namer.cells(run));
+      cells.insert(cells.end(), {run.id, describe(fate, costed.row.view),
+                                 human_count(static_cast<double>(run.params)), human_count(tokens),
+                                 human_count(tokens / static_cast<double>(run.train_tokens)),
+                                 flops_text(costed.flops),
+                                 human_count(costed.flops * costed.slowdown / (gpu_rate * 3600)),
+                                 human_bytes(cost.memory_bytes), human_bytes(cost.finished_bytes)});
+    }
+  }
+  fmt::print("{}\n", text_table(table, text_columns));
+  return totals;
+}
+
+int print_plan(const Invocation& given) {
+  const double tflops = given.number("--tflops", kDefaultTflops, Range::above(0));
+  const int threads = given.threads(1);
+  const Speeds speeds = given.has("--speeds") ? read_speeds(given.text("--speeds")) : Speeds();
+  RunGraph graph = read_graph(given, source_of(given));
+  graph.folder.check_usable();
+  const Plan plan = place(inspect(std::move(graph)));
+
   RunTracker tracker(plan.folder, plan.runs);
-  const std::vector<CurrentRun> rows = wanted_rows(plan, tracker);
+  std::vector<CostedRun> runs = cost_runs(plan, tracker, speeds);
+  std::vector<CurrentRun> rows;
+  std::ranges::transform(runs, std::back_inserter(rows), &CostedRun::row);
   std::vector<std::string> warnings = plan.warnings;
-  std::ranges::move(reuse_warnings(plan.runs, rows), std::back_inserter(warnings));
+  std::ranges::move(reuse_warnings(rows), std::back_inserter(warnings));
   std::vector<RunCost> costs;
   costs.reserve(plan.sweep.cells.size());
   for (const SweepCell& cell : plan.sweep.cells) {
@@ -157,42 +204,36 @@ int print_plan(const Invocation& given) {
                              plan.encodings, threads));
   }
   if (given.has("--json")) {
-    for (const CurrentRun& row : rows) {
-      print_json(plan.runs[row.index], row, costs[plan.runs[row.index].cell]);
+    for (const CostedRun& run : runs) {
+      print_json(run, costs[run.row.run.cell]);
     }
     std::ranges::for_each(warnings, warn);
     return kExitDone;
   }
-  Totals totals;
-  for (const CurrentRun& row : rows) {
-    const ListedRun& run = plan.runs[row.index];
-    const RunCost& cost = costs[run.cell];
-    const auto tokens = static_cast<double>(cost.tokens);
-    const Fate fate = fate_of(plan.runs, row, tracker);
-    std::vector<std::string>& cells = table.emplace_back(namer.cells(run, row.rate_known));
-    cells.insert(cells.end(), {row.rate_known ? run.id : "", describe(fate, row.view),
-                               human_count(static_cast<double>(run.params)), human_count(tokens),
-                               human_count(tokens / static_cast<double>(run.train_tokens)),
-                               fmt::format("{:.2e}", run.flops()), hours(run.flops()),
-                               human_bytes(cost.memory_bytes), human_bytes(cost.finished_bytes)});
-    totals.add(run, row, fate, cost);
-  }
-  fmt::print("{}\n", text_table(table, text_columns));
+  Totals totals = print_runs(plan, runs, costs, tracker, tflops * 1e12);
+  print_by_size(plan, runs, tflops * 1e12);
   print_data(plan);
-  fmt::print("{} runs: {}, in {}\n", rows.size(), totals.count_fates(),
+  fmt::print("{} runs: {}, in {}\n", totals.count.least, totals.count_fates(),
              plan.folder.path().string());
-  fmt::print(
-      "{:.2e} FLOPs, of which {:.2e} are left: {} GPU-hours if a GPU sustains {:g} TFLOP/s\n",
-      totals.flops, totals.flops_left, hours(totals.flops_left), tflops);
+  if (totals.count.most > totals.count.least) {
+    fmt::print("and up to {} more, where results call for further tuning or seeds\n",
+               totals.count.most - totals.count.least);
+  }
+  fmt::print("{} FLOPs, of which {} are left: {} GPU-hours if a GPU sustains {:g} TFLOP/s\n",
+             range_text(totals.flops, flops_text), range_text(totals.flops_left, flops_text),
+             range_text(hours_left(runs, tflops * 1e12), human_count), tflops);
   if (totals.flops_at_stake > 0) {
     fmt::print("and up to {:.2e} more if tuning now chooses other rates\n", totals.flops_at_stake);
   }
   fmt::print("without a GPU, {} core-hours if a core sustains {:g} GFLOP/s\n",
-             human_count(totals.flops_left / (kCoreGflops * 1e9 * 3600)), kCoreGflops);
-  print_uncounted(plan);
+             range_text(hours_left(runs, kCoreGflops * 1e9), human_count), kCoreGflops);
+  print_uncounted(plan, !speeds.empty());
   fmt::print("up to {} of memory per CPU rank with --threads {}; {} of disk when finished\n",
-             human_bytes(totals.memory), threads, human_bytes(totals.disk));
+             human_bytes(totals.memory), threads, range_text(totals.disk, human_bytes));
   print_superseded(plan);
+  for (const std::string& caveat : plan_caveats(plan)) {
+    fmt::print("{}\n", caveat);
+  }
   flush_output();
   std::ranges::for_each(warnings, warn);
   return kExitDone;
@@ -201,15 +242,17 @@ int print_plan(const Invocation& given) {
 }  // namespace
 
 Command plan_command() {
-  return {.name = "plan",
-          .summary = "Check a sweep and list its runs with their costs; writes nothing",
-          .arguments = sweep_arguments(
-              /*with_file=*/true,
-              {{"--tflops", "RATE",
-                fmt::format("What a GPU sustains, for GPU-hours (default: {})", kDefaultTflops)},
-               {"--threads", "N", "Threads per rank, for the memory (default: 1)"},
-               {"--json", "", "Print a line of JSON per run"}}),
-          .run = print_plan};
+  return {
+      .name = "plan",
+      .summary = "Check a sweep and list its runs with their costs; writes nothing",
+      .arguments = sweep_arguments(
+          /*with_file=*/true,
+          {{"--tflops", "RATE",
+            fmt::format("What a GPU sustains, for GPU-hours (default: {})", kDefaultTflops)},
+           {"--speeds", "FILE", "Each encoding's speed, from `posweep bench --encodings --json`"},
+           {"--threads", "N", "Threads per rank, for the memory (default: 1)"},
+           {"--json", "", "Print a line of JSON per run"}}),
+      .run = print_plan};
 }
 
 }  // namespace posweep

@@ -12,20 +12,27 @@ namespace posweep {
 namespace {
 
 /// The `report` section that --set gives, read as for a sweep.
-Config settings_of(const std::vector<std::string>& assignments) {
+Config settings_of(const Invocation& given) {
   Config file = Config::map({{"report", Config::map()}});
-  for (const std::string& assignment : assignments) {
+  for (const std::string& assignment : given.all("--set")) {
     if (!apply_assignments({assignment}, file).entries().empty() || file.entries().size() > 1) {
       throw InputError({"--set " + quote(assignment)},
                        "a report takes --set report.KEY=VALUE, as in report.margin=0.02");
     }
   }
-  return file.at("report");
+  Config section = file.at("report");
+  if (given.has("--metric")) {
+    section.set("metric", Config::text(given.text("--metric")).located({"--metric"}));
+  }
+  if (given.has("--higher-is-better")) {
+    section.set("higher_is_better", Config::flag(true).located({"--higher-is-better"}));
+  }
+  return section;
 }
 
 int report(const Invocation& given) {
   const ReportRequest request{.out = given.text("--out"),
-                              .overrides = settings_of(given.all("--set")),
+                              .overrides = settings_of(given),
                               .selection = {given.all("--column"), given.all("--where")},
                               .paired = given.has("--paired")};
   const std::filesystem::path source = given.text("DIR-or-CSV");
@@ -60,6 +67,8 @@ Command report_command() {
                 .value_name = "COLUMN=VALUE",
                 .help = "Use only these rows",
                 .repeatable = true},
+               {"--metric", "NAME", "Rank by this column of a table, or metric of a sweep"},
+               {"--higher-is-better", "", "Of that metric; implied by a name such as test_acc"},
                {"--paired", "", "In this table, runs with one seed share weights and batches"},
                {.name = "--set",
                 .value_name = "KEY=VALUE",

@@ -4,17 +4,31 @@
 
 #include "launch/cli/command.h"
 #include "launch/folder/tracker.h"
+#include "launch/sweep/plan.h"
 #include "support/text.h"
 
 namespace posweep {
 namespace {
 
-std::string remark_on(const CurrentRun& row) {
-  if (!row.rate_known) {
-    return "waits for its tuning runs";
+/// At the speed that the run has had so far.
+std::string time_left(const CurrentRun& row, const RunState& stored) {
+  const auto own_steps = static_cast<double>(stored.step - stored.trunk_steps);
+  const auto left = static_cast<double>(row.run.steps - row.view.state.step);
+  return own_steps > 0 ? fmt::format("; {} left", human_duration(stored.seconds * left / own_steps))
+                       : "";
+}
+
+std::string remark_on(const CurrentRun& row, const SweepFolder& folder) {
+  if (row.waits) {
+    return row.run.lr > 0 ? "waits for the run that it continues" : "waits for its tuning runs";
   }
   if (row.view.state.status == RunStatus::running) {
-    return fmt::format("on {}, process {}", row.view.lease.holder.host, row.view.lease.holder.pid);
+    const RunFolder own = folder.folder_of(row.run);
+    const std::vector<CurvePoint> curve = own.curve();
+    return fmt::format(
+        "on {}, process {}{}{}", row.view.lease.holder.host, row.view.lease.holder.pid,
+        curve.empty() ? "" : fmt::format("; {} loss {:.3f}", curve.back().split, curve.back().loss),
+        time_left(row, own.state()));
   }
   std::string cause = row.view.state.cause;
   std::ranges::replace(cause, '\n', ' ');
@@ -32,10 +46,17 @@ int print_status(const Invocation& given) {
             : "no sweep has started here; give the folder that `posweep run` wrote, by "
               "default results/NAME");
   }
-  const std::vector<CurrentRun> rows = RunTracker(folder, runs).current();
+  std::vector<CurrentRun> rows = RunTracker(folder, runs).current();
+  if (given.has("--only")) {
+    const std::vector<bool> matched = match_runs(runs, given.text("--only"));
+    std::erase_if(rows, [&](const CurrentRun& row) { return !matched[row.index]; });
+  }
+  if (given.has("--unfinished")) {
+    std::erase_if(rows, [](const CurrentRun& row) { return row.view.settled(); });
+  }
   if (given.has("--json")) {
     for (const CurrentRun& row : rows) {
-      fmt::print("{}\n", describe_run(runs[row.index], row).canonical());
+      fmt::print("{}\n", describe_run(row).canonical());
     }
     return kExitDone;
   }
@@ -43,13 +64,12 @@ int print_status(const Invocation& given) {
   std::vector<std::vector<std::string>> table = {namer.header()};
   table[0].insert(table[0].end(), {"run_id", "status", "step", "loss", "remark"});
   for (const CurrentRun& row : rows) {
-    const ListedRun& run = runs[row.index];
+    const ListedRun& run = row.run;
     const RunState& state = row.view.state;
-    std::vector<std::string>& cells = table.emplace_back(namer.cells(run, row.rate_known));
+    std::vector<std::string>& cells = table.emplace_back(namer.cells(run));
     cells.insert(cells.end(),
-                 {row.rate_known ? run.id : "", status_name(state.status),
-                  fmt::format("{}/{}", state.step, run.steps),
-                  state.loss ? fmt::format("{:.4f}", *state.loss) : "", remark_on(row)});
+                 {run.id, status_name(state.status), fmt::format("{}/{}", state.step, run.steps),
+                  state.loss ? fmt::format("{:.4f}", *state.loss) : "", remark_on(row, folder)});
   }
   fmt::print("{}\n{}\n", text_table(table, static_cast<int>(table[0].size())),
              count_statuses(rows));
@@ -59,11 +79,14 @@ int print_status(const Invocation& given) {
 }  // namespace
 
 Command status_command() {
-  return {.name = "status",
-          .summary = "Show every run's state, progress and, for failures, cause",
-          .arguments = {{.name = "DIR", .help = "A sweep's folder", .required = true},
-                        {"--json", "", "Print a line of JSON per run"}},
-          .run = print_status};
+  return {
+      .name = "status",
+      .summary = "Show every run's state, progress and, for failures, cause",
+      .arguments = {{.name = "DIR", .help = "A sweep's folder", .required = true},
+                    {"--only", "PATTERN", "Only the runs that match AXIS=GLOB[,AXIS=GLOB]"},
+                    {"--unfinished", "", "Only the runs that are still to be trained or evaluated"},
+                    {"--json", "", "Print a line of JSON per run"}},
+      .run = print_status};
 }
 
 }  // namespace posweep

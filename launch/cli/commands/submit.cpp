@@ -10,6 +10,7 @@
 #include "launch/slurm/client.h"
 #include "launch/slurm/scripts.h"
 #include "launch/slurm/submission.h"
+#include "launch/sweep/cost.h"
 #include "support/files.h"
 #include "support/process.h"
 #include "support/progress.h"
@@ -88,13 +89,12 @@ std::vector<std::size_t> runs_to_send(const Plan& plan, const Queued& queued, bo
   std::map<std::string, std::set<std::string>> keys_by_fate;
   for (std::size_t index = 0; index < plan.runs.size(); ++index) {
     RunView view;
-    const ClaimState state = plan.wanted[index]
-                                 ? claim_state(index, plan.runs, tracker, "submit", view)
-                                 : ClaimState::settled;
+    const ClaimState state =
+        plan.wanted[index] ? claim_state(index, tracker, "submit", view) : ClaimState::settled;
     if (state == ClaimState::settled && !view.settled()) {
       continue;
     }
-    const std::string key = submission_key(plan, plan.runs[index]);
+    const std::string key = submission_key(plan, index);
     if (view.settled()) {
       keys_by_fate["finished"].insert(key);
     } else if ((state == ClaimState::held && !queued.cancelled.contains(key)) ||
@@ -103,7 +103,8 @@ std::vector<std::size_t> runs_to_send(const Plan& plan, const Queued& queued, bo
     } else if (state == ClaimState::blocked && !retry) {
       keys_by_fate["failed (see --retry-failed)"].insert(key);
     } else {
-      keys_by_fate["to send"].insert(key);
+      const bool certain = tracker.decisions().of(index).certain;
+      keys_by_fate[certain ? "to send" : "to send in case results call for them"].insert(key);
       indices.push_back(index);
     }
   }
@@ -169,19 +170,22 @@ void send_all(const Sender& sender, const ScriptContext& context,
   std::vector<std::int64_t> first_jobs = {0};
   for (const JobArray& array : arrays) {
     files.push_back(
-        sender.write(fmt::format("{}-{}", array.needed ? "tune" : "train", files.size() + 1),
+        sender.write(fmt::format("{}-{}", array.tuning ? "tune" : "train", files.size() + 1),
                      array_script(context, array, first_jobs.back())));
     first_jobs.push_back(first_jobs.back() + std::ssize(array.jobs));
   }
 
   const std::string prepare = without_cluster(sender.send(prepare_file, "", {}));
   std::vector<std::string> all = queued.arrays;
-  std::vector<std::string> needed = queued.arrays;
+  std::vector<std::string> earlier_waves;
   for (std::size_t i = 0; i < arrays.size(); ++i) {
+    if (arrays[i].wave > (i == 0 ? 0 : arrays[i - 1].wave)) {
+      earlier_waves = all;
+    }
     // Slurm limits each array on its own, so under a limit they take turns.
     // A plain job waits for the one that is so many places before it.
     const std::int64_t limit = arrays[i].throttle;
-    std::vector<std::string> after = arrays[i].waits ? needed : std::vector<std::string>();
+    std::vector<std::string> after = earlier_waves;
     if (limit > 0 && !arrays[i].plain) {
       after = all;
     } else if (limit > 0 && std::ssize(all) >= limit) {
@@ -190,11 +194,27 @@ void send_all(const Sender& sender, const ScriptContext& context,
     const std::string id = sender.send(files[i], prepare, after);
     sender.record({id, first_jobs[i], std::ssize(arrays[i].jobs)});
     all.push_back(without_cluster(id));
-    if (arrays[i].needed) {
-      needed.push_back(without_cluster(id));
-    }
   }
   sender.send(report_file, "", all);
+}
+
+void print_estimate(const Plan& plan, const Cluster& cluster) {
+  const bool gpus = cluster.gpus_per_node > 0 && plan.device() != DeviceChoice::cpu;
+  RunTracker tracker(plan.folder, plan.runs);
+  const CostRange hours =
+      hours_left(cost_runs(plan, tracker), gpus ? kDefaultTflops * 1e12 : kCoreGflops * 1e9);
+  fmt::print("about {} {}-hours are left, as `posweep plan` counts them",
+             range_text(hours, human_count), gpus ? "GPU" : "core");
+  if (gpus && cluster.max_gpus > 0) {
+    fmt::print(
+        ": {} on {} GPUs, without queueing",
+        range_text(hours,
+                   [&](double all) {
+                     return human_duration(3600 * all / static_cast<double>(cluster.max_gpus));
+                   }),
+        cluster.max_gpus);
+  }
+  fmt::print("\n");
 }
 
 /// A login node without a GPU gets the CPU build, whose jobs would fail only after queueing.
@@ -245,7 +265,11 @@ int submit(const Invocation& given) {
     fmt::print("nothing to submit\n");
     return kExitDone;
   }
+  print_estimate(plan, cluster);
   plan.folder.create();
+  if (!dry) {
+    keep_sweep_source(plan.sweep.source, plan.folder.path());
+  }
   const Submission submission = Submission::create(plan, arrays, dry);
   send_all(Sender(submission, dry),
            {.cluster = cluster,

@@ -16,6 +16,7 @@ Command probe_command();
 Command sample_command();
 Command export_command();
 Command import_command();
+Command wandb_command();
 Command encodings_command();
 Command bench_command();
 Command doctor_command();
@@ -35,6 +36,7 @@ std::vector<Command> all_commands() {
       sample_command(),
       export_command(),
       import_command(),
+      wandb_command(),
       encodings_command(),
       bench_command(),
       doctor_command(),

@@ -1,0 +1,127 @@
+#include "launch/sweep/cost.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "support/files.h"
+#include "support/text.h"
+#include "support/yaml.h"
+
+namespace posweep {
+namespace {
+
+/// From docs/encodings.md; the others are within 5% of `none`.
+const Speeds& cpu_speeds() {
+  static const Speeds speeds = {{"fire", 0.68},    {"scalable-softmax", 0.9},
+                                {"fox", 0.9},      {"stick-breaking", 0.93},
+                                {"shaw", 0.84},    {"transformer-xl", 0.72},
+                                {"cope", 0.84},    {"pope", 0.68},
+                                {"deberta", 0.65}, {"dape", 0.59},
+                                {"path", 0.52}};
+  return speeds;
+}
+
+/// Attention's share of the FLOPs in the shape that those were measured on.
+constexpr double kMeasuredShare = 0.24;
+
+/// The time that an encoding adds. On another shape it grows with attention's share of the work.
+double extra_time(const Config& encoding, double attention_share, const Speeds& measured) {
+  const Config* parts = encoding.find("parts");
+  if (parts != nullptr) {
+    double sum = 0;
+    for (const Config& part : parts->items()) {
+      sum += extra_time(part, attention_share, measured);
+    }
+    return sum;
+  }
+  const std::string& type = (encoding.is_map() ? encoding.at("type") : encoding).scalar();
+  if (measured.contains(type)) {
+    return (1 / measured.at(type)) - 1;
+  }
+  return cpu_speeds().contains(type)
+             ? ((1 / cpu_speeds().at(type)) - 1) * attention_share / kMeasuredShare
+             : 0;
+}
+
+/// The steps that it takes from a shorter budget's run, if that is trained whenever this one is.
+std::int64_t shared_steps(const Plan& plan, RunTracker& tracker, const CurrentRun& row) {
+  if (row.view.state.step > 0 || row.run.role == RunRole::tuning) {
+    return row.view.state.trunk_steps;
+  }
+  for (auto shorter = find_seed(plan.runs, row.run.rule->shorter_cell, row.run.seed); shorter;
+       shorter = find_seed(plan.runs, plan.runs[*shorter].rule->shorter_cell, row.run.seed)) {
+    const ListedRun& run = plan.runs[*shorter];
+    if (tracker.decisions().of(*shorter).kind != Decision::Kind::skip &&
+        (plan.wanted[*shorter] || tracker.view(*shorter).finished()) &&
+        run.rule->decay_start < run.steps) {
+      return run.rule->decay_start;
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+Speeds read_speeds(const std::filesystem::path& file) {
+  Speeds speeds;
+  if (!std::filesystem::exists(file)) {
+    throw InputError({file.string()}, "there is no such file");
+  }
+  for (const std::string& line : split(read_file(file), '\n')) {
+    if (!trim(line).empty()) {
+      const Config row = parse_yaml(line, file.string());
+      speeds[row.at("encoding").as_text("encoding")] =
+          Options(Config::map({{"relative_speed", row.at("relative_speed")}}), "")
+              .number("relative_speed", 1, Range::above(0), "");
+    }
+  }
+  return speeds;
+}
+
+std::vector<CostedRun> cost_runs(const Plan& plan, RunTracker& tracker, const Speeds& measured) {
+  std::vector<CostedRun> costed;
+  std::set<std::string> counted;
+  for (std::size_t index = 0; index < plan.runs.size(); ++index) {
+    const Decision& decision = tracker.decisions().of(index);
+    if (!plan.wanted[index] || decision.kind == Decision::Kind::skip) {
+      continue;
+    }
+    const ListedRun& run = tracker.decisions().run(index);
+    CostedRun& made = costed.emplace_back(CurrentRun{.index = index,
+                                                     .run = run,
+                                                     .waits = decision.kind == Decision::Kind::wait,
+                                                     .view = tracker.view(index)},
+                                          decision.certain);
+    if (!run.id.empty() && !counted.insert(run.id).second) {
+      continue;
+    }
+    const RunView& view = made.row.view;
+    const std::int64_t shared = shared_steps(plan, tracker, made.row);
+    const std::int64_t done = view.finished() ? run.steps : std::max(shared, view.state.step);
+    made.flops = run.flops_per_step() * static_cast<double>(run.steps - shared);
+    made.flops_left = run.flops_per_step() * static_cast<double>(run.steps - done);
+    const RunSpec& spec = plan.cell_of(run).spec;
+    const auto attention =
+        static_cast<double>(6 * spec.model.layers * spec.seq_len * spec.model.width);
+    made.slowdown =
+        1 + extra_time(spec.encoding, std::min(1.0, attention / run.flops_per_token), measured);
+  }
+  return costed;
+}
+
+CostRange hours_left(const std::vector<CostedRun>& runs, double rate) {
+  CostRange hours;
+  for (const CostedRun& run : runs) {
+    hours.add(run.flops_left * run.slowdown / (rate * 3600), run.certain);
+  }
+  return hours;
+}
+
+std::string range_text(CostRange range, const std::function<std::string(double)>& text) {
+  return range.least == range.most ? text(range.least)
+                                   : fmt::format("{} to {}", text(range.least), text(range.most));
+}
+
+}  // namespace posweep

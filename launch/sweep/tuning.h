@@ -1,0 +1,27 @@
+#pragma once
+
+#include "launch/sweep/sweep.h"
+
+// What a sweep file leaves to be decided by results: rates, options and the number of seeds.
+
+namespace posweep {
+
+/// The values of a key of `train` that may be a list; none where it is absent.
+std::vector<Config> alternatives(const Config& train, const std::string& key);
+
+/// Sets the cell's seeds and looks.
+void read_seeds(const Config& given, SweepCell& cell);
+
+/// Sets the cell's spec, variants and search, from settings that may have `lr: auto` and lists of
+/// rates or options. `check` reads each run's settings that these allow.
+void read_search(Config settings, const EncodingTable& encodings,
+                 const std::function<RunSpec(const Config&)>& check, SweepCell& cell);
+
+/// Sets which cell tunes for each, from the top level's `tune_at` and the cells' parents and
+/// trunks.
+void choose_tuning_cells(const Config& tune_at, Sweep& sweep);
+
+/// The first is the sweep's tuning seed. None is among its seeds.
+std::vector<std::int64_t> tuning_seeds_of(const Sweep& sweep);
+
+}  // namespace posweep
