@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <set>
@@ -119,13 +120,14 @@ class VariantReader {
   std::vector<std::string> lists_;
 };
 
-/// Adam's best rate is near 0.5 / width, from widths of tens to thousands.
+/// On the low side of Adam's best rate. Above it, runs scatter ten times as much, and a lucky one
+/// would hold the search there.
 double first_guess(const RunSpec& spec) {
   if (spec.resolved.at("train").at("optimizer").scalar() == "nesterov") {
     return analysis::grid_rate(0.25);
   }
-  return analysis::grid_rate(
-      0.5 / static_cast<double>(spec.train.mup ? spec.train.mup->width : spec.model.width));
+  return analysis::grid_rate(0.02 /
+                             std::sqrt(spec.train.mup ? spec.train.mup->width : spec.model.width));
 }
 
 /// Whether what `tuner` chooses settles all that `cell` leaves open.
