@@ -409,9 +409,15 @@ TEST(Calibration, DISABLED_Power) {
   };
   const World swaps{"all twos swap", steps<6>, [](int e, int n) { return steps<6>(e ^ 1, n); }};
   for (const int encodings : {4, 10, 20}) {
-    for (const World& world : {planted<5>(), planted<10>(), planted<30>(), planted<60>(), swaps}) {
+    for (const World& world : {planted<5>(), planted<10>(), planted<30>(), planted<60>()}) {
       expect_no_loss(world, {encodings});
       expect_no_loss(world, {encodings, 5});
+    }
+    expect_no_loss(swaps, {encodings, 5});
+    if (encodings < 20) {
+      expect_no_loss(swaps, {encodings});
+    } else {  // A loss that the manual states: of ten such swaps, one often looks like a tie.
+      EXPECT_GE(power(swaps, {encodings}, kSweeps).first, 0.84);
     }
     expect_no_loss(planted<60>(), {encodings, 3, false});
     expect_no_loss(swaps, {encodings, 3, false});
