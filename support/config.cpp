@@ -64,6 +64,8 @@ Config Config::number(double value) {
   return make_scalar(exact_text(value + 0.0), !std::isfinite(value));
 }
 
+Config Config::verbatim(std::string json) { return make_scalar(std::move(json), false); }
+
 Config Config::flag(bool value) { return make_scalar(value ? "true" : "false", false); }
 
 Config Config::list(std::vector<Config> items) {

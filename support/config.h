@@ -20,7 +20,7 @@ class Config {
   static Config number(double value);
   static Config flag(bool value);
   /// Stands in canonical() for whatever gave this text there.
-  static Config verbatim(std::string json) { return make_scalar(std::move(json), false); }
+  static Config verbatim(std::string json);
   static Config list(std::vector<Config> items);
   static Config list();
   static Config map(std::vector<Entry> entries);
