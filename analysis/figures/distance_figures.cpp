@@ -32,6 +32,7 @@ Figure attention_figure(const Findings& findings) {
       }
     }
     std::vector<Point> points;
+    points.reserve(seeds.size());
     for (const auto& [distance, values] : seeds) {
       points.push_back({distance + 1, mean(values) > 1e-6 ? mean(values) : kUnknown});
     }

@@ -97,6 +97,14 @@ std::string describe_recipe(const Values& of, const std::string& name) {
                                    of("parent.tokens")));
 }
 
+std::string way_of_choosing(const std::string& search, double lr) {
+  std::string way = search.empty() ? "" : fmt::format("tuned ({})", search);
+  if (!search.starts_with("lr") && lr > 0) {
+    way += fmt::format("{}trained at a fixed rate of {:g}", way.empty() ? "" : " and ", lr);
+  }
+  return way;
+}
+
 std::string describe_tuning(const Results& results) {
   std::map<std::string, std::vector<std::string>> encodings_by_way;
   std::vector<std::string> carried;
@@ -106,10 +114,7 @@ std::string describe_tuning(const Results& results) {
     }
     const Cell& trials = results.trials(run.place, run.encoding);
     const std::string search = run.search.empty() && !trials.empty() ? "lr" : run.search;
-    std::string way = search.empty() ? "" : fmt::format("tuned ({})", search);
-    if (!search.starts_with("lr") && run.lr > 0) {
-      way += fmt::format("{}trained at a fixed rate of {:g}", way.empty() ? "" : " and ", run.lr);
-    }
+    const std::string way = way_of_choosing(search, run.lr);
     if (!way.empty() && (results.notes().tells_tuning || !search.empty())) {
       add_once(encodings_by_way[way], results.encodings()[run.encoding]);
     }
