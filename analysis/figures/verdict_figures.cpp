@@ -34,7 +34,9 @@ FigureAxis spaced_axis(const Results& results, const std::vector<Place>& line, A
       least = std::fmin(least, run->non_embedding_params);
     }
   }
-  const auto too_close = [](double a, double b) { return std::isnan(a + b) || a <= 0 || b <= 1.2 * a; };
+  const auto too_close = [](double a, double b) {
+    return std::isnan(a + b) || a <= 0 || b <= 1.2 * a;
+  };
   if (axis != Axis::size || line.size() < 2 ||
       std::ranges::adjacent_find(sizes, too_close) != sizes.end()) {
     return made;
