@@ -40,7 +40,7 @@ class Observer final : public Encoding {
                            const AttentionBlock& block,
                            const EncodingContext& context) const override {
     const at::Tensor places = block.distances.flatten() + context.length;
-    const at::Tensor mean = probabilities.mean({0, 1}).flatten().to(at::kFloat);
+    const at::Tensor mean = probabilities.flatten(0, 1).mean(0).flatten().to(at::kFloat);
     sums[0].index_add_(0, places, mean);
     sums[1].index_add_(0, places, mean.new_ones(mean.sizes()));
     return output;

@@ -146,7 +146,7 @@ class Call {
     const auto given = [&](const char* name) { return std::get<at::Tensor>(arguments.at(name)); };
     const at::Tensor weights =
         (sinks_.unsqueeze(1) * std::numbers::log2e - given("log_sums")).exp2();
-    return -(weights * (given("d_gate_sums") + (1 - weights) * given("means"))).sum({0, 2});
+    return -(weights * (given("d_gate_sums") + (1 - weights) * given("means"))).sum(2).sum(0);
   }
 
   at::Tensor table_gradient(Arguments arguments) const {
