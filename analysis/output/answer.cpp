@@ -98,13 +98,18 @@ class AnswerWriter {
     return first_few(names, kMostEncodingsNamed, ", ");
   }
 
+  /// Empty for the validation loss, which goes without saying.
+  std::string by_measure() const {
+    const Measure& measure = results_.measure();
+    return measure.is_default() ? ""
+                                : fmt::format(" by {} ({} is better)", measure.name(),
+                                              measure.higher_is_better ? "higher" : "lower");
+  }
+
   void lead(const Comparison& headline) {
     const auto& [axis, from, to] = headline.span;
-    const Measure& measure = results_.measure();
-    const std::string by = fmt::format(" by {} ({} is better)", measure.name(),
-                                       measure.higher_is_better ? "higher" : "lower");
     answer_.lead = fmt::format(
-        "Does the ranking{} at {} hold at {}{}? {}: of {}{}, {}.", measure.is_default() ? "" : by,
+        "Does the ranking{} at {} hold at {}{}? {}: of {}{}, {}.", by_measure(),
         results_.describe(from, axis), results_.describe(to, axis), context_of(results_, to, axis),
         conclusion(headline.pairs), counted(headline.pairs.size(), "pair"),
         findings_.options.baseline_only ? " with " + findings_.options.baseline : "",
@@ -246,7 +251,8 @@ class AnswerWriter {
             : "No two levels fit report.headline, so there is no headline answer.";
     const Ranking ranking = rank_encodings(results_, place);
     if (const auto& order = ranking.best_first; order.size() > 1) {
-      add("Observed order, best first, at {}: {}.", results_.describe(place), order_of(ranking));
+      add("Observed order{}, best first, at {}: {}.", by_measure(), results_.describe(place),
+          order_of(ranking));
       Estimate lead = measure_gap(results_, place, order[1], order[0]).estimate;
       lead.value *= results_.measure().sign();
       add("{} leads {} by {}{}.", findings_.name(order[0]), findings_.name(order[1]),

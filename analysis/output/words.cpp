@@ -23,7 +23,8 @@ std::string listed(std::vector<std::string> items) {
 }
 
 std::string fixed(double value, int decimals) {
-  return std::isnan(value) ? kNoValue : fmt::format("{:.{}f}", value, decimals);
+  // Adding zero takes the sign off the -0 that a negated tie is.
+  return std::isnan(value) ? kNoValue : fmt::format("{:.{}f}", value + 0.0, decimals);
 }
 
 std::string nats(double value) { return fixed(value, std::abs(value) < 1 ? 4 : 2); }

@@ -124,6 +124,13 @@ TEST(Measures, HigherIsBetterInEveryWord) {
   EXPECT_FALSE(contains(text, "nats") || contains(text, "erplexity")) << text;
 }
 
+TEST(Measures, AreNamedWithoutAHeadlineToo) {
+  const Findings findings = by_accuracy(runs("a", "1m", {90, 92}) + runs("b", "1m", {92, 90}));
+  const std::string text = terminal_text(findings, answer_of(findings));
+  EXPECT_TRUE(contains(text, "Observed order by test_acc (higher is better)")) << text;
+  EXPECT_TRUE(contains(text, "a leads b by 0.0000 [")) << text;
+}
+
 TEST(Measures, AFloorIsNoMeasurementWithoutNoise) {
   const auto pair = [](const std::vector<double>& a, const std::vector<double>& b) {
     const std::string rival =

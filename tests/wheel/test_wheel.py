@@ -126,13 +126,17 @@ def test_wandb_gets_curves_and_settings(call, exportable):
     call("posweep", "wandb", exportable.path, "--offline", WANDB_ERROR_REPORTING="false")
     first = exportable.table()[0]
     (file,) = exportable.path.glob(f"wandb/offline-*/run-{first['run_id']}.wandb")
-    sent = json.loads(call("python", Path(__file__).with_name("read_wandb.py"), file).stdout)
-    assert sent["config"]["encoding"]["type"] == "rope"
-    assert sent["config"]["train"]["lr"] == 0.02
+
+    def sent(*words):
+        return json.loads(call("wandb", "leet", *words, file, WANDB_ERROR_REPORTING="false").stdout)
+
+    config = sent("summary")["config"]
+    assert config["encoding"]["type"] == "rope"
+    assert config["train"]["lr"] == 0.02
     expected = [point for point in exportable.curve() if point[0] == first["run_id"]]
     assert {
         (row["_step"], key.removeprefix("loss/"), value)
-        for row in sent["history"]
+        for row in sent("history", "--keys", "loss/*")["rows"]
         for key, value in row.items()
         if key.startswith("loss/")
     } == {(int(step), split, float(loss)) for _, step, split, loss in expected}

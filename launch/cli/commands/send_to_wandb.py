@@ -50,9 +50,10 @@ def main() -> None:
                 quiet=True, console="off", x_disable_stats=True, x_disable_meta=True
             ),
         ) as run:
+            unsent = run.step
             for point in points:
                 values = {f"loss/{point['split']}": float(point["loss"])}
-                if int(point["step"]) >= run.starting_step:
+                if int(point["step"]) >= unsent:
                     run.log(values | {"tokens": int(point["tokens"])}, step=int(point["step"]))
             numbers = ["loss", "perplexity", "params", "tokens", "flops", "seconds"]
             run.summary.update({key: float(result[key]) for key in numbers if result[key]})
