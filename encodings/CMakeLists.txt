@@ -1,5 +1,6 @@
 posweep_library(encodings)
 posweep_use_torch(posweep_encodings)
 target_link_libraries(posweep_encodings PUBLIC posweep_support)
-posweep_embed(posweep_encodings python_encoding_source ../python/posweep/encoding.py)
-posweep_embed(posweep_encodings python_tracer_source ../python/posweep/tracer.py)
+foreach(module encoding recorder hooks tracer)
+  posweep_embed(posweep_encodings python_${module}_source ../python/posweep/${module}.py)
+endforeach()

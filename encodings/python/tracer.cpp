@@ -13,12 +13,14 @@
 namespace posweep {
 
 std::string_view python_encoding_source();
+std::string_view python_recorder_source();
+std::string_view python_hooks_source();
 std::string_view python_tracer_source();
 
 namespace python {
 namespace {
 
-/// The package is made of our own two files, so that it fits this program whatever is installed.
+/// The package is made of our own files, so that it fits this program whatever is installed.
 constexpr const char* kStart = R"(
 import os, types
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -26,12 +28,11 @@ try:
     import torch
 except ImportError as error:
     sys.exit(f"{sys.executable}: {error}")
-api, tracer = types.ModuleType("posweep.encoding"), types.ModuleType("posweep.tracer")
-api.encoding = sys.modules["posweep"] = sys.modules["posweep.encoding"] = api
-sys.modules["posweep.tracer"] = tracer
-for module, source in zip((api, tracer), sys.argv[1:]):
+for name, source in zip(("encoding", "recorder", "hooks", "tracer"), sys.argv[1:]):
+    module = sys.modules[f"posweep.{name}"] = types.ModuleType(f"posweep.{name}")
+    setattr(sys.modules.setdefault("posweep", module), name, module)  # the first is the package
     exec(compile(source, module.__name__, "exec"), vars(module))
-tracer.serve()
+module.serve()
 )";
 
 /// Empty if the process ends first.
@@ -90,9 +91,11 @@ Reply ask_tracer(const Config& request) {
   };
   try {
     if (!process) {
-      process.emplace(python_command(kStart, {std::string(python_encoding_source()),
-                                              std::string(python_tracer_source())}),
-                      ChildOptions{.with_input = true});
+      process.emplace(
+          python_command(
+              kStart, {std::string(python_encoding_source()), std::string(python_recorder_source()),
+                       std::string(python_hooks_source()), std::string(python_tracer_source())}),
+          ChildOptions{.with_input = true});
     }
   } catch (const std::system_error& error) {
     throw refuse(error.what());
