@@ -1,5 +1,6 @@
 """Encodings in Python, through the program. tests/reference holds their values to PyTorch's."""
 
+import json
 import shutil
 import signal
 import textwrap
@@ -31,6 +32,18 @@ def test_a_twin_has_the_loss_and_kernel_of_the_built_in(sweep, ranks, threads):
     assert len(losses) == 8
     assert losses[2:4] + losses[6:] == pytest.approx(losses[:2] + losses[4:6], abs=1e-5)
     assert sweep.logs().count("attention: tiled") == 4
+
+
+def test_bench_reads_the_file_and_takes_the_kernel_of_the_built_in(posweep, tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(EXAMPLES["Alibi"]["source"])
+
+    def execution(encoding):
+        shape = {"seq_len": 16, "model": {"layers": 1, "width": 16}, "encoding": encoding}
+        done = posweep("bench", "--shape", json.dumps(shape), "--steps", 1, "--json")
+        return json.loads(done.stdout)["execution"]
+
+    assert execution({"type": "python", "file": str(file), "class": "Alibi"}) == execution("alibi")
 
 
 def test_first_values_and_draws_survive_a_resume_and_more_ranks(sweep):

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "dist/world.h"
+#include "encodings/python/source.h"
 #include "launch/cli/command.h"
 #include "launch/schedule/cpus.h"
 #include "support/progress.h"
@@ -56,6 +57,8 @@ Shape read_shape(const std::string& text) {
   const std::int64_t vocabulary_size =
       Options(settings, "").integer("vocabulary", 256, Range::between(1, 1 << 30), "");
   settings.erase("vocabulary");
+  PythonFiles files;
+  settings = with_python_sources(settings, {}, files);
   return {text, Config::map({{"encoding", Config::text("rope")}}).merged_with(settings),
           vocabulary_size};
 }
