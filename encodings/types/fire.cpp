@@ -24,14 +24,16 @@ class Fire final : public Encoding {
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& /*input*/, double /*scale*/,
                                      const EncodingContext& context) const override {
-    const at::Tensor c = (*c_.at(context.layer)).abs();
+    // In float64: c's gradient is the small difference of those through the two g.
+    const at::ScalarType type = (*c_.at(context.layer)).scalar_type();
+    const at::Tensor c = (*c_.at(context.layer)).to(at::kDouble).abs();
     const at::Tensor to_ends = context.spans() - context.positions();
     const at::Tensor reach = context.causal ? -to_ends[0] : (-to_ends[0]).maximum(to_ends[1] - 1);
     const at::Tensor span =
         reach.to(c.scalar_type()).maximum((*multiplier_.at(context.layer)).abs() * threshold_);
     return {DistanceNetwork{network_.of(context.layer),
-                            (c * falling_distances(context).abs()).log1p(),
-                            ((c * span).log1p() + 1e-6).reciprocal()}};
+                            (c * falling_distances(context).abs()).log1p().to(type),
+                            ((c * span).log1p() + 1e-6).reciprocal().to(type)}};
   }
 
  private:
