@@ -115,23 +115,28 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
 
 }  // namespace
 
+std::string spelling_among(const std::string& name, const std::vector<std::string>& known) {
+  if (std::ranges::find(known, name) != known.end()) {
+    return name;
+  }
+  std::vector<std::string> alike;
+  std::ranges::copy_if(known, std::back_inserter(alike), [&](const std::string& candidate) {
+    return lowercase(candidate) == lowercase(name) || same_amount(name, candidate);
+  });
+  return alike.size() == 1 ? alike[0] : "";
+}
+
 std::string read_name(Options& options, const std::string& key,
                       const std::vector<std::string>& known, const std::string& help) {
   const Config* value = options.take(key, help);
   if (value == nullptr) {
     return {};
   }
-  std::string name = value->as_text(key);
+  const std::string given = value->as_text(key);
+  std::string name = spelling_among(given, known);
   if (std::ranges::find(known, name) == known.end()) {
-    std::vector<std::string> alike;
-    std::ranges::copy_if(known, std::back_inserter(alike), [&](const std::string& candidate) {
-      return lowercase(candidate) == lowercase(name) || same_amount(name, candidate);
-    });
-    if (alike.size() != 1) {
-      options.refuse(key, fmt::format("is {}, which is not among the runs; {}", quote(name),
-                                      suggest(name, known)));
-    }
-    name = alike[0];
+    options.refuse(key, fmt::format("is {}, which is not among the runs; {}", quote(given),
+                                    suggest(given, known)));
   }
   options.record(key, Config::text(name), {});
   return name;

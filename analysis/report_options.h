@@ -35,6 +35,9 @@ struct ReportOptions {
   Config resolved;  // reads back as the same options
 };
 
+/// The one of `known` that `name` stands for, in any case or as the same amount; else empty.
+std::string spelling_among(const std::string& name, const std::vector<std::string>& known);
+
 /// The spelling among `known` of the name under `key`; empty where the key is absent.
 std::string read_name(Options& options, const std::string& key,
                       const std::vector<std::string>& known, const std::string& help);

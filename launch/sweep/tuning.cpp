@@ -142,6 +142,36 @@ bool can_carry(const SweepCell& tuner, const SweepCell& cell) {
                              &EncodingVariant::options));
 }
 
+bool tunes_anything(const Sweep& sweep) {
+  return std::ranges::any_of(sweep.cells,
+                             [](const SweepCell& cell) { return cell.rule.search.is_needed(); });
+}
+
+/// A file's `tune_at`, less what it loses where --set replaces an axis or fixes the rate.
+Config still_in_force(Config tune_at, const Sweep& sweep) {
+  const auto is_set = [&](const std::string& start) {
+    return std::ranges::any_of(sweep.source.assignments,
+                               [&](const std::string& text) { return text.starts_with(start); });
+  };
+  if (!tune_at.is_map() || is_set("tune_at")) {
+    return tune_at;
+  }
+  if (is_set("train.lr") && !tunes_anything(sweep)) {
+    return {};
+  }
+  for (const Axis axis : kAxes) {
+    const std::string name = axis_name(axis);
+    const bool replaced =
+        axis == Axis::budget ? is_set("train.steps") || is_set("train.tokens") : is_set(name + "s");
+    const Config* level = tune_at.find(name);
+    if (replaced && level != nullptr &&
+        spelling_among(level->as_text(name), sweep.names.levels[axis]).empty()) {
+      tune_at.erase(name);
+    }
+  }
+  return tune_at;
+}
+
 }  // namespace
 
 std::vector<Config> alternatives(const Config& train, const std::string& key) {
@@ -214,7 +244,8 @@ void read_search(Config settings, const EncodingTable& encodings,
   cell.rule.search_space = join(spaces, "; ");
 }
 
-void choose_tuning_cells(const Config& tune_at, Sweep& sweep) {
+void choose_tuning_cells(const Config& given, Sweep& sweep) {
+  const Config tune_at = still_in_force(given, sweep);
   Options options(tune_at, "tune_at");
   ByAxis<std::string> wanted;
   for (const Axis axis : kAxes) {
@@ -270,9 +301,7 @@ void choose_tuning_cells(const Config& tune_at, Sweep& sweep) {
     }
     cell.rule.tuning_cell = tuner;
   }
-  if (!tune_at.is_null() && std::ranges::none_of(cells, [](const SweepCell& cell) {
-        return cell.rule.search.is_needed();
-      })) {
+  if (!tune_at.is_null() && !tunes_anything(sweep)) {
     throw InputError(tune_at.where(), "tune_at has nothing to tune; set train.lr: auto");
   }
 }

@@ -19,7 +19,7 @@ void read_search(Config settings, const EncodingTable& encodings,
 
 /// Sets which cell tunes for each, from the top level's `tune_at` and the cells' parents and
 /// trunks.
-void choose_tuning_cells(const Config& tune_at, Sweep& sweep);
+void choose_tuning_cells(const Config& given, Sweep& sweep);
 
 /// The first is the sweep's tuning seed. None is among its seeds.
 std::vector<std::int64_t> tuning_seeds_of(const Sweep& sweep);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "launch/sweep/cost.h"
 #include "support/random.h"
@@ -158,6 +159,27 @@ TEST_F(DecisionsTest, WhatHasNoMeaningIsRefused) {
            {"encodings: rope\nreport: {subset: Github}", "no dataset has"}}) {
     EXPECT_TRUE(refuses([&] { plan_of(text); }, {cause})) << text;
   }
+}
+
+TEST_F(DecisionsTest, TuneAtGivesWayToSet) {
+  const std::string text =
+      "sizes: [100k, 300k]\nencodings: rope\ntune_at: {size: 100k, budget: 10}\n"
+      "train: {lr: auto, steps: [10, 20]}";
+  const auto tuning_cells = [&](const std::vector<std::string>& assignments) {
+    std::set<std::size_t> cells;
+    for (const SweepCell& cell : plan_of(text, assignments).sweep.cells) {
+      if (cell.rule.tuning_cell) {
+        cells.insert(*cell.rule.tuning_cell);
+      }
+    }
+    return cells.size();
+  };
+  EXPECT_EQ(tuning_cells({}), 1);
+  EXPECT_EQ(tuning_cells({"sizes=[100K, 1m]"}), 1);
+  EXPECT_EQ(tuning_cells({"sizes=[300k, 1m, 3m]"}), 3);
+  EXPECT_EQ(tuning_cells({"train.steps=[4, 8]"}), 2);
+  EXPECT_EQ(tuning_cells({"train.lr=1e-3"}), 0);
+  EXPECT_TRUE(refuses([&] { tuning_cells({"sizes=1m", "tune_at.size=3m"}); }, {"not among"}));
 }
 
 TEST_F(DecisionsTest, APlanKnowsSomeCaveatsBeforehand) {
