@@ -178,8 +178,10 @@ class PairCheck {
     } else if (const Cell& trials = results_.trials(place_, side.encoding); !trials.empty()) {
       const Settings& settings = measurements_.settings_of(any);
       const auto rules = settings.find("train.parametrization");
-      if (trials[0]->place[Axis::size] != place_[Axis::size] &&
-          (rules == settings.end() || rules->second != "mup")) {
+      // A cell's settings are on record only once one of its runs has started.
+      const bool without_mup =
+          rules == settings.end() ? count_of(side.cell, Outcome::done) > 0 : rules->second != "mup";
+      if (trials[0]->place[Axis::size] != place_[Axis::size] && without_mup) {
         note(Caveat::untuned, side.name,
              "its rate is from " + results_.describe(trials[0]->place, Axis::size));
       }

@@ -105,6 +105,19 @@ def test_kills_and_ranks_change_no_decision(sweep):
     assert "0 to train" in program.run("plan", sweep.file, "--out", sweep.path).stdout
 
 
+@pytest.mark.parametrize(
+    ("parametrization", "only", "untuned"),
+    [("mup", "size=*", False), ("mup", "size=s", False), ("standard", "size=*", True)],
+)
+def test_a_carried_rate_is_untuned_only_without_mup(sweep, parametrization, only, untuned):
+    sweep.edit(sizes=EVERYTHING["sizes"], tune_at=EVERYTHING["tune_at"], seeds=[1])
+    sweep.edit(encodings=["none", "rope"])
+    sweep.edit(train={"lr": [1e-3, 1e-2], "parametrization": parametrization})
+    sweep.run("--only", only)
+    (pair,) = sweep.table("verdicts")
+    assert ("untuned" in pair["caveats"]) == untuned
+
+
 def test_verdicts_along_recipes_on_a_longer_window(sweep):
     sweep.edit(encodings=["rope", "alibi", "learned"], seeds=[1, 2])
     sweep.edit(recipes=["gpt2", "llama", "modern"], report={"eval_len": 64})
