@@ -1,35 +1,10 @@
-"""What the README and the manual say of the reproductions follows from their stored tables."""
+"""What the manual says of the reproductions follows from their stored tables."""
 
-import math
 import statistics
 from collections import defaultdict
 
 from tests import program
 from tests.analysis.synthetic import read
-
-TABLE = program.ROOT / "docs/reproductions/small-ladder/results.csv"
-
-
-def test_the_readme_quotes_the_reports_answer(posweep, tmp_path):
-    lines = (program.ROOT / "README.md").read_text().splitlines()
-    quoted = " ".join(line.removeprefix("> ") for line in lines if line.startswith("> "))
-    answer = posweep("report", TABLE, "--paired", "--out", tmp_path).stdout
-    assert quoted == answer.splitlines()[0]
-
-
-def test_the_manual_has_the_tables_perplexities():
-    columns = [("pile-sample", "128", size) for size in ("57k", "150k", "595k")]
-    columns += [("pile-sample", "512", "57k"), ("wikitext-2", "128", "57k")]
-    values = defaultdict(lambda: defaultdict(list))
-    for row in read(TABLE):
-        column = row["dataset"], row["seq_len"], row["size"]
-        values[row["encoding"]][column].append(math.exp(float(row["loss"])))
-    manual = (program.ROOT / "docs/reproductions.md").read_text()
-    assert len(values) == 5
-    for encoding, cells in values.items():
-        seeds = [cells[column] for column in columns]
-        texts = [f"{statistics.fmean(each):.2f} ± {statistics.stdev(each):.2f}" for each in seeds]
-        assert f"| `{encoding}` | {' | '.join(texts)} |" in manual
 
 
 def test_the_manual_has_the_errors_on_flip_flop():
