@@ -116,7 +116,7 @@ std::string Corpus::fingerprint_of(Split split) const {
     hash.update(part.tokens.view().substr((part.first + done) * width,
                                           std::min(kBlock, part.count - done) * width));
     part.tokens.release_pages();
-    progress.update(static_cast<double>(done) / static_cast<double>(part.count));
+    progress.update(static_cast<double>(done), static_cast<double>(part.count));
   }
   // Subsets change what an evaluation reports, but no weights.
   if (split != Split::train && !subset_names.empty()) {

@@ -18,7 +18,7 @@ void warn(std::string_view message) { say(fmt::format("warning: {}", message)); 
 
 bool Progress::due() const { return clock_.seconds() >= next_line_seconds_; }
 
-void Progress::update(double fraction, std::string_view detail) {
+void Progress::update(double done, double total, std::string_view detail) {
   if (!due()) {
     return;
   }
@@ -26,16 +26,16 @@ void Progress::update(double fraction, std::string_view detail) {
   next_line_seconds_ = now + std::clamp(now / 10, 3.0, 300.0);
   if (!started_) {
     started_ = true;
-    first_fraction_ = fraction;
+    first_done_ = done;
     first_seconds_ = now;
     return;
   }
   std::string line = label_ + ":";
-  if (fraction >= 0) {
-    line += fmt::format(" {}%", static_cast<int>(100 * fraction));
+  if (total > 0) {
+    line += fmt::format(" {}%", static_cast<int>(100 * (done / total)));
   }
-  if (first_fraction_ >= 0 && fraction > first_fraction_) {
-    const double left = (now - first_seconds_) * (1 - fraction) / (fraction - first_fraction_);
+  if (total > 0 && done > first_done_) {
+    const double left = (now - first_seconds_) * (total - done) / (done - first_done_);
     line += fmt::format(", {} left", human_duration(left));
   }
   say(detail.empty() ? line : fmt::format("{} ({})", line, detail));

@@ -28,14 +28,15 @@ class Progress {
 
   /// Whether update() would print now; lets a caller skip gathering costly details.
   bool due() const;
-  /// `fraction` is in [0, 1], or negative where the total is unknown. Time left is estimated from
-  /// the gain since the first call, so work done before a resume does not count as speed.
-  void update(double fraction, std::string_view detail = {});
+  /// `total` is 0 or less where unknown, and may grow, as a sweep's does when it adds seeds. Time
+  /// left follows from the gain since the first call, so work before a resume is not taken for
+  /// speed.
+  void update(double done, double total, std::string_view detail = {});
 
  private:
   std::string label_;
   Stopwatch clock_;
-  double first_fraction_ = -1;
+  double first_done_ = 0;
   double first_seconds_ = 0;
   double next_line_seconds_ = 0;
   bool started_ = false;

@@ -77,8 +77,7 @@ void download_rest(const SourceFile& file, const fs::path& target, const fs::pat
     output.append(std::string_view(block).substr(0, count));
     size += static_cast<std::int64_t>(count);
     const auto total = static_cast<double>(source->total_bytes());
-    progress.update(total > 0 ? static_cast<double>(size) / total : -1,
-                    human_bytes(static_cast<double>(size)));
+    progress.update(static_cast<double>(size), total, human_bytes(static_cast<double>(size)));
   }
   expect_hash(file, source->announced_sha256(), [&] { return sha256_of_file(target); });
   sync_to_disk(target);

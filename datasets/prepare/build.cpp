@@ -217,7 +217,7 @@ class Builder {
     const auto total = static_cast<double>(bytes_before(split, recipe_.files[split].size()));
     const double of_limit = static_cast<double>(tokens) / static_cast<double>(token_limits_[split]);
     const double of_files = total > 0 ? static_cast<double>(bytes_read_) / total : 0;
-    progress.update(total > 0 ? std::min(1.0, std::max(of_limit, of_files)) : -1,
+    progress.update(std::min(1.0, std::max(of_limit, of_files)), total > 0 ? 1 : 0,
                     tokens > 0 ? human_count(static_cast<double>(tokens)) + " tokens" : "");
   }
 

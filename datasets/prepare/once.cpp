@@ -180,7 +180,7 @@ void produce_once(const fs::path& folder, const std::function<void(const fs::pat
         return;
       }
     }
-    waiting.update(-1);
+    waiting.update(0, 0);
   }
 }
 

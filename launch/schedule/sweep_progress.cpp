@@ -31,7 +31,7 @@ void SweepProgress::tick() {
       done += run.flops - (run.row.view.blocked ? 0 : run.flops_left);
     }
   }
-  progress_.update(done / total, "runs: " + count_statuses(rows));
+  progress_.update(done, total, "runs: " + count_statuses(rows));
 }
 
 }  // namespace posweep
