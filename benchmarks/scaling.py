@@ -68,7 +68,7 @@ def memory() -> None:
 def sweep_of_tiny_runs(seeds: int) -> None:
     """Timed from the launcher's start to its end, so with the data's preparation and the report."""
     settings = ["sizes=100k", "train.steps=150", "eval.max_tokens=8192", "eval.curve_tokens=1024"]
-    settings += [f"seeds={list(range(seeds))}"]
+    settings += ["train.lr=5e-3", f"seeds={list(range(seeds))}"]
     with tempfile.TemporaryDirectory() as folder:
         command = [*mpirun(THREADS), str(POSWEEP), "demo", "--out", folder, "--threads", "1"]
         command += [word for setting in settings for word in ("--set", setting)]

@@ -97,7 +97,7 @@ void check_sweep(const Checkup& checkup) {
   Words command = {this_program(), "demo", "--out", folder.path(), "--expect-ranks", "1"};
   for (const std::string& setting :
        Words{"device=" + checkup.device, "sizes=[100k]", "encodings=[alibi, rope]", "seeds=[1, 2]",
-             "train.steps=30", "eval.every=10", "eval.max_tokens=8192"}) {
+             "train.steps=30", "train.lr=5e-3", "eval.every=10", "eval.max_tokens=8192"}) {
     command.insert(command.end(), {"--set", setting});
   }
   std::vector<Finding> findings = findings_of(command, 0);

@@ -10,5 +10,6 @@ sizes:
   - {name: 150k, layers: 3, width: 64, heads: 4}
 encodings: [none, learned, alibi, rope]
 seeds: [1, 2, 3]
-train: {steps: 1000, batch_tokens: 1024, lr: 5e-3}
-eval: {every: 100, max_tokens: 65536, curve_tokens: 8192}
+tune_at: {size: 13k} # each encoding gets its own rate, which muP carries to the other sizes
+train: {steps: 1000, batch_tokens: 1024, lr: auto, parametrization: mup}
+eval: {every: 200, max_tokens: 32768, curve_tokens: 4096, length_multiples: [4]}

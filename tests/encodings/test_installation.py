@@ -10,7 +10,7 @@ from tests import program
 
 pytestmark = pytest.mark.long
 
-SHORT_DEMO = ["--set", "train.steps=2", "--set", "eval.max_tokens=512"]
+SHORT_DEMO = ["--set", "train.steps=2", "--set", "train.lr=5e-3", "--set", "eval.max_tokens=512"]
 
 
 def call(*words, cwd=None):

@@ -18,7 +18,8 @@ def test_the_program_alone_holds_the_demo(tmp_path):
     options = ["--set", "train.steps=2", "--only", "size=13k,encoding=rope,seed=1"]
     subprocess.run([copy, "demo", *options], cwd=tmp_path, env=program.environment(), check=True)
     rows = Results(tmp_path / "results/demo").table()
-    assert Counter(row["status"] for row in rows) == {"done": 1, "pending": 35}
+    assert Counter(row["status"] for row in rows if row["tuning"] == "false")["done"] == 1
+    assert {row["encoding"] for row in rows if row["status"] == "done"} == {"rope"}
 
 
 def bigram_loss(train, valid):
@@ -34,9 +35,10 @@ def bigram_loss(train, valid):
 
 
 @pytest.mark.long
-def test_every_run_beats_a_bigram_model_and_loss_falls_with_size(posweep, posweep_cache, tmp_path):
+def test_it_decides_every_pair_and_loss_falls_with_size(posweep, posweep_cache, tmp_path):
     result = posweep("demo", cwd=tmp_path, ranks=2)
     assert " left " in result.stderr
+    assert result.stdout.splitlines()[0].endswith("No: of 6 pairs, 5 hold and 1 reverses.")
     demo = Results(tmp_path / "results/demo")
     (corpus,) = posweep_cache.glob("demo/*/cmake-manual.txt")
     text = corpus.read_text()
@@ -45,8 +47,9 @@ def test_every_run_beats_a_bigram_model_and_loss_falls_with_size(posweep, poswee
     bigram = bigram_loss(text[:cut], text[cut : cut + scored + 1])
     losses = defaultdict(list)
     for row in demo.table():
-        assert float(row["loss"]) < bigram
-        losses[row["size"]].append(float(row["loss"]))
+        if row["tuning"] == "false":
+            assert float(row["loss"]) < bigram
+            losses[row["size"]].append(float(row["loss"]))
     means = [statistics.fmean(values) for values in losses.values()]
     assert [len(values) for values in losses.values()] == [12, 12, 12]
     assert means == sorted(means, reverse=True)
