@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-"""Measures posweep against itself: the cost of a bias, of a second rank, and of a long sweep.
+"""Measures posweep against itself: a bias, a window, a second rank, and a long sweep.
 
 Whatever is compared takes turns, and a figure is the median of the rounds' ratios.
 Build posweep and `source scripts/activate` first.
@@ -50,6 +50,11 @@ def cost_of_a_bias() -> None:
     print_ratio("long-t5 over none", replies[2::3], replies[1::3])
 
 
+def gain_of_a_window() -> None:
+    replies = bench([SHAPES["window"], replace(SHAPES["window"], window=0)] * ROUNDS, steps=1)
+    print_ratio("window over full attention", replies[0::2], replies[1::2])
+
+
 def gain_of_a_second_rank() -> None:
     replies = [bench([SHAPES["char"]], 5, threads=1, ranks=ranks)[0] for ranks in [1, 2] * ROUNDS]
     print_ratio("char, 2 ranks over twice 1 rank", replies[1::2], replies[0::2], factor=2)
@@ -93,6 +98,7 @@ def sweep_of_tiny_runs(seeds: int) -> None:
 def main() -> None:
     print(hardware("cpu"))
     cost_of_a_bias()
+    gain_of_a_window()
     gain_of_a_second_rank()
     memory()
     for seeds in (THREADS, 10 * THREADS):
