@@ -5,10 +5,14 @@ import json
 import pytest
 
 from posweep.reference.encodings import ENCODINGS
+from tests.python.examples import EXAMPLES
 
 SHORT, LONG, HEADS = 2048, 8192, 4
 ONE_MATRIX_MIB = 4 * LONG**2 / 2**20  # the scores of a single head
-HYBRID = {"type": "hybrid", "parts": ["rope", "t5", "shaw"]}
+ENTRIES = {
+    "hybrid": {"type": "hybrid", "parts": ["rope", "t5", "shaw"]},
+    "python": EXAMPLES["Blurred"],  # its hooks get explicit scores
+}
 
 
 @pytest.mark.long
@@ -18,7 +22,7 @@ def test_memory_is_linear_in_length(posweep, name):
         shape = {
             "seq_len": length,
             "device": "cpu",
-            "encoding": HYBRID if name == "hybrid" else name,
+            "encoding": ENTRIES.get(name, name),
             "model": {"layers": 1, "width": 32, "heads": HEADS},
             "train": {"batch_tokens": length},
         }
