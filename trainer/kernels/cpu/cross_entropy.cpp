@@ -49,6 +49,8 @@ class TiledSoftmax {
 
   void backpropagate() {
     const Tensors d_weights = chunk_.d_weight.split(tile_width_);
+    const at::Tensor& gradient = chunk_.scores.gradient;
+    const at::Tensor share = gradient.new_empty(gradient.sizes());
     for (std::int64_t index = std::ssize(tiles_) - 1; index >= 0; --index) {
       const at::Tensor tile = std::move(tiles_[index]);
       for_row_ranges(rows_, [&](std::int64_t /*part*/, IndexRange range) {
@@ -58,7 +60,13 @@ class TiledSoftmax {
       });
       for_targets_in(index, tile,
                      [](std::int64_t /*row*/, float& probability) { probability -= 1; });
-      multiply_into(chunk_.scores.gradient, tile, weights_[index], index + 1 < std::ssize(tiles_));
+      // Each tile's share is summed apart. Some BLAS add term by term to the sum so far, which
+      // rounds away the many small probabilities.
+      const bool first = index + 1 == std::ssize(tiles_);
+      multiply_into(first ? gradient : share, tile, weights_[index]);
+      if (!first) {
+        gradient.add_(share);
+      }
       multiply_into(d_weights[index], tile.t(), chunk_.hidden, /*add=*/true);
     }
   }
