@@ -10,6 +10,7 @@
 #include "launch/cli/command_line.h"
 #include "launch/schedule/signals.h"
 #include "support/progress.h"
+#include "trainer/device/choice.h"
 
 namespace posweep {
 namespace {
@@ -33,6 +34,7 @@ void fill_closed_descriptors() {
 int run_program(int argc, const char* const* argv, const EncodingTable& encodings) {
   fill_closed_descriptors();
   fail_writes_instead_of(SIGXFSZ);
+  make_trials_in_child_processes();
   const Command program{
       .name = "posweep",
       .summary = "Sweeps positional encodings and says whether their ranking holds at scale.",

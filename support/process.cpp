@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
@@ -92,6 +93,16 @@ std::string ChildProcess::read_all() {
   return output;
 }
 
+std::optional<std::string> ChildProcess::read_line() {
+  std::string line;
+  for (char next = 0; read(&next, 1) == 1; line += next) {
+    if (next == '\n') {
+      return line;
+    }
+  }
+  return line.empty() ? std::nullopt : std::optional(line);
+}
+
 bool ChildProcess::write(std::string_view data) const {
   while (!data.empty()) {
     const ssize_t count = ::send(output_, data.data(), data.size(), MSG_NOSIGNAL);
@@ -112,9 +123,14 @@ std::string ChildProcess::failure() {
   while (::waitpid(id, &status, 0) < 0 && errno == EINTR) {
   }
   if (WIFSIGNALED(status)) {
-    return fmt::format("it ended with the signal '{}'", ::strsignal(WTERMSIG(status)));
+    signal_ = WTERMSIG(status);
+    return fmt::format("it ended with the signal '{}'", ::strsignal(signal_));
   }
   return status == 0 ? "" : fmt::format("it exited with {}", WEXITSTATUS(status));
+}
+
+bool ChildProcess::crashed() const {
+  return std::ranges::count(std::array{SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE}, signal_) > 0;
 }
 
 std::filesystem::path this_program() {

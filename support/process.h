@@ -34,16 +34,21 @@ class ChildProcess {
   /// Returns 0 only at the end, or once its time is up.
   std::size_t read(char* data, std::size_t capacity);
   std::string read_all();
+  /// Without its line break; nothing at the end.
+  std::optional<std::string> read_line();
   /// False if it has ended.
   bool write(std::string_view data) const;
   /// After the last read: empty if it exited with 0, else how it ended.
   std::string failure();
+  /// After failure(): whether a fault of its own ended it, and not a signal from outside.
+  bool crashed() const;
 
  private:
   ChildOptions options_;
   Stopwatch age_;
   pid_t id_ = 0;  // 0 once it has been waited for
   int output_ = -1;
+  int signal_ = 0;
   bool timed_out_ = false;
 };
 

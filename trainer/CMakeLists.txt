@@ -11,6 +11,9 @@ target_compile_definitions(posweep_cpu_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_NEON_BF16|HWY_ALL_SVE|HWY_RVV)")
 target_link_libraries(posweep_cpu_kernels PUBLIC hwy::hwy)
 
+cmake_path(GET Python_EXECUTABLE PARENT_PATH python_folder)
+set(POSWEEP_TRITON ${python_folder}/../opt/triton CACHE PATH "A folder with Triton 3.6")
+
 # All code that needs CUDA's headers.
 if(POSWEEP_CUDA)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include REQUIRED)
@@ -27,17 +30,12 @@ if(POSWEEP_CUDA)
   if(DEFINED ENV{XDG_CACHE_HOME})
     set(cache $ENV{XDG_CACHE_HOME})
   endif()
+  # Their calling convention belongs to one version of Triton, which may be installed apart from
+  # the one that torch wants. Without it catalogue.py fails, and says how to get it.
   add_custom_command(OUTPUT ${compiled} DEPENDS ${triton_sources} COMMENT "Compiling the GPU kernels"
-    COMMAND ${CMAKE_COMMAND} -E env TRITON_DISABLE_LINE_INFO=1 TRITON_CACHE_DIR=${cache}/posweep/triton
+    COMMAND ${CMAKE_COMMAND} -E env --modify PYTHONPATH=path_list_prepend:${POSWEEP_TRITON}
+      TRITON_DISABLE_LINE_INFO=1 TRITON_CACHE_DIR=${cache}/posweep/triton
       ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/kernels/gpu/catalogue.py ${compiled})
-  # Their calling convention belongs to one version of Triton, which comes with pip's torch 2.11.
-  execute_process(OUTPUT_VARIABLE triton_version ERROR_QUIET
-    COMMAND ${Python_EXECUTABLE} -c "import triton; print(triton.__version__)")
-  if(NOT triton_version MATCHES "^3\\.6\\.")
-    message(WARNING "Without Triton 3.6, this build takes ATen's slower kernels on every GPU")
-    set(compiled ${CMAKE_CURRENT_BINARY_DIR}/no_kernels.bin)
-    file(TOUCH ${compiled})
-  endif()
   add_library(posweep_gpu_kernels STATIC)
   posweep_embed(posweep_gpu_kernels compiled_kernels ${compiled})
   set(gpu_libraries ${NCCL_LIBRARY} posweep_gpu_kernels)

@@ -43,12 +43,16 @@ std::vector<Finding> findings_of(const Words& command, double seconds) {
   ChildProcess child(command, {.with_stderr = true, .seconds = seconds});
   std::vector<Finding> findings;
   Words others;
-  for (const std::string& line : split(child.read_all(), '\n')) {
+  for (std::optional<std::string> next; (next = child.read_line());) {
+    const std::string& line = *next;
     if (line.starts_with("{\"check\":") && line.ends_with('}')) {
       const Config told = parse_yaml(line, "a stage's output");
       findings.push_back({told.at("check").scalar(), told.at("ok").as_flag("ok"),
                           told.at("detail").scalar(), told.at("skipped").as_flag("skipped"),
                           told.at("figures")});
+      // A run that is cut off has still shown all that it found.
+      say(fmt::format("  {}{}: {}", findings.back().sound ? "" : "FAILED ", findings.back().subject,
+                      findings.back().detail));
     } else if (!trim(line).empty()) {
       others.push_back(line.substr(0, 200));
     }
@@ -163,8 +167,8 @@ const std::vector<Stage>& stages() {
                                           }},
                                          {"training", 240, check_training},
                                          {"speed", 480, check_speed},
-                                         {"pytorch", 900, check_against_pytorch},
-                                         {"sweep", 120, check_sweep}};
+                                         {"sweep", 120, check_sweep},
+                                         {"pytorch", 900, check_against_pytorch}};
   return all;
 }
 

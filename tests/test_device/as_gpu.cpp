@@ -1,7 +1,6 @@
 // What trainer/device/cuda/ would define. POSWEEP_TEST_DEVICE holds the card's settings, in YAML:
 //   memory      bytes that it claims to have (8e9)
 //   free        bytes beyond which allocations fail (all)
-//   capability  (90)
 //   own         1 to offer our own kernels (0)
 //   graphs      1 to offer them (0)
 //   cards       that the host's ranks take in turn (64)
@@ -56,7 +55,7 @@ class TestGpu final : public Device {
   DeviceKernels kernels() const override {
     const bool own = test_device().own_kernels || number("own", 0) == 1;
     return {
-        .cudnn = card_of(0).capability == 90 && !deterministic_,
+        .cudnn = !deterministic_,
         .own = own ? testing::interpreted_kernels() : nullptr,
         .capture = test_device().graphs || number("graphs", 0) == 1 ? testing::capture : nullptr};
   }
@@ -81,7 +80,7 @@ std::string why_no_gpu() { return ""; }
 
 Card card_of(int local_rank) {
   return {"card-" + std::to_string(local_rank % static_cast<int>(number("cards", 64))),
-          "test device", static_cast<int>(number("capability", 90))};
+          "test device", /*capability=*/90};
 }
 
 std::unique_ptr<Device> open_gpu(const Resources& resources, bool deterministic) {

@@ -1,7 +1,7 @@
-// The operations that PyTorch has only for CUDA, with the rules that they enforce there.
+// The arithmetic of the operations that PyTorch has only for CUDA. What they accept there is
+// tested on the null card.
 
 #include <ATen/ops/scaled_dot_product_attention.h>
-#include <c10/core/GradMode.h>
 #include <torch/library.h>
 
 #include <algorithm>
@@ -21,16 +21,9 @@ Tensor exact_on_host(const Tensor& x) {
 }
 
 /// out = beta x self + alpha x a x b, for bf16 a and b.
-Tensor& wide_product(const Tensor& self, const Tensor& a, const Tensor& b, at::ScalarType type,
+Tensor& wide_product(const Tensor& self, const Tensor& a, const Tensor& b, at::ScalarType /*type*/,
                      const at::Scalar& beta, const at::Scalar& alpha, Tensor& out) {
   note_operation("wide product");
-  TORCH_CHECK(a.element_size() == 2 && b.scalar_type() == a.scalar_type() && type == at::kFloat &&
-              out.scalar_type() == type && !a.is_cpu() && !b.is_cpu());
-  const auto aligned = [](const Tensor& x) {
-    return std::max(x.stride(-1), x.stride(-2)) % 8 == 0;
-  };
-  test_device().counts.by_name["misaligned product"] +=
-      aligned(a) && aligned(b) && aligned(out) ? 0 : 1;
   perform({self, a, b, out}, [alpha, beta](const Tensors& t) {
     const Tensor product = exact_on_host(t[1]).matmul(exact_on_host(t[2])).mul(alpha);
     t[3].copy_(beta.equal(0) ? product : product.add(exact_on_host(t[0]), beta));
@@ -42,17 +35,6 @@ Tensor& wide_product(const Tensor& self, const Tensor& a, const Tensor& b, at::S
 Tensor attend(const std::string& kernel, const Tensors& inputs, bool causal,
               std::optional<double> scale) {
   note_operation(kernel);
-  const Tensor& bias = inputs[3];
-  for (const Tensor& x : {inputs[0], inputs[1], inputs[2]}) {
-    TORCH_CHECK(x.scalar_type() == inputs[0].scalar_type() && x.stride(3) == 1 &&
-                    x.size(3) % 8 == 0 && (kernel == "efficient" || x.element_size() == 2),
-                kernel, " attention cannot take these inputs");
-  }
-  TORCH_CHECK(!bias.defined() ||
-                  (bias.scalar_type() == inputs[0].scalar_type() && bias.stride(3) == 1 &&
-                   bias.stride(2) % 8 == 0 && (bias.size(1) == 1 || bias.stride(1) % 8 == 0) &&
-                   bias.size(0) == inputs[0].size(0) && bias.size(1) == inputs[0].size(1)),
-              "efficient attention cannot take this bias");
   const auto on_host = [causal, scale](const Tensors& x) {
     return at::scaled_dot_product_attention(x[0], x[1], x[2], x[3].defined() ? Bias(x[3]) : Bias(),
                                             0, causal, scale);
@@ -110,9 +92,8 @@ ManyResults flash(const Tensor& q, const Tensor& k, const Tensor& v, double /*dr
 
 std::tuple<Tensor, Tensor, Tensor, Tensor> efficient(const Tensor& q, const Tensor& k,
                                                      const Tensor& v, const Bias& bias,
-                                                     bool log_sums, double /*dropout*/, bool causal,
-                                                     std::optional<double> scale) {
-  TORCH_CHECK(log_sums || !at::GradMode::is_enabled(), "the backward pass needs the log sums");
+                                                     bool /*log_sums*/, double /*dropout*/,
+                                                     bool causal, std::optional<double> scale) {
   return {attend("efficient", {q, k, v, bias.value_or(Tensor())}, causal, scale), {}, {}, {}};
 }
 

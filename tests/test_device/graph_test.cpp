@@ -29,6 +29,28 @@ class Liar final : public Encoding {
   std::string way_;
 };
 
+/// In a capture alone, the gradient of its one parameter is so many times what it should be.
+class Spoiler final : public Encoding {
+ public:
+  explicit Spoiler(const EncodingSetup& setup)
+      : factor_(setup.options.flag("nan", false, "") ? NAN : 2),
+        shift_(setup.parameters.declare("shift", {1}, Init::constant(0))) {}
+
+  VariesWith varies_with() const override { return VariesWith::tensors; }
+
+  at::Tensor embed(const at::Tensor& tokens, const EncodingContext& /*context*/) const override {
+    const at::Tensor shift = *shift_ * 1e-3;
+    shift.register_hook([factor = is_capturing() ? factor_ : 1](const at::Tensor& gradient) {
+      return gradient * factor;
+    });
+    return tokens * (1 + shift);
+  }
+
+ private:
+  double factor_;
+  Parameter shift_;
+};
+
 /// Whether it was captured. Either way, it must train to the bits of a run that launches each
 /// operation. So a replay of step 1, with that step's host values, is what later steps would issue.
 bool trains_as_if_launched(const RunSpec& spec, const RigOptions& options = {}) {
@@ -99,6 +121,18 @@ TEST(Graph, IsGivenUpWithAWarningIfItWouldFreezeAValue) {
     ::testing::internal::CaptureStderr();
     EXPECT_FALSE(trains_as_if_launched(spec, {.table = &table}));
     EXPECT_NE(::testing::internal::GetCapturedStderr().find(fault), std::string::npos) << way;
+  }
+}
+
+TEST(Graph, IsGivenUpIfOneSmallGradientIsWrongOrNan) {
+  EncodingTable table = built_in_encodings();
+  table.add(describe_encoding<Spoiler>("spoiler", ""));
+  for (const bool nan : {false, true}) {
+    RunSpec spec = on_device("");
+    spec.encoding = Config::map({{"type", Config::text("spoiler")}, {"nan", Config::flag(nan)}});
+    ::testing::internal::CaptureStderr();
+    EXPECT_FALSE(trains_as_if_launched(spec, {.table = &table}));
+    EXPECT_NE(::testing::internal::GetCapturedStderr().find("shift differs by"), std::string::npos);
   }
 }
 

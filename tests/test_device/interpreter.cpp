@@ -17,13 +17,7 @@ namespace {
 struct Server {
   Server() { ::mkfifo((folder.path() / "requests").c_str(), S_IRWXU); }
 
-  std::string read_line() {
-    std::string line;
-    for (char c = 0; process.read(&c, 1) == 1 && c != '\n';) {
-      line += c;
-    }
-    return line;
-  }
+  std::string read_line() { return process.read_line().value_or(""); }
 
   TemporaryFolder folder;
   ChildProcess process{{POSWEEP_BUILD_PYTHON, "-B", POSWEEP_INTERPRETER, folder.path()}};

@@ -1,6 +1,7 @@
 """Serves interpreter.cpp: prints the kernels' index, and then runs those that it asks for."""
 
 import dataclasses
+import itertools
 import json
 import os
 import sys
@@ -8,7 +9,9 @@ from pathlib import Path
 
 os.environ["TRITON_INTERPRET"] = "1"
 sys.path.append(str(Path(__file__).parents[2] / "trainer" / "kernels" / "gpu"))
+sys.path.insert(0, f"{sys.prefix}/opt/triton")  # where the CUDA environment has the right one
 
+import attention
 import catalogue
 import numpy as np
 import torch
@@ -20,6 +23,17 @@ TYPES = {
     "*i64": torch.long,
 }
 MARGIN = 4096  # values at both ends of a tensor, which no kernel may read or write
+
+# A test may plant one of run()'s faults, as "KERNEL: FAULT".
+FAULTY_KERNEL, _, FAULT = os.environ.get("POSWEEP_TEST_WRONG_KERNEL", "").partition(": ")
+SKIP_WHOLE = attention.skip_whole
+CALLS = itertools.count()
+
+
+def stale_tile(step, starts, ends, masked):
+    """Round 9 of the loop without a mask gets the tile before it, as from a broken pipeline."""
+    late = not masked and step - starts[0].handle.data.item() == 8 * 64
+    return step - 64 if late else SKIP_WHOLE(step, starts, ends, masked)
 
 
 def patch_tensor(tensor, scope, original=interpreter._patch_lang_tensor):
@@ -49,8 +63,9 @@ def run(folder, name, narrow_type, programs, *arguments):
             whole = torch.cat([margin, wide, margin])
             tensors[index] = whole, margin, kind
             arguments[index] = whole[MARGIN:]
-    if name == os.environ.get("POSWEEP_TEST_WRONG_KERNEL"):
-        programs -= 1
+    fault = FAULT if name == FAULTY_KERNEL else None
+    programs -= fault == "last program"
+    attention.skip_whole = stale_tile if fault == "late round" else SKIP_WHOLE
     kernel.function[(programs,)](*kernel.nested(arguments), **kernel.constants)
     for index, (whole, margin, kind) in tensors.items():
         for end in whole[:MARGIN], whole[-MARGIN:]:
@@ -58,6 +73,8 @@ def run(folder, name, narrow_type, programs, *arguments):
                 f"argument {index} overrun"
             )
         result = whole[MARGIN:-MARGIN].to(kind).view(torch.uint8)
+        if fault == "last bit" and kernel.parameters()[index]["name"] == "y":
+            result[0] ^= next(CALLS) % 2
         (folder / str(index)).write_bytes(result.numpy().tobytes())
 
 

@@ -9,7 +9,7 @@
 #include "tests/trainer/kernel_cases.h"
 #include "tests/trainer/rig.h"
 #include "trainer/kernels/gpu/launcher.h"
-#include "trainer/kernels/trials.h"
+#include "trainer/tools/doctor/doctor.h"
 
 namespace posweep::testing {
 namespace {
@@ -55,8 +55,17 @@ class OwnKernels : public ::testing::Test {
   }
 };
 
-TEST_F(OwnKernels, AllMatchFloat64InTheTrialThatPrecedesTheirUse) {
-  EXPECT_EQ(fault_of(*interpreted_kernels(), at::Device(kTestDevice, 0)), "");
+TEST_F(OwnKernels, AllMatchFloat64InTheDoctorsSmallCases) {
+  const auto world = single_process();
+  std::vector<std::string> passed;
+  check_kernels({.device = "cuda",
+                 .encodings = encodings(),
+                 .world = *world,
+                 .report = [&](const Finding& finding) {
+                   EXPECT_TRUE(finding.sound) << finding.subject << ": " << finding.detail;
+                   passed.push_back(finding.subject);
+                 }});
+  EXPECT_EQ(passed.back(), "attention, own");
   for (const auto& [name, kernel] : interpreted_kernels()->all()) {
     EXPECT_GT(test_device().counts.by_name[name], 0) << name;
   }

@@ -150,14 +150,6 @@ def test_a_sequence_that_cannot_fit_fails_only_its_run(sweep):
     assert sweep.column("status") == ["done", "failed"]
 
 
-def test_bf16_is_refused_before_ampere(sweep):
-    sweep.edit(train={"precision": "bf16"})
-    done = on_device(sweep, "capability: 75", check=False)
-    assert done.returncode == 2
-    assert "needs compute capability 8.0, but the test device has 7.5" in done.stderr
-    assert not sweep.path.exists()
-
-
 @pytest.mark.parametrize(("cards", "share"), [(2, "8 GiB"), (1, "4 GiB")])
 def test_only_ranks_on_one_card_share_its_memory(tmp_path, cards, share):
     card = {"POSWEEP_TEST_DEVICE": f"cards: {cards}, memory: {8 << 30}"}
@@ -166,14 +158,34 @@ def test_only_ranks_on_one_card_share_its_memory(tmp_path, cards, share):
     assert f"{share} for this rank" in checks["device"]["detail"]
 
 
-def test_a_kernel_that_is_wrong_on_this_card_is_never_trained_with(sweep):
-    sweep.edit(seeds=[1, 2], train={"precision": "bf16"})
-    wrong = {"POSWEEP_TEST_DEVICE": "own: 1", "POSWEEP_TEST_WRONG_KERNEL": "normalise 256"}
-    done = sweep.run(program=PROGRAM, env=wrong)
-    assert done.stderr.count("own kernels fail on the test device") == 1
-    assert "norms, layer norm after a residual sum, width 256: result 0 errs" in done.stderr
-    assert sweep.logs().count('"own_kernels":false') == 2
-    assert sweep.curve() == sweep.run_elsewhere("without", program=PROGRAM).curve()
+@pytest.mark.parametrize(
+    ("fault", "case", "cause"),
+    [
+        ("key_gradient gates 32: late round", "own attention, width 16", "result 1 errs by"),
+        ("normalise 128: last program", "norm, width 16", "result 0 errs by"),
+        ("normalise 128: last bit", "norm, width 16", "a second call gives other bits"),
+    ],
+)
+def test_a_kernel_that_is_wrong_on_this_card_is_never_trained_with(sweep, fault, case, cause):
+    sweep.edit(
+        sizes=[{"name": "tiny", "layers": 1, "width": 16, "heads": 1, "ffn_width": 8}],
+        encodings=["fox" if "attention" in case else "none"],
+        seeds=[1, 2],
+        model={"dropout": 0},
+        train={"precision": "bf16", "steps": 2, "batch_tokens": 16},
+        eval={"max_tokens": 16},
+    )
+    wrong = {"POSWEEP_TEST_DEVICE": "own: 1", "POSWEEP_TEST_WRONG_KERNEL": fault}
+    done = sweep.run(program=PROGRAM, env=wrong | {"POSWEEP_PYTHON": "false"})
+    assert done.stderr.count("takes a slower kernel") == 1
+    assert cause in done.stderr
+    assert sweep.logs().count("a slower kernel takes the place of") == 2
+    assert sweep.logs().count(f"a slower kernel takes the place of {case}") == 2
+    assert "attention: own" not in sweep.logs()
+    library = sweep.run_elsewhere("library", "--set", "train.kernels=library", program=PROGRAM)
+    assert [float(point[3]) for point in sweep.curve()] == pytest.approx(
+        [float(point[3]) for point in library.curve()], rel=1e-3
+    )
 
 
 def test_the_acceptance_run_goes_on_after_a_stage_that_fails():

@@ -20,7 +20,7 @@ std::vector<BackEnd> back_ends() {
        .open = [] { return std::make_unique<Kernels>(); },
        .biased = AttentionKernel::blocks},
       {.name = "library",
-       .open = [] { return std::make_unique<LibraryKernels>(at::kFloat, false); },
+       .open = [] { return std::make_unique<LibraryKernels>(at::kFloat, DeviceKernels()); },
        .biased = AttentionKernel::cpu_flash}};
   // Last, and the best one last of all, since the choice outlasts a test.
   const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();

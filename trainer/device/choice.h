@@ -37,7 +37,8 @@ std::string why_no_gpu();
 struct Card {
   std::string uuid;  // empty where there is none
   std::string name;
-  int capability = 0;  // 10 x major + minor
+  int capability = 0;    // 10 x major + minor
+  bool too_old = false;  // for this build's CUDA
 
   /// Before Ampere no fused attention takes bf16, and memory would grow with the length's square.
   bool has_bf16() const { return capability >= 80; }
@@ -54,5 +55,12 @@ void check_device(const DeviceRequest& request, const Resources& resources);
 /// Tries a small kernel on this rank's GPU. Empty if it ran, or if the rank takes the CPU; else
 /// the host, the card and the error. CUDA's faults last as long as the process does.
 std::string device_fault(DeviceChoice choice, const Resources& resources);
+
+/// Says that this program has the command `trial`. One that lacks it, as a test does, makes the
+/// trials of KernelTrials in its own process.
+void make_trials_in_child_processes();
+
+/// That command, for the text of a KernelCase. Prints the verdict, and says whether it passed.
+bool serve_trial(const std::string& text, int local_rank);
 
 }  // namespace posweep

@@ -10,12 +10,12 @@
 #include "support/control_groups.h"
 #include "support/errors.h"
 #include "support/files.h"
-#include "support/progress.h"
+#include "support/process.h"
 #include "support/text.h"
 #include "trainer/device/cuda/gpu.h"
+#include "trainer/device/kernel_trials.h"
 #include "trainer/kernels/cpu/simd/rows.h"
 #include "trainer/kernels/threads.h"
-#include "trainer/kernels/trials.h"
 
 namespace posweep {
 namespace {
@@ -61,18 +61,9 @@ std::unique_ptr<Collectives> Device::connect(Communicator& group, double timeout
 
 DeviceKernels Device::tried_kernels() const {
   DeviceKernels usable = kernels();
-  if (usable.own != nullptr) {
-    static const bool sound = [&] {
-      const std::string fault = fault_of(*usable.own, aten());
-      if (!fault.empty()) {
-        warn(fmt::format(
-            "posweep's own kernels fail on the {} of {} ({}), so it takes PyTorch's slower ones; "
-            "please report this with the output of `posweep doctor --full`",
-            name(), host_name(), fault));
-      }
-      return fault.empty();
-    }();
-    usable.own = sound ? usable.own : nullptr;
+  if (!aten().is_cpu()) {
+    trials_ = trials_ ? trials_ : std::make_shared<KernelTrials>(*this);
+    usable.trusts = std::bind_front(&KernelTrials::passes, trials_);
   }
   return usable;
 }
@@ -97,10 +88,24 @@ bool takes_gpu(DeviceChoice choice) {
 }
 
 void check_device(const DeviceRequest& request, const Resources& resources) {
-  if (!takes_gpu(request.choice) || request.precision != Precision::bf16) {
+  if (!takes_gpu(request.choice)) {
     return;
   }
-  if (const Card card = card_of(resources.local_rank); !card.has_bf16()) {
+  const Card card = card_of(resources.local_rank);
+  if (card.too_old) {
+    throw InputError(fmt::format(
+        "the {} has compute capability {}.{}, which this posweep's torch has no code for; for a "
+        "V100, "
+        "install the wheel of `scripts/build-wheel wheels --torch 2.10.0`, which has CUDA 12; or "
+        "set device: cpu",
+        card.name, card.capability / 10, card.capability % 10));
+  }
+  if (variable("NVIDIA_TF32_OVERRIDE") == "1") {
+    throw InputError(
+        "NVIDIA_TF32_OVERRIDE=1 makes cuBLAS round float32 products to 10 bits, whatever posweep "
+        "asks; unset it, and for speed set train.precision: bf16");
+  }
+  if (request.precision == Precision::bf16 && !card.has_bf16()) {
     throw InputError(
         fmt::format("train.precision is bf16, which needs compute capability 8.0, but the {} has "
                     "{}.{}; set it to float32",
@@ -112,7 +117,7 @@ std::string device_fault(DeviceChoice choice, const Resources& resources) {
   try {
     if (takes_gpu(choice)) {
       const at::Device device = open_gpu(resources, /*deterministic=*/false)->aten();
-      TORCH_CHECK(at::ones({64}, device).sum().item<double>() == 64, "a sum came out wrong");
+      TORCH_CHECK(at::ones({64}, device).sum().eq(64).item<bool>(), "a sum came out wrong");
     }
     return "";
   } catch (const std::exception& error) {

@@ -13,6 +13,8 @@
 
 namespace posweep {
 
+class KernelTrials;
+
 /// What a rank computes on. The rest of the trainer is the same for every kind.
 class Device {
  public:
@@ -41,8 +43,13 @@ class Device {
                                                        double /*timeout_seconds*/) const {
     return nullptr;
   }
-  /// kernels(), less our own if they fail their trial on this card, which a process makes once.
+  /// kernels(), trusting on a GPU only the cases that pass their trial.
   DeviceKernels tried_kernels() const;
+  /// Null until a GPU's tried_kernels() is called.
+  const KernelTrials* trials() const { return trials_.get(); }
+
+ private:
+  mutable std::shared_ptr<KernelTrials> trials_;
 };
 
 /// Also sets the process's threads. A device that was asked for and is missing is an InputError.

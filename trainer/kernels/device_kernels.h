@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
+
+#include "trainer/kernels/kernel_case.h"
 
 namespace posweep {
 namespace gpu {
@@ -19,6 +22,12 @@ struct DeviceKernels {
   const gpu::Launcher* own = nullptr;
   /// Null where it has no graphs.
   Capture capture = nullptr;
+  std::int64_t multiprocessors = 1;
+  /// A GPU's back ends ask before each fused operation, and take the next best way if refused.
+  std::function<bool(const KernelCase&)> trusts = [](const KernelCase&) { return true; };
+
+  /// Enough programs to fill the card, and few enough that their partial sums cost little.
+  std::int64_t summing_programs() const { return 8 * multiprocessors; }
 };
 
 }  // namespace posweep

@@ -22,14 +22,14 @@ void Kernels::keep_rounded(const at::Tensor& flat) {
 }
 
 std::unique_ptr<Kernels> fused_kernels(at::Device device, at::ScalarType narrow_type,
-                                       DeviceKernels offered) {
+                                       const DeviceKernels& offered) {
   if (device.is_cpu() && narrow_type == at::kFloat) {
     return std::make_unique<CpuKernels>();
   }
   if (offered.own != nullptr && offered.own->narrow_type() == narrow_type) {
-    return std::make_unique<gpu::TritonKernels>(*offered.own, offered.cudnn);
+    return std::make_unique<gpu::TritonKernels>(offered);
   }
-  return std::make_unique<LibraryKernels>(narrow_type, offered.cudnn);
+  return std::make_unique<LibraryKernels>(narrow_type, offered);
 }
 
 }  // namespace posweep

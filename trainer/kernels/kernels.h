@@ -128,6 +128,6 @@ void check_targets(const at::Tensor& targets, std::int64_t vocabulary_size);
 
 /// The fastest back end for a device and a precision.
 std::unique_ptr<Kernels> fused_kernels(at::Device device, at::ScalarType narrow_type,
-                                       DeviceKernels offered = {});
+                                       const DeviceKernels& offered = {});
 
 }  // namespace posweep

@@ -26,4 +26,7 @@ constexpr std::int64_t kQueriesPerGpuBlock = 128;
 /// Where only the bias is laid out, for one of PyTorch's fused kernels.
 constexpr std::int64_t kQueriesPerFusedBlock = 512;
 
+/// On a GPU, Muon orthogonalises matrices of one shape together, up to so many values.
+constexpr std::int64_t kValuesPerMuonStack = std::int64_t{1} << 25;
+
 }  // namespace posweep

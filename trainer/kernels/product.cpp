@@ -15,6 +15,16 @@ bool is_dense_one_way(const at::Tensor& x) { return x.stride(0) == 1 || x.stride
 }  // namespace
 
 void multiply_into(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b, bool add) {
+  if (c.dim() == 3) {
+    const at::AutoDispatchBelowADInplaceOrView untracked;
+    if (!c.is_cpu()) {
+      c.baddbmm_(a, b, /*beta=*/add ? 1 : 0);
+    }
+    for (std::int64_t index = 0; c.is_cpu() && index < c.size(0); ++index) {
+      multiply_into(c[index], a[index], b[index], add);
+    }
+    return;
+  }
   if (a.element_size() == 2 && c.scalar_type() == at::kFloat) {
     if (c.is_cpu()) {
       multiply_into(c, a.to(at::kFloat), b.to(at::kFloat), add);

@@ -3,23 +3,22 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/full.h>
-#include <ATen/ops/ones.h>
 #include <ATen/ops/randn.h>
+#include <ATen/ops/stack.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <set>
+#include <map>
+#include <numeric>
 
 #include "datasets/dataset.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace posweep {
 namespace {
-
-constexpr std::array<std::int64_t, 2> kSampleIds = {41, 1'000'000'000'000};
 
 /// Gives an operation's results, and their gradients, for inputs that all want one.
 using Operation = std::function<Tensors(const Kernels&, const Tensors&)>;
@@ -36,21 +35,167 @@ Tensors and_gradients(const at::Tensor& output, const Tensors& inputs) {
   return results;
 }
 
-/// Holds the cases of one operation, in one precision, to the error of its plain twin.
 class Trial {
  public:
-  Trial(const Kernels& fused, at::Device device) : device_(device), fused_(fused) {}
+  Trial(const KernelCase& tried, at::Device device, const DeviceKernels& offered)
+      : case_(tried),
+        device_(device),
+        offered_(offered),
+        fused_(fused_kernels(device, tried.has("float32") ? at::kFloat : at::kBFloat16, offered)) {}
 
-  const Kernels& fused() const { return fused_; }
-  at::Device device() const { return device_; }
+  const TrialResult& result() const { return result_; }
+
+  void attention() {
+    // cuDNN picks its code by the run's own length, which may be too short to show much.
+    const std::int64_t length = case_.size("length");
+    attention_at(length);
+    if (case_.operation() == "cudnn attention" && length < kTrialLength) {
+      attention_at(kTrialLength);
+    }
+  }
+
+  void rotation() {
+    constexpr std::int64_t kLength = 13;  // each token has a program of its own
+    const at::Tensor angles = normal({2, 1, kLength, case_.size("pairs")});
+    AttentionProblem problem{.scale = 1 / std::sqrt(case_.size("width")),
+                             .rotation = Rotation{angles[0].cos(), angles[0].sin(), angles[1].cos(),
+                                                  angles[1].sin(), case_.has("neighbours")}};
+    compare({normal({offered_.multiprocessors + 1, kLength, 3, case_.size("heads"),
+                     case_.size("width")})},
+            [&](const Kernels& kernels, const Tensors& t) { return attend(kernels, problem, t); });
+  }
+
+  void norm() {
+    const std::int64_t width = case_.size("width");
+    const auto stream = [&] { return normal({2, summed_rows(2048 / width + 1), width}); };
+    compare({stream().add(1), stream(), normal({width}), normal({width})},
+            [&](const Kernels& kernels, const Tensors& t) {
+              Residual x{t[0], kernels.for_product(t[1]), dropout(0.2, 2)};
+              const at::Tensor y = kernels.normalise_for_products(x, {{t[2], t[3]}, 1e-5});
+              return and_gradients(y + x.sum, t);
+            });
+    compare({stream().add(1), normal({width})}, [&](const Kernels& kernels, const Tensors& t) {
+      Residual x{t[0]};
+      return and_gradients(kernels.normalise_for_products(x, {{t[1], {}}, 1e-5, false}), t);
+    });
+  }
+
+  void activation() {
+    constexpr std::int64_t kOuter = 32;
+    const std::int64_t width = case_.size("width");
+    const bool gated = case_.has("gated");
+    const auto kind = static_cast<cpu::Activation>(case_.size("kind"));
+    // The first product is exact in bf16 and never 0, so no rounding can switch a ReLU.
+    const auto coarse = [&](at::IntArrayRef shape) { return normal(shape).round().div(2); };
+    const std::int64_t inner = gated ? 2 * width : width;
+    compare({coarse({2, summed_rows(2048 / width + 1), kOuter}), coarse({inner, kOuter}),
+             coarse({inner}).add(0.125), normal({kOuter, width}).div(std::sqrt(width)),
+             normal({kOuter})},
+            [&](const Kernels& kernels, const Tensors& t) {
+              const at::Tensor wide = kernels.activated_linear(t[0], {t[1], t[2]}, kind, gated);
+              return and_gradients(kernels.total(kernels.add_linear(t[0], wide, {t[3], t[4]}, {})),
+                                   t);
+            });
+  }
+
+  void dropout() {
+    const Dropout by_head = dropout(0.3, 2, 3).from_row(5);
+    const at::Tensor x = normal({2, 3, summed_rows(1), 528}).abs().add(1);
+    const at::Tensor on_cpu =
+        fused_kernels(at::kCPU, at::kFloat)->drop(x.cpu(), {by_head.rate, by_head.keys.cpu()});
+    if (!fused_->drop(x, by_head).ne(0).equal(on_cpu.ne(0).to(device_))) {
+      fail("the masks are not the CPU's");
+    }
+    const Dropout by_sample = dropout(0.3, 2);
+    const auto stream = [&] { return normal({2, summed_rows(8), 48}); };
+    compare({stream(), stream()}, [&](const Kernels& kernels, const Tensors& t) {
+      const at::Tensor branch = kernels.drop(kernels.for_product(t[1]), by_sample.from_row(7));
+      return and_gradients(kernels.total({t[0], branch, by_sample}), t);
+    });
+  }
+
+  void cross_entropy() {
+    const std::int64_t rows = (2 * offered_.multiprocessors) + 13;
+    const std::int64_t words = case_.size("words");
+    const at::Tensor targets = at::arange(rows).mul(7919).remainder(words);
+    targets.slice(0, 3, rows, 11).fill_(kIgnoredTarget);
+    compare({normal({rows, 64}), normal({words, 64}).mul(0.3)}, [&](const Kernels& kernels,
+                                                                    const Tensors& t) {
+      const TokenScores scores = kernels.cross_entropy(t[0], t[1], targets, HeadOutput::gradients);
+      return Tensors{scores.losses, scores.gradient, t[1].grad()};
+    });
+  }
+
+ private:
   at::Tensor normal(at::IntArrayRef shape) { return at::randn(shape, generator_).to(device_); }
+
   Dropout dropout(double rate, std::int64_t samples, std::int64_t heads = 1) const {
-    const std::span ids(kSampleIds.data(), samples);
+    std::vector<std::int64_t> ids(samples);
+    std::iota(ids.begin(), ids.end(), 1'000'000'000'000);
     return {rate, upload(dropout_keys(RandomKey(1), ids, heads), device_)};
   }
 
-  /// Errors are |x - exact| / |exact|, where exact is the twin's result in float64.
-  void compare(const std::string& name, const Tensors& inputs, const Operation& operation) {
+  /// For each of two samples, so that a program that sums over tiles of rows takes three or more.
+  std::int64_t summed_rows(std::int64_t tile) const {
+    return (3 * offered_.summing_programs() * tile / 2) + 1;
+  }
+
+  void attention_at(std::int64_t length) {
+    constexpr std::int64_t kHeads = 2;
+    const std::int64_t width = case_.size("width");
+    // Two programs of 128 queries for each multiprocessor, since a race needs a busy card.
+    const std::int64_t samples =
+        divide_up(2 * offered_.multiprocessors * 128, kHeads * std::max(length, kTrialLength));
+    Tensors inputs = {normal({samples, length, 3, kHeads, width})};
+    AttentionProblem problem{.qkv = inputs[0],
+                             .scale = 1 / std::sqrt(width),
+                             .causal = !case_.has("both ways"),
+                             .window = case_.has("window") ? (2 * length / 3) + 1 : 0};
+    if (case_.has("window") || case_.has("documents")) {
+      EncodingContext context{
+          .length = length, .random = RandomKey(), .device = device_, .window = problem.window};
+      if (const std::int64_t cut = length / 5; case_.has("documents")) {
+        const at::Tensor later = at::arange(length, at::TensorOptions(device_)).ge(cut);
+        context.documents = at::stack({later * cut, later * (length - cut) + cut})
+                                .unsqueeze(1)
+                                .expand({-1, samples, -1});
+      }
+      problem.spans = context.spans();
+    }
+    if (case_.has("dropout")) {
+      problem.dropout = dropout(0.1, samples, kHeads);
+    }
+    for (const auto& [trait, shape] : std::map<std::string, std::vector<std::int64_t>>{
+             {"bias", {kHeads, length - problem.first_distance()}},
+             {"gates", {samples, kHeads, length}},
+             {"sinks", {kHeads}}}) {
+      if (case_.has(trait)) {
+        inputs.push_back(normal(shape));
+      }
+    }
+    compare(inputs, [&](const Kernels& kernels, const Tensors& t) {
+      std::size_t next = 1;
+      problem.bias = case_.has("bias") ? t[next++] : at::Tensor();
+      if (case_.has("gates")) {  // They forget slowly, or distant tiles would have no weight.
+        const at::Tensor gates = t[next++].add(std::log(length)).sigmoid();
+        problem.terms = {KeyDecay{gates.log().cumsum(2, at::kDouble)}};
+      }
+      problem.sinks = case_.has("sinks") ? t[next] : at::Tensor();
+      return attend(kernels, problem, t);
+    });
+  }
+
+  Tensors attend(const Kernels& kernels, AttentionProblem& problem, const Tensors& inputs) {
+    problem.qkv = kernels.for_product(inputs[0]);
+    if (&kernels == fused_.get()) {
+      result_.attention = name_of(kernels.choose_attention(problem));
+    }
+    return and_gradients(kernels.attention(problem), inputs);
+  }
+
+  /// Holds the fused operation to the error of its plain twin in the same precision. Errors are
+  /// |x - exact| / |exact|, where exact is the twin's result in float64.
+  void compare(const Tensors& inputs, const Operation& operation) {
     const auto run = [&](const Kernels& kernels, at::ScalarType type) {
       Tensors leaves;
       for (const at::Tensor& input : inputs) {
@@ -61,213 +206,56 @@ class Trial {
       return operation(kernels, leaves);
     };
     const Tensors exact = run(Kernels(), at::kDouble);
-    const Tensors twin = run(Kernels(fused_.narrow_type()), at::kFloat);
-    const Tensors found = run(fused_, at::kFloat);
+    const Tensors twin = run(Kernels(fused_->narrow_type()), at::kFloat);
+    const Tensors found = run(*fused_, at::kFloat);
     for (std::size_t i = 0; i < exact.size(); ++i) {
       // A result that is exactly 0, as a lone key's bias gradient is, has only rounding to show.
-      const double size = exact[i].norm().item<double>();
-      const auto error_of = [&](const at::Tensor& x) {
-        return x.sub(exact[i]).norm().item<double>() /
-               (size > 0 ? size : exact[1].norm().item<double>());
-      };
+      const at::Tensor size = exact[i].norm().where(exact[i].ne(0).any(), exact[1].norm());
+      const at::Tensor error = found[i].sub(exact[i]).norm() / size;
       // The twin can be nearly exact by luck, so a few roundings are always allowed.
-      const double allowed =
-          std::max(2 * error_of(twin[i]), fused_.narrow_type() == at::kFloat ? 1e-5 : 0x1p-7);
-      const double error = error_of(found[i]);
-      worst_ = std::max(worst_, error);
-      if (!(error <= allowed) && failure_.empty()) {
-        failure_ =
-            fmt::format("{}: result {} errs by {:.1e}, but may by {:.1e}", name, i, error, allowed);
+      const at::Tensor allowed =
+          (2 * twin[i].sub(exact[i]).norm() / size).clamp_min(case_.has("float32") ? 1e-5 : 0x1p-7);
+      result_.error = std::max(result_.error, error.item<double>());
+      if (!error.le(allowed).item<bool>()) {
+        fail(fmt::format("result {} errs by {:.1e}, but may by {:.1e}", i, error.item<double>(),
+                         allowed.item<double>()));
       }
     }
-    ++cases_;
+    // PyTorch's fused attention may add in any order.
+    const std::string& kernel = result_.attention;
+    if (offered_.own != nullptr && (kernel.empty() || kernel == "own" || kernel == "blocks") &&
+        !std::ranges::equal(found, run(*fused_, at::kFloat), &at::Tensor::equal)) {
+      fail("a second call gives other bits");
+    }
   }
 
-  TrialResult result(const std::string& more = "") const {
-    return {.sound = failure_.empty(),
-            .detail = failure_.empty() ? fmt::format("{} case{} within {:.0e} of float64{}", cases_,
-                                                     cases_ == 1 ? "" : "s", worst_, more)
-                                       : failure_};
+  void fail(const std::string& fault) {
+    result_.fault = result_.fault.empty() ? fault : result_.fault;
   }
 
- private:
+  const KernelCase& case_;
   at::Device device_;
-  const Kernels& fused_;
+  const DeviceKernels& offered_;
+  std::unique_ptr<Kernels> fused_;
   at::Generator generator_ = at::detail::createCPUGenerator(1);
-  int cases_ = 0;
-  double worst_ = 0;
-  std::string failure_;
+  TrialResult result_;
 };
-
-/// Adds the name of the kernel that ran to `taken`.
-void try_one_attention(Trial& trial, std::int64_t length, std::int64_t width,
-                       const std::string& variant, std::set<std::string>& taken) {
-  constexpr std::int64_t kHeads = 2;
-  const std::int64_t samples = length > 100 && width > 32 ? 1 : 2;
-  Tensors inputs = {trial.normal({samples, length, 3, kHeads, width})};
-  AttentionProblem problem{
-      .qkv = inputs[0], .scale = 1 / std::sqrt(width), .causal = variant != "bias both ways"};
-  if (variant.starts_with("bias")) {
-    inputs.push_back(trial.normal({kHeads, length - problem.first_distance()}));
-  } else if (variant == "gates") {
-    inputs.push_back(trial.normal({samples, kHeads, length}));
-  } else if (variant.starts_with("rotation")) {
-    const at::Tensor angles = trial.normal({2, 1, length, width / 2});
-    problem.rotation = {angles[0].cos(), angles[0].sin(), angles[1].cos(), angles[1].sin(),
-                        variant != "rotation"};
-  }
-  if (variant.ends_with("window")) {
-    const EncodingContext context{.length = length,
-                                  .random = RandomKey(),
-                                  .device = trial.device(),
-                                  .window = (length + 1) / 2};
-    problem.spans = context.spans();
-    problem.window = context.window;
-  }
-  if (variant.starts_with("sinks")) {
-    inputs.push_back(trial.normal({kHeads}));
-  }
-  if (variant.ends_with("dropout")) {
-    problem.dropout = trial.dropout(0.1, samples, kHeads);
-  }
-  trial.compare(fmt::format("{}, length {}, width {}", variant, length, width), inputs,
-                [&](const Kernels& kernels, const Tensors& t) {
-                  problem.qkv = kernels.for_product(t[0]);
-                  problem.bias = variant.starts_with("bias") ? t[1] : at::Tensor();
-                  problem.sinks = variant.starts_with("sinks") ? t[1] : at::Tensor();
-                  if (variant == "gates") {
-                    problem.terms = {KeyDecay{t[1].add(2).sigmoid().log().cumsum(2, at::kDouble)}};
-                  }
-                  if (&kernels == &trial.fused()) {
-                    taken.emplace(name_of(kernels.choose_attention(problem)));
-                  }
-                  return and_gradients(kernels.attention(problem), t);
-                });
-}
-
-TrialResult try_attention(Trial& trial, bool small) {
-  std::set<std::string> taken;
-  for (const std::int64_t length :
-       small ? std::vector{1, 63, 130} : std::vector{1, 63, 530, 8192}) {
-    for (const std::int64_t width : length < 100 ? std::vector{32} : std::vector{32, 64, 96, 128}) {
-      for (const char* variant :
-           {"plain", "rotation", "rotation of neighbours", "bias", "bias both ways", "gates",
-            "dropout", "bias and dropout", "window", "sinks and window", "bias and window"}) {
-        if (!small || width != 128) {
-          try_one_attention(trial, length, width, variant, taken);
-        }
-      }
-    }
-  }
-  return trial.result(", on " + join({taken.begin(), taken.end()}, ", "));
-}
-
-TrialResult try_cross_entropy(Trial& trial, bool small) {
-  for (const auto& [rows, words] :
-       {std::pair{1, 2}, {63, 65}, small ? std::pair{13, 17000} : std::pair{8192, 50257}}) {
-    const at::Tensor targets = at::arange(rows).mul(7919).remainder(words);
-    targets.slice(0, 3, rows, 11).fill_(kIgnoredTarget);
-    trial.compare(fmt::format("{} rows of {} words", rows, words),
-                  {trial.normal({rows, 64}), trial.normal({words, 64}).mul(0.3)},
-                  [&](const Kernels& kernels, const Tensors& given) {
-                    const TokenScores scores =
-                        kernels.cross_entropy(given[0], given[1], targets, HeadOutput::gradients);
-                    return Tensors{scores.losses, scores.gradient, given[1].grad()};
-                  });
-  }
-  return trial.result();
-}
-
-TrialResult try_norms(Trial& trial, bool small) {
-  for (const std::int64_t width : {8, 100, 112, 256, 400, 768, 2048, 2560}) {
-    const auto stream = [&] { return trial.normal({2, small ? 5 : 2051, width}); };
-    trial.compare(fmt::format("layer norm after a residual sum, width {}", width),
-                  {stream().add(1), stream(), trial.normal({width}), trial.normal({width})},
-                  [&](const Kernels& kernels, const Tensors& t) {
-                    Residual x{t[0], kernels.for_product(t[1]), trial.dropout(0.2, 2)};
-                    const at::Tensor y = kernels.normalise_for_products(x, {{t[2], t[3]}, 1e-5});
-                    return and_gradients(y + x.sum, t);
-                  });
-    trial.compare(
-        fmt::format("RMS norm, width {}", width), {stream().add(1), trial.normal({width})},
-        [&](const Kernels& kernels, const Tensors& t) {
-          Residual x{t[0]};
-          return and_gradients(kernels.normalise_for_products(x, {{t[1], {}}, 1e-5, false}), t);
-        });
-  }
-  return trial.result();
-}
-
-TrialResult try_layers(Trial& trial, bool small) {
-  using enum cpu::Activation;
-  for (const auto& [rows, width] :
-       {std::pair{1, 8}, {63, 100}, small ? std::pair{30, 144} : std::pair{4096, 768}}) {
-    const auto matrix = [&](std::int64_t height) {
-      return trial.normal({height, width}).div(std::sqrt(width));
-    };
-    for (const auto& [activation, gated] :
-         {std::pair{gelu, false}, {gelu_tanh, false}, {silu, true}}) {
-      const std::int64_t inner = gated ? 2 * width : width;
-      trial.compare(fmt::format("{} rows of {}", rows, width),
-                    {trial.normal({2, rows, width}), matrix(inner), trial.normal({inner}),
-                     matrix(width), trial.normal({width})},
-                    [&](const Kernels& kernels, const Tensors& t) {
-                      const at::Tensor wide =
-                          kernels.activated_linear(t[0], {t[1], t[2]}, activation, gated);
-                      return and_gradients(
-                          kernels.total(kernels.add_linear(t[0], wide, {t[3], t[4]}, {})), t);
-                    });
-    }
-  }
-  return trial.result();
-}
-
-TrialResult try_dropout(Trial& trial, bool /*small*/) {
-  const Dropout by_head = trial.dropout(0.3, 2, 3).from_row(5);
-  const at::Tensor ones = at::ones({2, 3, 13, 528});
-  if (!trial.fused()
-           .drop(ones.to(trial.device()), by_head)
-           .cpu()
-           .ne(0)
-           .equal(fused_kernels(at::kCPU, at::kFloat)
-                      ->drop(ones, {by_head.rate, by_head.keys.cpu()})
-                      .ne(0))) {
-    return {.sound = false, .detail = "the masks are not the CPU's"};
-  }
-  const Dropout dropout = trial.dropout(0.3, 2);
-  trial.compare("before a residual sum", {trial.normal({2, 63, 48}), trial.normal({2, 63, 48})},
-                [&](const Kernels& kernels, const Tensors& t) {
-                  const at::Tensor x = kernels.drop(kernels.for_product(t[1]), dropout.from_row(7));
-                  return and_gradients(kernels.total({t[0], x, dropout}), t);
-                });
-  return trial.result(", and the masks are the CPU's");
-}
 
 }  // namespace
 
-TrialResult try_operation(std::string_view name, const Kernels& kernels, at::Device device,
-                          bool small) {
-  constexpr std::array kTrials = {try_cross_entropy, try_norms, try_layers, try_dropout,
-                                  try_attention};
-  const c10::AutoGradMode with_graph(true);
-  Trial trial(kernels, device);
-  return kTrials.at(std::ranges::find(kTriedOperations, name) - kTriedOperations.begin())(trial,
-                                                                                          small);
-}
-
-std::string fault_of(const gpu::Launcher& own, at::Device device) {
-  const auto kernels = fused_kernels(device, at::kBFloat16, {.own = &own});
-  try {
-    for (const std::string_view name : kTriedOperations) {
-      const TrialResult result = try_operation(name, *kernels, device, /*small=*/true);
-      if (!result.sound) {
-        return fmt::format("{}, {}", name, result.detail);
-      }
-    }
-    return "";
-  } catch (const c10::Error& error) {
-    return split(error.what_without_backtrace(), '\n').front();
+TrialResult try_case(const KernelCase& tried, at::Device device, const DeviceKernels& offered) {
+  static const std::map<std::string, void (Trial::*)()> trials = {
+      {"attention", &Trial::attention}, {"rotation", &Trial::rotation},
+      {"norm", &Trial::norm},           {"activation", &Trial::activation},
+      {"dropout", &Trial::dropout},     {"cross-entropy", &Trial::cross_entropy}};
+  const auto found = trials.find(split(tried.operation(), ' ').back());
+  if (found == trials.end()) {
+    throw InputError(fmt::format("there is no operation {}", quote(tried.operation())));
   }
+  const c10::AutoGradMode with_graph(true);
+  Trial trial(tried, device, offered);
+  (trial.*found->second)();
+  return trial.result();
 }
 
 }  // namespace posweep

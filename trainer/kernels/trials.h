@@ -1,27 +1,33 @@
 #pragma once
 
-#include <array>
+#include <cstdint>
 #include <string>
-#include <string_view>
 
 #include "trainer/kernels/kernels.h"
 
 namespace posweep {
 
+/// Long enough for many rounds of every loop over tiles, and no multiple of a tile.
+inline constexpr std::int64_t kTrialLength = 1100;
+
 struct TrialResult {
-  bool sound = true;
-  std::string detail;
+  std::string fault;      // empty if it passed
+  double error = 0;       // the largest, as a share of the exact result's norm
+  std::string attention;  // the kernel that it took, if any
 };
 
-inline constexpr std::array<std::string_view, 5> kTriedOperations = {
-    "cross-entropy", "norms", "layers", "dropout", "attention"};
-
-/// Compares one of kTriedOperations, and its gradients, with the reference in float64. Even the
-/// `small` cases take each of our own GPU kernels.
-TrialResult try_operation(std::string_view name, const Kernels& kernels, at::Device device,
-                          bool small);
-
-/// How our own GPU kernels fail the small cases on this device; empty if they pass.
-std::string fault_of(const gpu::Launcher& own, at::Device device);
+/// Compares an operation and its gradients with the reference in float64, on enough work to fill
+/// the card. Our own GPU kernels must also give the same bits twice.
+///
+///   attention      width, length; bias, gates, window, documents, sinks, dropout, both ways
+///   rotation       width, pairs, heads; neighbours
+///   norm           width
+///   activation     width, kind; gated
+///   dropout
+///   cross-entropy  words
+///
+/// The operation's name may follow that of a kernel, as in "own attention". The trait float32
+/// takes that precision instead of bf16.
+TrialResult try_case(const KernelCase& tried, at::Device device, const DeviceKernels& offered);
 
 }  // namespace posweep

@@ -1,28 +1,59 @@
+#include <ATen/ops/_foreach_add.h>
+#include <ATen/ops/_foreach_div.h>
+#include <ATen/ops/_foreach_lerp.h>
+#include <ATen/ops/_foreach_mul.h>
+#include <ATen/ops/linalg_vector_norm.h>
+#include <ATen/ops/stack.h>
+
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/kernels/limits.h"
 #include "trainer/kernels/product.h"
+#include "trainer/kernels/tensors.h"
 #include "trainer/optim/update_rule.h"
 
 namespace posweep {
 namespace {
 
-/// Five Newton-Schulz steps, which move every singular value of a matrix to about 1.
-at::Tensor orthogonalised(const at::Tensor& matrix, at::ScalarType type) {
-  if (matrix.size(0) > matrix.size(1)) {
-    return orthogonalised(matrix.t().contiguous(), type).t();
+/// beta c + alpha a b, for stacks.
+at::Tensor plus_product(double beta, const at::Tensor& c, double alpha, const at::Tensor& a,
+                        const at::Tensor& b) {
+  if (!c.is_cpu()) {
+    return c.baddbmm(a, b, beta, alpha);
   }
-  at::Tensor x = matrix.div(matrix.norm().clamp_min(1e-7)).to(type);
-  const at::Tensor gram = x.new_empty({x.size(0), x.size(0)});
+  const at::Tensor sum = c.mul(beta);
+  multiply_into(sum, alpha == 1 ? a : a.mul(alpha), b, /*add=*/true);
+  return sum;
+}
+
+/// Five Newton-Schulz steps, which move every singular value of each matrix in a stack to about 1.
+at::Tensor orthogonalised(const at::Tensor& stack, at::ScalarType type) {
+  if (stack.size(1) > stack.size(2)) {
+    return orthogonalised(stack.mT().contiguous(), type).mT();
+  }
+  const at::Tensor norms = at::linalg_vector_norm(stack, 2, {1, 2}, /*keepdim=*/true);
+  at::Tensor x = stack.div(norms.clamp_min(1e-7)).to(type);
+  const at::Tensor gram = x.new_empty({x.size(0), x.size(1), x.size(1)});
   for (int step = 0; step < 5; ++step) {  // x = a x + (b A + c A A) x, with A = x x'
-    multiply_into(gram, x, x.t());
-    const at::Tensor polynomial = gram.mul(-4.7750);
-    multiply_into(polynomial, gram.mul(2.0315), gram, /*add=*/true);
-    const at::Tensor next = x.mul(3.4445);
-    multiply_into(next, polynomial, x, /*add=*/true);
-    x = next;
+    multiply_into(gram, x, x.mT());
+    x = plus_product(3.4445, x, 1, plus_product(-4.7750, gram, 2.0315, gram, gram), x);
   }
   return x;
+}
+
+/// The indices of matrices that go together. A small one costs a GPU less to compute than to
+/// launch, while a CPU does best with one at a time in its cache.
+std::vector<std::vector<std::size_t>> stacks_of(const Tensors& matrices) {
+  std::vector<std::vector<std::size_t>> stacks;
+  for (std::size_t index = 0; const at::Tensor& matrix : matrices) {
+    const auto open = std::ranges::find_if(stacks, [&](const std::vector<std::size_t>& stack) {
+      return !matrix.is_cpu() && matrices[stack[0]].sizes() == matrix.sizes() &&
+             (std::ssize(stack) + 1) * matrix.numel() <= kValuesPerMuonStack;
+    });
+    (open == stacks.end() ? stacks.emplace_back() : *open).push_back(index++);
+  }
+  return stacks;
 }
 
 /// Jordan et al. 2024: a block's matrix moves along its orthogonalised momentum, and all else takes
@@ -40,14 +71,23 @@ class Muon final : public UpdateRule {
       others_->update(group, inputs);
       return;
     }
-    for (std::size_t i = 0; i < group.values.size(); ++i) {
-      const at::Tensor& gradient = group.gradients[i].div_(inputs.divisor);
-      const at::Tensor& mean = group.state.at("first_moment")[i].lerp_(gradient, 1 - momentum_);
-      const double scale = 0.2 * std::sqrt(std::max(gradient.size(0), gradient.size(1)));
-      group.values[i]
-          .mul_(1 - (inputs.lr * group.weight_decay))
-          .add_(orthogonalised(gradient.lerp(mean, momentum_), inputs.product_type),
-                -inputs.lr * scale);
+    const Tensors& means = group.state.at("first_moment");
+    at::_foreach_div_(group.gradients, inputs.divisor);
+    at::_foreach_lerp_(means, group.gradients, 1 - momentum_);
+    at::_foreach_lerp_(group.gradients, means, momentum_);
+    at::_foreach_mul_(group.values, 1 - (inputs.lr * group.weight_decay));
+    for (const std::vector<std::size_t>& stack : stacks_of(group.values)) {
+      Tensors values;
+      Tensors directions;
+      for (const std::size_t index : stack) {
+        values.push_back(group.values[index]);
+        directions.push_back(group.gradients[index]);
+      }
+      // In another type or layout than the weights', each matrix would be added by itself.
+      const at::Tensor steps =
+          orthogonalised(at::stack(directions), inputs.product_type).contiguous().to(at::kFloat);
+      const double scale = 0.2 * std::sqrt(std::max(steps.size(1), steps.size(2)));
+      at::_foreach_add_(values, steps.unbind(), -inputs.lr * scale);
     }
   }
 

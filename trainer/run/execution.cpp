@@ -7,13 +7,15 @@
 #include <utility>
 
 #include "support/text.h"
+#include "trainer/device/kernel_trials.h"
 
 namespace posweep {
 
 ExecutionRecord::ExecutionRecord(const Config& earlier, const Device& device, int threads,
                                  Replicas& replicas, const TrainStep& train_step,
                                  ProcessGroup group)
-    : replicas_(replicas),
+    : device_(device),
+      replicas_(replicas),
       train_step_(train_step),
       group_(group),
       planned_micro_batch_(replicas.plan().micro_batch) {
@@ -22,22 +24,24 @@ ExecutionRecord::ExecutionRecord(const Config& earlier, const Device& device, in
     replicas.set_micro_batch(earlier.at("micro_batch").as_integer("micro_batch"));
   }
   const WorkPlan& plan = replicas.plan();
-  record_ = Config::map(
-      {{"posweep", Config::text(POSWEEP_VERSION)},
-       {"libtorch", Config::text(TORCH_VERSION)},
-       {"processor", Config::text(device.name())},
-       {"kernels", Config::text(replicas.spec().train.fused_kernels ? "fused" : "plain")},
-       {"ranks", Config::integer(group.size())},
-       {"collectives", Config::text(group.collectives.name())},
-       {"threads", Config::integer(threads)},
-       {"lanes", Config::integer(plan.workers)},
-       {"shard_optimizer", Config::flag(train_step.sharded())}});
+  record_ = Config::map({{"posweep", Config::text(POSWEEP_VERSION)},
+                         {"libtorch", Config::text(TORCH_VERSION)},
+                         {"processor", Config::text(device.name())},
+                         {"kernels", Config::text(kKernelChoices.at(
+                                         static_cast<std::size_t>(replicas.spec().train.kernels)))},
+                         {"ranks", Config::integer(group.size())},
+                         {"collectives", Config::text(group.collectives.name())},
+                         {"threads", Config::integer(threads)},
+                         {"lanes", Config::integer(plan.workers)},
+                         {"shard_optimizer", Config::flag(train_step.sharded())}});
   record_micro_batch();
   if (!device.aten().is_cpu()) {
     record_.set("own_kernels", Config::flag(plan.kernels.own != nullptr));
   }
-  if (const Config* kernels = earlier.find("attention")) {
-    record_.set("attention", *kernels);  // until the first step shows today's
+  for (const char* key : {"attention", "fallbacks"}) {
+    if (const Config* value = earlier.find(key)) {
+      record_.set(key, *value);  // until the first step shows today's
+    }
   }
 }
 
@@ -67,12 +71,34 @@ void ExecutionRecord::update(std::int64_t step, RunWriter& writer) {
                            old == nullptr ? "" : ", but before the checkpoint " + old->scalar()));
   }
   record_.set("attention", Config::text(kernels));
+  note_fallbacks(writer);
   if (!replicas_.device().is_cpu()) {
     record_.set("graph", Config::flag(train_step_.captured()));
   }
   if (train_step_.captured()) {
     writer.log("each step replays a CUDA graph");
   }
+}
+
+void ExecutionRecord::note_fallbacks(RunWriter& writer) {
+  if (device_.trials() == nullptr) {
+    return;
+  }
+  std::string own;
+  for (const auto& [name, cause] : device_.trials()->faults()) {
+    own += fmt::format("{} ({})\n", name, cause);
+  }
+  for (const std::string& fault : split(join(group_.communicator.all_gather(own), ""), '\n')) {
+    if (!fault.empty() && logged_faults_.insert(fault).second) {
+      writer.log("a slower kernel takes the place of " + fault);
+    }
+  }
+  const std::string all = join({logged_faults_.begin(), logged_faults_.end()}, "; ");
+  if (const Config* old = record_.find("fallbacks");
+      old != nullptr && !old->scalar().empty() && all.empty()) {
+    writer.log("before the checkpoint, a slower kernel took the place of " + old->scalar());
+  }
+  record_.set("fallbacks", Config::text(all));
 }
 
 std::string describe_changes(const Config& before, const Config& after) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 
 #include "trainer/device/device.h"
@@ -22,15 +23,19 @@ class ExecutionRecord {
   /// Every rank calls this after each step. It logs what only a step can show: the kernels that
   /// attention took, a graph, and a lack of memory.
   void update(std::int64_t step, RunWriter& writer);
+  /// Also collective, and part of the first update(). Logs the kernels that failed their trial.
+  void note_fallbacks(RunWriter& writer);
 
  private:
   void record_micro_batch();
 
+  const Device& device_;
   const Replicas& replicas_;
   const TrainStep& train_step_;
   ProcessGroup group_;
   std::int64_t planned_micro_batch_;
   Config record_;
+  std::set<std::string> logged_faults_;
   bool stepped_ = false;
 };
 

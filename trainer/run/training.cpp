@@ -9,6 +9,7 @@
 
 #include "support/files.h"
 #include "support/text.h"
+#include "trainer/device/kernel_trials.h"
 #include "trainer/evaluation/analyses.h"
 #include "trainer/evaluation/perplexity.h"
 #include "trainer/optim/schedule.h"
@@ -132,6 +133,7 @@ class Training {
     });
     if (step == state_.steps) {
       log_speed();
+      log_memory();
       return;
     }
     if (validate_if_due()) {
@@ -181,7 +183,9 @@ class Training {
   }
 
   double count_time(const Stopwatch& watch) {
-    const double seconds = watch.seconds();
+    // Only the first run on a card waits for trials, so they are not part of a run's cost.
+    const double waited = device_.trials() == nullptr ? 0 : device_.trials()->seconds();
+    const double seconds = watch.seconds() - (waited - std::exchange(trial_seconds_, waited));
     state_.seconds += seconds;
     state_.core_seconds += seconds * group_.size() * request_.resources.threads;
     return seconds;
@@ -196,6 +200,16 @@ class Training {
         fmt::format("step {}: {:.0f} tokens/s, {:.1f} GFLOP/s per rank{}", state_.step,
                     tokens_per_second, flops_per_rank / 1e9,
                     peak ? fmt::format(", MFU {:.1f}%", 100 * flops_per_rank / *peak) : ""));
+  }
+
+  void log_memory() {
+    if (!device_.aten().is_cpu()) {
+      const MemoryModel memory(spec_, cost_.params, request_.dataset.vocabulary_size(),
+                               group_.size(), /*gpu=*/true);
+      writer_.log(fmt::format("peak memory: {:.0f} MiB of {:.0f} planned",
+                              device_.peak_bytes() / 0x1p20,
+                              memory.peak_bytes(replicas_.plan()) / 0x1p20));
+    }
   }
 
   /// For the evaluation at this step, which goes on from where an earlier start was interrupted.
@@ -249,6 +263,7 @@ class Training {
                                               .journal = &journal});
     std::vector<Metric>& metrics = evaluated.metrics;
     count_time(watch);
+    execution_.note_fallbacks(writer_);
     const Metric result = metrics.front();
     const bool as_on_curve =
         result.protocol == protocol_of(spec_.train, request_.dataset, Split::valid, curve_plan());
@@ -328,6 +343,7 @@ class Training {
   ExecutionRecord execution_;
   std::int64_t timed_steps_ = 0;  // of this stint
   double step_seconds_ = 0;
+  double trial_seconds_ = 0;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "trainer/step/captured_pass.h"
 
+#include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 #include <fmt/format.h>
 
@@ -14,6 +15,26 @@ namespace {
 /// Of the blocks' matrices: up to the size `25m`. Beyond it the kernels outlast their launches.
 constexpr std::int64_t kMostParams = 30'000'000;
 
+/// Compares by parameter, since an encoding's few would be lost among the others. PyTorch's sums in
+/// bf16 may not repeat, and a gradient that cancels to nothing has only that noise.
+std::string difference(const FlatLayout& layout, const at::Tensor& found,
+                       const at::Tensor& expected) {
+  const at::Tensor floor = 1e-4 * expected.norm();
+  Tensors by_parameter;
+  for (std::size_t index = 0; index < layout.parameters().size(); ++index) {
+    const at::Tensor part = layout.view(expected, index);
+    by_parameter.push_back(layout.view(found, index).sub(part).norm() / (part.norm() + floor));
+  }
+  const at::Tensor errors = at::stack(by_parameter);
+  // A pass that has no finite gradient, or none at all, shows nothing about its graph.
+  if (errors.le(1e-2).all().item<bool>() || !std::isnormal(floor.item<double>())) {
+    return "";
+  }
+  return fmt::format("the gradient of {} differs by {:.0e}",
+                     layout.parameters()[errors.argmax().item<std::int64_t>()]->name,
+                     errors.max().item<double>());
+}
+
 }  // namespace
 
 bool CapturedPass::suits(const Replicas& replicas) {
@@ -21,7 +42,7 @@ bool CapturedPass::suits(const Replicas& replicas) {
   const ModelOptions& model = spec.model;
   const std::int64_t params = model.layers * model.width * (4 * model.width + 2 * model.ffn_width);
   // The masked objective and the adaptive softmax score a few rows, in a number that varies.
-  return replicas.plan().kernels.capture != nullptr && spec.train.fused_kernels &&
+  return replicas.plan().kernels.capture != nullptr && spec.train.kernels != KernelChoice::plain &&
          params <= kMostParams &&
          replicas.plan().micro_batch * spec.seq_len >= spec.train.batch_tokens &&
          spec.train.objective == Objective::causal && model.adaptive_cutoffs.empty() &&
@@ -47,12 +68,9 @@ std::unique_ptr<CapturedPass> CapturedPass::try_to_make(Replicas& replicas,
     made->buffers_.refill(first.batch, first.random);
     made->replay_ = replicas.plan().kernels.capture(pass);
     const double loss_error = std::abs(made->replay(other).item<double>() - loss);
-    const auto error = (gradients.sub(expected).norm() / expected.norm()).item<double>();
-    // The forward pass repeats exactly. In the backward pass, PyTorch's sums in bf16 may not.
-    if (std::isfinite(loss) && (!(loss_error <= 1e-6 * loss) || error > 1e-2)) {
-      fault = fmt::format("the loss differs by {:.0e} and the gradient by {:.0e}",
-                          loss_error / loss, error);
-    }
+    fault = std::isfinite(loss) && !(loss_error <= 1e-6 * loss)
+                ? fmt::format("the loss differs by {:.0e}", loss_error / loss)
+                : difference(replicas.layout(), gradients, expected);
   } catch (const c10::OutOfMemoryError&) {
     return nullptr;  // a step that fills the card is not bound by launches
   } catch (const c10::Error& error) {
@@ -63,7 +81,7 @@ std::unique_ptr<CapturedPass> CapturedPass::try_to_make(Replicas& replicas,
   }
   warn(fmt::format(
       "a step fails as a CUDA graph ({}), so this run launches each kernel; if the encoding is "
-      "yours, check its varies_with(), and otherwise please report this",
+      "yours, it may use a value on the host, and otherwise please report this",
       fault));
   return nullptr;
 }

@@ -69,8 +69,9 @@ TrainOptions read_train_options(Options& options, std::int64_t seq_len) {
                                       "of matrix products; weights stay float32");
   train.micro_batch = options.integer("micro_batch", 0, Range::at_least(0),
                                       "sequences in one forward pass; 0 chooses");
-  train.fused_kernels = options.choice("kernels", {"fused", "plain"},
-                                       "plain uses ordinary LibTorch operations only") == "fused";
+  train.kernels = choose<KernelChoice>(
+      options, "kernels", {kKernelChoices.begin(), kKernelChoices.end()},
+      "library takes PyTorch's fused kernels and none of ours; plain takes none at all");
   train.recompute = options.flag("recompute", false, "recompute each block in the backward pass");
   train.deterministic =
       options.flag("deterministic", false, "bit-identical resume on CUDA, at some cost in speed");

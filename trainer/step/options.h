@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -11,6 +12,8 @@ namespace posweep {
 
 enum class BudgetUnit : std::uint8_t { steps, tokens, tokens_per_param };
 enum class Objective : std::uint8_t { causal, masked };
+enum class KernelChoice : std::uint8_t { fused, library, plain };
+inline constexpr std::array kKernelChoices = {"fused", "library", "plain"};
 
 struct TrainOptions : OptimizerOptions {
   Objective objective = Objective::causal;
@@ -22,7 +25,7 @@ struct TrainOptions : OptimizerOptions {
   std::optional<MupBase> mup;
   // These change how the numbers are computed, not what they are.
   std::int64_t micro_batch = 0;  // sequences; 0: automatic
-  bool fused_kernels = true;
+  KernelChoice kernels = KernelChoice::fused;
   bool recompute = false;
   bool deterministic = false;
 };

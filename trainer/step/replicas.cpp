@@ -5,15 +5,19 @@
 #include <c10/util/ScopeExit.h>
 
 #include "support/numbers.h"
+#include "trainer/kernels/library/kernels.h"
 
 namespace posweep {
 namespace {
 
 std::shared_ptr<Kernels> kernels_for(const TrainOptions& train, at::Device device,
-                                     DeviceKernels offered) {
+                                     const DeviceKernels& offered) {
   const at::ScalarType type = train.precision == Precision::bf16 ? at::kBFloat16 : at::kFloat;
-  return train.fused_kernels ? fused_kernels(device, type, offered)
-                             : std::make_unique<Kernels>(type);
+  if (train.kernels == KernelChoice::library) {
+    return std::make_unique<LibraryKernels>(type, offered);
+  }
+  return train.kernels == KernelChoice::fused ? fused_kernels(device, type, offered)
+                                              : std::make_unique<Kernels>(type);
 }
 
 std::vector<std::unique_ptr<Transformer>> make_models(const StepSpec& spec,
@@ -33,9 +37,9 @@ std::vector<std::unique_ptr<Transformer>> make_models(const StepSpec& spec,
 Replicas::Replicas(const StepSpec& spec, std::int64_t vocabulary_size,
                    const EncodingTable& encodings, WorkPlan plan, at::Device device)
     : spec_(spec),
-      plan_(plan),
-      kernels_(kernels_for(spec.train, device, plan.kernels)),
-      models_(make_models(spec, vocabulary_size, encodings, plan.workers, kernels_)),
+      plan_(std::move(plan)),
+      kernels_(kernels_for(spec.train, device, plan_.kernels)),
+      models_(make_models(spec, vocabulary_size, encodings, plan_.workers, kernels_)),
       layout_(models_[0]->parameters()),
       values_(at::zeros({layout_.size()}, at::TensorOptions(device).dtype(at::kFloat))) {
   for (const auto& model : models_) {

@@ -12,7 +12,8 @@ namespace {
 
 constexpr double kFloatBytes = 4;
 constexpr double kCudaContextBytes = 1 << 30;
-constexpr double kCublasBytes = 96 << 20;  // its workspaces
+/// cuBLAS has 32 MiB for each of two threads on two streams, and cuBLASLt some more.
+constexpr double kCublasBytes = 160 << 20;
 /// Tensors of a block's size in its backward pass: scores, masks, probabilities, their gradients.
 constexpr double kScoreCopies = 10;
 constexpr double kHookFeatures = 64;  // per score, as in the hidden layer of `dape` or `fire`
@@ -34,8 +35,11 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
   const auto moments = static_cast<double>(spec.train.rule->state_names().size());
   const double sharers = spec.parallel.shard_optimizer ? static_cast<double>(ranks) : 1;
   shared_bytes_ = (gpu ? kCublasBytes : kProgramBytes) + (weights * (1 + (moments / sharers)));
+  if (gpu && spec.train.rule->wants_matrices()) {  // a stack, and the copies that Muon makes of it
+    shared_bytes_ += 4 * kFloatBytes * static_cast<double>(std::min(params, kValuesPerMuonStack));
+  }
   const bool bf16 = spec.train.precision == Precision::bf16;
-  const bool plain = gpu || bf16 || !spec.train.fused_kernels;
+  const bool plain = gpu || bf16 || spec.train.kernels != KernelChoice::fused;
   worker_bytes_ = weights * (bf16 ? 1.5 : 1);  // gradients, and the rounded weights
   if (!gpu && plain && model.attention_dropout > 0) {
     worker_bytes_ += kFloatBytes * kScoreCopies * static_cast<double>(kScoresPerCpuBlock);
@@ -65,8 +69,9 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
     // One block of scores. Where a fused kernel takes a bias, only that bias's gradient exists.
     const auto heads = static_cast<double>(model.heads);
     const bool local = model.document_mask || model.sinks || std::ranges::max(spec.windows) > 0;
-    const bool blocks = spec.encoding_works_on_blocks || local || !spec.train.fused_kernels ||
-                        model.attention_dropout > 0 || model.width / model.heads % 8 != 0;
+    const bool blocks = spec.encoding_works_on_blocks || local ||
+                        spec.train.kernels == KernelChoice::plain || model.attention_dropout > 0 ||
+                        model.width / model.heads % 8 != 0;
     in_flight += kFloatBytes * (blocks ? ((kScoreCopies + 2) * heads + kHookFeatures) *
                                              std::min<double>(length, kQueriesPerGpuBlock)
                                        : heads * std::min<double>(length, kQueriesPerFusedBlock));
@@ -118,10 +123,10 @@ WorkPlan plan_work(const StepSpec& spec, const MemoryModel& memory, const Capaci
 WorkPlan plan_work(const StepSpec& spec, std::int64_t params, std::int64_t vocabulary_size,
                    const Device& device, std::int64_t ranks, std::int64_t threads) {
   const bool gpu = !device.aten().is_cpu();
-  // Ours serve only bf16, so other runs are spared their trial.
-  const bool own = spec.train.fused_kernels && spec.train.precision == Precision::bf16;
-  DeviceKernels kernels = own ? device.tried_kernels() : device.kernels();
-  kernels.own = own ? kernels.own : nullptr;
+  DeviceKernels kernels = device.tried_kernels();
+  if (spec.train.kernels != KernelChoice::fused || spec.train.precision != Precision::bf16) {
+    kernels.own = nullptr;
+  }
   return plan_work(spec, {spec, params, vocabulary_size, ranks, gpu},
                    {ranks, threads, gpu, device.memory_bytes(), kernels});
 }

@@ -15,6 +15,7 @@
 #include "trainer/kernels/product.h"
 #include "trainer/run/run_cost.h"
 #include "trainer/step/work_plan.h"
+#include "trainer/tools/profiler.h"
 
 namespace posweep {
 namespace {
@@ -44,9 +45,11 @@ std::shared_ptr<const Dataset> random_tokens(std::int64_t vocabulary_size, std::
 }
 
 Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::int64_t steps,
-                    const EncodingTable& encodings, const Resources& resources,
-                    Communicator& group) {
-  const Config total = Config::integer(kWarmUpSteps + steps + 1);
+                    const EncodingTable& encodings, const Resources& resources, Communicator& group,
+                    const std::string& trace) {
+  const std::int64_t timed = kWarmUpSteps + steps;
+  const std::int64_t last = timed + (trace.empty() ? 0 : 2);
+  const Config total = Config::integer(last + 1);
   const RunSpec spec = read_run_spec(
       settings.merged_with(Config::map(
           {{"train", Config::map({{"steps", total}})},
@@ -70,11 +73,17 @@ Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::i
   // From one step's end to the next's, so that all that a run does between steps counts.
   Stopwatch watch;
   const RunHooks hooks{.on_step = [&](const RunProgress& progress) {
-    if (progress.step > kWarmUpSteps) {
+    if (progress.step > kWarmUpSteps && progress.step <= timed) {
       speed.step_seconds.push_back(watch.seconds());
     }
     watch = {};
-    if (progress.step == kWarmUpSteps + steps) {
+    if (progress.step == timed && !trace.empty()) {
+      start_profiler(gpu);
+    }
+    if (progress.step == last) {
+      if (!trace.empty()) {
+        save_profile(trace);
+      }
       speed.execution = *progress.execution;
       throw std::runtime_error(kTimed);
     }

@@ -128,6 +128,9 @@ double speed_ratio(const auto& measure, const Speed& first, const Shape& shape, 
 
 int bench(const Invocation& given) {
   const std::vector<Shape> shapes = chosen_shapes(given);
+  if (given.has("--profile") && shapes.size() != 1) {
+    throw InputError("--profile traces one shape; give --shape once");
+  }
   const std::int64_t steps = given.integer("--steps", 7, Range::at_least(1));
   const auto world = open_world();
   if (refuse_world(*world)) {
@@ -143,7 +146,7 @@ int bench(const Invocation& given) {
   std::map<std::string, double> matrix_rates;  // by device and precision
   const auto measure = [&](const Shape& shape) {
     return measure_speed(shape.settings, shape.vocabulary_size, steps, given.encodings, resources,
-                         *world);
+                         *world, given.text("--profile"));
   };
   for (const Shape& shape : shapes) {
     Speed speed;
@@ -213,6 +216,9 @@ Command bench_command() {
             .help = "Threads per rank (its share of the cores)"},
            {.name = "--encodings",
             .help = "Compare every encoding with none on one shape, in three turns each"},
+           {.name = "--profile",
+            .value_name = "FILE",
+            .help = "Trace two more steps with PyTorch's profiler, in Chrome's format"},
            {.name = "--json", .help = "Print a line of JSON per shape"}},
       .run = bench};
 }

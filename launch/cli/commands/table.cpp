@@ -20,6 +20,7 @@ Command wandb_command();
 Command encodings_command();
 Command bench_command();
 Command doctor_command();
+Command trial_command();
 
 std::vector<Command> all_commands() {
   // clang-format off
@@ -41,6 +42,7 @@ std::vector<Command> all_commands() {
       bench_command(),
       doctor_command(),
       job_command(),
+      trial_command(),
   };
   // clang-format on
 }

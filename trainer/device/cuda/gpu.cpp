@@ -1,6 +1,9 @@
 #include "trainer/device/cuda/gpu.h"
 
 #include <ATen/Context.h>
+#include <ATen/SDPBackend.h>
+#include <ATen/ops/_fused_sdp_choice.h>
+#include <ATen/ops/empty.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAFunctions.h>
@@ -9,6 +12,8 @@
 
 #include <array>
 #include <cstdlib>
+#include <fstream>
+#include <regex>
 #include <set>
 
 #include "dist/tensors/nccl.h"
@@ -63,6 +68,23 @@ std::string cuda_version(int number) {
   return fmt::format("{}.{}", number / 1000, number % 1000 / 10);
 }
 
+/// Such as 580.65.06.
+std::string driver_release() {
+  std::string line;
+  std::getline(std::ifstream("/proc/driver/nvidia/version"), line);
+  std::smatch found;
+  return std::regex_search(line, found, std::regex(R"(\d{3}(\.\d+)+)")) ? found.str() : "unknown";
+}
+
+/// cuDNN uses the newest cards' own instructions, which the flash kernel does not. Torch knows on
+/// which cards, and from which version of cuDNN, that is faster and sound.
+bool torch_prefers_cudnn(at::Device device) {
+  const at::Tensor x =
+      at::empty({1, 2, 128, 64}, at::TensorOptions(device).dtype(at::kBFloat16)).requires_grad_();
+  return at::_fused_sdp_choice(x, x, x, {}, 0, /*is_causal=*/true) ==
+         static_cast<std::int64_t>(at::SDPBackend::cudnn_attention);
+}
+
 class Gpu final : public Device {
  public:
   explicit Gpu(const Resources& resources)
@@ -72,6 +94,7 @@ class Gpu final : public Device {
     at::globalContext().lazyInitDevice(at::kCUDA);
     c10::cuda::set_device(index_);
     c10::cuda::CUDACachingAllocator::emptyCache();  // the run before's, which others may need
+    c10::cuda::CUDACachingAllocator::resetPeakStats(index_);
   }
 
   at::Device aten() const override { return {at::kCUDA, index_}; }
@@ -80,9 +103,10 @@ class Gpu final : public Device {
   std::string software() const override {
     int nccl = 0;
     ncclGetVersion(&nccl);
-    return fmt::format("compute capability {}.{}, a driver for CUDA {}, CUDA {}, cuDNN {}, NCCL {}",
-                       properties_.major, properties_.minor, cuda_version(inventory().driver),
-                       cuda_version(CUDART_VERSION), at::Context::versionCuDNN(), nccl);
+    return fmt::format(
+        "compute capability {}.{}, driver {} for CUDA {}, CUDA {}, cuDNN {}, NCCL {}",
+        properties_.major, properties_.minor, driver_release(), cuda_version(inventory().driver),
+        cuda_version(CUDART_VERSION), at::Context::versionCuDNN(), nccl);
   }
 
   double memory_bytes() const override {
@@ -95,13 +119,13 @@ class Gpu final : public Device {
     return true;
   }
 
-  /// cuDNN uses Hopper's own instructions, which the flash kernel does not, but may not repeat its
-  /// sums.
+  /// cuDNN may not repeat its sums.
   DeviceKernels kernels() const override {
-    return {.cudnn = properties_.major == 9 && at::Context::hasCuDNN() &&
-                     !at::globalContext().deterministicAlgorithms(),
+    return {.cudnn = properties_.major >= 8 && !at::globalContext().deterministicAlgorithms() &&
+                     torch_prefers_cudnn(aten()),
             .own = own_kernels((10 * properties_.major) + properties_.minor),
-            .capture = capture_graph};
+            .capture = capture_graph,
+            .multiprocessors = properties_.multiProcessorCount};
   }
 
   double peak_bytes() const override {
@@ -179,7 +203,9 @@ Card card_of(int local_rank) {
     uuid += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(byte));
     ++index;
   }
-  return {uuid, card.name, (10 * card.major) + card.minor};
+  const int capability = (10 * card.major) + card.minor;
+  return {uuid, card.name, capability,
+          /*too_old=*/capability < (CUDART_VERSION >= 13000 ? 75 : 70)};
 }
 
 std::unique_ptr<Device> open_gpu(const Resources& resources, bool deterministic) {
@@ -187,6 +213,9 @@ std::unique_ptr<Device> open_gpu(const Resources& resources, bool deterministic)
   ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*overwrite=*/0);
   at::globalContext().setDeterministicAlgorithms(deterministic, /*warn_only=*/false);
   at::globalContext().setDeterministicFillUninitializedMemory(false);
+  // Many container images switch TF32 on, and for cuDNN's convolutions it is torch's default.
+  at::globalContext().setAllowTF32CuBLAS(false);
+  at::globalContext().setAllowTF32CuDNN(false);
   return std::make_unique<Gpu>(resources);
 }
 

@@ -4,6 +4,7 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAGuard.h>
+#include <c10/util/ScopeExit.h>
 
 #include <exception>
 #include <memory>
@@ -26,6 +27,12 @@ std::function<void()> capture_graph(const std::function<void()>& work) {
   const auto graph = std::make_shared<at::cuda::CUDAGraph>();
   graph->capture_begin();
   try {
+    // A wait that reached CUDA would break the capture, and torch's allocator would then never
+    // leave it, nor free any memory again. This way torch refuses the wait itself.
+    using enum c10::cuda::SyncDebugMode;
+    c10::cuda::warning_state().set_sync_debug_mode(L_ERROR);
+    const auto allow_waits =
+        c10::make_scope_exit([] { c10::cuda::warning_state().set_sync_debug_mode(L_DISABLED); });
     work();
   } catch (const std::exception&) {
     // No stream may be used until the capture has ended, which reports a broken one once more.

@@ -2,6 +2,7 @@
 
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAStream.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <mutex>
@@ -14,8 +15,12 @@ namespace {
 
 class CompiledKernels final : public gpu::Launcher {
  public:
-  CompiledKernels(std::string_view index, std::string_view code, std::string architecture)
-      : Launcher(index), code_(code), architecture_(std::move(architecture)) {}
+  CompiledKernels(std::string_view index, std::string_view code, int capability)
+      : Launcher(index), code_(code) {
+    // Machine code runs on later cards of its major version. For others the driver compiles PTX.
+    const std::string own = fmt::format("sm_{}0", capability / 10);
+    architecture_ = all().begin()->second.entry.find(own) != nullptr ? own : "ptx";
+  }
 
  private:
   struct Loaded {
@@ -80,14 +85,12 @@ class CompiledKernels final : public gpu::Launcher {
 }  // namespace
 
 const gpu::Launcher* own_kernels(int capability) {
-  // Code for 8.0 runs on every 8.x, and Hopper's on 9.0 alone.
-  const std::string_view all = compiled_kernels();
-  if (all.empty() || (capability / 10 != 8 && capability != 90)) {
+  if (capability < 80) {
     return nullptr;
   }
+  const std::string_view all = compiled_kernels();
   static const CompiledKernels kernels(all.substr(0, all.find('\n')),
-                                       all.substr(all.find('\n') + 1),
-                                       capability == 90 ? "sm_90" : "sm_80");
+                                       all.substr(all.find('\n') + 1), capability);
   return &kernels;
 }
 

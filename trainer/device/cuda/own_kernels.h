@@ -4,8 +4,8 @@
 
 namespace posweep {
 
-/// For a card of this compute capability, which must be the same in every call. Null for one that
-/// they are not compiled for, and where the build had no Triton.
+/// For a card of this compute capability, which must be the same in every call. Null for one
+/// without bf16.
 const gpu::Launcher* own_kernels(int capability);
 
 }  // namespace posweep

@@ -5,6 +5,7 @@ usage: python catalogue.py OUT
 OUT gets one line of JSON that describes the kernels, and then their code for each architecture.
 """
 
+import hashlib
 import inspect
 import itertools
 import json
@@ -24,10 +25,20 @@ import rows
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+from triton.runtime.cache import get_cache_manager
+
+if not triton.__version__.startswith("3.6."):
+    sys.exit(
+        f"posweep's GPU kernels need Triton 3.6, not {triton.__version__}: run `pip install "
+        "--no-deps --target FOLDER triton==3.6.0`, and give CMake -DPOSWEEP_TRITON=FOLDER"
+    )
 
 # Compute capabilities, and the shared memory that a program may take. The code for 8.0 also runs
 # on 8.6 and 8.9, which have the least.
 SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
+# These take the PTX of 8.0. Triton's own code for 10.0 would keep its sums in tensor memory, which
+# the tiles were not chosen for.
+ASSEMBLED = (100, 120)
 
 # Triton's name for each type, and what a value or an address of it is a multiple of.
 TYPES = {
@@ -164,29 +175,49 @@ def spilled_bytes(cubin: bytes) -> int:
         return int(re.findall(r"STACK:(\d+)", subprocess.check_output(command, text=True))[0])
 
 
-def build(name: str, capability: int) -> tuple[dict[str, Any], bytes]:
-    """Also refuses code that would be slow, which no test of its results could show."""
+def assemble(ptx: bytes, capability: int) -> bytes:
+    cache = get_cache_manager(hashlib.sha256(ptx).hexdigest())
+    name = f"sm_{capability}.cubin"
+    if not cache.has_file(name):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "kernel.ptx").write_bytes(ptx)
+            ptxas = triton.knobs.nvidia.ptxas_blackwell.path
+            command = [ptxas, f"-arch=sm_{capability}", "kernel.ptx", "-o", name]
+            subprocess.run(command, cwd=folder, check=True)
+            cache.put(Path(folder, name).read_bytes(), name)
+    return Path(cache.get_file(name)).read_bytes()
+
+
+def build(name: str, capability: int) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """How to launch it, and its code by architecture.
+
+    Also refuses code that would be slow, which no test of its results could show.
+    """
     kernel = KERNELS[name]
     compiled = kernel.compile(capability)
-    needs, cubin = compiled.metadata, compiled.asm["cubin"]
+    needs, cubin, ptx = compiled.metadata, compiled.asm["cubin"], compiled.asm["ptx"].encode()
     assert needs.global_scratch_size == needs.profile_scratch_size == 0, "C++ passes no scratch"
     if "D" in kernel.constants:
-        tensor_cores = "wgmma.mma_async" if capability == 90 else "mma.sync"
-        assert tensor_cores in compiled.asm["ptx"], f"{name} uses no tensor cores"
+        tensor_cores = b"wgmma.mma_async" if capability == 90 else b"mma.sync"
+        assert tensor_cores in ptx, f"{name} uses no tensor cores"
     if capability == 90 and kernel.constants.get("D", 0) <= 64:
         assert spilled_bytes(cubin) == 0, f"{name} spills registers"
-    return {"symbol": needs.name, "warps": needs.num_warps, "shared": needs.shared}, cubin
+    code = {f"sm_{capability}": cubin}
+    if capability == 80:
+        code |= {"ptx": ptx} | {f"sm_{later}": assemble(ptx, later) for later in ASSEMBLED}
+    return {"symbol": needs.name, "warps": needs.num_warps, "shared": needs.shared}, code
 
 
 def main(out: Path) -> None:
-    entries, code = index(), b""
+    entries, everything = index(), bytearray()
     with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), 8)) as pool:
         builds = {job: pool.submit(build, *job) for job in itertools.product(KERNELS, SHARED_BYTES)}
-    for (name, capability), built in builds.items():
-        launch, cubin = built.result()
-        entries[name][f"sm_{capability}"] = launch | {"offset": len(code), "size": len(cubin)}
-        code += cubin
-    out.write_bytes(json.dumps(entries).encode() + b"\n" + code)
+    for (name, _), built in builds.items():
+        launch, by_architecture = built.result()
+        for architecture, code in by_architecture.items():
+            entries[name][architecture] = launch | {"offset": len(everything), "size": len(code)}
+            everything += code
+    out.write_bytes(json.dumps(entries).encode() + b"\n" + everything)
 
 
 if __name__ == "__main__":

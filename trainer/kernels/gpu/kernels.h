@@ -5,11 +5,12 @@
 
 namespace posweep::gpu {
 
-/// Our own kernels for a GPU in bf16. Shapes that they do not take fall to the library's.
+/// Our own kernels for a GPU in bf16. Shapes that they do not take, and cases that the device
+/// does not trust, fall to the library's.
 class TritonKernels final : public LibraryKernels {
  public:
-  TritonKernels(const Launcher& launcher, bool cudnn)
-      : LibraryKernels(launcher.narrow_type(), cudnn), launcher_(launcher) {}
+  explicit TritonKernels(const DeviceKernels& offered)
+      : LibraryKernels(offered.own->narrow_type(), offered), launcher_(*offered.own) {}
 
   at::Tensor activated_linear(const at::Tensor& x, const Weights& weights,
                               cpu::Activation activation, bool gated) const override;
@@ -26,6 +27,7 @@ class TritonKernels final : public LibraryKernels {
   at::Tensor attend(const AttentionProblem& given) const override;
   void softmax(at::Tensor logits, const Chunk& chunk, at::Tensor d_logits) const override;
 
+  bool can_drop(const at::Tensor& x) const;
   /// Applies the problem's rotation to its qkv, if the kernel takes it.
   void try_to_rotate(AttentionProblem& problem) const;
 

@@ -12,9 +12,6 @@
 namespace posweep::gpu {
 namespace {
 
-/// Enough programs to fill a card, and few enough that their partial sums cost little.
-constexpr std::int64_t kSummingPrograms = 1056;
-
 std::int64_t flag(bool value) { return value ? 1 : 0; }
 
 /// The width that a kernel was compiled for: a power of two.
@@ -33,10 +30,6 @@ Arguments arguments_of(const Dropout& dropout) {
   return {{"keys", dropout.keys},
           {"threshold", std::int64_t{dropout.threshold()}},
           {"rescale", double{dropout.gain()}}};
-}
-
-bool can_drop(const at::Tensor& x) {
-  return is_aligned(x.size(-1)) && x.size(-2) * x.size(-1) < (1 << 30);
 }
 
 /// dropout(x) in x's type or, with a float32 `residual` for a bf16 x, their sum.
@@ -72,6 +65,13 @@ void TritonKernels::try_to_rotate(AttentionProblem& problem) const {
       qkv.size(4) > 128 || !is_aligned(problem.rotation->query_cos.size(2))) {
     return;
   }
+  if (!trusts(KernelCase("rotation")
+                  .with_size("width", qkv.size(4))
+                  .with_size("pairs", problem.rotation->query_cos.size(2))
+                  .with_size("heads", qkv.size(3))
+                  .with("neighbours", problem.rotation->interleaved))) {
+    return;
+  }
   const Rotation rotation = *std::exchange(problem.rotation, {});
   // A table may be a view that starts where the kernel could not load it.
   const auto table = [](const at::Tensor& x) {
@@ -100,7 +100,7 @@ void TritonKernels::try_to_rotate(AttentionProblem& problem) const {
 
 at::Tensor TritonKernels::normalise_for_products(Residual& x, const NormWeights& norm) const {
   const std::int64_t width = x.sum.size(-1);
-  if (!is_aligned(width) || width > 4096) {
+  if (!is_aligned(width) || width > 4096 || !trusts(KernelCase("norm").with_size("width", width))) {
     return Kernels::normalise_for_products(x, norm);
   }
   const std::int64_t rows = x.sum.numel() / width;
@@ -126,7 +126,7 @@ at::Tensor TritonKernels::normalise_for_products(Residual& x, const NormWeights&
   // The stream is an output even where it is unchanged, so that the kernel adds its gradient too.
   const Tensors outputs =
       with_gradients({total, y}, {x.sum, x.branch, norm.weight}, [=, this](const Tensors& given) {
-        const std::int64_t programs = std::min(tiles, kSummingPrograms);
+        const std::int64_t programs = std::min(tiles, offered().summing_programs());
         const at::Tensor dx = given[0].new_empty(given[0].sizes());
         const at::Tensor d_branch = added ? given[1].new_empty(dx.sizes()) : at::Tensor();
         const at::Tensor parts = dx.new_empty({programs, 2, width});
@@ -150,7 +150,10 @@ at::Tensor TritonKernels::normalise_for_products(Residual& x, const NormWeights&
 at::Tensor TritonKernels::activated_linear(const at::Tensor& x, const Weights& weights,
                                            cpu::Activation activation, bool gated) const {
   const std::int64_t width = weights.weight.size(0) / (gated ? 2 : 1);
-  if (!is_aligned(width)) {
+  if (!is_aligned(width) || !trusts(KernelCase("activation")
+                                        .with_size("width", width)
+                                        .with_size("kind", static_cast<std::int64_t>(activation))
+                                        .with("gated", gated))) {
     return Kernels::activated_linear(x, weights, activation, gated);
   }
   const at::Tensor inner = linear(x, {weights.weight, {}});
@@ -170,7 +173,7 @@ at::Tensor TritonKernels::activated_linear(const at::Tensor& x, const Weights& w
   launcher_.launch("activate" + variant, down * across,
                    plus(shared, {{"y", y}, {"dx", at::Tensor()}, {"sums", at::Tensor()}}));
   return with_gradient(y, {inner}, [=, this, sizes = inner.sizes().vec()](const at::Tensor& dy) {
-    const std::int64_t groups = std::min(down, divide_up(kSummingPrograms, across));
+    const std::int64_t groups = std::min(down, divide_up(offered().summing_programs(), across));
     const at::Tensor dx = dy.new_empty(sizes);
     const at::Tensor parts = dy.new_empty({groups, sizes.back()}, at::kFloat);
     launcher_.launch("activate_backward" + variant, groups * across,
@@ -180,6 +183,11 @@ at::Tensor TritonKernels::activated_linear(const at::Tensor& x, const Weights& w
     }
     return Tensors{dx};
   });
+}
+
+bool TritonKernels::can_drop(const at::Tensor& x) const {
+  return is_aligned(x.size(-1)) && x.size(-2) * x.size(-1) < (1 << 30) &&
+         trusts(KernelCase("dropout"));
 }
 
 at::Tensor TritonKernels::total(const Residual& x) const {
@@ -193,6 +201,10 @@ at::Tensor TritonKernels::apply_masks(const at::Tensor& x, const Dropout& dropou
 }
 
 void TritonKernels::softmax(at::Tensor logits, const Chunk& chunk, at::Tensor d_logits) const {
+  if (!trusts(KernelCase("cross-entropy").with_size("words", chunk.words))) {
+    Kernels::softmax(std::move(logits), chunk, std::move(d_logits));
+    return;
+  }
   launcher_.launch(chunk.words > 8192 ? "cross_entropy wide" : "cross_entropy narrow",
                    logits.size(0),
                    {{"logits", logits},

@@ -1,5 +1,6 @@
 #include "trainer/kernels/library/kernels.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/_scaled_dot_product_cudnn_attention.h>
 #include <ATen/ops/_scaled_dot_product_efficient_attention.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention.h>
@@ -9,10 +10,14 @@
 #include <ATen/ops/scaled_dot_product_attention.h>
 #include <c10/core/GradMode.h>
 
+#include <algorithm>
+
+#include "encodings/score_terms.h"
 #include "support/numbers.h"
 #include "trainer/kernels/autograd.h"
 #include "trainer/kernels/product.h"
 #include "trainer/kernels/reference/attention_blocks.h"
+#include "trainer/kernels/trials.h"
 
 namespace posweep {
 namespace {
@@ -43,6 +48,16 @@ at::Tensor fused_attention(AttentionKernel kernel, const at::Tensor& q, const at
   }
   return std::get<0>(
       at::_scaled_dot_product_efficient_attention(q, k, v, mask, backward, 0, causal, scale));
+}
+
+/// Whether the term only adds a bias, the same for all sequences.
+bool is_shared_bias(const ScoreTerm& term) {
+  const auto* network = std::get_if<DistanceNetwork>(&term);
+  return network != nullptr && network->by_query.size(0) == 1;
+}
+
+bool has_bias(const AttentionProblem& problem) {
+  return problem.bias.defined() || std::ranges::any_of(problem.terms, is_shared_bias);
 }
 
 }  // namespace
@@ -91,23 +106,48 @@ at::Tensor LibraryKernels::block_product(const at::Tensor& a, const at::Tensor& 
   });
 }
 
+bool LibraryKernels::trusts(AttentionKernel kernel, const AttentionProblem& problem) const {
+  const at::Tensor& qkv = problem.qkv;
+  // cuDNN alone picks its code by the length.
+  const bool by_length = kernel == AttentionKernel::cudnn && qkv.size(1) <= 8192;
+  return trusts(KernelCase(std::string(name_of(kernel)) + " attention")
+                    .with_size("width", qkv.size(4))
+                    .with_size("length", by_length ? qkv.size(1) : kTrialLength)
+                    .with("bias", has_bias(problem))
+                    .with("gates", find_term<KeyDecay>(problem.terms) != nullptr)
+                    .with("window", problem.window > 0)
+                    .with("documents", problem.spans.defined() && problem.window == 0)
+                    .with("sinks", problem.sinks.defined())
+                    .with("dropout", problem.dropout.rate > 0)
+                    .with("both ways", !problem.causal)
+                    .with("float32", narrow_type() == at::kFloat)
+                    .with("deterministic", at::globalContext().deterministicAlgorithms()));
+}
+
 AttentionKernel LibraryKernels::choose_attention(const AttentionProblem& problem) const {
+  using enum AttentionKernel;
   // They draw dropout masks of their own, and on a GPU load 16 bytes at a time.
   const at::Tensor& qkv = problem.qkv;
   const std::int64_t width = qkv.size(4);
-  if (!problem.terms.empty() || problem.has_spans_or_sinks() || problem.dropout.rate > 0 ||
-      (!qkv.is_cpu() && width % 8 != 0)) {
-    return AttentionKernel::blocks;
+  if (problem.has_spans_or_sinks() || problem.dropout.rate > 0) {
+    return blocks;
   }
   if (qkv.is_cpu()) {
-    return AttentionKernel::cpu_flash;
+    return problem.terms.empty() ? cpu_flash : blocks;
   }
-  if (problem.bias.defined() || qkv.element_size() != 2 || width > 128) {
-    return AttentionKernel::efficient;
+  if (!std::ranges::all_of(problem.terms, is_shared_bias) || width % 8 != 0) {
+    return blocks;
   }
-  // cuDNN takes one query for a step of decoding, which has no backward pass.
-  return cudnn_ && problem.recurring && qkv.size(1) > 1 ? AttentionKernel::cudnn
-                                                        : AttentionKernel::flash;
+  if (!has_bias(problem) && qkv.element_size() == 2 && width <= 128) {
+    // cuDNN takes one query for a step of decoding, which has no backward pass.
+    if (offered_.cudnn && problem.recurring && qkv.size(1) > 1 && trusts(cudnn, problem)) {
+      return cudnn;
+    }
+    if (trusts(flash, problem)) {
+      return flash;
+    }
+  }
+  return trusts(efficient, problem) ? efficient : blocks;
 }
 
 at::Tensor LibraryKernels::attend(const AttentionProblem& problem) const {
@@ -115,7 +155,7 @@ at::Tensor LibraryKernels::attend(const AttentionProblem& problem) const {
   if (kernel == AttentionKernel::blocks) {
     return Kernels::attend(problem);
   }
-  if (problem.bias.defined()) {
+  if (has_bias(problem)) {
     return attend_by_blocks(
         *this, problem, [kernel, scale = problem.scale](const Tensors& t, const at::Tensor& bias) {
           return fused_attention(kernel, t[0], t[1], t[2], bias, /*causal=*/false, scale);

@@ -7,7 +7,8 @@ namespace posweep {
 /// PyTorch's own fused kernels: for a CPU in bf16, and for any GPU.
 class LibraryKernels : public Kernels {
  public:
-  LibraryKernels(at::ScalarType narrow_type, bool cudnn) : Kernels(narrow_type), cudnn_(cudnn) {}
+  LibraryKernels(at::ScalarType narrow_type, DeviceKernels offered)
+      : Kernels(narrow_type), offered_(std::move(offered)) {}
 
   at::Tensor linear(const at::Tensor& x, const Weights& weights) const override;
   AttentionKernel choose_attention(const AttentionProblem& problem) const override;
@@ -16,8 +17,12 @@ class LibraryKernels : public Kernels {
  protected:
   at::Tensor attend(const AttentionProblem& problem) const override;
 
+  const DeviceKernels& offered() const { return offered_; }
+  bool trusts(const KernelCase& wanted) const { return offered_.trusts(wanted); }
+  bool trusts(AttentionKernel kernel, const AttentionProblem& problem) const;
+
  private:
-  bool cudnn_;
+  DeviceKernels offered_;
 };
 
 }  // namespace posweep

@@ -50,7 +50,7 @@ class Blocks {
     }
     // A GPU's micro-batch is planned for one block of scores at a time, not for one per layer.
     const std::int64_t count = divide_up(length_, size_);
-    if (count == 1 && (problem_.qkv.is_cpu() || fused_)) {
+    if (count == 1 && (problem_.qkv.is_cpu() || only_table())) {
       return one(inputs, 0);
     }
     // Both passes take the last and largest block first, so that each fits in the memory that the
@@ -66,12 +66,15 @@ class Blocks {
   }
 
  private:
+  /// Whether a fused kernel takes each block, with no bias but the table by distance.
+  bool only_table() const { return fused_ && problem_.terms.empty(); }
+
   std::int64_t block_size(const at::Tensor& qkv) const {
     if (problem_.block_size > 0) {
       return problem_.block_size;
     }
     if (!qkv.is_cpu()) {
-      return fused_ ? kQueriesPerFusedBlock : kQueriesPerGpuBlock;
+      return only_table() ? kQueriesPerFusedBlock : kQueriesPerGpuBlock;
     }
     const std::int64_t scores_per_query = qkv.size(0) * qkv.size(1) * qkv.size(3);
     return std::clamp<std::int64_t>(kScoresPerCpuBlock / scores_per_query / 16 * 16, 16,
@@ -85,7 +88,8 @@ class Blocks {
     }
     const at::Tensor table =
         problem_.bias.to(at::promote_types(problem_.qkv.scalar_type(), at::kFloat));
-    return at::constant_pad_nd(table, {problem_.causal ? length_ - 1 : 0, 0}, fused_ ? kMasked : 0);
+    return at::constant_pad_nd(table, {problem_.causal ? length_ - 1 : 0, 0},
+                               only_table() ? kMasked : 0);
   }
 
   /// Views of what the block from query `first` on reads, in the inputs or in their gradients.
@@ -129,13 +133,13 @@ class Blocks {
     const std::int64_t keys = parts[1].size(2);
     const at::Tensor bias =
         parts[3].defined() ? block_bias(parts[3], first, queries, keys) : parts[3];
-    if (fused_) {
+    if (only_table()) {
       return fused_(parts, bias);
     }
     const auto counting = parts[0].options().dtype(at::kLong);
     const at::Tensor positions = at::arange(first, first + queries, counting);
-    const AttentionBlock block{.queries = at_least_float32(parts[0]),
-                               .keys = at_least_float32(parts[1]),
+    const AttentionBlock block{.queries = fused_ ? parts[0] : at_least_float32(parts[0]),
+                               .keys = fused_ ? parts[1] : at_least_float32(parts[1]),
                                .first_query = first,
                                .distances = positions.unsqueeze(1) - at::arange(keys, counting),
                                .scale = problem_.scale};
@@ -143,12 +147,18 @@ class Blocks {
     for (std::size_t index = 5; at::Tensor* tensor : tensors_of(terms)) {
       *tensor = parts[index++];
     }
-    at::Tensor scores = kernels_->block_product(block.queries, block.keys.mT(), block.scale);
+    // A fused kernel adds the products itself.
+    at::Tensor scores = fused_
+                            ? parts[0].new_zeros({}, at::kFloat)
+                            : kernels_->block_product(block.queries, block.keys.mT(), block.scale);
     scores = bias.defined() ? scores + bias : scores;
     for (const ScoreTerm& term : terms) {
       scores = add_to_scores(term, scores, block);
     }
     scores = problem_.causal ? scores.masked_fill(block.distances.lt(0), kMasked) : scores;
+    if (fused_) {  // The softmax ignores a row's offset, which would cost digits in bf16.
+      return fused_(parts, scores - scores.detach().amax(3, /*keepdim=*/true));
+    }
     if (problem_.spans.defined()) {
       const at::Tensor ends = problem_.spans.narrow(2, first, queries).unsqueeze(2).unsqueeze(4);
       const at::Tensor key = at::arange(keys, counting);

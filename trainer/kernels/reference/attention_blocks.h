@@ -11,7 +11,7 @@ namespace posweep {
 using BiasedAttention = std::function<at::Tensor(const Tensors& qkv, const at::Tensor& bias)>;
 
 /// Kernels::attention(), a block of queries at a time. Each block goes to `fused` if there is one,
-/// and otherwise gets explicit scores, which can take any term.
+/// whose terms must all be such a bias, and otherwise gets explicit scores, which take any term.
 at::Tensor attend_by_blocks(const Kernels& kernels, const AttentionProblem& problem,
                             BiasedAttention fused = {});
 

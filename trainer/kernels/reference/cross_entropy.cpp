@@ -40,7 +40,14 @@ void Kernels::score(const Chunk& chunk) const {
   softmax(std::move(logits), chunk, d_logits);
   if (backward) {
     multiply_into(chunk.scores.gradient, d_logits, chunk.weight);
-    multiply_into(chunk.d_weight, d_logits.narrow(1, 0, chunk.words).t(), hidden, /*add=*/true);
+    // A GPU's product is several times slower unless its words are a multiple of 8.
+    const std::int64_t aligned = hidden.is_cpu() ? chunk.words : chunk.words / 8 * 8;
+    for (const auto& [first, end] : {std::pair{0L, aligned}, {aligned, chunk.words}}) {
+      if (first < end) {
+        multiply_into(chunk.d_weight.slice(0, first, end), d_logits.slice(1, first, end).t(),
+                      hidden, /*add=*/true);
+      }
+    }
   }
 }
 

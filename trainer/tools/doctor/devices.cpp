@@ -9,7 +9,6 @@
 #include "support/progress.h"
 #include "support/text.h"
 #include "trainer/device/device.h"
-#include "trainer/kernels/trials.h"
 #include "trainer/tools/benchmark.h"
 #include "trainer/tools/doctor/doctor.h"
 
@@ -97,27 +96,6 @@ void check_rates(const Checkup& checkup) {
                    .figures = Config::map({{"copy_bytes_per_second", Config::number(bytes)},
                                            {"matrix_flops", Config::number(flops)}})};
   });
-}
-
-void check_kernels(const Checkup& checkup) {
-  const auto device = open_device(checkup.spec().device_request(), checkup.resources);
-  const DeviceKernels offered = device->kernels();
-  std::vector<std::pair<std::string, std::unique_ptr<Kernels>>> ways;
-  ways.emplace_back("float32", fused_kernels(device->aten(), at::kFloat));
-  if (checkup.has_bf16()) {
-    ways.emplace_back("bf16", fused_kernels(device->aten(), at::kBFloat16, {offered.cudnn}));
-  }
-  if (offered.own != nullptr) {
-    ways.emplace_back("own", fused_kernels(device->aten(), at::kBFloat16, offered));
-  }
-  for (const auto& [way, kernels] : ways) {
-    for (const std::string_view name : kTriedOperations) {
-      checkup.attempt(fmt::format("{}, {}", name, way), [&] {
-        const TrialResult result = try_operation(name, *kernels, device->aten(), checkup.small);
-        return Finding{.sound = result.sound, .detail = result.detail};
-      });
-    }
-  }
 }
 
 }  // namespace posweep

@@ -48,7 +48,7 @@ Finding compare_with_plain(const Checkup& checkup, const Config& changes) {
   check_runnable(spec, *dataset);
   RunSpec plain = spec;
   plain.device = DeviceChoice::cpu;
-  plain.train.fused_kernels = false;
+  plain.train.kernels = KernelChoice::plain;
   const Gradients expected = first_gradients(checkup, plain, *dataset);
 
   Finding finding{.detail = "gradients differ from plain CPU code's"};

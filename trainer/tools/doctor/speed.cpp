@@ -137,10 +137,10 @@ void check_against_pytorch(const Checkup& checkup) {
   }
   // PyTorch holds all logits of a step, so this is about as many tokens as fit in 40 GB.
   compare({"125m", "rope", 1024, 32'768, kGpt2Vocabulary}, {"eager", "compiled"});
-  compare({"1m", "rope", 256, 8192, 256}, {"eager", "graphs"});
   for (const char* encoding : {"alibi", "t5", "kerple", "fox"}) {
     compare({"125m", encoding, 2048, 32'768, kGpt2Vocabulary}, {"compiled"});
   }
+  compare({"1m", "rope", 256, 8192, 256}, {"eager", "graphs"});
 }
 
 }  // namespace posweep
