@@ -162,7 +162,7 @@ job=$(({} + ${{SLURM_ARRAY_TASK_ID:-0}}))
 mark() {{ echo "$submission/logs/$1-$job"; }}
 rm -f "$(mark ended)" "$(mark requeued)"
 progress=$(cat "$(mark progress)" 2>/dev/null)
-supervise {}"$posweep" job "$submission" "$job" --expect-ranks {}{}
+{}supervise {}"$posweep" job "$submission" "$job" --expect-ranks {}{}
 
 if ((status == 75 || (warned && status != 0))); then
   if [[ $(cat "$(mark progress)" 2>/dev/null) != "$progress" ]]; then
@@ -180,7 +180,8 @@ elif ((status != 0 && status != 2)) && [[ ! -e $(mark ended) ]]; then
 fi
 exit "$status"
 )sh",
-                     first_job, launch_line(context, shape), shape.ranks,
+                     first_job, shape.gpus > 0 && shape.ranks > shape.gpus ? "start_mps\n" : "",
+                     launch_line(context, shape), shape.ranks,
                      shape.gpus > 0 ? " --expect-gpu" : "", kMostIdleStarts - 1, kMostIdleStarts,
                      kMostCrashes);
 }

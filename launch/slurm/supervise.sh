@@ -41,6 +41,20 @@ happened_over() {
   (($(wc -l <"$2") > $1))
 }
 
+# Without NVIDIA's Multi-Process Service, the processes on a card take turns.
+start_mps() {
+  [[ -z ${CUDA_MPS_PIPE_DIRECTORY:-} ]] || return 0 # the site runs it
+  # It numbers the cards that it sees from 0, so any other number would then name no card.
+  if [[ ${CUDA_VISIBLE_DEVICES:-0} =~ ^(0|GPU-.*)$ ]] && mps=$(mktemp -d) &&
+    CUDA_MPS_PIPE_DIRECTORY=$mps CUDA_MPS_LOG_DIRECTORY=$mps nvidia-cuda-mps-control -d; then
+    export CUDA_MPS_PIPE_DIRECTORY=$mps
+    trap 'echo quit | nvidia-cuda-mps-control; rm -rf "$mps"' EXIT
+  else
+    rm -rf "${mps:-}"
+    echo "posweep: warning: MPS did not start, so the runs on this GPU take turns" >&2
+  fi
+}
+
 # Runs a command to its end and sets `status`. The command is in the background, since a shell
 # runs no trap while it waits for one in the foreground.
 supervise() {
@@ -48,6 +62,7 @@ supervise() {
   ((warned == 0)) || return 0
   "$@" &
   launcher=$!
+  ((warned == 0)) || warn_ranks # it came before there was anyone to tell
   while true; do
     wait "$launcher" && status=0 || status=$?
     # A signal ends the wait too. Bash remembers the status of a child that has ended.

@@ -54,6 +54,9 @@ sizes: [100k, {name: 1.3b, train: {tokens: 26B}, parallel: {ranks_per_run: 8}}]
                            "srun --mpi=pmix", "--expect-ranks 8 --expect-gpu\n"}) {
     EXPECT_NE(script.find(line), std::string::npos) << line;
   }
+  EXPECT_EQ(script.find("\nstart_mps\n"), std::string::npos);
+  EXPECT_NE(array_script({.cluster = read, .submission = "/s"}, arrays[1], 0).find("\nstart_mps\n"),
+            std::string::npos);
 }
 
 TEST_F(PackingTest, SplitsArraysAndSendsTuningFirst) {
