@@ -3,9 +3,8 @@
 dependencies:
   - libarchive=*=lgpl*  # the wheel carries it, and the other variant brings GPL code
   - pip:
-      - torch==2.11.0
-      - nvidia-cuda-crt==13.0.*
-      - nvidia-cuda-cccl==13.0.*
+      - torch==2.16.0
+      - cuda-toolkit[crt,cccl]  # headers, in the version that torch asks for
       - scikit-build-core==1.*
       - auditwheel==6.*
       - patchelf==0.17.*

@@ -58,7 +58,7 @@ fi
 # USR1 on. So it gets a process group of its own, which the terminal's signals do not reach.
 set -m
 mpirun -n "$ranks" --oversubscribe --bind-to none --stdin none \
-  "$POSWEEP_ROOT/build/bin/posweep" "$command" "$@" 2> >(without_banner) &
+  "$POSWEEP_ROOT/${POSWEEP_BUILD:-build}/bin/posweep" "$command" "$@" 2> >(without_banner) &
 launcher=$!
 # SIGKILL cannot be trapped, so a third group ends mpirun if this script goes first.
 while kill -0 "$launcher"; do

@@ -6,13 +6,14 @@ source "$(dirname "$(realpath "$0")")/scripts/common.sh"
 usage="usage: ./test.sh [--long]
 
 Installs what is missing, builds, and runs the C++ tests and then the Python tests.
-  --long             also run the tests that are too slow for CI
+  --long             also run the tests that are too slow for CI, and then all others on the
+                     wheel's torch
   POSWEEP_TEST_DATA  a folder of real corpora; without it, the tests that need one are skipped"
 
-pytest_options=()
+pytest_options=() long=0
 for argument; do
   case $argument in
-    --long) pytest_options+=(--long) ;;
+    --long) pytest_options+=(--long) long=1 ;;
     -h | --help)
       echo "$usage"
       exit
@@ -40,6 +41,11 @@ if python -c 'import xdist' 2>/dev/null; then
 fi
 
 status=0
-ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error --progress || status=1
+ctest --test-dir "${POSWEEP_BUILD:-build}" --parallel "$jobs" --output-on-failure \
+  --no-tests=error --progress || status=1
 python -m pytest "${pytest_options[@]}" || status=1
+if ((long)) && ! has_pip_torch "$POSWEEP_ENV"; then
+  say "now the same on the wheel's torch, which adds the null card"
+  .ci/with-cuda ./test.sh || status=1
+fi
 exit "$status"

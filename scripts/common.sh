@@ -25,6 +25,16 @@ has_pip_torch() {
   [[ ! -e $1/lib/libtorch.so && -e ${found[0]} ]]
 }
 
+# Turns to the CUDA environment and build folder beside the usual ones, unless those have CUDA.
+use_cuda_build() {
+  if ! has_pip_torch "$POSWEEP_ENV"; then
+    POSWEEP_ENV=${POSWEEP_ENV%-cuda}-cuda POSWEEP_BUILD=build-cuda
+  fi
+  export POSWEEP_CUDA=1 POSWEEP_BUILD=${POSWEEP_BUILD:-build}
+  # shellcheck source=scripts/activate
+  source "$POSWEEP_ROOT/scripts/activate"
+}
+
 # with_progress WHAT LOG COMMAND...: keeps the command's output in LOG and shows only its latest
 # line: in place on a terminal, elsewhere twice a minute. A failure shows the end of the log.
 with_progress() {

@@ -23,7 +23,7 @@ def command() -> list[str]:
     """The wheel's own program, else the checkout's, else the one on PATH."""
     if (PACKAGE / "bin" / "posweep").exists():
         return [sys.executable, "-c", START, str(PACKAGE.parent)]
-    built = PACKAGE.parents[1] / "build" / "bin" / "posweep"
+    built = PACKAGE.parents[1] / os.environ.get("POSWEEP_BUILD", "build") / "bin" / "posweep"
     return [str(built) if built.exists() else "posweep"]
 
 

@@ -119,8 +119,9 @@ def test_help_and_mistakes_come_before_any_set_up(sandbox, built, command, varia
 def test_test_runs_both_suites_and_fails_with_either(sandbox, built, ctest, pytest_, code):
     sandbox.tool("env/bin/ctest", f"echo ctest; exit {ctest}")
     sandbox.tool("env/bin/python", f'[[ $1 == -m ]] || exit 1; echo "${{*:2}}"; exit {pytest_}')
+    sandbox.tool(built / ".ci" / "with-cuda", 'echo "with CUDA: $*"')
     done = sandbox.run(built / "test.sh", "--long", code=code)
-    assert done.stdout.splitlines()[-2:] == ["ctest", "pytest --long"]
+    assert done.stdout.splitlines()[-3:] == ["ctest", "pytest --long", "with CUDA: ./test.sh"]
 
 
 def test_build_is_quiet_until_it_fails_and_follows_the_environment(sandbox, checkout):

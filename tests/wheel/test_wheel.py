@@ -188,7 +188,7 @@ def test_it_passes_the_acceptance_run(call):
 
 @pytest.mark.parametrize(
     ("version", "cuda", "words"),
-    [("2.12.1+cu130", "13.0", "2.12.1+cu130 (CUDA 13.0)"), ("2.11.0+cpu", None, "2.11.0+cpu;")],
+    [("2.12.1+cu130", "13.0", "2.12.1+cu130 (CUDA 13.0)"), ("2.16.0+cpu", None, "2.16.0+cpu;")],
 )
 def test_another_torch_is_named(call, tmp_path, version, cuda, words):
     torch = tmp_path / "other" / "torch"
@@ -196,7 +196,7 @@ def test_another_torch_is_named(call, tmp_path, version, cuda, words):
     (torch / "__init__.py").touch()
     (torch / "version.py").write_text(f"__version__, cuda = {version!r}, {cuda!r}")
     said = call("posweep", "--version", code=2, PYTHONPATH=torch.parent).stderr
-    assert "built for torch 2.11.0" in said
+    assert "built for torch 2.16.0" in said
     assert f"has torch {words}" in said
 
 
@@ -210,6 +210,6 @@ def test_an_old_driver_is_never_a_silent_cpu_run(call, corpus, tmp_path):
     sweep = Sweep(tmp_path, corpus)
     run = ["posweep", "run", sweep.file, "--out", sweep.path]
     said = call(*run, code=2, LD_LIBRARY_PATH=tmp_path).stderr
-    assert "its driver supports CUDA 12.2, and this posweep is built for CUDA 13.0" in said
+    assert "its driver supports CUDA 12.2, and this posweep is built for CUDA 13.2" in said
     assert not sweep.path.exists()
     call(*run, "--set", "device=cpu", LD_LIBRARY_PATH=tmp_path)
