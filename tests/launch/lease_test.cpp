@@ -79,13 +79,14 @@ TEST_F(LeaseTest, AnotherHostsClaimHoldsUntilItExpiresAndIsThenLost) {
   Lease::claim(run, {}, remote, 1, 3);
   age(1, -60);
   EXPECT_EQ(claim(self), nullptr);
-  const auto theirs = std::make_unique<Lease>(run, 1, 1e9);  // which renews after two seconds
-  EXPECT_TRUE(theirs->still_owned());
+  // A Lease that lived through the next claim would renew itself on a slow machine.
+  const auto theirs = [&] { return std::make_unique<Lease>(run, 1, 1e9); };
+  EXPECT_TRUE(theirs()->still_owned());
   age(1, 4);
   const auto ours = claim(self);
   ASSERT_NE(ours, nullptr);
-  EXPECT_FALSE(theirs->still_owned());
-  theirs->release();
+  EXPECT_FALSE(theirs()->still_owned());
+  theirs()->release();
   EXPECT_TRUE(view_lease(run, remote).held);
   EXPECT_FALSE(fs::exists(run.path() / "leases/1.released"));
 }
