@@ -71,10 +71,10 @@ class Slurm:
         inherited = [name for name in os.environ if name.startswith(("SLURM", "SBATCH", "SQUEUE"))]
         self.env = dict.fromkeys(inherited) | {"SLURM_CONF": folder / "slurm.conf"}
 
-    def call(self, *command, check=True):
+    def call(self, *command, check=True, env=None):
         return subprocess.run(
             [str(word) for word in command],
-            env=program.environment(self.env),
+            env=program.environment(self.env | (env or {})),
             capture_output=True,
             text=True,
             check=check,

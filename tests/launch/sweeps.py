@@ -12,6 +12,7 @@ from pathlib import Path
 import yaml
 
 from tests import program
+from tests.launch.hold import FIRST_STEP, Hold
 
 PATIENCE = 180  # seconds; only a broken test waits so long
 
@@ -40,11 +41,16 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def is_alive(pid):
+def state_of(pid):
+    """The letter that ps shows; Z also for a process that is gone."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return "Z"
+
+
+def is_alive(pid):
+    return state_of(pid) != "Z"
 
 
 class Results:
@@ -80,11 +86,15 @@ class Results:
 
 
 class Started:
-    """A program running in the background."""
+    """A program running in the background. A `hold` on it lasts until `end`."""
 
-    def __init__(self, command, log, env):
+    def __init__(self, command, log, env=None, hold=None):
         self.log = log
+        self.hold = hold
         self.ranks = {}
+        # The tests may be a shell's background job, whose programs all ignore SIGINT.
+        command = ["env", "--default-signal=INT", *command]
+        env = program.environment(hold.variables(env) if hold else env)
         with log.open("w") as file:
             self.process = subprocess.Popen(
                 command, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file
@@ -107,8 +117,32 @@ class Started:
 
         return wait_until(holds, what)
 
+    def wait_until_held(self, processes=1):
+        self.wait_until(lambda: len(self.hold.pids()) >= processes, "its hold")
+        if self.hold.freezes:  # a SIGCONT that came before the stop would be lost
+            self.wait_until(lambda: {*map(state_of, self.hold.pids())} == {"T"}, "its freeze")
+
+    def run_to(self, name):
+        """Lets a held program go on until it is held at a file called `name`."""
+        self.hold.move_to(name)
+        self.wait_until_held()
+
+    def run_until(self, condition, what):
+        """Lets it go on from one hold to the next, until it is held with `condition` true."""
+
+        def held_there():
+            held = self.hold.pids()
+            if held and condition():
+                return True
+            self.hold.let_go(held)
+            return False
+
+        self.wait_until(held_there, what)
+
     def end(self):
-        """The exit code and all output."""
+        """Lets it run to its end, and gives the exit code and all output."""
+        if self.hold:
+            self.hold.release()
         code = self.process.wait(PATIENCE)
         wait_until(lambda: not any(map(is_alive, self.ranks.values())), "the ranks to end")
         return code, self.log.read_text()
@@ -157,15 +191,18 @@ class Sweep(Results):
     def status(self):
         return program.run("status", self.path).stdout
 
-    def start(self, *args, env=None, **options):
+    def hold(self, name=FIRST_STEP, **options):
+        return Hold(self.file.parent, name, **options)
+
+    def start(self, *args, env=None, hold=None, **options):
+        """Without a `hold`, only a run that never ends can be disturbed without a race."""
         command = program.command("run", self.file, "--out", self.path, *args, **options)
         log = self.file.parent / f"output-{len(self.started)}.txt"
-        self.started.append(Started(command, log, program.environment(env)))
+        self.started.append(Started(command, log, env, hold))
         return self.started[-1]
 
-    def start_training(self, *args, runs=1, **options):
-        """Starts the sweep, and returns once `runs` runs have each taken a step."""
-        before = len(self.files("tensorboard/*"))
-        started = self.start(*args, **options)
-        started.wait_until(lambda: len(self.files("tensorboard/*")) >= before + runs, "a step")
+    def start_training(self, *args, runs=1, freezes=False, **options):
+        """Starts the sweep, and returns once `runs` runs are each held after taking one step."""
+        started = self.start(*args, hold=self.hold(freezes=freezes), **options)
+        started.wait_until_held(runs)
         return started

@@ -91,9 +91,9 @@ def test_kills_and_ranks_change_no_decision(sweep):
     assert len({row["seed"] for row in unbroken.table() if row["tuning"] == "false"}) > 2
 
     for share in 0.1, 0.4, 0.8:
-        started = sweep.start(ranks=2)
+        started = sweep.start(ranks=2, hold=sweep.hold("final.h5"))
         wanted = share * len(unbroken.table())
-        started.wait_until(lambda n=wanted: len(sweep.files("final.h5")) > n, "some runs")
+        started.run_until(lambda n=wanted: len(sweep.files("final.h5")) > n, "some runs")
         started.kill()
     sweep.run(ranks=2)
     for column in "run_id", "lr", "tuned_options", "loss":

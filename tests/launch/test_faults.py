@@ -3,11 +3,9 @@
 import json
 import os
 import platform
-import random
 import re
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -18,26 +16,33 @@ from tests.launch.sweeps import Started, snapshot
 ENDLESS = {"steps": 10_000_000}
 
 
+def preloading(folder, source):
+    """The variables with which a program takes the functions of a C source for the system's."""
+    (folder / "own.c").write_text(source)
+    compiler = f"{platform.machine()}-conda-linux-gnu-gcc"
+    subprocess.run([compiler, "-shared", "-fPIC", "own.c", "-o", "own.so"], cwd=folder, check=True)
+    return {"LD_PRELOAD": folder / "own.so"}
+
+
 @pytest.mark.parametrize(("ranks", "threads"), [(None, 2), (2, 1)])
 def test_kill_at_any_moment_changes_no_bit(sweep, ranks, threads):
-    sweep.edit(train={"steps": 400}, checkpoint={"every": 7}, parallel={"ranks_per_run": 2})
+    sweep.edit(train={"steps": 60}, checkpoint={"every": 7}, parallel={"ranks_per_run": 2})
     unbroken = sweep.run_elsewhere("unbroken", "--threads", threads, ranks=ranks)
-    rng = random.Random(1)
-    for _ in range(4):
-        saved = sweep.newest_checkpoint()
-        started = sweep.start("--threads", threads, ranks=ranks)
-        started.wait_until(lambda last=saved: sweep.newest_checkpoint() > last, "a checkpoint")
-        time.sleep(rng.uniform(0, 0.02))
+    # A save writes the curve, the state and the checkpoint, and then removes an older checkpoint.
+    for moment in "state.json.*.pending", "state.json", "step-*.pending", "step-*.h5":
+        started = sweep.start("--threads", threads, ranks=ranks, hold=sweep.hold("step-*.h5"))
+        started.wait_until_held()
+        started.run_to(moment)
         started.kill()
     sweep.run("--threads", threads, ranks=ranks)
     assert sweep.logs().count("resuming") == 4
     assert sweep.column("loss") == unbroken.column("loss")
     assert sweep.curve() == unbroken.curve()
-    assert [int(point[1]) for point in sweep.curve() if point[2] == "train"] == [*range(1, 401)]
+    assert [int(point[1]) for point in sweep.curve() if point[2] == "train"] == [*range(1, 61)]
 
 
 def test_a_run_resumes_on_other_numbers_of_ranks(sweep):
-    sweep.edit(train={"steps": 600}, parallel={"ranks_per_run": 3})
+    sweep.edit(parallel={"ranks_per_run": 3})
     unbroken = sweep.run_elsewhere("unbroken")
     for ranks in (2, 3):
         started = sweep.start_training(ranks=ranks)
@@ -73,16 +78,22 @@ def test_mpirun_passes_on_a_request_to_stop(sweep):
     assert sweep.newest_checkpoint() == sweep.states()[0]["step"]
 
 
+def start_two_jobs(sweep, **options):
+    """Neither goes on before the other has a run too, so that they are sure to meet."""
+    hold = sweep.hold()
+    jobs = [sweep.start(hold=hold, **options) for _ in range(2)]
+    for job in jobs:
+        job.wait_until(lambda pid=job.process.pid: pid in hold.pids(), "a step")
+    hold.release()
+    return jobs
+
+
 def test_jobs_share_a_folder_and_a_cache_where_locks_are_refused(sweep, tmp_path):
-    (tmp_path / "no_locks.c").write_text(
-        "#include <errno.h>\nint flock(int file, int how) { errno = ENOLCK; return -1; }"
-    )
-    compiler = f"{platform.machine()}-conda-linux-gnu-gcc"
-    subprocess.run(
-        [compiler, "-shared", "-fPIC", "no_locks.c", "-o", "no_locks.so"], cwd=tmp_path, check=True
+    no_locks = preloading(
+        tmp_path, "#include <errno.h>\nint flock(int file, int how) { errno = ENOLCK; return -1; }"
     )
     sweep.edit(seeds=[1, 2, 3, 4], train={"steps": 200}, checkpoint={"every": 50})
-    jobs = [sweep.start(env={"LD_PRELOAD": tmp_path / "no_locks.so"}) for _ in range(2)]
+    jobs = start_two_jobs(sweep, env=no_locks)
     assert [job.end()[0] for job in jobs] == [0, 0]
     assert [state["status"] for state in sweep.states()] == ["done"] * 4
     assert sweep.logs().count("starting at") == 4
@@ -91,7 +102,8 @@ def test_jobs_share_a_folder_and_a_cache_where_locks_are_refused(sweep, tmp_path
 @pytest.mark.parametrize("ranks_per_run", [1, 2])
 def test_a_hung_rank_ends_the_job(sweep, ranks_per_run):
     sweep.edit(seeds=[1, 2], train=ENDLESS, parallel={"ranks_per_run": ranks_per_run, "timeout": 3})
-    started = sweep.start_training(ranks=2, runs=2 // ranks_per_run)
+    started = sweep.start(ranks=2)  # a hold would itself count as a hang
+    started.wait_until(lambda: len(sweep.files("tensorboard/*")) == 2 // ranks_per_run, "a step")
     os.kill(started.pids()[1], signal.SIGSTOP)
     code, output = started.end()
     assert code == 1
@@ -139,7 +151,7 @@ def test_a_run_too_large_for_memory_fails_and_spares_the_rest(sweep):
 
 def test_two_jobs_never_train_the_same_run(sweep):
     sweep.edit(seeds=[*range(1, 25)])
-    for started in [sweep.start(), sweep.start()]:
+    for started in start_two_jobs(sweep):
         code, output = started.end()
         assert code == 0, output
     assert sweep.column("status") == ["done"] * 24
@@ -148,15 +160,15 @@ def test_two_jobs_never_train_the_same_run(sweep):
 
 def test_a_job_may_end_while_a_live_one_holds_its_run(sweep):
     sweep.edit(train=ENDLESS, parallel={"timeout": 8})
-    sweep.start_training()
+    started = sweep.start()  # a hold would count as a hang
+    started.wait_until(lambda: sweep.files("tensorboard/*"), "a step")
     assert "another job is training" in sweep.run().stderr
     assert sweep.column("status") == ["running"]
 
 
 def test_a_job_that_lost_its_claim_writes_nothing_more(sweep):
-    sweep.edit(train={"steps": 1500}, checkpoint={"every": 100}, parallel={"timeout": 2})
-    frozen = sweep.start_training()
-    frozen.process.send_signal(signal.SIGSTOP)
+    sweep.edit(checkpoint={"every": 10})
+    frozen = sweep.start_training("--set", "parallel.timeout=2", freezes=True)
     sweep.run()  # must not take the silent holder for a live one and leave
     assert sweep.column("status") == ["done"]
     before = snapshot(sweep.path / "runs")
@@ -164,15 +176,14 @@ def test_a_job_that_lost_its_claim_writes_nothing_more(sweep):
     code, output = frozen.end()
     assert code == 0
     assert "another job has taken this run over" in output
-    # It may have been frozen inside a write to its own TensorBoard file.
+    # It was frozen inside a write to its own TensorBoard file.
     changed = dict(snapshot(sweep.path / "runs").items() - before.items())
     assert [path for path in changed if path.parent.name != "tensorboard"] == []
 
 
 def test_a_requeued_job_takes_over_its_claim_at_once(sweep):
-    sweep.edit(train={"steps": 1500})
     job = {"SLURM_JOB_ID": 7}
-    sweep.start_training(env=job).process.send_signal(signal.SIGSTOP)
+    sweep.start_training(env=job, freezes=True)
     assert "waiting" not in sweep.run(env=job | {"SLURM_RESTART_COUNT": 1}).stderr
     assert sweep.column("status") == ["done"]
 
@@ -203,17 +214,36 @@ def test_a_rank_that_is_stuck_while_it_trains_alone_ends_the_job(sweep):
 
 def test_a_signal_ends_a_long_evaluation(sweep):
     sweep.edit(eval={"probe_steps": 10**8}, parallel={"ranks_per_run": 2})
-    started = sweep.start_training(ranks=2)
+    started = sweep.start(ranks=2)
     started.wait_until(lambda: sweep.files("final.h5"), "the evaluation")
     os.kill(started.pids()[1], signal.SIGUSR1)
     assert started.end()[0] == 75
     assert sweep.column("status") == ["stopped"]
 
 
-def test_a_long_evaluation_goes_on_from_where_it_was_stopped(sweep):
-    sweep.edit(eval={"shuffle_draws": 50_000})
-    started = sweep.start("--threads", 1)
-    started.wait_until(lambda: sweep.files("evaluation.partial"), "a part of the evaluation")
+def test_a_long_evaluation_goes_on_from_where_it_was_stopped(sweep, tmp_path):
+    sweep.edit(eval={"shuffle_draws": 20_000})
+    # A part is saved only if it took a second, so this clock gains two at each reading.
+    hurried = preloading(
+        tmp_path,
+        """
+        #include <sys/syscall.h>
+        #include <time.h>
+        #include <unistd.h>
+        int clock_gettime(clockid_t clock, struct timespec* now) {
+          static long gained;
+          int result = syscall(SYS_clock_gettime, clock, now);
+          if (clock == CLOCK_MONOTONIC && syscall(SYS_gettid) == getpid()) {
+            now->tv_sec += gained += 2;
+          }
+          return result;
+        }
+        """,
+    )
+    started = sweep.start("--threads", 1, env=hurried, hold=sweep.hold("final.h5"))
+    started.wait_until_held()
+    started.run_to("evaluation.partial")  # with the perplexity
+    started.run_to("evaluation.partial")  # with the first part of the draws
     started.process.send_signal(signal.SIGUSR1)
     assert started.end()[0] == 75
     sweep.run("--threads", 1)
@@ -234,7 +264,7 @@ def test_messages_never_land_in_a_file_that_took_a_closed_descriptor(sweep):
     sweep.edit(train=ENDLESS)
     command = program.command("run", sweep.file, "--out", sweep.path)
     closed = ["bash", "-c", 'exec "$@" <&- >&- 2>&-', "bash", *command]
-    sweep.started.append(started := Started(closed, sweep.file.with_name("log"), None))
+    sweep.started.append(started := Started(closed, sweep.file.with_name("log")))
     started.wait_until(lambda: sweep.files("tensorboard/*"), "a step")
     assert {str(Path(f"/proc/{started.process.pid}/fd/{n}").readlink()) for n in range(3)} == {
         "/dev/null"
@@ -270,9 +300,8 @@ def test_a_job_leaves_a_folder_that_was_moved(sweep):
     ("change", "words"), [("train.steps=2", "no answer"), ("eval.max_tokens=99", "gives way")]
 )
 def test_a_job_never_prints_a_later_sweeps_answer(sweep, change, words):
-    sweep.edit(seeds=[1, 2], train={"steps": 1000})
-    older = sweep.start_training()
-    older.process.send_signal(signal.SIGSTOP)
+    sweep.edit(seeds=[1, 2])
+    older = sweep.start_training(freezes=True)
     later = sweep.start("--set", change)
     later.wait_until(lambda: "results go to" in later.log.read_text(), "its start")
     older.process.send_signal(signal.SIGCONT)

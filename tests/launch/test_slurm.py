@@ -11,7 +11,7 @@ import yaml
 
 from tests import program
 from tests.launch.slurm import running_slurm, why_not
-from tests.launch.sweeps import EVERYTHING, snapshot, wait_until
+from tests.launch.sweeps import EVERYTHING, is_alive, snapshot, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -45,18 +45,26 @@ def first_lease(sweep):
     return json.loads((events.parents[1] / "leases/1").read_text())
 
 
+def release_once_signalled(sweep, hold):
+    """Slurm's signals arrive some time after the command that sends them has returned."""
+    (pid,) = hold.pids()
+    wait_until(lambda: sweep.files("leases/1.signalled-0") or not is_alive(pid), "the signal")
+    hold.release()
+
+
 def test_a_requeued_array_ends_like_an_unbroken_sweep(sweep, slurm):
-    sweep.edit(encodings=["t5", "rope", "none"], train={"steps": 1000})
-    sweep.edit(parallel={"ranks_per_run": 2})
+    sweep.edit(encodings=["t5", "rope", "none"], parallel={"ranks_per_run": 2})
     unbroken = sweep.run_elsewhere("unbroken", ranks=2)
     cluster = {"time": 10, "runs_per_job": 1, "max_jobs": 1, "cpus_per_rank": 1}
-    sent = submit(sweep, slurm.env, **cluster).stdout
+    hold = sweep.hold()
+    sent = submit(sweep, hold.variables(slurm.env), **cluster).stdout
     assert re.findall(r"([\w-]+)\.sbatch", sent) == ["prepare", "train-1", "train-2", "report"]
     frozen = sweep.file.read_text()
     sweep.file.write_text("an edit that no queued job may see")
 
-    first_lease(sweep)
+    wait_until(hold.pids, "a step")
     slurm.call("scancel", "--batch", "--signal=USR1", *slurm.jobs("--states=RUNNING"))
+    release_once_signalled(sweep, hold)
     sweep.file.write_text(frozen)
     assert "nothing to submit" in submit(sweep, slurm.env, **cluster).stdout
     sweep.file.write_text("another")
@@ -76,8 +84,10 @@ def test_users_text_stays_text_and_tuning_comes_first(sweep, slurm):
     sweep.path = sweep.path.with_name(text)
     sweep.edit(name=text, encodings=[{"name": text, "type": "t5"}], train={"lr": [1e-4, 1e-2]})
     cluster = {"options": [f"--comment={text}"], "setup": "echo set up", "launcher": "mpirun"}
-    submit(sweep, slurm.env, **cluster)
+    hold = sweep.hold()
+    submit(sweep, hold.variables(slurm.env), **cluster)
     assert slurm.call("squeue", "--noheader", "--format=%k").splitlines()[0] == text
+    hold.release()
     slurm.drain()
     assert sweep.column("status") == ["done"] * 3
     assert sweep.column("encoding") == [text] * 3
@@ -123,18 +133,21 @@ def test_a_job_that_never_advances_is_not_requeued_for_ever(sweep, slurm):
 
 
 def test_a_run_on_two_nodes_outlives_the_loss_of_one_whatever_the_users_variables(sweep, slurm):
-    sweep.edit(train={"steps": 1500}, parallel={"ranks_per_run": 2}, checkpoint={"every": 100})
+    sweep.edit(parallel={"ranks_per_run": 2}, checkpoint={"every": 10})
     unbroken = sweep.run_elsewhere("unbroken", ranks=2)
     of_a_job = {"SLURM_MEM_PER_CPU": 1, "SLURM_MEM_PER_NODE": 1, "SLURM_ARRAY_JOB_ID": 7}
     of_a_site = {"SBATCH_EXPORT": "NONE", "SBATCH_PARTITION": "absent", "SBATCH_TIMELIMIT": "x"}
     setup = [f"export {name}={value}" for name, value in program.MPI_SETTINGS.items()]
     setup.append("export OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo")
     cluster = {"partition": "both", "time": 10, "ranks_per_node": 1, "cpus_per_rank": 1}
+    hold = sweep.hold("step-*.h5")
+    setup += [f"export {name}='{value}'" for name, value in hold.variables().items() if value]
     submit(sweep, slurm.env | of_a_job | of_a_site, setup=setup, **cluster)
-    wait_until(sweep.newest_checkpoint, "a checkpoint")
+    wait_until(hold.pids, "a checkpoint")
     assert slurm.call("squeue", "--noheader", "--states=RUNNING", "--format=%D") == "2\n"
     slurm.call("scontrol", "update", "NodeName=b", "State=DOWN", "Reason=lost")
     slurm.call("scontrol", "update", "NodeName=b", "State=RESUME")
+    release_once_signalled(sweep, hold)
     slurm.drain()
     assert "resuming" in sweep.logs()
     assert sweep.column("loss") == unbroken.column("loss")
@@ -162,12 +175,14 @@ def test_a_refusal_by_sbatch_is_passed_on(sweep, slurm):
 
 def test_the_plain_job_script_requeues_itself(sweep, slurm, monkeypatch):
     monkeypatch.setenv("PATH", f"{program.BIN}:{os.environ['PATH']}")
-    sweep.edit(train={"steps": 2000})
     script = program.ROOT / "examples/job.sbatch"
     options = ("--parsable", "--ntasks-per-node=2", f"--chdir={sweep.file.parent}")
-    job = slurm.call("sbatch", *options, script, sweep.file, "--out", sweep.path).strip()
-    first_lease(sweep)
+    hold = sweep.hold()
+    arguments = (*options, script, sweep.file, "--out", sweep.path)
+    job = slurm.call("sbatch", *arguments, env=hold.variables()).strip()
+    wait_until(hold.pids, "a step")
     slurm.call("scancel", "--batch", "--signal=USR1", job)
+    release_once_signalled(sweep, hold)
     slurm.drain()
     assert sweep.column("status") == ["done"]
     assert "resuming" in sweep.logs()

@@ -47,11 +47,11 @@ def test_bench_reads_the_file_and_takes_the_kernel_of_the_built_in(posweep, tmp_
 
 
 def test_first_values_and_draws_survive_a_resume_and_more_ranks(sweep):
-    sweep.edit(encodings=[entry(sweep, "Jittered")], train={"steps": 200})
+    sweep.edit(encodings=[entry(sweep, "Jittered")])
     started = sweep.start_training()
     started.process.send_signal(signal.SIGINT)
     assert started.end()[0] == 75
-    assert 0 < sweep.newest_checkpoint() < 200
+    assert sweep.newest_checkpoint() == 1
     sweep.run()
     whole = sweep.run_elsewhere("whole")
     assert sweep.curve() == whole.curve()

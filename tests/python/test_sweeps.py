@@ -74,10 +74,8 @@ def test_a_mistake_raises_the_programs_message(sweep):
 def test_an_interrupt_saves_and_stops(sweep, tmp_path, launcher):
     sweep.edit(train={"steps": 10**6})
     paths = f"{str(sweep.file)!r}, {str(sweep.path)!r}"
-    code = "import posweep, signal\n"
-    code += "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a shell's & ignores it
-    code += f"posweep.run({paths}, launcher={launcher})"
-    environment = program.environment({"PYTHONPATH": program.ROOT / "python"})
+    code = f"import posweep; posweep.run({paths}, launcher={launcher})"
+    environment = {"PYTHONPATH": program.ROOT / "python"}
     started = Started([sys.executable, "-c", code], tmp_path / "log", environment)
     sweep.started.append(started)
     started.wait_until(lambda: sweep.files("tensorboard/*"), "a step")

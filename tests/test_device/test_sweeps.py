@@ -131,7 +131,7 @@ def test_a_lack_of_memory_halves_the_micro_batch(sweep, ranks):
 
 
 def test_a_halved_micro_batch_is_kept_on_resuming(sweep):
-    sweep.edit(train={"batch_tokens": 1024, "steps": 40}, eval={"every": 40})
+    sweep.edit(train={"batch_tokens": 1024})
     tight = {"POSWEEP_TEST_DEVICE": "free: 1e6"}
     unbroken = sweep.run_elsewhere("unbroken", program=PROGRAM, env=tight)
     started = sweep.start_training(env=tight, program=PROGRAM)
