@@ -25,12 +25,20 @@ target_link_libraries(posweep_torch INTERFACE ${torch}/lib/libtorch_cpu.so ${tor
 
 if(POSWEEP_CUDA)
   string(REGEX MATCH "^[0-9]+" major ${POSWEEP_CUDA_VERSION})
-  cmake_path(SET cuda NORMALIZE ${torch}/../nvidia/cu${major})
-  if(NOT EXISTS ${cuda}/include/crt/host_config.h)
-    message(FATAL_ERROR "${cuda} lacks CUDA's headers. They come with a torch for CUDA 13 or later "
-      "and the packages nvidia-cuda-crt and nvidia-cuda-cccl; or set POSWEEP_CUDA=OFF")
+  # CUDA 13's packages share one folder, and CUDA 12's have one each.
+  set(packages cu${major})
+  if(major LESS 13)
+    set(packages cuda_runtime cuda_nvcc cuda_cccl cublas cusparse cusolver)
   endif()
-  set(POSWEEP_CUDA_INCLUDES ${cuda}/include)
+  cmake_path(SET nvidia NORMALIZE ${torch}/../nvidia)
+  list(TRANSFORM packages PREPEND ${nvidia}/)
+  list(GET packages 0 cuda)
+  list(TRANSFORM packages APPEND /include OUTPUT_VARIABLE POSWEEP_CUDA_INCLUDES)
+  find_file(CUDA_HOST_CONFIG crt/host_config.h PATHS ${POSWEEP_CUDA_INCLUDES} NO_DEFAULT_PATH NO_CACHE)
+  if(NOT CUDA_HOST_CONFIG)
+    message(FATAL_ERROR "${nvidia} lacks CUDA's headers. Install cuda-toolkit[crt,cccl], or for "
+      "CUDA 12 cuda-toolkit[nvcc,cccl], in torch's version of CUDA; or set POSWEEP_CUDA=OFF")
+  endif()
   # torch_cuda registers its operations when it is loaded, whether or not we name a symbol of it.
   target_link_libraries(posweep_torch INTERFACE
     -Wl,--push-state,--no-as-needed ${torch}/lib/libtorch_cuda.so -Wl,--pop-state

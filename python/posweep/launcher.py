@@ -49,7 +49,8 @@ def torch_folder() -> Path:
 def main() -> NoReturn:
     torch = torch_folder()
     nvidia = torch.parent / "nvidia"
-    libraries = [torch / "lib", *nvidia.glob("cu[0-9]*/lib"), *nvidia.glob("nccl/lib")]
+    packages = ["cu[0-9]*", "cuda_runtime", "nccl"]  # the second is CUDA 12's name for the first
+    libraries = [torch / "lib", *(lib for name in packages for lib in nvidia.glob(f"{name}/lib"))]
     inherited = os.environ.get("LD_LIBRARY_PATH")
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [*map(str, libraries), inherited]))
     launcher = str(Path(sys.argv[0]).absolute())

@@ -23,6 +23,21 @@ def test_bench_reports_one_run_over_all_ranks(posweep):
     assert figures["flops_per_token"] == 6 * (12 * 16**2 + 256 * 16) + 6 * 40 * 16
 
 
+def test_bench_profiles_two_steps_that_it_does_not_time(posweep, tmp_path):
+    trace = tmp_path / "trace.json"
+    done = posweep("bench", "--shape", SMALL, "--steps", 3, "--json", "--profile", trace)
+    assert len(json.loads(done.stdout)["step_seconds"]) == 3
+    names = [event["name"] for event in json.loads(trace.read_text())["traceEvents"]]
+    assert names.count("aten::embedding") == 2
+    assert list(tmp_path.iterdir()) == [trace]
+
+
+def test_the_librarys_kernels_leave_ours_out_on_a_cpu(posweep):
+    ours, library = bench(posweep, SMALL, SMALL.replace("120", "120, kernels: library"))
+    assert ours["execution"]["attention"] == "tiled"
+    assert library["execution"]["attention"] == "blocks"
+
+
 def test_bench_names_the_nearest_shape(posweep):
     result = posweep("bench", "--shape", "tinny", check=False)
     assert result.returncode == 2
