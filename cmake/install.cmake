@@ -3,6 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS posweep)
+install(DIRECTORY python/posweep DESTINATION share PATTERN __pycache__ EXCLUDE)
 
 add_library(posweep_program INTERFACE)
 target_link_libraries(posweep_program INTERFACE posweep_launch)
