@@ -1,6 +1,6 @@
 # Settings that every target of the project shares.
 function(posweep_configure target)
-  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
   # Designated initializers that leave members at their defaults are our usual style.
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wshadow -Wno-missing-field-initializers

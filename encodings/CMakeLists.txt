@@ -1,6 +1,3 @@
 posweep_library(encodings)
 posweep_use_torch(posweep_encodings)
 target_link_libraries(posweep_encodings PUBLIC posweep_support)
-foreach(module encoding recorder hooks tracer)
-  posweep_embed(posweep_encodings python_${module}_source ../python/posweep/${module}.py)
-endforeach()

@@ -3,22 +3,9 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/stack.h>
 
-#include "encodings/score_terms.h"
+#include <stdexcept>
 
 namespace posweep {
-namespace {
-
-std::vector<ScoreTerm> typed_terms(const Encoding& encoding, const AttentionBlock& block,
-                                   const EncodingContext& context) {
-  std::vector<ScoreTerm> terms = encoding.score_terms(block.input, block.scale, context);
-  std::erase_if(terms, [&](const ScoreTerm& term) {
-    const auto* hooks = std::get_if<BlockHooks>(&term);
-    return hooks != nullptr && hooks->encoding == &encoding;
-  });
-  return terms;
-}
-
-}  // namespace
 
 at::Tensor EncodingContext::positions() const {
   return at::arange(length, at::TensorOptions(device).dtype(at::kDouble));
@@ -38,25 +25,17 @@ at::Tensor EncodingContext::spans() const {
   return documents.defined() ? near.clamp(documents[0], documents[1]) : near;
 }
 
-at::Tensor Encoding::adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
-                                   const EncodingContext& context) const {
-  at::Tensor adjusted = scores;
-  for (const ScoreTerm& term : typed_terms(*this, block, context)) {
-    TORCH_CHECK(!std::holds_alternative<StickBreaking>(term),
-                "stick-breaking replaces the softmax, so a wrapper must pass on its score_terms");
-    adjusted = add_to_scores(term, adjusted, block);
-  }
-  return adjusted;
-}
-
-at::Tensor Encoding::adjust_output(const at::Tensor& output, const at::Tensor& probabilities,
-                                   const AttentionBlock& block,
-                                   const EncodingContext& context) const {
-  at::Tensor adjusted = output;
-  for (const ScoreTerm& term : typed_terms(*this, block, context)) {
-    adjusted = add_to_output(term, adjusted, probabilities, block);
-  }
-  return adjusted;
+void check_traits(const Encoding& encoding, const EncodingTraits& overrides,
+                  const std::string& name) {
+  const auto check = [&](bool EncodingTraits::* trait, const char* spelling, const char* hooks) {
+    if (encoding.traits().*trait != overrides.*trait) {
+      throw std::logic_error("traits() of the encoding " + name + " must set " + spelling +
+                             " if, and only if, it overrides " + hooks);
+    }
+  };
+  check(&EncodingTraits::transforms, "transforms", "transform()");
+  check(&EncodingTraits::works_on_blocks, "works_on_blocks",
+        "score_terms(), adjust_scores() or adjust_output()");
 }
 
 void require_causal(const EncodingSetup& setup, const std::string& reason) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
@@ -169,11 +170,21 @@ enum class VariesWith : std::uint8_t {
   anything,
 };
 
+/// What the memory plan and the choice of kernels must know before any tensor exists.
+struct EncodingTraits {
+  VariesWith varies_with = VariesWith::anything;
+  bool transforms = false;       // it overrides transform()
+  bool works_on_blocks = false;  // it overrides score_terms(), adjust_scores() or adjust_output()
+};
+
 /// A positional encoding: the answers to up to four questions, in ordinary differentiable ATen
 /// operations. One object serves every layer, and keeps no state but its parameters.
 class Encoding {
  public:
   virtual ~Encoding() = default;
+
+  /// The model calls only the hooks that these announce, so describe_encoding() checks them.
+  virtual EncodingTraits traits() const = 0;
 
   /// 1. New token embeddings, [B, T, W].
   virtual at::Tensor embed(const at::Tensor& tokens, const EncodingContext& /*context*/) const {
@@ -181,9 +192,8 @@ class Encoding {
   }
 
   /// 2. A change to queries and keys. A rotation runs inside the fused kernel; any other change
-  /// is made by transform(), before the rotation, if transforms(). It may widen both alike.
+  /// is made by transform(), before the rotation. It may widen both alike.
   virtual std::optional<Rotation> rotation(const EncodingContext& /*context*/) const { return {}; }
-  virtual bool transforms() const { return false; }
   virtual QueriesAndKeys transform(const QueriesAndKeys& given,
                                    const EncodingContext& /*context*/) const {
     return given;
@@ -196,24 +206,25 @@ class Encoding {
     return {};
   }
 
-  /// 4. Anything else, if works_on_blocks(): terms, which apply in order, from the layer's `input`
+  /// 4. Anything else: terms, which apply in order, from the layer's `input`
   /// [B, T, W] and the scores' `scale`. By default the one term is the two hooks below.
-  virtual bool works_on_blocks() const { return false; }
   virtual std::vector<ScoreTerm> score_terms(const at::Tensor& input, double /*scale*/,
                                              const EncodingContext& context) const {
     return {BlockHooks{this, context, input}};
   }
   /// These get a block of queries at a time, and again in the backward pass. The scores
-  /// [B, H, Q, K] are scaled and biased but not yet masked. By default they apply the other terms,
-  /// for the sake of an encoding that wraps this one.
-  virtual at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
-                                   const EncodingContext& context) const;
+  /// [B, H, Q, K] are scaled and biased but not yet masked.
+  virtual at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& /*block*/,
+                                   const EncodingContext& /*context*/) const {
+    return scores;
+  }
   /// `output` [B, H, Q, D] is `probabilities` [B, H, Q, K] times the values.
-  virtual at::Tensor adjust_output(const at::Tensor& output, const at::Tensor& probabilities,
-                                   const AttentionBlock& block,
-                                   const EncodingContext& context) const;
+  virtual at::Tensor adjust_output(const at::Tensor& output, const at::Tensor& /*probabilities*/,
+                                   const AttentionBlock& /*block*/,
+                                   const EncodingContext& /*context*/) const {
+    return output;
+  }
 
-  virtual VariesWith varies_with() const { return VariesWith::anything; }
   /// Multiplies the model's own scale of the scores.
   virtual double score_factor() const { return 1; }
   /// Puts parameters back in their range after an optimizer step, in place and without gradients.
@@ -241,11 +252,29 @@ void require_causal(const EncodingSetup& setup, const std::string& reason);
 /// renews the evaluation.
 Config move_out_of_identity(Options& options, const std::vector<std::string>& keys);
 
+/// Throws a std::logic_error unless `encoding` announces exactly the hooks that it `overrides`.
+void check_traits(const Encoding& encoding, const EncodingTraits& overrides,
+                  const std::string& name);
+
 /// The row of the table for a class that is constructed from an EncodingSetup.
 template <typename Type>
-EncodingType describe_encoding(std::string name, std::string summary, std::int64_t revision = 0) {
-  return {std::move(name), std::move(summary),
-          [](const EncodingSetup& setup) { return std::make_unique<Type>(setup); }, revision};
+EncodingType describe_encoding(const std::string& name, std::string summary,
+                               std::int64_t revision = 0) {
+  // A pointer to a hook that Type merely inherits has the type of the base class's pointer.
+  constexpr auto kDiffer = [](auto ours, auto base) {
+    return !std::is_same_v<decltype(ours), decltype(base)>;
+  };
+  const EncodingTraits overrides{
+      .transforms = kDiffer(&Type::transform, &Encoding::transform),
+      .works_on_blocks = kDiffer(&Type::score_terms, &Encoding::score_terms) ||
+                         kDiffer(&Type::adjust_scores, &Encoding::adjust_scores) ||
+                         kDiffer(&Type::adjust_output, &Encoding::adjust_output)};
+  const auto read = [name, overrides](const EncodingSetup& setup) {
+    auto encoding = std::make_unique<Type>(setup);
+    check_traits(*encoding, overrides, name);
+    return encoding;
+  };
+  return {name, std::move(summary), read, revision};
 }
 
 }  // namespace posweep

@@ -2,25 +2,16 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "encodings/encoding.h"
 #include "encodings/python/source.h"
 #include "support/text.h"
 
 namespace posweep {
 
-void EncodingTable::add(EncodingType type) {
-  if (std::ranges::find(types_, type.name, &EncodingType::name) != types_.end()) {
-    throw std::logic_error("the encoding " + type.name + " is in the table twice");
-  }
-  types_.push_back(std::move(type));
-}
-
-const EncodingType& EncodingTable::find(const Config& name) const {
+const EncodingType& find_encoding(const Config& name) {
   const std::string wanted = name.as_text("an encoding (write 'none' for no encoding)");
   std::vector<std::string> names;
-  for (const EncodingType& type : types_) {
+  for (const EncodingType& type : encoding_types()) {
     if (lowercase(type.name) == lowercase(wanted)) {
       return type;
     }
@@ -33,19 +24,13 @@ const EncodingType& EncodingTable::find(const Config& name) const {
                    fmt::format("unknown encoding {}; {}", quote(wanted), suggest(wanted, names)));
 }
 
-std::vector<OptionInfo> EncodingTable::options_of(const EncodingType& type,
-                                                  const ModelShape& shape) const {
-  return keys_of_encoding(Config::map({{"type", Config::text(type.name)}}), shape, *this);
-}
-
-std::vector<OptionInfo> keys_of_encoding(const Config& entry, const ModelShape& shape,
-                                         const EncodingTable& table) {
-  const EncodingType& type = table.find(entry.at("type"));
+std::vector<OptionInfo> keys_of_encoding(const Config& entry, const ModelShape& shape) {
+  const EncodingType& type = find_encoding(entry.at("type"));
   Options options(entry, type.name);
   options.record("type", Config::text(type.name), Config::text(type.name));
   ParameterList parameters;
   try {
-    type.read({options, shape, ParameterScope(parameters, shape.layers), table});
+    type.read({options, shape, ParameterScope(parameters, shape.layers)});
   } catch (const InputError&) {
     // A type with a required key refuses to be read without it, but has asked for it by then.
     return options.known();
@@ -55,8 +40,8 @@ std::vector<OptionInfo> keys_of_encoding(const Config& entry, const ModelShape& 
 
 std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& shape,
                                         const ParameterScope& parameters,
-                                        const EncodingTable& table, EncodingSettings* settings) {
-  const EncodingType& type = table.find(entry.is_map() ? entry.at("type") : entry);
+                                        EncodingSettings* settings) {
+  const EncodingType& type = find_encoding(entry.is_map() ? entry.at("type") : entry);
   Options options(entry.is_map() ? entry : Config().located(entry.where()), type.name);
   options.take("type", "");
   options.record("type", Config::text(type.name), Config::text(type.name));
@@ -68,7 +53,7 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
     }
     options.record("revision", Config::integer(type.revision), Config::integer(type.revision));
   }
-  auto encoding = type.read({options, shape, parameters, table});
+  auto encoding = type.read({options, shape, parameters});
   options.finish();
   if (settings != nullptr) {
     *settings = {options.resolved(), options.identity(), encoding->evaluation_identity(),
@@ -78,17 +63,18 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
       encoding->list_for_layer(layer, acting);
       settings->windows.push_back(encoding->window(layer));
     }
-    settings->works_on_blocks = std::ranges::any_of(acting, &Encoding::works_on_blocks);
-    settings->transforms = std::ranges::any_of(acting, &Encoding::transforms);
+    for (const Encoding* part : acting) {
+      settings->works_on_blocks |= part->traits().works_on_blocks;
+      settings->transforms |= part->traits().transforms;
+    }
   }
   return encoding;
 }
 
-EncodingSettings check_encoding(const Config& entry, const ModelShape& shape,
-                                const EncodingTable& table) {
+EncodingSettings check_encoding(const Config& entry, const ModelShape& shape) {
   ParameterList parameters;
   EncodingSettings settings;
-  read_encoding(entry, shape, ParameterScope(parameters, shape.layers), table, &settings);
+  read_encoding(entry, shape, ParameterScope(parameters, shape.layers), &settings);
   return settings;
 }
 

@@ -22,15 +22,12 @@ struct EncodingSettings {
 /// `entry` is a type's name, or a map of `type` and that type's options.
 std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& shape,
                                         const ParameterScope& parameters,
-                                        const EncodingTable& table,
                                         EncodingSettings* settings = nullptr);
 
 /// The keys that the entry's type asks for before it finds any fault.
-std::vector<OptionInfo> keys_of_encoding(const Config& entry, const ModelShape& shape,
-                                         const EncodingTable& table);
+std::vector<OptionInfo> keys_of_encoding(const Config& entry, const ModelShape& shape);
 
 /// Reads the entry only to check it.
-EncodingSettings check_encoding(const Config& entry, const ModelShape& shape,
-                                const EncodingTable& table);
+EncodingSettings check_encoding(const Config& entry, const ModelShape& shape);
 
 }  // namespace posweep

@@ -27,34 +27,31 @@ EncodingType scalable_softmax_encoding();
 EncodingType temperature_encoding();
 EncodingType hybrid_encoding();
 
-EncodingTable built_in_encodings() {
-  EncodingTable table;
-  for (const auto describe : {none_encoding,
-                              learned_encoding,
-                              sinusoidal_encoding,
-                              coupled_encoding,
-                              rope_encoding,
-                              xpos_encoding,
-                              alibi_encoding,
-                              t5_encoding,
-                              kerple_encoding,
-                              sandwich_encoding,
-                              fire_encoding,
-                              shaw_encoding,
-                              transformer_xl_encoding,
-                              deberta_encoding,
-                              cope_encoding,
-                              dape_encoding,
-                              fox_encoding,
-                              path_encoding,
-                              pope_encoding,
-                              stick_breaking_encoding,
-                              scalable_softmax_encoding,
-                              temperature_encoding,
-                              hybrid_encoding}) {
-    table.add(describe());
-  }
-  return table;
+std::vector<EncodingType>& encoding_types() {
+  static std::vector<EncodingType> types = {none_encoding(),
+                                            learned_encoding(),
+                                            sinusoidal_encoding(),
+                                            coupled_encoding(),
+                                            rope_encoding(),
+                                            xpos_encoding(),
+                                            alibi_encoding(),
+                                            t5_encoding(),
+                                            kerple_encoding(),
+                                            sandwich_encoding(),
+                                            fire_encoding(),
+                                            shaw_encoding(),
+                                            transformer_xl_encoding(),
+                                            deberta_encoding(),
+                                            cope_encoding(),
+                                            dape_encoding(),
+                                            fox_encoding(),
+                                            path_encoding(),
+                                            pope_encoding(),
+                                            stick_breaking_encoding(),
+                                            scalable_softmax_encoding(),
+                                            temperature_encoding(),
+                                            hybrid_encoding()};
+  return types;
 }
 
 }  // namespace posweep

@@ -12,7 +12,6 @@
 namespace posweep {
 
 class Encoding;
-class EncodingTable;
 class ParameterScope;
 
 /// The model that an encoding is to serve.
@@ -34,7 +33,6 @@ struct EncodingSetup {
   Options& options;
   const ModelShape& shape;
   const ParameterScope& parameters;
-  const EncodingTable& table;
 };
 
 /// The position ids that an encoding can take from a dataset.
@@ -51,22 +49,10 @@ struct EncodingType {
   std::int64_t revision = 0;
 };
 
-/// The encodings that a program knows, by name.
-class EncodingTable {
- public:
-  void add(EncodingType type);
-  const std::vector<EncodingType>& types() const { return types_; }
+/// A row for each file in types/, with `none` first. Only tests change it, to add a faulty type.
+std::vector<EncodingType>& encoding_types();
 
-  /// Ignores case. An unknown name is an InputError that suggests the nearest.
-  const EncodingType& find(const Config& name) const;
-
-  /// The keys that a type takes, with their defaults for `shape`.
-  std::vector<OptionInfo> options_of(const EncodingType& type, const ModelShape& shape = {}) const;
-
- private:
-  std::vector<EncodingType> types_;
-};
-
-EncodingTable built_in_encodings();
+/// Ignores case. An unknown name is an InputError that suggests the nearest.
+const EncodingType& find_encoding(const Config& name);
 
 }  // namespace posweep

@@ -13,7 +13,4 @@ std::string_view demo_corpus();
 /// launch/slurm/supervise.sh
 std::string_view supervise_script();
 
-/// cli/commands/send_to_wandb.py
-std::string_view wandb_script();
-
 }  // namespace posweep

@@ -54,5 +54,3 @@ target_link_libraries(posweep_trainer
   PRIVATE $<LINK_ONLY:posweep_cpu_kernels> HDF5::HDF5)
 set_source_files_properties(run/execution.cpp tools/doctor/devices.cpp PROPERTIES
   COMPILE_DEFINITIONS POSWEEP_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(tools/doctor/speed.cpp PROPERTIES
-  COMPILE_DEFINITIONS POSWEEP_PYTHON_SOURCES="$<IF:$<BOOL:${SKBUILD}>,/,${PROJECT_SOURCE_DIR}/python>")

@@ -145,7 +145,6 @@ class PythonEncoding final : public Encoding {
                : std::nullopt;
   }
 
-  bool transforms() const override { return module_->has("transform"); }
   QueriesAndKeys transform(const QueriesAndKeys& given,
                            const EncodingContext& context) const override {
     const auto [graph, values] =
@@ -161,7 +160,6 @@ class PythonEncoding final : public Encoding {
                : at::Tensor();
   }
 
-  bool works_on_blocks() const override { return module_->has("score_terms") || adjusts(); }
   std::vector<ScoreTerm> score_terms(const at::Tensor& input, double scale,
                                      const EncodingContext& context) const override {
     std::vector<ScoreTerm> terms;
@@ -205,7 +203,11 @@ class PythonEncoding final : public Encoding {
     }
   }
 
-  VariesWith varies_with() const override { return module_->varies_with(); }
+  EncodingTraits traits() const override {
+    return {.varies_with = module_->varies_with(),
+            .transforms = module_->has("transform"),
+            .works_on_blocks = module_->has("score_terms") || adjusts()};
+  }
   double score_factor() const override { return fact("score_factor").as_number("score_factor"); }
   std::optional<std::int64_t> longest_input() const override {
     return whole_or_none(fact("longest_input"), "longest_input");
@@ -323,8 +325,10 @@ class PythonEncoding final : public Encoding {
 }  // namespace
 
 const EncodingType& python_encoding() {
-  static const EncodingType type = describe_encoding<PythonEncoding>(
-      "python", "Your own, as a PyTorch module; its constructor's arguments are further options");
+  // Not describe_encoding(): this class overrides every hook, and its traits follow the user's.
+  static const EncodingType type{
+      "python", "Your own, as a PyTorch module; its constructor's arguments are further options",
+      [](const EncodingSetup& setup) { return std::make_unique<PythonEncoding>(setup); }};
   return type;
 }
 

@@ -10,7 +10,7 @@
 
 namespace posweep {
 
-/// It is in every table, but not among its types(), since it is no encoding until it has a file.
+/// find_encoding() knows it, but encoding_types() does not: it is no encoding until it has a file.
 const EncodingType& python_encoding();
 
 /// The text of each file, by its name as it was written.

@@ -7,33 +7,12 @@
 #include <optional>
 
 #include "support/process.h"
+#include "support/python.h"
 #include "support/text.h"
 #include "support/yaml.h"
 
-namespace posweep {
-
-std::string_view python_encoding_source();
-std::string_view python_recorder_source();
-std::string_view python_hooks_source();
-std::string_view python_tracer_source();
-
-namespace python {
+namespace posweep::python {
 namespace {
-
-/// The package is made of our own files, so that it fits this program whatever is installed.
-constexpr const char* kStart = R"(
-import os, types
-os.environ["CUDA_VISIBLE_DEVICES"] = ""
-try:
-    import torch
-except ImportError as error:
-    sys.exit(f"{sys.executable}: {error}")
-for name, source in zip(("encoding", "recorder", "hooks", "tracer"), sys.argv[1:]):
-    module = sys.modules[f"posweep.{name}"] = types.ModuleType(f"posweep.{name}")
-    setattr(sys.modules.setdefault("posweep", module), name, module)  # the first is the package
-    exec(compile(source, module.__name__, "exec"), vars(module))
-module.serve()
-)";
 
 /// Empty if the process ends first.
 std::optional<std::string> read_exactly(ChildProcess& process, std::size_t size) {
@@ -91,11 +70,7 @@ Reply ask_tracer(const Config& request) {
   };
   try {
     if (!process) {
-      process.emplace(
-          python_command(
-              kStart, {std::string(python_encoding_source()), std::string(python_recorder_source()),
-                       std::string(python_hooks_source()), std::string(python_tracer_source())}),
-          ChildOptions{.with_input = true});
+      process.emplace(python_module("tracer", {}), ChildOptions{.with_input = true});
     }
   } catch (const std::system_error& error) {
     throw refuse(error.what());
@@ -112,5 +87,4 @@ Reply ask_tracer(const Config& request) {
   return std::move(*reply);
 }
 
-}  // namespace python
-}  // namespace posweep
+}  // namespace posweep::python

@@ -39,8 +39,8 @@ class Alibi final : public Encoding {
     }
   }
 
-  VariesWith varies_with() const override {
-    return log_slopes_ ? VariesWith::tensors : VariesWith::length;
+  EncodingTraits traits() const override {
+    return {.varies_with = log_slopes_ ? VariesWith::tensors : VariesWith::length};
   }
 
   at::Tensor distance_bias(const at::Tensor& distances,

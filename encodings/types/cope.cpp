@@ -16,8 +16,9 @@ class Cope final : public Encoding {
                                                Init::constant(0), Role::other, shared);
   }
 
-  bool works_on_blocks() const override { return true; }
-  VariesWith varies_with() const override { return VariesWith::tensors; }
+  EncodingTraits traits() const override {
+    return {.varies_with = VariesWith::tensors, .works_on_blocks = true};
+  }
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& /*input*/, double /*scale*/,
                                      const EncodingContext& context) const override {

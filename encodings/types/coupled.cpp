@@ -19,7 +19,7 @@ class Coupled final : public AbsoluteEncoding {
                                       Init::normal(deviation), Role::position_table);
   }
 
-  VariesWith varies_with() const override { return VariesWith::tensors; }
+  EncodingTraits traits() const override { return {.varies_with = VariesWith::tensors}; }
 
   std::optional<PositionIdLimits> position_id_limits() const override {
     return PositionIdLimits{.largest = largest_, .streams = tables_ == 1 ? 0 : tables_};

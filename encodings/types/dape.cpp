@@ -17,14 +17,13 @@ std::unique_ptr<Encoding> read_bias(const EncodingSetup& setup) {
       "bias",
       "the encoding to correct, with its options; by default the first of: " + join(allowed, ", "));
   const Config& entry = given == nullptr ? fallback : *given;
-  const std::string& type = setup.table.find(entry.is_map() ? entry.at("type") : entry).name;
+  const std::string& type = find_encoding(entry.is_map() ? entry.at("type") : entry).name;
   if (std::ranges::find(allowed, type) == allowed.end()) {
     setup.options.refuse("bias",
                          "cannot be " + quote(type) + "; choose from: " + join(allowed, ", "));
   }
   EncodingSettings settings;
-  auto bias =
-      read_encoding(entry, setup.shape, setup.parameters.nested("bias"), setup.table, &settings);
+  auto bias = read_encoding(entry, setup.shape, setup.parameters.nested("bias"), &settings);
   const bool as_by_default = type == allowed.front() && settings.identity.entries().size() == 1;
   setup.options.record("bias", settings.resolved, as_by_default ? Config() : settings.identity);
   return bias;
@@ -36,16 +35,16 @@ class Dape final : public Encoding {
   explicit Dape(const EncodingSetup& setup)
       : bias_(read_bias(setup)), network_(setup, 2 * setup.shape.heads, /*shared=*/false) {}
 
-  bool works_on_blocks() const override { return true; }
-
   /// It asks for the bias in every step, so one that copies from the host would do so each time.
-  VariesWith varies_with() const override {
-    return bias_->varies_with() == VariesWith::tensors ? VariesWith::tensors : VariesWith::anything;
+  EncodingTraits traits() const override {
+    const bool on_device = bias_->traits().varies_with == VariesWith::tensors;
+    return {.varies_with = on_device ? VariesWith::tensors : VariesWith::anything,
+            .works_on_blocks = true};
   }
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& input, double scale,
                                      const EncodingContext& context) const override {
-    if (bias_->works_on_blocks()) {
+    if (bias_->traits().works_on_blocks) {
       return Encoding::score_terms(input, scale, context);
     }
     const at::Tensor bias = bias_->distance_bias(falling_distances(context), context);
@@ -55,10 +54,11 @@ class Dape final : public Encoding {
   /// For a bias that is no function of the distance alone.
   at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& block,
                            const EncodingContext& context) const override {
-    return bias_->works_on_blocks()
-               ? correct_scores(network_.of(context.layer), scores,
-                                bias_->adjust_scores(scores.new_zeros({}), block, context))
-               : Encoding::adjust_scores(scores, block, context);
+    at::Tensor bias = scores.new_zeros({});
+    for (const ScoreTerm& term : bias_->score_terms(block.input, block.scale, context)) {
+      bias = add_to_scores(term, bias, block);
+    }
+    return correct_scores(network_.of(context.layer), scores, bias);
   }
 
   void constrain() const override { bias_->constrain(); }

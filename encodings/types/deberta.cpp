@@ -35,8 +35,9 @@ class Deberta final : public Encoding {
   }
 
   double score_factor() const override { return std::numbers::inv_sqrt3; }
-  bool works_on_blocks() const override { return true; }
-  VariesWith varies_with() const override { return VariesWith::tensors; }
+  EncodingTraits traits() const override {
+    return {.varies_with = VariesWith::tensors, .works_on_blocks = true};
+  }
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& /*input*/, double scale,
                                      const EncodingContext& context) const override {

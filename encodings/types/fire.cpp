@@ -19,8 +19,9 @@ class Fire final : public Encoding {
         multiplier_(setup.parameters.declare_by_layer("multiplier", {1}, Init::constant(1),
                                                       Role::other, shared_)) {}
 
-  bool works_on_blocks() const override { return true; }
-  VariesWith varies_with() const override { return VariesWith::tensors; }
+  EncodingTraits traits() const override {
+    return {.varies_with = VariesWith::tensors, .works_on_blocks = true};
+  }
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& /*input*/, double /*scale*/,
                                      const EncodingContext& context) const override {

@@ -21,8 +21,9 @@ class Fox final : public Encoding {
     bias_ = setup.parameters.declare_by_layer("bias", {setup.shape.heads}, Init::constant(bias));
   }
 
-  bool works_on_blocks() const override { return true; }
-  VariesWith varies_with() const override { return VariesWith::tensors; }
+  EncodingTraits traits() const override {
+    return {.varies_with = VariesWith::tensors, .works_on_blocks = true};
+  }
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& input, double /*scale*/,
                                      const EncodingContext& context) const override {

@@ -86,7 +86,7 @@ void record_layers(Part& part, const Config& given, std::int64_t depth) {
 
 Part read_part(const EncodingSetup& setup, Config entry, std::size_t index) {
   const std::int64_t depth = setup.shape.layers;
-  if (setup.table.find(entry.is_map() ? entry.at("type") : entry).name == "hybrid") {
+  if (find_encoding(entry.is_map() ? entry.at("type") : entry).name == "hybrid") {
     throw InputError(entry.where(), "a hybrid cannot be a part of another; list its parts here");
   }
   Part part{.layers = setup.parameters.layers()};
@@ -103,7 +103,7 @@ Part read_part(const EncodingSetup& setup, Config entry, std::size_t index) {
   }
   const ParameterScope scope =
       setup.parameters.nested("parts." + std::to_string(index)).restricted_to(part.layers);
-  part.encoding = read_encoding(entry, setup.shape, scope, setup.table, &part.settings);
+  part.encoding = read_encoding(entry, setup.shape, scope, &part.settings);
   if (given) {
     record_layers(part, *given, depth);
   }
@@ -203,12 +203,13 @@ class Hybrid final : public Encoding {
     return {};
   }
 
-  VariesWith varies_with() const override {
+  /// It has no hooks in attention itself: list_for_layer() gives the model its parts.
+  EncodingTraits traits() const override {
     VariesWith most = VariesWith::length;
     for (const Part& part : parts_) {
-      most = std::max(most, part.encoding->varies_with());
+      most = std::max(most, part.encoding->traits().varies_with);
     }
-    return most;
+    return {.varies_with = most};
   }
 
   void constrain() const override {

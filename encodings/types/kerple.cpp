@@ -16,7 +16,7 @@ class Kerple final : public Encoding {
     p_ = scope.declare_by_layer("p", {setup.shape.heads}, Init::uniform(0, 2), Role::other, shared);
   }
 
-  VariesWith varies_with() const override { return VariesWith::tensors; }
+  EncodingTraits traits() const override { return {.varies_with = VariesWith::tensors}; }
 
   at::Tensor distance_bias(const at::Tensor& distances,
                            const EncodingContext& context) const override {

@@ -25,7 +25,7 @@ class Learned final : public AbsoluteEncoding {
     return interpolate_ ? std::nullopt : std::optional(positions_.count());
   }
 
-  VariesWith varies_with() const override { return positions_.varies_with(); }
+  EncodingTraits traits() const override { return {.varies_with = positions_.varies_with()}; }
   Config evaluation_identity() const override { return evaluation_identity_; }
 
  private:

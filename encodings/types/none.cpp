@@ -7,7 +7,7 @@ class None final : public Encoding {
  public:
   explicit None(const EncodingSetup& /*setup*/) {}
 
-  VariesWith varies_with() const override { return VariesWith::length; }
+  EncodingTraits traits() const override { return {.varies_with = VariesWith::length}; }
 };
 
 }  // namespace

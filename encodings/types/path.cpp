@@ -33,8 +33,9 @@ class Path final : public Encoding {
     bias_ = scope.declare_by_layer("bias", {heads_}, Init::constant(0));
   }
 
-  bool works_on_blocks() const override { return true; }
-  VariesWith varies_with() const override { return VariesWith::tensors; }
+  EncodingTraits traits() const override {
+    return {.varies_with = VariesWith::tensors, .works_on_blocks = true};
+  }
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& input, double /*scale*/,
                                      const EncodingContext& context) const override {

@@ -27,8 +27,9 @@ class Pope final : public Encoding {
         uniform ? Init::uniform(-kTurn, 0) : Init::constant(0), Role::other, shared);
   }
 
-  VariesWith varies_with() const override { return VariesWith::length; }
-  bool transforms() const override { return true; }
+  EncodingTraits traits() const override {
+    return {.varies_with = VariesWith::length, .transforms = true};
+  }
 
   QueriesAndKeys transform(const QueriesAndKeys& given,
                            const EncodingContext& context) const override {

@@ -51,7 +51,7 @@ class Rope final : public Encoding {
     return Rotation{cos, sin, cos, sin, interleaved_};
   }
 
-  VariesWith varies_with() const override { return positions_.varies_with(); }
+  EncodingTraits traits() const override { return {.varies_with = positions_.varies_with()}; }
   std::optional<std::int64_t> longest_input() const override { return positions_.longest_input(); }
   Config evaluation_identity() const override { return scaling_.evaluation_identity(); }
 

@@ -21,7 +21,7 @@ class Sandwich final : public Encoding {
     }
   }
 
-  VariesWith varies_with() const override { return VariesWith::length; }
+  EncodingTraits traits() const override { return {.varies_with = VariesWith::length}; }
 
   at::Tensor distance_bias(const at::Tensor& distances,
                            const EncodingContext& context) const override {

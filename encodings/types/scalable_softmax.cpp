@@ -11,8 +11,9 @@ class ScalableSoftmax final : public Encoding {
             "s", {setup.shape.heads},
             Init::constant(setup.options.number("init", 1, Range::above(0), "the first s")))) {}
 
-  VariesWith varies_with() const override { return VariesWith::length; }
-  bool transforms() const override { return true; }
+  EncodingTraits traits() const override {
+    return {.varies_with = VariesWith::length, .transforms = true};
+  }
 
   QueriesAndKeys transform(const QueriesAndKeys& given,
                            const EncodingContext& context) const override {

@@ -25,7 +25,7 @@ class Sinusoidal final : public AbsoluteEncoding {
     }
   }
 
-  VariesWith varies_with() const override { return positions_.varies_with(); }
+  EncodingTraits traits() const override { return {.varies_with = positions_.varies_with()}; }
   std::optional<std::int64_t> longest_input() const override { return positions_.longest_input(); }
 
  private:

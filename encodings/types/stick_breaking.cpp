@@ -16,8 +16,9 @@ class Sticks final : public Encoding {
     }
   }
 
-  bool works_on_blocks() const override { return true; }
-  VariesWith varies_with() const override { return VariesWith::length; }
+  EncodingTraits traits() const override {
+    return {.varies_with = VariesWith::length, .works_on_blocks = true};
+  }
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& /*input*/, double /*scale*/,
                                      const EncodingContext& /*context*/) const override {

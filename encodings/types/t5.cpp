@@ -29,7 +29,7 @@ class T5 final : public Encoding {
                                                Init::normal(deviation), Role::other, shared);
   }
 
-  VariesWith varies_with() const override { return VariesWith::tensors; }
+  EncodingTraits traits() const override { return {.varies_with = VariesWith::tensors}; }
 
   at::Tensor distance_bias(const at::Tensor& distances,
                            const EncodingContext& context) const override {

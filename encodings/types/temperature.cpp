@@ -15,8 +15,9 @@ class Temperature final : public Encoding {
     require_causal(setup, "a position stands for the number of keys that it sees");
   }
 
-  VariesWith varies_with() const override { return VariesWith::length; }
-  bool transforms() const override { return true; }
+  EncodingTraits traits() const override {
+    return {.varies_with = VariesWith::length, .transforms = true};
+  }
 
   QueriesAndKeys transform(const QueriesAndKeys& given,
                            const EncodingContext& context) const override {

@@ -22,8 +22,9 @@ class TransformerXl final : public Encoding {
     projection_ = scope.declare_by_layer("projection", {shape_.width, shape_.width}, init);
   }
 
-  bool works_on_blocks() const override { return true; }
-  VariesWith varies_with() const override { return VariesWith::tensors; }
+  EncodingTraits traits() const override {
+    return {.varies_with = VariesWith::tensors, .works_on_blocks = true};
+  }
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& input, double scale,
                                      const EncodingContext& context) const override {

@@ -32,7 +32,7 @@ class Xpos final : public Encoding {
     }
   }
 
-  VariesWith varies_with() const override { return VariesWith::length; }
+  EncodingTraits traits() const override { return {.varies_with = VariesWith::length}; }
 
   std::optional<Rotation> rotation(const EncodingContext& context) const override {
     // Scores depend only on differences, and counting from the middle halves the exponents.

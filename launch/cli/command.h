@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "encodings/table.h"
 #include "launch/exit_codes.h"
 #include "support/config.h"
 #include "support/options.h"
@@ -26,7 +25,6 @@ struct Argument {
 
 /// What the user gave a command, by Argument::name. An undeclared name throws std::out_of_range.
 struct Invocation {
-  const EncodingTable& encodings;
   std::map<std::string, std::vector<std::string>> values;
 
   bool has(const std::string& name) const { return !values.at(name).empty(); }

@@ -102,7 +102,6 @@ bool attempt_run(const JobContext& context, const ListedRun& run, const std::str
     const RunState state = train_run({.spec = spec,
                                       .dataset = *plan.data[dataset].dataset,
                                       .dataset_entry = plan.sweep.datasets[dataset]->resolved(),
-                                      .encodings = plan.encodings,
                                       .folder = folder,
                                       .resources = context.resources,
                                       .hooks = hooks,

@@ -207,7 +207,7 @@ void read_named_encoding(Config& given, const AxisContext& context, AxisEntry& e
     }
     given.set("type", *name);
   }
-  const EncodingType& type = context.encodings->find(given.is_map() ? given.at("type") : given);
+  const EncodingType& type = find_encoding(given.is_map() ? given.at("type") : given);
   const Config* own_class = given.find("class");
   entry.name = name                   ? name->as_text("an encoding's name")
                : own_class != nullptr ? own_class->as_text("class")

@@ -30,7 +30,6 @@ struct AxisEntry {
 struct AxisContext {
   Config top;                  // the file's own overrides
   std::filesystem::path base;  // where relative paths start
-  const EncodingTable* encodings = nullptr;
 };
 
 /// How an axis is written in a sweep file.

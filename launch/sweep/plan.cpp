@@ -17,7 +17,6 @@
 #include "trainer/optim/schedule.h"
 #include "trainer/run/continuation.h"
 #include "trainer/run/position_ids.h"
-#include "trainer/run/programs.h"
 #include "trainer/run/run.h"
 
 namespace posweep {
@@ -60,7 +59,7 @@ void check_cells(const Plan& plan) {
       }
       if (const auto parent = cell.rule.parent_cell) {
         check_continuation(plan.sweep.cells[*parent].spec, cell.spec,
-                           plan.data[cell.dataset].facts.vocabulary_size, plan.encodings);
+                           plan.data[cell.dataset].facts.vocabulary_size);
       }
     } catch (const InputError& error) {
       throw InputError({cell.where.file},
@@ -69,11 +68,10 @@ void check_cells(const Plan& plan) {
   }
 }
 
-RunSpec spec_with(const SweepCell& cell, std::size_t variant, const Config& changes,
-                  const EncodingTable& encodings) {
+RunSpec spec_with(const SweepCell& cell, std::size_t variant, const Config& changes) {
   Config settings = cell.spec.resolved.merged_with(changes);
   settings.set("encoding", cell.variants.at(variant).encoding);
-  return read_run_spec(settings, encodings);
+  return read_run_spec(settings);
 }
 
 Config parent_section(const CellRule& rule, const std::string& parent_id) {
@@ -96,12 +94,10 @@ void add_rule(const Plan& plan, std::vector<CellRule>& rules) {
     rule.inherited_tokens = rules.at(*parent).inherited_tokens + plan.costs[*parent].tokens;
   }
   for (std::size_t i = 0; i < rule.variants.size(); ++i) {
-    const RunSpec spec = i == 0 && !rule.parent_cell
-                             ? cell.spec
-                             : spec_with(cell, i, parent_section(rule, ""), plan.encodings);
+    const RunSpec spec =
+        i == 0 && !rule.parent_cell ? cell.spec : spec_with(cell, i, parent_section(rule, ""));
     const RunCost cost =
-        i == 0 ? plan.costs[index]
-               : run_cost(spec, facts.vocabulary_size, plan.encodings, 1, dataset.get());
+        i == 0 ? plan.costs[index] : run_cost(spec, facts.vocabulary_size, 1, dataset.get());
     rule.variants[i] = {cell.variants[i].options,
                         facts.fingerprint ? id_template(spec, *facts.fingerprint) : Config(),
                         cost.params, cost.non_embedding_params, cost.flops_per_token};
@@ -217,8 +213,7 @@ Plan identify(RunGraph graph, std::vector<PlannedData> data) {
   std::vector<CellRule> rules;
   for (const SweepCell& cell : plan.sweep.cells) {
     const auto& [facts, dataset] = plan.data[cell.dataset];
-    plan.costs.push_back(
-        run_cost(cell.spec, facts.vocabulary_size, plan.encodings, 1, dataset.get()));
+    plan.costs.push_back(run_cost(cell.spec, facts.vocabulary_size, 1, dataset.get()));
     add_rule(plan, rules);
   }
   plan.runs = with_rules(std::move(plan.runs), rules);
@@ -259,7 +254,7 @@ RunSpec RunGraph::spec_of(const ListedRun& run) const {
   const Config own = Config::map({{"seed", Config::integer(run.seed)},
                                   {"train", Config::map({{"lr", Config::number(run.lr)}})}});
   return spec_with(cell_of(run), run.variant,
-                   own.merged_with(parent_section(*run.rule, run.parent_id)), encodings);
+                   own.merged_with(parent_section(*run.rule, run.parent_id)));
 }
 
 std::vector<const ListedRun*> RunGraph::wanted_cells() const {
@@ -302,7 +297,7 @@ Sweep keep_tuning_seed(Sweep sweep, const SweepFolder& folder) {
   return sweep;
 }
 
-RunGraph list_runs(Sweep sweep, const EncodingTable& encodings, SweepFolder folder) {
+RunGraph list_runs(Sweep sweep, SweepFolder folder) {
   RunList runs;
   std::vector<CellRule> rules;
   const std::vector<std::int64_t> tuning_seeds = tuning_seeds_of(sweep);
@@ -313,8 +308,8 @@ RunGraph list_runs(Sweep sweep, const EncodingTable& encodings, SweepFolder fold
     rule.tuning_seeds = rule.tuning_cell ? tuning_seeds : std::vector<std::int64_t>();
   }
   const std::vector wanted(runs.size(), true);
-  return {std::move(sweep), encodings, std::move(folder),
-          with_rules(std::move(runs), std::move(rules)), wanted};
+  return {std::move(sweep), std::move(folder), with_rules(std::move(runs), std::move(rules)),
+          wanted};
 }
 
 RunGraph narrow(RunGraph graph, std::vector<bool> keep) {

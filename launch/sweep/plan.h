@@ -17,7 +17,6 @@ namespace posweep {
 /// A sweep's runs by name, and which need which. Nothing in it depends on the data.
 struct RunGraph {
   Sweep sweep;
-  const EncodingTable& encodings;
   SweepFolder folder;
   RunList runs;
   std::vector<bool> wanted;  // by run: whether this command is to train it
@@ -48,7 +47,7 @@ struct Plan : RunGraph {
 Sweep keep_tuning_seed(Sweep sweep, const SweepFolder& folder);
 
 /// Wants every run.
-RunGraph list_runs(Sweep sweep, const EncodingTable& encodings, SweepFolder folder);
+RunGraph list_runs(Sweep sweep, SweepFolder folder);
 /// Wants only `keep`, and the runs that those need.
 RunGraph narrow(RunGraph graph, std::vector<bool> keep);
 

@@ -64,8 +64,7 @@ void add_name(std::vector<std::string>& names, const std::string& name) {
 
 class SweepReader {
  public:
-  SweepReader(const SweepSource& source, const EncodingTable& encodings)
-      : encodings_(encodings), file_(source.file), sweep_{.source = source} {}
+  explicit SweepReader(const SweepSource& source) : file_(source.file), sweep_{.source = source} {}
 
   Sweep read() {
     if (!file_.is_map()) {
@@ -123,7 +122,7 @@ class SweepReader {
   }
 
   void read_cells() {
-    const Grid grid = read_grid(file_, {overlay(top_, forced_), sweep_.source.base, &encodings_});
+    const Grid grid = read_grid(file_, {overlay(top_, forced_), sweep_.source.base});
     double points = 1;
     for (std::size_t i = 0; i < grid.size(); ++i) {
       points *= static_cast<double>(grid[i].size());
@@ -296,8 +295,7 @@ class SweepReader {
     for (const Config& train : budgets) {
       SweepCell& cell = cells.emplace_back(named);
       settings.set("train", train);
-      read_search(
-          settings, encodings_, [&](const Config& run) { return checked(run, cell.name); }, cell);
+      read_search(settings, [&](const Config& run) { return checked(run, cell.name); }, cell);
       const analysis::Search& search = cell.rule.search;
       count_runs(search.most_trials() - std::min(search.most_trials(), search.rates.size()),
                  settings);
@@ -329,7 +327,7 @@ class SweepReader {
 
   RunSpec checked(const Config& settings, const CellName& name) {
     try {
-      RunSpec spec = read_run_spec(settings, encodings_);
+      RunSpec spec = read_run_spec(settings);
       one_was_good_ = true;
       return spec;
     } catch (const InputError& error) {
@@ -358,7 +356,6 @@ class SweepReader {
     }
   }
 
-  const EncodingTable& encodings_;
   Config file_;
   Sweep sweep_;
   Config top_;
@@ -373,9 +370,7 @@ class SweepReader {
 
 }  // namespace
 
-Sweep read_sweep(const SweepSource& source, const EncodingTable& encodings) {
-  return SweepReader(source, encodings).read();
-}
+Sweep read_sweep(const SweepSource& source) { return SweepReader(source).read(); }
 
 std::vector<OptionInfo> top_level_keys() {
   std::vector<OptionInfo> keys = {{"name"}};

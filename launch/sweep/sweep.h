@@ -56,7 +56,7 @@ struct Sweep {
 };
 
 /// Checks every run's settings. Looks at no data and writes nothing.
-Sweep read_sweep(const SweepSource& source, const EncodingTable& encodings);
+Sweep read_sweep(const SweepSource& source);
 
 /// The keys of a sweep file beside the sections of run_option_help().
 std::vector<OptionInfo> top_level_keys();

@@ -41,8 +41,6 @@ std::vector<Config> distinct_numbers(const Config& given, const std::string& nam
 /// Expands an encoding's entry into one for each combination of the values that it lists.
 class VariantReader {
  public:
-  explicit VariantReader(const EncodingTable& encodings) : encodings_(encodings) {}
-
   /// `path` names the value, as in parts.0.base.
   std::vector<EncodingVariant> expand(const Config& value, const std::string& path) {
     std::vector<EncodingVariant> all = {{"", value}};
@@ -74,7 +72,7 @@ class VariantReader {
       return false;
     }
     while (true) {
-      const std::vector<OptionInfo> keys = keys_of_encoding(entry, {}, encodings_);
+      const std::vector<OptionInfo> keys = keys_of_encoding(entry, {});
       const auto stopped = std::ranges::find_if(keys, [&](const OptionInfo& option) {
         const Config* given = entry.find(option.key);
         return option.number && given != nullptr && !given->items().empty();
@@ -116,7 +114,6 @@ class VariantReader {
     }
   }
 
-  const EncodingTable& encodings_;
   std::vector<std::string> lists_;
 };
 
@@ -201,8 +198,8 @@ void read_seeds(const Config& given, SweepCell& cell) {
                    .integers("seeds", Range::between(0, kMaxSeed), "");
 }
 
-void read_search(Config settings, const EncodingTable& encodings,
-                 const std::function<RunSpec(const Config&)>& check, SweepCell& cell) {
+void read_search(Config settings, const std::function<RunSpec(const Config&)>& check,
+                 SweepCell& cell) {
   analysis::Search& search = cell.rule.search;
   Config train = settings.at("train");
   search.automatic = train.find("lr") != nullptr && lowercase(train.at("lr").scalar()) == "auto";
@@ -210,7 +207,7 @@ void read_search(Config settings, const EncodingTable& encodings,
     train.erase("lr");
   }
   const std::vector<Config> rates = alternatives(train, "lr");
-  VariantReader reader(encodings);
+  VariantReader reader;
   cell.variants = reader.expand(settings.at("encoding"), "");
   search.variants = cell.variants.size();
   const auto spec_at = [&](std::size_t rate, const Config& encoding) {

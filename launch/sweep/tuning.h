@@ -14,8 +14,8 @@ void read_seeds(const Config& given, SweepCell& cell);
 
 /// Sets the cell's spec, variants and search, from settings that may have `lr: auto` and lists of
 /// rates or options. `check` reads each run's settings that these allow.
-void read_search(Config settings, const EncodingTable& encodings,
-                 const std::function<RunSpec(const Config&)>& check, SweepCell& cell);
+void read_search(Config settings, const std::function<RunSpec(const Config&)>& check,
+                 SweepCell& cell);
 
 /// Sets which cell tunes for each, from the top level's `tune_at` and the cells' parents and
 /// trunks.

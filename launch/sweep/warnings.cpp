@@ -128,8 +128,7 @@ Warning one_document_warning(const Plan& plan) {
     const auto& [facts, dataset] = plan.data[plan.cell_of(*run).dataset];
     // The ends of documents save work, so the cost tells whether the rows have any.
     if (spec.model.document_mask && dataset != nullptr &&
-        run_cost(spec, facts.vocabulary_size, plan.encodings).flops_per_token ==
-            run->flops_per_token) {
+        run_cost(spec, facts.vocabulary_size).flops_per_token == run->flops_per_token) {
       return fmt::format(
           "{} has model.document_mask, but no document ends within a sample of its rows, so the "
           "mask does next to nothing. A text file is one document; JSON Lines has one per line, if "

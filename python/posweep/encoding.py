@@ -1,7 +1,6 @@
 """To write a positional encoding, subclass `Encoding` and override the hooks that it needs.
 
 Below, B is the batch, T the length, W the width, H the heads and D the width of a head.
-The trainer carries a copy of this file, so it imports nothing else of posweep.
 """
 
 import functools

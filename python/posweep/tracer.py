@@ -1,6 +1,6 @@
 """Answers the trainer's questions about an encoding: its options, parameters and hooks' graphs.
 
-The trainer carries this file, runs it, and sends a line of JSON per request. A reply is a line of
+The trainer runs this module, and sends a line of JSON per request. A reply is a line of
 JSON and then the bytes of its tensors.
 """
 
@@ -169,6 +169,7 @@ def serve() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # for the user's print
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the GPU is the trainer's
     torch.set_num_threads(1)
     logging.getLogger(fake_tensor.__name__).disabled = True
     torch.autograd.Function.apply = refuse_own_backward
@@ -183,3 +184,7 @@ def serve() -> None:
         sys.stdout.flush()
         replies.write(reply)
         replies.flush()
+
+
+if __name__ == "__main__":
+    serve()

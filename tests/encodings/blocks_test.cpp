@@ -10,10 +10,8 @@
 namespace posweep::testing {
 namespace {
 
-/// The output, and the gradients of the inputs and the parameters. If `wrapped`, attention
-/// sees only the encoding's hooks, as it does through an encoding that wraps this one.
-Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_size,
-               bool wrapped = false) {
+/// The output, and the gradients of the inputs and the parameters.
+Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_size) {
   Tensors leaves = inputs;
   for (const auto& slot : alone.parameters) {
     leaves.push_back(slot->tensor);
@@ -24,13 +22,11 @@ Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_siz
   const Encoding& encoding = *alone.encoding;
   const EncodingContext context = alone.context(inputs[0].size(1));
   const Kernels kernels;  // the backward pass uses them
-  Tensors results = {
-      kernels.attention({.qkv = inputs[0],
-                         .scale = 0.5,
-                         .causal = context.causal,
-                         .terms = wrapped ? encoding.Encoding::score_terms(inputs[1], 0.5, context)
-                                          : encoding.score_terms(inputs[1], 0.5, context),
-                         .block_size = block_size})};
+  Tensors results = {kernels.attention({.qkv = inputs[0],
+                                        .scale = 0.5,
+                                        .causal = context.causal,
+                                        .terms = encoding.score_terms(inputs[1], 0.5, context),
+                                        .block_size = block_size})};
   results[0].sin().sum().backward();
   for (const at::Tensor& leaf : leaves) {
     results.push_back(leaf.grad());
@@ -38,7 +34,7 @@ Tensors attend(const Alone& alone, const Tensors& inputs, std::int64_t block_siz
   return results;
 }
 
-TEST(Blocks, NeitherTheirSizeNorAWrapperChangesAnOutputOrGradient) {
+TEST(Blocks, TheirSizeChangesNoOutputOrGradient) {
   at::manual_seed(1);
   const Tensors inputs = {at::randn({2, 23, 3, 3, 5}, at::kDouble),
                           at::randn({2, 23, 15}, at::kDouble)};
@@ -50,7 +46,7 @@ TEST(Blocks, NeitherTheirSizeNorAWrapperChangesAnOutputOrGradient) {
         continue;
       }
       const Alone alone(entry, {.width = 15, .heads = 3, .causal = causal}, at::kDouble);
-      if (!alone.encoding->works_on_blocks()) {
+      if (!alone.encoding->traits().works_on_blocks) {
         continue;
       }
       ++checked;
@@ -59,12 +55,8 @@ TEST(Blocks, NeitherTheirSizeNorAWrapperChangesAnOutputOrGradient) {
       }
       alone.encoding->constrain();
       const Tensors whole = attend(alone, inputs, 23);
-      for (const auto& [size, wrapped] : {std::pair{1, false}, {5, false}, {7, true}}) {
-        if (wrapped && entry.find("stick-breaking") != std::string::npos) {
-          EXPECT_THROW(attend(alone, inputs, size, wrapped), c10::Error);
-          continue;
-        }
-        const Tensors parts = attend(alone, inputs, size, wrapped);
+      for (const int size : {1, 5, 7}) {
+        const Tensors parts = attend(alone, inputs, size);
         for (std::size_t i = 0; i < whole.size(); ++i) {
           EXPECT_TRUE(near(parts[i], whole[i], 1e-9)) << entry << causal << size << " result " << i;
         }

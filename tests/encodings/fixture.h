@@ -21,7 +21,7 @@ struct Alone {
                  at::ScalarType type = at::kFloat)
       : shape(given),
         encoding(read_encoding(parse_yaml(entry, "entry"), shape,
-                               ParameterScope(parameters, shape.layers), built_in_encodings())) {
+                               ParameterScope(parameters, shape.layers))) {
     const FlatLayout layout(parameters);
     const at::Tensor values = at::zeros({layout.size()}, type);
     layout.initialise(values, 1);

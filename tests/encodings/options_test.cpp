@@ -122,11 +122,53 @@ TEST(Coupled, IsRefusedOnDataWithoutPositionIds) {
   }
 }
 
+/// Announces what its option says, whatever it overrides.
+class Announces : public Encoding {
+ public:
+  explicit Announces(const EncodingSetup& setup)
+      : traits_{.transforms = setup.options.flag("transforms", false, ""),
+                .works_on_blocks = setup.options.flag("blocks", false, "")} {}
+  EncodingTraits traits() const override { return traits_; }
+
+ private:
+  EncodingTraits traits_;
+};
+
+struct WithTransform : Announces {
+  using Announces::Announces;
+  QueriesAndKeys transform(const QueriesAndKeys& given,
+                           const EncodingContext& /*context*/) const override {
+    return {given.keys, given.queries};
+  }
+};
+
+struct WithBothHooks : WithTransform {
+  using WithTransform::WithTransform;
+  at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& /*block*/,
+                           const EncodingContext& /*context*/) const override {
+    return -scores;
+  }
+};
+
+TEST(EncodingTraits, MustAnnounceExactlyTheHooksThatAreOverridden) {
+  const AddedEncoding neither(describe_encoding<Announces>("neither", ""));
+  const AddedEncoding one(describe_encoding<WithTransform>("one", ""));
+  const AddedEncoding both(describe_encoding<WithBothHooks>("both", ""));
+  const auto read = [](const std::string& entry) { small_spec("encoding: {" + entry + "}"); };
+  for (const char* right : {"type: neither", "type: one, transforms: true",
+                            "type: both, transforms: true, blocks: true"}) {
+    EXPECT_NO_THROW(read(right)) << right;
+  }
+  for (const char* wrong : {"type: neither, blocks: true", "type: one", "type: both, blocks: true",
+                            "type: both, transforms: true"}) {
+    EXPECT_THROW(read(wrong), std::logic_error) << wrong;
+  }
+}
+
 TEST(EncodingOptions, ARevisionRenewsTheIdAndRefusesAnothersSettings) {
   const auto read = [](const Config& settings, std::int64_t revision) {
-    EncodingTable table = built_in_encodings();
-    table.add({"mine", "", table.find(Config::text("alibi")).read, revision});
-    return read_run_spec(settings, table);
+    const AddedEncoding mine({"mine", "", find_encoding(Config::text("alibi")).read, revision});
+    return read_run_spec(settings);
   };
   for (const std::string& entry : {std::string("mine"), hybrid("rope, mine")}) {
     Config settings = small_spec().resolved;

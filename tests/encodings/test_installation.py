@@ -1,6 +1,5 @@
 """A fresh clone is built, installed and packed, and then deleted."""
 
-import platform
 import shutil
 import subprocess
 
@@ -41,17 +40,3 @@ def test_the_demo_runs_from_any_folder(folder, prefix, tmp_path):
     call(folder / prefix / "bin" / "posweep", "demo", "--out", "out", *SHORT_DEMO, cwd=tmp_path)
     assert ",done," in (tmp_path / "out" / "results.csv").read_text()
     assert (tmp_path / "out" / "report.html").exists()
-
-
-def test_an_outside_project_adds_an_encoding(folder, tmp_path):
-    prefix, compiler = folder / "installed", f"{platform.machine()}-conda-linux-gnu"
-    call(
-        *("cmake", "-S", prefix / "share/doc/posweep/examples/own_encoding", "-B", tmp_path),
-        *("-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}"),
-        *(f"-DCMAKE_C_COMPILER={compiler}-gcc", f"-DCMAKE_CXX_COMPILER={compiler}-g++"),
-    )
-    call("cmake", "--build", tmp_path)
-    own = ["--set", "encodings=[none, plateau]"]
-    call(tmp_path / "posweep", "demo", "--out", "out", *own, *SHORT_DEMO, cwd=tmp_path)
-    rows = (tmp_path / "out" / "results.csv").read_text().splitlines()
-    assert any(",plateau," in row and ",done," in row for row in rows)

@@ -1,4 +1,4 @@
-"""docs/encodings.md against the program, and its worked example."""
+"""docs/encodings.md against the program."""
 
 import csv
 import re
@@ -8,7 +8,6 @@ import yaml
 from tests import program
 
 MANUAL = (program.ROOT / "docs" / "encodings.md").read_text()
-EXAMPLE = program.ROOT / "examples" / "own_encoding"
 
 
 def blocks(language):
@@ -26,24 +25,21 @@ def test_the_table_has_every_type_option_and_default(posweep):
 
 
 def test_it_shows_the_example_as_it_is_compiled():
-    assert blocks("cpp") == [(EXAMPLE / "main.cpp").read_text()]
-    assert blocks("cmake") == [(EXAMPLE / "CMakeLists.txt").read_text()]
+    assert blocks("cpp") == [(program.ROOT / "encodings/types/temperature.cpp").read_text()]
 
 
-def test_its_entries_and_the_example_train(tmp_path, corpus):
+def test_its_entries_train(tmp_path, corpus):
     sweep = {
         "datasets": [{"name": "text", "files": [str(corpus)], "tokenizer": "byte"}],
         "seq_lens": [16],
         "sizes": [{"name": "small", "layers": 4, "width": 16, "heads": 2}],
-        "encodings": [*yaml.safe_load(blocks("yaml")[0])["encodings"], "none", "plateau"],
+        "encodings": [*yaml.safe_load(blocks("yaml")[0])["encodings"], "none"],
         "seeds": [1],
         "train": {"steps": 5, "batch_tokens": 64},
         "eval": {"every": 5, "max_tokens": 256},
     }
     (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(sweep))
-    program.run("run", "sweep.yaml", "--out", "out", cwd=tmp_path, program="own_posweep")
+    program.run("run", "sweep.yaml", "--out", "out", cwd=tmp_path)
     rows = list(csv.DictReader((tmp_path / "out" / "results.csv").read_text().splitlines()))
     assert {row["status"] for row in rows} == {"done"}
     assert len({row["loss"] for row in rows}) == len(sweep["encodings"])
-    params = {row["encoding"]: int(row["params"]) for row in rows}
-    assert params["plateau"] == params["none"] + 4 * 2

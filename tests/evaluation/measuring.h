@@ -10,7 +10,7 @@
 namespace posweep::testing {
 
 inline Evaluation evaluation_of(Rig& rig) {
-  return {rig.replicas, *rig.dataset, encodings(), rig.process_group(), rig.spec.eval};
+  return {rig.replicas, *rig.dataset, rig.process_group(), rig.spec.eval};
 }
 
 inline std::vector<Metric> measure(Rig& rig) { return evaluate_run(evaluation_of(rig)).metrics; }

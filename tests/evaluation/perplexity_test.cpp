@@ -214,8 +214,8 @@ TEST(BaevskiPreset, HasThePublishedSizeAndSchedule) {
   Config settings = *find_preset("baevski-247m");
   settings.set("encoding", Config::text("sinusoidal"));
   settings.set("seq_len", Config::integer(3072));
-  const RunSpec spec = read_run_spec(settings, encodings());
-  const RunCost cost = run_cost(spec, 267'744, encodings());
+  const RunSpec spec = read_run_spec(settings);
+  const RunCost cost = run_cost(spec, 267'744);
   EXPECT_EQ(cost.params, 246'933'504);
   EXPECT_EQ(cost.tokens, std::int64_t{286'000} * 8 * 9216);
   EXPECT_DOUBLE_EQ(learning_rate(spec.train, 16'000, cost.steps), 1);

@@ -55,8 +55,7 @@ TEST(Docs, GiveEveryPresetsShape) {
 
 TEST(Docs, ShippedFilesAreValid) {
   for (const fs::directory_entry& file : fs::directory_iterator(root() / "launch/sweeps")) {
-    EXPECT_GE(read_sweep(load_sweep_source(file, {}), built_in_encodings()).cells.size(), 2)
-        << file;
+    EXPECT_GE(read_sweep(load_sweep_source(file, {})).cells.size(), 2) << file;
   }
   EXPECT_EQ(read_cluster(load_yaml(root() / "examples/cluster.yaml")).gpus_per_node, 4);
 }

@@ -233,7 +233,7 @@ TEST_F(SweepTest, AFolderKeepsItsTuningSeed) {
     return keep_tuning_seed(read(text + seeds), out);
   };
   EXPECT_EQ(kept("[1, 3]").tuning_seed, 2);
-  EXPECT_EQ(read_sweep(kept("[1, 3]").source, encodings).tuning_seed, 2);
+  EXPECT_EQ(read_sweep(kept("[1, 3]").source).tuning_seed, 2);
   EXPECT_TRUE(refuses([&] { kept("[0, 1, 2]"); }, {"seed 2 chose the rates", "tuning_seed: 3"}));
   EXPECT_EQ(kept("[0, 1, 2]\ntuning_seed: 9").tuning_seed, 9);
 }

@@ -26,18 +26,16 @@ class SweepTest : public ::testing::Test {
         {.file = parse_yaml("datasets: {name: text, files: corpus.txt}\n" + text, "sweep.yaml"),
          .base = folder.path(),
          .default_name = "sweep",
-         .assignments = assignments},
-        encodings);
+         .assignments = assignments});
   }
 
   /// With its data prepared, and its runs placed in `out`.
   Plan plan_of(const std::string& text, const std::vector<std::string>& assignments = {}) const {
-    return place(prepare(list_runs(read(text, assignments), encodings, out), 1));
+    return place(prepare(list_runs(read(text, assignments), out), 1));
   }
 
   TemporaryFolder folder;
   SweepFolder out{folder.path() / "out"};
-  EncodingTable encodings = built_in_encodings();
 };
 
 }  // namespace posweep::testing

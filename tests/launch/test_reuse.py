@@ -1,25 +1,10 @@
 """What a sweep's folder gives back after an edit, a new build or damage."""
 
 import json
-import shutil
 
 import pytest
 
 from tests import program
-
-
-def test_another_build_never_reuses_an_outside_encodings_runs_in_silence(sweep, tmp_path):
-    sweep.edit(encodings=["none", {"type": "hybrid", "parts": ["plateau", "rope"]}])
-    assert "another build" not in sweep.run(program="own_posweep").stderr
-    rebuilt = shutil.copy(program.BIN / "own_posweep", tmp_path / "rebuilt")
-    with rebuilt.open("ab") as file:
-        file.write(b"other code")
-    words = "another build of this program worked on 1 of the runs of 'hybrid'"
-    assert words in program.run("plan", sweep.file, "--out", sweep.path, program=rebuilt).stderr
-    assert words in sweep.run(program=rebuilt).stdout
-    weights = sweep.files("final.h5")[0]
-    assert "trained by another build" in program.run("eval", weights, program=rebuilt).stderr
-    assert "Another build of posweep wrote" in program.run("eval", weights, check=False).stderr
 
 
 def test_damaged_small_files_are_made_again_from_the_weights(sweep):

@@ -15,7 +15,7 @@ class Liar final : public Encoding {
   explicit Liar(const EncodingSetup& setup)
       : way_(setup.options.choice("way", {"scalar", "upload", "wait"}, "")) {}
 
-  VariesWith varies_with() const override { return VariesWith::tensors; }
+  EncodingTraits traits() const override { return {.varies_with = VariesWith::tensors}; }
 
   at::Tensor embed(const at::Tensor& tokens, const EncodingContext& context) const override {
     const double draw = 1 + context.random.uniform();
@@ -36,7 +36,7 @@ class Spoiler final : public Encoding {
       : factor_(setup.options.flag("nan", false, "") ? NAN : 2),
         shift_(setup.parameters.declare("shift", {1}, Init::constant(0))) {}
 
-  VariesWith varies_with() const override { return VariesWith::tensors; }
+  EncodingTraits traits() const override { return {.varies_with = VariesWith::tensors}; }
 
   at::Tensor embed(const at::Tensor& tokens, const EncodingContext& /*context*/) const override {
     const at::Tensor shift = *shift_ * 1e-3;
@@ -111,27 +111,25 @@ TEST(Graph, LeavesOutIgnoredTargetsWhereverTheyFall) {
 }
 
 TEST(Graph, IsGivenUpWithAWarningIfItWouldFreezeAValue) {
-  EncodingTable table = built_in_encodings();
-  table.add(describe_encoding<Liar>("liar", ""));
+  const AddedEncoding added(describe_encoding<Liar>("liar", ""));
   for (const auto& [way, fault] : {std::pair{"scalar", "the loss differs"},
                                    {"upload", "cannot copy"},
                                    {"wait", "cannot wait"}}) {
     RunSpec spec = on_device("");
     spec.encoding = Config::map({{"type", Config::text("liar")}, {"way", Config::text(way)}});
     ::testing::internal::CaptureStderr();
-    EXPECT_FALSE(trains_as_if_launched(spec, {.table = &table}));
+    EXPECT_FALSE(trains_as_if_launched(spec));
     EXPECT_NE(::testing::internal::GetCapturedStderr().find(fault), std::string::npos) << way;
   }
 }
 
 TEST(Graph, IsGivenUpIfOneSmallGradientIsWrongOrNan) {
-  EncodingTable table = built_in_encodings();
-  table.add(describe_encoding<Spoiler>("spoiler", ""));
+  const AddedEncoding added(describe_encoding<Spoiler>("spoiler", ""));
   for (const bool nan : {false, true}) {
     RunSpec spec = on_device("");
     spec.encoding = Config::map({{"type", Config::text("spoiler")}, {"nan", Config::flag(nan)}});
     ::testing::internal::CaptureStderr();
-    EXPECT_FALSE(trains_as_if_launched(spec, {.table = &table}));
+    EXPECT_FALSE(trains_as_if_launched(spec));
     EXPECT_NE(::testing::internal::GetCapturedStderr().find("shift differs by"), std::string::npos);
   }
 }

@@ -58,10 +58,7 @@ class OwnKernels : public ::testing::Test {
 TEST_F(OwnKernels, AllMatchFloat64InTheDoctorsSmallCases) {
   const auto world = single_process();
   std::vector<std::string> passed;
-  check_kernels({.device = "cuda",
-                 .encodings = encodings(),
-                 .world = *world,
-                 .report = [&](const Finding& finding) {
+  check_kernels({.device = "cuda", .world = *world, .report = [&](const Finding& finding) {
                    EXPECT_TRUE(finding.sound) << finding.subject << ": " << finding.detail;
                    passed.push_back(finding.subject);
                  }});

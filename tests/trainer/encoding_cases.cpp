@@ -9,8 +9,7 @@ namespace posweep::testing {
 
 std::vector<std::string> encoding_cases() {
   std::vector<std::string> cases;
-  const EncodingTable table = built_in_encodings();
-  for (const EncodingType& type : table.types()) {
+  for (const EncodingType& type : encoding_types()) {
     if (type.name != "hybrid") {  // which needs parts
       cases.push_back(type.name);
     }

@@ -50,7 +50,7 @@ void dump_all(const std::vector<std::string>& arguments) {
   Hdf5File file(arguments.at(0), Hdf5File::Mode::create);
   const auto dataset = patterned_tokens(std::stoll(arguments.at(1)));
   for (std::size_t i = 2; i < arguments.size(); ++i) {
-    const RunSpec spec = read_run_spec(parse_yaml(arguments[i], "settings"), encodings());
+    const RunSpec spec = read_run_spec(parse_yaml(arguments[i], "settings"));
     // The masked objective chooses its own targets, from whole text.
     Rig rig(spec, {.dataset = spec.shape().causal ? with_ignored_targets(dataset) : dataset});
     dump(file, std::to_string(i - 2), rig);

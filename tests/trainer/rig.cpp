@@ -101,17 +101,12 @@ WorkPlan plan_for(const RunSpec& spec, const RigOptions& options, const Communic
 
 }  // namespace
 
-const EncodingTable& encodings() {
-  static const EncodingTable table = built_in_encodings();
-  return table;
-}
-
 RunSpec small_spec(const std::string& settings) {
   const Config base = parse_yaml(
       "{device: cpu, seq_len: 12, encoding: t5, model: {layers: 2, width: 16, heads: 2},"
       " train: {steps: 6, batch_tokens: 60, lr: 3e-3}}",
       "the base");
-  return read_run_spec(base.merged_with(parse_yaml(settings, "settings")), encodings());
+  return read_run_spec(base.merged_with(parse_yaml(settings, "settings")));
 }
 
 std::shared_ptr<const Dataset> patterned_tokens(std::int64_t vocabulary_size,
@@ -148,9 +143,9 @@ Rig::Rig(RunSpec given, const RigOptions& options)
       failures(group),
       device(open_device(spec.device_request(), {options.threads, group.rank(), group.size()})),
       collectives(options.collectives ? options.collectives() : device->connect(group, 60)),
-      steps(run_cost(spec, dataset->vocabulary_size(), *options.table).steps),
-      replicas(spec, dataset->vocabulary_size(), *options.table,
-               plan_for(spec, options, group, *device), device->aten()),
+      steps(run_cost(spec, dataset->vocabulary_size()).steps),
+      replicas(spec, dataset->vocabulary_size(), plan_for(spec, options, group, *device),
+               device->aten()),
       train_step(replicas, *dataset, steps, process_group(), options.bucket_values) {
   train_step.start_afresh();
 }

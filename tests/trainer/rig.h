@@ -12,7 +12,14 @@ namespace posweep::testing {
 /// In a Rig's batches, if its model masks documents.
 inline constexpr std::int64_t kEndOfText = 5;
 
-const EncodingTable& encodings();
+/// Adds a type to the table for as long as it exists.
+class AddedEncoding {
+ public:
+  explicit AddedEncoding(EncodingType type) { encoding_types().push_back(std::move(type)); }
+  AddedEncoding(const AddedEncoding&) = delete;
+  AddedEncoding& operator=(const AddedEncoding&) = delete;
+  ~AddedEncoding() { encoding_types().pop_back(); }
+};
 
 /// Run settings in YAML, on top of a very small model on the CPU.
 RunSpec small_spec(const std::string& settings = "{}");
@@ -35,7 +42,6 @@ struct RigOptions {
   std::int64_t bucket_values = GradientBuckets::kBucketValues;
   /// Replaces the collectives that the device would use.
   std::function<std::unique_ptr<Collectives>()> collectives;
-  const EncodingTable* table = &encodings();
 };
 
 /// A model at step 0, with all that it takes to train it, and no folder.

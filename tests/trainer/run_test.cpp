@@ -34,8 +34,7 @@ class Attempt {
                                ++steps_taken;
                                after_step(step);
                              }};
-    return train_run({spec, *dataset, {}, encodings(), folder, {.threads = threads}, hooks},
-                     *single_process());
+    return train_run({spec, *dataset, {}, folder, {.threads = threads}, hooks}, *single_process());
   }
 
   std::string text_of(const std::string& name) const { return read_file(folder.path() / name); }

@@ -11,7 +11,7 @@ namespace posweep::testing {
 namespace {
 
 RunSpec spec_of(const std::string& settings) {
-  return read_run_spec(parse_yaml(settings, "f.yaml"), encodings());
+  return read_run_spec(parse_yaml(settings, "f.yaml"));
 }
 
 std::string id_of(const std::string& settings) { return run_id(spec_of(settings), "data"); }
@@ -64,16 +64,13 @@ TEST(Presets, HaveThePublishedSizes) {
                                     {"1.3b", 1'208'602'624},
                                     {"100k", 100'096}}) {
     const Config settings = find_preset(name)->merged_with(parse_yaml("encoding: learned", ""));
-    EXPECT_EQ(
-        run_cost(read_run_spec(settings, encodings()), 50257, encodings()).non_embedding_params,
-        count);
+    EXPECT_EQ(run_cost(read_run_spec(settings), 50257).non_embedding_params, count);
   }
 }
 
 TEST(Budgets, InTokensAParameterAreTheSameForEveryEncoding) {
   const auto cost = [](const std::string& encoding) {
-    return run_cost(spec_of("{encoding: " + encoding + ", train: {tokens_per_param: 20}}"), 256,
-                    encodings());
+    return run_cost(spec_of("{encoding: " + encoding + ", train: {tokens_per_param: 20}}"), 256);
   };
   EXPECT_EQ(cost("none").params, 116'480);
   EXPECT_EQ(cost("none").steps, 569);  // 20 x 116,480 / 4096, rounded up
@@ -83,8 +80,7 @@ TEST(Budgets, InTokensAParameterAreTheSameForEveryEncoding) {
 
 TEST(Costs, CountOnlyThePairsThatAttentionSees) {
   const auto pairs = [](const std::string& settings, const Dataset* data = nullptr) {
-    const RunCost cost =
-        run_cost(spec_of("{seq_len: 100, " + settings + "}"), 256, encodings(), 1, data);
+    const RunCost cost = run_cost(spec_of("{seq_len: 100, " + settings + "}"), 256, 1, data);
     return (cost.flops_per_token / 6 / 64) - (256 + (2 * 12 * 64));
   };
   EXPECT_EQ(pairs("encoding: rope"), 200);

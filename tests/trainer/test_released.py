@@ -1,4 +1,4 @@
-"""A sweep and encodings that were written against release 0.1 give its ids and its losses."""
+"""Every built-in encoding gives the ids and the losses that it gave at ca2c569."""
 
 import csv
 import subprocess
@@ -28,7 +28,7 @@ def train(posweep, out):
 
 
 def test_every_run_keeps_its_id_and_its_losses(tmp_path):
-    found = train(program.BIN / "released_posweep", tmp_path)
+    found = train(program.BIN / "posweep", tmp_path)
     pinned = list(csv.reader((FIXTURES / "losses.csv").read_text().splitlines()))
     assert [row[:3] for row in found] == [row[:3] for row in pinned]
     for now, then in zip(found, pinned, strict=True):

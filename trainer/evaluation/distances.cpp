@@ -31,10 +31,7 @@ class Observer final : public Encoding {
   Observer(std::int64_t length, at::Device device)
       : sums(at::zeros({2, 2 * length}, at::TensorOptions(device))) {}
 
-  at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& /*block*/,
-                           const EncodingContext& /*context*/) const override {
-    return scores;
-  }
+  EncodingTraits traits() const override { return {.works_on_blocks = true}; }
 
   at::Tensor adjust_output(const at::Tensor& output, const at::Tensor& probabilities,
                            const AttentionBlock& block,
@@ -68,7 +65,7 @@ at::Tensor bias_of_layer(const Encoding& whole, const EncodingContext& context,
   }
   for (const Encoding* encoding : acting) {
     add(encoding->distance_bias(distances, context));
-    if (!encoding->works_on_blocks()) {
+    if (!encoding->traits().works_on_blocks) {
       continue;
     }
     const at::Tensor keys = at::zeros({1, shape.heads, length, shape.head_width()}, options);

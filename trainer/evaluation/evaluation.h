@@ -19,7 +19,6 @@ inline constexpr double kNotApplicable = std::numeric_limits<double>::quiet_NaN(
 struct Evaluation {
   const Replicas& replicas;
   const Dataset& dataset;
-  const EncodingTable& encodings;
   ProcessGroup group;
   const EvalOptions& options;
   Split split = Split::valid;

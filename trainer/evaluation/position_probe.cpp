@@ -170,8 +170,7 @@ std::vector<double> measure_errors(const Evaluation& evaluation, std::int64_t la
       probe(trained, share, 0);
     }
     if (const IndexRange share = overlap(own, {layers, layers}); share.count > 0) {
-      Replicas untrained(trained.spec(), trained.model().vocabulary_size(), evaluation.encodings,
-                         {}, trained.device());
+      Replicas untrained(trained.spec(), trained.model().vocabulary_size(), {}, trained.device());
       untrained.initialise();
       probe(untrained, share, layers);
     }

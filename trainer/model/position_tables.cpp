@@ -24,7 +24,7 @@ void map_tables(std::optional<Rotation>& turn, const auto& map) {
 
 PositionTables::Tables PositionTables::of(const Encoding& encoding,
                                           const EncodingContext& context) {
-  if (encoding.varies_with() != VariesWith::length) {
+  if (encoding.traits().varies_with != VariesWith::length) {
     return ask(encoding, context);
   }
   EncodingContext unpacked = context;

@@ -21,10 +21,10 @@ void change_queries_and_keys(const Encoding& encoding, const EncodingContext& co
                ? *changed
                : QueriesAndKeys{qkv.select(2, 0).transpose(1, 2), qkv.select(2, 1).transpose(1, 2)};
   };
-  if (problem.rotation && (rotation || encoding.transforms())) {
+  if (problem.rotation && (rotation || encoding.traits().transforms)) {
     changed = rotate(so_far(), *std::exchange(problem.rotation, {}));
   }
-  if (encoding.transforms()) {
+  if (encoding.traits().transforms) {
     changed = encoding.transform(so_far(), context);
   }
   if (rotation) {
@@ -43,7 +43,7 @@ SelfAttention::SelfAttention(const ParameterScope& scope, const ModelOptions& mo
       qkv_(scope.nested("qkv"), model, LinearPlace::qkv, model.width,
            {model.width, model.kv_heads * head_width_, model.kv_heads * head_width_}),
       canon_(scope.nested("canon"), model, model.width + (2 * model.kv_heads * head_width_)) {
-  encoding.list_for_layer(layer, encodings_);
+  encoding.list_for_layer(layer);
   if (model.qk_norm) {
     query_gain_ = scope.declare("query_norm.weight", {head_width_}, Init::constant(1));
     key_gain_ = scope.declare("key_norm.weight", {head_width_}, Init::constant(1));
@@ -54,7 +54,8 @@ SelfAttention::SelfAttention(const ParameterScope& scope, const ModelOptions& mo
 }
 
 bool SelfAttention::has_terms() const {
-  return std::ranges::any_of(encodings_, &Encoding::works_on_blocks);
+  return std::ranges::any_of(
+      encodings_, [](const Encoding* encoding) { return encoding->traits().works_on_blocks; });
 }
 
 at::Tensor SelfAttention::project(const Kernels& kernels, const at::Tensor& x,
@@ -119,7 +120,7 @@ at::Tensor SelfAttention::forward(const Kernels& kernels, const at::Tensor& x,
     problem.qkv = at::stack({packed(changed->queries), packed(changed->keys), values}, 2);
   }
   for (const Encoding* encoding : encodings_) {
-    if (encoding->works_on_blocks()) {
+    if (encoding->traits().works_on_blocks) {
       std::ranges::move(encoding->score_terms(x, problem.scale, context),
                         std::back_inserter(problem.terms));
     }

@@ -14,7 +14,7 @@
 namespace posweep {
 
 Transformer::Transformer(const ModelSpec& spec, std::int64_t vocabulary_size,
-                         const EncodingTable& encodings, std::shared_ptr<const Kernels> kernels)
+                         std::shared_ptr<const Kernels> kernels)
     : model_(spec.options),
       shape_(spec.shape),
       vocabulary_size_(vocabulary_size),
@@ -28,7 +28,7 @@ Transformer::Transformer(const ModelSpec& spec, std::int64_t vocabulary_size,
     mask_ =
         root.declare("embedding.mask", {model_.width}, token_table_init(model_), Role::token_table);
   }
-  encoding_ = read_encoding(spec.encoding, shape_, root.nested("encoding"), encodings);
+  encoding_ = read_encoding(spec.encoding, shape_, root.nested("encoding"));
   for (std::int64_t layer = 0; layer < model_.layers; ++layer) {
     first_parameter_of_block_.push_back(parameters_.size());
     blocks_.emplace_back(root.nested("blocks." + std::to_string(layer)), model_, layer, *encoding_);

@@ -16,7 +16,7 @@ class Transformer {
   /// Told during the backward pass that the parameters from this index on have their gradients.
   using GradientsDone = std::function<void(std::size_t first_parameter)>;
 
-  Transformer(const ModelSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
+  Transformer(const ModelSpec& spec, std::int64_t vocabulary_size,
               std::shared_ptr<const Kernels> kernels = std::make_shared<Kernels>());
   Transformer(const Transformer&) = delete;
   Transformer& operator=(const Transformer&) = delete;

@@ -144,12 +144,9 @@ void CheckpointStore::write(const fs::path& path, const std::string& id, const R
     writer_.publish(
         [&] { store_tokenizer(request_.folder.path(), run_id_, dataset.tokenizer().get()); });
   }
-  CheckpointHeader header{
+  const CheckpointHeader header{
       state.step, dataset.vocabulary_size(), id, request_.spec.resolved, request_.dataset_entry,
       execution};
-  if (!state.programs.empty()) {
-    header.execution.set("programs", Config::text(state.programs));
-  }
   save_checkpoint(path, header, replicas_, train_step, group_,
                   [&] { writer_.require_ownership(); });
 }

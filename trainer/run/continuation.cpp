@@ -14,11 +14,10 @@ namespace posweep {
 namespace {
 
 /// For each of the child's parameters, the parent's that it starts from, or null.
-ParameterList sources_of(const RunSpec& parent, const RunSpec& child, std::int64_t vocabulary_size,
-                         const EncodingTable& encodings) {
-  const ParameterList old =
-      Transformer(parent.model_spec(), vocabulary_size, encodings).parameters();
-  const Transformer model(child.model_spec(), vocabulary_size, encodings);
+ParameterList sources_of(const RunSpec& parent, const RunSpec& child,
+                         std::int64_t vocabulary_size) {
+  const ParameterList old = Transformer(parent.model_spec(), vocabulary_size).parameters();
+  const Transformer model(child.model_spec(), vocabulary_size);
   // Two types of encoding may give one name to different things.
   const bool same_type = parent.encoding.at("type").scalar() == child.encoding.at("type").scalar();
   ParameterList sources;
@@ -42,15 +41,14 @@ ParameterList sources_of(const RunSpec& parent, const RunSpec& child, std::int64
 
 }  // namespace
 
-void check_continuation(const RunSpec& parent, const RunSpec& child, std::int64_t vocabulary_size,
-                        const EncodingTable& encodings) {
+void check_continuation(const RunSpec& parent, const RunSpec& child, std::int64_t vocabulary_size) {
   if (parent.checkpoint.keep == Keep::none) {
     throw InputError("checkpoint.keep is none, which leaves no weights to continue from");
   }
   if (parent.model.layers != child.model.layers || parent.model.heads != child.model.heads) {
     throw InputError("a run must have the layers and heads of the one that it continues");
   }
-  sources_of(parent, child, vocabulary_size, encodings);
+  sources_of(parent, child, vocabulary_size);
 }
 
 std::vector<std::string> load_parent(const RunRequest& request, const Replicas& replicas) {
@@ -64,8 +62,8 @@ std::vector<std::string> load_parent(const RunRequest& request, const Replicas& 
   if (header.run_id != request.spec.parent_id) {
     throw InputError({path.string()}, "this checkpoint is another run's; move it away");
   }
-  const ParameterList sources = sources_of(read_run_spec(header.config, request.encodings),
-                                           request.spec, header.vocabulary_size, request.encodings);
+  const ParameterList sources =
+      sources_of(read_run_spec(header.config), request.spec, header.vocabulary_size);
   const Hdf5File file(path, Hdf5File::Mode::read);
   std::vector<std::string> fresh;
   for (std::size_t index = 0; index < sources.size(); ++index) {

@@ -10,8 +10,7 @@
 namespace posweep {
 
 /// Refuses, as an InputError, a child whose model cannot take the parent's weights.
-void check_continuation(const RunSpec& parent, const RunSpec& child, std::int64_t vocabulary_size,
-                        const EncodingTable& encodings);
+void check_continuation(const RunSpec& parent, const RunSpec& child, std::int64_t vocabulary_size);
 
 /// Overwrites the parameters that the parent has too. Returns the names of those that stay new, in
 /// whole or in part.

@@ -44,7 +44,6 @@ struct RunRequest {
   const Dataset& dataset;
   /// DatasetSource::resolved(), stored in checkpoints so that they can be evaluated alone.
   Config dataset_entry;
-  const EncodingTable& encodings;
   RunFolder folder;  // exists already
   Resources resources;
   RunHooks hooks;

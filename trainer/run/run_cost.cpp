@@ -53,9 +53,9 @@ double pairs_per_token(const RunSpec& spec, const Dataset* data) {
 
 }  // namespace
 
-RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
-                 int threads, const Dataset* data) {
-  const Transformer model(spec.model_spec(), vocabulary_size, encodings);
+RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, int threads,
+                 const Dataset* data) {
+  const Transformer model(spec.model_spec(), vocabulary_size);
   RunCost cost;
   std::int64_t shared_params = 0;  // so that every encoding of a size gets the same budget
   std::int64_t matrix_weights = 0;

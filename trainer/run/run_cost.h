@@ -22,7 +22,7 @@ struct RunCost {
 };
 
 /// Allocates no weights, so it is quick at any size. Without `data`, a row counts as one document.
-RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
-                 int threads = 1, const Dataset* data = nullptr);
+RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, int threads = 1,
+                 const Dataset* data = nullptr);
 
 }  // namespace posweep

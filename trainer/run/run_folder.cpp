@@ -82,8 +82,7 @@ RunState state_of(const Config& stored) {
           .core_seconds = number("core_seconds"),
           .trunk_steps = stored.find("trunk_steps") == nullptr ? 0 : integer("trunk_steps"),
           .loss_key = added("loss_key"),
-          .metrics_hash = added("metrics_hash"),
-          .programs = added("programs")};
+          .metrics_hash = added("metrics_hash")};
 }
 
 }  // namespace
@@ -111,8 +110,7 @@ std::string state_to_json(const RunState& state) {
                                      {"core_seconds", Config::number(state.core_seconds)},
                                      {"trunk_steps", Config::integer(state.trunk_steps)},
                                      {"loss_key", Config::text(state.loss_key)},
-                                     {"metrics_hash", Config::text(state.metrics_hash)},
-                                     {"programs", Config::text(state.programs)}});
+                                     {"metrics_hash", Config::text(state.metrics_hash)}});
   return stored.json();
 }
 

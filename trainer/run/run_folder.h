@@ -28,11 +28,10 @@ struct RunState {
   std::string cause;           // why it diverged or failed
   double seconds = 0;          // in training and evaluation steps, over all restarts
   double core_seconds = 0;     // the same, times ranks and threads
-  // Released states lack these four.
+  // A state that ca2c569 wrote lacks these three.
   std::int64_t trunk_steps = 0;  // that another run trained
   std::string loss_key;          // see loss_key() in run.h
   std::string metrics_hash;      // of metrics.csv, where done
-  std::string programs;          // see programs.h
   std::string damage;            // not stored: why the files cannot be trusted
 };
 

@@ -79,7 +79,7 @@ void set_unless_default(Config& identity, const char* section, const char* key, 
 
 }  // namespace
 
-RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
+RunSpec read_run_spec(const Config& settings) {
   Options run(settings, "");
   RunSpec spec;
   spec.seed = run.integer("seed", kDefaultSeed, Range::between(0, 1e15), "");
@@ -96,8 +96,7 @@ RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings) {
   read_parent(run, spec);
   run.take("encoding", "");
   run.finish();
-  const EncodingSettings encoding =
-      check_encoding(settings.at("encoding"), spec.shape(), encodings);
+  const EncodingSettings encoding = check_encoding(settings.at("encoding"), spec.shape());
   spec.encoding = encoding.resolved;
   run.record("encoding", encoding.resolved, encoding.identity);
   if (const Config* changed = run.identity().find("eval")) {

@@ -38,7 +38,7 @@ struct RunSpec : StepSpec {
 /// `settings` is a map of seed, seq_len, device, encoding (a map: `type` and that type's options),
 /// model, train, eval, checkpoint and parallel, each with single values, and maybe parent (a map of
 /// run_id and tokens). Writes nothing.
-RunSpec read_run_spec(const Config& settings, const EncodingTable& encodings);
+RunSpec read_run_spec(const Config& settings);
 
 /// The keys of the sections model, train, eval, checkpoint and parallel.
 std::map<std::string, std::vector<OptionInfo>> run_option_help();

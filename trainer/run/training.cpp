@@ -17,7 +17,6 @@
 #include "trainer/run/continuation.h"
 #include "trainer/run/divergence.h"
 #include "trainer/run/execution.h"
-#include "trainer/run/programs.h"
 #include "trainer/run/run_cost.h"
 
 namespace posweep {
@@ -76,8 +75,7 @@ class Training {
               .curve_key = finished_before_ ? before.curve_key : curve_key(),
               .seconds = before.seconds,
               .core_seconds = before.core_seconds,
-              .trunk_steps = resumed ? before.trunk_steps : 0,
-              .programs = with_this_program(resumed ? programs_in(start_.execution) : "", spec_)};
+              .trunk_steps = resumed ? before.trunk_steps : 0};
     if (finished_before_) {  // its result stands until there is a new one
       state_.loss = before.loss;
       state_.protocol = before.protocol;
@@ -214,8 +212,8 @@ class Training {
 
   /// For the evaluation at this step, which goes on from where an earlier start was interrupted.
   ScoreJournal open_journal() {
-    const std::string key = fmt::format("{} {} {} {}", state_.step, curve_key(),
-                                        evaluation_key(spec_, request_.dataset), program_of(spec_));
+    const std::string key =
+        fmt::format("{} {} {}", state_.step, curve_key(), evaluation_key(spec_, request_.dataset));
     std::string saved;
     group_.failures.attempt_on_root([&] {
       if (timed_steps_ > 0) {  // then it is of other weights
@@ -257,7 +255,6 @@ class Training {
     ScoreJournal journal = open_journal();
     FinalEvaluation evaluated = evaluate_run({.replicas = replicas_,
                                               .dataset = request_.dataset,
-                                              .encodings = request_.encodings,
                                               .group = group_,
                                               .options = spec_.eval,
                                               .journal = &journal});
@@ -356,10 +353,10 @@ void train_stint(const RunRequest& request, const Device& device, ProcessGroup g
   std::optional<Replicas> replicas;
   std::optional<TrainStep> train_step;
   group.failures.attempt([&] {
-    cost = run_cost(spec, words, request.encodings, 1, &request.dataset);
+    cost = run_cost(spec, words, 1, &request.dataset);
     const WorkPlan plan =
         plan_work(spec, cost.params, words, device, group.size(), request.resources.threads);
-    replicas.emplace(spec, words, request.encodings, plan, device.aten());
+    replicas.emplace(spec, words, plan, device.aten());
     train_step.emplace(*replicas, request.dataset, cost.steps, group);
   });
   writer.publish([&] { remove_pending_files(request.folder.path()); });

@@ -46,7 +46,7 @@ bool CapturedPass::suits(const Replicas& replicas) {
          params <= kMostParams &&
          replicas.plan().micro_batch * spec.seq_len >= spec.train.batch_tokens &&
          spec.train.objective == Objective::causal && model.adaptive_cutoffs.empty() &&
-         replicas.model().encoding().varies_with() != VariesWith::anything;
+         replicas.model().encoding().traits().varies_with != VariesWith::anything;
 }
 
 std::unique_ptr<CapturedPass> CapturedPass::try_to_make(Replicas& replicas,

@@ -22,24 +22,23 @@ std::shared_ptr<Kernels> kernels_for(const TrainOptions& train, at::Device devic
 
 std::vector<std::unique_ptr<Transformer>> make_models(const StepSpec& spec,
                                                       std::int64_t vocabulary_size,
-                                                      const EncodingTable& encodings,
                                                       std::int64_t workers,
                                                       const std::shared_ptr<Kernels>& kernels) {
   std::vector<std::unique_ptr<Transformer>> models(workers);
   for (auto& model : models) {
-    model = std::make_unique<Transformer>(spec.model_spec(), vocabulary_size, encodings, kernels);
+    model = std::make_unique<Transformer>(spec.model_spec(), vocabulary_size, kernels);
   }
   return models;
 }
 
 }  // namespace
 
-Replicas::Replicas(const StepSpec& spec, std::int64_t vocabulary_size,
-                   const EncodingTable& encodings, WorkPlan plan, at::Device device)
+Replicas::Replicas(const StepSpec& spec, std::int64_t vocabulary_size, WorkPlan plan,
+                   at::Device device)
     : spec_(spec),
       plan_(std::move(plan)),
       kernels_(kernels_for(spec.train, device, plan_.kernels)),
-      models_(make_models(spec, vocabulary_size, encodings, plan_.workers, kernels_)),
+      models_(make_models(spec, vocabulary_size, plan_.workers, kernels_)),
       layout_(models_[0]->parameters()),
       values_(at::zeros({layout_.size()}, at::TensorOptions(device).dtype(at::kFloat))) {
   for (const auto& model : models_) {

@@ -16,8 +16,7 @@ namespace posweep {
 class Replicas {
  public:
   /// The weights are zero until initialise() or a checkpoint sets them.
-  Replicas(const StepSpec& spec, std::int64_t vocabulary_size, const EncodingTable& encodings,
-           WorkPlan plan, at::Device device);
+  Replicas(const StepSpec& spec, std::int64_t vocabulary_size, WorkPlan plan, at::Device device);
 
   void initialise();
   /// Gives each worker a buffer for gradients, and returns them.

@@ -45,20 +45,17 @@ std::shared_ptr<const Dataset> random_tokens(std::int64_t vocabulary_size, std::
 }
 
 Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::int64_t steps,
-                    const EncodingTable& encodings, const Resources& resources, Communicator& group,
-                    const std::string& trace) {
+                    const Resources& resources, Communicator& group, const std::string& trace) {
   const std::int64_t timed = kWarmUpSteps + steps;
   const std::int64_t last = timed + (trace.empty() ? 0 : 2);
   const Config total = Config::integer(last + 1);
-  const RunSpec spec = read_run_spec(
-      settings.merged_with(Config::map(
-          {{"train", Config::map({{"steps", total}})},
-           {"eval", Config::map({{"every", total}})},
-           {"parallel", Config::map({{"ranks_per_run", Config::integer(group.size())}})}})),
-      encodings);
+  const RunSpec spec = read_run_spec(settings.merged_with(Config::map(
+      {{"train", Config::map({{"steps", total}})},
+       {"eval", Config::map({{"every", total}})},
+       {"parallel", Config::map({{"ranks_per_run", Config::integer(group.size())}})}})));
   const auto dataset = random_tokens(vocabulary_size, 4 * (spec.train.batch_tokens + 1));
   check_runnable(spec, *dataset);
-  const RunCost cost = run_cost(spec, vocabulary_size, encodings);
+  const RunCost cost = run_cost(spec, vocabulary_size);
   const auto device = open_device(spec.device_request(), resources);
   const bool gpu = !device->aten().is_cpu();
   const WorkPlan plan =
@@ -90,7 +87,7 @@ Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::i
   }};
   const TemporaryFolder folder;
   const RunState state =
-      train_run({spec, *dataset, {}, encodings, RunFolder(folder.path()), resources, hooks}, group);
+      train_run({spec, *dataset, {}, RunFolder(folder.path()), resources, hooks}, group);
   speed.peak_bytes = device->peak_bytes();
   if (state.cause != kTimed) {
     throw std::runtime_error(std::string("the timed run ") + status_name(state.status) + ": " +

@@ -32,8 +32,7 @@ std::shared_ptr<const Dataset> random_tokens(std::int64_t vocabulary_size, std::
 /// `settings` are a run's, without a budget. Only rank 0 gets the times. With a `trace`, it takes
 /// two more steps under PyTorch's profiler, and writes that file in Chrome's trace format.
 Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::int64_t steps,
-                    const EncodingTable& encodings, const Resources& resources, Communicator& group,
-                    const std::string& trace = "");
+                    const Resources& resources, Communicator& group, const std::string& trace = "");
 
 /// The best FLOP/s of a square product, 2048 or else 8192 wide, on the device and in the precision
 /// of `spec`.

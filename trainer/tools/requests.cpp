@@ -83,7 +83,7 @@ Measured measure_checkpoint(const ModelRequest& model, const MeasureRequest& req
   std::unique_ptr<Device> device;
   std::optional<Replicas> replicas;
   collectively(group, [&] {
-    stored.emplace(model.checkpoint, model.changes, model.encodings);
+    stored.emplace(model.checkpoint, model.changes);
     options = options_for(stored->spec(), eval_changes(model), request);
     device = open_device(stored->spec().device_request(), model.resources);
     data = open_data(*stored, request, options, threads);
@@ -110,8 +110,7 @@ Measured measure_checkpoint(const ModelRequest& model, const MeasureRequest& req
     }
   };
   for (const std::int64_t length : options.lengths) {
-    const Evaluation evaluation{*replicas, *data.dataset, model.encodings, ranks,
-                                options,   request.split, length};
+    const Evaluation evaluation{*replicas, *data.dataset, ranks, options, request.split, length};
     if (!request.probe) {
       keep(perplexity_metrics(evaluation));
     }
@@ -121,7 +120,7 @@ Measured measure_checkpoint(const ModelRequest& model, const MeasureRequest& req
 }
 
 std::string sample_checkpoint(const ModelRequest& model, std::int64_t seed) {
-  const StoredModel stored(model.checkpoint, model.changes, model.encodings);
+  const StoredModel stored(model.checkpoint, model.changes);
   refuse_unused_keys(eval_changes(model), /*sampling=*/true);
   const auto tokenizer = stored.tokenizer(model.resources.threads);
   const auto device = open_device(stored.spec().device_request(), model.resources);

@@ -15,7 +15,6 @@ namespace posweep {
 struct ModelRequest {
   std::filesystem::path checkpoint;  // or a run's folder
   Config changes;                    // on top of the run's settings
-  const EncodingTable& encodings;
   Resources resources;
 };
 

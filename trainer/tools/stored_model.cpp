@@ -6,13 +6,10 @@
 #include <array>
 
 #include "datasets/source.h"
-#include "dist/world.h"
 #include "encodings/python/source.h"
-#include "support/progress.h"
 #include "support/text.h"
 #include "trainer/checkpoint/hdf5_file.h"
 #include "trainer/checkpoint/stored_tokenizer.h"
-#include "trainer/run/programs.h"
 #include "trainer/run/run_cost.h"
 #include "trainer/run/run_folder.h"
 
@@ -53,9 +50,9 @@ CheckpointHeader read_header(const fs::path& path) {
   }
 }
 
-RunSpec read_trained_spec(const CheckpointHeader& header, const EncodingTable& encodings) {
+RunSpec read_trained_spec(const CheckpointHeader& header) {
   try {
-    return read_run_spec(header.config, encodings);
+    return read_run_spec(header.config);
   } catch (const UntrustedCode&) {
     throw;
   } catch (const InputError& error) {
@@ -111,9 +108,8 @@ Config changed(Config settings, const Config& changes) {
   return settings.merged_with(changes);
 }
 
-std::string encoding_parameters(const RunSpec& spec, std::int64_t vocabulary_size,
-                                const EncodingTable& encodings) {
-  const Transformer model(spec.model_spec(), vocabulary_size, encodings);
+std::string encoding_parameters(const RunSpec& spec, std::int64_t vocabulary_size) {
+  const Transformer model(spec.model_spec(), vocabulary_size);
   std::vector<std::string> found;
   for (const auto& slot : model.parameters()) {
     if (slot->name.starts_with("encoding.")) {
@@ -128,29 +124,19 @@ std::string encoding_parameters(const RunSpec& spec, std::int64_t vocabulary_siz
 
 }  // namespace
 
-StoredModel::StoredModel(const fs::path& path, const Config& changes,
-                         const EncodingTable& encodings)
-    : encodings_(encodings),
-      path_(find_checkpoint(path)),
+StoredModel::StoredModel(const fs::path& path, const Config& changes)
+    : path_(find_checkpoint(path)),
       header_(read_header(path_)),
-      trained_(read_trained_spec(header_, encodings)),
-      spec_(read_run_spec(changed(header_.config, changes), encodings)) {
-  const std::string stored = encoding_parameters(trained_, header_.vocabulary_size, encodings);
-  const std::string wanted = encoding_parameters(spec_, header_.vocabulary_size, encodings);
+      trained_(read_trained_spec(header_)),
+      spec_(read_run_spec(changed(header_.config, changes))) {
+  const std::string stored = encoding_parameters(trained_, header_.vocabulary_size);
+  const std::string wanted = encoding_parameters(spec_, header_.vocabulary_size);
   if (stored != wanted) {
     throw InputError(
         changes.at("encoding").where(),
         fmt::format("this changes the encoding's learned parameters from {} to {}; only options "
                     "that keep them can be applied to trained weights",
                     stored, wanted));
-  }
-  const std::string program = program_of(trained_);
-  if (!program.empty() && program != programs_in(header_.execution) &&
-      find_launch().value_or(Launch()).rank == 0) {
-    warn(fmt::format(
-        "{} was trained by another build of this program. If the code of the encoding {} has "
-        "changed since, what follows is not that run's model",
-        path_.string(), quote(trained_.encoding.at("type").scalar())));
   }
 }
 
@@ -199,8 +185,8 @@ std::shared_ptr<const Tokenizer> StoredModel::tokenizer(int threads) const {
 
 Replicas StoredModel::load(const Device& device, int ranks, int threads) const {
   const std::int64_t vocabulary_size = header_.vocabulary_size;
-  const std::int64_t params = run_cost(spec_, vocabulary_size, encodings_).params;
-  Replicas replicas(spec_, vocabulary_size, encodings_,
+  const std::int64_t params = run_cost(spec_, vocabulary_size).params;
+  Replicas replicas(spec_, vocabulary_size,
                     plan_work(spec_, params, vocabulary_size, device, ranks, threads),
                     device.aten());
   try {

@@ -16,8 +16,7 @@ class StoredModel {
  public:
   /// `path` is a checkpoint, or a run's folder, of which the newest weights are taken. `changes`
   /// are settings on top of the stored ones; those that the weights do not allow are refused.
-  StoredModel(const std::filesystem::path& path, const Config& changes,
-              const EncodingTable& encodings);
+  StoredModel(const std::filesystem::path& path, const Config& changes);
 
   const std::filesystem::path& path() const { return path_; }
   const CheckpointHeader& header() const { return header_; }
@@ -37,7 +36,6 @@ class StoredModel {
   Replicas load(const Device& device, int ranks, int threads) const;
 
  private:
-  const EncodingTable& encodings_;
   std::filesystem::path path_;
   CheckpointHeader header_;
   RunSpec trained_;

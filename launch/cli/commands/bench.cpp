@@ -64,9 +64,9 @@ Shape read_shape(const std::string& text) {
 }
 
 /// In the table's order, which has `none` first.
-std::vector<Shape> with_each_encoding(const Shape& shape, const EncodingTable& encodings) {
+std::vector<Shape> with_each_encoding(const Shape& shape) {
   std::vector<Shape> shapes;
-  for (const EncodingType& type : encodings.types()) {
+  for (const EncodingType& type : encoding_types()) {
     shapes.push_back(shape);
     shapes.back().name = type.name;
     const std::string entry =
@@ -80,7 +80,7 @@ std::vector<Shape> chosen_shapes(const Invocation& given) {
   std::vector<Shape> shapes;
   for (const std::string& text : given.all("--shape")) {
     shapes.push_back(read_shape(text));
-    read_run_spec(shapes.back().settings, given.encodings);
+    read_run_spec(shapes.back().settings);
   }
   const bool gpu = shapes.empty() && takes_gpu(DeviceChoice::automatic);
   if (given.has("--encodings")) {
@@ -89,8 +89,7 @@ std::vector<Shape> chosen_shapes(const Invocation& given) {
     }
     return with_each_encoding(shapes.empty()
                                   ? read_shape(gpu ? "125m" : "{seq_len: 512, model: {width: 128}}")
-                                  : shapes[0],
-                              given.encodings);
+                                  : shapes[0]);
   }
   if (gpu) {
     return {read_shape("10m"), read_shape("125m"), read_shape("350m")};
@@ -145,8 +144,8 @@ int bench(const Invocation& given) {
   table[0].emplace_back("MFU");
   std::map<std::string, double> matrix_rates;  // by device and precision
   const auto measure = [&](const Shape& shape) {
-    return measure_speed(shape.settings, shape.vocabulary_size, steps, given.encodings, resources,
-                         *world, given.text("--profile"));
+    return measure_speed(shape.settings, shape.vocabulary_size, steps, resources, *world,
+                         given.text("--profile"));
   };
   for (const Shape& shape : shapes) {
     Speed speed;
@@ -161,7 +160,7 @@ int bench(const Invocation& given) {
     }
     const bool compared = given.has("--encodings") && &shape != shapes.data();
     const double over_none = compared ? speed_ratio(measure, speed, shape, shapes[0]) : 1;
-    const RunSpec spec = read_run_spec(shape.settings, given.encodings);
+    const RunSpec spec = read_run_spec(shape.settings);
     double& matrix_rate = matrix_rates[spec.resolved.at("device").scalar() +
                                        spec.resolved.at("train").at("precision").scalar()];
     if (matrix_rate == 0) {

@@ -126,7 +126,7 @@ ModelRequest read_model_request(const Invocation& given, const std::vector<EvalO
       changes = changes.merged_with(Config::map({{"eval", Config::map({{key, value}})}}));
     }
   }
-  return {given.text("CHECKPOINT"), changes, given.encodings, share_hosts(world, given.threads())};
+  return {given.text("CHECKPOINT"), changes, share_hosts(world, given.threads())};
 }
 
 Command measuring_command(std::string name, std::string summary, std::vector<Argument> own,

@@ -119,11 +119,10 @@ int run_stage(const std::string& name, Checkup checkup) {
 }
 
 /// From FILE.py, FILE.py:CLASS, an entry in braces, or a sweep file.
-std::map<std::string, Config> chosen_encodings(const std::string& text,
-                                               const EncodingTable& table) {
+std::map<std::string, Config> chosen_encodings(const std::string& text) {
   std::map<std::string, Config> chosen;
   if (text.ends_with(".yaml") || text.ends_with(".yml") || text.ends_with(".json")) {
-    for (const SweepCell& cell : read_sweep(load_sweep_source(text, {}), table).cells) {
+    for (const SweepCell& cell : read_sweep(load_sweep_source(text, {})).cells) {
       chosen.emplace(cell.name.encoding, cell.spec.encoding);
     }
     return chosen;
@@ -162,7 +161,6 @@ int doctor(const Invocation& given) {
   world->set_timeout(50);
   std::vector<Finding> findings;
   Checkup checkup{.device = device,
-                  .encodings = given.encodings,
                   .resources = share_hosts(*world, 0),
                   .world = *world,
                   .text = demo_corpus(),
@@ -173,7 +171,7 @@ int doctor(const Invocation& given) {
   }
   if (given.has("ENCODING")) {
     for (const std::string& text : given.all("ENCODING")) {
-      for (const auto& [name, encoding] : chosen_encodings(text, given.encodings)) {
+      for (const auto& [name, encoding] : chosen_encodings(text)) {
         check_own_encoding(checkup, name, encoding);
       }
     }

@@ -1,13 +1,15 @@
 #include <fmt/format.h>
 
+#include "encodings/read.h"
 #include "launch/cli/command.h"
 
 namespace posweep {
 namespace {
 
-void describe(const EncodingType& type, const EncodingTable& encodings) {
+void describe(const EncodingType& type) {
   fmt::print("{}: {}\n", type.name, type.summary);
-  for (const OptionInfo& option : encodings.options_of(type)) {
+  const Config entry = Config::map({{"type", Config::text(type.name)}});
+  for (const OptionInfo& option : keys_of_encoding(entry, {})) {
     const std::string setting =
         option.fallback.empty() ? option.key : option.key + ": " + option.fallback;
     fmt::print("    {:<26}  {}\n", setting, option.help);
@@ -16,11 +18,11 @@ void describe(const EncodingType& type, const EncodingTable& encodings) {
 
 int list_encodings(const Invocation& given) {
   if (given.has("NAME")) {
-    describe(given.encodings.find(Config::text(given.text("NAME"))), given.encodings);
+    describe(find_encoding(Config::text(given.text("NAME"))));
     return kExitDone;
   }
-  for (const EncodingType& type : given.encodings.types()) {
-    describe(type, given.encodings);
+  for (const EncodingType& type : encoding_types()) {
+    describe(type);
   }
   fmt::print("\nFor your own, in PyTorch, see `posweep encodings python`.\n");
   return kExitDone;

@@ -14,7 +14,7 @@ Command export_command() {
           .run = [](const Invocation& given) {
             read_trust(given);
             return on_one_rank([&] {
-              return export_model(given.text("CHECKPOINT"), given.text("--out"), given.encodings,
+              return export_model(given.text("CHECKPOINT"), given.text("--out"),
                                   given.has("--own-names"));
             });
           }};

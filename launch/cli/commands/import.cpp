@@ -4,15 +4,14 @@
 namespace posweep {
 
 Command import_command() {
-  return {.name = "import",
-          .summary = "Make a checkpoint of a Hugging Face GPT-2 folder",
-          .arguments = {{"FOLDER", "", "With config.json and model.safetensors", /*required=*/true},
-                        {"--out", "DIR", "A new folder for the checkpoint", /*required=*/true}},
-          .run = [](const Invocation& given) {
-            return on_one_rank([&] {
-              return import_model(given.text("FOLDER"), given.text("--out"), given.encodings);
-            });
-          }};
+  return {
+      .name = "import",
+      .summary = "Make a checkpoint of a Hugging Face GPT-2 folder",
+      .arguments = {{"FOLDER", "", "With config.json and model.safetensors", /*required=*/true},
+                    {"--out", "DIR", "A new folder for the checkpoint", /*required=*/true}},
+      .run = [](const Invocation& given) {
+        return on_one_rank([&] { return import_model(given.text("FOLDER"), given.text("--out")); });
+      }};
 }
 
 }  // namespace posweep

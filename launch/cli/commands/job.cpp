@@ -17,10 +17,8 @@ namespace fs = std::filesystem;
 namespace {
 
 /// The frozen sweep, wanting the runs of one job, or of all where `job` is empty.
-RunGraph frozen_graph(const Submission& submission, std::optional<std::int64_t> job,
-                      const EncodingTable& encodings) {
-  RunGraph all =
-      list_runs(read_sweep(submission.source(), encodings), encodings, submission.sweep_folder());
+RunGraph frozen_graph(const Submission& submission, std::optional<std::int64_t> job) {
+  RunGraph all = list_runs(read_sweep(submission.source()), submission.sweep_folder());
   std::vector<bool> keep(all.runs.size());
   for (const SubmittedRun& run : submission.runs()) {
     if (!job || run.job == *job) {
@@ -44,9 +42,8 @@ bool is_outdated(const Submission& submission) {
   return false;
 }
 
-int prepare_submission(const Submission& submission, const EncodingTable& encodings) {
-  const Plan plan =
-      place(prepare(frozen_graph(submission, std::nullopt, encodings), usable_cpus()));
+int prepare_submission(const Submission& submission) {
+  const Plan plan = place(prepare(frozen_graph(submission, std::nullopt), usable_cpus()));
   if (!is_outdated(submission)) {  // else the tables belong to the later one
     adopt_plan(plan);
   }
@@ -83,7 +80,7 @@ int do_part(const Invocation& given) {
   }
   const Submission submission(fs::canonical(given.text("SUBMISSION")));
   if (given.text("PART") == "prepare") {
-    return prepare_submission(submission, given.encodings);
+    return prepare_submission(submission);
   }
   if (given.text("PART") == "report") {
     fmt::print("{}", answer_of_sweep(submission.sweep_folder().path()));
@@ -95,7 +92,7 @@ int do_part(const Invocation& given) {
   };
   const auto read = [&] {
     append_to_file(submission.mark("started", job), "");
-    RunGraph graph = frozen_graph(submission, job, given.encodings);
+    RunGraph graph = frozen_graph(submission, job);
     if (given.has("--expect-gpu") && graph.device() != DeviceChoice::cpu && !why_no_gpu().empty()) {
       throw InputError("this job was submitted for GPUs, but " + why_no_gpu());
     }

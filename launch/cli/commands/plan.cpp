@@ -200,8 +200,7 @@ int print_plan(const Invocation& given) {
   std::vector<RunCost> costs;
   costs.reserve(plan.sweep.cells.size());
   for (const SweepCell& cell : plan.sweep.cells) {
-    costs.push_back(run_cost(cell.spec, plan.data[cell.dataset].facts.vocabulary_size,
-                             plan.encodings, threads));
+    costs.push_back(run_cost(cell.spec, plan.data[cell.dataset].facts.vocabulary_size, threads));
   }
   if (given.has("--json")) {
     for (const CostedRun& run : runs) {

@@ -58,9 +58,9 @@ SweepSource source_of(const Invocation& given) {
 }
 
 RunGraph read_graph(const Invocation& given, const SweepSource& source) {
-  Sweep sweep = read_sweep(source, given.encodings);
+  Sweep sweep = read_sweep(source);
   const SweepFolder folder(given.text("--out", "results/" + path_component(sweep.name)));
-  RunGraph all = list_runs(keep_tuning_seed(std::move(sweep), folder), given.encodings, folder);
+  RunGraph all = list_runs(keep_tuning_seed(std::move(sweep), folder), folder);
   const auto keep = given.has("--only") ? match_runs(all.runs, given.text("--only")) : all.wanted;
   return narrow(std::move(all), keep);
 }

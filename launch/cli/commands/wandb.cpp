@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include "launch/cli/command.h"
-#include "launch/embedded.h"
 #include "launch/folder/sweep_folder.h"
 #include "launch/folder/tables.h"
 #include "support/process.h"
+#include "support/python.h"
 
 namespace posweep {
 namespace {
@@ -15,9 +15,9 @@ int send(const Invocation& given) {
     throw InputError({folder.path().string()}, "no sweep has started here");
   }
   rebuild_tables(folder.path());
-  ChildProcess python(python_command(
-      wandb_script(), {folder.path(), given.text("--project"), given.text("--entity"),
-                       given.has("--offline") ? "offline" : ""}));
+  ChildProcess python(python_module("send_to_wandb",
+                                    {folder.path(), given.text("--project"), given.text("--entity"),
+                                     given.has("--offline") ? "offline" : ""}));
   fmt::print("{}", python.read_all());
   if (const std::string failure = python.failure(); !failure.empty()) {
     throw std::runtime_error("sending to wandb failed: " + failure);

@@ -15,9 +15,7 @@ Config Checkup::settings(const std::string& yaml) const {
       .merged_with(parse_yaml(yaml, "doctor"));
 }
 
-RunSpec Checkup::spec(const std::string& yaml) const {
-  return read_run_spec(settings(yaml), encodings);
-}
+RunSpec Checkup::spec(const std::string& yaml) const { return read_run_spec(settings(yaml)); }
 
 void Checkup::attempt(const std::string& subject, const std::function<Finding()>& check) const {
   Finding finding;

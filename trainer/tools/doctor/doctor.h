@@ -19,7 +19,6 @@ struct Finding {
 /// What the checks of `posweep doctor` work with.
 struct Checkup {
   std::string device;  // as in a sweep file
-  const EncodingTable& encodings;
   Resources resources;
   Communicator& world;
   bool small = true;      // shapes that a CPU gets through

@@ -20,8 +20,7 @@ Gradients first_gradients(const Checkup& checkup, const RunSpec& spec, const Dat
   const auto alone = single_process();
   const auto collectives = host_collectives(*alone);
   FailureSync failures(*alone);
-  Replicas replicas(spec, kVocabulary, checkup.encodings, {.kernels = device->kernels()},
-                    device->aten());
+  Replicas replicas(spec, kVocabulary, {.kernels = device->kernels()}, device->aten());
   TrainStep train_step(replicas, dataset, 1, {*alone, *collectives, failures});
   train_step.start_afresh();
   train_step.compute_gradients(1);
@@ -42,8 +41,7 @@ Finding compare_with_plain(const Checkup& checkup, const Config& changes) {
       checkup
           .settings("{seq_len: 530, model: {layers: 1, width: 32, heads: 2, init: pytorch}, "
                     "train: {batch_tokens: 530}}")
-          .merged_with(changes),
-      checkup.encodings);
+          .merged_with(changes));
   const auto dataset = random_tokens(kVocabulary, 4 * spec.seq_len);
   check_runnable(spec, *dataset);
   RunSpec plain = spec;
@@ -82,7 +80,7 @@ Finding compare_with_plain(const Checkup& checkup, const Config& changes) {
 }
 
 void check_encodings(const Checkup& checkup) {
-  for (const EncodingType& type : checkup.encodings.types()) {
+  for (const EncodingType& type : encoding_types()) {
     checkup.attempt("encoding " + type.name, [&] {
       try {
         return compare_with_plain(checkup, Config::map({{"encoding", Config::text(type.name)}}));

@@ -25,9 +25,8 @@ class Patient {
       : spec_(read_run_spec(
             checkup
                 .settings("{seq_len: 48, model: {layers: 2, width: 32, heads: 2, init: pytorch}}")
-                .merged_with(Config::map({{"encoding", encoding}})),
-            checkup.encodings)),
-        model_(spec_.model_spec(), kVocabulary, checkup.encodings),
+                .merged_with(Config::map({{"encoding", encoding}})))),
+        model_(spec_.model_spec(), kVocabulary),
         layout_(model_.parameters()),
         values_(at::zeros({layout_.size()}, at::kDouble)),
         gradients_(at::zeros({layout_.size()}, at::kDouble)) {

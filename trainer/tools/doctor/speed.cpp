@@ -4,6 +4,7 @@
 
 #include "support/numbers.h"
 #include "support/process.h"
+#include "support/python.h"
 #include "support/text.h"
 #include "support/yaml.h"
 #include "trainer/device/device.h"
@@ -35,8 +36,8 @@ struct Shape {
   }
 
   Speed measure(const Checkup& checkup) const {
-    return measure_speed(settings(checkup), vocabulary_size, kSteps, checkup.encodings,
-                         checkup.resources, *single_process());
+    return measure_speed(settings(checkup), vocabulary_size, kSteps, checkup.resources,
+                         *single_process());
   }
 };
 
@@ -79,15 +80,12 @@ Finding describe(const Speed& speed) {
 /// A peer that cannot run, as torch.compile cannot without a C compiler, is no fault of ours.
 Finding compare_with_peer(const Checkup& checkup, const Shape& shape, const std::string& mode,
                           const Speed& ours) {
-  Config settings = read_run_spec(shape.settings(checkup), checkup.encodings).resolved;
+  Config settings = read_run_spec(shape.settings(checkup)).resolved;
   settings.set("device", Config::text(ours.gpu ? "cuda" : "cpu"));
   // As anyone would who cares for speed.
   settings.set("vocabulary", Config::integer(round_up(shape.vocabulary_size, 128)));
   settings.set("threads", Config::integer(checkup.resources.threads));
-  // A checkout's package is not installed.
-  const std::string code = "sys.path.append(sys.argv.pop()); from posweep.peer import main; main()";
-  ChildProcess python(python_command(code, {mode, settings.canonical(), std::to_string(kSteps),
-                                            POSWEEP_PYTHON_SOURCES}),
+  ChildProcess python(python_module("peer", {mode, settings.canonical(), std::to_string(kSteps)}),
                       {.with_stderr = true, .seconds = 200});
   const std::vector<std::string> lines = split(trim(python.read_all()), '\n');
   const std::string failure = python.failure();

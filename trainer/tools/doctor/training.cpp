@@ -52,14 +52,9 @@ class Runs {
                                step = now.step;
                                execution_ = *now.execution;
                              }};
-    RunState state = train_run({read_run_spec(settings(changes), checkup_.encodings),
-                                *dataset_,
-                                {},
-                                checkup_.encodings,
-                                folder,
-                                checkup_.resources,
-                                hooks},
-                               group);
+    RunState state = train_run(
+        {read_run_spec(settings(changes)), *dataset_, {}, folder, checkup_.resources, hooks},
+        group);
     if (state.status != (stop_after > 0 ? RunStatus::stopped : RunStatus::done)) {
       throw AgreedFailure(fmt::format("the run {}: {}", status_name(state.status), state.cause));
     }
@@ -157,8 +152,7 @@ void check_ranks(const Checkup& checkup) {
       const Config batch = parse_yaml(
           fmt::format("{{train: {{batch_tokens: {}}}}}", tokens * group.size()), "doctor");
       return measure_speed(checkup.settings("{}").merged_with(shape).merged_with(batch),
-                           checkup.small ? 256 : kGpt2Vocabulary, 5, checkup.encodings,
-                           checkup.resources, group);
+                           checkup.small ? 256 : kGpt2Vocabulary, 5, checkup.resources, group);
     };
     double apart = speed(*single_process()).tokens_per_second;
     world.sum({&apart, 1});

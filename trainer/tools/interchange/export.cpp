@@ -31,9 +31,8 @@ void write_tokenizer(const fs::path& out, const std::string& run_id, const Token
 
 }  // namespace
 
-std::string export_model(const fs::path& checkpoint, const fs::path& out,
-                         const EncodingTable& encodings, bool own_names) {
-  const StoredModel stored(checkpoint, Config::map({{"device", Config::text("cpu")}}), encodings);
+std::string export_model(const fs::path& checkpoint, const fs::path& out, bool own_names) {
+  const StoredModel stored(checkpoint, Config::map({{"device", Config::text("cpu")}}));
   const CheckpointHeader& header = stored.header();
   const RunSpec& spec = stored.spec();
   const auto tokenizer = stored.stored_tokenizer();
@@ -46,11 +45,10 @@ std::string export_model(const fs::path& checkpoint, const fs::path& out,
   Config config = held ? converted.config
                        : Config::map({{"model_type", Config::text("posweep")},
                                       {"vocab_size", Config::integer(header.vocabulary_size)}});
-  config.set("posweep",
-             Config::map({{"format", Config::integer(kExportFormat)},
-                          {"run_id", Config::text(header.run_id)},
-                          {"step", Config::integer(header.step)},
-                          {"settings", read_run_spec(header.config, encodings).resolved}}));
+  config.set("posweep", Config::map({{"format", Config::integer(kExportFormat)},
+                                     {"run_id", Config::text(header.run_id)},
+                                     {"step", Config::integer(header.step)},
+                                     {"settings", read_run_spec(header.config).resolved}}));
   write_safetensors(out / "model.safetensors",
                     held ? converted.tensors : own_tensors(replicas.model()));
   write_tokenizer(out, header.run_id, tokenizer.get());

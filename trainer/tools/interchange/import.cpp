@@ -118,8 +118,7 @@ std::shared_ptr<const Tokenizer> find_tokenizer(const fs::path& folder, const Co
 
 }  // namespace
 
-std::string import_model(const fs::path& folder, const fs::path& out,
-                         const EncodingTable& encodings) {
+std::string import_model(const fs::path& folder, const fs::path& out) {
   if (!fs::is_regular_file(folder / "config.json")) {
     throw InputError({folder.string()},
                      "this is no folder with a config.json; download the model first, as with "
@@ -127,9 +126,9 @@ std::string import_model(const fs::path& folder, const fs::path& out,
   }
   const Config config = load_json(folder / "config.json");
   const auto [settings, vocabulary_size] = read_gpt2_config(config);
-  const RunSpec spec = read_run_spec(settings, encodings);
+  const RunSpec spec = read_run_spec(settings);
   const StoredTensors weights = list_weights(folder, spec.model.tie_embeddings);
-  require_match(Transformer(spec.model_spec(), vocabulary_size, encodings), weights, folder);
+  require_match(Transformer(spec.model_spec(), vocabulary_size), weights, folder);
   const auto tokenizer = find_tokenizer(folder, config);
   if (tokenizer && tokenizer->vocabulary_size() > vocabulary_size) {
     throw InputError({folder.string()},
@@ -138,7 +137,7 @@ std::string import_model(const fs::path& folder, const fs::path& out,
   }
 
   NewFolder written(out);
-  const Replicas replicas(spec, vocabulary_size, encodings, {}, at::kCPU);
+  const Replicas replicas(spec, vocabulary_size, {}, at::kCPU);
   const CheckpointHeader header{
       .vocabulary_size = vocabulary_size,
       .run_id = run_id(spec, copy_weights(weights, replicas)),

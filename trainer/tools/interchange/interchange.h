@@ -10,12 +10,11 @@
 namespace posweep {
 
 /// Makes a checkpoint of a Hugging Face GPT-2 folder.
-std::string import_model(const std::filesystem::path& folder, const std::filesystem::path& out,
-                         const EncodingTable& encodings);
+std::string import_model(const std::filesystem::path& folder, const std::filesystem::path& out);
 
 /// Writes a checkpoint's weights as model.safetensors, with a config.json: that of a class of
 /// `transformers` that holds the model, or else with our names and the run's settings.
 std::string export_model(const std::filesystem::path& checkpoint, const std::filesystem::path& out,
-                         const EncodingTable& encodings, bool own_names = false);
+                         bool own_names = false);
 
 }  // namespace posweep

@@ -1,4 +1,4 @@
-"""Sends a sweep's runs to Weights & Biases: python send_to_wandb.py DIR PROJECT ENTITY MODE."""
+"""Sends a sweep's runs to Weights & Biases: `posweep wandb` gives DIR PROJECT ENTITY MODE."""
 
 import csv
 import itertools
