@@ -49,21 +49,22 @@ std::optional<TuningRecord> tuning_of(const Results& results, const Place& place
     record.options = chosen->options;
   }
   std::vector<std::string> seeds;
-  std::vector<std::string> variants;
+  std::vector<std::string> candidates;
   std::vector<Trial> trials;
   for (const Run* run : runs) {
     const double loss = std::isnan(run->validation_loss) ? results.measure().sign() * run->loss
                                                          : run->validation_loss;
     if (run->lr > 0 && (run->outcome == Outcome::diverged || !std::isnan(loss))) {
-      trials.push_back({{run->lr, number_in(variants, run->options)},
+      trials.push_back({{run->lr, number_in(candidates, run->options)},
                         static_cast<int>(number_in(seeds, run->seed)),
                         std::isnan(loss) ? HUGE_VAL : loss});
     }
   }
   for (const auto& [setting, score] : score_trials(trials).of) {
-    double& best = record.by_options.emplace(variants[setting.variant], score.loss).first->second;
+    double& best =
+        record.by_options.emplace(candidates[setting.candidate], score.loss).first->second;
     best = std::min(best, score.loss);
-    if (variants[setting.variant] == record.options) {
+    if (candidates[setting.candidate] == record.options) {
       record.by_rate[setting.lr] = score.loss;
     }
   }

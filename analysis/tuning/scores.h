@@ -9,7 +9,7 @@ namespace posweep::analysis {
 /// What tuning chooses: a rate, and one of the combinations of an encoding's listed options.
 struct Setting {
   double lr = 0;
-  std::size_t variant = 0;
+  std::size_t candidate = 0;
 
   auto operator<=>(const Setting&) const = default;
 };

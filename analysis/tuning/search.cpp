@@ -1,5 +1,5 @@
 // The search goes in rounds. Each looks at the best setting so far and its rivals: the next rate on
-// either side, and the other variants at its rate.
+// either side, and the other candidates at its rate.
 //   1. A rival that was not tried is tried. So the grid widens until the best lies inside it.
 //   2. The best is repeated on a second seed, which shows the noise.
 //   3. Rivals within that noise get a second seed, then a third, and the rate beyond them is tried.
@@ -43,12 +43,12 @@ std::vector<Setting> rivals_of(const Search& search, Setting best) {
   std::vector<Setting> rivals;
   for (const int side : {-1, 1}) {
     if (const auto rate = rate_beside(search, best.lr, side)) {
-      rivals.push_back({*rate, best.variant});
+      rivals.push_back({*rate, best.candidate});
     }
   }
-  for (std::size_t variant = 0; variant < search.variants; ++variant) {
-    if (variant != best.variant) {
-      rivals.push_back({best.lr, variant});
+  for (std::size_t candidate = 0; candidate < search.candidates; ++candidate) {
+    if (candidate != best.candidate) {
+      rivals.push_back({best.lr, candidate});
     }
   }
   return rivals;
@@ -74,8 +74,8 @@ std::vector<Trial> close_calls(const Search& search, const Scores& scores, int s
     }
     const auto beyond = rate_beside(search, rival.lr, rival.lr < best.lr ? -1 : 1);
     if (within_noise && rival.lr != best.lr && beyond &&
-        !scores.of.contains({*beyond, best.variant})) {
-      wanted.push_back({{*beyond, best.variant}});
+        !scores.of.contains({*beyond, best.candidate})) {
+      wanted.push_back({{*beyond, best.candidate}});
     }
   }
   if (any_close && leader.seeds < seeds) {
@@ -84,7 +84,7 @@ std::vector<Trial> close_calls(const Search& search, const Scores& scores, int s
   return wanted;
 }
 
-std::vector<Trial> next_round(const Search& search, const Scores& scores) {
+std::vector<Trial> trials_wanted(const Search& search, const Scores& scores) {
   const Setting best = scores.best();
   std::vector<Trial> wanted;
   for (const Setting& rival : rivals_of(search, best)) {
@@ -92,7 +92,7 @@ std::vector<Trial> next_round(const Search& search, const Scores& scores) {
       wanted.push_back({rival});
     }
   }
-  if (!wanted.empty() || (!search.automatic && search.variants == 1) ||
+  if (!wanted.empty() || (!search.automatic && search.candidates == 1) ||
       std::isinf(scores.of.at(best).loss)) {
     return wanted;
   }
@@ -116,7 +116,7 @@ double fitted_rate(const Scores& scores) {
   for (const auto& [setting, score] : scores.of) {
     const double x = std::round(std::log2(setting.lr / best.lr));
     const double y = score.loss - scores.of.at(best).loss;
-    if (setting.variant != best.variant || std::abs(x) > 2 || !std::isfinite(y)) {
+    if (setting.candidate != best.candidate || std::abs(x) > 2 || !std::isfinite(y)) {
       continue;
     }
     sides = {sides[0] || x == -1, sides[1] || x == 1};
@@ -153,47 +153,38 @@ double grid_rate(double rate) {
 std::vector<Trial> Search::first_trials() const {
   std::vector<Trial> trials;
   if (automatic) {
-    const Setting start{rates[0], variants / 2};
+    const Setting start{rates[0], candidates / 2};
     trials.push_back({start});
     for (const Setting& rival : rivals_of(*this, start)) {
       trials.push_back({rival});
     }
     return trials;
   }
-  for (std::size_t variant = 0; variant < variants && is_needed(); ++variant) {
+  for (std::size_t candidate = 0; candidate < candidates && is_needed(); ++candidate) {
     for (const double rate : rates) {
-      trials.push_back({{rate, variant}});
+      trials.push_back({{rate, candidate}});
     }
   }
   return trials;
 }
 
 std::size_t Search::most_trials() const {
-  return first_trials().size() + (automatic ? 13 : 0) + (variants > 1 ? (2 * variants) + 4 : 0);
+  return first_trials().size() + (automatic ? 13 : 0) + (candidates > 1 ? (2 * candidates) + 4 : 0);
 }
 
-SearchState replay(const Search& search,
-                   const std::function<std::optional<double>(std::size_t, const Trial&)>& loss_of) {
-  SearchState state{search.first_trials()};
-  const std::size_t most = search.most_trials();
-  for (std::size_t& known = state.known;;) {
-    for (; known < state.trials.size(); ++known) {
-      const std::optional<double> loss = loss_of(known, state.trials[known]);
-      if (!loss) {
-        return state;
-      }
-      state.trials[known].loss = *loss;
-    }
-    const Scores scores = score_trials(state.trials);
-    std::vector<Trial> more = next_round(search, scores);
-    more.resize(std::min(more.size(), most - known));
-    if (more.empty()) {
-      const Setting best = scores.best();
-      state.choice = {search.automatic ? fitted_rate(scores) : best.lr, best.variant};
-      return state;
-    }
-    state.trials.insert(state.trials.end(), more.begin(), more.end());
+Round next_round(const Search& search, const std::vector<Trial>& tried) {
+  if (tried.empty()) {
+    return {search.first_trials()};
   }
+  const Scores scores = score_trials(tried);
+  std::vector<Trial> more = trials_wanted(search, scores);
+  const std::size_t left = search.most_trials() - std::min(search.most_trials(), tried.size());
+  more.resize(std::min(more.size(), left));
+  if (!more.empty()) {
+    return {more};
+  }
+  const Setting best = scores.best();
+  return {.choice = Setting{search.automatic ? fitted_rate(scores) : best.lr, best.candidate}};
 }
 
 }  // namespace posweep::analysis

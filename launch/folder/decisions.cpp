@@ -2,245 +2,237 @@
 
 #include <algorithm>
 
-#include "analysis/verdicts/margin.h"
-#include "analysis/verdicts/verdicts.h"
-
 namespace posweep {
 namespace {
 
-using Kind = Decision::Kind;
+using Kind = Readiness::Kind;
 
-bool at_an_end(const ListedRun& run) {
-  return run.role != RunRole::tuning && (run.rule->at_first_end || run.rule->at_last_end);
+void fill_in(ListedRun& run, const ResolvedRuns& resolved, const SeedId& seed) {
+  run.seed = seed.seed;
+  run.overrides = resolved.overrides;
+  run.size = resolved.size;
+  run.id = seed.id;
 }
 
-std::optional<std::size_t> look_of(const RunList& runs, std::size_t index) {
-  return runs[index].rule->look_of(runs[index].place_in_cell(index));
-}
-
-analysis::Outcome outcome_of(double value) {
-  if (std::isnan(value)) {
-    return analysis::Outcome::unmeasured;
+/// The next round of the cell's search, or its choice, from trials that have these losses. Empty
+/// where the trials cannot be given ids.
+std::optional<Decision> decide_round(const CellPlan& cell, const std::vector<ListedRun>& trials,
+                                     const std::map<std::string, double>& losses,
+                                     const std::function<ResolvedRuns(ResolvedRuns)>& resolve) {
+  // The search numbers the tuning seeds. Those that it has used keep their numbers.
+  std::vector<std::int64_t> seeds;
+  const auto number_of = [&](std::int64_t seed) {
+    if (std::ranges::count(seeds, seed) == 0) {
+      seeds.push_back(seed);
+    }
+    return static_cast<int>(std::ranges::find(seeds, seed) - seeds.begin());
+  };
+  std::vector<analysis::Trial> tried;
+  tried.reserve(trials.size());
+  for (const ListedRun& trial : trials) {
+    tried.push_back({cell.space.setting_of(trial.overrides.value_or(Overrides())),
+                     number_of(trial.seed), losses.at(trial.id)});
   }
-  return std::isinf(value) ? analysis::Outcome::diverged : analysis::Outcome::done;
+  std::ranges::for_each(cell.tuning_seeds, number_of);
+
+  const analysis::Round round = analysis::next_round(cell.space.search(), tried);
+  Decision decision{.rule = analysis::kSearchVersion, .results = losses};
+  if (round.choice) {
+    decision.choice = cell.space.overrides_of(*round.choice);
+    decision.loss_key = cell.loss_key;
+  }
+  for (const analysis::Trial& trial : round.trials) {
+    decision.trials.push_back(resolve(
+        {.overrides = cell.space.overrides_of(trial.setting), .ids = {{seeds.at(trial.seed)}}}));
+    if (decision.trials.back().ids.empty()) {
+      return std::nullopt;
+    }
+  }
+  return decision;
 }
 
 }  // namespace
 
-const Decision& Decisions::of(std::size_t index) {
-  const ListedRun& listed = runs_[index];
-  static const Decision kAsListed;
-  if (listed.role == RunRole::plain || (listed.role == RunRole::tuning && listed.lr > 0)) {
-    return kAsListed;
-  }
-  if (const auto known = decisions_.find(index); known != decisions_.end()) {
+const Decisions::CellState& Decisions::state_of(std::size_t cell) {
+  if (const auto known = cells_.find(cell); known != cells_.end()) {
     return known->second;
   }
-  if (listed.role != RunRole::tuning) {
-    return decisions_.emplace(index, decide_seed(index)).first->second;
+  const CellPlan& own = plan_.cells.at(cell);
+  CellState state;
+  if (own.space.empty()) {
+    state.choice.emplace();
+  } else {
+    while (own.choice_from ? take_choice(cell, state) : follow_search(cell, state)) {
+    }
   }
-  const auto& [state, waits_for] = tuning(listed.cell);
-  const std::size_t place = listed.place_in_cell(index);
-  return decisions_
-      .emplace(index, place < state.trials.size()
-                          ? decide_trial(index, state.trials[place])
-                          : Decision{state.choice ? Kind::skip : Kind::wait, false, waits_for})
-      .first->second;
+  while (list_seeds(cell, state)) {
+  }
+  return cells_.emplace(cell, std::move(state)).first->second;
 }
 
-const ListedRun& Decisions::run(std::size_t index) {
-  const Decision& decision = of(index);
-  return decision.run ? *decision.run : runs_[index];
+bool Decisions::follow_search(std::size_t cell, CellState& state) {
+  const CellPlan& own = plan_.cells[cell];
+  const SearchHistory history(log_.read(own.key));
+  state = {.choice = history.choice, .loss_key = history.loss_key};
+  const auto add_trial = [&]() -> ListedRun& {
+    return state.trials.emplace_back(
+        undecided_run(plan_, {cell, Task::Kind::trial, std::ssize(state.trials)}));
+  };
+  for (const ResolvedRuns& trial : history.trials) {
+    fill_in(add_trial(), trial, trial.ids.at(0));
+  }
+  if (state.choice) {
+    return false;
+  }
+  std::map<std::string, double> losses;
+  for (const ListedRun& trial : state.trials) {
+    if (const auto result = result_(trial, {})) {
+      losses[trial.id] = result->value;
+    } else {
+      state.waits_for.push_back(trial.task);
+    }
+  }
+  if (state.waits_for.empty() && resolve_ && !own.key.empty()) {
+    if (auto next = decide_round(own, state.trials, losses, std::bind_front(resolve_, cell))) {
+      log_.append(own.key, std::move(*next));
+      return true;
+    }
+  }
+  // The first round rests on no result, so it has its rows even before it has ids.
+  for (auto left = history.trials.empty() ? own.space.search().first_trials().size() : 0; left > 0;
+       --left) {
+    state.waits_for.push_back(add_trial().task);
+  }
+  return false;
 }
 
-std::optional<analysis::Setting> Decisions::choice_for(const CellRule& rule) {
-  return rule.tuning_cell ? tuning(*rule.tuning_cell).state.choice : std::nullopt;
+bool Decisions::take_choice(std::size_t cell, CellState& state) {
+  const CellPlan& own = plan_.cells[cell];
+  if (own.keeps_choice) {
+    if (const SearchHistory history(log_.read(own.key)); history.choice) {
+      state = {.choice = history.choice, .loss_key = history.loss_key};
+      return false;
+    }
+  }
+  const CellState& source = state_of(own.choice_from.value_or(cell));
+  state = {.loss_key = source.loss_key, .waits_for = source.waits_for};
+  if (!source.choice) {
+    return false;
+  }
+  state.choice = own.space.restrict(*source.choice);
+  const bool stores = own.keeps_choice && resolve_ && !own.key.empty();
+  if (stores) {
+    log_.append(own.key, {.choice = state.choice, .loss_key = state.loss_key});
+  }
+  return stores;
+}
+
+bool Decisions::list_seeds(std::size_t cell, CellState& state) {
+  const CellPlan& own = plan_.cells[cell];
+  for (std::size_t index = 0; const std::int64_t seed : own.seeds) {
+    ListedRun run = undecided_run(plan_, {cell, Task::Kind::seed, seed});
+    run.overrides = state.choice;
+    run.parent_id = own.parent ? state_of(*own.parent).seeds.at(seed).run.id : "";
+    state.seeds[seed] = {std::move(run), index++};
+  }
+  // Stored ids hold for one choice and one parent. After --retune, others may be needed.
+  const auto take_ids = [&](const ResolvedRuns& resolved) {
+    for (const SeedId& seed : resolved.ids) {
+      const auto found = state.seeds.find(seed.seed);
+      if (found != state.seeds.end() && found->second.run.parent_id == seed.parent_id &&
+          state.choice == resolved.overrides) {
+        fill_in(found->second.run, resolved, seed);
+      }
+    }
+  };
+  take_ids(own.runs);
+  if (!state.choice || !own.runs.ids.empty()) {
+    return false;
+  }
+  for (const Decision& decision : log_.read(own.key)) {
+    if (decision.seeds) {
+      take_ids(*decision.seeds);
+    }
+  }
+  ResolvedRuns missing{.overrides = *state.choice};
+  for (const auto& [seed, listed] : state.seeds) {
+    if (listed.run.id.empty() && (!own.parent || !listed.run.parent_id.empty())) {
+      missing.ids.push_back({seed, listed.run.parent_id});
+    }
+  }
+  if (missing.ids.empty() || !resolve_ || own.key.empty()) {
+    return false;
+  }
+  const ResolvedRuns resolved = resolve_(cell, std::move(missing));
+  if (!resolved.ids.empty()) {
+    log_.append(own.key, {.seeds = resolved});
+  }
+  return !resolved.ids.empty();
+}
+
+Readiness Decisions::readiness(Task task) {
+  const CellPlan& own = plan_.cells.at(task.cell);
+  const CellState& state = state_of(task.cell);
+  if (task.is_trial()) {
+    if (task.number < std::ssize(state.trials)) {
+      return {};
+    }
+    return {own.searches() && !state.choice ? Kind::waiting : Kind::never, false, state.waits_for};
+  }
+  // The first seeds need no interim analysis, which would read many runs' states.
+  const std::size_t index = state.seeds.at(task.number).index;
+  if (!own.interims.empty() && std::cmp_greater_equal(index, own.interims[0]) &&
+      index >= seed_count(task.cell)) {
+    return {own.may_add_seeds && grants().open ? Kind::waiting : Kind::never, false,
+            grants().waits_for};
+  }
+  if (!state.choice) {
+    return {Kind::waiting, true, state.waits_for};
+  }
+  if (own.parent) {
+    const ListedRun& parent = state_of(*own.parent).seeds.at(task.number).run;
+    if (const Readiness before = readiness(parent.task); before.kind == Kind::waiting) {
+      return {Kind::waiting, true, before.waits_for};
+    }
+    if (!result_(parent, {})) {
+      return {Kind::waiting, true, {&parent.task, 1}};
+    }
+  }
+  return {};
+}
+
+ListedRun Decisions::run(Task task) {
+  const CellState& state = state_of(task.cell);
+  if (!task.is_trial()) {
+    return state.seeds.at(task.number).run;
+  }
+  return task.number < std::ssize(state.trials) ? state.trials[task.number]
+                                                : undecided_run(plan_, task);
+}
+
+std::vector<ListedRun> Decisions::runs_of(std::size_t cell) {
+  std::vector<ListedRun> runs = state_of(cell).trials;
+  for (const std::int64_t seed : std::span(plan_.cells[cell].seeds).first(seed_count(cell))) {
+    runs.push_back(run({cell, Task::Kind::seed, seed}));
+  }
+  return runs;
+}
+
+bool Decisions::was_tuned_under_another_eval(std::size_t cell) {
+  const std::string& then = state_of(cell).loss_key;
+  const std::string& now = plan_.cells[cell].loss_key;
+  return plan_.cells[cell].searches() && !then.empty() && !now.empty() && then != now;
 }
 
 void Decisions::refresh() {
-  const auto waits = [](const auto& entry) { return !entry.second.waits_for.empty(); };
-  std::erase_if(decisions_, waits);
-  std::erase_if(tunings_, waits);
-  std::erase_if(looks_, waits);
-}
-
-ListedRun Decisions::placed(ListedRun run) const {
-  run.folder = run.id.empty() ? "" : folder_(run);
-  return run;
-}
-
-Decision Decisions::decide_trial(std::size_t index, const analysis::Trial& trial) const {
-  ListedRun run = runs_[index];
-  run.seed = run.rule->tuning_seeds.at(trial.seed);
-  return {.run = placed(run.with(trial.setting))};
-}
-
-const Decisions::Tuning& Decisions::tuning(std::size_t cell) {
-  if (const auto known = tunings_.find(cell); known != tunings_.end()) {
-    return known->second;
+  // A cell whose seeds all have ids has nothing left to decide.
+  std::erase_if(cells_, [](const auto& entry) {
+    return std::ranges::any_of(entry.second.seeds,
+                               [](const auto& seed) { return seed.second.run.id.empty(); });
+  });
+  if (grants_ && grants_->open) {
+    grants_.reset();
   }
-  const CellRule& rule = rule_of(runs_, cell);
-  const auto loss_of = [&](std::size_t place, const analysis::Trial& trial) {
-    const std::size_t index = rule.trials.at(place);
-    if (runs_[index].lr == 0 && !decisions_.contains(index)) {
-      decisions_.emplace(index, decide_trial(index, trial));
-    }
-    const auto found = result_(index, {});
-    return found ? std::optional(found->value) : std::nullopt;
-  };
-  Tuning made{analysis::replay(rule.search, loss_of)};
-  bool first = true;  // that one must be waited for, though it may have finished since
-  for (std::size_t place = 0; !made.state.choice && place < made.state.trials.size(); ++place) {
-    if (place >= made.state.known && (first || !loss_of(place, made.state.trials[place]))) {
-      made.waits_for.insert(rule.trials[place]);
-      first = false;
-    }
-  }
-  return tunings_.emplace(cell, std::move(made)).first->second;
-}
-
-std::optional<Metric> Decisions::result(std::size_t index, const Measure& measure,
-                                        std::set<std::size_t>& waits_for) {
-  const Decision& decision = of(index);
-  if (decision.kind == Kind::wait) {
-    waits_for.insert(decision.waits_for.begin(), decision.waits_for.end());
-    return std::nullopt;
-  }
-  auto found = result_(index, measure);
-  if (!found) {
-    waits_for.insert(index);
-  }
-  return found;
-}
-
-const Decisions::Look& Decisions::look(std::size_t number, const CellRule& rule) {
-  if (const auto known = looks_.find(number); known != looks_.end()) {
-    return known->second;
-  }
-  const Look* before = number > 1 ? &look(number - 1, rule) : nullptr;
-  const bool over = before != nullptr && before->cells.empty();
-  return looks_.emplace(number, over ? *before : take_look(number, rule)).first->second;
-}
-
-Decisions::Look Decisions::take_look(std::size_t number, const CellRule& rule) {
-  SweepNames names;
-  names.levels.values.fill({""});
-  names.levels[Axis::size] = {"first", "last"};
-  for (const ListedRun& run : runs_) {
-    if (std::ranges::count(names.encodings, run.name.encoding) == 0) {
-      names.encodings.push_back(run.name.encoding);
-    }
-  }
-  const ReportOptions options = read_report_options(rule.report, names);
-  Look made;
-  std::vector<analysis::Run> rows;
-  std::map<std::pair<analysis::Place, std::size_t>, std::size_t> cell_at;
-  analysis::Span span;
-  for (std::size_t index = 0; index < runs_.size(); ++index) {
-    const ListedRun& run = runs_[index];
-    if (!at_an_end(run) || look_of(runs_, index) >= number || of(index).kind == Kind::skip) {
-      continue;
-    }
-    const Metric found = result(index, options.measure, made.waits_for).value_or(Metric());
-    const analysis::Run& row = rows.emplace_back(analysis::Run{
-        .place = {{run.rule->at_first_end ? 0U : 1U}},
-        .encoding = static_cast<std::size_t>(std::ranges::find(names.encodings, run.name.encoding) -
-                                             names.encodings.begin()),
-        .seed = std::to_string(run.seed),
-        .protocol = found.protocol,
-        .outcome = outcome_of(found.value),
-        .loss = found.value,
-        .looks = run.rule->looks});
-    span.to = std::max(span.to, row.place);
-    cell_at[{row.place, row.encoding}] = run.cell;
-  }
-  if (!made.waits_for.empty()) {
-    return made;
-  }
-  const analysis::Results results(names, std::move(rows), /*paired=*/true,
-                                  {.measure = options.measure});
-  for (const auto& open : cells_to_extend(results, span, with_fitting_margin(options, results),
-                                          rule.looks.at(number - 1))) {
-    for (std::optional cell = cell_at.at(open); cell; cell = rule_of(runs_, *cell).parent_cell) {
-      made.cells.insert(*cell);
-    }
-  }
-  return made;
-}
-
-Decision Decisions::decide_seed(std::size_t index) {
-  ListedRun run = runs_[index];
-  const CellRule& rule = *runs_[index].rule;
-  const auto number = look_of(runs_, index);
-  if (!number) {
-    return {Kind::skip, false};
-  }
-  if (*number > 0) {
-    const auto& [cells, waits_for] = look(*number, rule);
-    if (!cells.contains(run.cell)) {
-      return {waits_for.empty() ? Kind::skip : Kind::wait, false, waits_for};
-    }
-  }
-  const auto choice = choice_for(rule);
-  if (rule.tuning_cell && !choice) {
-    // A released list has this seed once for each rate, and the first stands for all.
-    const bool stands = run.role != RunRole::candidate || run.lr == rule.search.rates[0];
-    run.lr = 0;
-    run.id = run.folder = "";
-    return {Kind::wait, stands, tuning(*rule.tuning_cell).waits_for, false, run};
-  }
-  if (run.role == RunRole::candidate) {
-    return run.lr == choice.value_or(analysis::Setting()).lr ? Decision()
-                                                             : Decision{Kind::skip, false};
-  }
-  Decision made;
-  if (const auto parent = find_seed(runs_, rule.parent_cell, run.seed)) {
-    const auto found = result(*parent, {}, made.waits_for);
-    made.kind = found ? Kind::run : Kind::wait;
-    made.parent_diverged = found && std::isinf(found->value);
-    run.parent_id = this->run(*parent).id;
-    run.parent_folder = this->run(*parent).folder;
-  }
-  made.run = placed(run.with({choice && rule.tunes_rate() ? choice->lr : rule.search.rates[0],
-                              choice && rule.variants.size() > 1 ? choice->variant : 0}));
-  return made;
-}
-
-std::vector<std::size_t> needs_of(const RunList& runs, std::size_t index) {
-  const ListedRun& run = runs[index];
-  std::vector<std::size_t> needs;
-  if (run.rule->tuning_cell && (run.role != RunRole::tuning || run.lr == 0)) {
-    needs = rule_of(runs, *run.rule->tuning_cell).trials;
-  }
-  if (const auto parent = find_seed(runs, run.rule->parent_cell, run.seed)) {
-    needs.push_back(*parent);
-  }
-  return needs;
-}
-
-std::vector<int> waves_of(const RunList& runs) {
-  std::vector<int> waves(runs.size());
-  std::map<std::size_t, std::vector<std::size_t>> by_look;
-  for (std::size_t index = 0; index < runs.size(); ++index) {
-    if (runs[index].role == RunRole::tuning) {
-      waves[index] = runs[index].lr > 0 ? 0 : 1;
-    } else if (const auto look = look_of(runs, index)) {
-      by_look[*look].push_back(index);
-    }
-  }
-  int first = 0;
-  for (const auto& [look, indices] : by_look) {
-    int last = first;
-    for (const std::size_t index : indices) {  // a parent comes before its child
-      waves[index] = first;
-      for (const std::size_t needed : needs_of(runs, index)) {
-        waves[index] = std::max(waves[index], waves[needed] + 1);
-      }
-      last = std::max(last, waves[index]);
-    }
-    first = last + 1;
-  }
-  return waves;
 }
 
 }  // namespace posweep

@@ -3,75 +3,90 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <set>
+#include <span>
 
 #include "analysis/measure.h"
-#include "launch/folder/run_list.h"
+#include "launch/folder/decision_log.h"
+#include "launch/folder/listed_run.h"
 
 namespace posweep {
 
-struct Decision {
-  enum class Kind : std::uint8_t { run, wait, skip };
+/// Whether a task's run can start.
+struct Readiness {
+  enum class Kind : std::uint8_t { ready, waiting, never };
 
-  Kind kind = Kind::run;
+  Kind kind = Kind::ready;
   bool certain = true;              // that it will run; else it has no row in any table
-  std::set<std::size_t> waits_for;  // unfinished runs that could start now
-  bool parent_diverged = false;
-  std::optional<ListedRun> run;  // with its settings, where they differ from the list's
+  std::span<const Task> waits_for;  // unfinished runs that could start now; valid until refresh()
 };
 
-/// Which of the listed runs are trained, and with what rate, options and parent. It reads only
-/// finished runs, so all jobs agree, and an answer other than `wait` is final.
+/// Which tasks come to runs, and with what settings. A decision is made once, by the first job that
+/// has its results, and after that only read. So no later edit of `eval` or `report`, and no
+/// change to the rules, takes a finished run out of the tables.
 class Decisions {
  public:
   /// A run's value: empty until it has finished, infinite if it diverged, NaN if it has none.
-  using Result = std::function<std::optional<Metric>(std::size_t index, const Measure& measure)>;
-  using Folder = std::function<std::string(const ListedRun& run)>;
+  using Result = std::function<std::optional<Metric>(const ListedRun& run, const Measure& measure)>;
 
-  Decisions(const RunList& runs, Result result, Folder folder)
-      : runs_(runs), result_(std::move(result)), folder_(std::move(folder)) {}
+  /// Without a `resolve`, it only reads the log.
+  Decisions(const FolderPlan& plan, DecisionLog log, Result result, Resolver resolve)
+      : plan_(plan),
+        log_(std::move(log)),
+        result_(std::move(result)),
+        resolve_(std::move(resolve)) {}
 
-  /// The same, until refresh(), even if a run finishes meanwhile.
-  const Decision& of(std::size_t index);
-  const ListedRun& run(std::size_t index);
-  /// Empty while its cell is being tuned, or if it is not.
-  std::optional<analysis::Setting> choice_for(const CellRule& rule);
+  /// The answers stay the same until refresh(), even if a run finishes meanwhile.
+  Readiness readiness(Task task);
+  ListedRun run(Task task);
+  /// The cell's trials, and then the seeds that it is certain to have.
+  std::vector<ListedRun> runs_of(std::size_t cell);
+  /// Empty while it is being tuned.
+  const std::optional<Overrides>& choice(std::size_t cell) { return state_of(cell).choice; }
+  /// Whether its choice rests on losses that were measured otherwise than they are now.
+  bool was_tuned_under_another_eval(std::size_t cell);
+  /// How many of its seeds, from the first on, the cell has so far.
+  std::size_t seed_count(std::size_t cell);
   void refresh();
 
+  const DecisionLog& log() const { return log_; }
+
  private:
-  struct Tuning {
-    analysis::SearchState state;
-    std::set<std::size_t> waits_for;
+  struct Seed {
+    ListedRun run;
+    std::size_t index = 0;  // in CellPlan::seeds
   };
-  /// The cells that get the seeds of one look, unless it waits.
-  struct Look {
-    std::set<std::size_t> cells;
-    std::set<std::size_t> waits_for;
+  struct CellState {
+    std::vector<ListedRun> trials;
+    std::optional<Overrides> choice;
+    std::string loss_key;
+    std::vector<Task> waits_for;  // the trials that the choice needs next
+    std::map<std::int64_t, Seed> seeds;
+  };
+  struct Grants {
+    std::map<std::string, int> counts;  // as Decision::granted, the most of all decisions
+    bool open = false;                  // an interim analysis is yet to come
+    std::vector<Task> waits_for;
   };
 
-  const Tuning& tuning(std::size_t cell);
-  const Look& look(std::size_t number, const CellRule& rule);
-  Look take_look(std::size_t number, const CellRule& rule);
-  Decision decide_trial(std::size_t index, const analysis::Trial& trial) const;
-  Decision decide_seed(std::size_t index);
-  /// Empty, with the reasons added to `waits_for`, until it has finished.
-  std::optional<Metric> result(std::size_t index, const Measure& measure,
-                               std::set<std::size_t>& waits_for);
-  ListedRun placed(ListedRun run) const;
+  const CellState& state_of(std::size_t cell);
+  // Each of these three is true if it has appended a decision, and must be called again.
+  bool follow_search(std::size_t cell, CellState& state);
+  bool take_choice(std::size_t cell, CellState& state);
+  bool list_seeds(std::size_t cell, CellState& state);
 
-  const RunList& runs_;
+  // These are in added_seeds.cpp.
+  const Grants& grants();
+  bool follow_interims(Grants& grants);
+  std::string question();
+  std::optional<Decision> analyse(int seeds, int more_seeds, std::vector<Task>& waits_for);
+  const std::string& first_id(std::size_t cell);
+
+  const FolderPlan& plan_;
+  DecisionLog log_;
   Result result_;
-  Folder folder_;
-  std::map<std::size_t, Decision> decisions_;
-  std::map<std::size_t, Tuning> tunings_;
-  std::map<std::size_t, Look> looks_;
+  Resolver resolve_;
+  std::map<std::size_t, CellState> cells_;
+  std::optional<Grants> grants_;
 };
-
-/// The runs without which this one cannot be decided: its trials and its parent. A further seed
-/// also needs its rivals' results, but nobody need train those for its sake.
-std::vector<std::size_t> needs_of(const RunList& runs, std::size_t index);
-
-/// By run, a number above that of every run that it can wait for, except its cell's later trials.
-std::vector<int> waves_of(const RunList& runs);
 
 }  // namespace posweep

@@ -126,8 +126,7 @@ std::string describe_change(const Config& old_config, const Config& new_config) 
       child(new_config, "data_fingerprint").scalar()) {
     changes.emplace_back("the dataset's text or tokenizer changed");
   }
-  return changes.empty() ? "this release of posweep computes them differently"
-                         : join(changes, "; ");
+  return join(changes, "; ");
 }
 
 }  // namespace posweep

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "launch/folder/run_list.h"
+#include "launch/folder/listed_run.h"
 #include "launch/folder/sweep_folder.h"
 #include "support/config.h"
 #include "trainer/run/run_spec.h"
@@ -22,7 +22,8 @@ void write_run_config(const RunFolder& folder, const Config& config);
 /// Null where there is none, or it is unreadable.
 Config read_run_config(const RunFolder& folder);
 
-/// What gave two runs different ids: "train.lr changed from 0.001 to 0.002".
+/// What gave two runs different ids: "train.lr changed from 0.001 to 0.002". Empty if neither their
+/// settings nor their data did.
 std::string describe_change(const Config& old_config, const Config& new_config);
 
 /// A config's settings and dataset by dotted key, for the report.

@@ -13,44 +13,55 @@ namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::int64_t kFolderFormat = 1;
 constexpr const char* kMarkName = "posweep.json";
-constexpr const char* kListName = "runs.csv";
 constexpr int kRunDepth = 3;  // below runs/DATASET/LENGTH/SIZE
-
-Config mark() { return Config::map({{"format", Config::integer(kFolderFormat)}}); }
 
 /// As a crashed host may leave it: the start of a mark, or zeros.
 bool is_cut_short(const std::string& text) {
-  return text != mark().json() && mark().json().starts_with(text.substr(0, text.find('\0')));
+  constexpr std::string_view kStart = "{\n  \"format\": ";
+  const std::string written = text.substr(0, text.find('\0'));
+  return kStart.starts_with(written) ||
+         (written.starts_with(kStart) && written.find("\n}") == std::string::npos);
 }
 
 }  // namespace
 
-std::string new_run_path(const ListedRun& run, const CellName& name) {
-  const std::string rate = run.rule->tuning_cell ? fmt::format("-lr{}", run.lr) : "";
+std::string new_run_path(const ListedRun& run) {
+  const CellName& name = run.cell->folder_name;
+  const std::string rate =
+      run.cell->folder_shows_lr ? fmt::format("-lr{}", run.lr().value_or(0)) : "";
   const auto level = [&](Axis axis) { return path_component(name.levels[axis]); };
   const std::string recipe = name.levels[Axis::recipe].empty() ? "" : level(Axis::recipe) + "-";
   // The id tells apart what the names do not.
   return fmt::format("runs/{}/len{}/{}/{}-{}{}{}-seed{}-{}", level(Axis::dataset),
                      level(Axis::seq_len), level(Axis::size), path_component(name.encoding), recipe,
-                     level(Axis::budget), rate, run.seed, run.id);
+                     level(Axis::budget), rate, run.seed, path_component(run.id));
 }
 
-bool SweepFolder::exists() const {
+Config SweepFolder::read_mark() const {
+  std::error_code absent;
+  if (!fs::exists(path_ / kMarkName, absent) || is_cut_short(read_file(path_ / kMarkName))) {
+    return {};
+  }
+  try {
+    Config mark = load_yaml(path_ / kMarkName);
+    refuse_newer_format(mark.at("format"), kFolderFormat);
+    return mark;
+  } catch (const InputError& error) {
+    throw InputError(fmt::format(R"({}. A sweep's folder of this release has "format": {} here)",
+                                 error.what(), kFolderFormat));
+  }
+}
+
+std::int64_t SweepFolder::format() const {
   std::error_code absent;
   if (!fs::exists(path_ / kMarkName, absent)) {
-    return false;
+    return 0;
   }
-  if (!is_cut_short(read_file(path_ / kMarkName))) {
-    try {
-      refuse_newer_format(load_yaml(path_ / kMarkName).at("format"), kFolderFormat);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}. A sweep's folder of this release has {} in this file",
-                                   error.what(), mark().canonical()));
-    }
+  if (const Config mark = read_mark(); !mark.is_null()) {
+    return mark.at("format").as_integer("format");
   }
-  return true;
+  return fs::exists(plan_path()) ? kFolderFormat : 1;
 }
 
 void SweepFolder::check_usable() const {
@@ -61,8 +72,9 @@ void SweepFolder::check_usable() const {
   if (!fs::is_directory(nearest)) {
     throw InputError({nearest.string()}, "is a file; give --out a folder");
   }
-  for (const char* name : {"results.csv", "curves.csv", "metrics.csv", "samples.csv",
-                           "settings.csv", kDistancesFile, kReportOptionsFile, kListName}) {
+  for (const char* name :
+       {"results.csv", "curves.csv", "metrics.csv", "samples.csv", "settings.csv", kDistancesFile,
+        kReportOptionsFile, "runs.csv", "plan.json", "decisions"}) {
     // In this order, since another job may be creating the folder: it writes the mark first.
     if (fs::exists(path_ / name) && !exists()) {
       throw InputError({(path_ / name).string()},
@@ -74,26 +86,33 @@ void SweepFolder::check_usable() const {
   static_cast<void>(exists());
 }
 
-void SweepFolder::create() const {
+void SweepFolder::create(const Config& defaults) const {
+  const Config mark =
+      Config::map({{"format", Config::integer(kFolderFormat)}, {"defaults", defaults}});
   fs::create_directories(path_);
-  if (!exists() || is_cut_short(read_file(path_ / kMarkName))) {
-    write_file(path_ / kMarkName, mark().json());
+  if (!exists() || read_file(path_ / kMarkName) != mark.json()) {
+    write_file(path_ / kMarkName, mark.json());
   }
 }
 
-RunList SweepFolder::runs() const {
-  const fs::path file = path_ / kListName;
-  return exists() && fs::exists(file) ? parse_run_list(read_file(file), file.string()) : RunList();
+std::optional<Config> SweepFolder::defaults() const {
+  // `submit --dry-run` leaves only the mark and its scripts, and binds nobody.
+  const auto has = [&](const char* name) { return fs::exists(path_ / name); };
+  if (!exists() || !(has("plan.json") || has("runs.csv") || has("runs"))) {
+    return std::nullopt;
+  }
+  if (format() == 1) {
+    return Config::map();
+  }
+  const Config mark = read_mark();
+  return mark.is_null() ? parse_plan(read_file(plan_path()), plan_path()).defaults
+                        : mark.at("defaults");
 }
 
-std::optional<fs::file_time_type> SweepFolder::listed_at() const {
+std::optional<fs::file_time_type> SweepFolder::planned_at() const {
   std::error_code absent;
-  const auto time = fs::last_write_time(path_ / kListName, absent);
+  const auto time = fs::last_write_time(plan_path(), absent);
   return absent == std::errc::no_such_file_or_directory ? std::nullopt : std::optional(time);
-}
-
-void SweepFolder::write_runs(const RunList& runs) const {
-  write_file(path_ / kListName, run_list_text(runs));
 }
 
 std::map<std::string, std::string> SweepFolder::find_run_folders() const {
@@ -112,18 +131,6 @@ std::map<std::string, std::string> SweepFolder::find_run_folders() const {
     }
   }
   return found;
-}
-
-void SweepFolder::place(RunList& runs) const {
-  std::map<std::string, std::string> folders = find_run_folders();
-  // A job that is still running will use the paths that it listed, under its own names.
-  for (const ListedRun& listed : this->runs()) {
-    folders.emplace(listed.id, listed.folder);
-  }
-  for (ListedRun& run : runs) {
-    run.folder =
-        run.id.empty() ? "" : folders.emplace(run.id, new_run_path(run, run.name)).first->second;
-  }
 }
 
 }  // namespace posweep

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "launch/folder/run_list.h"
+#include "launch/folder/listed_run.h"
 #include "trainer/run/run_folder.h"
 
 namespace posweep {
@@ -17,31 +17,34 @@ class SweepFolder {
 
   const std::filesystem::path& path() const { return path_; }
 
-  /// Whether a sweep was started or submitted here. A newer format is an InputError.
-  bool exists() const;
+  /// 0 unless a sweep was started or submitted here. A newer format is an InputError.
+  std::int64_t format() const;
+  bool exists() const { return format() > 0; }
   /// Refuses a file, and a folder with files that are not ours to replace. Writes nothing.
   void check_usable() const;
-  void create() const;
+  /// Writes posweep.json, with today's format and these defaults.
+  void create(const Config& defaults) const;
+  /// The defaults that its sweep began with; empty where none has begun.
+  std::optional<Config> defaults() const;
 
-  /// The runs of the sweep that was last started here; empty before the first.
-  RunList runs() const;
-  /// When that list was written; empty where there is none.
-  std::optional<std::filesystem::file_time_type> listed_at() const;
-  void write_runs(const RunList& runs) const;
+  std::filesystem::path plan_path() const { return path_ / "plan.json"; }
+  /// When the plan was written; empty where there is none.
+  std::optional<std::filesystem::file_time_type> planned_at() const;
 
-  RunFolder folder_of(const ListedRun& run) const { return RunFolder(path_ / run.folder); }
   /// Where runs with budgets on one trunk leave their shared steps.
   std::filesystem::path trunks() const { return path_ / "trunks"; }
   /// Every run folder on disk by its id, superseded ones included, relative to path().
   std::map<std::string, std::string> find_run_folders() const;
-  /// Gives each run that has an id its folder: the one it has under any name, else a new path.
-  void place(RunList& runs) const;
 
  private:
+  /// Null where it is absent, or cut short.
+  Config read_mark() const;
+
   std::filesystem::path path_;
 };
 
-/// Below the sweep's folder, for a run that has none yet.
-std::string new_run_path(const ListedRun& run, const CellName& name);
+/// Below the sweep's folder, for a run that has none yet. No file stores this path, and each name
+/// in it is made harmless, so a folder that came from someone else cannot lead outside itself.
+std::string new_run_path(const ListedRun& run);
 
 }  // namespace posweep

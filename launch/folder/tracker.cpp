@@ -11,28 +11,36 @@
 
 namespace posweep {
 
-RunTracker::RunTracker(SweepFolder folder, const RunList& runs, Claimant asker)
+RunTracker::RunTracker(SweepFolder folder, const FolderPlan& plan, TrackerOptions options)
     : folder_(std::move(folder)),
-      runs_(runs),
-      asker_(std::move(asker)),
-      decisions_(runs, std::bind_front(&RunTracker::result, this),
-                 std::bind_front(&RunTracker::folder_for, this)) {}
+      plan_(plan),
+      asker_(std::move(options.asker)),
+      trusts_tables_(options.trusts_tables),
+      tables_(folder_.path()),
+      decisions_(plan, std::move(options.log), std::bind_front(&RunTracker::result, this),
+                 std::move(options.resolve)) {}
 
-RunView RunTracker::read(const ListedRun& run) const {
-  const RunFolder folder = folder_.folder_of(run);
+RunView RunTracker::read(const ListedRun& run) {
+  const RunFolder folder = folder_of(run);
+  const CellPlan& cell = *run.cell;
   RunView view;
   // The lease first: a claim that follows then succeeds only if the state is still this one.
   view.lease = view_lease(folder, asker_);
   view.state = folder.state();
+  if (trusts_tables_ && !std::filesystem::exists(folder.path())) {
+    const std::optional<RunState> stored = tables_.finished_state(run);
+    view.from_tables = stored.has_value();
+    view.state = stored.value_or(RunState());
+  }
   RunState& state = view.state;
   // The wanted key is unknown for a run that --only left out and whose data is not in the cache.
-  const bool as_asked = run.evaluation_key.empty() || state.evaluation_key == run.evaluation_key;
+  const bool as_asked = cell.evaluation_key.empty() || state.evaluation_key == cell.evaluation_key;
   if (!state.damage.empty()) {
     state.status = RunStatus::pending;
     state.cause = state.damage;
   } else if (view.finished() && (as_asked || state.status == RunStatus::diverged)) {
     return view;
-  } else if (state.loss && !run.loss_key.empty() && state.loss_key == run.loss_key &&
+  } else if (state.loss && !cell.loss_key.empty() && state.loss_key == cell.loss_key &&
              view.lease.deaths < kMaxDeaths) {
     view.outdated = true;
     view.to_evaluate = folder.has_weights();
@@ -48,7 +56,7 @@ RunView RunTracker::read(const ListedRun& run) const {
     state.status = RunStatus::running;
     state.cause.clear();
     state.step = std::max(state.step, view.lease.step);
-    state.tokens = state.step * run.batch_tokens;
+    state.tokens = state.step * run.size.batch_tokens;
   } else if (view.lease.deaths >= kMaxDeaths) {
     view.blocked = true;
     state.status = RunStatus::failed;
@@ -63,77 +71,70 @@ RunView RunTracker::read(const ListedRun& run) const {
   return view;
 }
 
-RunView RunTracker::read_or_block(const ListedRun& run) const {
+RunView RunTracker::view(const ListedRun& run) {
+  if (run.id.empty()) {
+    return {};
+  }
+  if (const auto known = settled_.find(run.id); known != settled_.end()) {
+    return known->second;
+  }
+  if (const auto parent = find_seed(plan_, run.cell->parent, run.seed);
+      parent && view(*parent).state.status == RunStatus::diverged) {
+    return {
+        .state = {.status = RunStatus::diverged, .cause = "the run that it continues diverged"}};
+  }
   try {
-    return run.folder.empty() ? RunView() : read(run);
+    const RunView found = read(run);
+    return found.settled() ? settled_.emplace(run.id, found).first->second : found;
   } catch (const std::runtime_error& error) {
     // One unreadable folder must not hide the other runs.
     return {.state = {.status = RunStatus::failed, .cause = error.what()}, .blocked = true};
   }
 }
 
-RunView RunTracker::view(std::size_t index) {
-  if (const auto known = settled_.find(index); known != settled_.end()) {
-    return known->second;
-  }
-  if (decisions_.of(index).parent_diverged) {
-    return {
-        .state = {.status = RunStatus::diverged, .cause = "the run that it continues diverged"}};
-  }
-  RunView view = read_or_block(decisions_.run(index));
-  if (view.settled()) {
-    settled_.emplace(index, view);
-  }
-  return view;
-}
-
-RunView RunTracker::view_of(ListedRun run) {
-  run.folder = run.id.empty() ? "" : folder_for(run);
-  return read_or_block(run);
-}
-
-std::string RunTracker::folder_for(const ListedRun& run) {
+std::string RunTracker::path_of(const ListedRun& run) {
   if (!folders_) {
     folders_ = folder_.find_run_folders();
-    for (const ListedRun& listed : runs_) {
-      if (!listed.folder.empty()) {
-        (*folders_)[listed.id] = listed.folder;
-      }
-    }
   }
-  const auto twin = run.rule->twin_cell;
-  const CellName& name = twin ? runs_[rule_of(runs_, *twin).seeds.at(0)].name : run.name;
-  return folders_->emplace(run.id, new_run_path(run, name)).first->second;
+  if (run.id.empty()) {
+    return "";
+  }
+  const auto found = folders_->find(run.id);
+  return found == folders_->end() ? new_run_path(run) : found->second;
 }
 
-std::optional<Metric> RunTracker::result(std::size_t index, const Measure& measure) {
-  const RunView seen = view(index);
+std::optional<Metric> RunTracker::result(const ListedRun& run, const Measure& measure) {
+  const RunView seen = view(run);
   if (measure.is_default() ? !seen.finished() : !seen.settled()) {
     return std::nullopt;
   }
   if (measure.is_default() || !seen.state.loss) {
     return Metric{.protocol = seen.state.protocol, .value = seen.state.loss.value_or(HUGE_VAL)};
   }
-  const ListedRun& run = decisions_.run(index);
+  if (seen.from_tables) {
+    return std::nullopt;  // nothing is to be decided on a metric that seems to be missing
+  }
   return measure
-      .find_in(folder_.folder_of(run).metrics(),
-               parse_integer(run.name.levels[Axis::seq_len]).value_or(0), seen.state.protocol)
+      .find_in(folder_of(run).metrics(),
+               parse_integer(run.name().levels[Axis::seq_len]).value_or(0), seen.state.protocol)
       .value_or(Metric{.value = std::nan("")});
+}
+
+CurrentRun RunTracker::row_of(const ListedRun& run) {
+  return {.run = run,
+          .folder = path_of(run),
+          .selected = !run.task.is_trial() || decisions_.choice(run.task.cell) == run.overrides,
+          .waits = decisions_.readiness(run.task).kind == Readiness::Kind::waiting,
+          .view = view(run)};
 }
 
 std::vector<CurrentRun> RunTracker::current() {
   decisions_.refresh();
   std::vector<CurrentRun> rows;
-  for (std::size_t index = 0; index < runs_.size(); ++index) {
-    const Decision& decision = decisions_.of(index);
-    if (!decision.certain) {
-      continue;
+  for (std::size_t cell = 0; cell < plan_.cells.size(); ++cell) {
+    for (const ListedRun& run : decisions_.runs_of(cell)) {
+      rows.push_back(row_of(run));
     }
-    const ListedRun& run = decisions_.run(index);
-    const bool waits = decision.kind == Decision::Kind::wait;
-    const bool selected = run.role != RunRole::tuning || decisions_.choice_for(*run.rule) ==
-                                                             analysis::Setting{run.lr, run.variant};
-    rows.push_back({index, run, selected, waits, view(index)});
   }
   return rows;
 }
@@ -142,48 +143,55 @@ Config describe_run(const CurrentRun& row) {
   const ListedRun& run = row.run;
   const RunState& state = row.view.state;
   const bool known = !run.id.empty();
+  const std::optional<double> lr = run.lr();
   Config line = Config::map({{"run_id", known ? Config::text(run.id) : Config()},
-                             {"folder", known ? Config::text(run.folder) : Config()},
-                             {"encoding", Config::text(run.name.encoding)},
+                             {"folder", known ? Config::text(row.folder) : Config()},
+                             {"encoding", Config::text(run.name().encoding)},
                              {"seed", Config::integer(run.seed)},
-                             {"tuning", Config::flag(run.role == RunRole::tuning)},
-                             {"lr", run.lr > 0 ? Config::number(run.lr) : Config()},
+                             {"tuning", Config::flag(run.task.is_trial())},
+                             {"lr", lr ? Config::number(*lr) : Config()},
                              {"status", Config::text(status_name(state.status))},
                              {"cause", Config::text(state.cause)},
                              {"step", Config::integer(state.step)},
-                             {"steps", Config::integer(run.steps)},
+                             {"steps", Config::integer(run.size.steps)},
                              {"loss", state.loss ? Config::number(*state.loss) : Config()}});
   for (const Axis axis : kAxes) {
-    const Config level = Config::text(run.name.levels[axis]);
+    const Config level = Config::text(run.name().levels[axis]);
     const bool number = axis_info(axis).levels == LevelKind::whole_number;
     line.set(axis_name(axis), number ? Config::integer(level.as_integer(axis_name(axis))) : level);
   }
   return line;
 }
 
-std::vector<std::string> reuse_warnings(const std::vector<CurrentRun>& rows) {
-  std::set<std::string> rebuilt;
-  int by_others = 0;
+std::vector<std::string> reuse_warnings(const std::vector<CurrentRun>& rows, Decisions& decisions) {
+  std::set<std::size_t> tuned_otherwise;
+  int missing = 0;
   int outdated = 0;
   int for_good = 0;
   std::vector<std::string> warnings;
-  for (const auto& [index, run, selected, waits, view] : rows) {
-    if (view.state.step > 0 && !run.program.empty() && view.state.programs != run.program) {
-      rebuilt.insert(quote(run.name.encoding));
-      ++by_others;
+  for (const CurrentRun& row : rows) {
+    const RunView& view = row.view;
+    if (decisions.was_tuned_under_another_eval(row.run.task.cell)) {
+      tuned_otherwise.insert(row.run.task.cell);
     }
+    missing += view.from_tables && view.finished() ? 1 : 0;
     outdated += view.outdated ? 1 : 0;
     for_good += view.outdated && !view.to_evaluate ? 1 : 0;
     if (!view.state.damage.empty()) {
       warnings.push_back(view.state.damage);
     }
   }
-  if (by_others > 0) {
+  if (!tuned_otherwise.empty()) {
     warnings.push_back(fmt::format(
-        "another build of this program worked on {} of the runs of {}. If that encoding's code has "
-        "changed since, their results are those of the old code: raise its revision, or use "
-        "another --out",
-        by_others, join({rebuilt.begin(), rebuilt.end()}, ", ")));
+        "{} of the searches ended before the way of measuring the loss changed. Their choices "
+        "stand; `posweep run --retune` chooses again by today's losses",
+        tuned_otherwise.size()));
+  }
+  if (missing > 0) {
+    warnings.push_back(
+        fmt::format("the folders of {} finished runs are missing, so their rows are those of the "
+                    "earlier tables; `posweep run` would train them again",
+                    missing));
   }
   if (outdated > 0) {
     warnings.push_back(fmt::format(

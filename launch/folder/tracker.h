@@ -6,6 +6,7 @@
 
 #include "launch/folder/decisions.h"
 #include "launch/folder/lease.h"
+#include "launch/folder/stored_tables.h"
 #include "launch/folder/sweep_folder.h"
 
 namespace posweep {
@@ -18,6 +19,7 @@ struct RunView {
   bool blocked = false;      // failed, and no job is to try it until the user steps in
   bool outdated = false;     // done, but its other measurements are not those asked for
   bool to_evaluate = false;  // outdated, and it has the weights to measure again
+  bool from_tables = false;  // its folder is missing, so this is what the tables last said
 
   bool finished() const {
     return state.status == RunStatus::done || state.status == RunStatus::diverged;
@@ -27,39 +29,53 @@ struct RunView {
 
 /// A row of results.csv.
 struct CurrentRun {
-  std::size_t index = 0;  // in the list
-  ListedRun run;          // as far as it is decided
+  ListedRun run;
+  std::string folder;  // below the sweep's; empty without an id
   bool selected = true;
   bool waits = false;  // for other runs
   RunView view;
 };
 
-/// Reads the states of a list's runs from their folders. Settled ones are read only once.
+struct TrackerOptions {
+  DecisionLog log;
+  Resolver resolve;  // without it, no decision is made
+  /// Whether a finished run whose folder is missing stays finished. To a job it is pending.
+  bool trusts_tables = false;
+  Claimant asker = this_process();
+};
+
+/// Reads the states of a plan's runs from their folders. Settled ones are read only once.
 class RunTracker {
  public:
-  RunTracker(SweepFolder folder, const RunList& runs, Claimant asker = this_process());
+  RunTracker(SweepFolder folder, const FolderPlan& plan, TrackerOptions options);
   RunTracker(const RunTracker&) = delete;
   RunTracker& operator=(const RunTracker&) = delete;
   ~RunTracker() = default;
 
-  RunView view(std::size_t index);
-  /// Of a run that is not among the decided ones.
-  RunView view_of(ListedRun run);
+  const FolderPlan& plan() const { return plan_; }
   Decisions& decisions() { return decisions_; }
+  StoredTables& tables() { return tables_; }
 
-  /// Every run that is certain to be trained, by the results so far.
+  RunView view(const ListedRun& run);
+  RunView view(Task task) { return view(decisions_.run(task)); }
+  /// The folder that it has under any name, or else a new one; below the sweep's.
+  std::string path_of(const ListedRun& run);
+  RunFolder folder_of(const ListedRun& run) { return RunFolder(folder_.path() / path_of(run)); }
+
+  CurrentRun row_of(const ListedRun& run);
+  /// Every run that is certain to be trained, by the results so far, in the sweep file's order.
   std::vector<CurrentRun> current();
 
  private:
-  RunView read(const ListedRun& run) const;
-  RunView read_or_block(const ListedRun& run) const;
-  std::optional<Metric> result(std::size_t index, const Measure& measure);
-  std::string folder_for(const ListedRun& run);
+  RunView read(const ListedRun& run);
+  std::optional<Metric> result(const ListedRun& run, const Measure& measure);
 
   SweepFolder folder_;
-  const RunList& runs_;
+  const FolderPlan& plan_;
   Claimant asker_;
-  std::map<std::size_t, RunView> settled_;
+  bool trusts_tables_;
+  StoredTables tables_;
+  std::map<std::string, RunView> settled_;                     // by id
   std::optional<std::map<std::string, std::string>> folders_;  // by id
   Decisions decisions_;
 };
@@ -69,7 +85,7 @@ class RunTracker {
 Config describe_run(const CurrentRun& row);
 
 /// What the reader of these rows' results must know of how they were reused.
-std::vector<std::string> reuse_warnings(const std::vector<CurrentRun>& rows);
+std::vector<std::string> reuse_warnings(const std::vector<CurrentRun>& rows, Decisions& decisions);
 
 /// "12 done, 1 failed, 3 pending"
 std::string count_statuses(const std::vector<CurrentRun>& runs);

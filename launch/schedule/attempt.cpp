@@ -52,7 +52,7 @@ RunHooks hooks_of(const JobContext& context, const ListedRun& run, Lease* lease,
               {{"loss/train", now.loss},
                {"lr", now.lr},
                {"gradient_norm", now.gradient_norm},
-               {"tokens_per_second", static_cast<double>(run.batch_tokens) / now.seconds}});
+               {"tokens_per_second", static_cast<double>(run.size.batch_tokens) / now.seconds}});
   };
   hooks.on_curve_point = [&board](const CurvePoint& point) {
     if (point.split != "train") {
@@ -75,13 +75,14 @@ std::string describe_outcome(const RunState& state, const std::string& name) {
 
 }  // namespace
 
-bool attempt_run(const JobContext& context, const ListedRun& run, const std::string& name,
+bool attempt_run(const JobContext& context, const Assignment& assignment, const std::string& name,
                  Communicator& group, const Claim* claim) {
   Lease* lease = claim == nullptr ? nullptr : claim->lease.get();
   const Plan& plan = context.plan;
-  const RunFolder folder = plan.folder.folder_of(run);
+  const ListedRun& run = assignment.run;
+  const RunFolder folder(plan.folder.path() / assignment.folder);
   const RunSpec spec = plan.spec_of(run);
-  const std::size_t dataset = plan.cell_of(run).dataset;
+  const std::size_t dataset = plan.sweep.cells[run.task.cell].dataset;
   Board board(folder, lease);
   RunHooks hooks = hooks_of(context, run, lease, board);
   std::optional<StallWatch> stall;
@@ -106,7 +107,7 @@ bool attempt_run(const JobContext& context, const ListedRun& run, const std::str
                                       .resources = context.resources,
                                       .hooks = hooks,
                                       .trunks = plan.folder.trunks(),
-                                      .parent = plan.folder.path() / run.parent_folder},
+                                      .parent = plan.folder.path() / assignment.parent_folder},
                                      group);
     const bool usable =
         state.status != RunStatus::failed ||

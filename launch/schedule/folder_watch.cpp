@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "launch/folder/stored_plan.h"
+
 namespace posweep {
 namespace {
 
@@ -15,20 +17,24 @@ bool may_be_equal(const std::string& a, const std::string& b) {
 
 std::string FolderWatch::reason_to_leave() {
   const std::string folder = plan_.folder.path().string();
-  const auto time = plan_.folder.listed_at();
+  const auto time = plan_.folder.planned_at();
   if (!time && !plan_.folder.exists()) {
     return folder + " was moved or removed meanwhile; give its new place to --out to go on";
   }
   if (time != seen_) {
     seen_ = time;
     reason_.clear();
-    std::map<std::string, std::string> asked;
-    for (const ListedRun& run : plan_.folder.runs()) {
-      asked[run.key()] = run.evaluation_key;
+    const FolderPlan stored = open_plan_if_whole(plan_.folder).plan;
+    std::map<std::string, const CellPlan*> by_key;
+    for (const CellPlan& cell : stored.cells) {
+      by_key[cell.key] = &cell;
     }
-    for (std::size_t i = 0; i < plan_.runs.size(); ++i) {
-      if (plan_.wanted[i] &&
-          !may_be_equal(asked[plan_.runs[i].key()], plan_.runs[i].evaluation_key)) {
+    for (const std::size_t cell : plan_.selected_cells()) {
+      const CellPlan& ours = plan_.stored.cells[cell];
+      const CellPlan* theirs = by_key[ours.key];
+      if (theirs != nullptr && !may_be_equal(theirs->evaluation_key, ours.evaluation_key) &&
+          (ours.searches() ||
+           std::ranges::find_first_of(ours.seeds, theirs->seeds) != ours.seeds.end())) {
         reason_ = "a later job on " + folder +
                   " asks for another evaluation of these runs, so this one gives way to it";
       }
@@ -38,13 +44,14 @@ std::string FolderWatch::reason_to_leave() {
 }
 
 bool has_tables(const Plan& plan) {
-  return std::ranges::equal(
-      plan.runs, plan.folder.runs(), [](const ListedRun& ours, const ListedRun& listed) {
-        return name_cells(ours) == name_cells(listed) && may_be_equal(ours.key(), listed.key()) &&
-               ours.rule->looks == listed.rule->looks &&
-               ours.rule->tuning_cell == listed.rule->tuning_cell &&
-               may_be_equal(ours.evaluation_key, listed.evaluation_key);
-      });
+  return std::ranges::equal(plan.stored.cells, open_plan_if_whole(plan.folder).plan.cells,
+                            [](const CellPlan& ours, const CellPlan& theirs) {
+                              return ours.name == theirs.name && ours.seeds == theirs.seeds &&
+                                     ours.interims == theirs.interims &&
+                                     ours.choice_from == theirs.choice_from &&
+                                     may_be_equal(ours.key, theirs.key) &&
+                                     may_be_equal(ours.evaluation_key, theirs.evaluation_key);
+                            });
 }
 
 }  // namespace posweep

@@ -5,13 +5,10 @@
 #include <algorithm>
 #include <chrono>
 #include <random>
-#include <set>
 
-#include "analysis/report_files.h"
 #include "dist/failure_sync.h"
 #include "dist/world.h"
 #include "launch/exit_codes.h"
-#include "launch/folder/tables.h"
 #include "launch/schedule/cpus.h"
 #include "launch/schedule/scheduler.h"
 #include "launch/schedule/sweep_progress.h"
@@ -45,8 +42,8 @@ void remove_dead_job_folders(const fs::path& jobs) {
 }
 
 void announce(const Plan& plan, const Communicator& world, const Resources& resources) {
-  RunTracker tracker(plan.folder, plan.runs);
-  const std::vector<CurrentRun> rows = wanted_rows(plan, tracker);
+  RunTracker tracker = plan.tracker();
+  const std::vector<CurrentRun> rows = selected_rows(plan, tracker);
   const auto count = [](auto number, const char* noun) {
     return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
   };
@@ -59,11 +56,11 @@ void announce(const Plan& plan, const Communicator& world, const Resources& reso
   }
 }
 
-/// The exit code that the wanted runs' states call for, with the reason on stderr.
+/// The exit code that the selected runs' states call for, with the reason on stderr.
 int conclude(const Plan& plan, bool stopped) {
-  RunTracker tracker(plan.folder, plan.runs);
-  const std::vector<CurrentRun> rows = wanted_rows(plan, tracker);
-  const RunNamer namer(plan.runs);
+  RunTracker tracker = plan.tracker();
+  const std::vector<CurrentRun> rows = selected_rows(plan, tracker);
+  const RunNamer namer(plan.stored);
   constexpr int kMostNamed = 10;
   int held = 0;
   int unfinished = 0;
@@ -86,22 +83,26 @@ int conclude(const Plan& plan, bool stopped) {
 
 /// Reads and checks everything on all ranks, then lets rank 0 begin.
 Plan get_ready(const Job& job, Communicator& world, const Resources& resources) {
-  std::optional<RunGraph> graph;
+  std::optional<TaskGraph> graph;
   std::optional<Plan> plan;
-  collectively(world, [&] { graph.emplace(job.read()); });
+  // The ranks must agree on a new folder's defaults.
+  const bool bf16 =
+      std::ranges::count(world.all_gather(has_gpu_with_bf16(resources.local_rank) ? "" : "no"),
+                         "no") == 0;
+  collectively(world, [&] { graph.emplace(job.read(bf16)); });
   on_first_rank(world, [&] {
     graph->folder.check_usable();
-    plan.emplace(job.place(prepare(std::move(*graph), usable_cpus())));
+    plan.emplace(job.fit(prepare(std::move(*graph), usable_cpus())));
   });
-  const std::string listed = world.broadcast(plan ? run_list_text(plan->runs) : "");
+  const std::string planned = world.broadcast(plan ? plan_text(plan->stored) : "");
   collectively(world, [&] {
     if (!plan) {
-      plan.emplace(place_like(
-          prepare(std::move(*graph), resources.threads), parse_run_list(listed, "rank 0's runs"),
+      plan.emplace(replace_cells(
+          prepare(std::move(*graph), resources.threads), parse_plan(planned, "rank 0's plan"),
           "the ranks see different sweep files or data; keep both on a shared file system"));
     }
-    for (const ListedRun* run : plan->wanted_cells()) {
-      check_device(plan->cell_of(*run).spec.device_request(), resources);
+    for (const std::size_t cell : plan->selected_cells()) {
+      check_device(plan->sweep.cells[cell].spec.device_request(), resources);
     }
   });
   on_first_rank(world, [&] {
@@ -127,7 +128,7 @@ int train_and_conclude(const Job& job, const Plan& plan, Communicator& world,
     progress.emplace(plan);
   }
   FolderWatch watch(plan);
-  const bool has_devices = train_wanted_runs({plan, world, resources, name, stop, watch});
+  const bool has_devices = train_selected_runs({plan, world, resources, name, stop, watch});
   progress.reset();
   const bool stopped =
       std::ranges::count(world.all_gather(stop.requested() ? "stop" : ""), "stop") > 0;
@@ -174,40 +175,8 @@ int run_job(const Job& job) {
   return kExitFailed;
 }
 
-void adopt_plan(const Plan& plan) {
-  const SweepFolder& folder = plan.folder;
-  std::ranges::for_each(plan.warnings, warn);
-  std::set<std::string> listed;
-  const RunList before = folder.runs();
-  for (const CurrentRun& row : RunTracker(folder, before).current()) {
-    listed.insert(row.run.id);
-  }
-  std::vector<SupersededRun> superseded = find_superseded(plan);
-  std::erase_if(superseded, [&](const SupersededRun& run) { return !listed.contains(run.id); });
-  for (const std::string& line : summarise(superseded)) {
-    say(line + ". Their folders stay on disk, but they leave the tables");
-  }
-  folder.create();
-  if (!superseded.empty()) {
-    remove_report(folder.path());  // it speaks of the runs that are leaving
-  }
-  store_report_options(folder.path(), plan.sweep.name, plan.sweep.report);
-  keep_sweep_source(plan.sweep.source, folder.path());
-  if (run_list_text(before) != run_list_text(plan.runs)) {
-    folder.write_runs(plan.runs);
-    rebuild_tables(folder.path());
-  } else {
-    std::ranges::for_each(reuse_warnings(RunTracker(folder, plan.runs).current()), warn);
-  }
-}
-
-void forgive_wanted_runs(const Plan& plan) {
-  RunTracker tracker(plan.folder, plan.runs);
-  for (const CurrentRun& row : wanted_rows(plan, tracker)) {
-    if (!row.run.folder.empty()) {
-      forgive_deaths(plan.folder.folder_of(row.run));
-    }
-  }
+bool has_gpu_with_bf16(int local_rank) {
+  return why_no_gpu().empty() && card_of(local_rank).has_bf16();
 }
 
 }  // namespace posweep

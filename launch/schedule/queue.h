@@ -5,10 +5,9 @@
 #include <list>
 #include <memory>
 #include <optional>
-#include <set>
 #include <vector>
 
-#include "launch/folder/tracker.h"
+#include "launch/sweep/plan.h"
 
 namespace posweep {
 
@@ -22,12 +21,24 @@ enum class ClaimState : std::uint8_t {
 };
 
 /// `view` is set to what the answer rests on.
-ClaimState claim_state(std::size_t index, RunTracker& tracker, const std::string& job,
-                       RunView& view);
+ClaimState claim_state(Task task, RunTracker& tracker, const std::string& job, RunView& view);
 
-struct Claim {
-  std::size_t index = 0;  // in the list of runs
-  ListedRun run;          // as it was decided
+/// What each rank of a group must know to train a run.
+struct Assignment {
+  ListedRun run;
+  std::string folder;  // these two are below the sweep's
+  std::string parent_folder;
+  std::int64_t lease_number = 0;
+
+  static void fields(auto& self, const auto& visit) {
+    visit("run", self.run);
+    visit("folder", self.folder);
+    visit("parent_folder", self.parent_folder);
+    visit("lease_number", self.lease_number);
+  }
+};
+
+struct Claim : Assignment {
   std::unique_ptr<Lease> lease;
   bool handed_back = false;  // by another group of this job
 };
@@ -42,12 +53,11 @@ struct Worker {
   double lease_seconds = 0;
 };
 
-/// One group's pass over the runs of a phase. Groups, of one job or of several, meet only in the
-/// run folders.
+/// One group's pass over the tasks of a phase. Groups, of one job or of several, meet only in the
+/// sweep's folder.
 class RunQueue {
  public:
-  RunQueue(const SweepFolder& folder, const RunList& runs, const std::vector<std::size_t>& order,
-           Worker worker);
+  RunQueue(const Plan& plan, const std::vector<Task>& order, Worker worker);
 
   /// Empty once nothing is left that this group could claim, or `stop` holds. Waits only for
   /// needed runs that others are training.
@@ -55,17 +65,16 @@ class RunQueue {
 
  private:
   /// Whether anyone is training this run, or this queue may claim it.
-  bool advances(std::size_t index);
+  bool advances(Task task);
   /// Whether a shorter budget is about to train steps that this run can take.
-  bool awaits_trunk(std::size_t index);
+  bool awaits_trunk(Task task);
+  std::optional<Claim> claim(Task task, const RunView& view);
   std::optional<Claim> try_each(bool& worth_waiting);
 
-  SweepFolder folder_;
-  const RunList& runs_;
   Worker worker_;
   RunTracker tracker_;
-  std::set<std::size_t> own_;
-  std::list<std::size_t> open_;  // those of own_ that may yet be claimed, in their order
+  Tasks own_;
+  std::list<Task> open_;  // those of own_ that may yet be claimed, in their order
 };
 
 }  // namespace posweep

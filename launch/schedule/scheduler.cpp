@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "datasets/formats/json.h"
+#include "launch/folder/json_fields.h"
 #include "launch/schedule/attempt.h"
 #include "launch/schedule/queue.h"
 #include "trainer/device/choice.h"
@@ -17,15 +19,15 @@ constexpr double kLongestLease = 120;
 constexpr double kOrphanSeconds = 2;
 
 /// First those that others wait for; then the longest first, so that groups end together.
-void sort_for_training(std::vector<std::size_t>& indices, const RunList& runs) {
-  const std::vector<int> waves = waves_of(runs);
-  std::ranges::stable_sort(indices, {}, [&](std::size_t index) {
-    const ListedRun& run = runs[index];
+void sort_for_training(std::vector<Task>& tasks, const FolderPlan& plan) {
+  const std::map<Task, int> stages = stages_of(plan);
+  std::ranges::stable_sort(tasks, {}, [&](Task task) {
     int shorter_budgets = 0;
-    for (auto cell = run.rule->shorter_cell; cell; cell = rule_of(runs, *cell).shorter_cell) {
+    for (auto cell = plan.cells[task.cell].shorter; cell; cell = plan.cells[*cell].shorter) {
       ++shorter_budgets;
     }
-    return std::tuple(run.role != RunRole::tuning, waves[index], shorter_budgets, -run.flops());
+    return std::tuple(!task.is_trial(), stages.contains(task) ? stages.at(task) : 0,
+                      shorter_budgets, -plan.cells[task.cell].runs.size.flops());
   });
 }
 
@@ -33,47 +35,46 @@ bool must_end(const JobContext& context) {
   return context.stop.requested() || !context.watch.reason_to_leave().empty();
 }
 
-/// A digit by which runs take turns. One that is trained needs only its evaluation, and is missing
-/// from the tables until then. One that failed before may take its GPU with it again.
-char turn_of(const RunState& state) {
+/// The lowest digit goes first. A run that is trained needs only its evaluation, and is missing
+/// from the tables until then. One that failed before may break its GPU again, so it goes last.
+char priority_of(const RunState& state) {
   if (state.status == RunStatus::failed) {
     return '3';
   }
   return state.step > 0 && state.step == state.steps ? '1' : '2';
 }
 
-/// Collective: the wanted runs that rank 0 finds unsettled, by the size of their groups.
-std::map<int, std::vector<std::size_t>, std::greater<>> find_phases(const JobContext& context) {
+/// Collective: the selected tasks that rank 0 finds unsettled, by the size of their groups.
+std::map<int, std::vector<Task>, std::greater<>> find_phases(const JobContext& context) {
   const Plan& plan = context.plan;
-  std::string open;
+  std::string digits;
   if (context.world.rank() == 0) {
-    RunTracker tracker(context.plan.folder, plan.runs);
-    for (std::size_t index = 0; index < plan.runs.size(); ++index) {
+    RunTracker tracker = plan.tracker();
+    for (const Task& task : plan.selected) {
       RunView view;
-      const bool settled = !plan.wanted[index] ||
-                           claim_state(index, tracker, context.job, view) == ClaimState::settled;
-      open += settled ? '0' : turn_of(view.state);
+      const bool settled = claim_state(task, tracker, context.job, view) == ClaimState::settled;
+      digits += settled ? '0' : priority_of(view.state);
     }
   }
-  open = context.world.broadcast(open);
-  std::map<int, std::vector<std::size_t>, std::greater<>> phases;
-  for (std::size_t index = 0; index < open.size(); ++index) {
-    if (open[index] != '0') {
-      const std::int64_t asked = plan.cell_of(plan.runs[index]).spec.parallel.ranks_per_run;
-      phases[static_cast<int>(std::min<std::int64_t>(asked, context.world.size()))].push_back(
-          index);
+  digits = context.world.broadcast(digits);
+  std::map<Task, char> priorities;
+  std::map<int, std::vector<Task>, std::greater<>> phases;
+  for (std::size_t index = 0; const Task& task : plan.selected) {
+    if (priorities[task] = digits.at(index++); priorities[task] != '0') {
+      const std::int64_t asked = plan.sweep.cells[task.cell].spec.parallel.ranks_per_run;
+      phases[static_cast<int>(std::min<std::int64_t>(asked, context.world.size()))].push_back(task);
     }
   }
-  for (auto& [ranks, indices] : phases) {
-    sort_for_training(indices, plan.runs);
-    std::ranges::stable_sort(indices, {}, [&](std::size_t index) { return open[index]; });
+  for (auto& [ranks, tasks] : phases) {
+    sort_for_training(tasks, plan.stored);
+    std::ranges::stable_sort(tasks, {}, [&](Task task) { return priorities[task]; });
   }
   return phases;
 }
 
 /// Collective. The ranks in `working` form the groups.
 void run_phase(const JobContext& context, const std::vector<int>& working, int ranks_per_run,
-               const std::vector<std::size_t>& order) {
+               const std::vector<Task>& order) {
   const auto ranks = static_cast<int>(working.size());
   const auto place =
       static_cast<int>(std::ranges::find(working, context.world.rank()) - working.begin());
@@ -88,12 +89,12 @@ void run_phase(const JobContext& context, const std::vector<int>& working, int r
     return;
   }
   const int other_ranks = full ? left_over : ranks_per_run;
-  RunQueue queue(context.plan.folder, context.plan.runs, order,
+  RunQueue queue(context.plan, order,
                  {.claimant = this_process(context.job),
                   .ranks = group->size(),
                   .other_ranks = all_needed ? other_ranks : 0,
                   .lease_seconds = std::min(kLongestLease, job_timeout(context.plan))});
-  const RunNamer namer(context.plan.runs);
+  const RunNamer namer(context.plan.stored);
   while (true) {
     std::optional<Claim> claim;
     if (group->rank() == 0) {
@@ -101,17 +102,18 @@ void run_phase(const JobContext& context, const std::vector<int>& working, int r
       claim = queue.next([&] { return must_end(context); });
     }
     group->set_timeout(0);  // the leader may wait long for other runs; the watchdog still watches
-    const std::string told = group->broadcast(
-        claim ? fmt::format("{} {}", claim->lease->number(), run_text(claim->run)) : "");
+    const std::string told = group->broadcast(claim ? to_json<Assignment>(*claim).canonical() : "");
     if (told.empty()) {
       return;
     }
-    const std::int64_t lease_number = std::stoll(told);
-    const ListedRun run = parse_run(told.substr(told.find(' ') + 1), context.plan.runs);
-    const SignalNote note(
-        signal_note(context.plan.folder.folder_of(run), lease_number, group->rank()));
-    if (!attempt_run(context, run, namer.describe(run), *group, claim ? &*claim : nullptr)) {
-      return;  // its sound ranks join other groups in the next phase
+    Assignment assignment;
+    from_json(parse_json(told, "the leader's claim"), assignment);
+    ListedRun& run = assignment.run;
+    run.cell = &context.plan.stored.cells.at(run.task.cell);
+    const SignalNote note(signal_note(RunFolder(context.plan.folder.path() / assignment.folder),
+                                      assignment.lease_number, group->rank()));
+    if (!attempt_run(context, assignment, namer.describe(run), *group, claim ? &*claim : nullptr)) {
+      return;  // its working ranks join other groups in the next phase
     }
   }
 }
@@ -120,28 +122,22 @@ void run_phase(const JobContext& context, const std::vector<int>& working, int r
 /// waits until it has seen each one renewed.
 bool more_to_claim(const JobContext& context) {
   const Plan& plan = context.plan;
-  RunTracker tracker(context.plan.folder, plan.runs);
-  std::map<std::size_t, double> first_renewal;
-  std::vector<std::size_t> doubtful;
-  for (std::size_t index = 0; index < plan.runs.size(); ++index) {
-    if (plan.wanted[index]) {
-      doubtful.push_back(index);
-    }
-  }
+  RunTracker tracker = plan.tracker();
+  std::map<Task, double> first_renewal;
+  Tasks doubtful = plan.selected;
   for (int pass = 0; !must_end(context); ++pass) {
     bool free = false;
     tracker.decisions().refresh();
-    std::erase_if(doubtful, [&](std::size_t index) {
+    std::erase_if(doubtful, [&](Task task) {
       RunView view;
-      const ClaimState state = claim_state(index, tracker, context.job, view);
-      free =
-          free || state == ClaimState::free ||
-          std::ranges::any_of(state == ClaimState::waiting ? tracker.decisions().of(index).waits_for
-                                                           : std::set<std::size_t>(),
-                              [&](std::size_t other) { return plan.wanted[other]; });
+      const ClaimState state = claim_state(task, tracker, context.job, view);
+      free = free || state == ClaimState::free ||
+             (state == ClaimState::waiting &&
+              std::ranges::any_of(tracker.decisions().readiness(task).waits_for,
+                                  [&](Task other) { return plan.selected.contains(other); }));
       return state != ClaimState::held ||
              view.lease.renewed >
-                 first_renewal.emplace(index, view.lease.renewed).first->second + kOrphanSeconds;
+                 first_renewal.emplace(task, view.lease.renewed).first->second + kOrphanSeconds;
     });
     if (free || doubtful.empty()) {
       return free;
@@ -184,7 +180,7 @@ std::vector<int> working_ranks(const JobContext& context, Communicator& group) {
   return working;
 }
 
-bool train_wanted_runs(const JobContext& context) {
+bool train_selected_runs(const JobContext& context) {
   // Runs become free as those of other phases finish, and again and again if other jobs keep dying.
   constexpr int kMostRounds = 50;
   for (int round = 0; round < kMostRounds; ++round) {

@@ -28,9 +28,9 @@ double job_timeout(const Plan& plan);
 /// Collective. Tries each rank's GPU, retires those that fail, and returns the others.
 std::vector<int> working_ranks(const JobContext& context, Communicator& group);
 
-/// Collective. Trains the wanted runs until each is finished, failed or held by another job that
+/// Collective. Trains the selected runs until each is finished, failed or held by another job that
 /// is seen to be alive, or until a stop is requested or the watch gives a reason to leave. False
 /// if it ended because no rank has a working GPU. After an exception, abort the job.
-bool train_wanted_runs(const JobContext& context);
+bool train_selected_runs(const JobContext& context);
 
 }  // namespace posweep

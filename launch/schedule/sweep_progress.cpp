@@ -4,15 +4,15 @@
 
 namespace posweep {
 
-std::vector<CurrentRun> wanted_rows(const Plan& plan, RunTracker& tracker) {
+std::vector<CurrentRun> selected_rows(const Plan& plan, RunTracker& tracker) {
   std::vector<CurrentRun> rows = tracker.current();
-  std::erase_if(rows, [&](const CurrentRun& row) { return !plan.wanted[row.index]; });
+  std::erase_if(rows, [&](const CurrentRun& row) { return !plan.selected.contains(row.run.task); });
   return rows;
 }
 
 SweepProgress::SweepProgress(const Plan& plan)
     : plan_(plan),
-      tracker_(plan.folder, plan.runs),
+      tracker_(plan.folder, plan.stored, {.log = DecisionLog(plan.folder.path())}),
       progress_(plan.sweep.name),
       ticker_(1, [this] { tick(); }) {}
 

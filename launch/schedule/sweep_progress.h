@@ -1,13 +1,12 @@
 #pragma once
 
-#include "launch/folder/tracker.h"
 #include "launch/sweep/plan.h"
 #include "support/periodic.h"
 #include "support/progress.h"
 
 namespace posweep {
 
-/// While it exists, says now and then how far the wanted runs are, weighted by their FLOPs.
+/// While it exists, says now and then how far the selected runs are, weighted by their FLOPs.
 /// It reads their folders on its own thread, so no group ever waits for it.
 class SweepProgress {
  public:
@@ -22,7 +21,7 @@ class SweepProgress {
   Periodic ticker_;
 };
 
-/// The rows of results.csv that the plan wants trained.
-std::vector<CurrentRun> wanted_rows(const Plan& plan, RunTracker& tracker);
+/// The rows of results.csv that the plan has selected.
+std::vector<CurrentRun> selected_rows(const Plan& plan, RunTracker& tracker);
 
 }  // namespace posweep

@@ -76,8 +76,10 @@ bool overrides(const std::string& name, const std::string& script) {
 
 }  // namespace
 
+bool has_slurm() { return ask_shell("command -v sbatch").succeeded; }
+
 void require_slurm() {
-  if (!ask_shell("command -v sbatch").succeeded) {
+  if (!has_slurm()) {
     throw InputError(
         "sbatch is not on PATH; submit from a login node of the cluster, or pass --dry-run to only "
         "write the scripts");

@@ -9,7 +9,9 @@
 
 namespace posweep {
 
-/// Refuses, as an InputError, a machine without sbatch.
+/// Whether sbatch is on PATH.
+bool has_slurm();
+/// Refuses, as an InputError, a machine without it.
 void require_slurm();
 
 /// Returns the job's id, as "ID" or "ID;CLUSTER". `dependency` may be empty.

@@ -154,6 +154,14 @@ Cluster read_cluster(const Config& file) {
   return read_keys(options);
 }
 
+bool has_gpus_with_bf16(const Cluster& cluster) {
+  // These came before Ampere.
+  constexpr std::array kOld = {"v100", "p100", "t4", "2080", "1080", "titan", "quadro"};
+  return cluster.gpus_per_node > 0 && std::ranges::none_of(kOld, [&](const char* name) {
+           return lowercase(cluster.gpu_type).find(name) != std::string::npos;
+         });
+}
+
 std::vector<OptionInfo> cluster_keys() {
   Options options({}, "");
   read_keys(options);

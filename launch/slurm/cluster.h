@@ -39,6 +39,10 @@ struct Cluster {
 Cluster read_cluster(const Config& file);
 std::vector<OptionInfo> cluster_keys();
 
+/// A login node cannot ask the cards, so only a `gpu_type` that names an old one says no. A job
+/// whose card lacks bf16 all the same refuses to start, and says what to set.
+bool has_gpus_with_bf16(const Cluster& cluster);
+
 /// Reads Slurm's M, M:S, H:M:S, D-H, D-H:M and D-H:M:S.
 std::optional<double> parse_slurm_time(const std::string& text);
 

@@ -1,12 +1,10 @@
 #include "launch/slurm/packing.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
 
-#include "launch/folder/decisions.h"
 #include "support/hash.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -20,16 +18,16 @@ constexpr double kCoreFlops = 40e9;
 constexpr double kShortestStepSeconds = 0.01;
 constexpr double kPackedJobSeconds = 3600;
 
-JobShape shape_of(const Plan& plan, const ListedRun& run, const Cluster& cluster) {
-  const RunSpec& spec = plan.cell_of(run).spec;
+JobShape shape_of(const SweepCell& cell, const Cluster& cluster) {
+  const RunSpec& spec = cell.spec;
   const std::int64_t ranks = spec.parallel.ranks_per_run;
   const bool gpus = cluster.gpus_per_node > 0 && spec.device != DeviceChoice::cpu;
   const std::int64_t per_node = gpus ? cluster.gpus_per_node : cluster.ranks_per_node;
   const std::int64_t nodes = per_node > 0 ? divide_up(ranks, per_node) : 1;
   const auto refuse = [&](const std::string& problem) {
-    throw InputError({plan.cell_of(run).where.file},
+    throw InputError({cell.where.file},
                      fmt::format("size {} has parallel.ranks_per_run {}, {}",
-                                 quote(run.name.levels[Axis::size]), ranks, problem));
+                                 quote(cell.name.levels[Axis::size]), ranks, problem));
   };
   if (ranks % nodes != 0) {
     refuse(fmt::format("which does not divide evenly among {} nodes of {}; try {}", nodes, per_node,
@@ -43,7 +41,7 @@ JobShape shape_of(const Plan& plan, const ListedRun& run, const Cluster& cluster
           .gpus = gpus ? ranks : 0};
 }
 
-double estimated_seconds(const ListedRun& run, const JobShape& shape, const Cluster& cluster) {
+double estimated_seconds(const RunSize& run, const JobShape& shape, const Cluster& cluster) {
   const double rate =
       shape.gpus > 0 ? kGpuFlops * static_cast<double>(shape.gpus)
                      : kCoreFlops * static_cast<double>(shape.ranks) *
@@ -52,34 +50,31 @@ double estimated_seconds(const ListedRun& run, const JobShape& shape, const Clus
          std::max(kShortestStepSeconds, run.flops_per_step() / rate);
 }
 
-/// Runs that mostly follow one another share a job: the budgets of one trunk, and a cell's later
-/// trials. This gives the first of them.
-std::size_t leader_of(const RunList& runs, std::size_t index) {
-  const ListedRun& run = runs[index];
-  if (run.role == RunRole::tuning) {
-    return run.lr > 0 ? index : run.rule->trials.back();
-  }
-  const auto shorter = find_seed(runs, run.rule->shorter_cell, run.seed);
-  return shorter ? leader_of(runs, *shorter) : index;
+/// The budgets of one trunk mostly follow one another, so they share a job: the shortest one's.
+Task leader_of(const FolderPlan& plan, Task task) {
+  const auto shorter = find_seed(plan, plan.cells[task.cell].shorter, task.number);
+  return shorter && !task.is_trial() ? leader_of(plan, *shorter) : task;
 }
 
 /// Each of `units` has one leader. A job takes at least `fewest` of them.
-std::vector<JobRuns> pack_units(const Plan& plan, std::vector<JobRuns> units, const JobShape& shape,
-                                const Cluster& cluster, std::int64_t fewest) {
-  const auto seconds = [&](const JobRuns& unit) {
+std::vector<JobTasks> pack_units(const Plan& plan, std::vector<JobTasks> units,
+                                 const JobShape& shape, const Cluster& cluster,
+                                 std::int64_t fewest) {
+  const auto seconds = [&](const JobTasks& unit) {
     double longest = 0;
-    for (const std::size_t index : unit) {
-      longest = std::max(longest, estimated_seconds(plan.runs[index], shape, cluster));
+    for (const Task& task : unit) {
+      longest = std::max(longest,
+                         estimated_seconds(plan.stored.cells[task.cell].runs.size, shape, cluster));
     }
     return longest;
   };
   std::ranges::stable_sort(units, std::greater{}, seconds);
   const double room = std::min(kPackedJobSeconds, cluster.time_seconds.value_or(1e9) / 2);
   const std::int64_t side_by_side = shape.gpus == 1 ? shape.ranks : 1;
-  std::vector<JobRuns> jobs;
+  std::vector<JobTasks> jobs;
   std::int64_t count = 0;
   double filled = 0;
-  for (const JobRuns& unit : units) {
+  for (const JobTasks& unit : units) {
     const bool full = cluster.runs_per_job > 0
                           ? count >= cluster.runs_per_job
                           : count >= side_by_side && filled + seconds(unit) > room;
@@ -103,22 +98,16 @@ std::int64_t throttle_of(const JobShape& shape, const Cluster& cluster) {
 
 }  // namespace
 
-std::string submission_key(const Plan& plan, std::size_t index) {
-  const ListedRun& run = plan.runs[index];
-  const SweepCell& cell = plan.cell_of(run);
-  std::vector<double> rates = run.lr > 0 ? std::vector{run.lr} : cell.rule.search.rates;
-  std::ranges::sort(rates);
-  Config identity = cell.spec.identity.merged_with(Config::map(
-      {{"seed", Config::integer(run.seed)},
-       {"train", Config::map({{"lr", Config::text(fmt::format("{}", fmt::join(rates, " ")))}})},
-       {"eval", cell.spec.resolved.at("eval")}}));
-  if (run.role == RunRole::tuning && (run.lr == 0 || run.variant > 0)) {
-    identity.set("trial", Config::text(std::to_string(run.place_in_cell(index))));
+std::string submission_key(const Plan& plan, Task task) {
+  const SweepCell& cell = plan.sweep.cells[task.cell];
+  const ListedRun run = undecided_run(plan.stored, task);
+  Config identity =
+      plan.spec_of(task.cell, run.overrides.value_or(cell.space.lowest()), {run.seed}).identity;
+  identity.set("eval", cell.spec.resolved.at("eval"));
+  if (!run.overrides) {
+    identity.set("search", Config::text(cell.space.canonical()));
   }
-  if (run.lr == 0 && (cell.rule.search.automatic || cell.variants.size() > 1)) {
-    identity.set("search", Config::text(cell.rule.search_space + cell.variants.back().options));
-  }
-  if (const auto parent = find_seed(plan.runs, cell.rule.parent_cell, run.seed)) {
+  if (const auto parent = find_seed(plan.stored, cell.parent, run.seed)) {
     identity.set("parent", Config::text(submission_key(plan, *parent)));
   }
   Config dataset = plan.sweep.datasets[cell.dataset]->resolved();
@@ -127,32 +116,32 @@ std::string submission_key(const Plan& plan, std::size_t index) {
   return sha256(identity.canonical()).substr(0, 16);
 }
 
-std::vector<JobArray> pack_runs(const Plan& plan, const std::vector<std::size_t>& indices,
-                                const Cluster& cluster, std::int64_t max_array_size) {
-  const std::vector<int> waves = waves_of(plan.runs);
-  std::map<std::pair<int, std::string>, JobRuns> units;  // twins have one key
+std::vector<JobArray> pack_tasks(const Plan& plan, const std::vector<Task>& tasks,
+                                 const Cluster& cluster, std::int64_t max_array_size) {
+  const std::map<Task, int> stages = stages_of(plan.stored);
+  std::map<std::pair<int, std::string>, JobTasks> units;  // duplicates have one key
   std::vector<std::pair<int, std::string>> in_order;
-  for (const std::size_t index : indices) {
-    const std::pair key(waves[index], submission_key(plan, leader_of(plan.runs, index)));
+  for (const Task& task : tasks) {
+    const std::pair key(stages.at(task), submission_key(plan, leader_of(plan.stored, task)));
     if (units[key].empty()) {
       in_order.push_back(key);
     }
-    units[key].push_back(index);
+    units[key].push_back(task);
   }
   struct Group {
-    int wave = 0;
+    int stage = 0;
     bool tuning = false;
     JobShape shape;
   };
   // Trials go first, and then the largest jobs.
   const auto earlier = [](const Group& a, const Group& b) {
-    return std::tie(a.wave, b.tuning, b.shape) < std::tie(b.wave, a.tuning, a.shape);
+    return std::tie(a.stage, b.tuning, b.shape) < std::tie(b.stage, a.tuning, a.shape);
   };
-  std::map<Group, std::vector<JobRuns>, decltype(earlier)> groups;
+  std::map<Group, std::vector<JobTasks>, decltype(earlier)> groups;
   for (const auto& key : in_order) {
-    const ListedRun& run = plan.runs[units[key].front()];
-    groups[{key.first, run.role == RunRole::tuning, shape_of(plan, run, cluster)}].push_back(
-        units[key]);
+    const Task first = units[key].front();
+    groups[{key.first, first.is_trial(), shape_of(plan.sweep.cells[first.cell], cluster)}]
+        .push_back(units[key]);
   }
   const auto job_count = [&](std::int64_t fewest) {
     std::int64_t count = 2;  // those that prepare and report
@@ -171,12 +160,12 @@ std::vector<JobArray> pack_runs(const Plan& plan, const std::vector<std::size_t>
   }
   std::vector<JobArray> arrays;
   for (const auto& [group, members] : groups) {
-    const auto& [wave, tuning, shape] = group;
+    const auto& [stage, tuning, shape] = group;
     std::int64_t count = 0;
-    for (const JobRuns& job : pack_units(plan, members, shape, cluster, fewest)) {
+    for (const JobTasks& job : pack_units(plan, members, shape, cluster, fewest)) {
       if (count++ % std::max<std::int64_t>(1, max_array_size) == 0) {
         arrays.push_back({.shape = shape,
-                          .wave = wave,
+                          .stage = stage,
                           .tuning = tuning,
                           .plain = max_array_size == 0,
                           .throttle = throttle_of(shape, cluster)});

@@ -18,24 +18,24 @@ struct JobShape {
   auto operator<=>(const JobShape&) const = default;
 };
 
-/// The runs of one job, as indices in the plan.
-using JobRuns = std::vector<std::size_t>;
+using JobTasks = std::vector<Task>;
 
 struct JobArray {
   JobShape shape;
-  int wave = 0;               // its jobs wait for the arrays of earlier waves
+  int stage = 0;              // its jobs wait for the arrays of earlier stages
   bool tuning = false;        // all its runs are trials
   bool plain = false;         // one ordinary job, where Slurm forbids arrays
   std::int64_t throttle = 0;  // the most jobs at once; 0 for no limit
-  std::vector<JobRuns> jobs;
+  std::vector<JobTasks> jobs;
 };
 
-/// Stands for a run across submissions, before its data or its tuned rate is known.
-std::string submission_key(const Plan& plan, std::size_t index);
+/// Stands for a task across submissions, even before its data is prepared. A search's later trials
+/// have one key, since they go to one job.
+std::string submission_key(const Plan& plan, Task task);
 
-/// Arrays of one shape each, by their waves, and none longer than `max_array_size`.
+/// Arrays of one shape each, by their stages, and none longer than `max_array_size`.
 /// A run that does not fit the cluster is an InputError.
-std::vector<JobArray> pack_runs(const Plan& plan, const std::vector<std::size_t>& indices,
-                                const Cluster& cluster, std::int64_t max_array_size);
+std::vector<JobArray> pack_tasks(const Plan& plan, const std::vector<Task>& tasks,
+                                 const Cluster& cluster, std::int64_t max_array_size);
 
 }  // namespace posweep

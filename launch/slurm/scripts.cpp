@@ -157,7 +157,7 @@ std::string array_script(const ScriptContext& context, const JobArray& array,
          directive("--nodes", shape.nodes) + directive("--ntasks", shape.ranks) +
          directive("--ntasks-per-node", shape.ranks / shape.nodes) +
          directive("--gres", shape.gpus > 0 ? gres : "") + supervised(context, cluster.options) +
-         fmt::format(R"sh(# jobs.csv lists this job's runs.
+         fmt::format(R"sh(# jobs.csv lists this job's tasks.
 job=$(({} + ${{SLURM_ARRAY_TASK_ID:-0}}))
 mark() {{ echo "$submission/logs/$1-$job"; }}
 rm -f "$(mark ended)" "$(mark requeued)"

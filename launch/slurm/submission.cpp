@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "launch/folder/json_fields.h"
 #include "support/csv.h"
 #include "support/files.h"
 #include "support/numbers.h"
@@ -15,31 +17,67 @@ namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
-/// The rows below the header, each with at least `columns` cells.
-std::vector<std::vector<Config>> read_rows(const fs::path& file, std::size_t columns) {
-  std::vector<std::vector<Config>> rows;
-  for (const CsvRow& row : parse_csv(fs::exists(file) ? read_file(file) : "", file.string())) {
-    const Location where{file.string(), row.line};
-    if (row.cells.size() < columns) {
+/// Each row below the header, as a map from the columns' names.
+std::vector<Config> read_rows(const fs::path& file) {
+  const std::vector<CsvRow> lines =
+      parse_csv(fs::exists(file) ? read_file(file) : "", file.string());
+  std::vector<Config> rows;
+  for (std::size_t i = 1; i < lines.size(); ++i) {
+    const Location where{file.string(), lines[i].line};
+    if (lines[i].cells.size() != lines[0].cells.size()) {
       throw InputError(where, "the file is damaged: a row is cut short");
     }
-    if (row.line > 1) {
-      std::vector<Config>& cells = rows.emplace_back();
-      for (const std::string& cell : row.cells) {
-        cells.push_back(Config::text(cell).located(where));
+    Config& row = rows.emplace_back(Config::map().located(where));
+    for (std::size_t column = 0; column < lines[0].cells.size(); ++column) {
+      if (!lines[i].cells[column].empty()) {
+        row.set(lines[0].cells[column], Config::text(lines[i].cells[column]).located(where));
       }
     }
   }
   return rows;
 }
 
+std::string jobs_table(const Plan& plan, const std::vector<JobArray>& arrays) {
+  std::string table = "job,key,trial," + csv_line(name_columns());
+  std::int64_t job = 0;
+  for (const JobArray& array : arrays) {
+    for (const JobTasks& tasks : array.jobs) {
+      std::set<std::size_t> searches;
+      for (const Task& task : tasks) {
+        const bool later = is_later_trial(plan.stored, task);
+        if (!later || searches.insert(task.cell).second) {
+          table += fmt::format("{},{},{},{}", job, submission_key(plan, task),
+                               task.is_trial() && !later ? std::to_string(task.number) : "",
+                               csv_line(name_cells(undecided_run(plan.stored, task))));
+        }
+      }
+      ++job;
+    }
+  }
+  return table;
+}
+
 bool is_unused_dry_run(const fs::path& submission) {
   std::error_code absent;
-  return fs::exists(submission / "dry-run") && !fs::exists(submission / "runs.csv") &&
+  return fs::exists(submission / "dry-run") && !fs::exists(submission / "plan.json") &&
          fs::is_empty(submission / "logs", absent);
 }
 
 }  // namespace
+
+std::vector<Task> SubmittedTask::tasks_in(const FolderPlan& plan) const {
+  const auto found = std::ranges::find(plan.cells, cell, &CellPlan::name);
+  if (found == plan.cells.end()) {
+    throw InputError("jobs.csv names a cell that the frozen sweep lacks: " + describe_cell(cell));
+  }
+  const auto index = static_cast<std::size_t>(found - plan.cells.begin());
+  if (trial) {
+    return {{index, Task::Kind::trial, *trial}};
+  }
+  const auto of_seed = find_seed(plan, index, seed);
+  // The preparing job may since have found that another budget's search serves this cell.
+  return of_seed ? std::vector{*of_seed} : trials_of(plan, plan.tuning_cell(index).value_or(index));
+}
 
 std::vector<Submission> Submission::all_in(const SweepFolder& folder) {
   std::map<std::int64_t, fs::path> by_number;
@@ -81,42 +119,41 @@ Submission Submission::create(const Plan& plan, const std::vector<JobArray>& arr
 
   const SweepSource& source = plan.sweep.source;
   write_file(submission.path_ / "sweep.json", source.file.json());
-  write_file(submission.path_ / "submission.json", context_of(source, source.base).json());
-
-  std::string table = "job,index,key," + csv_line(name_columns());
-  std::int64_t job = 0;
-  for (const JobArray& array : arrays) {
-    for (const JobRuns& indices : array.jobs) {
-      for (const std::size_t index : indices) {
-        const ListedRun& run = plan.runs[index];
-        table += fmt::format("{},{},{},{}", job, index, submission_key(plan, index),
-                             csv_line(name_cells(run)));
-      }
-      ++job;
-    }
-  }
-  write_file(submission.path_ / "jobs.csv", table);
+  Config context = context_of(source, source.base);
+  context.set("defaults", source.defaults);
+  write_file(submission.path_ / "submission.json", context.json());
+  write_file(submission.path_ / "jobs.csv", jobs_table(plan, arrays));
   return submission;
 }
 
 SweepSource Submission::source() const {
-  return with_context(load_yaml(path_ / "sweep.json"), load_yaml(path_ / "submission.json"));
+  const Config context = load_yaml(path_ / "submission.json");
+  SweepSource source = with_context(load_yaml(path_ / "sweep.json"), context);
+  if (const Config* defaults = context.find("defaults")) {
+    source.defaults = *defaults;
+  }
+  return source;
 }
 
-std::vector<SubmittedRun> Submission::runs() const {
-  std::vector<SubmittedRun> runs;
-  for (const auto& cells : read_rows(path_ / "jobs.csv", 3)) {
-    runs.push_back({cells[0].as_integer("job"),
-                    static_cast<std::size_t>(cells[1].as_integer("index")), cells[2].scalar()});
+std::vector<SubmittedTask> Submission::tasks() const {
+  std::vector<SubmittedTask> tasks;
+  for (const Config& row : read_rows(path_ / "jobs.csv")) {
+    SubmittedTask& task =
+        tasks.emplace_back(row.at("job").as_integer("job"), row.at("key").scalar());
+    from_json(row, task.cell);
+    task.seed = row.at("seed").as_integer("seed");
+    if (const Config* trial = row.find("trial")) {
+      task.trial = trial->as_integer("trial");
+    }
   }
-  return runs;
+  return tasks;
 }
 
 std::vector<SentArray> Submission::sent() const {
   std::vector<SentArray> arrays;
-  for (const auto& cells : read_rows(path_ / "sent.csv", 3)) {
-    arrays.push_back(
-        {cells[0].scalar(), cells[1].as_integer("first_job"), cells[2].as_integer("jobs")});
+  for (const Config& row : read_rows(path_ / "sent.csv")) {
+    arrays.push_back({row.at("slurm_id").scalar(), row.at("first_job").as_integer("first_job"),
+                      row.at("jobs").as_integer("jobs")});
   }
   return arrays;
 }
@@ -128,17 +165,18 @@ void Submission::record_sent(const SentArray& array) const {
                                array.slurm_id, array.first_job, array.jobs));
 }
 
-RunList Submission::prepared_runs() const {
-  const fs::path file = path_ / "runs.csv";
+FolderPlan Submission::prepared_plan() const {
+  const fs::path file = path_ / "plan.json";
   if (!fs::exists(file)) {
     throw InputError({path_.string()},
-                     "the job prepare.sbatch has not run yet; it must come first");
+                     "the job prepare.sbatch has not run yet, or ran under an earlier release; it "
+                     "must come first. `posweep submit` sends what is left");
   }
-  return parse_run_list(read_file(file), file.string());
+  return parse_plan(read_file(file), file.string());
 }
 
-void Submission::write_prepared_runs(const RunList& runs) const {
-  write_file(path_ / "runs.csv", run_list_text(runs));
+void Submission::write_prepared_plan(const FolderPlan& plan) const {
+  write_file(path_ / "plan.json", plan_text(plan));
 }
 
 fs::path Submission::mark(std::string_view name, std::int64_t job) const {

@@ -9,11 +9,16 @@
 
 namespace posweep {
 
-/// A run that a submission gave to one of its jobs.
-struct SubmittedRun {
-  std::int64_t job = 0;   // counted through all of the submission's arrays
-  std::size_t index = 0;  // in the frozen sweep's plan
-  std::string key;        // submission_key()
+/// A row of jobs.csv.
+struct SubmittedTask {
+  std::int64_t job = 0;  // counted through all of the submission's arrays
+  std::string key;       // submission_key()
+  CellName cell;
+  std::int64_t seed = 0;
+  std::optional<std::int64_t> trial;  // of a search's first round
+
+  /// A row with a tuning seed and no `trial` stands for the rest of its cell's search.
+  std::vector<Task> tasks_in(const FolderPlan& plan) const;
 };
 
 /// An array that Slurm has accepted.
@@ -30,7 +35,7 @@ class Submission {
 
   /// Oldest first.
   static std::vector<Submission> all_in(const SweepFolder& folder);
-  /// Takes the next number, and freezes the sweep and each job's runs there. A dry run
+  /// Takes the next number, and freezes the sweep and each job's tasks there. A dry run
   /// takes the place of one before it, unless that one's scripts have been run.
   static Submission create(const Plan& plan, const std::vector<JobArray>& arrays, bool dry);
 
@@ -38,14 +43,14 @@ class Submission {
   SweepFolder sweep_folder() const { return SweepFolder(path_.parent_path().parent_path()); }
 
   SweepSource source() const;
-  std::vector<SubmittedRun> runs() const;
+  std::vector<SubmittedTask> tasks() const;
 
   std::vector<SentArray> sent() const;
   void record_sent(const SentArray& array) const;
 
-  /// The plan's runs as the preparing job found them, with their ids and folders.
-  RunList prepared_runs() const;
-  void write_prepared_runs(const RunList& runs) const;
+  /// The plan as the preparing job made it, with the data.
+  FolderPlan prepared_plan() const;
+  void write_prepared_plan(const FolderPlan& plan) const;
 
   /// A file by which a job's script and its posweep tell each other, and `submit`, what happened:
   /// started, progress, ended or requeued.

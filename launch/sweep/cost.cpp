@@ -47,16 +47,17 @@ double extra_time(const Config& encoding, double attention_share, const Speeds& 
 
 /// The steps that it takes from a shorter budget's run, if that is trained whenever this one is.
 std::int64_t shared_steps(const Plan& plan, RunTracker& tracker, const CurrentRun& row) {
-  if (row.view.state.step > 0 || row.run.role == RunRole::tuning) {
+  if (row.view.state.step > 0 || row.run.task.is_trial()) {
     return row.view.state.trunk_steps;
   }
-  for (auto shorter = find_seed(plan.runs, row.run.rule->shorter_cell, row.run.seed); shorter;
-       shorter = find_seed(plan.runs, plan.runs[*shorter].rule->shorter_cell, row.run.seed)) {
-    const ListedRun& run = plan.runs[*shorter];
-    if (tracker.decisions().of(*shorter).kind != Decision::Kind::skip &&
-        (plan.wanted[*shorter] || tracker.view(*shorter).finished()) &&
-        run.rule->decay_start < run.steps) {
-      return run.rule->decay_start;
+  const std::vector<CellPlan>& cells = plan.stored.cells;
+  for (auto shorter = find_seed(plan.stored, row.run.cell->shorter, row.run.seed); shorter;
+       shorter = find_seed(plan.stored, cells[shorter->cell].shorter, row.run.seed)) {
+    const CellPlan& cell = cells[shorter->cell];
+    if (tracker.decisions().readiness(*shorter).kind != Readiness::Kind::never &&
+        (plan.selected.contains(*shorter) || tracker.view(*shorter).finished()) &&
+        cell.decay_start < cell.runs.size.steps) {
+      return cell.decay_start;
     }
   }
   return 0;
@@ -83,30 +84,26 @@ Speeds read_speeds(const std::filesystem::path& file) {
 std::vector<CostedRun> cost_runs(const Plan& plan, RunTracker& tracker, const Speeds& measured) {
   std::vector<CostedRun> costed;
   std::set<std::string> counted;
-  for (std::size_t index = 0; index < plan.runs.size(); ++index) {
-    const Decision& decision = tracker.decisions().of(index);
-    if (!plan.wanted[index] || decision.kind == Decision::Kind::skip) {
+  for (const Task& task : plan.selected) {
+    const Readiness readiness = tracker.decisions().readiness(task);
+    if (readiness.kind == Readiness::Kind::never) {
       continue;
     }
-    const ListedRun& run = tracker.decisions().run(index);
-    CostedRun& made = costed.emplace_back(CurrentRun{.index = index,
-                                                     .run = run,
-                                                     .waits = decision.kind == Decision::Kind::wait,
-                                                     .view = tracker.view(index)},
-                                          decision.certain);
+    const ListedRun run = tracker.decisions().run(task);
+    CostedRun& made = costed.emplace_back(tracker.row_of(run), readiness.certain);
     if (!run.id.empty() && !counted.insert(run.id).second) {
       continue;
     }
     const RunView& view = made.row.view;
     const std::int64_t shared = shared_steps(plan, tracker, made.row);
-    const std::int64_t done = view.finished() ? run.steps : std::max(shared, view.state.step);
-    made.flops = run.flops_per_step() * static_cast<double>(run.steps - shared);
-    made.flops_left = run.flops_per_step() * static_cast<double>(run.steps - done);
-    const RunSpec& spec = plan.cell_of(run).spec;
+    const std::int64_t done = view.finished() ? run.size.steps : std::max(shared, view.state.step);
+    made.flops = run.size.flops_per_step() * static_cast<double>(run.size.steps - shared);
+    made.flops_left = run.size.flops_per_step() * static_cast<double>(run.size.steps - done);
+    const RunSpec& spec = plan.sweep.cells[task.cell].spec;
     const auto attention =
         static_cast<double>(6 * spec.model.layers * spec.seq_len * spec.model.width);
-    made.slowdown =
-        1 + extra_time(spec.encoding, std::min(1.0, attention / run.flops_per_token), measured);
+    made.slowdown = 1 + extra_time(spec.encoding,
+                                   std::min(1.0, attention / run.size.flops_per_token), measured);
   }
   return costed;
 }

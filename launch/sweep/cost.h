@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "launch/folder/tracker.h"
 #include "launch/sweep/plan.h"
 
 namespace posweep {
@@ -34,8 +33,8 @@ using Speeds = std::map<std::string, double>;
 /// From what `posweep bench --encodings --json` printed.
 Speeds read_speeds(const std::filesystem::path& file);
 
-/// The wanted runs. Two names of one run cost once. Types without `measured` speeds have those of a
-/// CPU.
+/// The runs that the selected tasks may come to. Two names of one run cost once. Types without
+/// `measured` speeds have those of a CPU.
 std::vector<CostedRun> cost_runs(const Plan& plan, RunTracker& tracker,
                                  const Speeds& measured = {});
 

@@ -4,16 +4,13 @@
 
 #include <algorithm>
 #include <map>
-#include <utility>
 
 #include "analysis/verdicts/comparisons.h"
 #include "datasets/bigram.h"
 #include "datasets/task.h"
-#include "launch/folder/decisions.h"
 #include "launch/folder/run_config.h"
+#include "launch/folder/stored_plan.h"
 #include "launch/sweep/tuning.h"
-#include "support/text.h"
-#include "support/yaml.h"
 #include "trainer/optim/schedule.h"
 #include "trainer/run/continuation.h"
 #include "trainer/run/position_ids.h"
@@ -22,182 +19,150 @@
 namespace posweep {
 namespace {
 
-void add_runs_of_cell(const Sweep& sweep, std::size_t index, RunList& runs) {
-  const SweepCell& cell = sweep.cells[index];
-  const CellRule& rule = cell.rule;
-  const auto add = [&](std::int64_t seed, RunRole role, analysis::Setting setting) {
-    runs.push_back({.name = cell.name,
-                    .seed = seed,
-                    .lr = setting.lr,
-                    .role = role,
-                    .cell = index,
-                    .batch_tokens = cell.spec.train.batch_tokens,
-                    .variant = setting.variant});
-  };
-  if (rule.tuning_cell == index) {
-    std::vector<analysis::Trial> trials = rule.search.first_trials();
-    trials.resize(rule.search.most_trials());
-    for (const analysis::Trial& trial : trials) {
-      add(sweep.tuning_seed, RunRole::tuning, trial.setting);
-    }
-  }
-  for (std::size_t place = 0; place < cell.seeds.size(); ++place) {
-    const bool plain = !rule.tuning_cell && !rule.parent_cell && rule.look_of(place) == 0;
-    add(cell.seeds[place], plain ? RunRole::plain : RunRole::decided,
-        {rule.tuning_cell ? 0 : rule.search.rates[0]});
-  }
-}
-
 void check_cells(const Plan& plan) {
-  for (const ListedRun* run : plan.wanted_cells()) {
-    const SweepCell& cell = plan.cell_of(*run);
+  for (const std::size_t index : plan.selected_cells()) {
+    const SweepCell& cell = plan.sweep.cells[index];
+    const auto& [facts, dataset] = plan.data_of(index);
     try {
-      if (const auto& dataset = plan.data[cell.dataset].dataset) {
+      if (dataset) {
         check_runnable(cell.spec, *dataset, cell.mask_from_recipe);
       } else {
         check_position_ids(cell.spec, nullptr);
       }
-      if (const auto parent = cell.rule.parent_cell) {
-        check_continuation(plan.sweep.cells[*parent].spec, cell.spec,
-                           plan.data[cell.dataset].facts.vocabulary_size);
+      if (cell.parent) {
+        check_continuation(plan.sweep.cells[*cell.parent].spec, cell.spec, facts.vocabulary_size);
       }
     } catch (const InputError& error) {
       throw InputError({cell.where.file},
-                       fmt::format("{} (for {})", error.what(), describe_cell(run->name)));
+                       fmt::format("{} (for {})", error.what(), describe_cell(cell.name)));
     }
   }
 }
 
-RunSpec spec_with(const SweepCell& cell, std::size_t variant, const Config& changes) {
-  Config settings = cell.spec.resolved.merged_with(changes);
-  settings.set("encoding", cell.variants.at(variant).encoding);
-  return read_run_spec(settings);
+RunSize size_of(const RunSpec& spec, const RunCost& cost) {
+  return {cost.params, cost.non_embedding_params, cost.steps, spec.train.batch_tokens,
+          cost.flops_per_token};
 }
 
-Config parent_section(const CellRule& rule, const std::string& parent_id) {
-  return rule.parent_cell
-             ? Config::map(
-                   {{"parent", Config::map({{"run_id", Config::text(parent_id)},
-                                            {"tokens", Config::integer(rule.inherited_tokens)}})}})
-             : Config::map();
+/// Fills in what follows from the data. The cells before this one are done.
+void complete_cell(Plan& plan, std::size_t index) {
+  const RunSpec& spec = plan.sweep.cells[index].spec;
+  const auto& [facts, dataset] = plan.data_of(index);
+  const RunCost& cost =
+      plan.costs.emplace_back(run_cost(spec, facts.vocabulary_size, 1, dataset.get()));
+  CellPlan& cell = plan.stored.cells[index];
+  const CellPlan* parent = cell.parent ? &plan.stored.cells[*cell.parent] : nullptr;
+  cell.runs = {.size = size_of(spec, cost)};
+  cell.folder_name = cell.name;
+  cell.folder_shows_lr = !cell.space.empty();
+  cell.train_tokens = facts.train_tokens;
+  cell.inherited_tokens =
+      cell.parent ? parent->inherited_tokens + plan.costs[*cell.parent].tokens : 0;
+  cell.decay_start = decay_start(spec.train, cost.steps);
+  cell.evaluation_key = dataset ? evaluation_key(spec, *dataset) : "";
+  cell.loss_key = dataset ? loss_key(spec, *dataset) : "";
+  cell.key = cell_key(plan.stored, index, std::bind_front(&Plan::resolve, &plan));
+  if (!cell.space.empty() || (cell.parent && parent->runs.ids.empty())) {
+    return;  // its ids wait for a choice, and go into decisions/
+  }
+  for (const std::int64_t seed : cell.seeds) {
+    cell.runs.ids.push_back(
+        {seed, cell.parent ? std::ranges::find(parent->runs.ids, seed, &SeedId::seed)->id : ""});
+  }
+  cell.runs = plan.resolve(index, cell.runs);
 }
 
-/// Fills in what follows from the data. `rules` has those of the cells before this one.
-void add_rule(const Plan& plan, std::vector<CellRule>& rules) {
-  const std::size_t index = rules.size();
-  const SweepCell& cell = plan.sweep.cells[index];
-  const auto& [facts, dataset] = plan.data[cell.dataset];
-  CellRule rule = rule_of(plan.runs, index);
-  rule.looks = cell.rule.looks;
-  rule.decay_start = decay_start(cell.spec.train, plan.costs[index].steps);
-  if (const auto parent = rule.parent_cell) {
-    rule.inherited_tokens = rules.at(*parent).inherited_tokens + plan.costs[*parent].tokens;
-  }
-  for (std::size_t i = 0; i < rule.variants.size(); ++i) {
-    const RunSpec spec =
-        i == 0 && !rule.parent_cell ? cell.spec : spec_with(cell, i, parent_section(rule, ""));
-    const RunCost cost =
-        i == 0 ? plan.costs[index] : run_cost(spec, facts.vocabulary_size, 1, dataset.get());
-    rule.variants[i] = {cell.variants[i].options,
-                        facts.fingerprint ? id_template(spec, *facts.fingerprint) : Config(),
-                        cost.params, cost.non_embedding_params, cost.flops_per_token};
-  }
-  rules.push_back(std::move(rule));
-}
-
-/// Data that has left the cache keeps the losses that the folder lists.
-void recall_bigram_losses(const Plan& plan, std::vector<CellRule>& rules) {
-  std::map<std::string, double> listed;
-  for (const ListedRun& run : plan.folder.runs()) {
-    if (!std::isnan(run.rule->bigram_loss)) {
-      listed.emplace(run.rule->variants.at(0).id_template.canonical(), run.rule->bigram_loss);
-    }
-  }
-  for (CellRule& rule : rules) {
-    if (const auto found = listed.find(rule.variants[0].id_template.canonical());
-        found != listed.end()) {
-      rule.bigram_loss = found->second;
-    }
-  }
-}
-
-void add_bigram_losses(const Plan& plan, std::vector<CellRule>& rules) {
+void add_bigram_losses(Plan& plan) {
+  // Data that has left the cache keeps the losses that the folder lists.
+  std::map<std::string, std::optional<double>> stored;
   if (std::ranges::any_of(plan.data, [](const PlannedData& data) {
         return data.dataset == nullptr && data.facts.fingerprint;
       })) {
-    recall_bigram_losses(plan, rules);
+    for (const CellPlan& cell : open_plan_if_whole(plan.folder).plan.cells) {
+      stored[cell.key] = cell.bigram_loss;
+    }
   }
   std::map<std::pair<std::size_t, std::int64_t>, double> known;
-  for (std::size_t index = 0; index < rules.size(); ++index) {
-    const SweepCell& cell = plan.sweep.cells[index];
+  for (std::size_t index = 0; const SweepCell& cell : plan.sweep.cells) {
+    CellPlan& planned = plan.stored.cells[index++];
     const Dataset* dataset = plan.data[cell.dataset].dataset.get();
-    if (dataset != nullptr && dynamic_cast<const TaskDataset*>(dataset) == nullptr &&
-        cell.spec.train.objective == Objective::causal) {
+    if (dataset == nullptr) {
+      planned.bigram_loss = stored[planned.key];
+    } else if (dynamic_cast<const TaskDataset*>(dataset) == nullptr &&
+               cell.spec.train.objective == Objective::causal) {
       const auto [loss, fresh] = known.try_emplace({cell.dataset, cell.spec.eval.max_tokens});
       loss->second = fresh ? bigram_loss(*dataset, cell.spec.eval.max_tokens) : loss->second;
-      rules[index].bigram_loss = loss->second;
+      planned.bigram_loss = std::isnan(loss->second) ? std::nullopt : std::optional(loss->second);
     }
   }
 }
 
 /// Only the cells at the headline's ends, and their parents, can get further seeds.
-void mark_headline_ends(const Plan& plan, std::vector<CellRule>& rules) {
-  if (std::ranges::all_of(rules, &std::vector<int>::empty, &CellRule::looks)) {
+void mark_headline_ends(Plan& plan) {
+  std::vector<CellPlan>& cells = plan.stored.cells;
+  if (std::ranges::all_of(cells, &std::vector<int>::empty, &CellPlan::interims)) {
     return;
   }
   const analysis::Results results = analysis::planned_results(planned_cells(plan));
   const analysis::Focus focus = choose_focus(results, plan.sweep.report.headline);
   for (const analysis::Run& run : results.runs()) {
-    CellRule& rule = rules.at(std::stoul(run.cell_id));
-    rule.at_first_end = run.place == (focus.headline ? focus.headline->from : focus.place());
-    rule.at_last_end = run.place == focus.place();
+    CellPlan& cell = cells.at(std::stoul(run.cell_id));
+    cell.at_first_end = run.place == (focus.headline ? focus.headline->from : focus.place());
+    cell.at_last_end = run.place == focus.place();
   }
-  Config report = plan.sweep.report.resolved;
-  report.erase("headline");
-  std::vector<bool> extends(rules.size());
-  for (std::size_t index = rules.size(); index-- > 0;) {  // children come after their parents
-    CellRule& rule = rules[index];
-    if (!rule.looks.empty() && (extends[index] || rule.at_first_end || rule.at_last_end)) {
-      rule.report = parse_yaml(report.canonical(), "");
-      extends[rule.parent_cell.value_or(index)] = true;
-    } else if (!rule.looks.empty()) {
-      rule.looks.resize(1);
+  plan.stored.report = plan.sweep.report.resolved;
+  plan.stored.report.erase("headline");
+  std::vector<bool> continued(cells.size());
+  for (std::size_t index = cells.size(); index-- > 0;) {  // children come after their parents
+    CellPlan& cell = cells[index];
+    cell.may_add_seeds =
+        !cell.interims.empty() && (continued[index] || cell.at_first_end || cell.at_last_end);
+    if (cell.may_add_seeds && cell.parent) {
+      continued[*cell.parent] = true;
     }
   }
 }
 
-/// Cells with the same settings under two names. Returns a sentence for each.
-std::vector<std::string> find_twins(const Plan& plan, std::vector<CellRule>& rules) {
+std::vector<double> learning_rates(const CellPlan& cell) {
+  return cell.lr ? std::vector{*cell.lr} : cell.space.search().rates;
+}
+
+/// Gives cells with the same settings under two names one folder. Returns a sentence for each.
+std::vector<std::string> find_duplicates(Plan& plan) {
   std::map<std::string, std::vector<std::size_t>> by_settings;
+  std::vector<std::size_t> originals;  // by cell
   std::vector<std::string> sentences;
-  for (std::size_t index = 0; index < rules.size(); ++index) {
+  for (std::size_t index = 0; index < plan.sweep.cells.size(); ++index) {
     const SweepCell& cell = plan.sweep.cells[index];
-    const auto& [facts, dataset] = plan.data[cell.dataset];
-    const std::string data = facts.fingerprint.value_or(cell.name.levels[Axis::dataset]);
-    const auto parent = cell.rule.parent_cell;
-    auto& alike = by_settings[fmt::format(
-        "{} {}", id_template(cell.spec, data).canonical(),
-        parent ? rules[*parent].twin_cell.value_or(*parent) : rules.size())];
+    const auto& [facts, dataset] = plan.data_of(index);
+    Config identity = with_overrides(cell.spec.identity, {{kLearningRateKey, 1}});
+    identity.erase("seed");
+    auto& alike =
+        by_settings[fmt::format("{} {} {}", identity.canonical(),
+                                facts.fingerprint.value_or(cell.name.levels[Axis::dataset]),
+                                cell.parent ? std::to_string(originals[*cell.parent]) : "")];
     const auto first = std::ranges::find_if(alike, [&](std::size_t other) {
-      const SweepCell& theirs = plan.sweep.cells[other];
       const auto share = [](const auto& a, const auto& b) {
         return std::ranges::find_first_of(a, b) != a.end();
       };
-      return share(cell.seeds, theirs.seeds) &&
-             share(cell.rule.search.rates, theirs.rule.search.rates);
+      const SweepCell& theirs = plan.sweep.cells[other];
+      return share(cell.seeds, theirs.seeds) && share(learning_rates(cell), learning_rates(theirs));
     });
+    originals.push_back(first == alike.end() ? index : *first);
     if (first == alike.end()) {
       alike.push_back(index);
       continue;
     }
-    rules[index].twin_cell = *first;
-    const SweepCell& twin = plan.sweep.cells[*first];
+    const SweepCell& original = plan.sweep.cells[*first];
+    plan.stored.cells[index].folder_name = original.name;
+    plan.stored.cells[index].folder_shows_lr = !original.space.empty();
     sentences.push_back(fmt::format("{} has the same weights as {}", describe_cell(cell.name),
-                                    describe_cell(twin.name)));
-    const auto& other = plan.data[twin.dataset].dataset;
+                                    describe_cell(original.name)));
+    const auto& other = plan.data[original.dataset].dataset;
     if ((dataset && other &&
-         evaluation_key(cell.spec, *dataset) != evaluation_key(twin.spec, *other)) ||
-        cell.spec.resolved.at("eval").canonical() != twin.spec.resolved.at("eval").canonical()) {
+         evaluation_key(cell.spec, *dataset) != evaluation_key(original.spec, *other)) ||
+        cell.spec.resolved.at("eval").canonical() !=
+            original.spec.resolved.at("eval").canonical()) {
       throw InputError(cell.where, sentences.back() +
                                        ", so they are one run, which cannot have two "
                                        "evaluations; put them in two sweeps, each with its --out");
@@ -206,43 +171,20 @@ std::vector<std::string> find_twins(const Plan& plan, std::vector<CellRule>& rul
   return sentences;
 }
 
-Plan identify(RunGraph graph, std::vector<PlannedData> data) {
+Plan identify(TaskGraph graph, std::vector<PlannedData> data) {
   Plan plan{std::move(graph), std::move(data)};
+  plan.preview_log = DecisionLog(plan.folder.path());
   check_cells(plan);
   check_measure(plan);
-  std::vector<CellRule> rules;
-  for (const SweepCell& cell : plan.sweep.cells) {
-    const auto& [facts, dataset] = plan.data[cell.dataset];
-    plan.costs.push_back(run_cost(cell.spec, facts.vocabulary_size, 1, dataset.get()));
-    add_rule(plan, rules);
+  for (std::size_t index = 0; index < plan.sweep.cells.size(); ++index) {
+    complete_cell(plan, index);
   }
-  plan.runs = with_rules(std::move(plan.runs), rules);
-  add_bigram_losses(plan, rules);
-  mark_headline_ends(plan, rules);
-  const std::vector<std::string> twins = find_twins(plan, rules);
-  plan.runs = with_rules(std::move(plan.runs), rules);
-  ListedRun of_cell{.cell = rules.size()};
-  for (ListedRun& run : plan.runs) {
-    const SweepCell& cell = plan.cell_of(run);
-    const auto& [facts, dataset] = plan.data[cell.dataset];
-    if (std::exchange(of_cell.cell, run.cell) != run.cell) {
-      of_cell.evaluation_key = dataset == nullptr ? "" : evaluation_key(cell.spec, *dataset);
-      of_cell.loss_key = dataset == nullptr ? "" : loss_key(cell.spec, *dataset);
-      of_cell.program = program_of(cell.spec);
-    }
-    run = run.with({run.lr, run.variant});
-    run.id = run.role == RunRole::decided || run.lr == 0 ? "" : run.id;
-    run.evaluation_key = of_cell.evaluation_key;
-    run.loss_key = of_cell.loss_key;
-    run.program = of_cell.program;
-    run.steps = plan.costs[run.cell].steps;
-    run.train_tokens = facts.train_tokens;
-  }
-
-  if (!twins.empty()) {
+  add_bigram_losses(plan);
+  mark_headline_ends(plan);
+  if (const std::vector<std::string> duplicates = find_duplicates(plan); !duplicates.empty()) {
     plan.warnings.push_back(fmt::format(
-        "{}, so it is trained once and listed twice{}", twins.front(),
-        twins.size() > 1 ? fmt::format(", as are {} more cells", twins.size() - 1) : ""));
+        "{}, so it is trained once and listed twice{}", duplicates.front(),
+        duplicates.size() > 1 ? fmt::format(", as are {} more cells", duplicates.size() - 1) : ""));
   }
   std::ranges::move(plan_warnings(plan), std::back_inserter(plan.warnings));
   return plan;
@@ -250,81 +192,81 @@ Plan identify(RunGraph graph, std::vector<PlannedData> data) {
 
 }  // namespace
 
-RunSpec RunGraph::spec_of(const ListedRun& run) const {
-  const Config own = Config::map({{"seed", Config::integer(run.seed)},
-                                  {"train", Config::map({{"lr", Config::number(run.lr)}})}});
-  return spec_with(cell_of(run), run.variant,
-                   own.merged_with(parent_section(*run.rule, run.parent_id)));
+std::set<std::size_t> TaskGraph::selected_cells() const {
+  std::set<std::size_t> cells;
+  std::ranges::transform(selected, std::inserter(cells, cells.end()), &Task::cell);
+  return cells;
 }
 
-std::vector<const ListedRun*> RunGraph::wanted_cells() const {
-  std::vector<const ListedRun*> firsts;
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    if (wanted[i] && (firsts.empty() || firsts.back()->cell != runs[i].cell)) {
-      firsts.push_back(&runs[i]);
-    }
+RunSpec TaskGraph::spec_of(std::size_t cell, const Overrides& overrides, const SeedId& seed) const {
+  Config settings = with_overrides(sweep.cells[cell].settings, overrides);
+  settings.set("seed", Config::integer(seed.seed));
+  if (stored.cells[cell].parent) {
+    settings.set("parent",
+                 Config::map({{"run_id", Config::text(seed.parent_id)},
+                              {"tokens", Config::integer(stored.cells[cell].inherited_tokens)}}));
   }
-  return firsts;
+  return read_run_spec(settings);
+}
+
+RunSpec TaskGraph::spec_of(const ListedRun& run) const {
+  return spec_of(run.task.cell, run.overrides.value_or(Overrides()), {run.seed, run.parent_id});
 }
 
 Config Plan::config_of(const ListedRun& run, const RunSpec& spec) const {
-  const std::size_t dataset = cell_of(run).dataset;
+  const std::size_t dataset = sweep.cells[run.task.cell].dataset;
   return run_config(run, spec, sweep.datasets[dataset]->resolved(),
                     data[dataset].facts.fingerprint.value_or(""));
 }
 
-Sweep keep_tuning_seed(Sweep sweep, const SweepFolder& folder) {
-  const auto is_tuned = [](const SweepCell& cell) { return cell.rule.search.is_needed(); };
-  if (sweep.tuning_seed_given || std::ranges::none_of(sweep.cells, is_tuned)) {
-    return sweep;
+ResolvedRuns Plan::resolve(std::size_t cell, ResolvedRuns runs) const {
+  const auto& [facts, dataset] = data_of(cell);
+  // Most cells tune nothing, and have been read already.
+  const bool as_read = runs.overrides.empty() && !stored.cells[cell].parent;
+  const RunSpec spec = as_read ? sweep.cells[cell].spec : spec_of(cell, runs.overrides, {});
+  runs.size = size_of(
+      spec, as_read ? costs[cell] : run_cost(spec, facts.vocabulary_size, 1, dataset.get()));
+  if (!facts.fingerprint) {
+    runs.ids.clear();
+    return runs;
   }
-  const RunList listed = folder.runs();
-  const auto tuning = std::ranges::find(listed, RunRole::tuning, &ListedRun::role);
-  if (tuning == listed.end() || tuning->seed == sweep.tuning_seed) {
-    return sweep;
+  for (SeedId& seed : runs.ids) {
+    seed.id = run_id(spec, *facts.fingerprint, seed.seed, seed.parent_id);
   }
-  for (const SweepCell& cell : sweep.cells) {
-    if (std::ranges::count(cell.seeds, tuning->seed) > 0) {
-      throw InputError(
-          {sweep.source.file.where().file},
-          fmt::format("seed {} chose the rates in {}, and a run that chose its rate must enter no "
-                      "verdict; add another seed instead, or set tuning_seed: {} to tune anew",
-                      tuning->seed, folder.path().string(), sweep.tuning_seed));
-    }
-  }
-  sweep.tuning_seed = tuning->seed;
-  sweep.source.assignments.push_back(fmt::format("tuning_seed={}", tuning->seed));  // for Slurm
-  return sweep;
+  return runs;
 }
 
-RunGraph list_runs(Sweep sweep, SweepFolder folder) {
-  RunList runs;
-  std::vector<CellRule> rules;
+RunTracker Plan::tracker(Claimant asker) const {
+  return {folder,
+          stored,
+          {.log = DecisionLog(folder.path(), DecisionLog::Mode::write),
+           .resolve = std::bind_front(&Plan::resolve, this),
+           .asker = std::move(asker)}};
+}
+
+RunTracker Plan::preview() const {
+  return {folder, stored, {.log = preview_log, .resolve = std::bind_front(&Plan::resolve, this)}};
+}
+
+TaskGraph list_tasks(Sweep sweep, SweepFolder folder) {
+  FolderPlan stored{.cells = {sweep.cells.begin(), sweep.cells.end()},
+                    .defaults = sweep.source.defaults};
   const std::vector<std::int64_t> tuning_seeds = tuning_seeds_of(sweep);
-  for (std::size_t cell = 0; cell < sweep.cells.size(); ++cell) {
-    add_runs_of_cell(sweep, cell, runs);
-    CellRule& rule = rules.emplace_back(sweep.cells[cell].rule);
-    rule.variants.resize(rule.search.variants);
-    rule.tuning_seeds = rule.tuning_cell ? tuning_seeds : std::vector<std::int64_t>();
-  }
-  const std::vector wanted(runs.size(), true);
-  return {std::move(sweep), std::move(folder), with_rules(std::move(runs), std::move(rules)),
-          wanted};
-}
-
-RunGraph narrow(RunGraph graph, std::vector<bool> keep) {
-  // Backwards, so that a parent's own parent is kept too.
-  for (std::size_t index = keep.size(); index-- > 0;) {
-    for (const std::size_t needed :
-         keep[index] ? needs_of(graph.runs, index) : std::vector<std::size_t>()) {
-      keep[needed] = true;
+  for (CellPlan& cell : stored.cells) {
+    if (!cell.space.empty()) {
+      cell.tuning_seeds = tuning_seeds;
     }
   }
-  graph.wanted = std::move(keep);
+  Tasks tasks = all_tasks(stored);
+  return {std::move(sweep), std::move(folder), std::move(stored), std::move(tasks)};
+}
+
+TaskGraph select(TaskGraph graph, Tasks tasks) {
+  graph.selected = with_prerequisites(graph.stored, std::move(tasks));
   return graph;
 }
 
-Plan inspect(RunGraph graph) {
+Plan inspect(TaskGraph graph) {
   std::vector<PlannedData> data;
   for (const auto& source : graph.sweep.datasets) {
     const DatasetFacts facts = source->inspect(graph.sweep.longest_length);
@@ -334,12 +276,12 @@ Plan inspect(RunGraph graph) {
   return identify(std::move(graph), std::move(data));
 }
 
-Plan prepare(RunGraph graph, int threads) {
+Plan prepare(TaskGraph graph, int threads) {
   Plan plan = inspect(std::move(graph));  // first, since preparing may take hours
   std::vector<PlannedData> data = plan.data;
   bool changed = false;
-  for (const ListedRun* run : plan.wanted_cells()) {
-    if (const std::size_t index = plan.cell_of(*run).dataset; data[index].dataset == nullptr) {
+  for (const std::size_t cell : plan.selected_cells()) {
+    if (const std::size_t index = plan.sweep.cells[cell].dataset; data[index].dataset == nullptr) {
       const auto dataset = plan.sweep.datasets[index]->prepare(plan.sweep.longest_length, threads);
       data[index] = {.facts = {.vocabulary_size = dataset->vocabulary_size(),
                                .train_tokens = dataset->token_count(Split::train),
@@ -352,20 +294,17 @@ Plan prepare(RunGraph graph, int threads) {
   return changed ? identify(std::move(plan), std::move(data)) : std::move(plan);
 }
 
-Plan place(Plan plan) {
-  plan.folder.place(plan.runs);
-  return plan;
-}
-
-Plan place_like(Plan plan, const RunList& listed, const std::string& cause) {
-  for (std::size_t i = 0; i < plan.runs.size(); ++i) {
-    ListedRun& run = plan.runs[i];
-    const bool same = listed.size() == plan.runs.size() && listed[i].key() == run.key();
-    if (plan.wanted[i] && (!same || listed[i].evaluation_key != run.evaluation_key)) {
-      throw InputError(fmt::format("{} (for {})", cause, describe_cell(run.name)));
+Plan replace_cells(Plan plan, FolderPlan planned, const std::string& cause) {
+  for (const std::size_t index : plan.selected_cells()) {
+    const CellPlan& ours = plan.stored.cells[index];
+    if (planned.cells.size() != plan.stored.cells.size() || planned.cells[index].key != ours.key ||
+        planned.cells[index].seeds != ours.seeds ||
+        planned.cells[index].evaluation_key != ours.evaluation_key) {
+      throw InputError(fmt::format("{} (for {})", cause, describe_cell(ours.name)));
     }
-    run.folder = same ? listed[i].folder : "";
   }
+  plan.stored = std::move(planned);
+  plan.selected = with_prerequisites(plan.stored, std::move(plan.selected));
   return plan;
 }
 

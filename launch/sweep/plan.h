@@ -5,27 +5,29 @@
 #include <vector>
 
 #include "analysis/tables/results.h"
-#include "launch/folder/sweep_folder.h"
+#include "launch/folder/tracker.h"
 #include "launch/sweep/sweep.h"
 #include "trainer/run/run_cost.h"
 
 // Each step from a sweep to what is trained makes a new value:
-//   Sweep -> list_runs, narrow -> RunGraph -> inspect or prepare, place or place_like -> Plan
+//   Sweep -> list_tasks, select -> TaskGraph -> inspect or prepare -> Plan -> fit_to_folder or
+//   replace_cells
 
 namespace posweep {
 
-/// A sweep's runs by name, and which need which. Nothing in it depends on the data.
-struct RunGraph {
+/// A sweep's cells, and the tasks that a command is to do. Nothing in it depends on the data.
+struct TaskGraph {
   Sweep sweep;
   SweepFolder folder;
-  RunList runs;
-  std::vector<bool> wanted;  // by run: whether this command is to train it
+  FolderPlan stored;  // what goes into plan.json; its cells are parallel to the sweep's
+  Tasks selected;
+  bool retune = false;
 
-  const SweepCell& cell_of(const ListedRun& run) const { return sweep.cells[run.cell]; }
   DeviceChoice device() const { return sweep.cells.front().spec.device; }
+  /// The cells that have a selected task.
+  std::set<std::size_t> selected_cells() const;
+  RunSpec spec_of(std::size_t cell, const Overrides& overrides, const SeedId& seed) const;
   RunSpec spec_of(const ListedRun& run) const;
-  /// One run for each cell that has a wanted one.
-  std::vector<const ListedRun*> wanted_cells() const;
 };
 
 struct PlannedData {
@@ -33,33 +35,47 @@ struct PlannedData {
   std::shared_ptr<const Dataset> dataset;  // null while it is not prepared
 };
 
-/// The same with each run's cost, and its id where its data is prepared.
-struct Plan : RunGraph {
+/// The same with each cell's cost, and its keys and ids where its data is prepared.
+struct Plan : TaskGraph {
   std::vector<PlannedData> data;  // by dataset
   std::vector<RunCost> costs;     // by cell
   std::vector<std::string> warnings;
+  /// The folder's decisions as they will be once it has adopted this plan.
+  DecisionLog preview_log;
 
+  const PlannedData& data_of(std::size_t cell) const { return data[sweep.cells[cell].dataset]; }
   Config config_of(const ListedRun& run, const RunSpec& spec) const;
+  /// A Resolver.
+  ResolvedRuns resolve(std::size_t cell, ResolvedRuns runs) const;
+
+  /// For a job, once the folder has this plan: it stores each decision that is due.
+  RunTracker tracker(Claimant asker = this_process()) const;
+  /// Makes the same decisions, but writes nothing.
+  RunTracker preview() const;
+  /// Ends the searches and choices that --retune names.
+  void begin_tuning_anew(DecisionLog& log) const;
 };
 
-/// A folder's rates stay those that its tuning seed chose, unless the sweep names another. Refuses
-/// that seed among the seeds.
+/// A folder's learning rates stay those that its tuning seed chose, unless the sweep names another.
+/// Refuses that seed among the seeds.
 Sweep keep_tuning_seed(Sweep sweep, const SweepFolder& folder);
 
-/// Wants every run.
-RunGraph list_runs(Sweep sweep, SweepFolder folder);
-/// Wants only `keep`, and the runs that those need.
-RunGraph narrow(RunGraph graph, std::vector<bool> keep);
+/// Selects every task.
+TaskGraph list_tasks(Sweep sweep, SweepFolder folder);
+/// Selects only these, and their prerequisites.
+TaskGraph select(TaskGraph graph, Tasks tasks);
 
-/// Writes nothing. Refuses missing data, and what a dataset is known not to give a wanted run.
-Plan inspect(RunGraph graph);
-/// The same, and prepares the wanted runs' data, so that they all have ids.
-Plan prepare(RunGraph graph, int threads);
+/// Writes nothing. Refuses missing data, and what a dataset is known not to give a selected cell.
+Plan inspect(TaskGraph graph);
+/// The same, and prepares the selected cells' data, so that they all have keys.
+Plan prepare(TaskGraph graph, int threads);
 
-/// Gives each run that has an id its folder.
-Plan place(Plan plan);
-/// Gives the runs their folders in `listed`. A wanted one that differs is an InputError of `cause`.
-Plan place_like(Plan plan, const RunList& listed, const std::string& cause);
+/// Keeps what the folder has settled: the budget that each trunk was tuned at, and the names of
+/// run folders. Writes nothing.
+Plan fit_to_folder(Plan plan);
+/// Takes the cells that another process planned for the same sweep. If a selected one has other
+/// settings or data, that is an InputError of `cause`.
+Plan replace_cells(Plan plan, FolderPlan planned, const std::string& cause);
 
 /// The cells as the report will see them.
 std::vector<analysis::PlannedCell> planned_cells(const Plan& plan);
@@ -72,19 +88,8 @@ std::vector<std::string> plan_warnings(const Plan& plan);
 /// Refuses a `report.metric` or `report.subset` that the data is known not to give.
 void check_measure(const Plan& plan);
 
-/// Which runs --only `pattern` names. An unknown axis, or a glob that matches nothing, is refused.
-std::vector<bool> match_runs(const RunList& runs, const std::string& pattern);
-
-/// A run on disk that the plan no longer has.
-struct SupersededRun {
-  std::string id;
-  std::string folder;
-  std::string reason;
-};
-
-std::vector<SupersededRun> find_superseded(const Plan& plan);
-
-/// One line for each reason: "12 runs are superseded, as train.lr changed from ...".
-std::vector<std::string> summarise(const std::vector<SupersededRun>& runs);
+/// The tasks that --only `pattern` names. An unknown axis, or a glob that matches nothing, is
+/// refused.
+Tasks match_tasks(const FolderPlan& plan, const std::string& pattern);
 
 }  // namespace posweep

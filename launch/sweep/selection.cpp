@@ -48,13 +48,17 @@ bool matches(const Term& term, const std::string& name) {
 
 }  // namespace
 
-std::vector<bool> match_runs(const RunList& runs, const std::string& pattern) {
+Tasks match_tasks(const FolderPlan& plan, const std::string& pattern) {
+  std::map<Task, std::vector<std::string>> named;
+  for (const Task& task : all_tasks(plan)) {
+    named[task] = name_cells(undecided_run(plan, task));
+  }
   const Location where{"--only " + quote(pattern)};
   std::map<std::size_t, std::set<std::string>> accepted;  // by column
   for (const Term& term : read_terms(pattern, where)) {
     std::set<std::string> names;
-    for (const ListedRun& run : runs) {
-      names.insert(name_cells(run)[term.column]);
+    for (const auto& [task, cells] : named) {
+      names.insert(cells[term.column]);
     }
     std::vector<std::string> found;
     std::ranges::copy_if(names, std::back_inserter(found),
@@ -69,14 +73,15 @@ std::vector<bool> match_runs(const RunList& runs, const std::string& pattern) {
     }
     accepted[term.column].insert(found.begin(), found.end());
   }
-  std::vector<bool> matched;
-  matched.reserve(runs.size());
-  for (const ListedRun& run : runs) {
-    const std::vector<std::string> names = name_cells(run);
-    matched.push_back(std::ranges::all_of(
-        accepted, [&](const auto& axis) { return axis.second.contains(names[axis.first]); }));
+  Tasks matched;
+  for (const auto& entry : named) {
+    if (std::ranges::all_of(accepted, [&](const auto& axis) {
+          return axis.second.contains(entry.second[axis.first]);
+        })) {
+      matched.insert(entry.first);
+    }
   }
-  if (std::ranges::count(matched, true) == 0) {
+  if (matched.empty()) {
     throw InputError(where, "no run has all of these at once; `posweep plan` lists the runs");
   }
   return matched;

@@ -17,6 +17,7 @@ struct SweepSource {
   std::vector<std::string> assignments;  // of --set
   std::string text;                      // the file as it was written, where that is known
   PythonFiles python_files;              // that it names, as they were when it was first read
+  Config defaults = Config::map();       // its folder's; see defaults.h
 };
 
 /// The copy in a sweep's folder is read with the base and assignments of its original.

@@ -139,7 +139,8 @@ class SweepReader {
       }
     }
     check_count(points);
-    // Rivals are neighbours: at each place, every encoding's first budget comes before any second.
+    // Rivals are neighbours: at each grid point, every encoding's first budget comes before any
+    // second.
     std::map<GridPoint, std::vector<SweepCell>> by_point;
     std::map<std::tuple<GridPoint, std::size_t, const AxisEntry*>, GridPoint> in_order;
     for (const GridPoint& point : points_not_excluded(file_.find("exclude"), grid)) {
@@ -159,7 +160,7 @@ class SweepReader {
       SweepCell& cell = sweep_.cells.emplace_back(std::move(by_point[point][budget]));
       add_name(sweep_.names.levels[Axis::budget], cell.name.levels[Axis::budget]);
       if (const auto parent = parent_of(point, grid)) {
-        cell.rule.parent_cell = numbers.at(*parent).at(budget);
+        cell.parent = numbers.at(*parent).at(budget);
       }
     }
     for (const auto& [point, cells] : numbers) {
@@ -193,7 +194,7 @@ class SweepReader {
       return std::ranges::count(parents[0].seeds, seed) > 0;
     };
     if (!std::ranges::all_of(cells[0].seeds, has_seed) ||
-        (!parents[0].rule.looks.empty() && cells[0].rule.looks.empty())) {
+        (!parents[0].interims.empty() && cells[0].interims.empty())) {
       refuse("that may lack some of its seeds; give both the same");
     }
     cells.resize(parents.size(), SweepCell(cells[0]));
@@ -207,13 +208,12 @@ class SweepReader {
   void share_trunk(std::vector<std::size_t> cells) {
     const SweepCell& any = sweep_.cells[cells[0]];
     const TrainOptions& train = any.spec.train;
-    if (train.decay != Decay::wsd || (train.warmup > 0 && train.warmup < 1) ||
-        any.rule.parent_cell) {
+    if (train.decay != Decay::wsd || (train.warmup > 0 && train.warmup < 1) || any.parent) {
       return;
     }
     std::ranges::sort(cells, {}, [&](std::size_t i) { return sweep_.cells[i].spec.train.budget; });
     for (std::size_t i = 1; i < cells.size(); ++i) {
-      sweep_.cells[cells[i]].rule.shorter_cell = cells[i - 1];
+      sweep_.cells[cells[i]].shorter = cells[i - 1];
     }
   }
 
@@ -232,6 +232,7 @@ class SweepReader {
     for (const char* section : kSections) {
       settings.set(section, Config::map().located(file_.where()));
     }
+    settings = overlay(settings, sweep_.source.defaults);
     for (const AxisEntry* entry : point) {
       settings = overlay(settings, entry->preset);
     }
@@ -277,7 +278,7 @@ class SweepReader {
         .where = point.back()->where,
         .mask_from_recipe = without_recipe.at("model").find("document_mask") == nullptr};
     read_seeds(settings.at("seeds"), named);
-    check_looks(named.rule.looks, settings.at("seeds"));
+    check_interims(named.interims, settings.at("seeds"));
     settings.erase("seeds");
     settings.set("seed", Config::integer(named.seeds.front()));
     for (std::size_t i = 0; i < point.size(); ++i) {
@@ -296,7 +297,7 @@ class SweepReader {
       SweepCell& cell = cells.emplace_back(named);
       settings.set("train", train);
       read_search(settings, [&](const Config& run) { return checked(run, cell.name); }, cell);
-      const analysis::Search& search = cell.rule.search;
+      const analysis::Search search = cell.space.search();
       count_runs(search.most_trials() - std::min(search.most_trials(), search.rates.size()),
                  settings);
       cell.name.levels[Axis::budget] = budget_name(cell.spec.train);
@@ -315,9 +316,9 @@ class SweepReader {
     }
   }
 
-  void check_looks(const std::vector<int>& looks, const Config& seeds) {
-    looks_ = looks_.empty() ? looks : looks_;
-    if (!looks.empty() && looks != looks_) {
+  void check_interims(const std::vector<int>& interims, const Config& seeds) {
+    interims_ = interims_.empty() ? interims : interims_;
+    if (!interims.empty() && interims != interims_) {
       throw InputError(
           seeds.where(),
           "seeds has another min or max here than elsewhere, but rivals must add their "
@@ -362,7 +363,7 @@ class SweepReader {
   Config forced_;
   std::int64_t shortest_ = std::numeric_limits<std::int64_t>::max();
   Measure measure_;
-  std::vector<int> looks_;
+  std::vector<int> interims_;
   double runs_ = 0;
   double bytes_ = 0;
   bool one_was_good_ = false;  // then a fault lies in a combination, which its message names
@@ -371,6 +372,17 @@ class SweepReader {
 }  // namespace
 
 Sweep read_sweep(const SweepSource& source) { return SweepReader(source).read(); }
+
+SweepHeading read_heading(const SweepSource& source) {
+  if (!source.file.is_map()) {
+    return {};  // read_sweep() says what is wrong
+  }
+  Config file = source.file;
+  apply_assignments(source.assignments, file);
+  const Config* device = file.find("device");
+  return {Options(file, "").text("name", source.default_name, ""),
+          device != nullptr && lowercase(device->scalar()) == "cpu"};
+}
 
 std::vector<OptionInfo> top_level_keys() {
   std::vector<OptionInfo> keys = {{"name"}};

@@ -7,7 +7,7 @@
 #include <map>
 #include <numeric>
 #include <set>
-#include <utility>
+#include <span>
 
 #include "analysis/statistics/looks.h"
 #include "encodings/read.h"
@@ -18,7 +18,7 @@
 namespace posweep {
 namespace {
 
-constexpr std::size_t kMostVariants = 64;
+constexpr double kMaxCandidates = 64;
 
 template <typename Value>
 void refuse_repeat(std::set<Value>& seen, Value value, const Config& item, std::string_view list) {
@@ -38,84 +38,79 @@ std::vector<Config> distinct_numbers(const Config& given, const std::string& nam
   return values;
 }
 
-/// Expands an encoding's entry into one for each combination of the values that it lists.
-class VariantReader {
- public:
-  /// `path` names the value, as in parts.0.base.
-  std::vector<EncodingVariant> expand(const Config& value, const std::string& path) {
-    std::vector<EncodingVariant> all = {{"", value}};
-    for (std::size_t i = 0; i < value.items().size(); ++i) {
-      cross(all, expand(value.items()[i], fmt::format("{}{}.", path, i)),
-            [&](Config& list, const Config& item) {
-              std::vector<Config> items = list.items();
-              items[i] = item;
-              list = Config::list(items).located(list.where());
-            });
-    }
-    for (const auto& [key, inner] : value.entries()) {
-      cross(all,
-            is_tuned(value, key) ? listed(inner, path + key)
-                                 : expand(inner, fmt::format("{}{}.", path, key)),
-            [&](Config& map, const Config& chosen) { map.set(key, chosen); });
-    }
-    return all;
+/// Replaces the value at a dotted path, and keeps the line that it came from for messages.
+Config replaced(Config node, std::span<const std::string> path, const Config& value) {
+  if (path.empty()) {
+    return value.located(node.where());
   }
-
-  /// "base: 3 values", for each list that expand() met.
-  const std::vector<std::string>& lists() const { return lists_; }
-
- private:
-  /// Whether it is a list where the type takes one number. A type stops asking at its first fault,
-  /// so each such list before this one must first give way to a number.
-  bool is_tuned(Config entry, const std::string& key) const {
-    if (!entry.at(key).is_list() || entry.find("type") == nullptr) {
-      return false;
-    }
-    while (true) {
-      const std::vector<OptionInfo> keys = keys_of_encoding(entry, {});
-      const auto stopped = std::ranges::find_if(keys, [&](const OptionInfo& option) {
-        const Config* given = entry.find(option.key);
-        return option.number && given != nullptr && !given->items().empty();
-      });
-      if (stopped == keys.end() || stopped->key == key) {
-        return stopped != keys.end();
-      }
-      entry.set(stopped->key, Config(entry.at(stopped->key).items()[0]));
-    }
+  if (node.is_list()) {
+    std::vector<Config> items = node.items();
+    Config& item = items.at(std::stoul(path[0]));
+    item = replaced(item, path.subspan(1), value);
+    return Config::list(items).located(node.where());
   }
+  const Config* inner = node.find(path[0]);
+  node.set(path[0], replaced(inner == nullptr ? Config() : *inner, path.subspan(1), value));
+  return node;
+}
 
-  std::vector<EncodingVariant> listed(const Config& values, const std::string& name) {
-    std::vector<EncodingVariant> each;
-    for (const Config& value : distinct_numbers(values, name)) {
-      each.push_back(
-          {values.items().size() > 1 ? fmt::format("{}={}", name, value.as_number(name)) : "",
-           value});
-    }
-    if (each.size() > 1) {
-      lists_.push_back(fmt::format("{}: {} values", name, each.size()));
-    }
-    return each;
+/// Whether `key` has a list where the entry's type takes one number. A type stops asking for keys
+/// at its first fault, so each such list before this one must first give way to a number.
+bool is_tuned(Config entry, const std::string& key) {
+  if (!entry.at(key).is_list() || entry.find("type") == nullptr) {
+    return false;
   }
-
-  template <typename Put>
-  static void cross(std::vector<EncodingVariant>& all, const std::vector<EncodingVariant>& choices,
-                    const Put& put) {
-    if (all.size() * choices.size() > kMostVariants) {
-      throw InputError(all[0].encoding.where(),
-                       fmt::format("an encoding's lists may give at most {} combinations to tune",
-                                   kMostVariants));
+  while (true) {
+    const std::vector<OptionInfo> keys = keys_of_encoding(entry, {});
+    const auto stopped = std::ranges::find_if(keys, [&](const OptionInfo& option) {
+      const Config* given = entry.find(option.key);
+      return option.number && given != nullptr && !given->items().empty();
+    });
+    if (stopped == keys.end() || stopped->key == key) {
+      return stopped != keys.end();
     }
-    for (const EncodingVariant& outer : std::exchange(all, {})) {
-      for (const auto& [options, value] : choices) {
-        EncodingVariant& made = all.emplace_back(outer);
-        made.options += (made.options.empty() || options.empty() ? "" : " ") + options;
-        put(made.encoding, value);
-      }
+    entry.set(stopped->key, Config(entry.at(stopped->key).items()[0]));
+  }
+}
+
+/// Leaves the list's first value in `settings`, and enters a list of several in the space.
+void take_list(const Config& list, const std::string& key, const std::string& name,
+               Config& settings, SearchSpace& space) {
+  const std::vector<Config> values = distinct_numbers(list, name);
+  settings = replaced(settings, split(key, '.'), values[0]);
+  if (values.size() > 1) {
+    TunedKey& tuned = space.keys.emplace_back(key);
+    std::ranges::transform(values, std::back_inserter(tuned.values),
+                           [&](const Config& value) { return value.as_number(name); });
+  }
+}
+
+/// Takes each list of values in an encoding's entry, at any depth. `path` is such as "parts.0.".
+void take_lists(const Config& entry, const std::string& path, Config& settings,
+                SearchSpace& space) {
+  for (std::size_t i = 0; i < entry.items().size(); ++i) {
+    take_lists(entry.items()[i], fmt::format("{}{}.", path, i), settings, space);
+  }
+  for (const auto& [key, inner] : entry.entries()) {
+    if (is_tuned(entry, key)) {
+      take_list(inner, fmt::format("encoding.{}{}", path, key), path + key, settings, space);
+    } else {
+      take_lists(inner, fmt::format("{}{}.", path, key), settings, space);
     }
   }
+}
 
-  std::vector<std::string> lists_;
-};
+void check_combinations(const SweepCell& cell) {
+  double combinations = 1;
+  for (const TunedKey& tuned : cell.space.keys) {
+    combinations *= tuned.key == kLearningRateKey ? 1 : static_cast<double>(tuned.values.size());
+  }
+  if (combinations > kMaxCandidates) {
+    throw InputError(cell.where,
+                     fmt::format("an encoding's lists may give at most {} combinations to tune",
+                                 kMaxCandidates));
+  }
+}
 
 /// On the low side of Adam's best rate. Above it, runs scatter ten times as much, and a lucky one
 /// would hold the search there.
@@ -127,21 +122,18 @@ double first_guess(const RunSpec& spec) {
                              std::sqrt(spec.train.mup ? spec.train.mup->width : spec.model.width));
 }
 
-/// Whether what `tuner` chooses settles all that `cell` leaves open.
-bool can_carry(const SweepCell& tuner, const SweepCell& cell) {
-  const analysis::Search& ours = cell.rule.search;
-  const analysis::Search& theirs = tuner.rule.search;
-  const bool same_rates =
-      ours.automatic == theirs.automatic && (ours.automatic || ours.rates == theirs.rates);
-  return (same_rates || !cell.rule.tunes_rate()) &&
-         (ours.variants == 1 ||
-          std::ranges::equal(cell.variants, tuner.variants, {}, &EncodingVariant::options,
-                             &EncodingVariant::options));
+/// True if `cell` can reuse `tuner`'s choice: what `cell` tunes has the same search space there.
+bool can_reuse(const SweepCell& tuner, const SweepCell& cell) {
+  const analysis::Search ours = cell.space.search();
+  const analysis::Search theirs = tuner.space.search();
+  const bool same_rates = tuner.space.tunes_learning_rate() && ours.automatic == theirs.automatic &&
+                          (ours.automatic || ours.rates == theirs.rates);
+  return (same_rates || !cell.space.tunes_learning_rate()) &&
+         (ours.candidates == 1 || cell.space.candidates() == tuner.space.candidates());
 }
 
 bool tunes_anything(const Sweep& sweep) {
-  return std::ranges::any_of(sweep.cells,
-                             [](const SweepCell& cell) { return cell.rule.search.is_needed(); });
+  return !std::ranges::all_of(sweep.cells, &SearchSpace::empty, &SweepCell::space);
 }
 
 /// A file's `tune_at`, less what it loses where --set replaces an axis or fixes the rate.
@@ -186,7 +178,7 @@ void read_seeds(const Config& given, SweepCell& cell) {
     cell.seeds.resize(most);
     std::iota(cell.seeds.begin(), cell.seeds.end(), 1);
     if (fewest < most) {
-      cell.rule.looks = analysis::looks_between(static_cast<int>(fewest), static_cast<int>(most));
+      cell.interims = analysis::looks_between(static_cast<int>(fewest), static_cast<int>(most));
     }
     return;
   }
@@ -198,47 +190,47 @@ void read_seeds(const Config& given, SweepCell& cell) {
                    .integers("seeds", Range::between(0, kMaxSeed), "");
 }
 
+Config with_overrides(Config settings, const Overrides& overrides) {
+  for (const auto& [key, value] : overrides) {
+    settings = replaced(std::move(settings), split(key, '.'), Config::number(value));
+  }
+  return settings;
+}
+
 void read_search(Config settings, const std::function<RunSpec(const Config&)>& check,
                  SweepCell& cell) {
-  analysis::Search& search = cell.rule.search;
+  SearchSpace& space = cell.space;
   Config train = settings.at("train");
-  search.automatic = train.find("lr") != nullptr && lowercase(train.at("lr").scalar()) == "auto";
-  if (search.automatic) {
+  const Config* lr = train.find("lr");
+  const bool automatic = lr != nullptr && lowercase(lr->scalar()) == "auto";
+  if (automatic) {
     train.erase("lr");
-  }
-  const std::vector<Config> rates = alternatives(train, "lr");
-  VariantReader reader;
-  cell.variants = reader.expand(settings.at("encoding"), "");
-  search.variants = cell.variants.size();
-  const auto spec_at = [&](std::size_t rate, const Config& encoding) {
-    if (!rates.empty()) {
-      train.set("lr", rates[rate]);
-    }
     settings.set("train", train);
-    settings.set("encoding", encoding);
-    return check(settings);
-  };
-  cell.spec = spec_at(0, cell.variants[0].encoding);
-  search.rates = {search.automatic ? first_guess(cell.spec) : cell.spec.train.lr};
-  for (std::size_t rate = 1; rate < rates.size(); ++rate) {
-    search.rates.push_back(spec_at(rate, cell.spec.encoding).train.lr);
+  } else if (lr != nullptr) {
+    take_list(*lr, kLearningRateKey, kLearningRateKey, settings, space);
   }
-  for (std::size_t i = 1; i < cell.variants.size(); ++i) {
-    const RunSpec spec = spec_at(0, cell.variants[i].encoding);
-    if (spec.evaluation_identity.canonical() != cell.spec.evaluation_identity.canonical()) {
+  take_lists(Config(settings.at("encoding")), "", settings, space);
+  check_combinations(cell);
+  cell.settings = settings;
+  cell.spec = check(settings);
+  if (automatic) {
+    space.keys.insert(space.keys.begin(), {kLearningRateKey, {first_guess(cell.spec)}, true});
+  } else if (space.tunes_learning_rate()) {
+    for (const double rate : space.keys[0].values) {
+      check(with_overrides(settings, {{kLearningRateKey, rate}}));
+    }
+  } else {
+    cell.lr = cell.spec.train.lr;
+  }
+  const std::vector<Overrides> candidates = space.candidates();
+  for (const Overrides& candidate : std::span(candidates).subspan(1)) {
+    if (check(with_overrides(settings, candidate)).evaluation_identity.canonical() !=
+        cell.spec.evaluation_identity.canonical()) {
       throw InputError(cell.where,
                        "this encoding lists values of an option that acts only in evaluation, so "
                        "training cannot tune it; try each with `posweep eval --set`");
     }
-    cell.variants[i].encoding = spec.encoding;
   }
-  cell.variants[0].encoding = cell.spec.encoding;
-  std::vector<std::string> spaces = reader.lists();
-  if (cell.rule.tunes_rate()) {
-    spaces.insert(spaces.begin(),
-                  search.automatic ? "lr: auto" : fmt::format("lr: {} values", rates.size()));
-  }
-  cell.rule.search_space = join(spaces, "; ");
 }
 
 void choose_tuning_cells(const Config& given, Sweep& sweep) {
@@ -254,7 +246,7 @@ void choose_tuning_cells(const Config& given, Sweep& sweep) {
   std::map<std::size_t, std::size_t> longer;
   for (std::size_t index = 0; index < cells.size(); ++index) {
     by_name[{cells[index].name.levels, cells[index].name.encoding}] = index;
-    if (const auto shorter = cells[index].rule.shorter_cell) {
+    if (const auto shorter = cells[index].shorter) {
       longer[*shorter] = index;
     }
   }
@@ -263,40 +255,34 @@ void choose_tuning_cells(const Config& given, Sweep& sweep) {
     levels[axis] = wanted[axis];
     const auto found = by_name.find({levels, cell.name.encoding});
     const bool serves = !wanted[axis].empty() && found != by_name.end() &&
-                        !cells[found->second].rule.parent_cell &&
-                        can_carry(cells[found->second], cell);
+                        !cells[found->second].parent && can_reuse(cells[found->second], cell);
     return serves ? std::optional(found->second) : std::nullopt;
-  };
-  // A step towards those levels. One trunk needs one rate: by default, its longest budget's.
-  const auto next_to = [&](std::size_t index) -> std::optional<std::size_t> {
-    for (const Axis axis : kAxes) {
-      if (const auto moved = moved_along(cells[index], axis); moved && moved != index) {
-        return moved;
-      }
-    }
-    return longer.contains(index) && !moved_along(cells[index], Axis::budget)
-               ? std::optional(longer.at(index))
-               : std::nullopt;
   };
   for (std::size_t index = 0; index < cells.size(); ++index) {
     SweepCell& cell = cells[index];
-    if (!cell.rule.search.is_needed()) {
+    if (cell.space.empty()) {
       continue;
     }
-    if (const auto parent = cell.rule.parent_cell) {
-      if (!can_carry(cells[*parent], cell)) {
+    if (cell.parent) {
+      if (!can_reuse(cells[*cell.parent], cell)) {
         throw InputError(cell.where,
                          "a run that continues another is not tuned itself; give it one train.lr "
                          "and one value of each option, or its parent's lists, to take its choice");
       }
-      cell.rule.tuning_cell = cells[*parent].rule.tuning_cell;
+      cell.choice_from = cell.parent;
       continue;
     }
-    std::size_t tuner = index;
-    while (const auto next = next_to(tuner)) {
-      tuner = *next;
+    // Each link is one step towards the levels of tune_at.
+    for (const Axis axis : kAxes) {
+      if (const auto moved = moved_along(cell, axis); moved != index && !cell.choice_from) {
+        cell.choice_from = moved;
+      }
     }
-    cell.rule.tuning_cell = tuner;
+    // One trunk needs one learning rate: by default, its longest budget's.
+    if (!cell.choice_from && longer.contains(index) && !moved_along(cell, Axis::budget)) {
+      cell.choice_from = longer.at(index);
+      cell.keeps_choice = true;
+    }
   }
   if (!tune_at.is_null() && !tunes_anything(sweep)) {
     throw InputError(tune_at.where(), "tune_at has nothing to tune; set train.lr: auto");

@@ -16,38 +16,43 @@ namespace {
 
 using Warning = std::optional<std::string>;
 
+/// Without its parent's.
+double own_tokens(const CellPlan& cell) {
+  return static_cast<double>(cell.runs.size.steps * cell.runs.size.batch_tokens);
+}
+
 /// For the first cell whose validation curve takes more work than its training, if that matters.
 Warning costly_curve_warning(const Plan& plan) {
   constexpr double kNegligibleTokens = 1e7;
   constexpr double kPassesPerStep = 3;  // a backward pass costs two forward ones
-  for (const ListedRun& run : plan.runs) {
-    const SweepCell& cell = plan.cell_of(run);
+  for (std::size_t index = 0; const SweepCell& cell : plan.sweep.cells) {
+    const RunCost& cost = plan.costs[index++];
     const EvalOptions& eval = cell.spec.eval;
     std::int64_t per_point = plan.data[cell.dataset].facts.valid_tokens;
     for (const std::int64_t limit : {eval.max_tokens, eval.curve_tokens}) {
       per_point = limit > 0 ? std::min(per_point, limit) : per_point;
     }
-    const std::int64_t points = run.steps / eval.steps_between_points(run.steps);
+    const std::int64_t points = cost.steps / eval.steps_between_points(cost.steps);
     const double scored = static_cast<double>(points) * static_cast<double>(per_point);
-    const auto trained = static_cast<double>(plan.costs[run.cell].tokens);
+    const auto trained = static_cast<double>(cost.tokens);
     if (scored > std::max(kNegligibleTokens, kPassesPerStep * trained)) {
       return fmt::format(
           "{} trains on {} tokens but scores {} for its curve, which takes longer; set "
           "eval.curve_tokens or eval.max_tokens",
-          describe_cell(run.name), human_count(trained), human_count(scored));
+          describe_cell(cell.name), human_count(trained), human_count(scored));
     }
   }
   return std::nullopt;
 }
 
 Warning warmup_warning(const Plan& plan) {
-  for (const ListedRun& run : plan.runs) {
-    if (const double warmup = plan.cell_of(run).spec.train.warmup;
-        warmup >= static_cast<double>(run.steps)) {
+  for (std::size_t index = 0; const SweepCell& cell : plan.sweep.cells) {
+    const std::int64_t steps = plan.costs[index++].steps;
+    if (const double warmup = cell.spec.train.warmup; warmup >= static_cast<double>(steps)) {
       return fmt::format(
           "train.warmup is {:.0f} steps, but {} has only {}, so its rate never gets past the "
           "warm-up; lower it, or give a share of the steps, such as 0.05",
-          warmup, describe_cell(run.name), run.steps);
+          warmup, describe_cell(cell.name), steps);
     }
   }
   return std::nullopt;
@@ -62,8 +67,8 @@ Warning trunk_warning(const Plan& plan) {
     const TrainOptions& train = cell.spec.train;
     ByAxis<std::string> others = cell.name.levels;
     others[Axis::budget].clear();
-    if (train.decay == Decay::wsd && train.warmup > 0 && train.warmup < 1 &&
-        !cell.rule.parent_cell && !seen.emplace(others, cell.name.encoding).second) {
+    if (train.decay == Decay::wsd && train.warmup > 0 && train.warmup < 1 && !cell.parent &&
+        !seen.emplace(others, cell.name.encoding).second) {
       return "train.warmup is a share of the steps, so each budget warms up for another time, and "
              "they cannot share a trunk; give it in steps";
     }
@@ -87,12 +92,10 @@ Warning metric_warning(const Plan& plan) {
 Warning epochs_warning(const Plan& plan) {
   // Up to here, repeated text is nearly as good as new (Muennighoff et al. 2023).
   constexpr double kHarmlessEpochs = 4;
-  const auto epochs = [&](const ListedRun& run) {
-    return run.train_tokens == 0 ? 0
-                                 : static_cast<double>(plan.costs[run.cell].tokens) /
-                                       static_cast<double>(run.train_tokens);
+  const auto epochs = [](const CellPlan& cell) {
+    return cell.train_tokens == 0 ? 0 : own_tokens(cell) / static_cast<double>(cell.train_tokens);
   };
-  const ListedRun& most = *std::ranges::max_element(plan.runs, {}, epochs);
+  const CellPlan& most = *std::ranges::max_element(plan.stored.cells, {}, epochs);
   if (epochs(most) <= kHarmlessEpochs) {
     return std::nullopt;
   }
@@ -105,17 +108,17 @@ Warning epochs_warning(const Plan& plan) {
 
 Warning unequal_tokens_warning(const Plan& plan) {
   constexpr double kRounding = 1.01;  // a budget in tokens is rounded up to whole steps
-  std::map<ByAxis<std::string>, const ListedRun*> first_at;
-  for (const ListedRun& run : plan.runs) {
-    const ListedRun& rival = *first_at.emplace(run.name.levels, &run).first->second;
-    const auto ours = static_cast<double>(plan.costs[run.cell].tokens);
-    const auto theirs = static_cast<double>(plan.costs[rival.cell].tokens);
+  std::map<ByAxis<std::string>, const CellPlan*> first_at;
+  for (const CellPlan& cell : plan.stored.cells) {
+    const CellPlan& rival = *first_at.emplace(cell.name.levels, &cell).first->second;
+    const double ours = own_tokens(cell);
+    const double theirs = own_tokens(rival);
     if (std::max(ours, theirs) > kRounding * std::min(ours, theirs) &&
-        run.rule->inherited_tokens == rival.rule->inherited_tokens) {
+        cell.inherited_tokens == rival.inherited_tokens) {
       return fmt::format(
           "{} trains on {} tokens, but its rival {} on {}; give them one train.batch_tokens, or "
           "the budget as train.tokens",
-          describe_cell(run.name), human_count(ours), quote(rival.name.encoding),
+          describe_cell(cell.name), human_count(ours), quote(rival.name.encoding),
           human_count(theirs));
     }
   }
@@ -123,23 +126,23 @@ Warning unequal_tokens_warning(const Plan& plan) {
 }
 
 Warning one_document_warning(const Plan& plan) {
-  for (const ListedRun* run : plan.wanted_cells()) {
-    const RunSpec& spec = plan.cell_of(*run).spec;
-    const auto& [facts, dataset] = plan.data[plan.cell_of(*run).dataset];
+  for (const std::size_t cell : plan.selected_cells()) {
+    const RunSpec& spec = plan.sweep.cells[cell].spec;
+    const auto& [facts, dataset] = plan.data_of(cell);
     // The ends of documents save work, so the cost tells whether the rows have any.
     if (spec.model.document_mask && dataset != nullptr &&
-        run_cost(spec, facts.vocabulary_size).flops_per_token == run->flops_per_token) {
+        run_cost(spec, facts.vocabulary_size).flops_per_token == plan.costs[cell].flops_per_token) {
       return fmt::format(
           "{} has model.document_mask, but no document ends within a sample of its rows, so the "
           "mask does next to nothing. A text file is one document; JSON Lines has one per line, if "
           "the tokenizer has an end-of-text token, as byte-eot does",
-          describe_cell(run->name));
+          describe_cell(plan.sweep.cells[cell].name));
     }
   }
   return std::nullopt;
 }
 
-/// A key that has no effect under some values of another. Released ids hash it all the same.
+/// A key that has no effect under some values of another. Ids hash it all the same.
 struct DependentKey {
   const char* section;
   const char* key;
@@ -187,24 +190,23 @@ Warning idle_key_warning(const Plan& plan, const DependentKey& key) {
 std::vector<analysis::PlannedCell> planned_cells(const Plan& plan) {
   std::vector<analysis::PlannedCell> cells;
   for (std::size_t index = 0; index < plan.sweep.cells.size(); ++index) {
-    const SweepCell& cell = plan.sweep.cells[index];
-    const CellRule& rule = rule_of(plan.runs, index);
+    const CellPlan& cell = plan.stored.cells[index];
+    const auto tuning_cell = plan.stored.tuning_cell(index);
     const RunCost& cost = plan.costs[index];
-    const auto tokens = static_cast<double>(rule.inherited_tokens + cost.tokens);
-    const std::int64_t corpus = plan.data[cell.dataset].facts.train_tokens;
-    cells.push_back(
-        {.levels = cell.name.levels,
-         .encoding = cell.name.encoding,
-         .run = {.lr = rule.tunes_rate() ? analysis::kUnknown : rule.search.rates[0],
-                 .params = static_cast<double>(cost.params),
-                 .non_embedding_params = static_cast<double>(cost.non_embedding_params),
-                 .progress = tokens,
-                 .epochs = corpus > 0 ? tokens / static_cast<double>(corpus) : 0,
-                 .search = rule.search_space,
-                 .cell_id = std::to_string(index),
-                 .tuning_cell_id = rule.tuning_cell ? std::to_string(*rule.tuning_cell) : ""},
-         // The most that it may have, but few enough to be quick.
-         .seeds = std::min<std::size_t>(cell.seeds.size(), 16)});
+    const auto tokens = static_cast<double>(cell.inherited_tokens + cost.tokens);
+    const std::int64_t corpus = cell.train_tokens;
+    cells.push_back({.levels = cell.name.levels,
+                     .encoding = cell.name.encoding,
+                     .run = {.lr = cell.lr.value_or(analysis::kUnknown),
+                             .params = static_cast<double>(cost.params),
+                             .non_embedding_params = static_cast<double>(cost.non_embedding_params),
+                             .progress = tokens,
+                             .epochs = corpus > 0 ? tokens / static_cast<double>(corpus) : 0,
+                             .search = cell.space.text(),
+                             .cell_id = std::to_string(index),
+                             .tuning_cell_id = tuning_cell ? std::to_string(*tuning_cell) : ""},
+                     // The most that it may have, but few enough to be quick.
+                     .seeds = std::min<std::size_t>(cell.seeds.size(), 16)});
   }
   return cells;
 }

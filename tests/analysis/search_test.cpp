@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "analysis/statistics/sample.h"
 #include "support/random.h"
@@ -17,11 +18,31 @@ double excess(double rate, double best) {
   return octaves > 4 ? HUGE_VAL : (octaves < 0 ? 0.03 : 0.06) * octaves * octaves;
 }
 
+struct SearchState {
+  std::vector<Trial> trials;
+  std::optional<Setting> choice;
+};
+
+/// Follows the search to its end. `loss_of` also gets the trial's index.
+SearchState replay(const Search& search,
+                   const std::function<double(std::size_t, const Trial&)>& loss_of) {
+  SearchState state;
+  while (!state.choice) {
+    const Round round = next_round(search, state.trials);
+    for (Trial trial : round.trials) {
+      trial.loss = loss_of(state.trials.size(), trial);
+      state.trials.push_back(trial);
+    }
+    state.choice = round.choice;
+  }
+  return state;
+}
+
 SearchState search_with(const Search& search, double best, double noise, RandomKey key) {
   return replay(search, [&](std::size_t place, const Trial& trial) {
     return 3 + excess(trial.setting.lr, best) + (0.05 * key.normal(trial.seed)) +
            (noise * key.with("own").normal(static_cast<std::int64_t>(place))) +
-           (trial.setting.variant == 2 ? 0 : 0.2);
+           (trial.setting.candidate == 2 ? 0 : 0.2);
   });
 }
 
@@ -68,7 +89,7 @@ TEST(Search, ChoosesAmongOptionsWithinItsLimit) {
        {Search{{0.004}, true, 4}, {{0.001, 0.01}, false, 4}, {{0.004}, false, 4}}) {
     for (int sweep = 0; sweep < 50; ++sweep) {
       const SearchState state = search_with(search, 0.01, 0.02, RandomKey(sweep));
-      EXPECT_EQ(state.choice.value().variant, 2);
+      EXPECT_EQ(state.choice.value().candidate, 2);
       EXPECT_LE(state.trials.size(), search.most_trials());
     }
   }

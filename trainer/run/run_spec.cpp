@@ -8,7 +8,7 @@
 namespace posweep {
 namespace {
 
-/// Raise this with any fix that changes what a run computes: older results then leave the tables.
+/// Raise this with any fix that changes what a run computes: `run` then asks for --retrain.
 constexpr std::int64_t kResultRevision = 1;
 constexpr std::int64_t kDefaultSeed = 1;
 
@@ -56,25 +56,6 @@ std::string hash_of(Config identity, const std::string& data_fingerprint) {
   identity.set("data", Config::text(data_fingerprint));
   identity.set("revision", Config::integer(kResultRevision));
   return sha256(identity.canonical()).substr(0, 12);
-}
-
-/// Converts each value, and in the two sections that run_id() fills in, each of theirs.
-template <typename Convert>
-Config converted(const Config& map, const Convert& convert) {
-  Config result = Config::map();
-  for (const auto& [key, value] : map.entries()) {
-    const bool filled_in = value.is_map() && (key == "train" || key == "parent");
-    result.set(key, filled_in ? converted(value, convert) : convert(value));
-  }
-  return result;
-}
-
-/// As an identity has it: a default is left out, and so is a section of defaults.
-void set_unless_default(Config& identity, const char* section, const char* key, const Config& value,
-                        const Config& fallback) {
-  Config keys = identity.find(section) == nullptr ? Config::map() : identity.at(section);
-  value.canonical() == fallback.canonical() ? keys.erase(key) : keys.set(key, value);
-  keys.entries().empty() ? identity.erase(section) : identity.set(section, keys);
 }
 
 }  // namespace
@@ -142,25 +123,15 @@ std::string run_id(const RunSpec& spec, const std::string& data_fingerprint) {
   return hash_of(spec.identity, data_fingerprint);
 }
 
-Config id_template(const RunSpec& spec, const std::string& data_fingerprint) {
-  Config texts =
-      converted(spec.identity, [](const Config& value) { return Config::text(value.canonical()); });
-  texts.erase("seed");
-  set_unless_default(texts, "train", "lr", {}, {});
-  texts.set("data", Config::text(data_fingerprint));
-  return texts;
-}
-
-std::string run_id(const Config& id_template, std::int64_t seed, double lr,
+std::string run_id(const RunSpec& spec, const std::string& data_fingerprint, std::int64_t seed,
                    const std::string& parent_id) {
-  Config identity =
-      converted(id_template, [](const Config& text) { return Config::verbatim(text.scalar()); });
-  if (seed != kDefaultSeed) {
-    identity.set("seed", Config::integer(seed));
+  Config identity = spec.identity;
+  seed == kDefaultSeed ? identity.erase("seed") : identity.set("seed", Config::integer(seed));
+  if (!parent_id.empty()) {
+    identity = identity.merged_with(
+        Config::map({{"parent", Config::map({{"run_id", Config::text(parent_id)}})}}));
   }
-  set_unless_default(identity, "train", "lr", Config::number(lr), Config::number(kDefaultRate));
-  set_unless_default(identity, "parent", "run_id", Config::text(parent_id), Config::text(""));
-  return hash_of(identity, id_template.at("data").scalar());
+  return hash_of(identity, data_fingerprint);
 }
 
 std::string trunk_id(const RunSpec& spec, std::int64_t steps, const std::string& data_fingerprint) {

@@ -46,13 +46,12 @@ std::map<std::string, std::vector<OptionInfo>> run_option_help();
 /// 12 hexadecimal digits that stand for the weights this run ends with.
 std::string run_id(const RunSpec& spec, const std::string& data_fingerprint);
 
-/// What run_id() hashes, as a map of texts that survives being stored. From it, the ids of runs
-/// that differ only in these three are known without their settings or data.
-Config id_template(const RunSpec& spec, const std::string& data_fingerprint);
-std::string run_id(const Config& id_template, std::int64_t seed, double lr,
+/// The same for a run that differs from `spec` only in these two, without reading its settings.
+std::string run_id(const RunSpec& spec, const std::string& data_fingerprint, std::int64_t seed,
                    const std::string& parent_id);
 
-/// Stands for the steps that runs under wsd share before their decay, whatever their budgets.
+/// The id of the constant-rate phase of a warmup-stable-decay run. Runs that differ only in their
+/// budgets share its checkpoints.
 std::string trunk_id(const RunSpec& spec, std::int64_t steps, const std::string& data_fingerprint);
 
 }  // namespace posweep

@@ -4,6 +4,7 @@
 
 #include "launch/cli/command.h"
 #include "launch/folder/tables.h"
+#include "launch/schedule/adoption.h"
 #include "launch/schedule/cpus.h"
 #include "launch/schedule/job.h"
 #include "launch/schedule/sweep_progress.h"
@@ -16,19 +17,19 @@ namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
-/// The frozen sweep, wanting the runs of one job, or of all where `job` is empty.
-RunGraph frozen_graph(const Submission& submission, std::optional<std::int64_t> job) {
-  RunGraph all = list_runs(read_sweep(submission.source()), submission.sweep_folder());
-  std::vector<bool> keep(all.runs.size());
-  for (const SubmittedRun& run : submission.runs()) {
-    if (!job || run.job == *job) {
-      keep.at(run.index) = true;
+/// The frozen sweep, with the tasks of one job selected, or of all where `job` is empty.
+TaskGraph frozen_graph(const Submission& submission, std::optional<std::int64_t> job) {
+  TaskGraph all = list_tasks(read_sweep(submission.source()), submission.sweep_folder());
+  Tasks tasks;
+  for (const SubmittedTask& row : submission.tasks()) {
+    if (!job || row.job == *job) {
+      std::ranges::copy(row.tasks_in(all.stored), std::inserter(tasks, tasks.end()));
     }
   }
-  if (std::ranges::count(keep, true) == 0) {
+  if (tasks.empty()) {
     throw InputError({submission.path().string()}, "has no such job; jobs.csv lists them");
   }
-  return narrow(std::move(all), keep);
+  return select(std::move(all), std::move(tasks));
 }
 
 bool is_outdated(const Submission& submission) {
@@ -43,11 +44,11 @@ bool is_outdated(const Submission& submission) {
 }
 
 int prepare_submission(const Submission& submission) {
-  const Plan plan = place(prepare(frozen_graph(submission, std::nullopt), usable_cpus()));
+  const Plan plan = fit_to_folder(prepare(frozen_graph(submission, std::nullopt), usable_cpus()));
   if (!is_outdated(submission)) {  // else the tables belong to the later one
-    adopt_plan(plan);
+    adopt_plan(plan, /*retrain=*/false);
   }
-  submission.write_prepared_runs(plan.runs);
+  submission.write_prepared_plan(plan.stored);
   return kExitDone;
 }
 
@@ -55,18 +56,18 @@ int prepare_submission(const Submission& submission) {
 /// before the first.
 std::string saved_work(const Plan& plan) {
   std::string files;
-  RunTracker tracker(plan.folder, plan.runs);
-  for (const CurrentRun& row : wanted_rows(plan, tracker)) {
-    if (row.run.folder.empty()) {
+  RunTracker tracker = plan.preview();
+  for (const CurrentRun& row : selected_rows(plan, tracker)) {
+    if (row.folder.empty()) {
       continue;
     }
-    const RunFolder run = plan.folder.folder_of(row.run);
+    const RunFolder run = tracker.folder_of(row.run);
     std::vector<fs::path> paths = run.checkpoints();
     paths.insert(paths.end(),
                  {run.final_weights_path(), run.journal_path(), run.path() / "metrics.csv"});
     for (const fs::path& path : paths) {
       if (fs::exists(path)) {
-        files += fmt::format("{} {} {}\n", row.index, path.filename().string(),
+        files += fmt::format("{} {} {}\n", row.run.id, path.filename().string(),
                              path.extension() == ".h5" ? "" : sha256_of_file(path));
       }
     }
@@ -83,29 +84,29 @@ int do_part(const Invocation& given) {
     return prepare_submission(submission);
   }
   if (given.text("PART") == "report") {
-    fmt::print("{}", answer_of_sweep(submission.sweep_folder().path()));
+    fmt::print("{}", answer_of_sweep(submission.sweep_folder()));
     return kExitDone;
   }
   const std::int64_t job = given.integer("PART", 0);
   const auto note_progress = [&](const Plan& plan) {
     write_file(submission.mark("progress", job), saved_work(plan));
   };
-  const auto read = [&] {
+  const auto read = [&](bool /*gpus_have_bf16*/) {
     append_to_file(submission.mark("started", job), "");
-    RunGraph graph = frozen_graph(submission, job);
+    TaskGraph graph = frozen_graph(submission, job);
     if (given.has("--expect-gpu") && graph.device() != DeviceChoice::cpu && !why_no_gpu().empty()) {
       throw InputError("this job was submitted for GPUs, but " + why_no_gpu());
     }
     return graph;
   };
-  const auto place = [&](Plan plan) {
-    return place_like(std::move(plan), submission.prepared_runs(),
-                      "a dataset or posweep itself has changed since these jobs were prepared; "
-                      "cancel them and submit again");
+  const auto fit = [&](Plan plan) {
+    return replace_cells(std::move(plan), submission.prepared_plan(),
+                         "a dataset or posweep itself has changed since these jobs were prepared; "
+                         "cancel them and submit again");
   };
   return run_job({.expected_ranks = static_cast<int>(given.integer("--expect-ranks", 0)),
                   .read = read,
-                  .place = place,
+                  .fit = fit,
                   .begin = note_progress,  // of an earlier start that was killed
                   .end = [&](const Plan& plan, bool cut_short) {
                     note_progress(plan);

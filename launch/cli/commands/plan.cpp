@@ -7,46 +7,56 @@
 
 #include "launch/cli/commands/sweep_arguments.h"
 #include "launch/sweep/cost.h"
+#include "launch/sweep/superseded.h"
 #include "support/progress.h"
 #include "support/text.h"
 
 namespace posweep {
 namespace {
 
-enum class Fate : std::uint8_t { reused, evaluated_again, reused_if_chosen, trained };
+enum class PlannedAction : std::uint8_t { reused, evaluated_again, reused_if_chosen, trained };
 
 bool is_trained(const ListedRun& run, const RunView& view) {
-  return view.finished() || (!view.blocked && view.state.step >= run.steps);
+  return view.finished() || (!view.blocked && view.state.step >= run.size.steps);
 }
 
-Fate fate_of(const CurrentRun& row, RunTracker& tracker) {
-  const ListedRun& run = row.run;
+/// Whether the folder has this undecided seed at one of its listed learning rates.
+bool is_trained_at_a_listed_rate(const Plan& plan, ListedRun run, RunTracker& tracker) {
+  const SearchSpace& space = run.cell->space;
+  return std::ranges::any_of(space.search().rates, [&](double rate) {
+    const ResolvedRuns resolved =
+        plan.resolve(run.task.cell,
+                     {.overrides = space.overrides_of({rate}), .ids = {{run.seed, run.parent_id}}});
+    run.id = resolved.ids.empty() ? "" : resolved.ids[0].id;
+    return is_trained(run, tracker.view(run));
+  });
+}
+
+PlannedAction action_for(const Plan& plan, const CurrentRun& row, RunTracker& tracker) {
   if (row.view.settled()) {
-    return Fate::reused;
+    return PlannedAction::reused;
   }
-  const auto trained_at = [&](double rate) {
-    return is_trained(run, tracker.view_of(run.with({rate})));
-  };
-  if (run.lr == 0 && std::ranges::any_of(run.rule->search.rates, trained_at)) {
-    return Fate::reused_if_chosen;
+  if (!row.run.overrides && plan.folder.exists() &&
+      is_trained_at_a_listed_rate(plan, row.run, tracker)) {
+    return PlannedAction::reused_if_chosen;
   }
-  return is_trained(run, row.view) ? Fate::evaluated_again : Fate::trained;
+  return is_trained(row.run, row.view) ? PlannedAction::evaluated_again : PlannedAction::trained;
 }
 
-std::string describe(Fate fate, const RunView& view) {
+std::string describe(PlannedAction action, const RunView& view) {
   constexpr std::array kNames = {"reused", "evaluated again", "reused if its rate wins", "new"};
   if (view.blocked) {
     return "failed";
   }
-  return fate == Fate::trained && view.state.step > 0
+  return action == PlannedAction::trained && view.state.step > 0
              ? fmt::format("resumes at {}", view.state.step)
-             : kNames.at(static_cast<std::size_t>(fate));
+             : kNames.at(static_cast<std::size_t>(action));
 }
 
 std::string flops_text(double flops) { return fmt::format("{:.2e}", flops); }
 
 struct Totals {
-  std::map<Fate, int> runs;
+  std::map<PlannedAction, int> runs;
   CostRange count;
   CostRange flops;
   CostRange flops_left;
@@ -54,34 +64,35 @@ struct Totals {
   double memory = 0;
   CostRange disk;
 
-  void add(const CostedRun& run, Fate fate, const RunCost& cost) {
-    runs[fate] += run.certain ? 1 : 0;
+  void add(const CostedRun& run, PlannedAction action, const RunCost& cost) {
+    runs[action] += run.certain ? 1 : 0;
     count.add(1, run.certain);
     flops.add(run.flops, run.certain);
     flops_left.add(run.flops_left, run.certain);
-    flops_at_stake += fate == Fate::reused_if_chosen ? run.flops : 0;
+    flops_at_stake += action == PlannedAction::reused_if_chosen ? run.flops : 0;
     memory = std::max(memory, cost.memory_bytes);
     disk.add(run.flops > 0 ? cost.finished_bytes : 0, run.certain);
   }
 
   /// "2 reused, 1 evaluated again, 0 to train"
-  std::string count_fates() {
-    std::string text = fmt::format("{} reused, ", runs[Fate::reused]);
-    for (const Fate fate : {Fate::evaluated_again, Fate::reused_if_chosen}) {
-      text += runs[fate] == 0 ? "" : fmt::format("{} {}, ", runs[fate], describe(fate, {}));
+  std::string count_actions() {
+    std::string text = fmt::format("{} reused, ", runs[PlannedAction::reused]);
+    for (const PlannedAction action :
+         {PlannedAction::evaluated_again, PlannedAction::reused_if_chosen}) {
+      text += runs[action] == 0 ? "" : fmt::format("{} {}, ", runs[action], describe(action, {}));
     }
-    return text + fmt::format("{} to train", runs[Fate::trained]);
+    return text + fmt::format("{} to train", runs[PlannedAction::trained]);
   }
 };
 
 void print_uncounted(const Plan& plan, bool measured) {
   std::set<std::string> slow;
   bool float32 = false;
-  for (const ListedRun* run : plan.wanted_cells()) {
-    const RunSpec& spec = plan.cell_of(*run).spec;
+  for (const std::size_t cell : plan.selected_cells()) {
+    const RunSpec& spec = plan.sweep.cells[cell].spec;
     float32 = float32 || spec.train.precision == Precision::float32;
     if (spec.encoding_works_on_blocks) {
-      slow.insert(run->name.encoding);
+      slow.insert(plan.sweep.cells[cell].name.encoding);
     }
   }
   fmt::print(
@@ -109,8 +120,12 @@ void print_data(const Plan& plan) {
   }
 }
 
-void print_superseded(const Plan& plan) {
-  const std::vector<SupersededRun> superseded = find_superseded(plan);
+void print_superseded(const Plan& plan, RunTracker& tracker) {
+  std::map<std::string, std::string> folders = plan.folder.find_run_folders();
+  std::erase_if(folders, [&](const auto& entry) {  // nothing was trained there
+    return !std::filesystem::exists(plan.folder.path() / entry.second / "config.json");
+  });
+  const std::vector<SupersededRun> superseded = find_superseded(plan, tracker, folders);
   for (const SupersededRun& run : superseded) {
     fmt::print("superseded: {}\n", run.folder);
   }
@@ -121,8 +136,8 @@ void print_superseded(const Plan& plan) {
 
 void print_json(const CostedRun& run, const RunCost& cost) {
   Config line = describe_run(run.row);
-  line.set("params", Config::integer(run.row.run.params));
-  line.set("tokens", Config::integer(run.row.run.rule->inherited_tokens + cost.tokens));
+  line.set("params", Config::integer(run.row.run.size.params));
+  line.set("tokens", Config::integer(run.row.run.cell->inherited_tokens + cost.tokens));
   line.set("flops", Config::number(run.flops));
   line.set("certain", Config::flag(run.certain));
   line.set("relative_speed", Config::number(1 / run.slowdown));
@@ -138,8 +153,8 @@ void print_by_size(const Plan& plan, const std::vector<CostedRun>& runs, double 
     std::vector<CostedRun> own;
     Totals totals;
     for (const CostedRun& run : runs) {
-      if (run.row.run.name.levels[Axis::size] == size) {
-        totals.add(own.emplace_back(run), Fate::trained, {});
+      if (run.row.run.name().levels[Axis::size] == size) {
+        totals.add(own.emplace_back(run), PlannedAction::trained, {});
       }
     }
     table.push_back({size, range_text(totals.count, [](double n) { return fmt::to_string(n); }),
@@ -155,7 +170,7 @@ void print_by_size(const Plan& plan, const std::vector<CostedRun>& runs, double 
 /// Those that are certain. One that is reused if its rate wins is then left to cost nothing.
 Totals print_runs(const Plan& plan, std::vector<CostedRun>& runs, const std::vector<RunCost>& costs,
                   RunTracker& tracker, double gpu_rate) {
-  const RunNamer namer(plan.runs);
+  const RunNamer namer(plan.stored);
   std::vector<std::vector<std::string>> table = {namer.header()};
   table[0].insert(table[0].end(), {"run_id", "state"});
   const auto text_columns = static_cast<int>(table[0].size());
@@ -164,19 +179,21 @@ Totals print_runs(const Plan& plan, std::vector<CostedRun>& runs, const std::vec
   Totals totals;
   for (CostedRun& costed : runs) {
     const ListedRun& run = costed.row.run;
-    const RunCost& cost = costs[run.cell];
-    const Fate fate = costed.certain ? fate_of(costed.row, tracker) : Fate::trained;
-    costed.flops_left = fate == Fate::trained ? costed.flops_left : 0;
-    totals.add(costed, fate, cost);
+    const RunCost& cost = costs[run.task.cell];
+    const PlannedAction action =
+        costed.certain ? action_for(plan, costed.row, tracker) : PlannedAction::trained;
+    costed.flops_left = action == PlannedAction::trained ? costed.flops_left : 0;
+    totals.add(costed, action, cost);
     if (costed.certain) {
-      const auto tokens = static_cast<double>(run.rule->inherited_tokens + cost.tokens);
+      const auto tokens = static_cast<double>(run.cell->inherited_tokens + cost.tokens);
       std::vector<std::string>& cells = table.emplace_back(namer.cells(run));
-      cells.insert(cells.end(), {run.id, describe(fate, costed.row.view),
-                                 human_count(static_cast<double>(run.params)), human_count(tokens),
-                                 human_count(tokens / static_cast<double>(run.train_tokens)),
-                                 flops_text(costed.flops),
-                                 human_count(costed.flops * costed.slowdown / (gpu_rate * 3600)),
-                                 human_bytes(cost.memory_bytes), human_bytes(cost.finished_bytes)});
+      cells.insert(cells.end(),
+                   {run.id, describe(action, costed.row.view),
+                    human_count(static_cast<double>(run.size.params)), human_count(tokens),
+                    human_count(tokens / static_cast<double>(run.cell->train_tokens)),
+                    flops_text(costed.flops),
+                    human_count(costed.flops * costed.slowdown / (gpu_rate * 3600)),
+                    human_bytes(cost.memory_bytes), human_bytes(cost.finished_bytes)});
     }
   }
   fmt::print("{}\n", text_table(table, text_columns));
@@ -187,16 +204,16 @@ int print_plan(const Invocation& given) {
   const double tflops = given.number("--tflops", kDefaultTflops, Range::above(0));
   const int threads = given.threads(1);
   const Speeds speeds = given.has("--speeds") ? read_speeds(given.text("--speeds")) : Speeds();
-  RunGraph graph = read_graph(given, source_of(given));
+  TaskGraph graph = read_graph(given, source_of(given), has_gpu_with_bf16(0));
   graph.folder.check_usable();
-  const Plan plan = place(inspect(std::move(graph)));
+  const Plan plan = fit_to_folder(inspect(std::move(graph)));
 
-  RunTracker tracker(plan.folder, plan.runs);
+  RunTracker tracker = plan.preview();
   std::vector<CostedRun> runs = cost_runs(plan, tracker, speeds);
   std::vector<CurrentRun> rows;
   std::ranges::transform(runs, std::back_inserter(rows), &CostedRun::row);
   std::vector<std::string> warnings = plan.warnings;
-  std::ranges::move(reuse_warnings(rows), std::back_inserter(warnings));
+  std::ranges::move(reuse_warnings(rows, tracker.decisions()), std::back_inserter(warnings));
   std::vector<RunCost> costs;
   costs.reserve(plan.sweep.cells.size());
   for (const SweepCell& cell : plan.sweep.cells) {
@@ -204,7 +221,7 @@ int print_plan(const Invocation& given) {
   }
   if (given.has("--json")) {
     for (const CostedRun& run : runs) {
-      print_json(run, costs[run.row.run.cell]);
+      print_json(run, costs[run.row.run.task.cell]);
     }
     std::ranges::for_each(warnings, warn);
     return kExitDone;
@@ -212,7 +229,7 @@ int print_plan(const Invocation& given) {
   Totals totals = print_runs(plan, runs, costs, tracker, tflops * 1e12);
   print_by_size(plan, runs, tflops * 1e12);
   print_data(plan);
-  fmt::print("{} runs: {}, in {}\n", totals.count.least, totals.count_fates(),
+  fmt::print("{} runs: {}, in {}\n", totals.count.least, totals.count_actions(),
              plan.folder.path().string());
   if (totals.count.most > totals.count.least) {
     fmt::print("and up to {} more, where results call for further tuning or seeds\n",
@@ -229,7 +246,7 @@ int print_plan(const Invocation& given) {
   print_uncounted(plan, !speeds.empty());
   fmt::print("up to {} of memory per CPU rank with --threads {}; {} of disk when finished\n",
              human_bytes(totals.memory), threads, range_text(totals.disk, human_bytes));
-  print_superseded(plan);
+  print_superseded(plan, tracker);
   for (const std::string& caveat : plan_caveats(plan)) {
     fmt::print("{}\n", caveat);
   }

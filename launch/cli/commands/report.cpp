@@ -2,13 +2,15 @@
 
 #include <fmt/format.h>
 
+#include "analysis/report_files.h"
 #include "launch/cli/command.h"
 #include "launch/folder/tables.h"
 #include "launch/sweep/overrides.h"
-#include "support/progress.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace posweep {
+namespace fs = std::filesystem;
 namespace {
 
 /// The `report` section that --set gives, read as for a sweep.
@@ -30,20 +32,30 @@ Config settings_of(const Invocation& given) {
   return section;
 }
 
+std::string report_folder(const fs::path& source, const ReportRequest& request) {
+  std::error_code absent;
+  if (request.out.empty() || fs::equivalent(source, request.out, absent)) {
+    refresh_tables(SweepFolder(source), source);
+    return report_sweep(source, request);
+  }
+  // With --out the source is only read, so the fresh tables go elsewhere.
+  const TemporaryFolder tables;
+  if (!fs::exists(source / kReportOptionsFile) ||
+      !refresh_tables(SweepFolder(source), tables.path())) {
+    return report_sweep(source, request);
+  }
+  fs::copy(source / kReportOptionsFile, tables.path());
+  return report_sweep(tables.path(), request);
+}
+
 int report(const Invocation& given) {
   const ReportRequest request{.out = given.text("--out"),
                               .overrides = settings_of(given),
                               .selection = {given.all("--column"), given.all("--where")},
                               .paired = given.has("--paired")};
-  const std::filesystem::path source = given.text("DIR-or-CSV");
-  try {
-    rebuild_tables(source);
-  } catch (const std::system_error& error) {
-    // Someone else's sweep may be read-only, and can still be reported with --out.
-    warn(fmt::format("{}; using the tables as they are, which may be out of date", error.what()));
-  }
-  fmt::print("{}", std::filesystem::is_directory(source) ? report_sweep(source, request)
-                                                         : report_table(source, request));
+  const fs::path source = given.text("DIR-or-CSV");
+  fmt::print("{}", fs::is_directory(source) ? report_folder(source, request)
+                                            : report_table(source, request));
   return kExitDone;
 }
 

@@ -5,9 +5,11 @@
 #include <set>
 
 #include "launch/cli/commands/sweep_arguments.h"
-#include "launch/folder/tracker.h"
+#include "launch/folder/stored_plan.h"
+#include "launch/schedule/adoption.h"
 #include "launch/schedule/queue.h"
 #include "launch/slurm/client.h"
+#include "launch/slurm/queued.h"
 #include "launch/slurm/scripts.h"
 #include "launch/slurm/submission.h"
 #include "launch/sweep/cost.h"
@@ -22,99 +24,42 @@ namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
-/// What earlier submissions to this folder still have in Slurm's queue.
-struct Queued {
-  std::set<std::string> keys;
-  std::set<std::string> cancelled;  // keys whose job is still winding up
-  std::vector<std::string> arrays;
-};
-
 std::string without_cluster(const std::string& id) { return id.substr(0, id.find(';')); }
 
-/// `stays` says of each job in the queue whether it will go on.
-void note_runs(const Submission& submission, const std::map<std::int64_t, bool>& stays,
-               Queued& queued) {
-  if (stays.empty()) {
-    return;
-  }
-  for (const SubmittedRun& run : submission.runs()) {
-    if (const auto job = stays.find(run.job); job != stays.end()) {
-      (job->second ? queued.keys : queued.cancelled).insert(run.key);
-    }
-  }
-}
-
-Queued find_queued(const SweepFolder& folder) {
-  Queued queued;
-  std::map<std::string, std::map<std::string, QueuedTask>> by_cluster;
-  std::vector<std::string> held;
-  for (const Submission& submission : Submission::all_in(folder)) {
-    std::map<std::int64_t, bool> stays;  // by job
-    for (const SentArray& array : submission.sent()) {
-      const std::vector<std::string> id = split(array.slurm_id + ";", ';');
-      if (!by_cluster.contains(id[1])) {
-        by_cluster[id[1]] = queued_tasks(id[1]);
-      }
-      const auto& tasks = by_cluster[id[1]];
-      const std::size_t before = stays.size();
-      for (std::int64_t task = 0; task < array.jobs; ++task) {
-        const auto found =
-            tasks.find(tasks.contains(id[0]) ? id[0] : fmt::format("{}_{}", id[0], task));
-        if (found == tasks.end()) {
-          continue;
-        }
-        const std::int64_t job = array.first_job + task;
-        stays[job] = !found->second.ending || fs::exists(submission.mark("requeued", job));
-        if (!found->second.held.empty()) {
-          held.push_back(fmt::format("{} ({})", found->first, found->second.held));
-        }
-      }
-      if (stays.size() > before) {
-        queued.arrays.push_back(id[0]);
-      }
-    }
-    note_runs(submission, stays, queued);
-  }
-  if (!held.empty()) {
-    warn(fmt::format("{} queued job(s) will not start until you release or cancel them, such as {}",
-                     held.size(), held.front()));
-  }
-  return queued;
-}
-
-/// The wanted runs that are neither finished, running nor queued. Says how many are which.
-std::vector<std::size_t> runs_to_send(const Plan& plan, const Queued& queued, bool retry) {
-  RunTracker tracker(plan.folder, plan.runs);
-  std::vector<std::size_t> indices;
-  std::map<std::string, std::set<std::string>> keys_by_fate;
-  for (std::size_t index = 0; index < plan.runs.size(); ++index) {
+/// The selected tasks that are neither finished, running nor queued. Says how many runs are which.
+std::vector<Task> tasks_to_send(const Plan& plan, const Queued& queued, bool retry) {
+  RunTracker tracker = plan.preview();
+  std::vector<Task> tasks;
+  std::map<std::string, std::set<std::string>> by_state;  // two names of one run count once
+  for (const Task& task : plan.selected) {
     RunView view;
-    const ClaimState state =
-        plan.wanted[index] ? claim_state(index, tracker, "submit", view) : ClaimState::settled;
+    const ClaimState state = claim_state(task, tracker, "submit", view);
     if (state == ClaimState::settled && !view.settled()) {
       continue;
     }
-    const std::string key = submission_key(plan, index);
+    const std::string key = submission_key(plan, task);
+    const std::string run =
+        is_later_trial(plan.stored, task) ? fmt::format("{} {}", key, task.number) : key;
     if (view.settled()) {
-      keys_by_fate["finished"].insert(key);
+      by_state["finished"].insert(run);
     } else if ((state == ClaimState::held && !queued.cancelled.contains(key)) ||
                queued.keys.contains(key)) {
-      keys_by_fate["queued or running"].insert(key);
+      by_state["queued or running"].insert(run);
     } else if (state == ClaimState::blocked && !retry) {
-      keys_by_fate["failed (see --retry-failed)"].insert(key);
+      by_state["failed (see --retry-failed)"].insert(run);
     } else {
-      const bool certain = tracker.decisions().of(index).certain;
-      keys_by_fate[certain ? "to send" : "to send in case results call for them"].insert(key);
-      indices.push_back(index);
+      const bool certain = tracker.decisions().readiness(task).certain;
+      by_state[certain ? "to send" : "to send in case results call for them"].insert(run);
+      tasks.push_back(task);
     }
   }
   std::vector<std::string> counts;
-  counts.reserve(keys_by_fate.size());
-  for (const auto& [fate, keys] : keys_by_fate) {
-    counts.push_back(fmt::format("{} {}", keys.size(), fate));
+  counts.reserve(by_state.size());
+  for (const auto& [state, runs] : by_state) {
+    counts.push_back(fmt::format("{} {}", runs.size(), state));
   }
   fmt::print("{}: runs: {}\n", plan.sweep.name, join(counts, ", "));
-  return indices;
+  return tasks;
 }
 
 /// Writes scripts and hands them to sbatch, or only prints how it would.
@@ -177,15 +122,15 @@ void send_all(const Sender& sender, const ScriptContext& context,
 
   const std::string prepare = without_cluster(sender.send(prepare_file, "", {}));
   std::vector<std::string> all = queued.arrays;
-  std::vector<std::string> earlier_waves;
+  std::vector<std::string> earlier_stages;
   for (std::size_t i = 0; i < arrays.size(); ++i) {
-    if (arrays[i].wave > (i == 0 ? 0 : arrays[i - 1].wave)) {
-      earlier_waves = all;
+    if (arrays[i].stage > (i == 0 ? 0 : arrays[i - 1].stage)) {
+      earlier_stages = all;
     }
     // Slurm limits each array on its own, so under a limit they take turns.
     // A plain job waits for the one that is so many places before it.
     const std::int64_t limit = arrays[i].throttle;
-    std::vector<std::string> after = earlier_waves;
+    std::vector<std::string> after = earlier_stages;
     if (limit > 0 && !arrays[i].plain) {
       after = all;
     } else if (limit > 0 && std::ssize(all) >= limit) {
@@ -200,7 +145,7 @@ void send_all(const Sender& sender, const ScriptContext& context,
 
 void print_estimate(const Plan& plan, const Cluster& cluster) {
   const bool gpus = cluster.gpus_per_node > 0 && plan.device() != DeviceChoice::cpu;
-  RunTracker tracker(plan.folder, plan.runs);
+  RunTracker tracker = plan.preview();
   const CostRange hours =
       hours_left(cost_runs(plan, tracker), gpus ? kDefaultTflops * 1e12 : kCoreGflops * 1e9);
   fmt::print("about {} {}-hours are left, as `posweep plan` counts them",
@@ -218,7 +163,7 @@ void print_estimate(const Plan& plan, const Cluster& cluster) {
 }
 
 /// A login node without a GPU gets the CPU build, whose jobs would fail only after queueing.
-void check_build(const Cluster& cluster, const RunGraph& graph, bool dry) {
+void check_build(const Cluster& cluster, const TaskGraph& graph, bool dry) {
   const bool for_gpus = graph.device() == DeviceChoice::cuda ||
                         (graph.device() != DeviceChoice::cpu && cluster.gpus_per_node > 0);
   if (for_gpus && !built_with_cuda()) {
@@ -235,38 +180,46 @@ int submit(const Invocation& given) {
   const bool retry = given.has("--retry-failed");
   const Cluster cluster =
       read_cluster(given.has("--cluster") ? load_yaml(given.text("--cluster")) : Config());
-  RunGraph graph = read_graph(given, source_of(given));
+  TaskGraph graph = read_graph(given, source_of(given), has_gpus_with_bf16(cluster));
   if (fs::absolute(graph.folder.path()).string().find_first_of("\r\n\\") != std::string::npos) {
     throw InputError(
         "Slurm cannot write logs to a path with a line break or a backslash; change --out");
   }
   check_build(cluster, graph, dry);
   graph.folder.check_usable();
-  const Plan plan = place(inspect(std::move(graph)));
+  const Plan plan = fit_to_folder(inspect(std::move(graph)));
+  // Without their data, cells have no keys yet: then the preparing job adopts the plan.
+  const bool identified = std::ranges::count(plan.data, nullptr, &PlannedData::dataset) == 0;
+  if (plan.retune && (dry || !identified)) {
+    throw InputError(
+        "--retune changes the folder at once, so it takes no --dry-run, and needs data that is "
+        "prepared; `posweep plan --retune` shows what it would do");
+  }
   if (!dry) {
     require_slurm();
+    refuse_queued_jobs_of_format_1(plan.folder);
   }
   const Queued queued = find_queued(plan.folder);
   const std::vector<JobArray> arrays =
-      pack_runs(plan, runs_to_send(plan, queued, retry), cluster,
-                cluster.max_array_size > 0 ? cluster.max_array_size : slurm_array_limit());
+      pack_tasks(plan, tasks_to_send(plan, queued, retry), cluster,
+                 cluster.max_array_size > 0 ? cluster.max_array_size : slurm_array_limit());
 
-  // Without their data, runs have no ids yet: then the preparing job lists them.
-  const bool identified = std::ranges::count(plan.data, nullptr, &PlannedData::dataset) == 0;
-  if (!dry && (identified || plan.folder.runs().empty())) {
-    adopt_plan(plan);
+  if (!dry && (identified || open_plan_if_whole(plan.folder).plan.cells.empty())) {
+    adopt_plan(plan, given.has("--retrain"));
   } else {
     std::ranges::for_each(plan.warnings, warn);
   }
   if (!dry && retry) {
-    forgive_wanted_runs(plan);
+    reset_crash_counts(plan);
   }
   if (arrays.empty()) {
     fmt::print("nothing to submit\n");
     return kExitDone;
   }
   print_estimate(plan, cluster);
-  plan.folder.create();
+  if (!plan.folder.exists()) {
+    plan.folder.create(plan.stored.defaults);
+  }
   if (!dry) {
     keep_sweep_source(plan.sweep.source, plan.folder.path());
   }
@@ -296,7 +249,8 @@ Command submit_command() {
               /*with_file=*/true,
               {{"--cluster", "FILE", "The cluster file: partition, account, time, GPUs and so on"},
                {"--dry-run", "", "Write the scripts, and print the sbatch commands instead"},
-               retry_argument()}),
+               retry_argument(),
+               retrain_argument()}),
           .run = submit};
 }
 

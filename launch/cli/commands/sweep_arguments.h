@@ -9,15 +9,17 @@
 
 namespace posweep {
 
-/// SWEEP where `with_file`, then --out, --set and --only, then `more`.
+/// SWEEP where `with_file`, then --out, --set, --only and --retune, then `more`.
 std::vector<Argument> sweep_arguments(bool with_file, const std::vector<Argument>& more);
 
 Argument retry_argument();
-/// --threads, --expect-ranks and --retry-failed.
+Argument retrain_argument();
+/// Those two, --threads and --expect-ranks.
 std::vector<Argument> training_arguments();
 
 SweepSource source_of(const Invocation& given);
-RunGraph read_graph(const Invocation& given, const SweepSource& source);
+/// With the folder's defaults. A new folder's depend on where it is to be trained.
+TaskGraph read_graph(const Invocation& given, SweepSource source, bool gpus_have_bf16);
 
 /// `posweep run` on the sweep that `source` gives.
 int run_sweep(const Invocation& given, const std::function<SweepSource()>& source);

@@ -8,6 +8,7 @@ Command demo_command();
 Command plan_command();
 Command status_command();
 Command report_command();
+Command prune_command();
 Command submit_command();
 Command job_command();
 Command data_command();
@@ -30,6 +31,7 @@ std::vector<Command> all_commands() {
       plan_command(),
       status_command(),
       report_command(),
+      prune_command(),
       submit_command(),
       data_command(),
       eval_command(),

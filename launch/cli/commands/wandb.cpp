@@ -11,10 +11,10 @@ namespace {
 
 int send(const Invocation& given) {
   const SweepFolder folder(given.text("DIR"));
-  if (folder.runs().empty()) {
+  if (!folder.exists() || !std::filesystem::exists(folder.path() / "results.csv")) {
     throw InputError({folder.path().string()}, "no sweep has started here");
   }
-  rebuild_tables(folder.path());
+  refresh_tables(folder, folder.path());
   ChildProcess python(python_module("send_to_wandb",
                                     {folder.path(), given.text("--project"), given.text("--entity"),
                                      given.has("--offline") ? "offline" : ""}));

@@ -1,0 +1,103 @@
+#include "launch/migrate/format1.h"
+
+#include <fmt/format.h>
+
+#include "launch/folder/tables.h"
+#include "launch/migrate/run_list.h"
+#include "support/files.h"
+#include "support/progress.h"
+
+namespace posweep {
+namespace fs = std::filesystem;
+namespace {
+
+/// Each cell keeps as many seeds as results.csv lists for it, whatever an analysis would say now.
+Decision seeds_in_tables(const FolderPlan& plan, RunTracker& tracker) {
+  Decision decision;
+  for (std::size_t index = 0; const CellPlan& cell : plan.cells) {
+    const auto id_of = [&, own = index++](std::int64_t seed) {
+      return tracker.decisions().run({own, Task::Kind::seed, seed}).id;
+    };
+    for (int count = 1; const std::int64_t seed : cell.seeds) {
+      if (!cell.interims.empty() && count > cell.interims[0] && !id_of(seed).empty() &&
+          !tracker.tables().rows("results.csv", id_of(seed), {}).empty()) {
+        decision.granted[id_of(cell.seeds[0])] = count;
+      }
+      ++count;
+    }
+  }
+  return decision;
+}
+
+void refuse_live_leases(const SweepFolder& folder) {
+  for (const auto& [id, path] : folder.find_run_folders()) {
+    if (const LeaseView lease = view_lease(RunFolder(folder.path() / path), this_process());
+        lease.held) {
+      throw InputError(
+          {folder.path().string()},
+          fmt::format("an earlier release is training here (process {} on {}), and this one must "
+                      "first bring the folder to format {}. Let that job end or stop it; if it was "
+                      "killed, try again in two minutes",
+                      lease.holder.pid, lease.holder.host, kFolderFormat));
+    }
+  }
+}
+
+}  // namespace
+
+FolderPlan convert_format_1(const SweepFolder& folder, DecisionLog& log) {
+  const fs::path file = folder.path() / "runs.csv";
+  if (!fs::exists(file)) {
+    return {};
+  }
+  try {
+    OldRunList old = read_old_run_list(file);
+    // The decisions are made as a job would make them, from the results that are there.
+    const auto decide = [&](const std::function<void(RunTracker&)>& action) {
+      RunTracker tracker(folder, old.plan, {log, old.resolve, /*trusts_tables=*/true});
+      action(tracker);
+      log = tracker.decisions().log();
+    };
+    Decision listed;
+    decide([&](RunTracker& tracker) { listed = seeds_in_tables(old.plan, tracker); });
+    if (!listed.granted.empty()) {
+      log.read(kSeedsKey);
+      log.append(kSeedsKey, listed);
+    }
+    decide(&RunTracker::current);
+    return std::move(old.plan);
+  } catch (const InputError& error) {
+    throw DamagedPlan(file, error.what());
+  } catch (const std::out_of_range&) {
+    throw DamagedPlan(file, "a rule lacks some of its parts");
+  }
+}
+
+void migrate(const SweepFolder& folder) {
+  if (folder.format() != 1) {
+    return;
+  }
+  refuse_live_leases(folder);
+  const fs::path list = folder.path() / "runs.csv";
+  try {
+    StoredPlan stored{.folder = folder, .log = DecisionLog(folder.path())};
+    DecisionLog written(folder.path(), DecisionLog::Mode::write);
+    stored.plan = convert_format_1(folder, written);
+    if (!stored.plan.cells.empty()) {
+      write_file(folder.path() / "runs-format-1.csv", read_file(list));
+      write_file(folder.plan_path(), plan_text(stored.plan));
+      write_tables(stored, folder.path());  // they gain the keys of their losses
+    }
+  } catch (const DamagedPlan&) {
+    if (folder.format() != 1) {
+      return;  // another job has migrated it meanwhile, and written the new runs.csv
+    }
+    set_aside(list);
+  }
+  // Until this write, the folder is whole in format 1.
+  folder.create(Config::map());
+  say(fmt::format("{} now has format {}, which earlier releases cannot open",
+                  folder.path().string(), kFolderFormat));
+}
+
+}  // namespace posweep

@@ -1,0 +1,109 @@
+// What a plan takes over from its folder, so that an edit of the sweep file retrains only what the
+// user changed.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "launch/folder/stored_plan.h"
+#include "launch/sweep/plan.h"
+
+namespace posweep {
+namespace {
+
+/// By default a trunk is tuned at its longest budget. But where a budget of it was tuned before, as
+/// when a longer one is added, the others take that choice.
+void keep_tuning_budgets(std::vector<CellPlan>& cells, DecisionLog& log) {
+  std::map<std::size_t, std::vector<std::size_t>> trunks;  // by their longest budgets
+  for (std::size_t index = 0; index < cells.size(); ++index) {
+    std::size_t longest = index;
+    while (cells[longest].keeps_choice) {
+      longest = cells[longest].choice_from.value_or(longest);
+    }
+    if (cells[longest].searches()) {
+      std::vector<std::size_t>& budgets = trunks[longest];
+      budgets.insert(index == longest ? budgets.begin() : budgets.end(), index);
+    }
+  }
+  const auto history = [&](std::size_t cell) { return SearchHistory(log.read(cells[cell].key)); };
+  const auto searched = [&](std::size_t cell) { return !history(cell).trials.empty(); };
+  for (const auto& [longest, budgets] : trunks) {
+    // A budget that searched comes before one that only kept the choice of a budget that has gone.
+    const std::size_t tuned = *std::ranges::max_element(budgets, {}, [&](std::size_t cell) {
+      return std::pair(searched(cell), history(cell).choice.has_value());
+    });
+    for (const std::size_t cell : budgets) {
+      cells[cell].keeps_choice = cell != tuned && !searched(cell);
+      cells[cell].choice_from = cells[cell].keeps_choice ? std::optional(tuned) : std::nullopt;
+    }
+  }
+}
+
+/// A job that is still running will put new runs under the names that it planned with.
+void keep_folder_names(std::vector<CellPlan>& cells, const std::vector<CellPlan>& before) {
+  std::map<std::string, const CellPlan*> by_key;
+  for (const CellPlan& cell : before) {
+    by_key.emplace(cell.key, &cell);
+  }
+  std::map<CellName, CellName> renamed;  // so that duplicates stay together
+  for (const CellPlan& cell : cells) {
+    if (!cell.key.empty() && by_key.contains(cell.key)) {
+      renamed.emplace(cell.folder_name, by_key[cell.key]->folder_name);
+    }
+  }
+  for (CellPlan& cell : cells) {
+    cell.folder_name = renamed.emplace(cell.folder_name, cell.folder_name).first->second;
+  }
+}
+
+}  // namespace
+
+Sweep keep_tuning_seed(Sweep sweep, const SweepFolder& folder) {
+  if (sweep.tuning_seed_given ||
+      std::ranges::all_of(sweep.cells, &SearchSpace::empty, &SweepCell::space)) {
+    return sweep;
+  }
+  const std::vector<CellPlan> stored = open_plan_if_whole(folder).plan.cells;
+  const auto tuned = std::ranges::find_if(stored, &CellPlan::searches);
+  const std::int64_t seed = tuned == stored.end() ? sweep.tuning_seed : tuned->tuning_seeds.at(0);
+  if (seed == sweep.tuning_seed) {
+    return sweep;
+  }
+  for (const SweepCell& cell : sweep.cells) {
+    if (std::ranges::count(cell.seeds, seed) > 0) {
+      throw InputError(
+          {sweep.source.file.where().file},
+          fmt::format("seed {} chose the rates in {}, and a run that chose its rate must enter no "
+                      "verdict; add another seed instead, or set tuning_seed: {} to tune anew",
+                      seed, folder.path().string(), sweep.tuning_seed));
+    }
+  }
+  sweep.tuning_seed = seed;
+  sweep.source.assignments.push_back(fmt::format("tuning_seed={}", seed));  // for Slurm
+  return sweep;
+}
+
+void Plan::begin_tuning_anew(DecisionLog& log) const {
+  for (const std::size_t cell : retune ? selected_cells() : std::set<std::size_t>()) {
+    const std::string& key = stored.cells[cell].key;
+    while (true) {  // until no other job has come between
+      const SearchHistory history(log.read(key));
+      if (history.trials.empty() && !history.choice) {
+        break;
+      }
+      log.append(key, {.retune = true});
+    }
+  }
+}
+
+Plan fit_to_folder(Plan plan) {
+  StoredPlan before = open_plan_if_whole(plan.folder);
+  plan.preview_log = std::move(before.log);
+  plan.begin_tuning_anew(plan.preview_log);
+  keep_tuning_budgets(plan.stored.cells, plan.preview_log);
+  keep_folder_names(plan.stored.cells, before.plan.cells);
+  plan.selected = with_prerequisites(plan.stored, std::move(plan.selected));
+  return plan;
+}
+
+}  // namespace posweep
