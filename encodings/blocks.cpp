@@ -13,16 +13,16 @@ at::Tensor falling_from(std::int64_t largest, std::int64_t count, const Encoding
 
 }  // namespace
 
-at::Tensor falling_distances(const AttentionBlock& block, const EncodingContext& context) {
+at::Tensor relative_positions(const AttentionBlock& block, const EncodingContext& context) {
   const std::int64_t queries = block.queries.size(2);
   return falling_from(block.first_query + queries - 1, queries + block.keys.size(2), context);
 }
 
-at::Tensor falling_distances(const EncodingContext& context) {
+at::Tensor relative_positions(const EncodingContext& context) {
   return falling_from(context.length - 1, 2 * context.length, context);
 }
 
-at::Tensor spread_over_keys(const at::Tensor& by_distance) {
+at::Tensor relative_shift(const at::Tensor& by_distance) {
   const std::int64_t queries = by_distance.size(-2);
   const std::int64_t count = by_distance.size(-1);
   // Query i finds key j in column Q - 1 - i + j: rows that are one shorter line them up.

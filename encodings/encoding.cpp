@@ -11,7 +11,7 @@ at::Tensor EncodingContext::positions() const {
   return at::arange(length, at::TensorOptions(device).dtype(at::kDouble));
 }
 
-at::Tensor EncodingContext::places() const {
+at::Tensor EncodingContext::document_positions() const {
   const at::Tensor all =
       at::arange(length, at::TensorOptions(device).dtype(at::kLong)).unsqueeze(0);
   return documents.defined() ? all - documents[0] : all;

@@ -39,7 +39,7 @@ struct EncodingContext {
   /// run on through documents, which suits an encoding that sees only their differences.
   at::Tensor positions() const;
   /// int64 [1 or B, T]: positions that restart at each document.
-  at::Tensor places() const;
+  at::Tensor document_positions() const;
   /// int64 [2, 1 or B, T]: the first key that the window and the documents leave to each query, and
   /// the end of those keys. The causal mask comes on top.
   at::Tensor spans() const;
@@ -86,7 +86,7 @@ struct KeyBias {
 /// A vector r(i - j) for each distance.
 struct RelativeVectors {
   at::Tensor vectors;  // [R, D], or by head [H, R, D]
-  /// int64 [2T]: the row for each of falling_distances(context). If undefined, R is 2T.
+  /// int64 [2T]: the row for each of relative_positions(context). If undefined, R is 2T.
   at::Tensor rows;
 };
 
@@ -126,14 +126,14 @@ struct Perceptron {
 /// The score gains network(by_distance[i - j] x by_query[i]), with ReLU.
 struct DistanceNetwork {
   Perceptron network;
-  at::Tensor by_distance;  // [2T], for falling_distances(context)
+  at::Tensor by_distance;  // [2T], for relative_positions(context)
   at::Tensor by_query;     // [1 or B, T]
 };
 
 /// The score gains b + network(all heads' scores, all heads' b), with a leaky ReLU.
 struct ScoreNetwork {
   Perceptron network;
-  at::Tensor bias;  // b, [H, 2T], for falling_distances(context)
+  at::Tensor bias;  // b, [H, 2T], for relative_positions(context)
 };
 
 /// The product q[i] . k[j] becomes k[j]' H[j + 1] ... H[i] q[i], where H[t] = I - b[t] w[t] w[t]'.

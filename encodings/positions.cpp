@@ -57,20 +57,20 @@ at::Tensor Positions::of(const EncodingContext& context) const {
                 " tokens needs more positions than max_position allows");
     // A short input gets the start of a full window's draw, and so the spacing of training.
     const std::int64_t drawn = std::max(context.length, context.train_length);
-    const at::Tensor places = context.places();
+    const at::Tensor token_positions = context.document_positions();
     return on_device(sorted_sample(drawn, count_, key))
-        .index_select(0, places.flatten())
-        .view_as(places);
+        .index_select(0, token_positions.flatten())
+        .view_as(token_positions);
   }
-  at::Tensor places = context.places();
+  at::Tensor token_positions = context.document_positions();
   if (kind_ == Kind::consecutive || !context.training) {
-    return places;
+    return token_positions;
   }
   std::vector<std::int64_t> starts;
   for (const std::int64_t sample : context.sample_ids) {
     starts.push_back(key.below(count_ - context.length + 1, sample));
   }
-  return on_device(starts).unsqueeze(1) + places;
+  return on_device(starts).unsqueeze(1) + token_positions;
 }
 
 std::optional<std::int64_t> Positions::longest_input() const {

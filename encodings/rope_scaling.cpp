@@ -23,11 +23,11 @@ std::ptrdiff_t read_kind(Options& options) {
 /// once, and in between by its number.
 at::Tensor yarn_shares(const at::Tensor& frequencies, double base, double train_length) {
   const auto pairs = static_cast<double>(frequencies.size(0));
-  const auto pair_that_turns = [&](double times) {
+  const auto pair_with_rotations = [&](double times) {
     return pairs * std::log(train_length / (kTurn * times)) / std::log(base);
   };
-  const double low = std::max(std::floor(pair_that_turns(32)), 0.0);
-  const double high = std::min(std::ceil(pair_that_turns(1)), (2 * pairs) - 1);
+  const double low = std::max(std::floor(pair_with_rotations(32)), 0.0);
+  const double high = std::min(std::ceil(pair_with_rotations(1)), (2 * pairs) - 1);
   return at::arange(pairs, frequencies.options())
       .sub(low)
       .div(high == low ? 0.001 : high - low)

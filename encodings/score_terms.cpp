@@ -51,7 +51,7 @@ Tensor add(const RelativeKeys& term, const Tensor& scores, const AttentionBlock&
                             ? ((block.queries + term.offset.unsqueeze(1)) * term.scale).matmul(keys)
                             : block.queries.matmul(keys).mul(term.scale);
   return scores + (by_rows ? by_row.gather(3, rows_of(term.keys, block).expand_as(scores))
-                           : spread_over_keys(by_row));
+                           : relative_shift(by_row));
 }
 
 Tensor add(const RelativeQueries& term, const Tensor& scores, const AttentionBlock& block) {
@@ -78,12 +78,12 @@ Tensor add(const RelativeValues& /*term*/, const Tensor& scores, const Attention
 Tensor add(const CountedKeys& term, const Tensor& scores, const AttentionBlock& block) {
   const std::int64_t largest = term.table.size(0) - 1;
   const Tensor gates = scores.sigmoid().masked_fill(block.distances.lt(0), 0);
-  const Tensor places = gates.flip(3).cumsum(3).flip(3).clamp_max(largest);
+  const Tensor counts = gates.flip(3).cumsum(3).flip(3).clamp_max(largest);
   // Clamped again since a diverged run has NaN here, which must not become an index.
-  const Tensor below = places.detach().to(at::kLong).clamp_(0, largest - 1);
+  const Tensor below = counts.detach().to(at::kLong).clamp_(0, largest - 1);
   const Tensor by_row = block.queries.matmul(term.table.t());
   return (scores + by_row.gather(3, below))
-      .addcmul(by_row.diff(1, 3).gather(3, below), places - below);
+      .addcmul(by_row.diff(1, 3).gather(3, below), counts - below);
 }
 
 /// [..., 2T] to [..., Q, K]
@@ -91,7 +91,7 @@ Tensor by_pair(const Tensor& by_distance, const AttentionBlock& block) {
   const Tensor row = of_block(by_distance, block).unsqueeze(-2);
   std::vector<std::int64_t> shape = row.sizes().vec();
   shape.end()[-2] = block.queries.size(2);
-  return spread_over_keys(row.expand(shape));
+  return relative_shift(row.expand(shape));
 }
 
 /// [B, inputs, Q, K] to [B, H, Q, K]

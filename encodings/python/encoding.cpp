@@ -66,8 +66,8 @@ at::Tensor draw(const EncodingContext& context, bool shared) {
   }
   std::vector<double> numbers;
   for (const RandomKey row : keys) {
-    for (std::int64_t place = 0; place < context.length; ++place) {
-      numbers.push_back(row.uniform(place));
+    for (std::int64_t position = 0; position < context.length; ++position) {
+      numbers.push_back(row.uniform(position));
     }
   }
   const at::Tensor drawn =
@@ -137,11 +137,11 @@ class PythonEncoding final : public Encoding {
       return {};
     }
     const auto [graph, values] = replay({"rotation", context});
-    const Config& turn = graph->result();
-    const auto table = [&](const char* name) { return tensor_at(turn.at(name), values); };
-    return turn.is_map()
+    const Config& result = graph->result();
+    const auto table = [&](const char* name) { return tensor_at(result.at(name), values); };
+    return result.is_map()
                ? std::optional(Rotation{table("query_cos"), table("query_sin"), table("key_cos"),
-                                        table("key_sin"), number_at(turn.at("interleaved")) != 0})
+                                        table("key_sin"), number_at(result.at("interleaved")) != 0})
                : std::nullopt;
   }
 

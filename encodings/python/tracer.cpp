@@ -48,9 +48,9 @@ std::optional<Reply> read_reply(ChildProcess& process) {
 
 }  // namespace
 
-at::Tensor Reply::tensor(const Config& place) const {
+at::Tensor Reply::tensor(const Config& layout) const {
   std::vector<std::int64_t> numbers;
-  for (const Config& item : place.items()) {
+  for (const Config& item : layout.items()) {
     numbers.push_back(item.as_integer(""));
   }
   at::Tensor made =

@@ -13,7 +13,7 @@ struct Reply {
   std::string bytes;
 
   /// On the CPU, from a list of its offset in `bytes`, its type and its sizes.
-  at::Tensor tensor(const Config& place) const;
+  at::Tensor tensor(const Config& layout) const;
 };
 
 /// Asks python/posweep/tracer.py, which starts at the first request and ends with this process. Any

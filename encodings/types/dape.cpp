@@ -47,7 +47,7 @@ class Dape final : public Encoding {
     if (bias_->traits().works_on_blocks) {
       return Encoding::score_terms(input, scale, context);
     }
-    const at::Tensor bias = bias_->distance_bias(falling_distances(context), context);
+    const at::Tensor bias = bias_->distance_bias(relative_positions(context), context);
     return {ScoreNetwork{network_.of(context.layer), bias.to(input.scalar_type())}};
   }
 

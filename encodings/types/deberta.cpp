@@ -46,7 +46,7 @@ class Deberta final : public Encoding {
     const std::int64_t lowest = context.causal ? 0 : -std::min(farthest, span_);
     const std::int64_t highest = std::min(farthest, span_ - 1);
     const at::Tensor table = (*table_).slice(0, span_ + lowest, span_ + highest + 1) * scale;
-    const at::Tensor rows = bucketed(falling_distances(context)).clamp(lowest, highest) - lowest;
+    const at::Tensor rows = bucketed(relative_positions(context)).clamp(lowest, highest) - lowest;
     const auto project = [&](const LayerParameter& projection) {  // to [H, rows, D]
       return RelativeVectors{
           (*projection.at(context.layer)).mm(table.t()).unflatten(0, {heads_, -1}).mT(), rows};

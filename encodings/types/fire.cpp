@@ -33,7 +33,7 @@ class Fire final : public Encoding {
     const at::Tensor span =
         reach.to(c.scalar_type()).maximum((*multiplier_.at(context.layer)).abs() * threshold_);
     return {DistanceNetwork{network_.of(context.layer),
-                            (c * falling_distances(context).abs()).log1p().to(type),
+                            (c * relative_positions(context).abs()).log1p().to(type),
                             ((c * span).log1p() + 1e-6).reciprocal().to(type)}};
   }
 

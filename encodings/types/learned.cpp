@@ -37,11 +37,12 @@ class Learned final : public AbsoluteEncoding {
     TORCH_CHECK(interpolate_, "a window of ", context.length, " tokens is past the end of the ",
                 rows, " learned positions");
     // The window's first and last places fall on the table's first and last rows.
-    const at::Tensor places = context.places().to(at::kDouble) * (rows - 1) / (context.length - 1);
-    const at::Tensor below = places.to(at::kLong);
+    const at::Tensor token_positions =
+        context.document_positions().to(at::kDouble) * (rows - 1) / (context.length - 1);
+    const at::Tensor below = token_positions.to(at::kLong);
     return look_up(*table_, below)
         .lerp(look_up(*table_, (below + 1).clamp_max(rows - 1)),
-              (places - below).unsqueeze(2).to((*table_).scalar_type()));
+              (token_positions - below).unsqueeze(2).to((*table_).scalar_type()));
   }
 
   Positions positions_;

@@ -42,7 +42,7 @@ class Path final : public Encoding {
     const std::int64_t layer = context.layer;
     const at::Tensor mapped = at::linear(at::linear(input, *down_.at(layer)), *up_.at(layer));
     const at::Tensor along =
-        at::silu(causal_convolution(mapped, *taps_.at(layer), context.places()))
+        at::silu(causal_convolution(mapped, *taps_.at(layer), context.document_positions()))
             .unflatten(2, {heads_, -1});
     const at::Tensor lengths = at::linalg_vector_norm(along, 2, {3}, /*keepdim=*/true);
     const at::Tensor strengths = at::linear(input, *weight_.at(layer), *bias_.at(layer)).sigmoid();

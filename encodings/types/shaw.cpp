@@ -27,7 +27,7 @@ class Shaw final : public Encoding {
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& /*input*/, double scale,
                                      const EncodingContext& context) const override {
-    const at::Tensor rows = falling_distances(context).neg().clamp(-reach_, reach_).add(reach_);
+    const at::Tensor rows = relative_positions(context).neg().clamp(-reach_, reach_).add(reach_);
     std::vector<ScoreTerm> terms = {RelativeKeys{{*keys_.at(context.layer), rows}, scale}};
     if (!values_.empty()) {
       terms.emplace_back(RelativeValues{{*values_.at(context.layer), rows}});

@@ -21,7 +21,8 @@ class Temperature final : public Encoding {
 
   QueriesAndKeys transform(const QueriesAndKeys& given,
                            const EncodingContext& context) const override {
-    const at::Tensor rises = (context.places() + 1).div(period_, "floor").to(at::kDouble);
+    const at::Tensor rises =
+        (context.document_positions() + 1).div(period_, "floor").to(at::kDouble);
     const at::Tensor factors =
         (1 + gain_ * rises.log1p()).to(at::promote_types(given.queries.scalar_type(), at::kFloat));
     return {given.queries * factors.unsqueeze(1).unsqueeze(3), given.keys};

@@ -29,7 +29,7 @@ class TransformerXl final : public Encoding {
   std::vector<ScoreTerm> score_terms(const at::Tensor& input, double scale,
                                      const EncodingContext& context) const override {
     const at::Tensor waves =
-        sines_then_cosines(falling_distances(context),
+        sines_then_cosines(relative_positions(context),
                            geometric_frequencies(shape_.width, base_, context.device))
             .narrow(1, 0, shape_.width)
             .to(input.scalar_type());

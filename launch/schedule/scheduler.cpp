@@ -76,16 +76,18 @@ std::map<int, std::vector<Task>, std::greater<>> find_phases(const JobContext& c
 void run_phase(const JobContext& context, const std::vector<int>& working, int ranks_per_run,
                const std::vector<Task>& order) {
   const auto ranks = static_cast<int>(working.size());
-  const auto place =
+  const auto index_in_working =
       static_cast<int>(std::ranges::find(working, context.world.rank()) - working.begin());
-  const auto group = ranks_per_run == 1
-                         ? single_process()
-                         : context.world.split(place == ranks ? ranks : place / ranks_per_run);
+  const auto group =
+      ranks_per_run == 1
+          ? single_process()
+          : context.world.split(index_in_working == ranks ? ranks
+                                                          : index_in_working / ranks_per_run);
   // The ranks that are left over form a smaller group, which must not take a run from a full one.
   const int left_over = ranks % ranks_per_run;
   const bool all_needed = std::ssize(order) > ranks / ranks_per_run;
   const bool full = group->size() == ranks_per_run;
-  if (place == ranks || (!full && !all_needed)) {
+  if (index_in_working == ranks || (!full && !all_needed)) {
     return;
   }
   const int other_ranks = full ? left_over : ranks_per_run;

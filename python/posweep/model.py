@@ -12,7 +12,7 @@ import h5py
 import torch
 from torch import Tensor
 
-from posweep.reference.encodings import Encoding, Heads, Options, Sight, build
+from posweep.reference.encodings import Encoding, Heads, Options, AttentionMask, build
 from posweep.reference.model import Transformer
 from posweep.tokenizer import Tokenizer, read_tokenizer
 
@@ -35,7 +35,9 @@ class Model(Transformer):
         """int64 [B, T] to logits [B, T, V]. `position_ids` [streams, B, T] are for `coupled`."""
         if tokens.dim() != 2 or tokens.shape[1] == 0:
             raise ValueError(f"expected tokens [B, T], but got {list(tokens.shape)}")
-        return self.logits(tokens, self.encoding_for(tokens.shape[1]), Sight(ids=position_ids))
+        return self.logits(
+            tokens, self.encoding_for(tokens.shape[1]), AttentionMask(ids=position_ids)
+        )
 
     def encode(self, text: str) -> Tensor:
         """int64 [1, T], on the model's device."""
@@ -77,7 +79,9 @@ class Model(Transformer):
     def attention_maps(self, tokens: Tensor, position_ids: Tensor | None = None) -> list[Tensor]:
         """For each layer, the weight [B, H, T, T] that each query gives each key."""
         maps: list[Tensor] = []
-        self.logits(tokens, self.encoding_for(tokens.shape[1]), Sight(ids=position_ids, maps=maps))
+        self.logits(
+            tokens, self.encoding_for(tokens.shape[1]), AttentionMask(ids=position_ids, maps=maps)
+        )
         return maps
 
     @torch.no_grad()
@@ -100,7 +104,7 @@ class Model(Transformer):
             parts = encoding.acting_in(layer)
             scale = shape.head_width**-0.5 if self.config["model"]["scale_scores"] else 1
             scale *= math.prod(part.score_factor for part in parts)
-            heads = Heads(layer, x, blank, blank, scale, Sight(causal=shape.causal))
+            heads = Heads(layer, x, blank, blank, scale, AttentionMask(causal=shape.causal))
             for part in parts:
                 scores = part.scores(scores + part.own_bias(heads), heads)
             rows.append(scores[0, :, -1].flip(1))

@@ -30,7 +30,7 @@ from transformers.models.t5.modeling_t5 import T5Attention
 from x_transformers import x_transformers as xt
 
 from posweep.reference.encodings import Shape, build
-from posweep.reference.encodings.base import Heads, Sight, distances
+from posweep.reference.encodings.base import Heads, AttentionMask, distances
 from posweep.reference.encodings.biases import alibi_slopes, t5_bucket
 from posweep.reference.model import Transformer
 
@@ -58,7 +58,7 @@ def random_heads(length=LENGTH):
 
 
 def attend(encoding, x, qkv, window=0, sinks=None):
-    heads = Heads(0, x, *qkv[:2], HEAD_WIDTH**-0.5, Sight(encoding.shape.causal, window))
+    heads = Heads(0, x, *qkv[:2], HEAD_WIDTH**-0.5, AttentionMask(encoding.shape.causal, window))
     return encoding.attend(heads, qkv[2], None, sinks, 0)
 
 
@@ -77,7 +77,7 @@ def test_fairseq_sinusoids(width):
     options = {"type": "sinusoidal", "base": 10000, "convention": "fairseq"}
     ours = build(Shape(1, width, 1, LENGTH), options).float()
     theirs = M2M100SinusoidalPositionalEmbedding(LENGTH, width, padding_idx=1)
-    assert_close(ours.vectors(LENGTH, Sight())[None], theirs(torch.full((1, LENGTH), 5)))
+    assert_close(ours.vectors(LENGTH, AttentionMask())[None], theirs(torch.full((1, LENGTH), 5)))
 
 
 @pytest.mark.parametrize("window", [LENGTH, 3 * LENGTH])
@@ -269,7 +269,9 @@ def test_sinks_and_a_window():
 def test_canon_is_a_convolution_by_feature():
     theirs = torch.nn.Conv1d(WIDTH, WIDTH, 4, groups=WIDTH, padding=3, bias=False)
     x = torch.randn(2, LENGTH, WIDTH)
-    assert_close(Sight().convolve(x, theirs.weight[:, 0].T.flip(0)), theirs(x.mT)[..., :LENGTH].mT)
+    assert_close(
+        AttentionMask().convolve(x, theirs.weight[:, 0].T.flip(0)), theirs(x.mT)[..., :LENGTH].mT
+    )
 
 
 def test_grouped_keys_qk_norm_windows_and_documents_as_in_qwen_3():

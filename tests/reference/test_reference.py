@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from posweep.flex import Flex
-from posweep.reference.encodings import Heads, Shape, Sight, build
+from posweep.reference.encodings import Heads, Shape, AttentionMask, build
 from posweep.reference.encodings.absolute import Sinusoidal
 from posweep.reference.encodings.biases import alibi_slopes, spread, t5_bucket
 from posweep.reference.training import Muon, Nesterov
@@ -15,7 +15,7 @@ from posweep.reference.training import Muon, Nesterov
 def test_sinusoids_alternate_sine_and_cosine():
     encoding = Sinusoidal(Shape(layers=1, width=4, heads=1, length=2), {"base": 10000})
     expected = [0.841471, 0.540302, 0.010000, 0.999950]
-    assert encoding.vectors(2, Sight())[1].tolist() == pytest.approx(expected, abs=1e-6)
+    assert encoding.vectors(2, AttentionMask())[1].tolist() == pytest.approx(expected, abs=1e-6)
 
 
 def test_alibi_slopes_for_any_number_of_heads():

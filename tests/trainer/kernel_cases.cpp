@@ -163,10 +163,10 @@ std::vector<ScoreTerm> terms_of(unsigned kinds, const AttentionProblem& problem,
   const at::Tensor& qkv = problem.qkv;
   const auto [batch, length, heads, width] =
       std::array{qkv.size(0), qkv.size(1), qkv.size(3), qkv.size(4)};
-  const at::Tensor rows = falling_distances({.length = length,
-                                             .causal = problem.causal,
-                                             .random = RandomKey(),
-                                             .device = qkv.device()})
+  const at::Tensor rows = relative_positions({.length = length,
+                                              .causal = problem.causal,
+                                              .random = RandomKey(),
+                                              .device = qkv.device()})
                               .clamp(-reach, reach)
                               .add(reach);
   const auto table = [&] {

@@ -24,10 +24,11 @@ std::string state_path(const std::string& state, const ParameterSlot& slot) {
 
 /// The values that a parameter and an optimizer's range have in common, as a part of each.
 struct Common {
-  Common(const at::Tensor& parameter, IndexRange place, const at::Tensor& state, IndexRange range) {
-    const IndexRange both = overlap(place, range);
+  Common(const at::Tensor& parameter, IndexRange of_parameter, const at::Tensor& state,
+         IndexRange range) {
+    const IndexRange both = overlap(of_parameter, range);
     if (both.count > 0) {
-      in_parameter = parameter.flatten().narrow(0, both.first - place.first, both.count);
+      in_parameter = parameter.flatten().narrow(0, both.first - of_parameter.first, both.count);
       in_state = state.narrow(0, both.first - range.first, both.count);
     }
   }
@@ -78,7 +79,7 @@ void load_checkpoint(const fs::path& path, const Replicas& replicas, const Train
       continue;
     }
     for (const auto& [name, state] : train_step->optimizer().state()) {
-      const Common common(stored, layout.place(index), state, train_step->optimizer().range());
+      const Common common(stored, layout.range_of(index), state, train_step->optimizer().range());
       if (common.in_state.defined()) {
         file.read(state_path(name, slot), slot.shape, floats(stored));
         common.in_state.copy_(common.in_parameter);
@@ -112,7 +113,7 @@ void save_checkpoint(const fs::path& path, const CheckpointHeader& header, const
       at::Tensor whole;
       group.failures.attempt([&] {
         whole = state.new_zeros(slot.shape);
-        const Common common(whole, layout.place(index), state, train_step->optimizer().range());
+        const Common common(whole, layout.range_of(index), state, train_step->optimizer().range());
         if (common.in_state.defined()) {
           common.in_parameter.copy_(common.in_state);
         }

@@ -36,10 +36,10 @@ class Observer final : public Encoding {
   at::Tensor adjust_output(const at::Tensor& output, const at::Tensor& probabilities,
                            const AttentionBlock& block,
                            const EncodingContext& context) const override {
-    const at::Tensor places = block.distances.flatten() + context.length;
+    const at::Tensor indices = block.distances.flatten() + context.length;
     const at::Tensor mean = probabilities.flatten(0, 1).mean(0).flatten().to(at::kFloat);
-    sums[0].index_add_(0, places, mean);
-    sums[1].index_add_(0, places, mean.new_ones(mean.sizes()));
+    sums[0].index_add_(0, indices, mean);
+    sums[1].index_add_(0, indices, mean.new_ones(mean.sizes()));
     return output;
   }
 

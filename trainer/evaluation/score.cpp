@@ -22,18 +22,18 @@ class Tally {
     const at::Tensor best = scores.best.defined() ? scores.best.cpu() : scores.best;
     const double* loss = losses.const_data_ptr<double>();
     const std::int64_t* choice = best.defined() ? best.const_data_ptr<std::int64_t>() : nullptr;
-    for (std::int64_t row = 0, place = 0; row < batch.rows; ++row) {
+    for (std::int64_t row = 0, offset = 0; row < batch.rows; ++row) {
       double targets = 0;
       double right = 0;
-      for (std::int64_t position = 0; position < batch.length; ++position, ++place) {
-        if (batch.targets[place] == kIgnoredTarget) {
+      for (std::int64_t position = 0; position < batch.length; ++position, ++offset) {
+        if (batch.targets[offset] == kIgnoredTarget) {
           continue;
         }
         ++targets;
-        right += choice != nullptr && choice[place] == batch.targets[place] ? 1 : 0;
-        count(subsets_ + position, loss[place]);
+        right += choice != nullptr && choice[offset] == batch.targets[offset] ? 1 : 0;
+        count(subsets_ + position, loss[offset]);
         if (subsets_ > 0 && !batch.subsets.empty()) {
-          count(batch.subsets[place], loss[place]);
+          count(batch.subsets[offset], loss[offset]);
         }
       }
       const auto counts = std::span(sums_).last(kCounts);

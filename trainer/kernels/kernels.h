@@ -66,7 +66,7 @@ class Kernels {
   }
   /// x + causal_convolution(x, taps, places), in x's type.
   virtual at::Tensor add_convolution(const at::Tensor& x, const at::Tensor& taps,
-                                     const at::Tensor& places) const;
+                                     const at::Tensor& token_positions) const;
   /// residual + dropout(linear(x))
   virtual Residual add_linear(const at::Tensor& residual, const at::Tensor& x,
                               const Weights& weights, const Dropout& dropout) const;

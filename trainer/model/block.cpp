@@ -29,14 +29,15 @@ Block::Block(const ParameterScope& scope, const ModelOptions& model, std::int64_
              const Encoding& encoding)
     : model_(model),
       layer_(layer),
-      attention_norm_(scope.nested("attention_norm"), model, model.norm_place != NormPlace::post),
+      attention_norm_(scope.nested("attention_norm"), model,
+                      model.norm_position != NormPosition::post),
       attention_canon_(scope.nested("attention_canon"), model, model.width),
       attention_(scope.nested("attention"), model, layer, encoding),
       attention_out_(scope.nested("attention.out"), model, LinearPlace::attention_out, model.width,
                      {model.width}),
       attention_post_norm_(scope.nested("attention_post_norm"), model,
-                           model.norm_place != NormPlace::pre),
-      ffn_norm_(scope.nested("ffn_norm"), model, model.norm_place != NormPlace::post),
+                           model.norm_position != NormPosition::pre),
+      ffn_norm_(scope.nested("ffn_norm"), model, model.norm_position != NormPosition::post),
       ffn_canon_(scope.nested("ffn_canon"), model, model.width),
       ffn_up_(scope.nested("ffn.up"), model, LinearPlace::ffn_up, model.width,
               std::vector(is_gated(model.activation) ? 2 : 1, model.ffn_width)),
@@ -44,7 +45,8 @@ Block::Block(const ParameterScope& scope, const ModelOptions& model, std::int64_
                   model.ffn_width * (is_gated(model.activation) ? 2 : 1)),
       ffn_down_(scope.nested("ffn.down"), model, LinearPlace::ffn_down, model.ffn_width,
                 {model.width}),
-      ffn_post_norm_(scope.nested("ffn_post_norm"), model, model.norm_place != NormPlace::pre) {}
+      ffn_post_norm_(scope.nested("ffn_post_norm"), model,
+                     model.norm_position != NormPosition::pre) {}
 
 Residual Block::forward(const Kernels& kernels, Residual x, const DeviceBatch& batch) const {
   const EncodingContext& context = batch.context;

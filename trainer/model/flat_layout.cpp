@@ -34,7 +34,7 @@ FlatLayout::FlatLayout(ParameterList parameters) : parameters_(std::move(paramet
   size_ = round_up(size_, kPage);
 }
 
-IndexRange FlatLayout::place(std::size_t parameter) const {
+IndexRange FlatLayout::range_of(std::size_t parameter) const {
   return {offsets_[parameter], parameters_[parameter]->size()};
 }
 

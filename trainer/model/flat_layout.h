@@ -20,7 +20,7 @@ class FlatLayout {
 
   const ParameterList& parameters() const { return parameters_; }
   std::int64_t size() const { return size_; }
-  IndexRange place(std::size_t parameter) const;
+  IndexRange range_of(std::size_t parameter) const;
   /// A parameter's part of a flat buffer, in its own shape.
   at::Tensor view(const at::Tensor& flat, std::size_t parameter) const;
   /// One of `parts` nearly equal stretches. None cuts a block's matrix, which Muon needs whole.

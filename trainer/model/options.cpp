@@ -70,8 +70,9 @@ ModelOptions read_model_options(Options& options) {
   model.ffn_width = options.integer("ffn_width", 4 * model.width, Range::between(1, 1 << 20),
                                     "of the feed-forward layer; by default 4 x width");
   model.norm = choose<NormKind>(options, "norm", {"layernorm", "rmsnorm"}, "normalisation");
-  model.norm_place = choose<NormPlace>(options, "norm_place", {"pre", "post", "both"},
-                                       "before each sublayer, after its residual sum, or both");
+  model.norm_position =
+      choose<NormPosition>(options, "norm_place", {"pre", "post", "both"},
+                           "before each sublayer, after its residual sum, or both");
   model.norm_eps = options.number("norm_eps", 1e-5, Range::above(0), "added to the variance");
   model.final_norm = options.flag("final_norm", true, "a norm before the head");
   model.activation = choose<Activation>(options, "activation",

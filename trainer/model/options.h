@@ -11,7 +11,7 @@
 namespace posweep {
 
 enum class NormKind : std::uint8_t { layer, rms };
-enum class NormPlace : std::uint8_t { pre, post, both };
+enum class NormPosition : std::uint8_t { pre, post, both };
 enum class Activation : std::uint8_t { gelu, gelu_tanh, relu, silu, geglu, swiglu };
 enum class InitScheme : std::uint8_t { gpt2, pytorch, fairseq, t5 };
 
@@ -27,7 +27,7 @@ struct ModelOptions {
   bool sinks = false;
   bool canon = false;
   NormKind norm = NormKind::layer;
-  NormPlace norm_place = NormPlace::pre;
+  NormPosition norm_position = NormPosition::pre;
   double norm_eps = 0;
   bool final_norm = true;
   Activation activation = Activation::gelu;

@@ -54,7 +54,7 @@ class Canon {
 
   at::Tensor operator()(const Kernels& kernels, const at::Tensor& x,
                         const EncodingContext& context) const {
-    return taps_ ? kernels.add_convolution(x, *taps_, context.places()) : x;
+    return taps_ ? kernels.add_convolution(x, *taps_, context.document_positions()) : x;
   }
 
  private:

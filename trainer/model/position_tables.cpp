@@ -12,9 +12,10 @@ PositionTables::Tables ask(const Encoding& encoding, const EncodingContext& cont
   return {context.length, encoding.rotation(context), encoding.distance_bias(distances, context)};
 }
 
-void map_tables(std::optional<Rotation>& turn, const auto& map) {
-  if (turn) {
-    for (at::Tensor* table : {&turn->query_cos, &turn->query_sin, &turn->key_cos, &turn->key_sin}) {
+void map_tables(std::optional<Rotation>& rotation, const auto& map) {
+  if (rotation) {
+    for (at::Tensor* table :
+         {&rotation->query_cos, &rotation->query_sin, &rotation->key_cos, &rotation->key_sin}) {
       *table = map(*table);
     }
   }
@@ -32,9 +33,10 @@ PositionTables::Tables PositionTables::of(const Encoding& encoding,
   Tables tables = context.training ? kept(encoding, unpacked) : ask(encoding, unpacked);
   if (context.documents.defined()) {
     // Scores would not notice a missing restart, but a term that reads the turned queries would.
-    map_tables(tables.rotation, [places = context.places()](const at::Tensor& table) {
-      return at::embedding(table[0], places);
-    });
+    map_tables(tables.rotation,
+               [token_positions = context.document_positions()](const at::Tensor& table) {
+                 return at::embedding(table[0], token_positions);
+               });
   }
   return tables;
 }

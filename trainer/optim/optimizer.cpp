@@ -44,7 +44,7 @@ Optimizer::Optimizer(const OptimizerOptions& options, std::int64_t steps, const 
   };
   const ParameterList& parameters = layout.parameters();
   for (std::size_t first = 0, last = 0; first < parameters.size(); first = ++last) {
-    std::int64_t start = layout.place(first).first;
+    std::int64_t start = layout.range_of(first).first;
     const ParameterGroup kind = group_for(*parameters[first], options);
     if (kind.matrices) {
       const std::int64_t columns = parameters[first]->shape[1];
@@ -57,7 +57,7 @@ Optimizer::Optimizer(const OptimizerOptions& options, std::int64_t steps, const 
     while (last + 1 < parameters.size() && alike(group_for(*parameters[last + 1], options), kind)) {
       ++last;
     }
-    add(kind, {start, layout.place(last).end() - start}, {-1});
+    add(kind, {start, layout.range_of(last).end() - start}, {-1});
   }
 }
 

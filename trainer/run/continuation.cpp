@@ -77,7 +77,7 @@ std::vector<std::string> load_parent(const RunRequest& request, const Replicas& 
       file.read("weights/" + slot.name, source->shape, floats(stored));
       const std::int64_t common = std::min(source->size(), slot.size());
       replicas.values()
-          .narrow(0, replicas.layout().place(index).first, common)
+          .narrow(0, replicas.layout().range_of(index).first, common)
           .copy_(stored.narrow(0, 0, common));
     }
   }

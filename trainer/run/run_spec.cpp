@@ -42,7 +42,8 @@ void check_mup(const RunSpec& spec, const Config& train) {
   const ModelOptions& model = spec.model;
   for (const auto& [met, setting] :
        {std::pair(model.init == InitScheme::gpt2, "model.init: gpt2"),
-        {model.norm_place == NormPlace::pre && model.final_norm, "norm_place: pre and final_norm"},
+        {model.norm_position == NormPosition::pre && model.final_norm,
+         "norm_place: pre and final_norm"},
         {model.adaptive_cutoffs.empty(), "a model without adaptive_cutoffs"},
         {spec.resolved.at("train").at("optimizer").scalar() != "nesterov", "AdamW or Muon"}}) {
     if (!met) {

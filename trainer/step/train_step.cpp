@@ -85,7 +85,7 @@ std::pair<at::Tensor, std::int64_t> TrainStep::replay_or_accumulate(std::int64_t
 
   const bool overlap = gradients_.size() == 1 && group_.size() > 1;
   const Transformer::GradientsDone start_buckets = [&](std::size_t parameter) {
-    buckets_.ready_from(replicas_.layout().place(parameter).first);
+    buckets_.ready_from(replicas_.layout().range_of(parameter).first);
   };
   std::vector<std::int64_t> targets(gradients_.size());
   std::vector losses(gradients_.size(), gradients().new_zeros({}, at::kDouble));

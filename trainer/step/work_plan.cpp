@@ -49,7 +49,7 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
   // feed-forward layer's values with their slopes, or with both halves of a gate.
   const bool gated =
       model.activation == Activation::geglu || model.activation == Activation::swiglu;
-  const std::int64_t narrow = (model.norm_place == NormPlace::both ? 10 : 8) * model.width;
+  const std::int64_t narrow = (model.norm_position == NormPosition::both ? 10 : 8) * model.width;
   const std::int64_t wide =
       ((gated ? 4 : 2) + (plain && model.activation_dropout > 0 ? 1 : 0)) * model.ffn_width;
   const std::int64_t more =
@@ -65,7 +65,8 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
     // It also keeps rotated q and k and a second copy of the mix. In bf16, all but the inputs of
     // norms take 2 bytes.
     block += kFloatBytes * 3 * width;
-    block = bf16 ? (block / 2) + ((model.norm_place == NormPlace::both ? 8 : 4) * width) : block;
+    block =
+        bf16 ? (block / 2) + ((model.norm_position == NormPosition::both ? 8 : 4) * width) : block;
     // One block of scores. Where a fused kernel takes a bias, only that bias's gradient exists.
     const auto heads = static_cast<double>(model.heads);
     const bool local = model.document_mask || model.sinks || std::ranges::max(spec.windows) > 0;

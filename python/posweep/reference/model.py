@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from posweep.reference.encodings import Encoding, Heads, Options, Shape, Sight, build, table
+from posweep.reference.encodings import Encoding, Heads, Options, Shape, AttentionMask, build, table
 from posweep.reference.random import RandomKey
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -42,7 +42,7 @@ class Canon(nn.Module):
         super().__init__()
         self.taps = table(4, width) if model.get("canon") else None
 
-    def forward(self, x: Tensor, sight: Sight) -> Tensor:
+    def forward(self, x: Tensor, sight: AttentionMask) -> Tensor:
         return x if self.taps is None else x + sight.convolve(x, self.taps)
 
 
@@ -69,7 +69,9 @@ class Attention(nn.Module):
         parts = torch.split(x, self.widths, -1)
         return [torch.unflatten(part, -1, (-1, self.head_width)) for part in parts]
 
-    def forward(self, x: Tensor, encoding: Encoding, bias: Tensor | None, sight: Sight) -> Tensor:
+    def forward(
+        self, x: Tensor, encoding: Encoding, bias: Tensor | None, sight: AttentionMask
+    ) -> Tensor:
         q, k, v = self.split(self.qkv(x))
         q, k = self.query_norm(q), self.key_norm(k)
         if self.canon.taps is not None:
@@ -96,7 +98,7 @@ class FeedForward(nn.Module):
         self.dropout = nn.Dropout(model["activation_dropout"])
         self.down = nn.Linear(inner, width, bias=model["bias"])
 
-    def forward(self, x: Tensor, sight: Sight) -> Tensor:
+    def forward(self, x: Tensor, sight: AttentionMask) -> Tensor:
         wide = self.canon(self.up(x), sight)
         if self.gated:
             gate, value = wide.chunk(2, dim=-1)
@@ -121,7 +123,9 @@ class Block(nn.Module):
         self.ffn_post_norm = norm(model, after)
         self.dropout = nn.Dropout(model["dropout"])
 
-    def forward(self, x: Tensor, encoding: Encoding, bias: Tensor | None, sight: Sight) -> Tensor:
+    def forward(
+        self, x: Tensor, encoding: Encoding, bias: Tensor | None, sight: AttentionMask
+    ) -> Tensor:
         normed = self.attention_canon(self.attention_norm(x), sight)
         x = self.attention_post_norm(
             x + self.dropout(self.attention(normed, encoding, bias, sight))
@@ -236,9 +240,9 @@ class Transformer(nn.Module):
 
     def forward(self, tokens: Tensor, position_ids: Tensor | None = None) -> Tensor:
         """[batch, T] -> logits [batch, T, vocabulary]."""
-        return self.logits(tokens, self.encoding, Sight(ids=position_ids))
+        return self.logits(tokens, self.encoding, AttentionMask(ids=position_ids))
 
-    def logits(self, tokens: Tensor, encoding: Encoding, sight: Sight) -> Tensor:
+    def logits(self, tokens: Tensor, encoding: Encoding, sight: AttentionMask) -> Tensor:
         sight = replace(sight, causal=encoding.shape.causal)
         if self.end_of_text is not None:
             ends = tokens == self.end_of_text

@@ -17,7 +17,7 @@ class CpuKernels final : public Kernels {
   at::Tensor normalise(const at::Tensor& x, const NormWeights& norm) const override;
   at::Tensor activate(const at::Tensor& x, cpu::Activation activation, bool gated) const override;
   at::Tensor add_convolution(const at::Tensor& x, const at::Tensor& taps,
-                             const at::Tensor& places) const override;
+                             const at::Tensor& token_positions) const override;
   AttentionKernel choose_attention(const AttentionProblem& problem) const override;
 
  private:

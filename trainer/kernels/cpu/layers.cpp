@@ -152,13 +152,13 @@ at::Tensor CpuKernels::activate(const at::Tensor& x, cpu::Activation activation,
 }
 
 at::Tensor CpuKernels::add_convolution(const at::Tensor& x, const at::Tensor& taps,
-                                       const at::Tensor& places) const {
+                                       const at::Tensor& token_positions) const {
   const at::Tensor input = x.contiguous();
-  const at::Tensor all_places = places.expand({x.size(0), x.size(1)}).contiguous();
-  const auto of_rows = [taps, all_places](std::int64_t first) {
+  const at::Tensor all_positions = token_positions.expand({x.size(0), x.size(1)}).contiguous();
+  const auto of_rows = [taps, all_positions](std::int64_t first) {
     return cpu::Convolution{floats(taps), taps.size(0),
-                            all_places.const_data_ptr<std::int64_t>() + first,
-                            all_places.numel() - first};
+                            all_positions.const_data_ptr<std::int64_t>() + first,
+                            all_positions.numel() - first};
   };
   const at::Tensor y = input.new_empty(input.sizes());
   for_rows_of(y, [&](std::int64_t /*part*/, cpu::Rows rows, std::int64_t at) {

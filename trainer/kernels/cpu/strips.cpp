@@ -86,8 +86,8 @@ class Lowering {
     sum = sum.defined() ? sum + more : more;
   }
 
-  /// For each rising distance of a table with this reach, its place among falling_distances().
-  Tensor places(std::int64_t reach) const {
+  /// For each rising distance of a table with this reach, its place among relative_positions().
+  Tensor indices(std::int64_t reach) const {
     return at::arange(length_ - 1 - problem_.first_distance() + kMargin,
                       length_ - 1 - reach - kMargin, -1)
         .clamp_(0, (2 * length_) - 1);
@@ -107,7 +107,7 @@ class Lowering {
     while (shared < length_ - 1 && row[shared] == row[0]) {
       ++shared;
     }
-    const Tensor order = places(shared == 1 ? length_ : length_ - shared);
+    const Tensor order = indices(shared == 1 ? length_ : length_ - shared);
     const Tensor near =
         relative.vectors.index_select(-2, rows.index_select(0, falling ? order.flip(0) : order));
     if (shared == 1) {
@@ -158,7 +158,7 @@ class Lowering {
     set(kHiddenWeight, at::cat({network.hidden_weight, network.hidden_bias.unsqueeze(1)}, 1),
         inputs + 1);
     set(kOutputWeight, network.output_weight, network.hidden_weight.size(0), queries_.size(1));
-    set(kNetworkTable, by_distance.index_select(-1, places(length_)).unsqueeze(-2));
+    set(kNetworkTable, by_distance.index_select(-1, indices(length_)).unsqueeze(-2));
   }
 
   void add(const DistanceNetwork& term) {
@@ -226,10 +226,10 @@ class Call {
     in_parallel(parts[kQueryRows].size(0) * heads / together, [&](std::int64_t index) {
       const std::int64_t sample = index * together / heads;
       std::vector<cpu::StripHead> given(together);
-      for (std::int64_t place = index * together; cpu::StripHead& head : given) {
-        head = {operands(parts, sample, place % heads), operands(gradients, sample, place % heads),
-                dropout_.mask(place)};
-        ++place;
+      for (std::int64_t offset = index * together; cpu::StripHead& head : given) {
+        head = {operands(parts, sample, offset % heads),
+                operands(gradients, sample, offset % heads), dropout_.mask(offset)};
+        ++offset;
       }
       cpu::StripTask task = task_;
       task.heads = given;

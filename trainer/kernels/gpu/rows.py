@@ -79,15 +79,15 @@ def rotate(
         head = first + tl.arange(0, H)[:, None]
         for part in tl.static_range(3):
             at = (part * heads + head) * width
-            turned = 2 * pairs if part < 2 else 0
-            passing = (head < heads) & (feature >= turned) & (feature < width)
+            rotated = 2 * pairs if part < 2 else 0
+            passing = (head < heads) & (feature >= rotated) & (feature < width)
             tl.store(y + at + feature, tl.load(x + at + feature, passing), passing)
             if part < 2:
                 angle = token % angle_rows * pairs + pair
                 cos = tl.load((key_cos if part else query_cos) + angle, pair < pairs)
                 sin = tl.load((key_sin if part else query_sin) + angle, pair < pairs) * sign
                 if INTERLEAVED:
-                    inside = (head < heads) & (feature < turned)
+                    inside = (head < heads) & (feature < rotated)
                     both = tl.load(x + at + feature, inside).to(tl.float32)
                     a, b = both.reshape(H, P, 2).split()
                     both = tl.join(a * cos - b * sin, a * sin + b * cos).reshape(H, 2 * P)

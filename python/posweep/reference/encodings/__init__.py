@@ -11,7 +11,7 @@ from posweep.reference.encodings.base import (
     Heads,
     Options,
     Shape,
-    Sight,
+    AttentionMask,
     build,
     table,
 )

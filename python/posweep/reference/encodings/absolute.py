@@ -10,7 +10,7 @@ from posweep.reference.encodings.base import (
     Encoding,
     Options,
     Shape,
-    Sight,
+    AttentionMask,
     frequencies,
     numbers,
     position_count,
@@ -25,10 +25,10 @@ class Absolute(Encoding):
         self.concat = options.get("combine") == "concat"
         self.width = options.get("concat_width", shape.width // 4) if self.concat else shape.width
 
-    def vectors(self, length: int, sight: Sight) -> Tensor:
+    def vectors(self, length: int, sight: AttentionMask) -> Tensor:
         raise NotImplementedError
 
-    def embed(self, x: Tensor, sight: Sight) -> Tensor:
+    def embed(self, x: Tensor, sight: AttentionMask) -> Tensor:
         vectors = self.vectors(x.shape[1], sight)
         if vectors.dim() == 2:  # by position, and not by token
             vectors = vectors[sight.places(x)]
@@ -45,7 +45,7 @@ class Learned(Absolute):
         self.table = table(position_count(shape, options), self.width)
         self.numbers = nn.Buffer(numbers(shape, options), persistent=False)
 
-    def vectors(self, length: int, sight: Sight) -> Tensor:
+    def vectors(self, length: int, sight: AttentionMask) -> Tensor:
         if self.interpolate and length > len(self.table):
             return F.interpolate(self.table.T[None], length, mode="linear", align_corners=True)[0].T
         if length > len(self.table):
@@ -71,7 +71,7 @@ class Sinusoidal(Absolute):
             waves = torch.stack([angle.sin(), angle.cos()], dim=-1).flatten(1)
         self.waves = nn.Buffer(waves[:, : self.width], persistent=False)
 
-    def vectors(self, length: int, sight: Sight) -> Tensor:
+    def vectors(self, length: int, sight: AttentionMask) -> Tensor:
         return self.waves[:length]
 
 
@@ -83,7 +83,7 @@ class Coupled(Absolute):
         super().__init__(shape, options)
         self.table = table(options["tables"], options["max_position"] + 1, self.width)
 
-    def vectors(self, length: int, sight: Sight) -> Tensor:
+    def vectors(self, length: int, sight: AttentionMask) -> Tensor:
         if sight.ids is None:
             raise ValueError("coupled needs position_ids, [streams, B, T]")
         tables = self.table.expand(len(sight.ids), -1, -1)

@@ -40,7 +40,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Sight:
+class AttentionMask:
     """What the queries of one layer see."""
 
     causal: bool = True
@@ -82,7 +82,7 @@ class Heads:
     q: Tensor
     k: Tensor
     scale: float
-    sight: Sight = Sight()
+    sight: AttentionMask = AttentionMask()
 
     @property
     def hidden(self) -> Tensor:
@@ -108,7 +108,7 @@ class Encoding(nn.Module):
         super().__init__()
         self.shape = shape
 
-    def embed(self, x: Tensor, sight: Sight) -> Tensor:
+    def embed(self, x: Tensor, sight: AttentionMask) -> Tensor:
         """Maps the token embeddings, [batch, T, W]."""
         return x
 

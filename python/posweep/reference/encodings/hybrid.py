@@ -4,7 +4,14 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
-from posweep.reference.encodings.base import Encoding, Options, Shape, Sight, build, register
+from posweep.reference.encodings.base import (
+    Encoding,
+    Options,
+    Shape,
+    AttentionMask,
+    build,
+    register,
+)
 
 
 @register("hybrid")
@@ -28,7 +35,7 @@ class Hybrid(Encoding):
     def acting_in(self, layer: int) -> list[Encoding]:
         return [part for part in self.members if layer in part.shape.own_layers]
 
-    def embed(self, x: Tensor, sight: Sight) -> Tensor:
+    def embed(self, x: Tensor, sight: AttentionMask) -> Tensor:
         for part in self.members:
             x = part.embed(x, sight)
         return x

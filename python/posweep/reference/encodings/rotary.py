@@ -63,8 +63,8 @@ class Rope(Encoding):
 
     def rotate(self, x: Tensor, places: Tensor) -> Tensor:
         if self.rotated < x.shape[-1]:
-            turned = self.rotate(x[..., : self.rotated], places)
-            return torch.cat([turned, x[..., self.rotated :]], dim=-1)
+            rotated_part = self.rotate(x[..., : self.rotated], places)
+            return torch.cat([rotated_part, x[..., self.rotated :]], dim=-1)
         cos, sin = self.cos[places], self.sin[places]
         a, b = (x[..., 0::2], x[..., 1::2]) if self.interleaved else x.chunk(2, dim=-1)
         pair = [a * cos - b * sin, a * sin + b * cos]

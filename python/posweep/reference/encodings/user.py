@@ -5,10 +5,17 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from posweep import encoding as api
-from posweep.reference.encodings.base import Encoding, Heads, Options, Shape, Sight, register
+from posweep.reference.encodings.base import (
+    Encoding,
+    Heads,
+    Options,
+    Shape,
+    AttentionMask,
+    register,
+)
 
 
-def turned(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
+def rotated_part(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
     cos, sin = (table.to(x.dtype).unsqueeze(-3) for table in (cos, sin))
     pairs, rest = x[..., : 2 * cos.shape[-1]], x[..., 2 * cos.shape[-1] :]
     a, b = (pairs[..., 0::2], pairs[..., 1::2]) if interleaved else pairs.chunk(2, dim=-1)
@@ -98,7 +105,7 @@ class User(Encoding):
         vars(self).update({key: vars(own)[key] for key in ("_parameters", "_modules", "_buffers")})
         self.score_factor = kind.score_factor(own)
 
-    def context(self, x: Tensor, sight: Sight, layer: int = 0) -> api.Context:
+    def context(self, x: Tensor, sight: AttentionMask, layer: int = 0) -> api.Context:
         """Its random numbers are those of the first windows of the run's evaluation."""
         batch, length = x.shape[:2]
         self.hooks.training = self.training
@@ -133,7 +140,7 @@ class User(Encoding):
         found = self.hooks.score_terms(heads.x, heads.scale, self.in_layer(heads)[1])
         return [found] if isinstance(found, api.ScoreTerm) else list(found)
 
-    def embed(self, x: Tensor, sight: Sight) -> Tensor:
+    def embed(self, x: Tensor, sight: AttentionMask) -> Tensor:
         return self.hooks.embed(x, self.context(x, sight)).to(x.dtype)
 
     def transform(self, heads: Heads) -> tuple[Tensor, Tensor]:
@@ -142,8 +149,8 @@ class User(Encoding):
         if (turn := self.hooks.rotation(context)) is None:
             return q, k
         return (
-            turned(q, turn.query_cos, turn.query_sin, turn.interleaved),
-            turned(k, turn.key_cos, turn.key_sin, turn.interleaved),
+            rotated_part(q, turn.query_cos, turn.query_sin, turn.interleaved),
+            rotated_part(k, turn.key_cos, turn.key_sin, turn.interleaved),
         )
 
     def own_bias(self, heads: Heads) -> Tensor | float:

@@ -132,8 +132,8 @@ class Column {
         last_unmasked_(tiles.head.causal ? distance_ : kKeys),
         bias_(tiles.table_size == 0 ? nullptr : tiles.bias.at(tiles.zero_distance + distance_)),
         dropout_(tiles.head.dropout),
-        places_(hn::Iota(BitsTag(), tiles.first_query + lane) * splat_bits(DropoutMask::kRowStep) +
-                splat_bits(static_cast<std::uint32_t>(tiles.first_key))) {}
+        indices_(hn::Iota(BitsTag(), tiles.first_query + lane) * splat_bits(DropoutMask::kRowStep) +
+                 splat_bits(static_cast<std::uint32_t>(tiles.first_key))) {}
 
   HWY_INLINE float* row(Index key) const { return scores_ + (key * kTileStride); }
 
@@ -151,7 +151,7 @@ class Column {
 
   HWY_INLINE bool drops() const { return dropout_.threshold != 0; }
   HWY_INLINE Floats dropout(Index key) const {
-    return dropout_factors(dropout_, places_ + splat_bits(static_cast<std::uint32_t>(key)));
+    return dropout_factors(dropout_, indices_ + splat_bits(static_cast<std::uint32_t>(key)));
   }
 
  private:
@@ -160,7 +160,7 @@ class Column {
   Index last_unmasked_;
   const float* bias_;
   DropoutMask dropout_;
-  Bits places_;
+  Bits indices_;
 };
 
 /// One vector of queries of [width, kQueries], each by its own factor.

@@ -170,7 +170,7 @@ void apply_curve(Rows rows, Activation activation, bool gated, const float* x, c
 void convolve(Rows rows, Convolution convolution, const float* x, float* y) {
   const Index width = rows.width;
   for (Index row = 0; row < rows.count; ++row, x += width, y += width) {
-    const Index taps = std::min(convolution.count, convolution.places[row] + 1);
+    const Index taps = std::min(convolution.count, convolution.token_positions[row] + 1);
     for_each_vector(width, [=](auto part) HWY_ATTR {
       Floats sum = part.read(x);
       for (Index m = 0; m < taps; ++m) {
@@ -188,7 +188,7 @@ void convolve_backward(Rows rows, Convolution convolution, const float* x, const
   for (Index row = 0; row < rows.count; ++row, x += width, dy += width, dx += width) {
     Index taps = 1;  // the rows that read this one
     while (taps < convolution.count && row + taps < convolution.rows_left &&
-           convolution.places[row + taps] >= taps) {
+           convolution.token_positions[row + taps] >= taps) {
       ++taps;
     }
     for_each_vector(width, [=](auto part) HWY_ATTR {
@@ -236,8 +236,8 @@ void drop(Rows rows, DropoutMask mask, const float* x, float* y) {
   for (Index row = 0; row < rows.count; ++row, x += rows.width, y += rows.width) {
     const Bits first = hn::Iota(BitsTag(), static_cast<std::uint32_t>(row) * DropoutMask::kRowStep);
     for_each_vector(rows.width, [&](auto part) HWY_ATTR {
-      const Bits places = first + splat_bits(static_cast<std::uint32_t>(part.at));
-      part.write(part.read(x) * dropout_factors(mask, places), y);
+      const Bits indices = first + splat_bits(static_cast<std::uint32_t>(part.at));
+      part.write(part.read(x) * dropout_factors(mask, indices), y);
     });
   }
 }

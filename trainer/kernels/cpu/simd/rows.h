@@ -25,8 +25,8 @@ enum class Activation : std::uint8_t { gelu, gelu_tanh, relu, silu };
 struct Convolution {
   const float* taps = nullptr;  // [count, width]
   std::int64_t count = 0;
-  const std::int64_t* places = nullptr;  // each row's, in its document
-  std::int64_t rows_left = 0;            // from the call's first to the end of all
+  const std::int64_t* token_positions = nullptr;  // each row's, in its document
+  std::int64_t rows_left = 0;                     // from the call's first to the end of all
 };
 
 /// The vector kernels of one instruction set. Arguments named `..._sums` are added to.

@@ -36,9 +36,9 @@ struct Packed {
   float* at(Index row = 0, Index column = 0) const { return values.at((row * stride) + column); }
 
   Packed transposed() const {
-    Packed turned(columns, rows);
-    transpose(at(), stride, rows, columns, turned.at(), turned.stride);
-    return turned;
+    Packed flipped(columns, rows);
+    transpose(at(), stride, rows, columns, flipped.at(), flipped.stride);
+    return flipped;
   }
 
   Index rows;

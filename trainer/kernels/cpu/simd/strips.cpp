@@ -273,10 +273,10 @@ class HeadPasses {
     const DropoutMask mask = head_.dropout;
     if (mask.threshold != 0) {
       strip.for_each([&](Index row, Index lane, Index at) HWY_ATTR {
-        const Bits places =
+        const Bits indices =
             hn::Iota(BitsTag(), strip.first_query + lane) * splat_bits(DropoutMask::kRowStep) +
             splat_bits(static_cast<std::uint32_t>(strip.first_key + row));
-        store(load(values + at) * dropout_factors(mask, places), values + at);
+        store(load(values + at) * dropout_factors(mask, indices), values + at);
       });
     }
   }

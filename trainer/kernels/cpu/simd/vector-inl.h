@@ -77,8 +77,8 @@ HWY_INLINE void transpose_four_by_four(const float* from, Index from_stride, flo
   const hn::FixedTag<float, 4> four;
   const auto row = [&](Index j) HWY_ATTR { return hn::LoadU(four, from + (j * from_stride)); };
   const auto put = [&](auto values, Index j) HWY_ATTR {
-    float* place = to + (j * to_stride);
-    hn::StoreU(kAdd ? values + hn::LoadU(four, place) : values, four, place);
+    float* target = to + (j * to_stride);
+    hn::StoreU(kAdd ? values + hn::LoadU(four, target) : values, four, target);
   };
   const auto low02 = hn::InterleaveLower(four, row(0), row(2));
   const auto low13 = hn::InterleaveLower(four, row(1), row(3));
@@ -104,8 +104,8 @@ void transpose(const float* from, Index from_stride, Index rows, Index width, fl
   }
   for (Index row = whole_width == width ? whole_rows : 0; row < rows; ++row) {
     for (Index i = row < whole_rows ? whole_width : 0; i < width; ++i) {
-      float& place = to[(i * to_stride) + row];
-      place = kAdd ? place + from[(row * from_stride) + i] : from[(row * from_stride) + i];
+      float& target = to[(i * to_stride) + row];
+      target = kAdd ? target + from[(row * from_stride) + i] : from[(row * from_stride) + i];
     }
   }
 }
@@ -128,9 +128,9 @@ HWY_INLINE Floats exp_of_negative(Floats x) {
   return hn::IfThenZeroElse(x < splat(-60.0F), power * whole);
 }
 
-/// The gain or 0 for each lane, where `places` holds row * kRowStep + column.
-HWY_INLINE Floats dropout_factors(const DropoutMask& mask, Bits places) {
-  Bits x = places + splat_bits(static_cast<std::uint32_t>(mask.key));
+/// The gain or 0 for each lane, where `indices` holds row * kRowStep + column.
+HWY_INLINE Floats dropout_factors(const DropoutMask& mask, Bits indices) {
+  Bits x = indices + splat_bits(static_cast<std::uint32_t>(mask.key));
   x = (x ^ hn::ShiftRight<16>(x)) * splat_bits(DropoutMask::kFirstFactor);
   x = x ^ splat_bits(static_cast<std::uint32_t>(mask.key >> 32U));
   x = (x ^ hn::ShiftRight<15>(x)) * splat_bits(DropoutMask::kSecondFactor);
