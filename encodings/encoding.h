@@ -45,7 +45,7 @@ struct EncodingContext {
   at::Tensor spans() const;
 };
 
-/// Turns pairs of features: (x, y) becomes (x cos - y sin, x sin + y cos). The tables are
+/// Rotates pairs of features: (x, y) becomes (x cos - y sin, x sin + y cos). The tables are
 /// [1 or B, T, pairs] and get no gradient; features beyond the pairs pass through.
 struct Rotation {
   at::Tensor query_cos;

@@ -19,7 +19,7 @@ if(POSWEEP_CUDA)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include REQUIRED)
   find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
     HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/lib REQUIRED)
-  add_library(posweep_gpu OBJECT device/cuda/gpu.cpp device/cuda/graph.cpp device/cuda/own_kernels.cpp
+  add_library(posweep_gpu OBJECT device/cuda/gpu.cpp device/cuda/graph.cpp device/cuda/triton_kernels.cpp
     ../dist/tensors/nccl.cpp)
   target_include_directories(posweep_gpu SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${POSWEEP_CUDA_INCLUDES})
 

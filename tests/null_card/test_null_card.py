@@ -270,7 +270,7 @@ def test_trials_are_made_once_for_a_card(visit, tmp_path_factory):
     verdicts = [file.read_text().splitlines() for file in cache.glob("kernel-trials/*")]
     assert {lines[1] for lines in verdicts} == {
         "activation, width 512, kind 0",
-        "cross-entropy, words 256",
+        "cross-entropy, vocabulary 256",
         "cudnn attention, width 32, length 256",
         "dropout",
         "flash attention, width 32, length 1100",

@@ -53,10 +53,10 @@ class TestGpu final : public Device {
   void reset_peak_bytes() const override { test_device().peak_bytes = test_device().live_bytes; }
 
   DeviceKernels kernels() const override {
-    const bool own = test_device().own_kernels || number("own", 0) == 1;
+    const bool own = test_device().triton_kernels || number("own", 0) == 1;
     return {
         .cudnn = !deterministic_,
-        .own = own ? testing::interpreted_kernels() : nullptr,
+        .triton = own ? testing::interpreted_kernels() : nullptr,
         .capture = test_device().graphs || number("graphs", 0) == 1 ? testing::capture : nullptr};
   }
 

@@ -36,8 +36,8 @@ struct TestDevice {
   std::string fatal_operation;
   std::int64_t fatal_count = 1;
   bool broken = false;
-  bool own_kernels = false;  // whether it offers ours, which are slow here
-  bool graphs = false;       // whether it offers capture()
+  bool triton_kernels = false;  // whether it offers ours, which are slow here
+  bool graphs = false;          // whether it offers capture()
 };
 
 /// Registers the device with LibTorch when first called.

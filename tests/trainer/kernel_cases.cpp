@@ -36,7 +36,7 @@ class Cases {
   }
 
   /// Compares the output and the gradient of every input, with one thread and with three.
-  void expect_twins(const Tensors& inputs, const Operation& operation) {
+  void expect_as_reference(const Tensors& inputs, const Operation& operation) {
     at::Tensor upstream;
     const auto run = [&](const Kernels& kernels, at::TensorOptions options) {
       Tensors results;
@@ -124,7 +124,7 @@ void check_attention(Cases& cases, const BackEnd& back_end, std::int64_t trial, 
   const at::Tensor spans = problem.spans;
   SCOPED_TRACE(::testing::Message()
                << "trial " << trial << ": length " << length << ", width " << width);
-  cases.expect_twins(inputs, [&](const Kernels& kernels, const Tensors& t) {
+  cases.expect_as_reference(inputs, [&](const Kernels& kernels, const Tensors& t) {
     problem.qkv = kernels.for_product(t[0]);
     problem.bias = t[1];
     problem.sinks = t[3];
@@ -228,13 +228,13 @@ TEST_P(EveryBackEnd, ScoreTermsAgreeAtAnyShape) {
       return inputs.emplace_back(cases.normal(shape, deviation));
     });
     SCOPED_TRACE(::testing::Message() << "trial " << trial << ": length " << length);
-    cases.expect_twins(inputs, [&](const Kernels& kernels, const Tensors& t) {
+    cases.expect_as_reference(inputs, [&](const Kernels& kernels, const Tensors& t) {
       problem.qkv = t[0];
       problem.sinks = t[1];
       std::size_t next = 2;
       problem.terms =
           terms_of(kinds, problem, reach, [&](at::IntArrayRef, double) { return t[next++]; });
-      EXPECT_EQ(cases.kernels().choose_attention(problem), AttentionKernel::strips);
+      EXPECT_EQ(cases.kernels().choose_attention(problem), AttentionKernel::row_block);
       return kernels.attention(problem);
     });
   }
@@ -254,42 +254,43 @@ TEST_P(EveryBackEnd, LayersAgreeAtAnyShape) {
     const Tensors layer = {x, cases.normal({out, in}, 1 / std::sqrt(in)),
                            maybe(trial % 3 != 0, {out})};
     SCOPED_TRACE(::testing::Message() << "trial " << trial);
-    cases.expect_twins({x, layer[1], layer[2], cases.normal({2, rows, out})},
-                       [&](const Kernels& kernels, const Tensors& t) {
-                         return kernels.total(kernels.add_linear(t[3], t[0], {t[1], t[2]},
-                                                                 dropout_for(t[0], rate, trial)));
-                       });
+    cases.expect_as_reference({x, layer[1], layer[2], cases.normal({2, rows, out})},
+                              [&](const Kernels& kernels, const Tensors& t) {
+                                return kernels.total(kernels.add_linear(
+                                    t[3], t[0], {t[1], t[2]}, dropout_for(t[0], rate, trial)));
+                              });
     const auto activation = static_cast<cpu::Activation>(trial % 4);
     // Rounding an input across 0 would flip the slope of ReLU.
     if (activation != cpu::Activation::relu || cases.kernels().narrow_type() == at::kFloat) {
-      cases.expect_twins(layer, [&](const Kernels& kernels, const Tensors& t) {
+      cases.expect_as_reference(layer, [&](const Kernels& kernels, const Tensors& t) {
         return kernels.activated_linear(t[0], {t[1], t[2]}, activation, trial >= 4);
       });
     }
-    cases.expect_twins({cases.normal({2, rows, out})},
-                       [&](const Kernels& kernels, const Tensors& t) {
-                         return kernels.activate(t[0], activation, trial >= 4);
-                       });
-    cases.expect_twins({x, cases.normal({4, in})}, [&](const Kernels& kernels, const Tensors& t) {
-      return kernels.add_convolution(
-          t[0], t[1], at::arange(rows).remainder(trial + 1).unsqueeze(0).to(t[0].device()));
-    });
+    cases.expect_as_reference({cases.normal({2, rows, out})},
+                              [&](const Kernels& kernels, const Tensors& t) {
+                                return kernels.activate(t[0], activation, trial >= 4);
+                              });
+    cases.expect_as_reference(
+        {x, cases.normal({4, in})}, [&](const Kernels& kernels, const Tensors& t) {
+          return kernels.add_convolution(
+              t[0], t[1], at::arange(rows).remainder(trial + 1).unsqueeze(0).to(t[0].device()));
+        });
     const bool centred = trial % 2 == 0;
-    cases.expect_twins({x.add(3), cases.normal({in}), maybe(centred && trial % 3 != 0, {in}),
-                        maybe(trial < 6, x.sizes())},
-                       [&](const Kernels& kernels, const Tensors& t) {
-                         Residual stream{t[0], kernels.for_product(t[3]),
-                                         dropout_for(t[0], rate, trial)};
-                         const at::Tensor y =
-                             kernels.normalise_for_products(stream, {{t[1], t[2]}, 1e-5, centred});
-                         return y + stream.sum;
-                       });
-    cases.expect_twins({x}, [&](const Kernels& kernels, const Tensors& t) {
+    cases.expect_as_reference(
+        {x.add(3), cases.normal({in}), maybe(centred && trial % 3 != 0, {in}),
+         maybe(trial < 6, x.sizes())},
+        [&](const Kernels& kernels, const Tensors& t) {
+          Residual stream{t[0], kernels.for_product(t[3]), dropout_for(t[0], rate, trial)};
+          const at::Tensor y =
+              kernels.normalise_for_products(stream, {{t[1], t[2]}, 1e-5, centred});
+          return y + stream.sum;
+        });
+    cases.expect_as_reference({x}, [&](const Kernels& kernels, const Tensors& t) {
       return kernels.drop(centred ? kernels.for_product(t[0]) : t[0],
                           dropout_for(t[0], 0.4, trial).from_row(trial));
     });
     const at::Tensor ids = at::arange(2 * rows).mul(7).remainder(out).view({2, rows});
-    cases.expect_twins({layer[1]}, [&](const Kernels& kernels, const Tensors& t) {
+    cases.expect_as_reference({layer[1]}, [&](const Kernels& kernels, const Tensors& t) {
       return kernels.look_up(t[0], ids.to(t[0].device()));
     });
   }

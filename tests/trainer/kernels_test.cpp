@@ -18,7 +18,7 @@ std::vector<BackEnd> back_ends() {
   std::vector<BackEnd> all = {
       {.name = "reference",
        .open = [] { return std::make_unique<Kernels>(); },
-       .biased = AttentionKernel::blocks},
+       .biased = AttentionKernel::chunked},
       {.name = "library",
        .open = [] { return std::make_unique<LibraryKernels>(at::kFloat, DeviceKernels()); },
        .biased = AttentionKernel::cpu_flash}};

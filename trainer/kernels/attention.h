@@ -48,13 +48,13 @@ struct AttentionProblem {
 /// We choose, since PyTorch's own choice differs between passes and may store all T x T scores.
 enum class AttentionKernel : std::uint8_t {
   tiled,      // these two are ours, on a CPU in float32: for a rotation and a bias,
-  strips,     // and for score terms, spans and sinks
+  row_block,  // and for score terms, spans and sinks
   cpu_flash,  // PyTorch's, on a CPU in bf16
-  own,        // ours, on a GPU in bf16
+  triton,     // ours, on a GPU in bf16
   cudnn,      // these three are PyTorch's on a GPU: for bf16 without a bias,
   flash,      // the same,
   efficient,  // and for float32 or a bias
-  blocks,     // explicit scores, a block of queries at a time
+  chunked,    // explicit scores, a block of queries at a time
 };
 
 std::string_view name_of(AttentionKernel kernel);

@@ -19,7 +19,7 @@ struct DeviceKernels {
   /// Whether cuDNN has its fastest attention without a bias.
   bool cudnn = false;
   /// Ours; null where this build has none for it.
-  const gpu::Launcher* own = nullptr;
+  const gpu::Launcher* triton = nullptr;
   /// Null where it has no graphs.
   Capture capture = nullptr;
   std::int64_t multiprocessors = 1;

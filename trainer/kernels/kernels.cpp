@@ -26,7 +26,7 @@ std::unique_ptr<Kernels> fused_kernels(at::Device device, at::ScalarType narrow_
   if (device.is_cpu() && narrow_type == at::kFloat) {
     return std::make_unique<CpuKernels>();
   }
-  if (offered.own != nullptr && offered.own->narrow_type() == narrow_type) {
+  if (offered.triton != nullptr && offered.triton->narrow_type() == narrow_type) {
     return std::make_unique<gpu::TritonKernels>(offered);
   }
   return std::make_unique<LibraryKernels>(narrow_type, offered);

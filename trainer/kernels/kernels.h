@@ -84,7 +84,7 @@ class Kernels {
   /// [B, T, H x the values' width]. On every path memory is linear in T.
   at::Tensor attention(const AttentionProblem& problem) const;
   virtual AttentionKernel choose_attention(const AttentionProblem& /*problem*/) const {
-    return AttentionKernel::blocks;
+    return AttentionKernel::chunked;
   }
   /// scale x a x b, in float32 or better, for the blocks' [B, H, M, K] and [B, H, K, N].
   virtual at::Tensor block_product(const at::Tensor& a, const at::Tensor& b, double scale) const;
@@ -101,8 +101,8 @@ class Kernels {
   struct Chunk {
     at::Tensor hidden;
     at::Tensor targets;
-    at::Tensor weight;  // rounded, and maybe padded beyond the vocabulary's `words`
-    std::int64_t words;
+    at::Tensor weight;  // rounded, and maybe padded beyond `vocabulary` rows
+    std::int64_t vocabulary;
     TokenScores scores;
     at::Tensor d_weight;  // undefined if no gradients are wanted
   };

@@ -116,11 +116,11 @@ class Trial {
 
   void cross_entropy() {
     const std::int64_t rows = (2 * offered_.multiprocessors) + 13;
-    const std::int64_t words = case_.size("words");
-    const at::Tensor targets = at::arange(rows).mul(7919).remainder(words);
+    const std::int64_t vocabulary = case_.size("vocabulary");
+    const at::Tensor targets = at::arange(rows).mul(7919).remainder(vocabulary);
     targets.slice(0, 3, rows, 11).fill_(kIgnoredTarget);
-    compare({normal({rows, 64}), normal({words, 64}).mul(0.3)}, [&](const Kernels& kernels,
-                                                                    const Tensors& t) {
+    compare({normal({rows, 64}), normal({vocabulary, 64}).mul(0.3)}, [&](const Kernels& kernels,
+                                                                         const Tensors& t) {
       const TokenScores scores = kernels.cross_entropy(t[0], t[1], targets, HeadOutput::gradients);
       return Tensors{scores.losses, scores.gradient, t[1].grad()};
     });
@@ -193,8 +193,8 @@ class Trial {
     return and_gradients(kernels.attention(problem), inputs);
   }
 
-  /// Holds the fused operation to the error of its plain twin in the same precision. Errors are
-  /// |x - exact| / |exact|, where exact is the twin's result in float64.
+  /// Holds the fused operation to the error of its reference kernel in the same precision. Errors
+  /// are |x - exact| / |exact|, where exact is the reference's result in float64.
   void compare(const Tensors& inputs, const Operation& operation) {
     const auto run = [&](const Kernels& kernels, at::ScalarType type) {
       Tensors leaves;
@@ -206,15 +206,15 @@ class Trial {
       return operation(kernels, leaves);
     };
     const Tensors exact = run(Kernels(), at::kDouble);
-    const Tensors twin = run(Kernels(fused_->narrow_type()), at::kFloat);
+    const Tensors reference = run(Kernels(fused_->narrow_type()), at::kFloat);
     const Tensors found = run(*fused_, at::kFloat);
     for (std::size_t i = 0; i < exact.size(); ++i) {
       // A result that is exactly 0, as a lone key's bias gradient is, has only rounding to show.
       const at::Tensor size = exact[i].norm().where(exact[i].ne(0).any(), exact[1].norm());
       const at::Tensor error = found[i].sub(exact[i]).norm() / size;
-      // The twin can be nearly exact by luck, so a few roundings are always allowed.
-      const at::Tensor allowed =
-          (2 * twin[i].sub(exact[i]).norm() / size).clamp_min(case_.has("float32") ? 1e-5 : 0x1p-7);
+      // The reference can be nearly exact by luck, so a few roundings are always allowed.
+      const at::Tensor allowed = (2 * reference[i].sub(exact[i]).norm() / size)
+                                     .clamp_min(case_.has("float32") ? 1e-5 : 0x1p-7);
       result_.error = std::max(result_.error, error.item<double>());
       if (!error.le(allowed).item<bool>()) {
         fail(fmt::format("result {} errs by {:.1e}, but may by {:.1e}", i, error.item<double>(),
@@ -223,7 +223,7 @@ class Trial {
     }
     // PyTorch's fused attention may add in any order.
     const std::string& kernel = result_.attention;
-    if (offered_.own != nullptr && (kernel.empty() || kernel == "own" || kernel == "blocks") &&
+    if (offered_.triton != nullptr && (kernel.empty() || kernel == "own" || kernel == "blocks") &&
         !std::ranges::equal(found, run(*fused_, at::kFloat), &at::Tensor::equal)) {
       fail("a second call gives other bits");
     }

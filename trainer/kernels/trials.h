@@ -24,7 +24,7 @@ struct TrialResult {
 ///   norm           width
 ///   activation     width, kind; gated
 ///   dropout
-///   cross-entropy  words
+///   cross-entropy  vocabulary
 ///
 /// The operation's name may follow that of a kernel, as in "own attention". The trait float32
 /// takes that precision instead of bf16.

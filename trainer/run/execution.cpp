@@ -36,7 +36,7 @@ ExecutionRecord::ExecutionRecord(const Config& earlier, const Device& device, in
                          {"shard_optimizer", Config::flag(train_step.sharded())}});
   record_micro_batch();
   if (!device.aten().is_cpu()) {
-    record_.set("own_kernels", Config::flag(plan.kernels.own != nullptr));
+    record_.set("own_kernels", Config::flag(plan.kernels.triton != nullptr));
   }
   for (const char* key : {"attention", "fallbacks"}) {
     if (const Config* value = earlier.find(key)) {

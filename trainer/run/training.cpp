@@ -348,15 +348,15 @@ class Training {
 void train_stint(const RunRequest& request, const Device& device, ProcessGroup group,
                  RunWriter& writer, RunState& state) {
   const RunSpec& spec = request.spec;
-  const std::int64_t words = request.dataset.vocabulary_size();
+  const std::int64_t vocabulary = request.dataset.vocabulary_size();
   RunCost cost;
   std::optional<Replicas> replicas;
   std::optional<TrainStep> train_step;
   group.failures.attempt([&] {
-    cost = run_cost(spec, words, 1, &request.dataset);
+    cost = run_cost(spec, vocabulary, 1, &request.dataset);
     const WorkPlan plan =
-        plan_work(spec, cost.params, words, device, group.size(), request.resources.threads);
-    replicas.emplace(spec, words, plan, device.aten());
+        plan_work(spec, cost.params, vocabulary, device, group.size(), request.resources.threads);
+    replicas.emplace(spec, vocabulary, plan, device.aten());
     train_step.emplace(*replicas, request.dataset, cost.steps, group);
   });
   writer.publish([&] { remove_pending_files(request.folder.path()); });

@@ -126,7 +126,7 @@ WorkPlan plan_work(const StepSpec& spec, std::int64_t params, std::int64_t vocab
   const bool gpu = !device.aten().is_cpu();
   DeviceKernels kernels = device.tried_kernels();
   if (spec.train.kernels != KernelChoice::fused || spec.train.precision != Precision::bf16) {
-    kernels.own = nullptr;
+    kernels.triton = nullptr;
   }
   return plan_work(spec, {spec, params, vocabulary_size, ranks, gpu},
                    {ranks, threads, gpu, device.memory_bytes(), kernels});

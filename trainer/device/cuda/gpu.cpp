@@ -19,7 +19,7 @@
 #include "dist/tensors/nccl.h"
 #include "support/files.h"
 #include "trainer/device/cuda/graph.h"
-#include "trainer/device/cuda/own_kernels.h"
+#include "trainer/device/cuda/triton_kernels.h"
 
 namespace posweep {
 namespace {
@@ -123,7 +123,7 @@ class Gpu final : public Device {
   DeviceKernels kernels() const override {
     return {.cudnn = properties_.major >= 8 && !at::globalContext().deterministicAlgorithms() &&
                      torch_prefers_cudnn(aten()),
-            .own = own_kernels((10 * properties_.major) + properties_.minor),
+            .triton = triton_kernels((10 * properties_.major) + properties_.minor),
             .capture = capture_graph,
             .multiprocessors = properties_.multiProcessorCount};
   }

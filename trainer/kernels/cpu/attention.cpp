@@ -2,7 +2,7 @@
 #include "trainer/kernels/autograd.h"
 #include "trainer/kernels/cpu/kernels.h"
 #include "trainer/kernels/cpu/rotary.h"
-#include "trainer/kernels/cpu/strips.h"
+#include "trainer/kernels/cpu/row_blocks.h"
 #include "trainer/kernels/threads.h"
 
 namespace posweep {
@@ -89,12 +89,13 @@ AttentionKernel CpuKernels::choose_attention(const AttentionProblem& problem) co
   if (problem.terms.empty() && !problem.has_spans_or_sinks() && problem.value_width == 0) {
     return AttentionKernel::tiled;
   }
-  return strips_can_take(problem.terms) ? AttentionKernel::strips : AttentionKernel::blocks;
+  return row_blocks_can_take(problem.terms) ? AttentionKernel::row_block : AttentionKernel::chunked;
 }
 
 at::Tensor CpuKernels::attend(const AttentionProblem& problem) const {
   if (const AttentionKernel kernel = choose_attention(problem); kernel != AttentionKernel::tiled) {
-    return kernel == AttentionKernel::strips ? attend_by_strips(problem) : Kernels::attend(problem);
+    return kernel == AttentionKernel::row_block ? attend_by_row_blocks(problem)
+                                                : Kernels::attend(problem);
   }
   const Heads heads(problem);
   const bool learned_bias = problem.bias.defined() && problem.bias.requires_grad();

@@ -185,15 +185,15 @@ AttentionKernel TritonKernels::choose_attention(const AttentionProblem& problem)
   const std::int64_t span = round_up(qkv.size(1), kTile) * 3 * qkv.size(3) * qkv.size(4);
   const bool fits = qkv.scalar_type() == narrow_type() && is_aligned(qkv.size(4)) &&
                     qkv.size(4) <= 128 && span < (std::int64_t{1} << 31);
-  return !plain && only_decays && fits && trusts(AttentionKernel::own, problem)
-             ? AttentionKernel::own
+  return !plain && only_decays && fits && trusts(AttentionKernel::triton, problem)
+             ? AttentionKernel::triton
              : LibraryKernels::choose_attention(problem);
 }
 
 at::Tensor TritonKernels::attend(const AttentionProblem& given) const {
   AttentionProblem problem = given;
   try_to_rotate(problem);
-  if (choose_attention(problem) != AttentionKernel::own) {
+  if (choose_attention(problem) != AttentionKernel::triton) {
     return LibraryKernels::attend(problem);
   }
   if (problem.rotation) {

@@ -10,7 +10,7 @@ namespace posweep::gpu {
 class TritonKernels final : public LibraryKernels {
  public:
   explicit TritonKernels(const DeviceKernels& offered)
-      : LibraryKernels(offered.own->narrow_type(), offered), launcher_(*offered.own) {}
+      : LibraryKernels(offered.triton->narrow_type(), offered), launcher_(*offered.triton) {}
 
   at::Tensor activated_linear(const at::Tensor& x, const Weights& weights,
                               cpu::Activation activation, bool gated) const override;

@@ -201,18 +201,18 @@ at::Tensor TritonKernels::apply_masks(const at::Tensor& x, const Dropout& dropou
 }
 
 void TritonKernels::softmax(at::Tensor logits, const Chunk& chunk, at::Tensor d_logits) const {
-  if (!trusts(KernelCase("cross-entropy").with_size("words", chunk.words))) {
+  if (!trusts(KernelCase("cross-entropy").with_size("vocabulary", chunk.vocabulary))) {
     Kernels::softmax(std::move(logits), chunk, std::move(d_logits));
     return;
   }
-  launcher_.launch(chunk.words > 8192 ? "cross_entropy wide" : "cross_entropy narrow",
+  launcher_.launch(chunk.vocabulary > 8192 ? "cross_entropy wide" : "cross_entropy narrow",
                    logits.size(0),
                    {{"logits", logits},
                     {"targets", chunk.targets},
                     {"losses", chunk.scores.losses},
                     {"d_logits", d_logits},
                     {"columns", logits.size(1)},
-                    {"words", chunk.words},
+                    {"vocabulary", chunk.vocabulary},
                     {"backward", flag(d_logits.defined())}});
 }
 

@@ -283,11 +283,11 @@ def cross_entropy(
     losses: SomeFloats,
     d_logits: Bf16s,
     columns: Width,
-    words: Int,
+    vocabulary: Int,
     backward: Int,
     N: tl.constexpr,
 ) -> None:
-    """One row of logits, of which the first `words` count. The second reading finds it cached."""
+    """One row of logits, of which the first `vocabulary` count. The second reading finds it cached."""
     row = tl.program_id(0).to(tl.int64)
     logits += row * columns
     peak = tl.full((), -1e30, tl.float32)
@@ -295,7 +295,7 @@ def cross_entropy(
     for start in range(0, columns, N):
         column = start + tl.arange(0, N)
         z = tl.load(logits + column, column < columns, eviction_policy="evict_last")
-        z = tl.where(column < words, z, float("-inf"))
+        z = tl.where(column < vocabulary, z, float("-inf"))
         new_peak = tl.maximum(peak, tl.max(z))
         total = total * tl.exp(peak - new_peak) + tl.sum(tl.exp(z - new_peak))
         peak = new_peak
@@ -308,6 +308,6 @@ def cross_entropy(
             gradient = tl.exp(z - peak) / total - (column == target).to(tl.float32)
             tl.store(
                 d_logits + row * columns + column,
-                tl.where(column < words, gradient, 0.0),
+                tl.where(column < vocabulary, gradient, 0.0),
                 column < columns,
             )

@@ -152,7 +152,7 @@ AttentionKernel LibraryKernels::choose_attention(const AttentionProblem& problem
 
 at::Tensor LibraryKernels::attend(const AttentionProblem& problem) const {
   const AttentionKernel kernel = LibraryKernels::choose_attention(problem);
-  if (kernel == AttentionKernel::blocks) {
+  if (kernel == AttentionKernel::chunked) {
     return Kernels::attend(problem);
   }
   if (has_bias(problem)) {

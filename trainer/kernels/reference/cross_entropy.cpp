@@ -16,7 +16,7 @@
 namespace posweep {
 
 void Kernels::softmax(at::Tensor logits, const Chunk& chunk, at::Tensor d_logits) const {
-  logits.slice(1, chunk.words).fill_(-std::numeric_limits<double>::infinity());
+  logits.slice(1, chunk.vocabulary).fill_(-std::numeric_limits<double>::infinity());
   logits = logits.log_softmax(1);
   const at::Tensor columns = chunk.targets.unsqueeze(1);
   const at::Tensor chosen = logits.gather(1, columns);
@@ -33,16 +33,16 @@ void Kernels::score(const Chunk& chunk) const {
   at::Tensor logits = chunk.scores.losses.new_empty({hidden.size(0), chunk.weight.size(0)});
   multiply_into(logits, hidden, chunk.weight.t());
   if (chunk.scores.best.defined()) {
-    chunk.scores.best.copy_(logits.narrow(1, 0, chunk.words).argmax(1));
+    chunk.scores.best.copy_(logits.narrow(1, 0, chunk.vocabulary).argmax(1));
   }
   const bool backward = chunk.d_weight.defined();
   const at::Tensor d_logits = backward ? hidden.new_empty(logits.sizes()) : at::Tensor();
   softmax(std::move(logits), chunk, d_logits);
   if (backward) {
     multiply_into(chunk.scores.gradient, d_logits, chunk.weight);
-    // A GPU's product is several times slower unless its words are a multiple of 8.
-    const std::int64_t aligned = hidden.is_cpu() ? chunk.words : chunk.words / 8 * 8;
-    for (const auto& [first, end] : {std::pair{0L, aligned}, {aligned, chunk.words}}) {
+    // A GPU's product is several times slower unless its columns are a multiple of 8.
+    const std::int64_t aligned = hidden.is_cpu() ? chunk.vocabulary : chunk.vocabulary / 8 * 8;
+    for (const auto& [first, end] : {std::pair{0L, aligned}, {aligned, chunk.vocabulary}}) {
       if (first < end) {
         multiply_into(chunk.d_weight.slice(0, first, end), d_logits.slice(1, first, end).t(),
                       hidden, /*add=*/true);
@@ -55,23 +55,24 @@ TokenScores Kernels::score_in_chunks(const at::Tensor& hidden, const at::Tensor&
                                      const at::Tensor& targets, HeadOutput wanted) const {
   const at::Tensor d_weight =
       wanted == HeadOutput::gradients ? gradient_buffer(parameter) : at::Tensor();
-  const std::int64_t words = parameter.size(0);
+  const std::int64_t vocabulary = parameter.size(0);
   at::Tensor weight = for_product(parameter.detach());
-  if (const std::int64_t padding = logit_columns(words, !hidden.is_cpu()) - words; padding > 0) {
+  if (const std::int64_t padding = logit_columns(vocabulary, !hidden.is_cpu()) - vocabulary;
+      padding > 0) {
     weight = at::constant_pad_nd(weight, {0, 0, 0, padding});
   }
   const std::int64_t rows = hidden.size(0);
   TokenScores all{hidden.new_empty({rows}),
                   wanted == HeadOutput::best ? targets.new_empty({rows}) : at::Tensor(),
                   d_weight.defined() ? hidden.new_empty(hidden.sizes()) : at::Tensor()};
-  const std::int64_t chunks = divide_up(rows, logit_rows_per_chunk(words, !hidden.is_cpu()));
+  const std::int64_t chunks = divide_up(rows, logit_rows_per_chunk(vocabulary, !hidden.is_cpu()));
   for (std::int64_t index = 0; index < chunks; ++index) {
     const IndexRange range = IndexRange{0, rows}.part(index, chunks);
     const auto cut = [&](const at::Tensor& x) {
       return x.defined() ? x.narrow(0, range.first, range.count) : x;
     };
     const TokenScores results{cut(all.losses), cut(all.best), cut(all.gradient)};
-    score({cut(hidden), cut(targets), weight, words, results, d_weight});
+    score({cut(hidden), cut(targets), weight, vocabulary, results, d_weight});
   }
   return all;
 }

@@ -39,7 +39,7 @@ struct Checkup {
 bool check_devices(const Checkup& checkup);
 /// The rates of copies and matrix products.
 void check_rates(const Checkup& checkup);
-/// Each fused operation against its plain twin in float64.
+/// Each fused operation against its reference kernel in float64.
 void check_kernels(const Checkup& checkup);
 /// A step's gradients with each encoding, against plain code on the CPU.
 void check_encodings(const Checkup& checkup);

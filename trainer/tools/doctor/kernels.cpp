@@ -42,7 +42,7 @@ std::vector<Cases> all_cases(bool small) {
     }
     return cases;
   };
-  return {each({2, 65, small ? 17'000 : 50'257}, {"cross-entropy, words {}"}),
+  return {each({2, 65, small ? 17'000 : 50'257}, {"cross-entropy, vocabulary {}"}),
           each({8, 100, 112, 256, 400, 768, 2048, 2560}, {"norm, width {}"}),
           each({8, 100, small ? 144 : 3072},
                {"activation, width {}, kind 0", "activation, width {}, kind 1",
@@ -77,7 +77,7 @@ void check_kernels(const Checkup& checkup) {
   DeviceKernels own = device->kernels();
   own.multiprocessors = checkup.small ? 1 : own.multiprocessors;
   DeviceKernels library = own;
-  library.own = nullptr;
+  library.triton = nullptr;
   const auto try_way = [&](const std::string& way, const DeviceKernels& offered) {
     for (const Cases& cases : all_cases(checkup.small)) {
       checkup.attempt(fmt::format("{}, {}", cases[0].operation(), way),

@@ -6,7 +6,7 @@
 
 namespace posweep::cpu {
 
-/// Tables [length, pairs] that turn pairs of features; none where `pairs` is 0.
+/// Tables [length, pairs] that rotate pairs of features; none where `pairs` is 0.
 struct RotaryTables {
   const float* cos = nullptr;
   const float* sin = nullptr;

@@ -6,41 +6,41 @@
 #define POSWEEP_NETWORK_INL_H
 #endif
 
-#include "trainer/kernels/cpu/simd/strip-inl.h"
+#include "trainer/kernels/cpu/simd/row_block-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
 
-/// A DistanceNetwork or a ScoreNetwork over all heads' strips. Its layers are products in which a
-/// column is a pair of query and key, and they take so few pairs at once that they stay in the
+/// A DistanceNetwork or a ScoreNetwork over all heads' row blocks. Its layers are products in which
+/// a column is a pair of query and key, and they take so few pairs at once that they stay in the
 /// first cache.
 class PairNetwork {
  public:
-  PairNetwork(std::span<const HeadWork> heads, Index strip_size)
+  PairNetwork(std::span<const HeadWork> heads, Index row_block_size)
       : heads_(heads),
         first_(heads[0]),
         of_scores_(!first_[kNetworkFactors]),
         count_(std::ssize(heads)),
         inputs_(first_[kHiddenWeight].columns),
         units_(first_[kHiddenWeight].rows),
-        strip_size_(strip_size),
+        row_block_size_(row_block_size),
         x_((inputs_ + 1) * kPairs),
         y_((std::max(count_, inputs_) + 1) * kPairs),
         hidden_((units_ + 3) * kPairs),
         d_hidden_((units_ + 3) * kPairs),
-        kept_((of_scores_ ? count_ : 1) * strip_size),
+        kept_((of_scores_ ? count_ : 1) * row_block_size),
         d_hidden_weight_((units_ + 3) * (inputs_ + 1) * kLanes),
         d_output_weight_((units_ + 3) * (count_ + 1) * kLanes) {
     std::fill_n(x_.at((inputs_ - 1) * kPairs), kPairs, 1.0F);  // for the bias
   }
 
-  void add(const Strip& strip) const {
+  void add(const RowBlock& row_block) const {
     for (Index head = 0; of_scores_ && head < count_; ++head) {
-      std::copy_n(heads_[head].scores.at(), strip.keys * kWide, kept(head));
+      std::copy_n(heads_[head].scores.at(), row_block.keys * kWide, kept(head));
     }
     const Packed& weight = first_[kOutputWeight];
-    for (Index start = 0; start < strip.keys * kWide; start += kPairs) {
-      const Index pairs = find_hidden(strip, start);
+    for (Index start = 0; start < row_block.keys * kWide; start += kPairs) {
+      const Index pairs = find_hidden(row_block, start);
       multiply<false>({weight.at(), weight.stride, 1, hidden_.at(), kPairs, y_.at(), kPairs, count_,
                        pairs, units_});
       for (Index head = 0; head < count_; ++head) {
@@ -52,9 +52,9 @@ class PairNetwork {
     }
   }
 
-  void backward(const Strip& strip) const {
-    for (Index start = 0; start < strip.keys * kWide; start += kPairs) {
-      const Index pairs = find_hidden(strip, start);
+  void backward(const RowBlock& row_block) const {
+    for (Index start = 0; start < row_block.keys * kWide; start += kPairs) {
+      const Index pairs = find_hidden(row_block, start);
       find_input_gradients(start, pairs);
       for (Index at = 0; at < pairs; at += kLanes) {
         if (of_scores_) {
@@ -65,16 +65,17 @@ class PairNetwork {
             add_to(load(y_.at((head * kPairs) + at)), change);
           }
         } else {
-          const Index query = strip.first_query + (at % kWide);
+          const Index query = row_block.first_query + (at % kWide);
           const Floats change = load(y_.at(at));
           store(change * load(first_[kNetworkFactors].at(0, query)), kept(0) + start + at);
-          add_to(change * entry(strip, first_, start + at), first_.d(kNetworkFactors).at(0, query));
+          add_to(change * entry(row_block, first_, start + at),
+                 first_.d(kNetworkFactors).at(0, query));
         }
       }
     }
     // `kept` now has the gradients of the tables' entries.
     for (Index head = 0; head < (of_scores_ ? count_ : 1); ++head) {
-      add_by_distance(strip, kept(head), heads_[head].d(kNetworkTable).at());
+      add_by_distance(row_block, kept(head), heads_[head].d(kNetworkTable).at());
     }
     for (Index unit = 0; unit < units_; ++unit) {
       for (Index i = 0; i < inputs_; ++i) {
@@ -90,11 +91,11 @@ class PairNetwork {
  private:
   static constexpr Index kPairs = 4 * kWide;
 
-  float* kept(Index head) const { return kept_.at(head * strip_size_); }
+  float* kept(Index head) const { return kept_.at(head * row_block_size_); }
   Floats leak() const { return splat(of_scores_ ? 0.01F : 0.0F); }
 
-  static Floats entry(const Strip& strip, const HeadWork& head, Index at) {
-    return load(head[kNetworkTable].at(0, strip.rising(at / kWide) + (at % kWide)));
+  static Floats entry(const RowBlock& row_block, const HeadWork& head, Index at) {
+    return load(head[kNetworkTable].at(0, row_block.rising(at / kWide) + (at % kWide)));
   }
 
   static float take(const Buffer& sums, Index index) {
@@ -104,16 +105,16 @@ class PairNetwork {
   }
 
   /// Fills x_ and hidden_ for the pairs from `start` on, and returns their number.
-  Index find_hidden(const Strip& strip, Index start) const {
-    const Index pairs = std::min(kPairs, (strip.keys * kWide) - start);
+  Index find_hidden(const RowBlock& row_block, Index start) const {
+    const Index pairs = std::min(kPairs, (row_block.keys * kWide) - start);
     for (Index at = 0; at < pairs; at += kLanes) {
       if (!of_scores_) {
-        const float* factors = first_[kNetworkFactors].at(0, strip.first_query + (at % kWide));
-        store(entry(strip, first_, start + at) * load(factors), x_.at(at));
+        const float* factors = first_[kNetworkFactors].at(0, row_block.first_query + (at % kWide));
+        store(entry(row_block, first_, start + at) * load(factors), x_.at(at));
       }
       for (Index head = 0; of_scores_ && head < count_; ++head) {
         store(load(kept(head) + start + at), x_.at((head * kPairs) + at));
-        store(entry(strip, heads_[head], start + at), x_.at(((count_ + head) * kPairs) + at));
+        store(entry(row_block, heads_[head], start + at), x_.at(((count_ + head) * kPairs) + at));
       }
     }
     const Packed& weight = first_[kHiddenWeight];
@@ -185,12 +186,12 @@ class PairNetwork {
   Index count_;   // heads
   Index inputs_;  // with the bias's 1
   Index units_;
-  Index strip_size_;
+  Index row_block_size_;
   Buffer x_;
   Buffer y_;
   Buffer hidden_;
   Buffer d_hidden_;
-  Buffer kept_;  // strips: the scores before the network
+  Buffer kept_;  // row blocks: the scores before the network
   Buffer d_hidden_weight_;
   Buffer d_output_weight_;
 };

@@ -15,10 +15,11 @@ HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
 namespace {
 
-// A block of b is packed into panels that stay in the second cache, and a strip of a passes them.
+// A block of b is packed into panels that stay in the second cache, and a row block of a passes
+// them.
 constexpr Index kPanel = kMostVectors * kLanes;
 constexpr Index kMostDepth = 256;
-constexpr Index kStrip = 48;
+constexpr Index kRowBlock = 48;
 
 /// b [depth, width] to panel [depth, kPanel], with zeros past the width.
 void pack_panel(Matrix b, Index depth, Index width, float* panel) {
@@ -38,13 +39,13 @@ Matrix from(Matrix matrix, Index row, Index column) {
 }
 
 /// A product whose b fits the cache, and is packed in `panels`.
-void multiply_block(const Product& p, const float* panels, float* strip, float* ragged) {
-  for (Index row = 0; row < p.rows; row += kStrip) {
-    const Index rows = std::min(kStrip, p.rows - row);
+void multiply_block(const Product& p, const float* panels, float* row_block, float* ragged) {
+  for (Index row = 0; row < p.rows; row += kRowBlock) {
+    const Index rows = std::min(kRowBlock, p.rows - row);
     Matrix a = from(p.a, row, 0);
     if (a.column_step != 1) {  // far-apart columns would share a few cache sets
-      copy_rows(a.values, a.column_step, p.depth, rows, strip, kStrip);
-      a = {strip, 1, kStrip};
+      copy_rows(a.values, a.column_step, p.depth, rows, row_block, kRowBlock);
+      a = {row_block, 1, kRowBlock};
     }
     for (Index column = 0; column < p.columns; column += kPanel) {
       const Index width = std::min(kPanel, p.columns - column);
@@ -72,8 +73,8 @@ void multiply_block(const Product& p, const float* panels, float* strip, float* 
 }
 
 void multiply_all(const Product& p) {
-  constexpr Index kStripValues = kMostDepth * kStrip;
-  thread_local const Buffer scratch(kBlockValues + kStripValues + (kStrip * kPanel));
+  constexpr Index kRowBlockValues = kMostDepth * kRowBlock;
+  thread_local const Buffer scratch(kBlockValues + kRowBlockValues + (kRowBlock * kPanel));
   const Index depth = divide_up(p.depth, divide_up(p.depth, kMostDepth));
   const Index most_columns = kBlockValues / depth / kPanel * kPanel;
   const Index columns = round_up(divide_up(p.columns, divide_up(p.columns, most_columns)), kPanel);
@@ -92,7 +93,7 @@ void multiply_all(const Product& p) {
                    scratch.at(j * block.depth));
       }
       multiply_block(block, scratch.at(), scratch.at(kBlockValues),
-                     scratch.at(kBlockValues + kStripValues));
+                     scratch.at(kBlockValues + kRowBlockValues));
     }
   }
 }

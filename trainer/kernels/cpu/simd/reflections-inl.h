@@ -6,29 +6,29 @@
 #define POSWEEP_REFLECTIONS_INL_H
 #endif
 
-#include "trainer/kernels/cpu/simd/strip-inl.h"
+#include "trainer/kernels/cpu/simd/row_block-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
 
-/// The products of queries and keys under Reflections. The strip starts at a chunk's start, and its
-/// queries are one chunk. They are carried back through the earlier chunks, one product each.
+/// The products of queries and keys under Reflections. The row block starts at a chunk's start, and
+/// its queries are one chunk. They are carried back through the earlier chunks, one product each.
 class Reflector {
  public:
-  Reflector(const HeadWork& head, Index strip_size)
+  Reflector(const HeadWork& head, Index row_block_size)
       : head_(head),
         products_(head[kChunkProducts]),
         width_(products_.columns),
-        carried_((strip_size / kWide / kWide + 1) * width_ * kWide),
+        carried_((row_block_size / kWide / kWide + 1) * width_ * kWide),
         d_carried_(2 * width_ * kWide),
         rows_(kWide * products_.stride) {}
 
-  void fill_scores(const Strip& strip) const {
-    const Index earlier = strip.distance(0) / kWide;
-    transpose(head_[kChunkScores].at(strip.first_query), kWide, kWide, kWide,
+  void fill_scores(const RowBlock& row_block) const {
+    const Index earlier = row_block.distance(0) / kWide;
+    transpose(head_[kChunkScores].at(row_block.first_query), kWide, kWide, kWide,
               head_.scores.at(earlier * kWide * kWide), kWide);
     for (Index chunk = earlier - 1; chunk >= 0; --chunk) {
-      const Index first = strip.first_key + (chunk * kWide);
+      const Index first = row_block.first_key + (chunk * kWide);
       if (chunk == earlier - 1) {
         std::copy_n(head_.queries.at(), width_ * kWide, carried(chunk));
       } else {
@@ -40,16 +40,17 @@ class Reflector {
     }
   }
 
-  void backward(const Strip& strip) const {
-    const Index earlier = strip.distance(0) / kWide;
-    transpose(head_.changes.at(earlier * kWide * kWide), kWide, strip.keys - strip.distance(0),
-              kWide, head_.d(kChunkScores).at(strip.first_query), kWide);
+  void backward(const RowBlock& row_block) const {
+    const Index earlier = row_block.distance(0) / kWide;
+    transpose(head_.changes.at(earlier * kWide * kWide), kWide,
+              row_block.keys - row_block.distance(0), kWide,
+              head_.d(kChunkScores).at(row_block.first_query), kWide);
     float* sum = d_carried_.at();  // the gradient of carried(chunk)
     float* next = d_carried_.at(width_ * kWide);
     std::fill_n(sum, width_ * kWide, 0.0F);
     const Index stride = products_.stride;
     for (Index chunk = 0; chunk < earlier; ++chunk) {
-      const Index first = strip.first_key + (chunk * kWide);
+      const Index first = row_block.first_key + (chunk * kWide);
       const float* changes = head_.changes.at(chunk * kWide * kWide);
       transpose(carried(chunk), kWide, width_, kWide, rows_.at(), stride);
       if (chunk > 0) {  // so far, `sum` is that of the chunk before

@@ -6,7 +6,7 @@
 #define POSWEEP_RELATIVE_INL_H
 #endif
 
-#include "trainer/kernels/cpu/simd/strip-inl.h"
+#include "trainer/kernels/cpu/simd/row_block-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
@@ -25,29 +25,29 @@ class DistanceTable {
   // them up.
 
   /// in [i, j] += row i of x . table(i - j)
-  void spread(const Strip& strip, const Packed& x, float* in) const {
-    const Band band = band_of(strip);
-    multiply<false>({x.at(strip.first_query), x.stride, 1, columns_.at(0, band.first_entry),
+  void spread(const RowBlock& row_block, const Packed& x, float* in) const {
+    const Band band = band_of(row_block);
+    multiply<false>({x.at(row_block.first_query), x.stride, 1, columns_.at(0, band.first_entry),
                      columns_.stride, skewed_.at(), band.entries, kWide, band.entries, x.columns});
-    transpose<true>(skewed_.at(kWide - 1), band.entries - 1, kWide, strip.keys - band.first_row,
+    transpose<true>(skewed_.at(kWide - 1), band.entries - 1, kWide, row_block.keys - band.first_row,
                     in + (band.first_row * kWide), kWide);
   }
 
   /// Row i of `sums` += the sum over j of in [i, j] table(i - j), and d_table(i - j) += in [i, j]
   /// row i of x. Either result may be null.
-  void collect(const Strip& strip, const float* in, const Packed* sums, const Packed& x,
+  void collect(const RowBlock& row_block, const float* in, const Packed* sums, const Packed& x,
                const Packed* d_table) const {
-    const Band band = band_of(strip);
+    const Band band = band_of(row_block);
     std::fill_n(skewed_.at(), kWide * band.entries, 0.0F);
-    transpose(in + (band.first_row * kWide), kWide, strip.keys - band.first_row, kWide,
+    transpose(in + (band.first_row * kWide), kWide, row_block.keys - band.first_row, kWide,
               skewed_.at(kWide - 1), band.entries - 1);
     const Index stride = table_.stride;
     if (sums != nullptr) {
       multiply<true>({skewed_.at(), band.entries, 1, table_.at(band.first_entry), stride,
-                      sums->at(strip.first_query), stride, kWide, stride, band.entries});
+                      sums->at(row_block.first_query), stride, kWide, stride, band.entries});
     }
     if (d_table != nullptr) {
-      multiply<true>({skewed_.at(), 1, band.entries, x.at(strip.first_query), stride,
+      multiply<true>({skewed_.at(), 1, band.entries, x.at(row_block.first_query), stride,
                       d_table->at(band.first_entry), stride, band.entries, stride, kWide});
     }
   }
@@ -55,9 +55,9 @@ class DistanceTable {
   // For a table by rising distance. A key's products with it are its row of scores as they stand.
 
   /// in [i, j] += key j . table(i - j)
-  void spread_by_key(const Strip& strip, const Packed& keys, float* in) const {
-    for_each_group(strip, [&](Index row, Index count, Index entry) HWY_ATTR {
-      multiply<false>({keys.at(strip.first_key + row), keys.stride, 1, columns_.at(0, entry),
+  void spread_by_key(const RowBlock& row_block, const Packed& keys, float* in) const {
+    for_each_group(row_block, [&](Index row, Index count, Index entry) HWY_ATTR {
+      multiply<false>({keys.at(row_block.first_key + row), keys.stride, 1, columns_.at(0, entry),
                        columns_.stride, group_.at(), kGroupSpan, count, kGroupSpan, keys.columns});
       for (Index key = 0; key < count; ++key) {
         for (Index lane = 0; lane < kWide; lane += kLanes) {
@@ -67,15 +67,15 @@ class DistanceTable {
     });
   }
 
-  void collect_by_key(const Strip& strip, const float* in, const Packed& keys, const Packed& d_keys,
-                      const Packed& d_table) const {
+  void collect_by_key(const RowBlock& row_block, const float* in, const Packed& keys,
+                      const Packed& d_keys, const Packed& d_table) const {
     float* group = group_.at(kGroup * kGroupSpan);  // its corners stay 0
     const Index stride = table_.stride;
-    for_each_group(strip, [&](Index row, Index count, Index entry) HWY_ATTR {
+    for_each_group(row_block, [&](Index row, Index count, Index entry) HWY_ATTR {
       copy_rows(in + (row * kWide), kWide, count, kWide, group + in_group(0), kGroupSpan - 1);
       multiply<true>({group, kGroupSpan, 1, table_.at(entry), stride,
-                      d_keys.at(strip.first_key + row), stride, count, stride, kGroupSpan});
-      multiply<true>({group, 1, kGroupSpan, keys.at(strip.first_key + row), stride,
+                      d_keys.at(row_block.first_key + row), stride, count, stride, kGroupSpan});
+      multiply<true>({group, 1, kGroupSpan, keys.at(row_block.first_key + row), stride,
                       d_table.at(entry), stride, kGroupSpan, stride, count});
     });
   }
@@ -85,25 +85,25 @@ class DistanceTable {
   static constexpr Index kGroupSpan = kGroup + kWide;  // so many distances
 
   struct Band {
-    Index first_row;    // of the strip
+    Index first_row;    // of the row block
     Index first_entry;  // of a falling table
     Index entries;
   };
 
-  Band band_of(const Strip& strip) const {
-    const Index reach = table_.rows - (2 * kDistanceMargin) + strip.first_distance;
-    const Index row = std::max<Index>(0, strip.distance(0) - reach + 1);
-    const Index largest = strip.distance(row) + kWide - 1;
+  Band band_of(const RowBlock& row_block) const {
+    const Index reach = table_.rows - (2 * kDistanceMargin) + row_block.first_distance;
+    const Index row = std::max<Index>(0, row_block.distance(0) - reach + 1);
+    const Index largest = row_block.distance(row) + kWide - 1;
     return {row, reach - 1 + kDistanceMargin - largest,
-            round_up(strip.keys - row + kWide - 1, kLanes)};
+            round_up(row_block.keys - row + kWide - 1, kLanes)};
   }
 
   static Index in_group(Index key) { return (key * kGroupSpan) + kGroup - 1 - key; }
 
   template <typename Body>
-  HWY_INLINE void for_each_group(const Strip& strip, const Body& body) const {
-    for (Index row = band_of(strip).first_row; row < strip.keys; row += kGroup) {
-      body(row, std::min(kGroup, strip.keys - row), strip.rising(row + kGroup - 1));
+  HWY_INLINE void for_each_group(const RowBlock& row_block, const Body& body) const {
+    for (Index row = band_of(row_block).first_row; row < row_block.keys; row += kGroup) {
+      body(row, std::min(kGroup, row_block.keys - row), row_block.rising(row + kGroup - 1));
     }
   }
 

@@ -12,7 +12,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
 
-/// to = gain x the turned row. A direction of -1 gives the transpose, which gradients need.
+/// to = gain x the rotated row. A direction of -1 gives the transpose, which gradients need.
 HWY_INLINE void rotate_row(const RotaryTables& rotary, Index position, float direction, float gain,
                            Index width, const float* HWY_RESTRICT from, float* HWY_RESTRICT to) {
   const Index pairs = rotary.pairs;

@@ -6,7 +6,7 @@
 #define POSWEEP_SCANS_INL_H
 #endif
 
-#include "trainer/kernels/cpu/simd/strip-inl.h"
+#include "trainer/kernels/cpu/simd/row_block-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
@@ -25,10 +25,10 @@ HWY_INLINE Sigmoid sigmoid(Floats x) {
 }
 
 /// Turns masked scores into StickBreaking's weights, from the nearest key back.
-inline void break_sticks(const Strip& strip, float* scores, float* shares) {
+inline void break_sticks(const RowBlock& row_block, float* scores, float* shares) {
   for (Index lane = 0; lane < kWide; lane += kLanes) {
     Floats left = splat(1);
-    for (Index at = ((strip.keys - 1) * kWide) + lane; at >= 0; at -= kWide) {
+    for (Index at = ((row_block.keys - 1) * kWide) + lane; at >= 0; at -= kWide) {
       const Sigmoid share = sigmoid(load(scores + at));
       const Floats weight = share.value * left;
       store(share.value, shares + at);
@@ -40,11 +40,11 @@ inline void break_sticks(const Strip& strip, float* scores, float* shares) {
 }
 
 /// A score's gradient is w dw, less its share times the sum of w dw over this and all earlier keys.
-inline void break_sticks_backward(const Strip& strip, const float* weights, const float* shares,
-                                  float* changes) {
+inline void break_sticks_backward(const RowBlock& row_block, const float* weights,
+                                  const float* shares, float* changes) {
   for (Index lane = 0; lane < kWide; lane += kLanes) {
     Floats sum = splat(0);
-    for (Index at = lane; at < strip.keys * kWide; at += kWide) {
+    for (Index at = lane; at < row_block.keys * kWide; at += kWide) {
       const Floats own = load(weights + at) * load(changes + at);
       sum = sum + own;
       store(hn::NegMulAdd(load(shares + at), sum, own), changes + at);
@@ -55,15 +55,15 @@ inline void break_sticks_backward(const Strip& strip, const float* weights, cons
 /// CountedKeys. A count is a whole and a fraction, so that its rounding does not grow with it.
 class Counter {
  public:
-  Counter(const HeadWork& head, Index strip_size)
+  Counter(const HeadWork& head, Index row_block_size)
       : head_(head),
         table_(head[kCountTable]),
         largest_(table_.rows - 1),
         by_row_(table_ ? (table_.rows + 1) * kWide : 0),
         d_by_row_(table_ ? (table_.rows + 1) * kWide : 0),
-        cells_(table_ ? strip_size / kLanes : 0) {}
+        cells_(table_ ? row_block_size / kLanes : 0) {}
 
-  void add(const Strip& strip) {
+  void add(const RowBlock& row_block) {
     const hn::RebindToSigned<FloatTag> integers;
     const Floats most = splat(static_cast<float>(largest_));
     rows_times_lanes(table_, 0, table_.rows, head_.queries.at(), by_row_.at());
@@ -71,10 +71,10 @@ class Counter {
       const Floats lanes = hn::Iota(FloatTag(), static_cast<float>(lane));
       Floats whole = splat(0);
       Floats fraction = splat(0);
-      Index row = strip.keys - 1;
+      Index row = row_block.keys - 1;
       for (; row >= 0 && !hn::AllTrue(FloatTag(), whole >= most); --row) {
         float* score = head_.scores.at((row * kWide) + lane);
-        const auto later = lanes < splat(static_cast<float>(-strip.distance(row)));
+        const auto later = lanes < splat(static_cast<float>(-row_block.distance(row)));
         const Sigmoid gate = sigmoid(hn::IfThenElse(later, splat(kHidden), load(score)));
         const auto carry = fraction + gate.value >= splat(1);
         const Floats carried = hn::IfThenElseZero(carry, splat(1));
@@ -99,7 +99,7 @@ class Counter {
     }
   }
 
-  void backward(const Strip& strip) const {
+  void backward(const RowBlock& row_block) const {
     float* d_by_row = d_by_row_.at();
     std::fill_n(d_by_row, (table_.rows + 1) * kWide, 0.0F);
     for (Index lane = 0; lane < kWide; lane += kLanes) {
@@ -110,7 +110,7 @@ class Counter {
       }
       add_to(far, d_by_row + (largest_ * kWide) + lane);
       Floats d_gate = splat(0);  // a gate counts for its own key and all earlier ones
-      for (; row < strip.keys; ++row) {
+      for (; row < row_block.keys; ++row) {
         float* change = head_.changes.at((row * kWide) + lane);
         const Cell& cell = cell_at(row, lane);
         for (Index i = 0; i < kLanes; ++i) {
@@ -123,7 +123,7 @@ class Counter {
       }
     }
     add_by_query(table_, 0, table_.rows, d_by_row, head_.d_queries.at());
-    add_by_key(d_by_row, head_[kQueryRows].at(strip.first_query), head_.d(kCountTable), 0,
+    add_by_key(d_by_row, head_[kQueryRows].at(row_block.first_query), head_.d(kCountTable), 0,
                table_.rows);
   }
 

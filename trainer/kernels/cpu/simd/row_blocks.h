@@ -6,12 +6,13 @@
 
 #include "trainer/kernels/cpu/simd/attention.h"
 
-// Attention with score terms, spans and sinks. It holds a strip of scores, those of 32 queries with
-// all the keys that they see, so that a term is a pass over the strip, in any order of the keys.
+// Attention with score terms, spans and sinks. It holds a row block of scores, those of 32 queries
+// with all the keys that they see, so that a term is a pass over the row block, in any order of the
+// keys.
 
 namespace posweep::cpu {
 
-inline constexpr std::int64_t kStripQueries = 32;
+inline constexpr std::int64_t kRowBlockQueries = 32;
 /// A table by distance starts so far below the smallest distance, and ends so far above its reach.
 inline constexpr std::int64_t kDistanceMargin = 64;
 
@@ -50,7 +51,7 @@ struct Operand {
   std::int64_t columns = 0;
 };
 
-struct StripHead {
+struct RowBlockHead {
   std::array<Operand, kParts> parts;
   /// The backward pass reads the output's, and overwrites the others that are not absent.
   std::array<Operand, kParts> gradients;
@@ -60,8 +61,8 @@ struct StripHead {
 enum class Weighting : std::uint8_t { softmax, sticks, sticks_with_current };
 
 /// Heads of one sequence: all of them if there is a network, and otherwise one.
-struct StripTask {
-  std::span<const StripHead> heads;
+struct RowBlockTask {
+  std::span<const RowBlockHead> heads;
   float scale = 1;
   bool causal = true;
   Weighting weighting = Weighting::softmax;
@@ -71,8 +72,8 @@ struct StripTask {
   RotaryTables key_rotary;
 };
 
-void attend_by_strips(const StripTask& task);
+void attend_by_row_blocks(const RowBlockTask& task);
 /// Computes the scores again, and needs nothing of the forward pass.
-void attend_by_strips_backward(const StripTask& task);
+void attend_by_row_blocks_backward(const RowBlockTask& task);
 
 }  // namespace posweep::cpu

@@ -1,4 +1,4 @@
-#include "trainer/device/cuda/own_kernels.h"
+#include "trainer/device/cuda/triton_kernels.h"
 
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAStream.h>
@@ -84,7 +84,7 @@ class CompiledKernels final : public gpu::Launcher {
 
 }  // namespace
 
-const gpu::Launcher* own_kernels(int capability) {
+const gpu::Launcher* triton_kernels(int capability) {
   if (capability < 80) {
     return nullptr;
   }

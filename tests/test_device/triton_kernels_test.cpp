@@ -17,9 +17,9 @@ namespace {
 BackEnd interpreted(const std::string& name, at::ScalarType type, double tolerance) {
   const auto open = [type] {
     test_device();
-    return fused_kernels(kTestDevice, type, {.own = interpreted_kernels(type)});
+    return fused_kernels(kTestDevice, type, {.triton = interpreted_kernels(type)});
   };
-  return {name, open, kTestDevice, tolerance, 16, AttentionKernel::own, /*interpreted=*/true};
+  return {name, open, kTestDevice, tolerance, 16, AttentionKernel::triton, /*interpreted=*/true};
 }
 
 BackEnd library() {
@@ -40,10 +40,10 @@ INSTANTIATE_TEST_SUITE_P(Gpu, EveryBackEnd,
                                            interpreted("own_fp16", at::kHalf, 2e-3)),
                          [](const auto& given) { return given.param.name; });
 
-class OwnKernels : public ::testing::Test {
+class TritonKernelsTest : public ::testing::Test {
  protected:
-  void SetUp() override { test_device().own_kernels = true; }
-  void TearDown() override { test_device().own_kernels = false; }
+  void SetUp() override { test_device().triton_kernels = true; }
+  void TearDown() override { test_device().triton_kernels = false; }
 
   /// Of two tiles of positions, and two sequences.
   static RunSpec spec_of(const std::string& changes) {
@@ -55,7 +55,7 @@ class OwnKernels : public ::testing::Test {
   }
 };
 
-TEST_F(OwnKernels, AllMatchFloat64InTheDoctorsSmallCases) {
+TEST_F(TritonKernelsTest, AllMatchFloat64InTheDoctorsSmallCases) {
   const auto world = single_process();
   std::vector<std::string> passed;
   check_kernels({.device = "cuda", .world = *world, .report = [&](const Finding& finding) {
@@ -68,7 +68,7 @@ TEST_F(OwnKernels, AllMatchFloat64InTheDoctorsSmallCases) {
   }
 }
 
-TEST_F(OwnKernels, GiveTheCpusLossAndGradientsWithOneWait) {
+TEST_F(TritonKernelsTest, GiveTheCpusLossAndGradientsWithOneWait) {
   for (const char* settings :
        {"encoding: alibi, model: {norm: rmsnorm, bias: false, width: 96, activation: swiglu}",
         "encoding: {type: hybrid, parts: [rope, t5, fox]}",
@@ -97,7 +97,7 @@ TEST_F(OwnKernels, GiveTheCpusLossAndGradientsWithOneWait) {
   }
 }
 
-TEST_F(OwnKernels, TakeAtMost40OperationsForALayerWithRope) {
+TEST_F(TritonKernelsTest, TakeAtMost40OperationsForALayerWithRope) {
   const auto operations = [&](int layers) {
     Rig rig(spec_of(fmt::format(
         "encoding: rope, seq_len: 8, model: {{layers: {}}}, train: {{batch_tokens: 16}}", layers)));
@@ -109,7 +109,7 @@ TEST_F(OwnKernels, TakeAtMost40OperationsForALayerWithRope) {
   EXPECT_LE(operations(2) - operations(1), 40);
 }
 
-TEST_F(OwnKernels, GiveTheSameBitsInAGraph) {
+TEST_F(TritonKernelsTest, GiveTheSameBitsInAGraph) {
   const RunSpec spec = spec_of(
       "encoding: {type: hybrid, parts: [rope, alibi]}, seq_len: 8, model: {dropout: 0.1, "
       "attention_dropout: 0.1}, train: {steps: 2, batch_tokens: 16}");
@@ -121,7 +121,7 @@ TEST_F(OwnKernels, GiveTheSameBitsInAGraph) {
   EXPECT_TRUE(rig.train_step.captured());
 }
 
-TEST_F(OwnKernels, TakeNoMoreOperationsForALongerSequence) {
+TEST_F(TritonKernelsTest, TakeNoMoreOperationsForALongerSequence) {
   for (const char* encoding : {"alibi", "t5", "fox"}) {
     const auto operations = [&](int length) {
       Rig rig(
@@ -136,7 +136,7 @@ TEST_F(OwnKernels, TakeNoMoreOperationsForALongerSequence) {
   }
 }
 
-TEST_F(OwnKernels, RefuseAnArgumentThatTheCompiledCodeWouldMisread) {
+TEST_F(TritonKernelsTest, RefuseAnArgumentThatTheCompiledCodeWouldMisread) {
   const at::Tensor floats = at::empty({2, 64}, at::Device(kTestDevice, 0)).zero_();
   const gpu::Arguments sound = {{"logits", floats},
                                 {"targets", floats.new_zeros({2}, at::kLong)},

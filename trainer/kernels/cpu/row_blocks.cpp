@@ -1,7 +1,7 @@
-// Brings an AttentionProblem into the parts of simd/strips.h. That takes ordinary operations, whose
-// cost is linear in the length, and autograd leads the parts' gradients back through them.
+// Brings an AttentionProblem into the parts of simd/row_blocks.h. That takes ordinary operations,
+// whose cost is linear in the length, and autograd leads the parts' gradients back through them.
 
-#include "trainer/kernels/cpu/strips.h"
+#include "trainer/kernels/cpu/row_blocks.h"
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
@@ -15,7 +15,7 @@
 #include "support/numbers.h"
 #include "trainer/kernels/autograd.h"
 #include "trainer/kernels/cpu/rotary.h"
-#include "trainer/kernels/cpu/simd/strips.h"
+#include "trainer/kernels/cpu/simd/row_blocks.h"
 #include "trainer/kernels/threads.h"
 
 namespace posweep {
@@ -170,7 +170,7 @@ class Lowering {
 
   /// The unit vectors, carried through a chunk below its queries, give its keys and its product.
   void add(const Reflections& term) {
-    constexpr std::int64_t kChunk = cpu::kStripQueries;
+    constexpr std::int64_t kChunk = cpu::kRowBlockQueries;
     const auto by_chunks = [&](const Tensor& x) {
       const std::int64_t missing = round_up(length_, kChunk) - length_;
       return (missing > 0 ? at::constant_pad_nd(x, {0, 0, 0, missing}) : x.contiguous())
@@ -225,13 +225,13 @@ class Call {
     const std::int64_t together = parts[kHiddenWeight].defined() ? heads : 1;
     in_parallel(parts[kQueryRows].size(0) * heads / together, [&](std::int64_t index) {
       const std::int64_t sample = index * together / heads;
-      std::vector<cpu::StripHead> given(together);
-      for (std::int64_t offset = index * together; cpu::StripHead& head : given) {
+      std::vector<cpu::RowBlockHead> given(together);
+      for (std::int64_t offset = index * together; cpu::RowBlockHead& head : given) {
         head = {operands(parts, sample, offset % heads),
                 operands(gradients, sample, offset % heads), dropout_.mask(offset)};
         ++offset;
       }
-      cpu::StripTask task = task_;
+      cpu::RowBlockTask task = task_;
       task.heads = given;
       if (spans_.defined()) {
         task.span_starts = spans_.const_data_ptr<std::int64_t>() + (sample * spans_.stride(1));
@@ -239,7 +239,8 @@ class Call {
       }
       task.query_rotary = rotary_.of_queries(sample);
       task.key_rotary = rotary_.of_keys(sample);
-      gradients.empty() ? cpu::attend_by_strips(task) : cpu::attend_by_strips_backward(task);
+      gradients.empty() ? cpu::attend_by_row_blocks(task)
+                        : cpu::attend_by_row_blocks_backward(task);
     });
   }
 
@@ -256,7 +257,7 @@ class Call {
     return all;
   }
 
-  cpu::StripTask task_;
+  cpu::RowBlockTask task_;
   Dropout dropout_;
   Rotary rotary_;
   Tensor spans_;
@@ -264,7 +265,7 @@ class Call {
 
 }  // namespace
 
-bool strips_can_take(const std::vector<ScoreTerm>& terms) {
+bool row_blocks_can_take(const std::vector<ScoreTerm>& terms) {
   std::set<std::size_t> seen;
   bool closed = false;  // by a term that reads the scores so far
   for (const ScoreTerm& term : terms) {
@@ -280,7 +281,7 @@ bool strips_can_take(const std::vector<ScoreTerm>& terms) {
          !(has(is_one_of<Reflections>) && has(is_one_of<RelativeQueries, CountedKeys>));
 }
 
-Tensor attend_by_strips(const AttentionProblem& problem) {
+Tensor attend_by_row_blocks(const AttentionProblem& problem) {
   const Lowering lowered(problem);
   const Call call(problem, lowered);
   const auto by_heads = [shape = problem.qkv.select(2, 0).sizes().vec(),

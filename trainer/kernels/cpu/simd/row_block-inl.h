@@ -14,17 +14,17 @@
 #include "trainer/kernels/cpu/simd/buffer.h"
 #include "trainer/kernels/cpu/simd/product-inl.h"
 #include "trainer/kernels/cpu/simd/rotary-inl.h"
-#include "trainer/kernels/cpu/simd/strips.h"
+#include "trainer/kernels/cpu/simd/row_blocks.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
 
-// A strip has a row per key and a lane per query, kWide values to the row.
-constexpr Index kWide = kStripQueries;
+// A row block has a row per key and a lane per query, kWide values to the row.
+constexpr Index kWide = kRowBlockQueries;
 constexpr float kHidden = -std::numeric_limits<float>::infinity();
 
 /// A matrix with rows of whole vectors, and after it kWide x `spare_columns` zeros, for whatever a
-/// strip overhangs.
+/// row block overhangs.
 struct Packed {
   Packed(Index row_count, Index column_count, Index spare_columns = 1)
       : rows(row_count),
@@ -47,8 +47,8 @@ struct Packed {
   Buffer values;
 };
 
-/// The queries and keys of the strip at hand.
-struct Strip {
+/// The queries and keys of the row block at hand.
+struct RowBlock {
   Index first_query = 0;
   Index first_key = 0;
   Index keys = 0;
@@ -62,7 +62,7 @@ struct Strip {
   /// The same as an index of a table by rising distance.
   Index rising(Index row) const { return kDistanceMargin - first_distance + distance(row); }
 
-  /// Calls body(row, lane, the vector's offset in the strip).
+  /// Calls body(row, lane, the vector's offset in the row block).
   template <typename Body>
   HWY_INLINE void for_each(const Body& body) const {
     for (Index row = 0, count = keys; row < count; ++row) {
@@ -81,19 +81,19 @@ struct HeadWork {
   std::vector<Packed> parts;
   std::vector<Packed> gradients;  // all empty in the forward pass
   DropoutMask dropout;
-  Buffer scores;     // a strip; later the weights
-  Buffer changes;    // a strip: their gradient
+  Buffer scores;     // a row block; later the weights
+  Buffer changes;    // a row block: their gradient
   Buffer queries;    // [D, kWide]
   Buffer d_queries;  // the same
 };
 
-/// The strip's queries' rows of `x`, as [columns, kWide].
-inline void into_lanes(const Strip& strip, const Packed& x, float* lanes) {
-  transpose(x.at(strip.first_query), x.stride, kWide, x.columns, lanes, kWide);
+/// The row block's queries' rows of `x`, as [columns, kWide].
+inline void into_lanes(const RowBlock& row_block, const Packed& x, float* lanes) {
+  transpose(x.at(row_block.first_query), x.stride, kWide, x.columns, lanes, kWide);
 }
 
-inline void add_from_lanes(const Strip& strip, const float* lanes, const Packed& x) {
-  transpose<true>(lanes, kWide, x.columns, kWide, x.at(strip.first_query), x.stride);
+inline void add_from_lanes(const RowBlock& row_block, const float* lanes, const Packed& x) {
+  transpose<true>(lanes, kWide, x.columns, kWide, x.at(row_block.first_query), x.stride);
 }
 
 /// out [count, kWide] = `count` rows of x from `first` on, times lanes
@@ -118,13 +118,13 @@ inline void add_by_key(const float* in, const float* query_rows, const Packed& x
       {in, kWide, 1, query_rows, x.stride, x.at(first), x.stride, count, x.stride, kWide});
 }
 
-/// Adds each value of a strip to its entry of a table by rising distance.
-inline void add_by_distance(const Strip& strip, const float* in, float* table) {
+/// Adds each value of a row block to its entry of a table by rising distance.
+inline void add_by_distance(const RowBlock& row_block, const float* in, float* table) {
   // Rows that follow each other would overlap in the table, and wait for each other's stores.
   for (Index phase = 0; phase < kWide; ++phase) {
-    for (Index row = phase; row < strip.keys; row += kWide) {
+    for (Index row = phase; row < row_block.keys; row += kWide) {
       for (Index lane = 0; lane < kWide; lane += kLanes) {
-        add_to(load(in + (row * kWide) + lane), table + strip.rising(row) + lane);
+        add_to(load(in + (row * kWide) + lane), table + row_block.rising(row) + lane);
       }
     }
   }
