@@ -56,7 +56,7 @@ void FailureSync::check_in() {
   }
 }
 
-void FailureSync::settle() {
+void FailureSync::throw_if_any_failed() {
   const std::vector<std::string> failures = group_.all_gather(std::exchange(failure_, {}));
   bool stopped = false;
   for (std::size_t rank = 0; rank < failures.size(); ++rank) {
@@ -77,7 +77,7 @@ void FailureSync::settle() {
 void collectively(Communicator& group, const std::function<void()>& work) {
   FailureSync failures(group);
   failures.attempt(work);
-  failures.settle();
+  failures.throw_if_any_failed();
 }
 
 }  // namespace posweep

@@ -26,7 +26,7 @@ class AgreedFailure : public std::runtime_error {
 class AgreedStop : public std::exception {};
 
 /// Lets one rank fail without leaving the others waiting: the rank notes its failure, keeps taking
-/// part in the group's calls, and all throw together at the next settle().
+/// part in the group's calls, and all throw together at the next throw_if_any_failed().
 class FailureSync {
  public:
   explicit FailureSync(Communicator& group, std::function<bool()> stop_requested = {},
@@ -43,13 +43,13 @@ class FailureSync {
   /// For long work to call now and then, from any thread: it shows that the rank has not hung.
   void show_activity() const;
   /// The same for work inside attempt() that can be given up. On a request to stop it ends that
-  /// attempt, and settle() throws AgreedStop.
+  /// attempt, and throw_if_any_failed() throws AgreedStop.
   void check_in();
 
   bool failed_here() const { return !failure_.empty(); }
 
   /// Every rank calls this. It throws AgreedFailure on all if any has failed, and starts afresh.
-  void settle();
+  void throw_if_any_failed();
 
  private:
   Communicator& group_;

@@ -72,7 +72,7 @@ std::shared_ptr<Module> Module::of(const Config& request, const ModelShape& shap
 
 Module::Module(Config request, const ModelShape& shape)
     : request_(std::move(request)), description_(ask_tracer(asking("describe")).fields) {
-  rehearse(shape);
+  dry_run(shape);
 }
 
 Config Module::asking(const char* what) const {
@@ -83,7 +83,7 @@ bool Module::has(std::string_view hook) const {
   return std::ranges::count(description_.at("hooks").items(), hook, &Config::scalar) > 0;
 }
 
-void Module::rehearse(const ModelShape& shape) {
+void Module::dry_run(const ModelShape& shape) {
   const std::vector<std::int64_t> samples = {0, 1};
   EncodingContext context{.length = shape.train_length,
                           .train_length = shape.train_length,
@@ -101,12 +101,13 @@ void Module::rehearse(const ModelShape& shape) {
         hook != std::string_view("embed") && hook != std::string_view("constrain");
     for (context.layer = 0; has(hook) && context.layer < (by_layer ? shape.layers : 1);
          ++context.layer) {
-      rehearsed_.emplace_back(hook, graph({hook, context, arguments_of(hook, shape)}, at::kFloat,
-                                          /*twice=*/context.layer == 0));
+      dry_run_graphs_.emplace_back(hook,
+                                   graph({hook, context, arguments_of(hook, shape)}, at::kFloat,
+                                         /*twice=*/context.layer == 0));
     }
   }
   const auto any_reads = [&](const char* input) {
-    return std::ranges::any_of(rehearsed_,
+    return std::ranges::any_of(dry_run_graphs_,
                                [&](const auto& one) { return one.second->reads(input); });
   };
   if (any_reads("random") || any_reads("shared_random")) {
@@ -117,7 +118,7 @@ void Module::rehearse(const ModelShape& shape) {
 }
 
 bool Module::only_embeds(const std::string& parameter) const {
-  return has("embed") && std::ranges::all_of(rehearsed_, [&](const auto& one) {
+  return has("embed") && std::ranges::all_of(dry_run_graphs_, [&](const auto& one) {
            return one.first == "constrain" ||
                   one.second->reads("parameter " + parameter) == (one.first == "embed");
          });

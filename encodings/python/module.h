@@ -38,13 +38,13 @@ class Module {
 
  private:
   /// Records each hook once, so that a mistake shows before any training.
-  void rehearse(const ModelShape& shape);
+  void dry_run(const ModelShape& shape);
   Config asking(const char* what) const;
 
   Config request_;
   Config description_;
   VariesWith varies_with_ = VariesWith::tensors;
-  std::vector<std::pair<std::string, std::shared_ptr<const Graph>>> rehearsed_;  // by hook
+  std::vector<std::pair<std::string, std::shared_ptr<const Graph>>> dry_run_graphs_;  // by hook
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<const Graph>> graphs_;
   std::optional<std::pair<std::int64_t, Reply>> first_values_;  // of the latest seed

@@ -51,15 +51,15 @@ std::vector<Finding> findings_of(const Words& command, double seconds) {
                           told.at("detail").scalar(), told.at("skipped").as_flag("skipped"),
                           told.at("figures")});
       // A run that is cut off has still shown all that it found.
-      say(fmt::format("  {}{}: {}", findings.back().sound ? "" : "FAILED ", findings.back().subject,
-                      findings.back().detail));
+      say(fmt::format("  {}{}: {}", findings.back().passed ? "" : "FAILED ",
+                      findings.back().subject, findings.back().detail));
     } else if (!trim(line).empty()) {
       others.push_back(line.substr(0, 200));
     }
   }
   const std::string failure = child.failure();
   if (!failure.empty() &&
-      (!failure.starts_with("it exited") || std::ranges::all_of(findings, &Finding::sound))) {
+      (!failure.starts_with("it exited") || std::ranges::all_of(findings, &Finding::passed))) {
     others.erase(others.begin(), others.end() - std::min<std::ptrdiff_t>(3, std::ssize(others)));
     others.insert(others.begin(), failure);
     findings.push_back({"its process", false, join(others, " | ")});
@@ -67,10 +67,10 @@ std::vector<Finding> findings_of(const Words& command, double seconds) {
   return findings;
 }
 
-void check_under_sanitizer(const Checkup& checkup) {
+void check_under_sanitizer(const DoctorContext& doctor) {
   const std::string tool = find_tool("compute-sanitizer");
-  if (tool.empty() || !checkup.has_gpu()) {
-    checkup.report({"memcheck", true, "it needs a GPU, and compute-sanitizer on PATH", true});
+  if (tool.empty() || !doctor.has_gpu()) {
+    doctor.report({"memcheck", true, "it needs a GPU, and compute-sanitizer on PATH", true});
     return;
   }
   // Or a write beyond one tensor would land in the allocator's block, unseen.
@@ -85,22 +85,22 @@ void check_under_sanitizer(const Checkup& checkup) {
         lines, [&](const std::string& line) { return line.find(words) != std::string::npos; });
   };
   if (const auto refusal = holds("not supported"); refusal != lines.end()) {
-    checkup.report({"memcheck", true, *refusal, true});
+    doctor.report({"memcheck", true, *refusal, true});
     return;
   }
   const bool clean = holds("ERROR SUMMARY: 0 errors") != lines.end() && child.failure().empty();
   const auto first = holds("========= Invalid");
-  checkup.report({"memcheck", clean,
-                  clean ? "compute-sanitizer finds no error in the kernels' small cases"
-                        : (first == lines.end() ? lines.back() : *first)});
+  doctor.report({"memcheck", clean,
+                 clean ? "compute-sanitizer finds no error in the kernels' small cases"
+                       : (first == lines.end() ? lines.back() : *first)});
 }
 
-void check_sweep(const Checkup& checkup) {
+void check_sweep(const DoctorContext& doctor) {
   const TemporaryFolder folder;
   ::setenv("POSWEEP_CACHE", (folder.path() / "cache").c_str(), /*overwrite=*/1);
   Words command = {this_program(), "demo", "--out", folder.path(), "--expect-ranks", "1"};
   for (const std::string& setting :
-       Words{"device=" + checkup.device, "sizes=[100k]", "encodings=[alibi, rope]", "seeds=[1, 2]",
+       Words{"device=" + doctor.device, "sizes=[100k]", "encodings=[alibi, rope]", "seeds=[1, 2]",
              "train.steps=30", "train.lr=5e-3", "eval.every=10", "eval.max_tokens=8192"}) {
     command.insert(command.end(), {"--set", setting});
   }
@@ -111,14 +111,14 @@ void check_sweep(const Checkup& checkup) {
                 {"figures", drawn,
                  drawn ? "drawn as SVG and PDF" : "none; does POSWEEP_PYTHON have matplotlib?"}};
   }
-  std::ranges::for_each(findings, checkup.report);
+  std::ranges::for_each(findings, doctor.report);
 }
 
 Config to_config(const Finding& finding) {
   return Config::map({{"check", Config::text(finding.subject)},
                       {"detail", Config::text(finding.detail)},
                       {"figures", finding.figures},
-                      {"ok", Config::flag(finding.sound)},
+                      {"ok", Config::flag(finding.passed)},
                       {"skipped", Config::flag(finding.skipped)}});
 }
 
@@ -147,23 +147,23 @@ std::vector<Finding> run_ranks(const Stage& stage, const Words& options) {
 const std::vector<Stage>& stages() {
   // `ranks` is first, since a launcher's other ranks cannot wait long for rank 0 to join them.
   static const std::vector<Stage> all = {{"ranks", 180,
-                                          [](const Checkup& checkup) {
-                                            if (check_devices(checkup)) {
-                                              check_ranks(checkup);
+                                          [](const DoctorContext& doctor) {
+                                            if (check_devices(doctor)) {
+                                              check_ranks(doctor);
                                             }
                                           }},
                                          {"machine", 90,
-                                          [](const Checkup& checkup) {
-                                            if (check_devices(checkup)) {
-                                              check_rates(checkup);
+                                          [](const DoctorContext& doctor) {
+                                            if (check_devices(doctor)) {
+                                              check_rates(doctor);
                                             }
                                           }},
                                          {"kernels", 180, check_kernels},
                                          {"sanitizer", 180, check_under_sanitizer},
                                          {"encodings", 240,
-                                          [](const Checkup& checkup) {
-                                            check_encodings(checkup);
-                                            check_model_options(checkup);
+                                          [](const DoctorContext& doctor) {
+                                            check_encodings(doctor);
+                                            check_model_options(doctor);
                                           }},
                                          {"training", 240, check_training},
                                          {"speed", 480, check_speed},
@@ -176,7 +176,7 @@ std::string finding_line(const Finding& finding) { return to_config(finding).can
 
 bool run_acceptance(const Words& options, bool json) {
   std::vector<Words> table;
-  bool all_sound = true;
+  bool all_passed = true;
   const Stopwatch total;
   for (const Stage& stage : stages()) {
     const Stopwatch watch;
@@ -190,30 +190,30 @@ bool run_acceptance(const Words& options, bool json) {
       }
       return true;
     }
-    const bool sound = std::ranges::all_of(findings, &Finding::sound);
-    all_sound = all_sound && sound;
+    const bool passed = std::ranges::all_of(findings, &Finding::passed);
+    all_passed = all_passed && passed;
     std::vector<Config> checks;
     for (const Finding& finding : findings) {
       checks.push_back(to_config(finding));
       const char* passed = finding.skipped ? "skipped" : "ok";
       table.push_back(
-          {finding.sound ? passed : "FAILED", stage.name, finding.subject, finding.detail});
+          {finding.passed ? passed : "FAILED", stage.name, finding.subject, finding.detail});
     }
     if (json) {
       fmt::print("{}\n", Config::map({{"stage", Config::text(stage.name)},
-                                      {"ok", Config::flag(sound)},
+                                      {"ok", Config::flag(passed)},
                                       {"seconds", Config::number(watch.seconds())},
                                       {"checks", Config::list(checks)}})
                              .canonical());
       static_cast<void>(std::fflush(stdout));
     }
-    say(fmt::format("{}: {} in {}", stage.name, sound ? "ok" : "FAILED",
+    say(fmt::format("{}: {} in {}", stage.name, passed ? "ok" : "FAILED",
                     human_duration(watch.seconds())));
   }
   fmt::print(json ? stderr : stdout, "{}{} in {}\n", text_table(table, 4),
-             all_sound ? "Every stage passed" : "Some stages FAILED",
+             all_passed ? "Every stage passed" : "Some stages FAILED",
              human_duration(total.seconds()));
-  return all_sound;
+  return all_passed;
 }
 
 }  // namespace posweep

@@ -14,7 +14,7 @@ namespace posweep {
 struct Stage {
   std::string name;
   double seconds;  // its limit, several times what an H100 needs
-  std::function<void(const Checkup&)> check;
+  std::function<void(const DoctorContext&)> check;
 };
 
 const std::vector<Stage>& stages();

@@ -59,7 +59,7 @@ TEST_F(TritonKernelsTest, AllMatchFloat64InTheDoctorsSmallCases) {
   const auto world = single_process();
   std::vector<std::string> passed;
   check_kernels({.device = "cuda", .world = *world, .report = [&](const Finding& finding) {
-                   EXPECT_TRUE(finding.sound) << finding.subject << ": " << finding.detail;
+                   EXPECT_TRUE(finding.passed) << finding.subject << ": " << finding.detail;
                    passed.push_back(finding.subject);
                  }});
   EXPECT_EQ(passed.back(), "attention, own");
@@ -138,15 +138,15 @@ TEST_F(TritonKernelsTest, TakeNoMoreOperationsForALongerSequence) {
 
 TEST_F(TritonKernelsTest, RefuseAnArgumentThatTheCompiledCodeWouldMisread) {
   const at::Tensor floats = at::empty({2, 64}, at::Device(kTestDevice, 0)).zero_();
-  const gpu::Arguments sound = {{"logits", floats},
-                                {"targets", floats.new_zeros({2}, at::kLong)},
-                                {"losses", floats.new_zeros({2})},
-                                {"d_logits", at::Tensor()},
-                                {"columns", 64L},
-                                {"words", 50L},
-                                {"backward", 0L}};
-  interpreted_kernels()->launch("cross_entropy narrow", 2, sound);
-  EXPECT_NEAR(std::get<at::Tensor>(sound.at("losses"))[1].item<double>(), std::log(50), 1e-6);
+  const gpu::Arguments passed = {{"logits", floats},
+                                 {"targets", floats.new_zeros({2}, at::kLong)},
+                                 {"losses", floats.new_zeros({2})},
+                                 {"d_logits", at::Tensor()},
+                                 {"columns", 64L},
+                                 {"words", 50L},
+                                 {"backward", 0L}};
+  interpreted_kernels()->launch("cross_entropy narrow", 2, passed);
+  EXPECT_NEAR(std::get<at::Tensor>(passed.at("losses"))[1].item<double>(), std::log(50), 1e-6);
   for (const auto& [name, value] : std::vector<std::pair<std::string_view, gpu::Argument>>{
            {"logits", floats.t()},
            {"logits", floats.flatten().slice(0, 1)},
@@ -155,7 +155,7 @@ TEST_F(TritonKernelsTest, RefuseAnArgumentThatTheCompiledCodeWouldMisread) {
            {"columns", 56L},
            {"words", 1L << 40},
            {"words", 50.0}}) {
-    gpu::Arguments wrong = sound;
+    gpu::Arguments wrong = passed;
     wrong[name] = value;
     EXPECT_THROW(interpreted_kernels()->launch("cross_entropy narrow", 2, wrong), c10::Error)
         << name;

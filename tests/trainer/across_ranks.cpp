@@ -87,7 +87,7 @@ TEST_P(OnDevice, BucketsStartInOneOrderAndOnlyOnceTheyAreFinal) {
                                   return std::make_unique<BucketRecorder>();
                                 }});
     rig.train_step.compute_gradients(1);
-    rig.failures.settle();
+    rig.failures.throw_if_any_failed();
     std::int64_t end = rig.train_step.gradients().numel();
     for (const auto& [bucket, at_start] : dynamic_cast<BucketRecorder&>(*rig.collectives).started) {
       EXPECT_EQ(bucket.storage_offset() + bucket.numel(),

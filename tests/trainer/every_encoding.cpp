@@ -127,7 +127,7 @@ TEST_P(EveryEncoding, GetsTheSameGradientsOnEveryPath) {
                                     dropout, train)));
         rig.perturb();
         rig.train_step.compute_gradients(1);
-        rig.failures.settle();
+        rig.failures.throw_if_any_failed();
         std::map<std::string, at::Tensor> by_parameter;
         for (const auto& slot : rig.replicas.model().parameters()) {
           EXPECT_GT(slot->tensor.grad().abs().max().item<double>(), 0) << slot->name;

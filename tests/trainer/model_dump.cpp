@@ -29,7 +29,7 @@ void dump(Hdf5File& file, const std::string& group, Rig& rig) {
   file.write_text("config", rig.spec.resolved.json(), group);
 
   const std::int64_t targets = rig.train_step.compute_gradients(1).second;
-  rig.failures.settle();
+  rig.failures.throw_if_any_failed();
   for (const auto& slot : rig.replicas.model().parameters()) {
     write("weights/" + slot->name, slot->tensor);
     write("gradients/" + slot->name, slot->tensor.grad().div(targets));

@@ -119,11 +119,11 @@ void save_checkpoint(const fs::path& path, const CheckpointHeader& header, const
         }
       });
       if (train_step->sharded()) {
-        group.failures.settle();
+        group.failures.throw_if_any_failed();
         group.collectives.start_sum(whole);
         group.collectives.finish_sums();
         group.failures.attempt([&] { group.collectives.wait(); });
-        group.failures.settle();
+        group.failures.throw_if_any_failed();
       }
       write(state_path(name, slot), whole);
     }
@@ -135,7 +135,7 @@ void save_checkpoint(const fs::path& path, const CheckpointHeader& header, const
     }
     pending->commit();
   });
-  group.failures.settle();
+  group.failures.throw_if_any_failed();
 }
 
 }  // namespace posweep

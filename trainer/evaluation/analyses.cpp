@@ -95,13 +95,13 @@ FinalEvaluation evaluate_run(const Evaluation& evaluation) {
   append(result.metrics, analysis_metrics(evaluation));
   evaluation.group.failures.attempt_on_root(
       [&] { result.distances = distance_profiles(evaluation); });
-  evaluation.group.failures.settle();
+  evaluation.group.failures.throw_if_any_failed();
   if (options.sample.tokens > 0) {
     evaluation.group.failures.attempt_on_root([&] {
       result.sample = sample_text(evaluation.replicas, evaluation.dataset.tokenizer().get(),
                                   options.sample, evaluation.replicas.spec().seed);
     });
-    evaluation.group.failures.settle();
+    evaluation.group.failures.throw_if_any_failed();
   }
   return result;
 }

@@ -175,7 +175,7 @@ std::vector<double> measure_errors(const Evaluation& evaluation, std::int64_t la
       probe(untrained, share, layers);
     }
   });
-  group.failures.settle();
+  group.failures.throw_if_any_failed();
   group.communicator.sum(errors);
   return errors;
 }

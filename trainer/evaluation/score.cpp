@@ -101,7 +101,7 @@ std::vector<double> sum_rows(const Replicas& replicas, const Rows& rows, IndexRa
     }
   };
   group.failures.attempt([&] { replicas.for_micro_batches(own, rows.length, add); });
-  group.failures.settle();
+  group.failures.throw_if_any_failed();
   std::vector<double>& sums = tallies[0].sums();
   for (std::size_t worker = 1; worker < tallies.size(); ++worker) {
     add_each(sums, tallies[worker].sums());

@@ -50,7 +50,7 @@ std::optional<Start> CheckpointStore::load_first(const std::function<std::vector
         damage = error.what();
       }
     });
-    group_.failures.settle();
+    group_.failures.throw_if_any_failed();
     for (const std::string& found : group_.communicator.all_gather(damage)) {
       damage = damage.empty() ? found : damage;
     }

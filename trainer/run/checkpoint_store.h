@@ -9,7 +9,7 @@
 
 namespace posweep {
 
-/// Where a stint of training begins.
+/// Where an attempt of training begins.
 struct Start {
   std::int64_t step = 0;
   Config execution;  // of the checkpoint; null without one

@@ -21,7 +21,7 @@ void record_failure(const std::string& cause, RunState& state, RunWriter& writer
   writer.flush(state, /*now=*/true);
   writer.log("failed: " + cause);
   try {
-    failures.settle();
+    failures.throw_if_any_failed();
   } catch (const AgreedFailure& second) {
     state.cause += fmt::format(" (and that could not be recorded: {})", second.what());
   }
@@ -51,7 +51,7 @@ RunState train_or_fail(const RunRequest& request, Communicator& group) {
     stored = state_to_json(found);
   });
   try {
-    failures.settle();
+    failures.throw_if_any_failed();
   } catch (const AgreedFailure& failure) {
     return {.status = RunStatus::failed, .cause = failure.what()};  // the file is left as it is
   }
@@ -65,10 +65,10 @@ RunState train_or_fail(const RunRequest& request, Communicator& group) {
     std::unique_ptr<Device> device;
     failures.attempt(
         [&] { device = open_device(request.spec.device_request(), request.resources); });
-    failures.settle();
+    failures.throw_if_any_failed();
     const auto collectives = device->connect(group, request.spec.parallel.timeout_seconds);
-    train_stint(request, *device, {group, *collectives, failures}, writer, state);
-    failures.settle();
+    train_attempt(request, *device, {group, *collectives, failures}, writer, state);
+    failures.throw_if_any_failed();
   } catch (const AgreedFailure& failure) {
     record_failure(failure.what(), state, writer, failures);
   }

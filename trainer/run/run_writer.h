@@ -11,7 +11,8 @@
 namespace posweep {
 
 /// A run's writes to its folder. Every rank makes the same calls; rank 0 alone writes, and only
-/// while the run is still ours. A failed write surfaces at the FailureSync's next settle().
+/// while the run is still ours. A failed write surfaces at the FailureSync's next
+/// throw_if_any_failed().
 class RunWriter {
  public:
   RunWriter(const RunRequest& request, Communicator& group, FailureSync& failures);

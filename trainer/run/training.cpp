@@ -104,7 +104,7 @@ class Training {
       writer_.rewind_curve(state_.step, mixed ? 0 : state_.step);
     }
     writer_.flush(state_, /*now=*/true);
-    group_.failures.settle();
+    group_.failures.throw_if_any_failed();
   }
 
   void take_step() {
@@ -221,7 +221,7 @@ class Training {
       }
       saved = fs::exists(folder_.journal_path()) ? read_file(folder_.journal_path()) : "";
     });
-    group_.failures.settle();
+    group_.failures.throw_if_any_failed();
     ScoreJournal journal;
     journal.read(group_.communicator.broadcast(saved), key);
     if (journal.rows() > 0) {
@@ -321,7 +321,7 @@ class Training {
     state_.status = status;
     writer_.log(fmt::format("{} at step {}: {}", status_name(status), state_.step, detail));
     writer_.flush(state_, /*now=*/true);
-    group_.failures.settle();
+    group_.failures.throw_if_any_failed();
   }
 
   const RunRequest& request_;
@@ -338,15 +338,15 @@ class Training {
   Start start_;
   bool finished_before_;  // so it is only evaluated again
   ExecutionRecord execution_;
-  std::int64_t timed_steps_ = 0;  // of this stint
+  std::int64_t timed_steps_ = 0;  // of this attempt
   double step_seconds_ = 0;
   double trial_seconds_ = 0;
 };
 
 }  // namespace
 
-void train_stint(const RunRequest& request, const Device& device, ProcessGroup group,
-                 RunWriter& writer, RunState& state) {
+void train_attempt(const RunRequest& request, const Device& device, ProcessGroup group,
+                   RunWriter& writer, RunState& state) {
   const RunSpec& spec = request.spec;
   const std::int64_t vocabulary = request.dataset.vocabulary_size();
   RunCost cost;
@@ -360,7 +360,7 @@ void train_stint(const RunRequest& request, const Device& device, ProcessGroup g
     train_step.emplace(*replicas, request.dataset, cost.steps, group);
   });
   writer.publish([&] { remove_pending_files(request.folder.path()); });
-  group.failures.settle();
+  group.failures.throw_if_any_failed();
 
   CheckpointStore checkpoints(request, *replicas, *train_step, group, writer);
   std::optional<Start> start = checkpoints.load_newest(cost.steps);

@@ -8,7 +8,7 @@ namespace posweep {
 
 /// One stint of work on a run: from its newest checkpoint to its end, or to a request to stop.
 /// `state` comes as it was stored, and follows the run. Every rank of the group calls this.
-void train_stint(const RunRequest& request, const Device& device, ProcessGroup group,
-                 RunWriter& writer, RunState& state);
+void train_attempt(const RunRequest& request, const Device& device, ProcessGroup group,
+                   RunWriter& writer, RunState& state);
 
 }  // namespace posweep

@@ -130,7 +130,7 @@ StepResult TrainStep::run(std::int64_t step) {
     values.push_back(group_.failures.failed_here() ? 1 : 0);
     group_.communicator.sum(values);
     if (values.back() > 0) {
-      group_.failures.settle();
+      group_.failures.throw_if_any_failed();
     }
     return values;
   };

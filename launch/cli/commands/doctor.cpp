@@ -59,8 +59,8 @@ Finding examine_folder(const fs::path& out, Communicator& world) {
                                  folder.string());
   }
   world.barrier();
-  finding.sound = finding.detail.empty();
-  if (finding.sound) {
+  finding.passed = finding.detail.empty();
+  if (finding.passed) {
     finding.detail = fmt::format("{} is writable and shared", folder.string());
   }
   return finding;
@@ -70,7 +70,7 @@ Finding examine_folder(const fs::path& out, Communicator& world) {
 bool report(const std::vector<Finding>& own, Communicator& world) {
   std::string text;
   for (const Finding& finding : own) {
-    text += csv_line({finding.sound ? "ok" : "FAILED", finding.subject, finding.detail});
+    text += csv_line({finding.passed ? "ok" : "FAILED", finding.subject, finding.detail});
   }
   const std::vector<std::string> by_rank = world.all_gather(text);
   std::map<std::pair<int, std::vector<std::string>>, std::vector<std::string>> ranks_by_finding;
@@ -96,26 +96,26 @@ bool report(const std::vector<Finding>& own, Communicator& world) {
 }
 
 /// Prints each finding as it comes, so that a crash loses none: rank 0's, and other ranks' faults.
-int run_stage(const std::string& name, Checkup checkup) {
+int run_stage(const std::string& name, DoctorContext doctor) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // Ctrl-C reaches only the process that started this one
-  bool sound = true;
-  checkup.report = [&](Finding finding) {
-    const int rank = checkup.world.rank();
-    sound = sound && finding.sound;
-    if (rank == 0 || !finding.sound) {
+  bool passed = true;
+  doctor.report = [&](Finding finding) {
+    const int rank = doctor.world.rank();
+    passed = passed && finding.passed;
+    if (rank == 0 || !finding.passed) {
       finding.detail += rank == 0 ? "" : fmt::format(" [rank {}]", rank);
       fmt::print("{}", finding_line(finding));
       static_cast<void>(std::fflush(stdout));
     }
   };
   if (name == "ranks") {
-    checkup.report(examine_world(checkup.world));
+    doctor.report(examine_world(doctor.world));
   }
-  std::ranges::find(stages(), name, &Stage::name)->check(checkup);
+  std::ranges::find(stages(), name, &Stage::name)->check(doctor);
   // Rank 0 must know of all faults, since the others' output may not reach it.
-  const auto verdicts = checkup.world.all_gather(sound ? "" : "failed");
-  return checkup.world.rank() == 0 && std::ranges::count(verdicts, "failed") > 0 ? kExitFailed
-                                                                                 : kExitDone;
+  const auto verdicts = doctor.world.all_gather(passed ? "" : "failed");
+  return doctor.world.rank() == 0 && std::ranges::count(verdicts, "failed") > 0 ? kExitFailed
+                                                                                : kExitDone;
 }
 
 /// From FILE.py, FILE.py:CLASS, an entry in braces, or a sweep file.
@@ -160,30 +160,30 @@ int doctor(const Invocation& given) {
   const auto world = stage.empty() || stage == "ranks" ? open_world() : single_process();
   world->set_timeout(50);
   std::vector<Finding> findings;
-  Checkup checkup{.device = device,
-                  .resources = share_hosts(*world, 0),
-                  .world = *world,
-                  .text = demo_corpus(),
-                  .report = [&](const Finding& finding) { findings.push_back(finding); }};
-  checkup.small = given.has("--small") || !checkup.has_gpu();
+  DoctorContext doctor{.device = device,
+                       .resources = share_hosts(*world, 0),
+                       .world = *world,
+                       .text = demo_corpus(),
+                       .report = [&](const Finding& finding) { findings.push_back(finding); }};
+  doctor.small = given.has("--small") || !doctor.has_gpu();
   if (!stage.empty()) {
-    return run_stage(stage, checkup);
+    return run_stage(stage, doctor);
   }
   if (given.has("ENCODING")) {
     for (const std::string& text : given.all("ENCODING")) {
       for (const auto& [name, encoding] : chosen_encodings(text)) {
-        check_own_encoding(checkup, name, encoding);
+        check_own_encoding(doctor, name, encoding);
       }
     }
     return report(findings, *world) ? kExitDone : kExitFailed;
   }
   findings = {examine_world(*world),
               {"threads", true,
-               fmt::format("{} per rank, which may run on {} CPUs", checkup.resources.threads,
+               fmt::format("{} per rank, which may run on {} CPUs", doctor.resources.threads,
                            usable_cpus())},
               examine_folder(given.text("--out", "results"), *world)};
-  if (check_devices(checkup)) {
-    check_encodings(checkup);
+  if (check_devices(doctor)) {
+    check_encodings(doctor);
   }
   return report(findings, *world) ? kExitDone : kExitFailed;
 }

@@ -15,14 +15,14 @@ std::function<void()> capture_graph(const std::function<void()>& work) {
   // The default stream cannot be captured. cuBLAS keeps a workspace for each other one that it
   // meets, so there is only this one, and it does the work once before to set that up.
   static const c10::cuda::CUDAStream side = c10::cuda::getStreamFromPool();
-  const auto settle = [] {
+  const auto throw_if_any_failed = [] {
     c10::cuda::device_synchronize();
     c10::cuda::CUDACachingAllocator::emptyCache();  // other streams and pools cannot use it
   };
   const c10::cuda::CUDAStreamGuard on_side(side);
-  settle();
+  throw_if_any_failed();
   work();
-  settle();
+  throw_if_any_failed();
 
   const auto graph = std::make_shared<at::cuda::CUDAGraph>();
   graph->capture_begin();

@@ -34,7 +34,7 @@ Finding try_a_sum(Collectives& collectives, at::Device device, Communicator& wor
     seconds = watch.seconds();
     right = values.cpu().equal(by_mpi) && right;
   }
-  return {.sound = right,
+  return {.passed = right,
           .detail =
               right ? fmt::format("summed 32 MiB through {} on {} rank{} in {:.1f} ms",
                                   collectives.name(), ranks, ranks == 1 ? "" : "s", 1000 * seconds)
@@ -57,40 +57,40 @@ double copy_rate(at::Device device, std::int64_t values) {
 
 }  // namespace
 
-bool check_devices(const Checkup& checkup) {
-  Communicator& world = checkup.world;
+bool check_devices(const DoctorContext& doctor) {
+  Communicator& world = doctor.world;
   std::unique_ptr<Device> device;
   FailureSync failures(world);
   try {
     failures.attempt(
-        [&] { device = open_device(checkup.spec().device_request(), checkup.resources); });
-    failures.settle();
-    checkup.report({"device", true,
-                    fmt::format("{} ({}), {} for this rank", device->name(), device->aten().str(),
-                                human_bytes(device->memory_bytes()))});
+        [&] { device = open_device(doctor.spec().device_request(), doctor.resources); });
+    failures.throw_if_any_failed();
+    doctor.report({"device", true,
+                   fmt::format("{} ({}), {} for this rank", device->name(), device->aten().str(),
+                               human_bytes(device->memory_bytes()))});
     const std::string software = device->software();
-    checkup.report({"versions", true,
-                    fmt::format("posweep {}, LibTorch {}{}{}", POSWEEP_VERSION, TORCH_VERSION,
-                                software.empty() ? "" : ", ", software)});
+    doctor.report({"versions", true,
+                   fmt::format("posweep {}, LibTorch {}{}{}", POSWEEP_VERSION, TORCH_VERSION,
+                               software.empty() ? "" : ", ", software)});
     // Alone, NCCL sums nothing, but shows that it starts.
     if (const auto collectives =
             world.size() > 1 ? device->connect(world, 30) : device->own_collectives(world, 30)) {
-      checkup.attempt("collective", [&] { return try_a_sum(*collectives, device->aten(), world); });
+      doctor.attempt("collective", [&] { return try_a_sum(*collectives, device->aten(), world); });
     }
   } catch (const AgreedFailure& failure) {
-    checkup.report({"device", false, failure.what()});
+    doctor.report({"device", false, failure.what()});
     return false;
   }
   return true;
 }
 
-void check_rates(const Checkup& checkup) {
-  checkup.attempt("rates", [&] {
-    const bool bf16 = !checkup.small && checkup.has_bf16();
-    const RunSpec spec = checkup.spec(bf16 ? "{train: {precision: bf16}}" : "{}");
-    const double bytes = copy_rate(open_device(spec.device_request(), checkup.resources)->aten(),
-                                   std::int64_t{1} << (checkup.small ? 24 : 28));
-    const double flops = measure_matrix_rate(spec, checkup.resources, checkup.small);
+void check_rates(const DoctorContext& doctor) {
+  doctor.attempt("rates", [&] {
+    const bool bf16 = !doctor.small && doctor.has_bf16();
+    const RunSpec spec = doctor.spec(bf16 ? "{train: {precision: bf16}}" : "{}");
+    const double bytes = copy_rate(open_device(spec.device_request(), doctor.resources)->aten(),
+                                   std::int64_t{1} << (doctor.small ? 24 : 28));
+    const double flops = measure_matrix_rate(spec, doctor.resources, doctor.small);
     return Finding{.detail = fmt::format("copies at {:.0f} GB/s, {} products at {:.3g} TFLOP/s",
                                          bytes / 1e9, bf16 ? "bf16" : "float32", flops / 1e12),
                    .figures = Config::map({{"copy_bytes_per_second", Config::number(bytes)},

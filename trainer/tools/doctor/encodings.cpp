@@ -15,8 +15,9 @@ constexpr std::int64_t kVocabulary = 257;
 
 using Gradients = std::vector<std::pair<std::string, at::Tensor>>;  // by parameter
 
-Gradients first_gradients(const Checkup& checkup, const RunSpec& spec, const Dataset& dataset) {
-  const auto device = open_device(spec.device_request(), checkup.resources);
+Gradients first_gradients(const DoctorContext& doctor, const RunSpec& spec,
+                          const Dataset& dataset) {
+  const auto device = open_device(spec.device_request(), doctor.resources);
   const auto alone = single_process();
   const auto collectives = host_collectives(*alone);
   FailureSync failures(*alone);
@@ -24,7 +25,7 @@ Gradients first_gradients(const Checkup& checkup, const RunSpec& spec, const Dat
   TrainStep train_step(replicas, dataset, 1, {*alone, *collectives, failures});
   train_step.start_afresh();
   train_step.compute_gradients(1);
-  failures.settle();
+  failures.throw_if_any_failed();
   TORCH_CHECK(train_step.captured() || !CapturedPass::suits(replicas), "it fails as a CUDA graph");
   Gradients gradients;
   for (const auto& slot : replicas.model().parameters()) {
@@ -35,10 +36,10 @@ Gradients first_gradients(const Checkup& checkup, const RunSpec& spec, const Dat
 
 }  // namespace
 
-Finding compare_with_plain(const Checkup& checkup, const Config& changes) {
+Finding compare_with_plain(const DoctorContext& doctor, const Config& changes) {
   // The length is no multiple of a tile, and needs more than one block of queries.
   const RunSpec spec = read_run_spec(
-      checkup
+      doctor
           .settings("{seq_len: 530, model: {layers: 1, width: 32, heads: 2, init: pytorch}, "
                     "train: {batch_tokens: 530}}")
           .merged_with(changes));
@@ -47,13 +48,13 @@ Finding compare_with_plain(const Checkup& checkup, const Config& changes) {
   RunSpec plain = spec;
   plain.device = DeviceChoice::cpu;
   plain.train.kernels = KernelChoice::plain;
-  const Gradients expected = first_gradients(checkup, plain, *dataset);
+  const Gradients expected = first_gradients(doctor, plain, *dataset);
 
   Finding finding{.detail = "gradients differ from plain CPU code's"};
   const auto compare = [&](Precision precision, const char* label, double tolerance) {
     RunSpec tried = spec;
     tried.train.precision = precision;
-    const Gradients found = first_gradients(checkup, tried, *dataset);
+    const Gradients found = first_gradients(doctor, tried, *dataset);
     const auto size = [](const at::Tensor& x) { return x.norm().item<double>(); };
     // The worst parameter's, so that an encoding's small table is not lost among the others. The
     // floor is for those whose gradient cancels to nothing, as that of a bias common to all keys
@@ -68,22 +69,22 @@ Finding compare_with_plain(const Checkup& checkup, const Config& changes) {
         name = expected[i].first;
       }
     }
-    finding.sound = finding.sound && worst < tolerance;
+    finding.passed = finding.passed && worst < tolerance;
     finding.detail +=
         fmt::format("{} by {:.0e}{}", label, worst, worst < tolerance ? "" : " (" + name + ")");
   };
   compare(Precision::float32, "", 1e-4);
-  if (checkup.has_bf16()) {
+  if (doctor.has_bf16()) {
     compare(Precision::bf16, ", in bf16", 5e-2);
   }
   return finding;
 }
 
-void check_encodings(const Checkup& checkup) {
+void check_encodings(const DoctorContext& doctor) {
   for (const EncodingType& type : encoding_types()) {
-    checkup.attempt("encoding " + type.name, [&] {
+    doctor.attempt("encoding " + type.name, [&] {
       try {
-        return compare_with_plain(checkup, Config::map({{"encoding", Config::text(type.name)}}));
+        return compare_with_plain(doctor, Config::map({{"encoding", Config::text(type.name)}}));
       } catch (const InputError&) {
         return Finding{.detail = "not tried: it needs options or data of its own"};
       }
@@ -91,9 +92,9 @@ void check_encodings(const Checkup& checkup) {
   }
 }
 
-void check_model_options(const Checkup& checkup) {
+void check_model_options(const DoctorContext& doctor) {
   const std::string length =
-      fmt::format("seq_len: {0}, train: {{batch_tokens: {0}}}", checkup.small ? 1100 : 8192);
+      fmt::format("seq_len: {0}, train: {{batch_tokens: {0}}}", doctor.small ? 1100 : 8192);
   for (const auto& [name, settings] : std::vector<std::pair<std::string, std::string>>{
            {"dropout", "model: {dropout: 0.1, attention_dropout: 0.1, activation_dropout: 0.1}"},
            {"adaptive softmax", "model: {adaptive_cutoffs: [10, 30]}"},
@@ -106,8 +107,8 @@ void check_model_options(const Checkup& checkup) {
             "encoding: t5, model: {window: 200, document_mask: true, sinks: true}"},
            {"long fox", "encoding: fox, " + length},
            {"long learned alibi", "encoding: {type: alibi, learned: true}, " + length}}) {
-    checkup.attempt(
-        name, [&] { return compare_with_plain(checkup, parse_yaml("{" + settings + "}", name)); });
+    doctor.attempt(
+        name, [&] { return compare_with_plain(doctor, parse_yaml("{" + settings + "}", name)); });
   }
 }
 

@@ -59,7 +59,7 @@ Finding try_all(const Cases& cases, bool float32, at::Device device, const Devic
   for (KernelCase tried : cases) {
     const TrialResult result = try_case(tried.with("float32", float32), device, offered);
     if (!result.fault.empty()) {
-      return {.sound = false, .detail = fmt::format("{}: {}", tried.text(), result.fault)};
+      return {.passed = false, .detail = fmt::format("{}: {}", tried.text(), result.fault)};
     }
     worst = std::max(worst, result.error);
     taken.insert(result.attention);
@@ -72,20 +72,20 @@ Finding try_all(const Cases& cases, bool float32, at::Device device, const Devic
 
 }  // namespace
 
-void check_kernels(const Checkup& checkup) {
-  const auto device = open_device(checkup.spec().device_request(), checkup.resources);
+void check_kernels(const DoctorContext& doctor) {
+  const auto device = open_device(doctor.spec().device_request(), doctor.resources);
   DeviceKernels own = device->kernels();
-  own.multiprocessors = checkup.small ? 1 : own.multiprocessors;
+  own.multiprocessors = doctor.small ? 1 : own.multiprocessors;
   DeviceKernels library = own;
   library.triton = nullptr;
   const auto try_way = [&](const std::string& way, const DeviceKernels& offered) {
-    for (const Cases& cases : all_cases(checkup.small)) {
-      checkup.attempt(fmt::format("{}, {}", cases[0].operation(), way),
-                      [&] { return try_all(cases, way == "float32", device->aten(), offered); });
+    for (const Cases& cases : all_cases(doctor.small)) {
+      doctor.attempt(fmt::format("{}, {}", cases[0].operation(), way),
+                     [&] { return try_all(cases, way == "float32", device->aten(), offered); });
     }
   };
   try_way("float32", library);
-  if (checkup.has_bf16()) {
+  if (doctor.has_bf16()) {
     try_way("bf16", library);
   }
   if (own.own != nullptr) {

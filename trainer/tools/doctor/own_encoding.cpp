@@ -21,10 +21,9 @@ constexpr std::int64_t kLength = 48;
 /// zeros hide faults.
 class Patient {
  public:
-  Patient(const Checkup& checkup, const Config& encoding)
+  Patient(const DoctorContext& doctor, const Config& encoding)
       : spec_(read_run_spec(
-            checkup
-                .settings("{seq_len: 48, model: {layers: 2, width: 32, heads: 2, init: pytorch}}")
+            doctor.settings("{seq_len: 48, model: {layers: 2, width: 32, heads: 2, init: pytorch}}")
                 .merged_with(Config::map({{"encoding", encoding}})))),
         model_(spec_.model_spec(), kVocabulary),
         layout_(model_.parameters()),
@@ -50,7 +49,7 @@ class Patient {
       const double error =
           states(changed).sub(before)[0].narrow(0, 0, from).abs().max().item<double>();
       if (!(error < 1e-9)) {
-        return {.sound = false,
+        return {.passed = false,
                 .detail = fmt::format("tokens from position {} on, or those of another row, change "
                                       "what earlier ones get, by {:.1e}",
                                       from, error)};
@@ -66,10 +65,10 @@ class Patient {
     layout_.initialise(again, 2);
     layout_.initialise(again, 1);
     if (!first.equal(again)) {
-      return {.sound = false, .detail = "one seed gives different first values"};
+      return {.passed = false, .detail = "one seed gives different first values"};
     }
     const bool same = states(batch_).equal(states(batch_));
-    return {.sound = same,
+    return {.passed = same,
             .detail = same ? "a seed gives the same first values and outputs"
                            : "two passes differ, or are not finite"};
   }
@@ -103,7 +102,7 @@ class Patient {
         faults.push_back(slot.name + " gets no gradient");
       }
     }
-    return {.sound = faults.empty(),
+    return {.passed = faults.empty(),
             .detail = faults.empty()
                           ? fmt::format("parameters that agree with finite differences: {}", count)
                           : join(faults, "; ")};
@@ -137,21 +136,21 @@ class Patient {
 
 }  // namespace
 
-void check_own_encoding(const Checkup& checkup, const std::string& name, const Config& encoding) {
+void check_own_encoding(const DoctorContext& doctor, const std::string& name,
+                        const Config& encoding) {
   std::optional<Patient> patient;
-  checkup.attempt(name + ", hooks", [&] {
-    patient.emplace(checkup, encoding);
+  doctor.attempt(name + ", hooks", [&] {
+    patient.emplace(doctor, encoding);
     return Finding{.detail = "they run, and give the right shapes"};
   });
   if (!patient) {
     return;
   }
-  checkup.attempt(name + ", causality", [&] { return patient->causality(); });
-  checkup.attempt(name + ", determinism", [&] { return patient->determinism(); });
-  checkup.attempt(name + ", gradients", [&] { return patient->gradients(); });
-  checkup.attempt(name + ", kernels", [&] {
-    return compare_with_plain(checkup, Config::map({{"encoding", encoding}}));
-  });
+  doctor.attempt(name + ", causality", [&] { return patient->causality(); });
+  doctor.attempt(name + ", determinism", [&] { return patient->determinism(); });
+  doctor.attempt(name + ", gradients", [&] { return patient->gradients(); });
+  doctor.attempt(name + ", kernels",
+                 [&] { return compare_with_plain(doctor, Config::map({{"encoding", encoding}})); });
 }
 
 }  // namespace posweep

@@ -28,31 +28,31 @@ struct Shape {
     return fmt::format("{} {} {}{}", size, encoding, length, plain ? ", plain" : "");
   }
 
-  Config settings(const Checkup& checkup) const {
-    return (checkup.small ? *find_preset(size) : gpu_shape(size, checkup.has_bf16()))
-        .merged_with(checkup.settings(
+  Config settings(const DoctorContext& doctor) const {
+    return (doctor.small ? *find_preset(size) : gpu_shape(size, doctor.has_bf16()))
+        .merged_with(doctor.settings(
             fmt::format("{{encoding: {}, seq_len: {}, train: {{batch_tokens: {}, kernels: {}}}}}",
                         encoding, length, tokens, plain ? "plain" : "fused")));
   }
 
-  Speed measure(const Checkup& checkup) const {
-    return measure_speed(settings(checkup), vocabulary_size, kSteps, checkup.resources,
+  Speed measure(const DoctorContext& doctor) const {
+    return measure_speed(settings(doctor), vocabulary_size, kSteps, doctor.resources,
                          *single_process());
   }
 };
 
-std::vector<Shape> shapes_for(const Checkup& checkup) {
+std::vector<Shape> shapes_for(const DoctorContext& doctor) {
   const auto large = [&](const char* encoding, std::int64_t length, bool plain = false) {
-    return checkup.small ? Shape{"100k", encoding, length / 8, 2048, 256, plain}
-                         : Shape{"125m", encoding, length, 65'536, kGpt2Vocabulary, plain};
+    return doctor.small ? Shape{"100k", encoding, length / 8, 2048, 256, plain}
+                        : Shape{"125m", encoding, length, 65'536, kGpt2Vocabulary, plain};
   };
   std::vector shapes = {large("none", 1024), large("rope", 1024), large("rope", 1024, true)};
   for (const char* encoding : {"none", "alibi", "t5", "kerple", "fox", "cope"}) {
     shapes.push_back(large(encoding, 2048));
   }
-  if (!checkup.small) {
+  if (!doctor.small) {
     shapes.push_back({"1m", "rope", 256, 8192, 256});
-    if (open_device(checkup.spec().device_request(), checkup.resources)->memory_bytes() > 70e9) {
+    if (open_device(doctor.spec().device_request(), doctor.resources)->memory_bytes() > 70e9) {
       shapes.push_back({"1.3b", "rope", 2048, 65'536, kGpt2Vocabulary});
     }
   }
@@ -61,8 +61,8 @@ std::vector<Shape> shapes_for(const Checkup& checkup) {
 
 Finding describe(const Speed& speed) {
   return {// On a CPU the peak is the whole process's, and includes what earlier shapes left behind.
-          .sound = !speed.gpu || (speed.peak_bytes <= speed.estimated_bytes &&
-                                  speed.execution.find("planned_micro_batch") == nullptr),
+          .passed = !speed.gpu || (speed.peak_bytes <= speed.estimated_bytes &&
+                                   speed.execution.find("planned_micro_batch") == nullptr),
           .detail = fmt::format(
               "{} tokens/s, {}peak {} of {} planned, attention: {}{}",
               human_count(speed.tokens_per_second),
@@ -78,13 +78,13 @@ Finding describe(const Speed& speed) {
 }
 
 /// A peer that cannot run, as torch.compile cannot without a C compiler, is no fault of ours.
-Finding compare_with_peer(const Checkup& checkup, const Shape& shape, const std::string& mode,
+Finding compare_with_peer(const DoctorContext& doctor, const Shape& shape, const std::string& mode,
                           const Speed& ours) {
-  Config settings = read_run_spec(shape.settings(checkup)).resolved;
+  Config settings = read_run_spec(shape.settings(doctor)).resolved;
   settings.set("device", Config::text(ours.gpu ? "cuda" : "cpu"));
   // As anyone would who cares for speed.
   settings.set("vocabulary", Config::integer(round_up(shape.vocabulary_size, 128)));
-  settings.set("threads", Config::integer(checkup.resources.threads));
+  settings.set("threads", Config::integer(doctor.resources.threads));
   ChildProcess python(python_module("peer", {mode, settings.canonical(), std::to_string(kSteps)}),
                       {.with_stderr = true, .seconds = 200});
   const std::vector<std::string> lines = split(trim(python.read_all()), '\n');
@@ -114,22 +114,22 @@ Finding compare_with_peer(const Checkup& checkup, const Shape& shape, const std:
 
 }  // namespace
 
-void check_speed(const Checkup& checkup) {
-  for (const Shape& shape : shapes_for(checkup)) {
-    checkup.attempt(shape.name(), [&] { return describe(shape.measure(checkup)); });
+void check_speed(const DoctorContext& doctor) {
+  for (const Shape& shape : shapes_for(doctor)) {
+    doctor.attempt(shape.name(), [&] { return describe(shape.measure(doctor)); });
   }
 }
 
-void check_against_pytorch(const Checkup& checkup) {
+void check_against_pytorch(const DoctorContext& doctor) {
   const auto compare = [&](const Shape& shape, const std::vector<std::string>& modes) {
-    const Speed ours = shape.measure(checkup);
-    open_device(checkup.spec().device_request(), checkup.resources);  // which gives our memory back
+    const Speed ours = shape.measure(doctor);
+    open_device(doctor.spec().device_request(), doctor.resources);  // which gives our memory back
     for (const std::string& mode : modes) {
-      checkup.attempt(fmt::format("{}, {}", shape.name(), mode),
-                      [&] { return compare_with_peer(checkup, shape, mode, ours); });
+      doctor.attempt(fmt::format("{}, {}", shape.name(), mode),
+                     [&] { return compare_with_peer(doctor, shape, mode, ours); });
     }
   };
-  if (checkup.small) {
+  if (doctor.small) {
     compare({"100k", "rope", 128, 4096, 256}, {"eager", "compiled"});
     return;
   }
