@@ -13,8 +13,8 @@ at::Tensor relative_positions(const AttentionBlock& block, const EncodingContext
 /// The same for all queries: int64 [2T].
 at::Tensor relative_positions(const EncodingContext& context);
 
-/// [..., Q, Q + K], by query and falling distance, to [..., Q, K], by query and key. Transformer-XL
-/// calls this the relative shift.
+/// [..., Q, Q + K], by query and relative position, to [..., Q, K], by query and key.
+/// Transformer-XL calls this the relative shift.
 at::Tensor relative_shift(const at::Tensor& by_distance);
 
 }  // namespace posweep

@@ -36,7 +36,7 @@ class Learned final : public AbsoluteEncoding {
     }
     TORCH_CHECK(interpolate_, "a window of ", context.length, " tokens is past the end of the ",
                 rows, " learned positions");
-    // The window's first and last places fall on the table's first and last rows.
+    // The window's first and last positions fall on the table's first and last rows.
     const at::Tensor token_positions =
         context.document_positions().to(at::kDouble) * (rows - 1) / (context.length - 1);
     const at::Tensor below = token_positions.to(at::kLong);

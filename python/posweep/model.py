@@ -12,7 +12,7 @@ import h5py
 import torch
 from torch import Tensor
 
-from posweep.reference.encodings import Encoding, Heads, Options, AttentionMask, build
+from posweep.reference.encodings import AttentionMask, Encoding, Heads, Options, build
 from posweep.reference.model import Transformer
 from posweep.tokenizer import Tokenizer, read_tokenizer
 

@@ -30,7 +30,7 @@ from transformers.models.t5.modeling_t5 import T5Attention
 from x_transformers import x_transformers as xt
 
 from posweep.reference.encodings import Shape, build
-from posweep.reference.encodings.base import Heads, AttentionMask, distances
+from posweep.reference.encodings.base import AttentionMask, Heads, distances
 from posweep.reference.encodings.biases import alibi_slopes, t5_bucket
 from posweep.reference.model import Transformer
 

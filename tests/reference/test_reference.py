@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from posweep.flex import Flex
-from posweep.reference.encodings import Heads, Shape, AttentionMask, build
+from posweep.reference.encodings import AttentionMask, Heads, Shape, build
 from posweep.reference.encodings.absolute import Sinusoidal
 from posweep.reference.encodings.biases import alibi_slopes, spread, t5_bucket
 from posweep.reference.training import Muon, Nesterov

@@ -20,7 +20,7 @@ Dropout Dropout::from_row(std::int64_t first) const {
   if (rate == 0 || first == 0) {
     return *this;
   }
-  // The hash takes the place plus the key's low half, so moving the key moves the rows.
+  // The hash takes the index plus the key's low half, so moving the key moves the rows.
   const at::Tensor moved = keys.clone();
   moved.select(1, 0).add_(first * cpu::DropoutMask::kRowStep);
   return {rate, moved};

@@ -26,11 +26,11 @@ bool KernelCase::has(std::string_view trait) const {
 
 std::int64_t KernelCase::size(std::string_view name) const {
   const std::string label = fmt::format(", {} ", name);
-  const std::size_t place = text_.find(label);
-  if (place == std::string::npos) {
+  const std::size_t offset = text_.find(label);
+  if (offset == std::string::npos) {
     throw InputError(fmt::format("the case {} lacks its {}", quote(text_), name));
   }
-  return std::strtoll(&text_[place + label.size()], nullptr, 10);
+  return std::strtoll(&text_[offset + label.size()], nullptr, 10);
 }
 
 }  // namespace posweep

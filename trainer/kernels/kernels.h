@@ -64,7 +64,7 @@ class Kernels {
                                       cpu::Activation activation, bool gated) const {
     return activate(linear(x, weights), activation, gated);
   }
-  /// x + causal_convolution(x, taps, places), in x's type.
+  /// x + causal_convolution(x, taps, token_positions), in x's type.
   virtual at::Tensor add_convolution(const at::Tensor& x, const at::Tensor& taps,
                                      const at::Tensor& token_positions) const;
   /// residual + dropout(linear(x))
@@ -97,7 +97,7 @@ class Kernels {
   TokenScores cross_entropy(const at::Tensor& hidden, const at::Tensor& weight,
                             const at::Tensor& targets, HeadOutput wanted) const;
 
-  /// Some rows of that problem, none of them ignored, and the places of their results.
+  /// Some rows of that problem, none of them ignored, and where to put their results.
   struct Chunk {
     at::Tensor hidden;
     at::Tensor targets;

@@ -50,12 +50,12 @@ at::Tensor DeviceBatch::documents() const {
   return made_->documents;
 }
 
-Dropout DeviceBatch::dropout(double rate, std::string_view place, std::int64_t layer,
+Dropout DeviceBatch::dropout(double rate, std::string_view site_name, std::int64_t layer,
                              std::int64_t heads) const {
   if (!context.training || rate == 0) {
     return {};
   }
-  const Site site(place, layer, heads);
+  const Site site(site_name, layer, heads);
   at::Tensor& keys = made_->keys[site];
   if (!keys.defined()) {
     keys = upload(draw_keys(site), context.device);
@@ -64,9 +64,9 @@ Dropout DeviceBatch::dropout(double rate, std::string_view place, std::int64_t l
 }
 
 at::Tensor DeviceBatch::draw_keys(const Site& site) const {
-  const auto& [place, layer, heads] = site;
-  return dropout_keys(context.random.with("dropout").with(place).with(layer), context.sample_ids,
-                      heads);
+  const auto& [site_name, layer, heads] = site;
+  return dropout_keys(context.random.with("dropout").with(site_name).with(layer),
+                      context.sample_ids, heads);
 }
 
 }  // namespace posweep

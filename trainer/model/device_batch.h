@@ -26,7 +26,7 @@ class DeviceBatch {
   /// That covers the documents and each dropout's keys, if they have been asked for.
   void refill(const Batch& batch, RandomKey random);
 
-  Dropout dropout(double rate, std::string_view place, std::int64_t layer = 0,
+  Dropout dropout(double rate, std::string_view site_name, std::int64_t layer = 0,
                   std::int64_t heads = 1) const;
 
   /// For EncodingContext::documents.
@@ -39,7 +39,7 @@ class DeviceBatch {
   const Encoding* observer = nullptr;
 
  private:
-  using Site = std::tuple<std::string, std::int64_t, std::int64_t>;  // place, layer and heads
+  using Site = std::tuple<std::string, std::int64_t, std::int64_t>;  // name, layer and heads
 
   at::Tensor draw_keys(const Site& site) const;
 

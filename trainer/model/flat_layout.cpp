@@ -39,7 +39,7 @@ IndexRange FlatLayout::range_of(std::size_t parameter) const {
 }
 
 at::Tensor FlatLayout::view(const at::Tensor& flat, std::size_t parameter) const {
-  const IndexRange where = place(parameter);
+  const IndexRange where = range_of(parameter);
   return flat.narrow(0, where.first, where.count).view(parameters_[parameter]->shape);
 }
 
@@ -49,7 +49,7 @@ IndexRange FlatLayout::shard(std::int64_t index, std::int64_t parts) const {
     const auto after = std::ranges::lower_bound(offsets_, cut);
     const std::size_t next = after - offsets_.begin();
     const bool inside = next > 0 && !parameters_[next - 1]->stacked_rows.empty();
-    return inside ? std::max(cut, round_up(place(next - 1).end(), kCacheLine)) : cut;
+    return inside ? std::max(cut, round_up(range_of(next - 1).end(), kCacheLine)) : cut;
   };
   const std::int64_t first = past_any_matrix(pages.first * kPage);
   return {first, past_any_matrix(pages.end() * kPage) - first};

@@ -13,18 +13,18 @@ double inverse_root(std::int64_t n) { return 1 / std::sqrt(static_cast<double>(n
 /// What torch.nn.Linear does, for weights and biases alike.
 Init fan_in_init(std::int64_t in) { return Init::uniform(-inverse_root(in), inverse_root(in)); }
 
-Init weight_init(const ModelOptions& model, LinearPlace place, std::int64_t in, std::int64_t out) {
-  const bool ends_sublayer = place == LinearPlace::attention_out || place == LinearPlace::ffn_down;
+Init weight_init(const ModelOptions& model, LinearRole role, std::int64_t in, std::int64_t out) {
+  const bool ends_sublayer = role == LinearRole::attention_out || role == LinearRole::ffn_down;
   switch (model.init) {
     case InitScheme::gpt2:
       return Init::normal(model.init_std * (ends_sublayer ? inverse_root(2 * model.layers) : 1));
     case InitScheme::fairseq:
-      if (place == LinearPlace::qkv) {
+      if (role == LinearRole::qkv) {
         return xavier_init(in, in, 1 / std::numbers::sqrt2);
       }
-      return place == LinearPlace::attention_out ? xavier_init(in, out) : fan_in_init(in);
+      return role == LinearRole::attention_out ? xavier_init(in, out) : fan_in_init(in);
     case InitScheme::t5:
-      if (place == LinearPlace::qkv && !model.scale_scores) {  // the queries carry the scale
+      if (role == LinearRole::qkv && !model.scale_scores) {  // the queries carry the scale
         const double unit = inverse_root(in);
         std::vector by_head(model.heads + (2 * model.kv_heads), unit);
         std::fill_n(by_head.begin(), model.heads, unit * inverse_root(model.width / model.heads));
@@ -37,9 +37,9 @@ Init weight_init(const ModelOptions& model, LinearPlace place, std::int64_t in, 
   return fan_in_init(in);
 }
 
-Init bias_init(const ModelOptions& model, LinearPlace place, std::int64_t in) {
+Init bias_init(const ModelOptions& model, LinearRole role, std::int64_t in) {
   const bool drawn = model.init == InitScheme::pytorch ||
-                     (model.init == InitScheme::fairseq && place != LinearPlace::attention_out);
+                     (model.init == InitScheme::fairseq && role != LinearRole::attention_out);
   return drawn ? fan_in_init(in) : Init::constant(0);
 }
 
@@ -66,11 +66,11 @@ Init untied_head_init(const ModelOptions& model) {
   return Init::normal(model.init == InitScheme::gpt2 ? model.init_std : inverse_root(model.width));
 }
 
-Linear::Linear(const ParameterScope& scope, const ModelOptions& model, LinearPlace place,
+Linear::Linear(const ParameterScope& scope, const ModelOptions& model, LinearRole role,
                std::int64_t in, const std::vector<std::int64_t>& outs) {
   const std::int64_t out = std::reduce(outs.begin(), outs.end());
-  weight_ = scope.declare_matrices("weight", outs, in, weight_init(model, place, in, out));
-  bias_ = model.bias ? scope.declare("bias", {out}, bias_init(model, place, in)) : Parameter();
+  weight_ = scope.declare_matrices("weight", outs, in, weight_init(model, role, in, out));
+  bias_ = model.bias ? scope.declare("bias", {out}, bias_init(model, role, in)) : Parameter();
 }
 
 Canon::Canon(const ParameterScope& scope, const ModelOptions& model, std::int64_t width)

@@ -9,12 +9,12 @@
 namespace posweep {
 
 /// The linear layers that an init scheme tells apart.
-enum class LinearPlace : std::uint8_t { qkv, attention_out, ffn_up, ffn_down };
+enum class LinearRole : std::uint8_t { qkv, attention_out, ffn_up, ffn_down };
 
 class Linear {
  public:
   /// It has several `outs` where it stacks matrices.
-  Linear(const ParameterScope& scope, const ModelOptions& model, LinearPlace place, std::int64_t in,
+  Linear(const ParameterScope& scope, const ModelOptions& model, LinearRole role, std::int64_t in,
          const std::vector<std::int64_t>& outs);
 
   Weights weights() const { return {*weight_, *bias_}; }

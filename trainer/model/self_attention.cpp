@@ -40,7 +40,7 @@ SelfAttention::SelfAttention(const ParameterScope& scope, const ModelOptions& mo
       layer_(layer),
       head_width_(model.width / model.heads),
       window_(encoding.window(layer).value_or(model.window)),
-      qkv_(scope.nested("qkv"), model, LinearPlace::qkv, model.width,
+      qkv_(scope.nested("qkv"), model, LinearRole::qkv, model.width,
            {model.width, model.kv_heads * head_width_, model.kv_heads * head_width_}),
       canon_(scope.nested("canon"), model, model.width + (2 * model.kv_heads * head_width_)) {
   encoding.list_for_layer(layer);

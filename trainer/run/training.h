@@ -6,7 +6,7 @@
 
 namespace posweep {
 
-/// One stint of work on a run: from its newest checkpoint to its end, or to a request to stop.
+/// One attempt at a run: from its newest checkpoint to its end, or to a request to stop.
 /// `state` comes as it was stored, and follows the run. Every rank of the group calls this.
 void train_attempt(const RunRequest& request, const Device& device, ProcessGroup group,
                    RunWriter& writer, RunState& state);

@@ -13,15 +13,15 @@ bool is_chosen(RandomKey token, double rate) { return token.uniform(0) < rate; }
 
 /// BERT's rule: of the chosen tokens, 80% are hidden, 10% replaced at random and 10% left. The text
 /// is the row's targets, so that Batch::subsets still fits.
-void mask_token(Batch& batch, std::int64_t place, RandomKey token, double rate,
+void mask_token(Batch& batch, std::int64_t offset, RandomKey token, double rate,
                 std::int64_t vocabulary_size) {
-  batch.inputs[place] = batch.targets[place];
+  batch.inputs[offset] = batch.targets[offset];
   if (!is_chosen(token, rate)) {
-    batch.targets[place] = kIgnoredTarget;
+    batch.targets[offset] = kIgnoredTarget;
   } else if (token.uniform(1) < 0.8) {
-    batch.inputs[place] = kMaskedInput;
+    batch.inputs[offset] = kMaskedInput;
   } else if (token.uniform(1) < 0.9) {
-    batch.inputs[place] = token.below(vocabulary_size, 2);
+    batch.inputs[offset] = token.below(vocabulary_size, 2);
   }
 }
 
@@ -33,9 +33,9 @@ Batch objective_batch(const StepSpec& spec, const Dataset& dataset, std::int64_t
   Batch batch = dataset.training_batch(spec.seed, spec.seq_len, seen + first, count);
   if (spec.train.objective == Objective::masked) {
     const RandomKey key = RandomKey(spec.seed).with("mask");
-    for (std::int64_t place = 0; place < batch.rows * batch.length; ++place) {
-      mask_token(batch, place,
-                 key.with(batch.sample_ids[place / batch.length]).with(place % batch.length),
+    for (std::int64_t offset = 0; offset < batch.rows * batch.length; ++offset) {
+      mask_token(batch, offset,
+                 key.with(batch.sample_ids[offset / batch.length]).with(offset % batch.length),
                  spec.train.mask_rate, dataset.vocabulary_size());
     }
   }
@@ -44,16 +44,16 @@ Batch objective_batch(const StepSpec& spec, const Dataset& dataset, std::int64_t
 
 void mask_windows(Batch& batch, std::int64_t window_length, double rate,
                   std::int64_t vocabulary_size) {
-  for (std::int64_t place = 0; place < batch.rows * batch.length; ++place) {
+  for (std::int64_t offset = 0; offset < batch.rows * batch.length; ++offset) {
     const std::int64_t in_split =
-        (batch.sample_ids[place / batch.length] * window_length) + (place % batch.length);
-    mask_token(batch, place, kEvaluationMask.with(in_split), rate, vocabulary_size);
+        (batch.sample_ids[offset / batch.length] * window_length) + (offset % batch.length);
+    mask_token(batch, offset, kEvaluationMask.with(in_split), rate, vocabulary_size);
   }
 }
 
 bool masks_any(std::int64_t tokens, double rate) {
-  for (std::int64_t place = 0; place < tokens; ++place) {
-    if (is_chosen(kEvaluationMask.with(place), rate)) {
+  for (std::int64_t offset = 0; offset < tokens; ++offset) {
+    if (is_chosen(kEvaluationMask.with(offset), rate)) {
       return true;
     }
   }

@@ -12,7 +12,7 @@ Batch objective_batch(const StepSpec& spec, const Dataset& dataset, std::int64_t
                       std::int64_t count);
 
 /// Poses whole rows of windows that do not overlap, `window_length` apart, for the masked
-/// objective. What is hidden depends on a token's place in the split alone, so that every run and
+/// objective. What is hidden depends on a token's offset in the split alone, so that every run and
 /// every length scores the same tokens.
 void mask_windows(Batch& batch, std::int64_t window_length, double rate,
                   std::int64_t vocabulary_size);

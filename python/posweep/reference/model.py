@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from posweep.reference.encodings import Encoding, Heads, Options, Shape, AttentionMask, build, table
+from posweep.reference.encodings import AttentionMask, Encoding, Heads, Options, Shape, build, table
 from posweep.reference.random import RandomKey
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {

@@ -86,7 +86,7 @@ class Lowering {
     sum = sum.defined() ? sum + more : more;
   }
 
-  /// For each rising distance of a table with this reach, its place among relative_positions().
+  /// For each rising distance of a table with this reach, its index among relative_positions().
   Tensor indices(std::int64_t reach) const {
     return at::arange(length_ - 1 - problem_.first_distance() + kMargin,
                       length_ - 1 - reach - kMargin, -1)

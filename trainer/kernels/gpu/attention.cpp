@@ -33,7 +33,7 @@ at::Tensor summed_decays(const AttentionProblem& problem) {
 /// (d + 1) M + r - c.
 at::Tensor sum_by_distance(const at::Tensor& tiles) {
   const std::int64_t size = tiles.size(3);
-  // Rows of 2M values read as rows of 2M - 1 each start one place further right.
+  // Rows of 2M values read as rows of 2M - 1 each start one column further right.
   const at::Tensor sheared = at::constant_pad_nd(tiles.flip(3), {0, size})
                                  .flatten(2)
                                  .narrow(2, 0, size * (2 * size - 1))

@@ -45,7 +45,7 @@ def find_tile(p: Problem, tiles: Int) -> tl.tuple:
 
 
 @triton.jit
-def places(
+def addresses(
     p: Problem, head: Long, rows: tl.tensor, PART: tl.constexpr, D: tl.constexpr
 ) -> tl.tuple:
     """Offsets of a head's rows in part 0, 1 or 2 of qkv, or with -1 in [B, T, H, width]."""
@@ -60,7 +60,7 @@ def places(
 def load(
     p: Problem, x: Bf16s, head: Long, rows: tl.tensor, PART: tl.constexpr, D: tl.constexpr
 ) -> tl.tensor:
-    start, offsets, inside = places(p, head, rows, PART, D)
+    start, offsets, inside = addresses(p, head, rows, PART, D)
     return tl.load(x + start + offsets, inside, 0.0)
 
 
@@ -68,7 +68,7 @@ def load(
 def store(
     p: Problem, x: Bf16s, head: Long, rows: tl.tensor, PART: tl.constexpr, values: tl.tensor
 ) -> None:
-    start, offsets, inside = places(p, head, rows, PART, values.shape[1])
+    start, offsets, inside = addresses(p, head, rows, PART, values.shape[1])
     tl.store(x + start + offsets, values, inside)
 
 
@@ -303,7 +303,7 @@ def table_gradient(
     D: tl.constexpr,
     M: tl.constexpr,
 ) -> None:
-    """Sums the score gradients of one diagonal of tiles, in which each place has one distance.
+    """Sums the score gradients of one diagonal of tiles, in which each element has one distance.
 
     `d_tiles` is [B, H, diagonals, M, M]. Its diagonals start at the main one if causal, and
     otherwise at the furthest above it. Distances from `reach` on are hidden.

@@ -38,11 +38,11 @@ def drop(
     """y = dropout(x), plus the residual if ADD, for [matrices, rows, width]."""
     per_matrix = tl.cdiv(rows * width, N)
     matrix = (tl.program_id(0) // per_matrix).to(tl.int64)
-    place = tl.program_id(0) % per_matrix * N + tl.arange(0, N)
-    inside = place < rows * width
-    at = matrix * rows * width + place
+    offset = tl.program_id(0) % per_matrix * N + tl.arange(0, N)
+    inside = offset < rows * width
+    at = matrix * rows * width + offset
     values = tl.load(x + at, inside).to(tl.float32)
-    values = dropped(values, keys + 2 * matrix, place // width, place % width, threshold, rescale)
+    values = dropped(values, keys + 2 * matrix, offset // width, offset % width, threshold, rescale)
     if ADD:
         values += tl.load(residual + at, inside)
     tl.store(y + at, values, inside)
@@ -287,7 +287,7 @@ def cross_entropy(
     backward: Int,
     N: tl.constexpr,
 ) -> None:
-    """One row of logits, of which the first `vocabulary` count. The second reading finds it cached."""
+    """One row of logits, padded beyond `vocabulary`. The second reading finds it cached."""
     row = tl.program_id(0).to(tl.int64)
     logits += row * columns
     peak = tl.full((), -1e30, tl.float32)

@@ -88,7 +88,7 @@ void check_kernels(const DoctorContext& doctor) {
   if (doctor.has_bf16()) {
     try_way("bf16", library);
   }
-  if (own.own != nullptr) {
+  if (own.triton != nullptr) {
     try_way("own", own);
   }
 }

@@ -43,8 +43,8 @@ class Patient {
     const at::Tensor before = states(batch_);
     for (const std::int64_t from : {std::int64_t{1}, kLength / 2, kLength - 1}) {
       Batch changed = batch_;
-      for (std::int64_t place = from; place < 2 * kLength; ++place) {
-        changed.inputs[place] = (changed.inputs[place] + 1) % kVocabulary;
+      for (std::int64_t offset = from; offset < 2 * kLength; ++offset) {
+        changed.inputs[offset] = (changed.inputs[offset] + 1) % kVocabulary;
       }
       const double error =
           states(changed).sub(before)[0].narrow(0, 0, from).abs().max().item<double>();

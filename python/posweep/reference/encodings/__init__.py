@@ -7,14 +7,14 @@ The comparison with posweep then covers its default options. Fixed tables are bu
 from posweep.reference.encodings import absolute, biases, hybrid, rotary, scaled, scores, user
 from posweep.reference.encodings.base import (
     ENCODINGS,
+    AttentionMask,
     Encoding,
     Heads,
     Options,
     Shape,
-    AttentionMask,
     build,
     table,
 )
 
-__all__ = ["ENCODINGS", "Encoding", "Heads", "Options", "Shape", "Sight", "build", "table"]
+__all__ = ["ENCODINGS", "AttentionMask", "Encoding", "Heads", "Options", "Shape", "build", "table"]
 __all__ += ["absolute", "biases", "hybrid", "rotary", "scaled", "scores", "user"]

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from posweep.reference.encodings.base import (
+    AttentionMask,
     Encoding,
     Options,
     Shape,
-    AttentionMask,
     frequencies,
     numbers,
     position_count,

@@ -5,10 +5,10 @@ from dataclasses import replace
 from torch import Tensor, nn
 
 from posweep.reference.encodings.base import (
+    AttentionMask,
     Encoding,
     Options,
     Shape,
-    AttentionMask,
     build,
     register,
 )

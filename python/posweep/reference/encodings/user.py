@@ -6,11 +6,11 @@ from torch import Tensor
 
 from posweep import encoding as api
 from posweep.reference.encodings.base import (
+    AttentionMask,
     Encoding,
     Heads,
     Options,
     Shape,
-    AttentionMask,
     register,
 )
 

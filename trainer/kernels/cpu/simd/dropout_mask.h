@@ -4,7 +4,7 @@
 
 namespace posweep::cpu {
 
-/// Keeps the value at (row, column) where a 32-bit hash of the key and the place reaches the
+/// Keeps the value at (row, column) where a 32-bit hash of the key and the index reaches the
 /// threshold. With x = row * kRowStep + column + the key's low half, the hash is
 /// x ^= x >> 16; x *= kFirstFactor; x ^= the key's high half; x ^= x >> 15; x *= kSecondFactor.
 /// Stored results depend on it, so it never changes.

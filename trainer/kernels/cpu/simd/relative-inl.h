@@ -20,8 +20,8 @@ class DistanceTable {
         skewed_(table ? kWide * (std::min(table.rows, length) + (3 * kWide)) : 0),
         group_(table ? 2 * kGroup * kGroupSpan : 0) {}
 
-  // For a table by falling distance. A query's row of products with it, moved one place further for
-  // each query, is its row of scores: so a transposition with a stride that is one less lines
+  // For a table by relative position. A query's row of products with it, moved one column further
+  // for each query, is its row of scores: so a transposition with a stride that is one less lines
   // them up.
 
   /// in [i, j] += row i of x . table(i - j)

@@ -28,9 +28,9 @@ enum Part : std::uint8_t {
   kSink,        // [1, 1]
   // The vectors by distance are 0 from their reach on.
   kSecondQueries,  // [T, D]; the score gains row i . kKeyTable(i - j)
-  kKeyTable,       // [falling distances, D]
+  kKeyTable,       // [relative positions, D]
   kQueryTable,     // [rising distances, D]; the score gains key j . its row
-  kValueTable,     // [falling distances, V]
+  kValueTable,     // [relative positions, V]
   kCountTable,     // [R, D]; as CountedKeys, for q
   // Reflections, by chunks of 32 tokens. Queries then come carried to their chunk's start, and keys
   // to its end.
