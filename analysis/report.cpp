@@ -26,7 +26,7 @@ std::string publish(const Findings& findings, const std::filesystem::path& table
   if (std::filesystem::exists(out) && !std::filesystem::is_directory(out)) {
     throw InputError({out.string()}, "this is a file, but the report needs a folder; change --out");
   }
-  refuse_foreign_report_files(out, table);
+  reject_foreign_report_files(out, table);
   remove_leftovers(out);
   remove_leftovers(out / "figures");
   std::filesystem::create_directories(out / "figures");
@@ -115,7 +115,7 @@ std::optional<std::string> few_seeds_warning(int seeds, int encodings,
   const int tests = options.correction == Correction::holm ? pairs : 1;
   const double spreads =
       analysis::t_above(analysis::kAlpha / 2 / tests, seeds - 1) / std::sqrt(seeds);
-  if (constexpr double kMostSpreads = 8; spreads < kMostSpreads) {
+  if (constexpr double kMaxSpreads = 8; spreads < kMaxSpreads) {
     return std::nullopt;
   }
   return fmt::format(

@@ -66,7 +66,7 @@ bool is_ours(const ReportFile& file) {
 
 }  // namespace
 
-void refuse_foreign_report_files(const fs::path& folder, const fs::path& input) {
+void reject_foreign_report_files(const fs::path& folder, const fs::path& input) {
   for (const ReportFile& file : report_files(folder)) {
     std::error_code absent;
     if (fs::equivalent(file.path, input, absent)) {

@@ -11,7 +11,7 @@ namespace posweep {
 inline constexpr const char* kReportOptionsFile = "report.json";
 
 /// An InputError where a report in `folder` would replace `input`, or a file that no report wrote.
-void refuse_foreign_report_files(const std::filesystem::path& folder,
+void reject_foreign_report_files(const std::filesystem::path& folder,
                                  const std::filesystem::path& input = {});
 
 /// Removes what a report wrote in `folder`.

@@ -39,10 +39,10 @@ Headline read_headline(Options& options, const SweepNames& names) {
   headline.to = read_name(options, "to", levels, "its other end; by default the last level");
   headline.axis_given = options.has("axis") || options.has("from") || options.has("to");
   if (headline.axis_given && levels.size() < 2) {
-    options.refuse("axis", fmt::format("is {}, which has only one level to compare", chosen));
+    options.reject("axis", fmt::format("is {}, which has only one level to compare", chosen));
   }
   if (!headline.from.empty() && headline.from == headline.to) {
-    options.refuse("to", "must differ from `from`");
+    options.reject("to", "must differ from `from`");
   }
   for (const Axis axis : kAxes) {
     headline.at[axis] =
@@ -51,7 +51,7 @@ Headline read_headline(Options& options, const SweepNames& names) {
                               is_ordered(axis) ? "largest" : "first"));
   }
   if (!headline.at[headline.axis].empty()) {
-    options.refuse(chosen, "cannot be fixed, as the headline runs along it; use `from` and `to`");
+    options.reject(chosen, "cannot be fixed, as the headline runs along it; use `from` and `to`");
   }
   options.finish();
   return headline;
@@ -67,7 +67,7 @@ Measure read_measure(Options& options) {
   measure.higher_is_better = options.flag("higher_is_better", names_accuracy(measure.metric),
                                           "by default only for a metric named like an accuracy");
   if (measure.is_loss() && measure.higher_is_better) {
-    options.refuse("higher_is_better", "cannot be true of the loss; name the metric that it is of");
+    options.reject("higher_is_better", "cannot be true of the loss; name the metric that it is of");
   }
   return measure;
 }
@@ -85,7 +85,7 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
   read.baseline_only =
       options.choice("pairs", {"all", "baseline"}, "which pairs are tested") == "baseline";
   if (read.baseline_only && read.baseline.empty()) {
-    options.refuse("pairs", "is baseline, so report.baseline must name an encoding");
+    options.reject("pairs", "is baseline, so report.baseline must name an encoding");
   }
   if (options.choice("correction", {"fdr", "holm"},
                      "hold the false discovery rate or the family-wise error at 5%") == "holm") {
@@ -108,7 +108,7 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
   }
   keys = options.known();
   for (const OptionInfo& key : headline.known()) {
-    keys.push_back({"headline." + key.key, key.fallback, key.help});
+    keys.push_back({"headline." + key.key, key.default_value, key.help});
   }
   return read;
 }
@@ -135,7 +135,7 @@ std::string read_name(Options& options, const std::string& key,
   const std::string given = value->as_text(key);
   std::string name = spelling_among(given, known);
   if (std::ranges::find(known, name) == known.end()) {
-    options.refuse(key, fmt::format("is {}, which is not among the runs; {}", quote(given),
+    options.reject(key, fmt::format("is {}, which is not among the runs; {}", quote(given),
                                     suggest(given, known)));
   }
   options.record(key, Config::text(name), {});
@@ -172,7 +172,7 @@ StoredReportOptions load_report_options(const std::filesystem::path& folder) {
     return {};
   }
   const Config stored = load_yaml(folder / kReportOptionsFile);
-  refuse_newer_format(stored.at("version"), kStoredVersion);
+  reject_newer_format(stored.at("version"), kStoredVersion);
   return {stored.at("name").as_text("name"), stored.at("report")};
 }
 

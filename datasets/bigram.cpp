@@ -7,8 +7,8 @@
 namespace posweep {
 namespace {
 
-constexpr std::int64_t kMostCounted = 1 << 22;
-constexpr std::int64_t kMostScored = 1 << 18;
+constexpr std::int64_t kMaxCounted = 1 << 22;
+constexpr std::int64_t kMaxScored = 1 << 18;
 constexpr std::int64_t kLongestRow = 256;
 
 template <typename Visit>
@@ -25,7 +25,7 @@ void for_each_pair(const Batch& batch, const Visit& visit) {
 double bigram_loss(const Dataset& dataset, std::int64_t max_tokens) {
   const std::int64_t words = dataset.vocabulary_size();
   const WindowPlan plan{kLongestRow, kLongestRow,
-                        max_tokens > 0 ? std::min(max_tokens, kMostScored) : kMostScored};
+                        max_tokens > 0 ? std::min(max_tokens, kMaxScored) : kMaxScored};
   struct Counts {
     double scored = 0;
     double trained = 0;
@@ -39,7 +39,7 @@ double bigram_loss(const Dataset& dataset, std::int64_t max_tokens) {
         ++scored;
       });
 
-  const std::int64_t counted = std::min(dataset.token_count(Split::train) - 1, kMostCounted);
+  const std::int64_t counted = std::min(dataset.token_count(Split::train) - 1, kMaxCounted);
   const std::int64_t length = std::clamp<std::int64_t>(counted / 4, 1, kLongestRow);
   std::vector<double> singles(words);
   for (std::int64_t row = 0, rows = counted / length; row < rows; row += kLongestRow) {

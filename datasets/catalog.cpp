@@ -87,7 +87,7 @@ std::vector<std::uint32_t> tokenize_file(const Config& tokenizer, const fs::path
     throw InputError("tokenizing needs a tokenizer other than none, and one file");
   }
   Stream stream = unpacked(Stream::open(file));
-  refuse_wide_text(stream);
+  reject_wide_text(stream);
   std::string text;
   for (std::string_view bytes = stream.peek(); !bytes.empty(); bytes = stream.peek()) {
     text += bytes;

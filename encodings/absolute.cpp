@@ -15,14 +15,14 @@ AbsoluteEncoding::AbsoluteEncoding(const EncodingSetup& setup) : width_(setup.sh
       "concat_width", Range::at_least(1), "features that concat gives it; by default width / 4");
   if (!concat) {
     if (own_width) {
-      options.refuse("concat_width",
+      options.reject("concat_width",
                      "has no effect unless combine is concat; set that, or remove it");
     }
     return;
   }
   width_ = own_width.value_or(std::max<std::int64_t>(1, setup.shape.width / 4));
   if (width_ >= setup.shape.width) {
-    options.refuse("concat_width",
+    options.reject("concat_width",
                    fmt::format("is {}, which leaves the token none of the model's {} features; "
                                "lower it",
                                width_, setup.shape.width));

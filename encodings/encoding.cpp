@@ -41,7 +41,7 @@ void check_traits(const Encoding& encoding, const EncodingTraits& overrides,
 void require_causal(const EncodingSetup& setup, const std::string& reason) {
   if (!setup.shape.causal) {
     const std::string type = setup.options.resolved().at("type").scalar();
-    setup.options.refuse("type", "cannot be used with bidirectional attention: " + type +
+    setup.options.reject("type", "cannot be used with bidirectional attention: " + type +
                                      " is defined only causally, since " + reason +
                                      "; leave it out of masked runs");
   }

@@ -33,7 +33,7 @@ Positions::Positions(const EncodingSetup& setup, bool absolute) : count_(setup.s
                                "the largest random position; by default 4 x seq_len - 1");
   if (kind == "consecutive") {
     if (largest) {
-      options.refuse("max_position",
+      options.reject("max_position",
                      "has no effect on consecutive positions; set positions, or remove it");
     }
     return;
@@ -41,7 +41,7 @@ Positions::Positions(const EncodingSetup& setup, bool absolute) : count_(setup.s
   kind_ = kind == "randomized" ? Kind::randomized : Kind::random_start;
   count_ = largest ? *largest + 1 : 4 * setup.shape.train_length;
   if (count_ < setup.shape.train_length) {
-    options.refuse("max_position",
+    options.reject("max_position",
                    fmt::format("is {}, too few for a sequence length of {}; raise it to {} or more",
                                *largest, setup.shape.train_length, setup.shape.train_length - 1));
   }

@@ -48,7 +48,7 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
   if (type.revision != 0) {
     const Config* given = options.take("revision", "");
     if (given != nullptr && given->as_integer("revision") != type.revision) {
-      options.refuse("revision", fmt::format("is {}, but this program has revision {} of it",
+      options.reject("revision", fmt::format("is {}, but this program has revision {} of it",
                                              given->scalar(), type.revision));
     }
     options.record("revision", Config::integer(type.revision), Config::integer(type.revision));

@@ -55,14 +55,14 @@ RopeScaling::RopeScaling(Options& options, std::int64_t rotated)
                                    {"original_length", original_length_.has_value()},
                                    {"eval_only", eval_only_}}) {
     if (kind_ == Kind::none && given) {
-      options.refuse(key, "has no effect without a scaling; set scaling, or remove it");
+      options.reject(key, "has no effect without a scaling; set scaling, or remove it");
     }
   }
   if (eval_only_ && original_length_) {
-    options.refuse("original_length", "is seq_len under eval_only; remove one of them");
+    options.reject("original_length", "is seq_len under eval_only; remove one of them");
   }
   if ((kind_ == Kind::ntk || kind_ == Kind::dynamic) && rotated <= 2) {
-    options.refuse("scaling",
+    options.reject("scaling",
                    "changes the base, which takes at least 4 rotated features a head; use wider "
                    "heads, or linear");
   }

@@ -44,7 +44,7 @@ int on_all_ranks(Communicator& world, const std::function<void()>& work) {
   }
 }
 
-bool refuse_world(const Communicator& world, int expected) {
+bool reject_world(const Communicator& world, int expected) {
   const std::string mismatch = world_mismatch(world, expected);
   if (mismatch.empty()) {
     return false;

@@ -23,6 +23,6 @@ void flush_output();
 int on_all_ranks(Communicator& world, const std::function<void()>& work);
 
 /// Whether world_mismatch() finds one, which is then reported once.
-bool refuse_world(const Communicator& world, int expected = 0);
+bool reject_world(const Communicator& world, int expected = 0);
 
 }  // namespace posweep

@@ -35,7 +35,7 @@ void append_line_break(std::string& out, int depth) {
   }
 }
 
-[[noreturn]] void refuse(const Config& value, std::string_view name, std::string_view wanted) {
+[[noreturn]] void reject(const Config& value, std::string_view name, std::string_view wanted) {
   std::string found = quote(value.scalar());
   if (value.is_null()) {
     found = "empty; give it a value or remove it";
@@ -94,7 +94,7 @@ Config Config::located(Location where) const {
 
 std::string Config::as_text(std::string_view name) const {
   if (!is_scalar()) {
-    refuse(*this, name, "a single value");
+    reject(*this, name, "a single value");
   }
   return scalar_;
 }
@@ -102,7 +102,7 @@ std::string Config::as_text(std::string_view name) const {
 std::int64_t Config::as_integer(std::string_view name) const {
   const auto value = parse_integer(scalar_);
   if (!value) {
-    refuse(*this, name, "a whole number (such as 2000, 10_000, 1e9 or 2.5B)");
+    reject(*this, name, "a whole number (such as 2000, 10_000, 1e9 or 2.5B)");
   }
   return *value;
 }
@@ -110,7 +110,7 @@ std::int64_t Config::as_integer(std::string_view name) const {
 double Config::as_number(std::string_view name) const {
   const auto value = parse_number(scalar_);
   if (!value) {
-    refuse(*this, name, "a finite number (such as 0.1 or 1e-3)");
+    reject(*this, name, "a finite number (such as 0.1 or 1e-3)");
   }
   return *value;
 }
@@ -123,7 +123,7 @@ bool Config::as_flag(std::string_view name) const {
   if (word == "false" || word == "no" || word == "off") {
     return false;
   }
-  refuse(*this, name, "true or false");
+  reject(*this, name, "true or false");
 }
 
 std::vector<Config> Config::as_list() const { return is_list() ? items_ : std::vector{*this}; }
@@ -143,7 +143,7 @@ const Config& Config::at(std::string_view key) const {
 
 void Config::set(const std::string& key, Config value) {
   if (!is_null() && !is_map()) {
-    refuse(*this, fmt::format("the value that holds {}", quote(key)), "a map");
+    reject(*this, fmt::format("the value that holds {}", quote(key)), "a map");
   }
   kind_ = Kind::map;
   const auto entry = std::ranges::find(entries_, key, &Entry::key);

@@ -21,22 +21,22 @@ std::string Options::name_of(const std::string& key) const {
   return section_.empty() ? key : section_ + "." + key;
 }
 
-const Config* Options::ask(const std::string& key, const Config& fallback,
+const Config* Options::ask(const std::string& key, const Config& default_value,
                            const std::string& help) {
-  known_.push_back({key, fallback.scalar(), help});
+  known_.push_back({key, default_value.scalar(), help});
   return map_.find(key);
 }
 
-const Config* Options::ask_number(const std::string& key, const Config& fallback,
+const Config* Options::ask_number(const std::string& key, const Config& default_value,
                                   const std::string& help) {
-  const Config* given = ask(key, fallback, help);
+  const Config* given = ask(key, default_value, help);
   known_.back().number = true;
   return given;
 }
 
-void Options::remember(const std::string& key, const Config& value, const Config& fallback) {
+void Options::remember(const std::string& key, const Config& value, const Config& default_value) {
   resolved_.set(key, value);
-  if (value.canonical() != fallback.canonical()) {
+  if (value.canonical() != default_value.canonical()) {
     identity_.set(key, value);
   }
 }
@@ -59,57 +59,57 @@ void Options::check_range(const std::string& key, const Config& given, Range ran
                                               join(bounds, " and "), given.scalar()));
 }
 
-std::int64_t Options::integer(const std::string& key, std::int64_t fallback, Range range,
+std::int64_t Options::integer(const std::string& key, std::int64_t default_value, Range range,
                               const std::string& help) {
-  std::int64_t value = fallback;
-  if (const Config* given = ask_number(key, Config::integer(fallback), help)) {
+  std::int64_t value = default_value;
+  if (const Config* given = ask_number(key, Config::integer(default_value), help)) {
     value = given->as_integer(name_of(key));
     check_range(key, *given, range);
   }
-  remember(key, Config::integer(value), Config::integer(fallback));
+  remember(key, Config::integer(value), Config::integer(default_value));
   return value;
 }
 
-double Options::number(const std::string& key, double fallback, Range range,
+double Options::number(const std::string& key, double default_value, Range range,
                        const std::string& help) {
-  double value = fallback;
-  if (const Config* given = ask_number(key, Config::number(fallback), help)) {
+  double value = default_value;
+  if (const Config* given = ask_number(key, Config::number(default_value), help)) {
     value = given->as_number(name_of(key));
     check_range(key, *given, range);
   }
-  remember(key, Config::number(value), Config::number(fallback));
+  remember(key, Config::number(value), Config::number(default_value));
   return value;
 }
 
-bool Options::flag(const std::string& key, bool fallback, const std::string& help) {
-  const Config* given = ask(key, Config::flag(fallback), help);
-  const bool value = given == nullptr ? fallback : given->as_flag(name_of(key));
-  remember(key, Config::flag(value), Config::flag(fallback));
+bool Options::flag(const std::string& key, bool default_value, const std::string& help) {
+  const Config* given = ask(key, Config::flag(default_value), help);
+  const bool value = given == nullptr ? default_value : given->as_flag(name_of(key));
+  remember(key, Config::flag(value), Config::flag(default_value));
   return value;
 }
 
-std::string Options::text(const std::string& key, const std::string& fallback,
+std::string Options::text(const std::string& key, const std::string& default_value,
                           const std::string& help) {
-  const Config* given = ask(key, Config::text(fallback), help);
-  std::string value = given == nullptr ? fallback : given->as_text(name_of(key));
-  remember(key, Config::text(value), Config::text(fallback));
+  const Config* given = ask(key, Config::text(default_value), help);
+  std::string value = given == nullptr ? default_value : given->as_text(name_of(key));
+  remember(key, Config::text(value), Config::text(default_value));
   return value;
 }
 
 std::string Options::choice(const std::string& key, const std::vector<std::string>& choices,
                             const std::string& help) {
-  const Config fallback = Config::text(choices.front());
-  const Config* given = ask(key, fallback, fmt::format("{} ({})", help, join(choices, ", ")));
-  const std::string written = (given == nullptr ? fallback : *given).as_text(name_of(key));
+  const Config default_value = Config::text(choices.front());
+  const Config* given = ask(key, default_value, fmt::format("{} ({})", help, join(choices, ", ")));
+  const std::string written = (given == nullptr ? default_value : *given).as_text(name_of(key));
   const auto chosen = std::ranges::find(choices, lowercase(written), lowercase);
   if (chosen == choices.end()) {
     // The nearest spelling may be the wrong choice, as float32 is for bfloat16.
     const std::string all = join(choices, ", ");
     const std::string hint = suggest(written, choices);
-    refuse(key, fmt::format("cannot be {}; {}{}", quote(written), hint,
+    reject(key, fmt::format("cannot be {}; {}{}", quote(written), hint,
                             hint.ends_with(all) ? "" : " The choices are " + all));
   }
-  remember(key, Config::text(*chosen), fallback);
+  remember(key, Config::text(*chosen), default_value);
   return *chosen;
 }
 
@@ -180,7 +180,7 @@ void Options::record(const std::string& key, const Config& resolved, const Confi
 
 void Options::exclude_from_identity(const std::string& key) { identity_.erase(key); }
 
-void Options::refuse(const std::string& key, const std::string& problem) const {
+void Options::reject(const std::string& key, const std::string& problem) const {
   const Config* given = map_.find(key);
   const bool placed = given != nullptr && !given->where().file.empty();
   throw InputError(placed ? given->where() : map_.where(), name_of(key) + " " + problem);

@@ -27,7 +27,7 @@ struct Range {
 /// A key that a component asked for: what `posweep encodings` lists and the manual must cover.
 struct OptionInfo {
   std::string key;
-  std::string fallback;  // empty where there is no default
+  std::string default_value;  // empty where there is no default
   std::string help;
   bool number = false;  // a single one, so that a sweep may list values to tune
 };
@@ -39,11 +39,12 @@ class Options {
   /// `section` prefixes keys in messages ("train" gives "train.lr"). Null counts as an empty map.
   Options(Config map, std::string section);
 
-  std::int64_t integer(const std::string& key, std::int64_t fallback, Range range,
+  std::int64_t integer(const std::string& key, std::int64_t default_value, Range range,
                        const std::string& help);
-  double number(const std::string& key, double fallback, Range range, const std::string& help);
-  bool flag(const std::string& key, bool fallback, const std::string& help);
-  std::string text(const std::string& key, const std::string& fallback, const std::string& help);
+  double number(const std::string& key, double default_value, Range range, const std::string& help);
+  bool flag(const std::string& key, bool default_value, const std::string& help);
+  std::string text(const std::string& key, const std::string& default_value,
+                   const std::string& help);
   /// The first of `choices` is the default. Case is ignored; the listed spelling is returned.
   std::string choice(const std::string& key, const std::vector<std::string>& choices,
                      const std::string& help);
@@ -66,7 +67,7 @@ class Options {
 
   bool has(const std::string& key) const { return map_.find(key) != nullptr; }
   /// Refuses `key`, at its line: "FILE:LINE: section.key PROBLEM".
-  [[noreturn]] void refuse(const std::string& key, const std::string& problem) const;
+  [[noreturn]] void reject(const std::string& key, const std::string& problem) const;
   void finish() const;
 
   /// Every key asked for, defaults filled in, in one spelling. Reading it again gives the same.
@@ -77,9 +78,10 @@ class Options {
 
  private:
   std::string name_of(const std::string& key) const;
-  const Config* ask(const std::string& key, const Config& fallback, const std::string& help);
-  const Config* ask_number(const std::string& key, const Config& fallback, const std::string& help);
-  void remember(const std::string& key, const Config& value, const Config& fallback);
+  const Config* ask(const std::string& key, const Config& default_value, const std::string& help);
+  const Config* ask_number(const std::string& key, const Config& default_value,
+                           const std::string& help);
+  void remember(const std::string& key, const Config& value, const Config& default_value);
   void check_range(const std::string& key, const Config& given, Range range) const;
   std::vector<Config> ask_list(const std::string& key, const std::string& help);
 

@@ -55,7 +55,7 @@ bool has_odd_space_as_syntax(std::string_view text) {
 }
 
 /// Names the first in the lines `first` to `last`, counted from 1, that are no comments.
-void refuse_odd_space(std::string_view text, const std::string& source, int first, int last) {
+void reject_odd_space(std::string_view text, const std::string& source, int first, int last) {
   for (int number = 1; const std::string& line : split(text, '\n')) {
     if (number >= first && number <= last && !trim(line).starts_with('#') &&
         find_odd_space(line).first != std::string_view::npos) {
@@ -119,7 +119,7 @@ class Converter {
       throw InputError(where, "this text is not valid UTF-8; save the file as UTF-8");
     }
     if (node.Tag() == "?" && has_odd_space_as_syntax(node.Scalar())) {
-      refuse_odd_space(text_, source_, location(node.Mark()).line, std::numeric_limits<int>::max());
+      reject_odd_space(text_, source_, location(node.Mark()).line, std::numeric_limits<int>::max());
     }
     return node.Scalar();
   }
@@ -192,7 +192,7 @@ Config parse_yaml(const std::string& text, const std::string& source_name) {
   } catch (const YAML::DeepRecursion& error) {
     throw too_deep(converter.location(error.mark));
   } catch (const YAML::Exception& error) {
-    refuse_odd_space(lines, source_name, 1, converter.location(error.mark).line);
+    reject_odd_space(lines, source_name, 1, converter.location(error.mark).line);
     throw InputError(converter.location(error.mark),
                      fmt::format("not valid YAML ({}); check the brackets, the quotes and the "
                                  "indentation, which takes spaces and no tabs",

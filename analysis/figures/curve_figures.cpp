@@ -10,15 +10,15 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr std::size_t kMostPanels = 6;
-constexpr std::size_t kMostPoints = 60;
+constexpr std::size_t kMaxPanels = 6;
+constexpr std::size_t kMaxPoints = 60;
 /// The start of training is left out: its perplexity would flatten all the rest.
 constexpr double kSkippedShare = 0.15;
 
 class Curves {
  public:
   explicit Curves(const Findings& findings)
-      : findings_(findings), line_(spread_out(findings.line_along(Axis::size), kMostPanels)) {
+      : findings_(findings), line_(spread_out(findings.line_along(Axis::size), kMaxPanels)) {
     for (const Place& place : line_) {
       for (const Run* run : findings.results.runs_at(place)) {
         const RunMeasurements& measured = findings.measurements.of(*run);
@@ -106,7 +106,7 @@ class Curves {
     }
     std::erase_if(by_tokens, [&](const auto& entry) { return entry.second.size() < seeds; });
     std::vector<Point> points;
-    const std::size_t stride = (by_tokens.size() / kMostPoints) + 1;
+    const std::size_t stride = (by_tokens.size() / kMaxPoints) + 1;
     std::size_t left = by_tokens.size();
     for (const auto& [tokens, values] : by_tokens) {
       if (--left % stride == 0 && tokens > kSkippedShare * by_tokens.rbegin()->first) {
@@ -123,21 +123,21 @@ class Curves {
 };
 
 Figure rate_figure(const Findings& findings) {
-  constexpr double kMostExcess = 0.5;  // a run that blew up would flatten all the rest
+  constexpr double kMaxExcess = 0.5;  // a run that blew up would flatten all the rest
   const Results& results = findings.results;
   Figure figure{.name = "loss_by_rate",
                 .title = "Loss by learning rate",
                 .caption = fmt::format("The tuning runs' validation loss, without those that "
                                        "diverged or ended {} nats above their encoding's best. The "
                                        "table has the rates that were chosen.",
-                                       kMostExcess),
+                                       kMaxExcess),
                 .x = {.label = "peak learning rate", .logarithmic = true},
                 .y = {.label = "loss (nats per token)"}};
   if (!results.measure().is_loss() && !results.notes().columns.empty()) {
     return figure;  // someone else's table, of which no loss was read
   }
   std::map<Place, Place> seen_from;  // where rates were tuned, and a place that took them
-  for (const Place& place : spread_out(findings.focus.line, kMostPanels)) {
+  for (const Place& place : spread_out(findings.focus.line, kMaxPanels)) {
     for (const std::size_t encoding : shown_encodings(findings)) {
       if (const Cell& trials = results.trials(place, encoding); !trials.empty()) {
         seen_from.emplace(trials[0]->place, place);
@@ -152,7 +152,7 @@ Figure rate_figure(const Findings& findings) {
       if (tuning && tuning->place == where && tuning->by_rate.size() > 1) {
         const double best = std::ranges::min(std::views::values(tuning->by_rate));
         for (const auto& [rate, loss] : tuning->by_rate) {
-          points.push_back({rate, loss < best + kMostExcess ? loss : kUnknown});
+          points.push_back({rate, loss < best + kMaxExcess ? loss : kUnknown});
         }
       }
       return points;

@@ -8,7 +8,7 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr std::size_t kMostPanels = 12;
+constexpr std::size_t kMaxPanels = 12;
 
 FigureAxis distance_axis() { return {.label = "distance + 1", .logarithmic = true}; }
 
@@ -56,7 +56,7 @@ Figure bias_figure(const Findings& findings) {
   for (const std::size_t encoding : shown_encodings(findings)) {
     const Cell& cell = findings.results.cell(place, encoding);
     const auto run = std::ranges::find(cell, Outcome::done, &Run::outcome);
-    if (run == cell.end() || figure.panels.size() == kMostPanels) {
+    if (run == cell.end() || figure.panels.size() == kMaxPanels) {
       continue;
     }
     Panel panel{.title = findings.name(encoding)};

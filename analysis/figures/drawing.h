@@ -15,7 +15,7 @@ std::string_view drawing_script();
 namespace analysis {
 
 /// As many encodings as draw.py gives a colour and dash of their own.
-inline constexpr std::size_t kMostStyles = 35;
+inline constexpr std::size_t kMaxStyles = 35;
 
 /// Leaves the script and the four files of each figure in `folder`, removes those of figures
 /// without panels, and sets each `svg`. Returns why some could not be drawn, or an empty text.

@@ -10,7 +10,7 @@ namespace posweep::analysis {
 
 std::vector<std::size_t> shown_encodings(const Findings& findings) {
   std::vector<std::size_t> shown = best_first(findings.results, findings.focus.line);
-  shown.resize(std::min(shown.size(), kMostStyles));
+  shown.resize(std::min(shown.size(), kMaxStyles));
   std::ranges::sort(shown);
   return shown;
 }

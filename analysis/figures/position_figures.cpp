@@ -11,7 +11,7 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr std::size_t kMostPanels = 6;
+constexpr std::size_t kMaxPanels = 6;
 constexpr std::array kShuffles = {"intact", "prefix_keep_last", "prefix"};
 
 enum class Summary : std::uint8_t { mean, perplexity, median };
@@ -128,7 +128,7 @@ void add_chance_level(Panel& panel, const Findings& findings, const Place& place
 /// A panel for each size.
 Figure filled_at(const Place& through, Figure figure, const Findings& findings,
                  const Reading& reading) {
-  const std::vector<Place> line = spread_out(findings.line_along(Axis::size, through), kMostPanels);
+  const std::vector<Place> line = spread_out(findings.line_along(Axis::size, through), kMaxPanels);
   figure.caption += context_of(findings.results, line[0], Axis::size) + ". " +
                     (reading.summary == Summary::median
                          ? "Points are medians over seeds, and bars span the seeds."
@@ -150,7 +150,7 @@ Figure filled_at(const Place& through, Figure figure, const Findings& findings,
     }
     add_panel(figure, panel);
   }
-  if (constexpr std::size_t kMostTicks = 7; figure.x.ticks.empty() && xs.size() <= kMostTicks) {
+  if (constexpr std::size_t kMaxTicks = 7; figure.x.ticks.empty() && xs.size() <= kMaxTicks) {
     for (const double x : xs) {
       figure.x.ticks.push_back({x, fmt::format("{:.0f}", x)});
     }

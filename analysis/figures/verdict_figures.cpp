@@ -10,7 +10,7 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr std::size_t kMostLevels = 12;
+constexpr std::size_t kMaxLevels = 12;
 
 /// The levels at 0, 1, 2 and so on.
 FigureAxis level_axis(const Results& results, const std::vector<Place>& line, Axis axis,
@@ -52,7 +52,7 @@ FigureAxis spaced_axis(const Results& results, const std::vector<Place>& line, A
 
 Figure gap_figure(const Findings& findings, Axis axis) {
   const Results& results = findings.results;
-  const std::vector<Place> line = spread_out(findings.line_along(axis), kMostLevels);
+  const std::vector<Place> line = spread_out(findings.line_along(axis), kMaxLevels);
   const std::string& baseline = findings.name(findings.baseline);
   Figure figure{
       .name = fmt::format("gap_by_{}", axis_name(axis)),
@@ -91,7 +91,7 @@ Figure gap_figure(const Findings& findings, Axis axis) {
 
 Figure rank_figure(const Findings& findings) {
   const Axis axis = findings.focus.axis;
-  const std::vector<Place> line = spread_out(findings.focus.line, kMostLevels);
+  const std::vector<Place> line = spread_out(findings.focus.line, kMaxLevels);
   Figure figure{.name = "ranks",
                 .title = fmt::format("Rank by {}", axis_word(axis)),
                 .caption = fmt::format("The observed order{}; 1 is best. Lines may "

@@ -15,9 +15,9 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr std::size_t kMostPairsNamed = 3;
-constexpr std::size_t kMostEncodingsNamed = 8;
-constexpr std::size_t kMostTables = 6;
+constexpr std::size_t kMaxPairsNamed = 3;
+constexpr std::size_t kMaxEncodingsNamed = 8;
+constexpr std::size_t kMaxTables = 6;
 
 class AnswerWriter {
  public:
@@ -95,7 +95,7 @@ class AnswerWriter {
     for (const std::size_t encoding : ranking.best_first) {
       names.push_back(findings_.name(encoding));
     }
-    return first_few(names, kMostEncodingsNamed, ", ");
+    return first_few(names, kMaxEncodingsNamed, ", ");
   }
 
   /// Empty for the validation loss, which goes without saying.
@@ -133,7 +133,7 @@ class AnswerWriter {
                                         {Verdict::fades, "Fades"},
                                         {Verdict::emerges, "Emerges"}}) {
       for (const PairVerdict& pair : headline.pairs) {
-        if (pair.verdict == verdict && named++ < kMostPairsNamed) {
+        if (pair.verdict == verdict && named++ < kMaxPairsNamed) {
           add("{}: {}, but {}.", word, standing(pair, pair.from, headline.span.from),
               standing(pair, pair.to, headline.span.to));
         }
@@ -151,7 +151,7 @@ class AnswerWriter {
       }
       if (const auto [low, high] = pair.seeds_needed; low > 0) {
         lows.push_back(low);
-        highs.push_back(high > 0 ? high : kMostSeeds);
+        highs.push_back(high > 0 ? high : kMaxSeeds);
       }
     }
     if (reasons.empty()) {
@@ -390,13 +390,13 @@ std::string terminal_text(const Findings& findings, const Answer& answer) {
     text += "Warning: " + warning + "\n";
   }
   const auto lines = focus_first(findings);
-  for (std::size_t i = 0; i < std::min(lines.size(), kMostTables); ++i) {
+  for (std::size_t i = 0; i < std::min(lines.size(), kMaxTables); ++i) {
     const Table table = perplexity_table(findings.results, lines[i], findings.focus.axis);
     text += fmt::format("\n{}\n{}", table.caption, text_table(table.grid));
   }
-  if (lines.size() > kMostTables) {
+  if (lines.size() > kMaxTables) {
     text +=
-        fmt::format("\nreport.html has {}.\n", counted(lines.size() - kMostTables, "more table"));
+        fmt::format("\nreport.html has {}.\n", counted(lines.size() - kMaxTables, "more table"));
   }
   return text;
 }

@@ -12,9 +12,9 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr std::size_t kMostRows = 1000;
-constexpr std::size_t kMostOpenRows = 30;
-constexpr std::size_t kMostOpenTables = 4;
+constexpr std::size_t kMaxRows = 1000;
+constexpr std::size_t kMaxOpenRows = 30;
+constexpr std::size_t kMaxOpenTables = 4;
 
 constexpr const char* kStyle = R"(
 body { font: 16px/1.5 Arial, Helvetica, sans-serif; color: #1b1b1b; background: white;
@@ -93,7 +93,7 @@ std::string html_of(const Table& whole) {
   }
   std::string html = "<figure>" + element("figcaption", table.caption + ".") +
                      "<div class=\"table\"><table><thead>";
-  for (std::size_t row = 0; row <= std::min(rows, kMostRows); ++row) {
+  for (std::size_t row = 0; row <= std::min(rows, kMaxRows); ++row) {
     html += "<tr>";
     for (std::size_t column = 0; column < table.grid[row].size(); ++column) {
       const std::string& cell = table.grid[row][column];
@@ -106,11 +106,11 @@ std::string html_of(const Table& whole) {
     html += row == 0 ? "</tr></thead><tbody>" : "</tr>";
   }
   html += "</tbody></table></div>";
-  if (rows > kMostRows) {
-    html += element("p", fmt::format("The CSV files have {} more.", rows - kMostRows), "note");
+  if (rows > kMaxRows) {
+    html += element("p", fmt::format("The CSV files have {} more.", rows - kMaxRows), "note");
   }
   html += "</figure>\n";
-  return rows > kMostOpenRows ? folded(fmt::format("A table of {} rows", rows), html) : html;
+  return rows > kMaxOpenRows ? folded(fmt::format("A table of {} rows", rows), html) : html;
 }
 
 /// The picture as an element of the page, with ids of its own.
@@ -206,15 +206,15 @@ class Page {
     };
     std::string html = list(answer.details);
     if (!answer.caveats.empty()) {
-      html += folded("Every case of each caveat", list(caveat_lines(answer, kMostRows)));
+      html += folded("Every case of each caveat", list(caveat_lines(answer, kMaxRows)));
     }
     html += element("p",
                     "A gap is clear if the seeds tell it from zero, and within the margin if they "
                     "show it to be too small to matter. Decision accuracy is the share of pairs "
                     "that are in the same order at both ends.",
                     "note");
-    if (findings_.results.encodings().size() > kMostStyles) {
-      html += element("p", fmt::format("Figures show the best {} encodings.", kMostStyles), "note");
+    if (findings_.results.encodings().size() > kMaxStyles) {
+      html += element("p", fmt::format("Figures show the best {} encodings.", kMaxStyles), "note");
     }
     return html;
   }
@@ -256,7 +256,7 @@ class Page {
     for (const auto& line : lines) {
       (first.empty() ? first : rest) += html_of(perplexity_table(findings_.results, line, axis));
     }
-    return first + (lines.size() > kMostOpenTables
+    return first + (lines.size() > kMaxOpenTables
                         ? folded(counted(lines.size() - 1, "more table"), rest)
                         : rest);
   }

@@ -39,7 +39,7 @@ std::string seeds_text(const SeedRange& range) {
   if (range.low == 0) {
     return {};
   }
-  if (range.high == 0 || range.high == kMostSeeds) {
+  if (range.high == 0 || range.high == kMaxSeeds) {
     return fmt::format("{} or more", range.low);
   }
   return range.low == range.high ? fmt::format("about {}", range.low)

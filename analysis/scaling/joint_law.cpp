@@ -65,11 +65,11 @@ class JointProblem {
 
   /// Levenberg and Marquardt's method on reweighted least squares.
   Vector minimise(Vector x) const {
-    constexpr int kMostSteps = 300;
+    constexpr int kMaxSteps = 300;
     constexpr double kLeastGain = 1e-8;
     Local here = linearise(x);
     double damping = 1e-3;
-    for (int step = 0; step < kMostSteps && damping < 1e9; ++step) {
+    for (int step = 0; step < kMaxSteps && damping < 1e9; ++step) {
       Matrix damped = here.curvature;
       for (std::size_t i = 0; i < kUnknowns; ++i) {
         damped[i][i] += damping;

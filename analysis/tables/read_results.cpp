@@ -164,7 +164,7 @@ std::string difference(const CsvRow& first, const CsvRow& second, const TableFil
       join(columns, ", "));
 }
 
-void refuse_repeats(const std::vector<Row>& rows, const TableFile& table) {
+void reject_repeats(const std::vector<Row>& rows, const TableFile& table) {
   std::map<std::tuple<Place, std::size_t, std::string>, const Row*> seen;
   for (const Row& row : rows) {
     if (!row.run.counts()) {
@@ -187,7 +187,7 @@ void refuse_repeats(const std::vector<Row>& rows, const TableFile& table) {
 
 /// A mean or a deviation below the seeds would count as one more seed. Beside seeds that are
 /// numbers, any word is suspect, in whatever language.
-void refuse_summaries(const std::vector<Row>& rows, const TableFile& table) {
+void reject_summaries(const std::vector<Row>& rows, const TableFile& table) {
   std::set<std::pair<Place, std::size_t>> numbered;
   for (const Row& row : rows) {
     if (amount(row.run.seed)) {
@@ -197,7 +197,7 @@ void refuse_summaries(const std::vector<Row>& rows, const TableFile& table) {
   for (const Row& row : rows) {
     if (names_summary(row.run.seed) ||
         (!amount(row.run.seed) && numbered.contains({row.run.place, row.run.encoding}))) {
-      table.refuse(*row.source, *table.column("seed"),
+      table.reject(*row.source, *table.column("seed"),
                    "looks like a summary of runs, such as their mean, and would count as one more "
                    "seed; remove such rows, or give this run a seed like the others");
     }
@@ -232,7 +232,7 @@ std::string folded(const std::string& name) {
 }
 
 /// "RoPE" beside "rope", or "125M" beside "125m", would silently split one level in two.
-void refuse_two_spellings(const std::vector<Row>& rows, const TableFile& table) {
+void reject_two_spellings(const std::vector<Row>& rows, const TableFile& table) {
   std::map<std::pair<std::string_view, std::string>, std::pair<std::string, int>> seen;
   const auto check = [&](const char* column, const std::string& name, std::string meaning,
                          int line) {
@@ -297,15 +297,15 @@ Results read_results(const TableFile& table, Origin origin) {
                    .measure = table.measure()};
   if (origin != Origin::sweep) {
     merge_numerals(rows);
-    refuse_two_spellings(rows, table);
+    reject_two_spellings(rows, table);
     notes.columns = table.columns_read();
   }
   SweepNames names = index_rows(rows, origin, table.name());
   if (!table.column("tuning")) {
     mark_tuning_seeds(rows);
   }
-  refuse_summaries(rows, table);
-  refuse_repeats(rows, table);
+  reject_summaries(rows, table);
+  reject_repeats(rows, table);
   return results_of(rows, std::move(names), origin, std::move(notes));
 }
 

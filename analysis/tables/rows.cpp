@@ -25,7 +25,7 @@ std::string plain_integer(const std::string& text) {
                                                                   : text;
 }
 
-[[noreturn]] void refuse_missing(const TableFile& table, const char* column) {
+[[noreturn]] void reject_missing(const TableFile& table, const char* column) {
   throw InputError(
       {table.name()},
       fmt::format(
@@ -40,7 +40,7 @@ class RowReader {
   RowReader(const TableFile& table, Origin origin) : table_(table), origin_(origin) {
     for (const char* name : {"encoding", column("perplexity") ? "perplexity" : "loss"}) {
       if (!column(name)) {
-        refuse_missing(table, name);
+        reject_missing(table, name);
       }
     }
     const auto& header = table.header();
@@ -97,7 +97,7 @@ class RowReader {
       if (const auto seeds = parse_integer(look)) {
         run.looks.push_back(static_cast<int>(*seeds));
       } else if (!look.empty()) {
-        table_.refuse(row, *column("seed_looks"), "must be numbers of seeds, as in 3 5 8");
+        table_.reject(row, *column("seed_looks"), "must be numbers of seeds, as in 3 5 8");
       }
     }
   }
@@ -157,27 +157,27 @@ class RowReader {
     return column(key) ? table_.count(row, *column(key)).value_or(kUnknown) : kUnknown;
   }
 
-  bool flag(const CsvRow& row, std::string_view key, bool fallback) {
+  bool flag(const CsvRow& row, std::string_view key, bool default_value) {
     static const std::map<std::string, bool> kWords = {
         {"true", true},   {"yes", true}, {"1", true},  {"1.0", true},
         {"false", false}, {"no", false}, {"0", false}, {"0.0", false}};
     const std::string word = lowercase(text(row, key));
     if (!word.empty() && !kWords.contains(word)) {
-      table_.refuse(row, *column(key), "must be true or false");
+      table_.reject(row, *column(key), "must be true or false");
     }
-    return word.empty() ? fallback : kWords.at(word);
+    return word.empty() ? default_value : kWords.at(word);
   }
 
   std::optional<double> read_loss(const CsvRow& row) {
     if (const auto loss = number(row, "loss")) {
       if (*loss < 0) {
-        table_.refuse(row, *column("loss"), "is negative; for a log-likelihood, change its sign");
+        table_.reject(row, *column("loss"), "is negative; for a log-likelihood, change its sign");
       }
       const double perplexity = number(row, "perplexity").value_or(kUnknown);
       if (std::abs(std::log(perplexity) - *loss) >
               0.01 + step_of("loss") + (step_of("perplexity") / perplexity) &&
           std::isfinite(perplexity)) {
-        table_.refuse(row, *column("perplexity"),
+        table_.reject(row, *column("perplexity"),
                       "is not the exponential of this row's loss, so they measure different "
                       "things; remove the column that is not the validation result");
       }
@@ -185,7 +185,7 @@ class RowReader {
     }
     const auto perplexity = number(row, "perplexity");
     if (perplexity && *perplexity < 1) {
-      table_.refuse(row, *column("perplexity"), "is below 1, so it is no perplexity");
+      table_.reject(row, *column("perplexity"), "is below 1, so it is no perplexity");
     }
     return perplexity ? std::optional(std::log(*perplexity)) : std::nullopt;
   }
@@ -194,7 +194,7 @@ class RowReader {
     const std::string status = text(row, "status");
     const auto stated = status.empty() ? Outcome::done : outcome_of(status);
     if (!stated) {
-      table_.refuse(row, *column("status"),
+      table_.reject(row, *column("status"),
                     "must be done, diverged, failed, pending, running or stopped");
     }
     if (stated != Outcome::done) {
@@ -235,7 +235,7 @@ Rows read_rows(const TableFile& table, Origin origin) {
   }
   const auto elsewhere = [&](const Row& row) { return row.levels != rows[0].levels; };
   if (!table.column("size") && std::ranges::none_of(rows, elsewhere)) {
-    refuse_missing(table, "size");
+    reject_missing(table, "size");
   }
   return {std::move(rows), reader.progress_name()};
 }

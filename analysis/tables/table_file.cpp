@@ -363,7 +363,7 @@ std::optional<double> TableFile::number(const CsvRow& row, std::size_t column) c
     return std::nullopt;
   }
   if (only_mark(text, ',') && marks_[column].line_with_point > 0) {
-    refuse(row, column,
+    reject(row, column,
            fmt::format("has a comma, but line {} has a decimal point; use one decimal mark and no "
                        "thousands separator",
                        marks_[column].line_with_point));
@@ -371,7 +371,7 @@ std::optional<double> TableFile::number(const CsvRow& row, std::size_t column) c
   const auto exact = parse_exact(text);
   const auto value = exact ? exact : amount(with_decimal_point(text));
   if (!value) {
-    refuse(row, column, "is not a number; leave the cell empty for a run that has none");
+    reject(row, column, "is not a number; leave the cell empty for a run that has none");
   }
   return value;
 }
@@ -390,14 +390,14 @@ std::optional<double> TableFile::unbounded_number(const CsvRow& row, std::size_t
   // A point is the usual decimal mark, so it takes a far larger neighbour to doubt it.
   if (value && may_be_thousands(cell) && !marks_[column].has_decimals &&
       marks_[column].largest_whole > (only_mark(cell, '.') ? 4 * *value : 0)) {
-    refuse(row, column,
+    reject(row, column,
            "is ambiguous beside the column's whole numbers: its mark may separate thousands or "
            "decimals; save the table without thousands separators, or with decimals in every row");
   }
   return value;
 }
 
-void TableFile::refuse(const CsvRow& row, std::size_t column, std::string_view problem) const {
+void TableFile::reject(const CsvRow& row, std::size_t column, std::string_view problem) const {
   throw InputError({name_, row.line},
                    fmt::format("{} {} {}", header_[column], quote(row.cells[column]), problem));
 }

@@ -51,7 +51,7 @@ class TableFile {
   /// The same for a perplexity, in which "1,240" could be either, and may be refused.
   std::optional<double> unbounded_number(const CsvRow& row, std::size_t column) const;
 
-  [[noreturn]] void refuse(const CsvRow& row, std::size_t column, std::string_view problem) const;
+  [[noreturn]] void reject(const CsvRow& row, std::size_t column, std::string_view problem) const;
 
  private:
   /// What a column's cells say of its decimal mark.

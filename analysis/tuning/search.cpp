@@ -100,9 +100,8 @@ std::vector<Trial> trials_wanted(const Search& search, const Scores& scores) {
     return {{best, 1}};
   }
   wanted = close_calls(search, scores, 2);
-  return wanted.empty() && scores.noise > kSmallNoise
-             ? close_calls(search, scores, kMostTuningSeeds)
-             : wanted;
+  return wanted.empty() && scores.noise > kSmallNoise ? close_calls(search, scores, kMaxTuningSeeds)
+                                                      : wanted;
 }
 
 /// The lowest point of a weighted parabola in x = log2(rate / best rate), to a quarter of an

@@ -7,7 +7,7 @@
 
 namespace posweep::analysis {
 
-inline constexpr int kMostTuningSeeds = 3;
+inline constexpr int kMaxTuningSeeds = 3;
 
 /// Stored with each decision. A folder of format 1 stored none, and its migration replays version
 /// 1: so copy this search and scores.cpp to launch/migrate/ before changing what either decides.

@@ -17,9 +17,9 @@ std::optional<Span> span_on(const std::vector<Place>& line, Axis axis, const Res
       return std::nullopt;
     }
   }
-  const auto find = [&](const std::string& name, auto fallback) {
+  const auto find = [&](const std::string& name, auto default_value) {
     const auto level = [&](const Place& place) { return results.level(place, axis); };
-    return name.empty() ? fallback : std::ranges::find(line, name, level);
+    return name.empty() ? default_value : std::ranges::find(line, name, level);
   };
   const auto from = find(wanted.from, line.begin());
   const auto to = find(wanted.to, line.end() - 1);

@@ -20,14 +20,14 @@ int SeedPlanner::seeds_for(double spreads, double tail) {
     }
     return reach->second > spreads;
   };
-  const auto candidates = std::views::iota(kFewestUsefulSeeds, kMostSeeds);
+  const auto candidates = std::views::iota(kFewestUsefulSeeds, kMaxSeeds);
   return kFewestUsefulSeeds +
          static_cast<int>(std::ranges::partition_point(candidates, too_few) - candidates.begin());
 }
 
 SeedRange SeedPlanner::needed(const Gap& gap, const Gap& other) {
   const Gap& noise = std::isnan(gap.spread) ? other : gap;
-  const int fewest = std::clamp(gap.seeds + 1, kFewestUsefulSeeds, kMostSeeds);
+  const int fewest = std::clamp(gap.seeds + 1, kFewestUsefulSeeds, kMaxSeeds);
   if (std::isnan(noise.spread) || std::isnan(gap.estimate.value)) {
     return {.low = fewest};
   }

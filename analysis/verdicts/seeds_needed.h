@@ -7,9 +7,9 @@
 
 namespace posweep::analysis {
 
-inline constexpr int kMostSeeds = 1000;
+inline constexpr int kMaxSeeds = 1000;
 
-/// Seeds in all, not further ones. 0 is unknown, and kMostSeeds stands for that many or more.
+/// Seeds in all, not further ones. 0 is unknown, and kMaxSeeds stands for that many or more.
 struct SeedRange {
   int low = 0;
   int high = 0;

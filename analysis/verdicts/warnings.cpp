@@ -11,7 +11,7 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr std::size_t kMostExamples = 4;
+constexpr std::size_t kMaxExamples = 4;
 
 struct Faults {
   std::vector<std::string> diverged;
@@ -100,7 +100,7 @@ std::vector<std::string> warnings_about(const Results& results) {
   std::vector<std::string> warnings = results.notes().doubts;
   const auto add = [&](const std::vector<std::string>& cases, std::string_view sentence) {
     if (!cases.empty()) {
-      warnings.push_back(fmt::format("{}: {}.", sentence, first_few(cases, kMostExamples, "; ")));
+      warnings.push_back(fmt::format("{}: {}.", sentence, first_few(cases, kMaxExamples, "; ")));
     }
   };
   add(faults.diverged, "Runs diverged, which leaves their pairs undecided");

@@ -125,7 +125,7 @@ class CurlSource final : public HttpSource {
       // A server may send less of a range than was asked for.
       finished_ = result == CURLE_OK && received_ >= total_;
       if (finished_ && server_place_ < received_) {
-        refuse_change();
+        reject_change();
       }
       if (!finished_) {
         retry(result == CURLE_OK ? CURLE_PARTIAL_FILE : result);
@@ -139,7 +139,7 @@ class CurlSource final : public HttpSource {
     const std::string cause = error_[0] == '\0' ? curl_easy_strerror(result) : error_.data();
     const long code = result == CURLE_HTTP_RETURNED_ERROR ? status() : 0;
     if (code == 416 && received_ > 0) {
-      refuse_change();
+      reject_change();
     }
     if (code == 401 || code == 403) {
       fail(cause, request_.token.empty()
@@ -181,7 +181,7 @@ class CurlSource final : public HttpSource {
         fmt::format("cannot download {}: {}. {}", request_.url, cause, advice));
   }
 
-  [[noreturn]] void refuse_change() const {
+  [[noreturn]] void reject_change() const {
     throw FileChanged(Location{request_.url},
                       "the file changed on the server while it was read; run this again");
   }
@@ -203,7 +203,7 @@ class CurlSource final : public HttpSource {
                                     ? fmt::format("{} {}", headers_["last-modified"], total_)
                                     : headers_["etag"];
     if (server_place_ > received_ || (received_ > 0 && version != request_.version)) {
-      refuse_change();
+      reject_change();
     }
     request_.version = version;
   }

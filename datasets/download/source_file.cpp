@@ -84,14 +84,14 @@ void download_rest(const SourceFile& file, const fs::path& target, const fs::pat
 }
 
 void download(const SourceFile& file, const fs::path& target) {
-  constexpr int kMostStarts = 3;
+  constexpr int kMaxStarts = 3;
   const fs::path version = target.parent_path() / ".version";
   for (int start = 1;; ++start) {
     try {
       download_rest(file, target, version);
       break;
     } catch (const FileChanged&) {
-      if (start == kMostStarts) {
+      if (start == kMaxStarts) {
         throw;
       }
       warn(file.url + ": the file changed on the server; starting afresh");

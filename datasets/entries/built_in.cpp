@@ -47,8 +47,8 @@ struct Origin {
     return download;
   }
 
-  [[noreturn]] void refuse_missing(const Recipe& recipe, const std::string& names) const {
-    recipe.refuse(fmt::format("needs {} in {}; put it there, or remove folder to download it",
+  [[noreturn]] void reject_missing(const Recipe& recipe, const std::string& names) const {
+    recipe.reject(fmt::format("needs {} in {}; put it there, or remove folder to download it",
                               names, folder.string()));
   }
 
@@ -141,7 +141,7 @@ struct WikiText {
     }
     std::vector<SourceFile> parquet = parquet_files(split);
     if (parquet.empty()) {
-      origin.refuse_missing(
+      origin.reject_missing(
           recipe, fmt::format("{0}, {1}-v1.zip or the Parquet files of {1}-v1", text, variant()));
     }
     return parquet;
@@ -190,7 +190,7 @@ std::vector<std::int64_t> read_pile_shards(const Config& map, Options& options) 
   }
   std::ranges::sort(shards);
   if (shards.empty() || std::ranges::adjacent_find(shards) != shards.end()) {
-    options.refuse("shards", "must be all, or list shards once each, as in [0, 1]");
+    options.reject("shards", "must be all, or list shards once each, as in [0, 1]");
   }
   return shards;
 }
@@ -211,7 +211,7 @@ std::shared_ptr<const DatasetSource> read_tiny_shakespeare(const Config& map,
             1'115'394, "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed"),
         name);
     if (!file) {
-      origin.refuse_missing(recipe, "input.txt");
+      origin.reject_missing(recipe, "input.txt");
     }
     recipe.files[Split::train] = {*file};
   };
@@ -256,7 +256,7 @@ std::shared_ptr<const DatasetSource> read_pile(const Config& map, const fs::path
       if (const auto file = origin.find(download, name)) {
         recipe.files[split].push_back(*file);
       } else if (split != Split::test) {
-        origin.refuse_missing(recipe, name);
+        origin.reject_missing(recipe, name);
       }
     };
     for (const std::int64_t shard : shards) {

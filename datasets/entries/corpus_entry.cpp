@@ -21,7 +21,7 @@ CorpusEntry::CorpusEntry(const Config& map, std::filesystem::path relative_to,
   recipe.vocabulary_size = options.optional_integer("vocabulary_size", Range::between(1, 1 << 24),
                                                     "for ready-made tokens, or to pad");
   if (tokenizer.scalar() == "none" && !recipe.vocabulary_size) {
-    options.refuse("tokenizer", "is none, so vocabulary_size must say how many ids there are");
+    options.reject("tokenizer", "is none, so vocabulary_size must say how many ids there are");
   }
   recipe.max_tokens = options.optional_integer("max_tokens", Range::at_least(2),
                                                "where reading and downloading of a split stop");
@@ -35,7 +35,7 @@ void CorpusEntry::read_holdout() {
       "valid_fraction", {.low = 0, .high = 1, .open_low = true, .open_high = true},
       "the last part of the tokens, held out for validation");
   if (recipe.valid_fraction && recipe.valid_tokens) {
-    options.refuse("valid_fraction", "and valid_tokens both say what is held out; remove one");
+    options.reject("valid_fraction", "and valid_tokens both say what is held out; remove one");
   }
 }
 

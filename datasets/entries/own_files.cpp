@@ -36,11 +36,11 @@ Config resolve_file(const Config& item, const fs::path& base, const std::string&
   const std::string hash = options.text("sha256", "", "the hash that the download must have");
   options.finish();
   if (!has_url) {
-    options.refuse("url", "must start with https:// or http://");
+    options.reject("url", "must start with https:// or http://");
   }
   if (!hash.empty() && (hash.size() != 64 || lowercase(hash).find_first_not_of(
                                                  "0123456789abcdef") != std::string::npos)) {
-    options.refuse("sha256", "must be 64 hexadecimal digits, but is " + quote(hash));
+    options.reject("sha256", "must be 64 hexadecimal digits, but is " + quote(hash));
   }
   return options.resolved();
 }
@@ -70,7 +70,7 @@ void drop_strays(std::vector<SourceFile>& files, const Config& item, Split split
   std::erase_if(files, [&](const SourceFile& file) { return left_out.contains(name_of(file)); });
 }
 
-void refuse_copies_of_held_out_files(const Recipe& recipe) {
+void reject_copies_of_held_out_files(const Recipe& recipe) {
   struct Alike {
     std::vector<const SourceFile*> trained;
     std::vector<const SourceFile*> held_out;
@@ -111,7 +111,7 @@ void refuse_copies_of_held_out_files(const Recipe& recipe) {
     groups = std::move(finer);
   }
   if (!groups.empty()) {
-    recipe.refuse(fmt::format(
+    recipe.reject(fmt::format(
         "would train on {}, which is a copy of its held-out file {}; leave it out of files",
         groups[0].trained[0]->path.string(), groups[0].held_out[0]->path.string()));
   }
@@ -151,11 +151,11 @@ void find_files(const PerSplit<std::vector<Config>>& items, Recipe& recipe) {
     }
   }
   if (recipe.files[Split::train].empty()) {
-    recipe.refuse(
+    recipe.reject(
         "has no files to train on but its valid_files and test_files; give it others, "
         "or hold out a part with valid_fraction");
   }
-  refuse_copies_of_held_out_files(recipe);
+  reject_copies_of_held_out_files(recipe);
 }
 
 }  // namespace
@@ -171,14 +171,14 @@ std::shared_ptr<const DatasetSource> read_own_files(const Config& map, const fs:
         items[split].push_back(resolve_file(item, base, "datasets." + key).located(item.where()));
       }
       if (items[split].empty()) {
-        options.refuse(key, "is empty; give it a file, folder or pattern");
+        options.reject(key, "is empty; give it a file, folder or pattern");
       }
       options.record(key, Config::list(items[split]), {});
     }
   }
   entry.read_holdout();
   if (entry.recipe.valid_fraction && !items[Split::valid].empty()) {
-    options.refuse("valid_fraction", "has no use beside valid_files; remove one");
+    options.reject("valid_fraction", "has no use beside valid_files; remove one");
   }
   ReadOptions& reading = entry.recipe.reading;
   reading.format = options.choice("format",
@@ -192,7 +192,7 @@ std::shared_ptr<const DatasetSource> read_own_files(const Config& map, const fs:
   entry.read_excluded_subsets();
   auto source = entry.finish([items](Recipe& recipe) { find_files(items, recipe); });
   if (items[Split::train].empty()) {
-    entry.recipe.refuse("needs files, as in {name: mine, files: corpus/*.txt}");
+    entry.recipe.reject("needs files, as in {name: mine, files: corpus/*.txt}");
   }
   return source;
 }

@@ -47,7 +47,7 @@ void for_each_row(const ColumnarFile& file, const ReadOptions& options,
     std::memcpy(lengths.data(), take(sizeof(lengths)).data(), sizeof(lengths));
     const auto [text, subset] = lengths;
     if (text < 0 && subset > 0) {
-      records.refuse(fmt::format("cannot read it as {}: {}", file.format, take(subset)));
+      records.reject(fmt::format("cannot read it as {}: {}", file.format, take(subset)));
     }
     if (text < 0) {
       return;

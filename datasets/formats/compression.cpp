@@ -35,7 +35,7 @@ class FrameSource : public ByteSource {
         return done.given;
       }
       if (packed.empty() && !frame_ended_) {
-        refuse("it is truncated");
+        reject("it is truncated");
       }
     }
   }
@@ -49,8 +49,8 @@ class FrameSource : public ByteSource {
 
   virtual Step step(std::string_view packed, char* data, std::size_t capacity) = 0;
 
-  [[noreturn]] void refuse(const char* cause) const {
-    input_.refuse(fmt::format("the {} data fails at byte {}: {}; copy or download the file again",
+  [[noreturn]] void reject(const char* cause) const {
+    input_.reject(fmt::format("the {} data fails at byte {}: {}; copy or download the file again",
                               format_, input_.position(), cause));
   }
 
@@ -80,7 +80,7 @@ class GzipSource final : public FrameSource {
     state_.avail_out = static_cast<uInt>(capacity);
     const int result = inflate(&state_, Z_NO_FLUSH);
     if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR) {
-      refuse(state_.msg == nullptr ? zError(result) : state_.msg);
+      reject(state_.msg == nullptr ? zError(result) : state_.msg);
     }
     if (result == Z_STREAM_END) {
       inflateReset(&state_);
@@ -108,7 +108,7 @@ class ZstdSource final : public FrameSource {
     ZSTD_outBuffer out{data, capacity, 0};
     const std::size_t result = ZSTD_decompressStream(state_.get(), &out, &in);
     if (ZSTD_isError(result) != 0) {
-      refuse(ZSTD_getErrorName(result));
+      reject(ZSTD_getErrorName(result));
     }
     return {in.pos, out.pos, result == 0};
   }
@@ -116,7 +116,7 @@ class ZstdSource final : public FrameSource {
   std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> state_{ZSTD_createDCtx(), ZSTD_freeDCtx};
 };
 
-[[noreturn]] void refuse_zip(archive* zip, const std::string& name) {
+[[noreturn]] void reject_zip(archive* zip, const std::string& name) {
   const char* cause = archive_error_string(zip);
   throw InputError(Location{name},
                    fmt::format("the zip archive is truncated or damaged ({}); copy or download it "
@@ -131,7 +131,7 @@ class ZipMemberSource final : public ByteSource {
   std::size_t read(char* data, std::size_t capacity) override {
     const la_ssize_t count = archive_read_data(zip_, data, capacity);
     if (count < 0) {
-      refuse_zip(zip_, name_);
+      reject_zip(zip_, name_);
     }
     return static_cast<std::size_t>(count);
   }
@@ -155,7 +155,7 @@ std::optional<std::string> next_zip_file(archive* zip, const std::string& archiv
       return std::nullopt;
     }
     if (name == nullptr) {
-      refuse_zip(zip, archive_name);
+      reject_zip(zip, archive_name);
     }
     if (archive_entry_filetype(entry) == AE_IFREG) {
       return name;
@@ -197,7 +197,7 @@ void for_each_zip_member(const std::filesystem::path& path, const MemberFilter& 
   // This reader starts from the directory at the end, and so notices any truncation.
   archive_read_support_format_zip_seekable(zip.get());
   if (archive_read_open_filename(zip.get(), path.c_str(), Stream::kBlock) != ARCHIVE_OK) {
-    refuse_zip(zip.get(), path.string());
+    reject_zip(zip.get(), path.string());
   }
   bool found = false;
   while (const auto member = next_zip_file(zip.get(), path.string())) {

@@ -139,15 +139,15 @@ class CsvRows {
   std::size_t column(const Row& header, const std::string& name, const char* key) const {
     const std::vector<std::size_t> found = matches(header, name);
     if (found.size() > 1) {
-      stream_.refuse(fmt::format("two columns are named {}; rename one", quote(name)));
+      stream_.reject(fmt::format("two columns are named {}; rename one", quote(name)));
     }
     if (found.empty()) {
-      constexpr std::size_t kMostListed = 20;
+      constexpr std::size_t kMaxListed = 20;
       std::vector<std::string> names;
-      for (std::size_t index = 0; index < std::min(header.width(), kMostListed); ++index) {
+      for (std::size_t index = 0; index < std::min(header.width(), kMaxListed); ++index) {
         names.push_back(quote(trim(header.cells[index])));
       }
-      stream_.refuse(
+      stream_.reject(
           fmt::format("the header has no column {}; set {} to one of: {}; or set format: text to "
                       "take the file whole",
                       quote(name), key, join(names, ", ")));
@@ -158,11 +158,11 @@ class CsvRows {
   /// The first row that names the text's column and is wider than any title above it. If there is
   /// none, the widest.
   Row take_header() {
-    constexpr int kMostTitleRows = 20;
+    constexpr int kMaxTitleRows = 20;
     const std::string_view head = stream_.peek().substr(0, Stream::kBlock);
     Row widest;
     std::size_t start = 0;
-    for (int rows = 0; rows <= kMostTitleRows && start < head.size(); ++rows) {
+    for (int rows = 0; rows <= kMaxTitleRows && start < head.size(); ++rows) {
       const std::string_view rest = head.substr(start);
       const Row row = widest_row(rest);
       start += row.size;
@@ -203,7 +203,7 @@ class CsvRows {
         return row;
       }
       if (bytes.size() > kLongestRow) {
-        refuse(fmt::format("the row is longer than {}; is a quote never closed?",
+        reject(fmt::format("the row is longer than {}; is a quote never closed?",
                            human_bytes(kLongestRow)));
       }
       wanted = std::min(2 * bytes.size(), kLongestRow + 1);
@@ -218,20 +218,20 @@ class CsvRows {
 
   void check(const Row& row, std::size_t columns) const {
     if (row.unclosed) {
-      refuse("a quoted cell of this row is never closed; is the file truncated?");
+      reject("a quoted cell of this row is never closed; is the file truncated?");
     }
     if (row.text_after_quote) {
-      refuse("a quoted cell goes on after its closing quote; a quote within one is written \"\"");
+      reject("a quoted cell goes on after its closing quote; a quote within one is written \"\"");
     }
     if (row.cells.size() < columns || row.width() > columns) {
-      refuse(
+      reject(
           fmt::format("the row has {} cells, but the header has {}; a cell that holds the "
                       "separator or a line end must stand in double quotes",
                       row.cells.size(), columns));
     }
   }
 
-  [[noreturn]] void refuse(const std::string& problem) const {
+  [[noreturn]] void reject(const std::string& problem) const {
     throw InputError(Location{fmt::format("{}:{}", stream_.name(), line_)}, problem);
   }
 

@@ -52,8 +52,8 @@ bool is_metadata(const fs::path& name) {
 }
 
 std::string listed(const std::vector<std::string>& names) {
-  constexpr std::ptrdiff_t kMostListed = 4;
-  const std::ptrdiff_t more = std::max<std::ptrdiff_t>(0, std::ssize(names) - kMostListed);
+  constexpr std::ptrdiff_t kMaxListed = 4;
+  const std::ptrdiff_t more = std::max<std::ptrdiff_t>(0, std::ssize(names) - kMaxListed);
   return join({names.begin(), names.end() - more}, ", ") +
          (more > 0 ? fmt::format(" and {} more", more) : "");
 }

@@ -16,7 +16,7 @@ namespace {
 using simdjson::dom::element;
 
 constexpr std::size_t kEscapeSize = 6;  // \uD800
-constexpr int kMostValues = 1'000'000;
+constexpr int kMaxValues = 1'000'000;
 constexpr int kDeepest = 32;
 
 /// 1 where `text` starts with the escape of a high surrogate, 2 for a low one, else 0.
@@ -63,9 +63,9 @@ class Converter {
   explicit Converter(Location where) : where_(std::move(where)) {}
 
   Config convert(element value, int depth = 0) {
-    if (++values_ > kMostValues || depth > kDeepest) {
+    if (++values_ > kMaxValues || depth > kDeepest) {
       throw InputError(where_, fmt::format("the JSON has more than {} values or {} levels",
-                                           kMostValues, kDeepest));
+                                           kMaxValues, kDeepest));
     }
     if (value.is_array()) {
       std::vector<Config> items;

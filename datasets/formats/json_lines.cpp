@@ -57,7 +57,7 @@ class JsonLines {
       }
       stream_.skip(bytes.size());
       if (line_.size() > kLongestLine) {
-        refuse(fmt::format("the line is longer than {}; JSON Lines has one record a line",
+        reject(fmt::format("the line is longer than {}; JSON Lines has one record a line",
                            human_bytes(kLongestLine)));
       }
     }
@@ -76,11 +76,11 @@ class JsonLines {
       error = parser_.parse(line_).get(record);
     }
     if (trim(line_).starts_with('[')) {
-      refuse(
+      reject(
           "this is a JSON array, but must be one JSON object a line; convert it with jq -c '.[]'");
     }
     if (error != simdjson::SUCCESS || !record.is_object()) {
-      refuse(fmt::format(
+      reject(fmt::format(
           "the line is not one whole JSON object, as in {{\"text\": \"...\"}}: {}{}",
           quote(trim(line_)),
           error == simdjson::SUCCESS ? "" : fmt::format(" ({})", simdjson::error_message(error))));
@@ -96,14 +96,14 @@ class JsonLines {
     for (const auto member : record.get_object()) {
       fields.push_back(quote(member.key));
     }
-    refuse(fmt::format("the record has no field {}; set {} to one of: {}", quote(field), key,
+    reject(fmt::format("the record has no field {}; set {} to one of: {}", quote(field), key,
                        join(fields, ", ")));
   }
 
   std::string_view text_of(element record) const {
     const element text = required_field(record, options_.text_field, "text_field");
     if (!text.is_string() && !text.is_null()) {
-      refuse(fmt::format("the field {} must be a string, but is {}", quote(options_.text_field),
+      reject(fmt::format("the field {} must be a string, but is {}", quote(options_.text_field),
                          quote(simdjson::minify(text))));
     }
     return text.is_null() ? "" : text.get_string().value();
@@ -121,7 +121,7 @@ class JsonLines {
                                : simdjson::minify(*subset);
   }
 
-  [[noreturn]] void refuse(const std::string& problem) const {
+  [[noreturn]] void reject(const std::string& problem) const {
     throw InputError(Location{fmt::format("{}:{}", stream_.name(), number_)}, problem);
   }
 

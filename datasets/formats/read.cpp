@@ -27,7 +27,7 @@ bool is_compression(std::string_view extension) {
 std::string extension_of(const fs::path& name) { return lowercase(name.extension().string()); }
 
 /// Formats that might pass for text, or whose name is more help than "this is not text".
-void refuse_foreign(Stream& stream) {
+void reject_foreign(Stream& stream) {
   struct Signature {
     const char* name;
     std::size_t place;
@@ -42,11 +42,11 @@ void refuse_foreign(Stream& stream) {
   });
   const std::string_view head = stream.peek();
   if (head.starts_with("version https://git-lfs")) {
-    stream.refuse("this is a Git LFS pointer, not the data; run git lfs pull");
+    stream.reject("this is a Git LFS pointer, not the data; run git lfs pull");
   }
   for (const auto& [name, place, bytes] : kSignatures) {
     if (head.substr(std::min(place, head.size())).starts_with(bytes)) {
-      stream.refuse(
+      stream.reject(
           fmt::format("this is {}, which posweep does not read; unpack or convert it to "
                       "text or JSON Lines, which may be in gzip, zstd or zip",
                       name));
@@ -81,7 +81,7 @@ std::string format_of(Stream& stream, const ReadOptions& options) {
 
 void require_plain_file(const Stream& stream, bool is_plain) {
   if (!is_plain) {
-    stream.refuse(
+    stream.reject(
         "Parquet, Arrow and zip files can be read only as whole files on the disk; unpack it, or "
         "download it first");
   }
@@ -100,7 +100,7 @@ bool read_zip(const Stream& stream, const fs::path& path, const MemberFilter& me
     return true;
   });
   if (extension_of(path) == ".npz" && members.pattern.empty() && names.size() > 1) {
-    stream.refuse(fmt::format("this holds {} arrays; name the one with the ids, as in {}",
+    stream.reject(fmt::format("this holds {} arrays; name the one with the ids, as in {}",
                               names.size(), (path.filename() / names.front()).string()));
   }
   const std::set<std::string> left_out =
@@ -143,20 +143,20 @@ bool read_documents(Stream stream, const fs::path& path, const MemberFilter& mem
                     const ReadOptions& options, DocumentSink& sink) {
   const std::string extension = extension_of(stream.name());
   if (stream.peek(4).size() < 4 && is_compression(extension)) {
-    stream.refuse("the file is empty or truncated; copy or download it again");
+    stream.reject("the file is empty or truncated; copy or download it again");
   }
   // Bare ids may start with any bytes, such as those of gzip.
   if ((extension != ".bin" && extension != ".npy") || options.format == "text" ||
       options.format == "jsonl") {
-    refuse_foreign(stream);
+    reject_foreign(stream);
     if (extension == ".zip" || stream.peek(4).starts_with("PK\x03\x04")) {
       return read_zip(stream, path, members, options, sink);
     }
     stream = unpacked(std::move(stream));
   }
-  refuse_foreign(stream);
+  reject_foreign(stream);
   if (!members.pattern.empty()) {
-    stream.refuse(
+    stream.reject(
         fmt::format("this is no zip archive, so it cannot hold {}", quote(members.pattern)));
   }
   const std::string format = format_of(stream, options);
@@ -165,7 +165,7 @@ bool read_documents(Stream stream, const fs::path& path, const MemberFilter& mem
     return false;
   }
   if (!options.takes_text) {
-    stream.refuse(
+    stream.reject(
         "this is no .bin or .npy file of tokens, so the dataset needs a tokenizer; or for bare "
         "ids, set format: uint16 or the type that they have");
   }

@@ -62,7 +62,7 @@ std::string_view Stream::peek(std::size_t size) {
   return std::string_view(buffer_).substr(taken_);
 }
 
-void Stream::refuse(const std::string& problem) const {
+void Stream::reject(const std::string& problem) const {
   throw InputError(Location{name_}, problem);
 }
 

@@ -37,7 +37,7 @@ class Stream {
 
   const std::string& name() const { return name_; }
   /// Throws the InputError "NAME: PROBLEM".
-  [[noreturn]] void refuse(const std::string& problem) const;
+  [[noreturn]] void reject(const std::string& problem) const;
 
  private:
   std::unique_ptr<ByteSource> source_;

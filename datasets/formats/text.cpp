@@ -58,20 +58,20 @@ void crlf_to_lf(std::string& text) {
   text.resize(kept);
 }
 
-void refuse_wide_text(Stream& stream) {
+void reject_wide_text(Stream& stream) {
   const std::string_view head = stream.peek(kSample).substr(0, kSample);
   if (const std::string_view encoding = wide_encoding(head); !encoding.empty()) {
-    stream.refuse(fmt::format(
+    stream.reject(fmt::format(
         "this looks like {0} text, but must be UTF-8; convert it with: iconv -f {0} -t UTF-8",
         encoding));
   }
 }
 
 void expect_utf8(Stream& stream) {
-  refuse_wide_text(stream);
+  reject_wide_text(stream);
   const std::string_view head = stream.peek(kSample).substr(0, kSample);
   if (looks_binary(head)) {
-    stream.refuse(
+    stream.reject(
         "this is not UTF-8 text; convert it with iconv, leave it out of the files, or for bare "
         "token ids set format: uint16 or the type that they have");
   }

@@ -8,7 +8,7 @@ namespace posweep {
 void crlf_to_lf(std::string& text);
 
 /// UTF-16 and UTF-32 are an InputError that says so.
-void refuse_wide_text(Stream& stream);
+void reject_wide_text(Stream& stream);
 
 /// Skips a UTF-8 byte order mark. UTF-16, UTF-32 and binary data are an InputError that says so.
 void expect_utf8(Stream& stream);

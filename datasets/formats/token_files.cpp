@@ -53,13 +53,13 @@ Layout take_numpy_header(Stream& stream) {
   const std::size_t start = head.substr(kNumpyMagic.size()).starts_with('\1') ? 10 : 12;
   const std::size_t end = head.size() < start ? start : start + integer_at(head, 8, start - 8);
   if (end > head.size()) {
-    stream.refuse("the NumPy header is truncated");
+    stream.reject("the NumPy header is truncated");
   }
   const std::string_view header = head.substr(start, end - start);
   const std::string_view type = numpy_value(header, "'descr':", '\'');
   if (type.size() != 3 || (type[1] != 'u' && type[1] != 'i') ||
       "1248"sv.find(type[2]) == std::string::npos) {
-    stream.refuse(fmt::format(
+    stream.reject(fmt::format(
         "the array has the type {}, but token ids are integers; save one with astype('uint32')",
         quote(type)));
   }
@@ -68,12 +68,12 @@ Layout take_numpy_header(Stream& stream) {
   for (const std::string& axis : split(numpy_value(header, "'shape':", ')'), ',')) {
     const std::int64_t size = trim(axis).empty() ? 1 : parse_integer(trim(axis)).value_or(-1);
     if (size < 0 || __builtin_mul_overflow(count, size, &count)) {
-      stream.refuse("the NumPy header has no valid shape");
+      stream.reject("the NumPy header has no valid shape");
     }
     long_axes += size > 1 ? 1 : 0;
   }
   if (long_axes > 1 && header.find("True") != std::string::npos) {
-    stream.refuse("the array is stored by columns; save numpy.ascontiguousarray() of it");
+    stream.reject("the array is stored by columns; save numpy.ascontiguousarray() of it");
   }
   const Layout layout{.width = static_cast<std::size_t>(type[2] - '0'),
                       .is_signed = type[1] == 'i',
@@ -94,10 +94,10 @@ std::optional<Layout> take_llmc_header(Stream& stream) {
     return std::nullopt;
   }
   if (head.size() < kHeader) {
-    stream.refuse("the llm.c header is truncated");
+    stream.reject("the llm.c header is truncated");
   }
   if (const auto version = integer_at(head, 4, 4); version != (magic == kGpt2Magic ? 1 : 7)) {
-    stream.refuse(fmt::format("version {} of llm.c's format is not supported", version));
+    stream.reject(fmt::format("version {} of llm.c's format is not supported", version));
   }
   stream.skip(kHeader);
   return Layout{.width = magic == kGpt2Magic ? 2U : 4U, .count = integer_at(head, 8, 4)};
@@ -110,12 +110,12 @@ Layout read_megatron_index(const fs::path& path) {
   Stream index = Stream::open(path);
   const std::string_view head = index.peek(kHeader);
   if (head.size() < kHeader || !head.starts_with("MMIDIDX\0\0"sv) || integer_at(head, 9, 8) != 1) {
-    index.refuse("this is not version 1 of Megatron's MMIDIDX index");
+    index.reject("this is not version 1 of Megatron's MMIDIDX index");
   }
   const std::int64_t type = integer_at(head, 17, 1);
   constexpr auto kWidths = std::to_array<std::size_t>({0, 1, 1, 2, 4, 8, 0, 0, 2});
   if (type >= std::ssize(kWidths) || kWidths[type] == 0) {
-    index.refuse(fmt::format("the type code {} is not one of Megatron's integers", type));
+    index.reject(fmt::format("the type code {} is not one of Megatron's integers", type));
   }
   const std::int64_t sequences = integer_at(head, 18, 8);
   index.skip(kHeader);
@@ -123,7 +123,7 @@ Layout read_megatron_index(const fs::path& path) {
   for (std::int64_t sequence = 0; sequence < sequences; ++sequence) {
     const std::string_view length = index.peek(4);
     if (length.size() < 4) {
-      index.refuse(fmt::format("the index is truncated at sequence {}", sequence + 1));
+      index.reject(fmt::format("the index is truncated at sequence {}", sequence + 1));
     }
     count += integer_at(length, 0, 4);
     index.skip(4);
@@ -153,7 +153,7 @@ void check_width(Stream& stream, const std::string& format, std::size_t width) {
         fmt::format("the ids look {} bits wide; set format: {}", 8 * wider,
                     wider == 8 ? "int64" : fmt::format("uint{}", 8 * wider));
     if (high == 0 || format == "auto") {
-      stream.refuse(problem + (high == 0 ? "" : ", or uint16 if they are not"));
+      stream.reject(problem + (high == 0 ? "" : ", or uint16 if they are not"));
     }
     warn_once(fmt::format("{}: {}", stream.name(), problem));
   }
@@ -186,7 +186,7 @@ std::optional<fs::path> megatron_index(const fs::path& path) {
 void read_token_file(Stream& stream, const fs::path& path, const ReadOptions& options,
                      DocumentSink& sink) {
   if (options.id_limit == 0) {
-    stream.refuse(
+    stream.reject(
         "ready-made tokens need the BPE tokenizer that made them, as in tokenizer: gpt2, "
         "or else vocabulary_size and no tokenizer");
   }
@@ -195,13 +195,13 @@ void read_token_file(Stream& stream, const fs::path& path, const ReadOptions& op
   std::vector<std::uint32_t> ids;
   for (std::string_view bytes = stream.peek(); !bytes.empty(); bytes = stream.peek()) {
     if (bytes.size() < layout.width) {
-      stream.refuse(fmt::format("the file is truncated within token {}", count + 1));
+      stream.reject(fmt::format("the file is truncated within token {}", count + 1));
     }
     ids.resize(bytes.size() / layout.width);
     for (std::size_t i = 0; i < ids.size(); ++i, ++count) {
       const std::int64_t id = id_at(bytes, i, layout);
       if (id < 0 || id >= options.id_limit) {
-        stream.refuse(
+        stream.reject(
             fmt::format("token {} has the id {}, beyond the vocabulary of {}; check "
                         "vocabulary_size, tokenizer and format",
                         count + 1, id, options.id_limit));
@@ -215,7 +215,7 @@ void read_token_file(Stream& stream, const fs::path& path, const ReadOptions& op
     }
   }
   if (layout.count && *layout.count != count) {
-    stream.refuse(
+    stream.reject(
         fmt::format("the file holds {} tokens, but its header or index says {}; copy it "
                     "again",
                     count, *layout.count));

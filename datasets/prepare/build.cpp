@@ -166,7 +166,7 @@ class Builder {
     const std::int64_t needed = corpus_.tokenizer ? corpus_.tokenizer->vocabulary_size() : 0;
     corpus_.vocabulary_size = recipe_.vocabulary_size.value_or(needed);
     if (corpus_.vocabulary_size < needed) {
-      recipe_.refuse(
+      recipe_.reject(
           fmt::format("has vocabulary_size {}, but its tokenizer has {} ids; remove "
                       "vocabulary_size",
                       corpus_.vocabulary_size, needed));
@@ -286,7 +286,7 @@ class Builder {
     }
     if (const std::int64_t lines = cut_short(split) ? counter.lines : states_[split].lines;
         lines != expected) {
-      recipe_.refuse(fmt::format(
+      recipe_.reject(fmt::format(
           "has {} lines in its {} split, but {} gives {}; fetch the whole "
           "file, or list other text under files with a name of its own",
           expected, split_name(split), recipe_.files[split].front().path.string(), lines));
@@ -301,7 +301,7 @@ class Builder {
     }
     for (const std::string& name : reading_.exclude_subsets) {
       if (!excluded_.contains(name)) {
-        recipe_.refuse(fmt::format("has no subset {} to exclude; check subset_field, or {}",
+        recipe_.reject(fmt::format("has no subset {} to exclude; check subset_field, or {}",
                                    quote(name), suggest(name, corpus_.subset_names)));
       }
     }
@@ -315,7 +315,7 @@ class Builder {
     const bool text_field = reading_.text_field != ReadOptions().text_field;
     if ((text_field || !reading_.subset_field.empty()) && !met_records_ && !resumed_ &&
         std::ranges::all_of(kSplits, all_read)) {
-      recipe_.refuse(
+      recipe_.reject(
           fmt::format("sets {}, but none of its files was read as records; remove it, or set "
                       "format to jsonl, csv, parquet or arrow",
                       text_field ? "text_field" : "subset_field"));

@@ -29,7 +29,7 @@ DatasetFacts facts_of(const Corpus& corpus) {
 
 void check_length(const Recipe& recipe, const DatasetFacts& facts, std::int64_t length) {
   if (facts.train_tokens <= length || facts.valid_tokens < 2) {
-    recipe.refuse(fmt::format(
+    recipe.reject(fmt::format(
         "is too short: it has {} training and {} validation tokens, and length {} needs {} and 2; "
         "add text{}",
         facts.train_tokens, facts.valid_tokens, length, length + 1,
@@ -134,7 +134,7 @@ class CorpusSource final : public DatasetSource {
       announce(recipe, folder, work);
       check_length(recipe, facts_of(build_corpus(recipe, work, threads)), length);
       if (recipe.key() != key) {
-        recipe.refuse("has a file that changed while it was read; run this again");
+        recipe.reject("has a file that changed while it was read; run this again");
       }
       report_repairs(recipe, work);
     });

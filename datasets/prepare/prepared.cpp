@@ -118,7 +118,7 @@ Corpus open_version_1(const fs::path& folder, const Config& manifest) {
   return corpus;
 }
 
-[[noreturn]] void refuse_damaged(const fs::path& folder, const std::exception& cause) {
+[[noreturn]] void reject_damaged(const fs::path& folder, const std::exception& cause) {
   throw InputError(damage_message(folder, cause.what()));
 }
 
@@ -176,9 +176,9 @@ Config read_manifest(const fs::path& folder) {
     manifest = load_yaml(folder / kManifest);
     version = manifest.at("format_version").as_integer("format_version");
   } catch (const std::runtime_error& error) {
-    refuse_damaged(folder, error);
+    reject_damaged(folder, error);
   }
-  refuse_newer_format({folder.string()}, version, kPreparedVersion);
+  reject_newer_format({folder.string()}, version, kPreparedVersion);
   return manifest;
 }
 
@@ -187,10 +187,10 @@ Corpus open_prepared(const fs::path& folder) {
   try {
     return open_version_1(folder, manifest);
   } catch (const InputError& error) {
-    refuse_damaged(folder, error);
+    reject_damaged(folder, error);
   } catch (const std::system_error& error) {
     if (error.code() == std::errc::no_such_file_or_directory) {
-      refuse_damaged(folder, error);
+      reject_damaged(folder, error);
     }
     throw;
   }

@@ -151,7 +151,7 @@ std::string Recipe::key() const {
   return hash.finish().substr(0, 24);
 }
 
-void Recipe::refuse(const std::string& problem) const {
+void Recipe::reject(const std::string& problem) const {
   throw InputError(where, fmt::format("dataset {} {}", quote(name), problem));
 }
 

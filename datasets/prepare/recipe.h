@@ -42,7 +42,7 @@ struct Recipe {
   std::int64_t estimated_bytes(std::int64_t vocabulary) const;
   /// A hash that changes with any of the above that matters, and with any file.
   std::string key() const;
-  [[noreturn]] void refuse(const std::string& problem) const;
+  [[noreturn]] void reject(const std::string& problem) const;
 };
 
 }  // namespace posweep

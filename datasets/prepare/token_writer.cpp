@@ -15,9 +15,9 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::size_t kChunkBytes = std::size_t{1} << 19U;
-constexpr std::size_t kMostSubsets = 1000;
+constexpr std::size_t kMaxSubsets = 1000;
 constexpr std::size_t kLongestSubsetName = 200;
-constexpr int kMostThreads = 32;  // one reader feeds no more, and each takes memory
+constexpr int kMaxThreads = 32;  // one reader feeds no more, and each takes memory
 constexpr std::int64_t kMarkBytes = sizeof(std::uint64_t);
 
 constexpr auto kStateFields = std::to_array<std::pair<const char*, std::int64_t StreamState::*>>({
@@ -119,11 +119,11 @@ int TokenWriter::subset_number(std::string_view name) {
   if (const auto known = subsets_.find(name); known != subsets_.end()) {
     return known->second;
   }
-  if (subsets_.size() == kMostSubsets || name.size() > kLongestSubsetName) {
+  if (subsets_.size() == kMaxSubsets || name.size() > kLongestSubsetName) {
     throw InputError(
         fmt::format("subsets may have at most {} names of {} bytes, which {} exceeds; "
                     "set subset_field to a field that groups documents",
-                    kMostSubsets, kLongestSubsetName, quote(name)));
+                    kMaxSubsets, kLongestSubsetName, quote(name)));
   }
   corpus_.subset_names.emplace_back(name);
   return subsets_.emplace(name, subsets_.size()).first->second;
@@ -231,7 +231,7 @@ void TokenWriter::submit() {
   }
   // Doubling keeps text that offers no cut from being searched again and again.
   submit_at_ = std::max(kChunkBytes, 2 * rest.text.size());
-  const int threads = std::min(settings_.threads, kMostThreads);
+  const int threads = std::min(settings_.threads, kMaxThreads);
   running_.push_back(std::async(threads > 1 ? std::launch::async : std::launch::deferred,
                                 &TokenWriter::encode, this,
                                 std::exchange(chunk_, std::move(rest))));

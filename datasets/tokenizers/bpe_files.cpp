@@ -19,9 +19,9 @@ namespace {
 
 using Json = simdjson::simdjson_result<simdjson::dom::element>;
 
-constexpr std::uint64_t kMostIds = 1U << 24U;
-constexpr std::uint64_t kMostUnusedIds = 1U << 20U;
-constexpr std::size_t kMostPreTokenizers = 8;
+constexpr std::uint64_t kMaxIds = 1U << 24U;
+constexpr std::uint64_t kMaxUnusedIds = 1U << 20U;
+constexpr std::size_t kMaxPreTokenizers = 8;
 constexpr auto kEndOfTextNames =
     std::to_array<std::string_view>({"<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>"});
 
@@ -59,8 +59,8 @@ class ByteSpelling {
 
 bool is_set(const Json& value) { return value.error() == simdjson::SUCCESS && !value.is_null(); }
 
-bool flag(const Json& value, bool fallback = false) {
-  return is_set(value) ? value.get_bool().value() : fallback;
+bool flag(const Json& value, bool default_value = false) {
+  return is_set(value) ? value.get_bool().value() : default_value;
 }
 
 std::string_view text(const Json& value) { return is_set(value) ? value.get_string().value() : ""; }
@@ -75,7 +75,7 @@ class TokenizerFile {
 
   BpeModel read(const Json& root) {
     if (!is_set(root["model"]["vocab"])) {
-      refuse(
+      reject(
           "this is no tokenizer.json; a vocabulary needs its merges too, as in "
           "tokenizer: [vocab.json, merges.txt]");
     }
@@ -94,14 +94,14 @@ class TokenizerFile {
     return std::move(model_);
   }
 
-  [[noreturn]] void refuse(const std::string& problem) const {
+  [[noreturn]] void reject(const std::string& problem) const {
     throw InputError(Location{name_}, problem);
   }
 
  private:
   void unsupported_if(bool used, std::string_view feature) const {
     if (used) {
-      refuse(
+      reject(
           fmt::format("{} is not supported; posweep reads byte-level BPE as GPT-2, Llama 3, Qwen, "
                       "SmolLM2 and OLMo "
                       "use it, or tokens that you have made with another tokenizer",
@@ -173,7 +173,7 @@ class TokenizerFile {
       model_.patterns.push_back(read_cutter(step));
     }
     unsupported_if(!ends_in_bytes, "a pre_tokenizer that does not end in ByteLevel");
-    unsupported_if(cutters.size() > kMostPreTokenizers, "so long a Sequence of pre_tokenizers");
+    unsupported_if(cutters.size() > kMaxPreTokenizers, "so long a Sequence of pre_tokenizers");
     model_.add_prefix_space = flag(cutters.back()["add_prefix_space"], true);
     if (flag(cutters.back()["use_regex"], true)) {
       model_.patterns.push_back(PiecePattern::gpt2);
@@ -185,7 +185,7 @@ class TokenizerFile {
   }
 
   std::uint32_t define(std::string_view token, std::uint64_t id, std::string bytes) {
-    unsupported_if(id >= kMostIds, "an id of 2^24 or more");
+    unsupported_if(id >= kMaxIds, "an id of 2^24 or more");
     model_.token_texts.resize(std::max<std::size_t>(model_.token_texts.size(), id + 1));
     model_.token_texts[id] = std::move(bytes);
     return ids_[token] = static_cast<std::uint32_t>(id);
@@ -194,7 +194,7 @@ class TokenizerFile {
   void read_vocabulary(const Json& vocabulary, bool ignore_merges) {
     const ByteSpelling spelling;
     // An id takes memory whether or not it has a token.
-    const std::uint64_t limit = vocabulary.get_object().value().size() + kMostUnusedIds;
+    const std::uint64_t limit = vocabulary.get_object().value().size() + kMaxUnusedIds;
     for (const auto [token, id] : vocabulary.get_object()) {
       unsupported_if(id.get_uint64().value() >= limit, "an id far beyond the number of tokens");
       // A token that is not spelt in bytes stands for itself, and no piece is ever that token.
@@ -214,7 +214,7 @@ class TokenizerFile {
     const auto id_of = [&](std::string_view token) {
       const auto found = ids_.find(token);
       if (found == ids_.end()) {
-        refuse(fmt::format("merge {} needs the token {}, which is not in the vocabulary",
+        reject(fmt::format("merge {} needs the token {}, which is not in the vocabulary",
                            model_.merges.size() + 1, quote(token)));
       }
       return found->second;
@@ -225,7 +225,7 @@ class TokenizerFile {
               ? split(merge.get_string().value(), ' ')
               : std::vector{std::string(text(merge.at(0))), std::string(text(merge.at(1)))};
       if (pair.size() != 2) {
-        refuse(fmt::format("merge {} is not two tokens", model_.merges.size() + 1));
+        reject(fmt::format("merge {} is not two tokens", model_.merges.size() + 1));
       }
       model_.merges.push_back({id_of(pair[0]), id_of(pair[1]), id_of(pair[0] + pair[1])});
     }
@@ -279,7 +279,7 @@ BpeModel parse_tokenizer_json(std::string json, const std::string& source_name) 
     model.json = std::move(json);
     return model;
   } catch (const simdjson::simdjson_error& error) {
-    file.refuse(fmt::format("this is not a valid tokenizer.json ({})", error.what()));
+    file.reject(fmt::format("this is not a valid tokenizer.json ({})", error.what()));
   }
 }
 

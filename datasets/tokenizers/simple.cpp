@@ -185,8 +185,8 @@ class WordVocabulary final : public VocabularyBuilder {
       ++count;
     });
     unfinished_.erase(0, cut);
-    if (counts_.size() > kMostWords) {
-      throw InputError("the text has over " + human_count(kMostWords) +
+    if (counts_.size() > kMaxWords) {
+      throw InputError("the text has over " + human_count(kMaxWords) +
                        " different words, too many for the word tokenizer; use gpt2");
     }
     return count;
@@ -210,7 +210,7 @@ class WordVocabulary final : public VocabularyBuilder {
   }
 
  private:
-  static constexpr std::size_t kMostWords = 2'000'000;  // bounds the memory
+  static constexpr std::size_t kMaxWords = 2'000'000;  // bounds the memory
 
   std::string unfinished_;
   std::unordered_map<std::string, std::int64_t> counts_;

@@ -19,25 +19,25 @@ using Values = std::vector<at::Tensor>;
 Config read_option(Options& options, const Config& option) {
   const std::string& name = option.at("name").scalar();
   const std::string& kind = option.at("kind").scalar();
-  const Config& fallback = option.at("default");
-  if (fallback.is_null() && !options.has(name)) {
+  const Config& default_value = option.at("default");
+  if (default_value.is_null() && !options.has(name)) {
     options.take(name, "");
     if (option.at("required").as_flag("")) {
-      options.refuse(name, "is missing, and the class's constructor has no default for it");
+      options.reject(name, "is missing, and the class's constructor has no default for it");
     }
     return {};
   }
-  const bool has_default = !fallback.is_null();
+  const bool has_default = !default_value.is_null();
   if (kind == "list") {
     options.numbers(name, {}, "");
   } else if (kind == "bool") {
-    options.flag(name, has_default && fallback.as_flag(name), "");
+    options.flag(name, has_default && default_value.as_flag(name), "");
   } else if (kind == "str") {
-    options.text(name, fallback.scalar(), "");
+    options.text(name, default_value.scalar(), "");
   } else if (kind == "int") {
-    options.integer(name, has_default ? fallback.as_integer(name) : 0, {}, "");
+    options.integer(name, has_default ? default_value.as_integer(name) : 0, {}, "");
   } else {
-    options.number(name, has_default ? fallback.as_number(name) : 0, {}, "");
+    options.number(name, has_default ? default_value.as_number(name) : 0, {}, "");
   }
   Config value = options.resolved().at(name);
   if (!has_default) {  // then 0 is not its default; text, since an empty list would not be recorded
@@ -234,7 +234,7 @@ class PythonEncoding final : public Encoding {
     const std::string source =
         options.text("source", "", "the file's text, which posweep fills in");
     if (source.empty()) {
-      options.refuse("file", "must name a file with a subclass of posweep.Encoding");
+      options.reject("file", "must name a file with a subclass of posweep.Encoding");
     }
     if (!may_run(source)) {
       throw UntrustedCode(

@@ -8,7 +8,7 @@ namespace posweep::python {
 namespace {
 
 /// Sampling meets a new length at every token.
-constexpr std::size_t kMostGraphs = 8192;
+constexpr std::size_t kMaxGraphs = 8192;
 
 Config described(at::ScalarType type, at::IntArrayRef sizes) {
   std::vector numbers = {Config::integer(static_cast<int>(type))};
@@ -144,7 +144,7 @@ std::shared_ptr<const Graph> Module::graph(const Call& call, at::ScalarType para
   if (const auto known = graphs_.find(key); known != graphs_.end()) {
     return known->second;
   }
-  if (graphs_.size() >= kMostGraphs) {  // a captured step may still read the constants of training
+  if (graphs_.size() >= kMaxGraphs) {  // a captured step may still read the constants of training
     std::erase_if(graphs_, [](const auto& entry) {
       return entry.first.find("\"training\":true") == std::string::npos;
     });

@@ -13,7 +13,7 @@
 namespace posweep {
 namespace {
 
-constexpr std::uintmax_t kMostBytes = 128 << 10;
+constexpr std::uintmax_t kMaxBytes = 128 << 10;
 
 struct Trust {
   std::mutex mutex;
@@ -38,7 +38,7 @@ std::string read_source(const std::filesystem::path& file, const Location& where
                                         "file's folder",
                                         file.string()));
   }
-  if (std::filesystem::file_size(file) > kMostBytes) {
+  if (std::filesystem::file_size(file) > kMaxBytes) {
     throw InputError(where, file.string() + " is over 128 KiB, and every run keeps a copy of it");
   }
   const std::string text = read_file(file);

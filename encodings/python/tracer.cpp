@@ -63,7 +63,7 @@ Reply ask_tracer(const Config& request) {
   static std::mutex mutex;
   static std::optional<ChildProcess> process;
   const std::scoped_lock lock(mutex);
-  const auto refuse = [](const std::string& cause) {
+  const auto reject = [](const std::string& cause) {
     return InputError(fmt::format(
         "an encoding in Python needs a Python with torch, but {}; POSWEEP_PYTHON chooses one",
         cause));
@@ -73,13 +73,13 @@ Reply ask_tracer(const Config& request) {
       process.emplace(python_module("tracer", {}), ChildOptions{.with_input = true});
     }
   } catch (const std::system_error& error) {
-    throw refuse(error.what());
+    throw reject(error.what());
   }
   auto reply = process->write(request.canonical() + "\n") ? read_reply(*process) : std::nullopt;
   if (!reply) {
     const std::string failure = process->failure();
     process.reset();
-    throw refuse(failure.empty() ? "it ended" : failure);
+    throw reject(failure.empty() ? "it ended" : failure);
   }
   if (const Config* error = reply->fields.find("error")) {
     throw InputError(error->scalar());

@@ -12,14 +12,14 @@ namespace {
 
 std::unique_ptr<Encoding> read_bias(const EncodingSetup& setup) {
   const std::vector<std::string> allowed = {"kerple", "alibi", "fire", "t5", "sandwich"};
-  const Config fallback = Config::text(allowed.front());
+  const Config default_value = Config::text(allowed.front());
   const Config* given = setup.options.take(
       "bias",
       "the encoding to correct, with its options; by default the first of: " + join(allowed, ", "));
-  const Config& entry = given == nullptr ? fallback : *given;
+  const Config& entry = given == nullptr ? default_value : *given;
   const std::string& type = find_encoding(entry.is_map() ? entry.at("type") : entry).name;
   if (std::ranges::find(allowed, type) == allowed.end()) {
-    setup.options.refuse("bias",
+    setup.options.reject("bias",
                          "cannot be " + quote(type) + "; choose from: " + join(allowed, ", "));
   }
   EncodingSettings settings;

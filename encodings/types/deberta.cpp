@@ -25,7 +25,7 @@ class Deberta final : public Encoding {
     const Init init = Init::normal(setup.options.number("init_std", 0.02, Range::at_least(0),
                                                         "of the parameters' first values"));
     if (buckets_ > 0 && (buckets_ < 4 || buckets_ > max_distance_)) {
-      setup.options.refuse("buckets", "must be 0, or from 4 to max_distance");
+      setup.options.reject("buckets", "must be 0, or from 4 to max_distance");
     }
     const ParameterScope& scope = setup.parameters;
     const std::int64_t width = setup.shape.width;

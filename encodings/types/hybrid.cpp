@@ -135,12 +135,12 @@ std::string clash(const Part& a, const Part& b) {
   return is(a, {"path"}) && is(b, {"path"}) ? "each replaces the product of query and key" : "";
 }
 
-void refuse_clashes(const EncodingSetup& setup, const std::vector<Part>& parts) {
+void reject_clashes(const EncodingSetup& setup, const std::vector<Part>& parts) {
   for (const Part& a : parts) {
     for (const Part& b : parts) {
       const auto shared = std::ranges::find_first_of(a.layers, b.layers);
       if (&a != &b && shared != a.layers.end() && !clash(a, b).empty()) {
-        setup.options.refuse("parts",
+        setup.options.reject("parts",
                              fmt::format("has both {} and {} in layer {}, but {}; give them "
                                          "different layers",
                                          a.type(), b.type(), *shared, clash(a, b)));
@@ -162,18 +162,18 @@ class Hybrid final : public Encoding {
                                              "encodings, each with an optional window, and layers: "
                                              "[0, -1], {every: 4} or {skip_every: 4}");
     if (given == nullptr || !given->is_list() || given->items().empty()) {
-      setup.options.refuse("parts",
+      setup.options.reject("parts",
                            "must list encodings, as in {type: hybrid, parts: [learned, alibi]}");
     }
     for (const Config& entry : given->items()) {
       parts_.push_back(read_part(setup, entry, parts_.size()));
     }
     if (std::ranges::count_if(parts_, is_concatenated) > 1) {
-      setup.options.refuse("parts",
+      setup.options.reject("parts",
                            "has two with combine: concat, and the second would overwrite the "
                            "first; add one of them");
     }
-    refuse_clashes(setup, parts_);
+    reject_clashes(setup, parts_);
     setup.options.record("parts", list_of(&EncodingSettings::resolved),
                          list_of(&EncodingSettings::identity));
   }

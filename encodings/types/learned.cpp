@@ -13,7 +13,7 @@ class Learned final : public AbsoluteEncoding {
         options.number("init_std", 0.02, Range::at_least(0), "of the table's first values");
     interpolate_ = options.flag("interpolate", false, "stretch the table over longer windows");
     if (interpolate_ && positions_.randomized()) {
-      options.refuse("interpolate",
+      options.reject("interpolate",
                      "does not go with randomized positions; raise max_position instead");
     }
     evaluation_identity_ = move_out_of_identity(options, {"interpolate"});

@@ -13,11 +13,11 @@ std::int64_t read_rotated(const EncodingSetup& setup) {
                                                "of a head's features that turn (partial RoPE)");
   const std::int64_t head_width = setup.shape.head_width();
   if (head_width < 2) {
-    setup.options.refuse("type", "needs heads that are at least 2 wide; use fewer heads");
+    setup.options.reject("type", "needs heads that are at least 2 wide; use fewer heads");
   }
   const auto pairs = static_cast<std::int64_t>(fraction * static_cast<double>(head_width)) / 2;
   if (pairs == 0) {
-    setup.options.refuse(
+    setup.options.reject(
         "fraction", fmt::format("leaves no pair of a head's {} features; raise it", head_width));
   }
   return 2 * pairs;
@@ -37,7 +37,7 @@ class Rope final : public Encoding {
         scaling_(setup.options, rotated_),
         positions_(setup, /*absolute=*/false) {
     if (keep_ > 0 && kept_pairs_ == 0) {
-      setup.options.refuse(
+      setup.options.reject(
           "keep", fmt::format("leaves none of a head's {} frequencies; raise it", rotated_ / 2));
     }
   }

@@ -17,7 +17,7 @@ class Sandwich final : public Encoding {
         width_(setup.options.integer("width", 128, Range::between(2, 65536), "of the sinusoids")),
         base_(setup.options.number("base", 10000, Range::above(1), "of the wavelengths")) {
     if (width_ % 2 != 0) {
-      setup.options.refuse("width", "must be even");
+      setup.options.reject("width", "must be even");
     }
   }
 

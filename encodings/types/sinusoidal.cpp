@@ -21,7 +21,7 @@ class Sinusoidal final : public AbsoluteEncoding {
         fairseq_(setup.options.choice("convention", {"vaswani", "fairseq"},
                                       "frequencies and order of the features") == "fairseq") {
     if (fairseq_ && width() < 4) {
-      setup.options.refuse("convention", "fairseq needs at least 4 features; use vaswani");
+      setup.options.reject("convention", "fairseq needs at least 4 features; use vaswani");
     }
   }
 

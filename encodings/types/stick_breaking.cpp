@@ -10,7 +10,7 @@ class Sticks final : public Encoding {
       : attend_current_(setup.options.flag("attend_current", false, "a token sees itself too")) {
     require_causal(setup, "it hands out weight from the query backward");
     if (setup.shape.sinks) {
-      setup.options.refuse("type",
+      setup.options.reject("type",
                            "cannot be used with model.sinks: stick-breaking has no softmax for a "
                            "sink to join, and leaves weight unused by itself");
     }

@@ -23,7 +23,7 @@ class T5 final : public Encoding {
     const double deviation =
         options.number("init_std", 0.02, Range::at_least(0), "of the table's first values");
     if (max_distance_ <= buckets_ / 2) {
-      options.refuse("max_distance", "must be more than half of buckets; raise it");
+      options.reject("max_distance", "must be more than half of buckets; raise it");
     }
     table_ = setup.parameters.declare_by_layer("table", {buckets_, setup.shape.heads},
                                                Init::normal(deviation), Role::other, shared);

@@ -9,7 +9,7 @@ namespace {
 
 /// A query's product with the last, hidden key grows by 3.5^(T / scale_base). Up to this ratio that
 /// stays in the range of float32 and bf16.
-constexpr std::int64_t kMostScaleBases = 64;
+constexpr std::int64_t kMaxScaleBases = 64;
 
 /// Interleaved RoPE, after which pair k of a query at position p is multiplied by
 /// z_k^(p / scale_base) and that of a key divided by it, with z_k = (2k + 0.4 r) / (1.4 r).
@@ -22,13 +22,13 @@ class Xpos final : public Encoding {
         rotated_(setup.shape.head_width() / 2 * 2) {
     require_causal(setup, "its scores grow without bound toward later keys");
     if (rotated_ == 0) {
-      setup.options.refuse("type", "needs heads that are at least 2 wide; use fewer heads");
+      setup.options.reject("type", "needs heads that are at least 2 wide; use fewer heads");
     }
-    if (setup.shape.train_length > kMostScaleBases * scale_base_) {
-      setup.options.refuse(
+    if (setup.shape.train_length > kMaxScaleBases * scale_base_) {
+      setup.options.reject(
           "scale_base", fmt::format("is {}, with which scores overflow at a sequence length of {}; "
                                     "it must be at least 1/{} of the length",
-                                    scale_base_, setup.shape.train_length, kMostScaleBases));
+                                    scale_base_, setup.shape.train_length, kMaxScaleBases));
     }
   }
 
@@ -47,7 +47,7 @@ class Xpos final : public Encoding {
   }
 
   std::optional<std::int64_t> longest_input() const override {
-    return kMostScaleBases * scale_base_;
+    return kMaxScaleBases * scale_base_;
   }
 
  private:

@@ -29,13 +29,13 @@ struct Invocation {
 
   bool has(const std::string& name) const { return !values.at(name).empty(); }
   const std::vector<std::string>& all(const std::string& name) const { return values.at(name); }
-  std::string text(const std::string& name, const std::string& fallback = "") const;
+  std::string text(const std::string& name, const std::string& default_value = "") const;
   /// These check a value as the keys of a file are checked. The first of `choices` is the default.
-  std::int64_t integer(const std::string& name, std::int64_t fallback, Range range = {}) const;
-  double number(const std::string& name, double fallback, Range range) const;
+  std::int64_t integer(const std::string& name, std::int64_t default_value, Range range = {}) const;
+  double number(const std::string& name, double default_value, Range range) const;
   std::string choice(const std::string& name, const std::vector<std::string>& choices) const;
   /// --threads, where 0 stands for the fallback.
-  int threads(int fallback = 0) const;
+  int threads(int default_value = 0) const;
 };
 
 /// An option's value, to be read as the key `name` of a file is.

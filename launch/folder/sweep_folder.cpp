@@ -45,7 +45,7 @@ Config SweepFolder::read_mark() const {
   }
   try {
     Config mark = load_yaml(path_ / kMarkName);
-    refuse_newer_format(mark.at("format"), kFolderFormat);
+    reject_newer_format(mark.at("format"), kFolderFormat);
     return mark;
   } catch (const InputError& error) {
     throw InputError(fmt::format(R"({}. A sweep's folder of this release has "format": {} here)",
@@ -82,7 +82,7 @@ void SweepFolder::check_usable() const {
                        "folder, or move the file");
     }
   }
-  refuse_foreign_report_files(path_);
+  reject_foreign_report_files(path_);
   static_cast<void>(exists());
 }
 

@@ -29,7 +29,7 @@ Decision seeds_in_tables(const FolderPlan& plan, RunTracker& tracker) {
   return decision;
 }
 
-void refuse_live_leases(const SweepFolder& folder) {
+void reject_live_leases(const SweepFolder& folder) {
   for (const auto& [id, path] : folder.find_run_folders()) {
     if (const LeaseView lease = view_lease(RunFolder(folder.path() / path), this_process());
         lease.held) {
@@ -77,7 +77,7 @@ void migrate(const SweepFolder& folder) {
   if (folder.format() != 1) {
     return;
   }
-  refuse_live_leases(folder);
+  reject_live_leases(folder);
   const fs::path list = folder.path() / "runs.csv";
   try {
     StoredPlan stored{.folder = folder, .log = DecisionLog(folder.path())};

@@ -61,12 +61,12 @@ int conclude(const Plan& plan, bool stopped) {
   RunTracker tracker = plan.tracker();
   const std::vector<CurrentRun> rows = selected_rows(plan, tracker);
   const RunNamer namer(plan.stored);
-  constexpr int kMostNamed = 10;
+  constexpr int kMaxNamed = 10;
   int held = 0;
   int unfinished = 0;
   for (const CurrentRun& row : rows) {
     held += !row.view.settled() && row.view.lease.held ? 1 : 0;
-    if (!row.view.settled() && !row.view.lease.held && ++unfinished <= kMostNamed &&
+    if (!row.view.settled() && !row.view.lease.held && ++unfinished <= kMaxNamed &&
         row.view.state.status == RunStatus::failed) {
       say(fmt::format("error: {}: {}", namer.describe(row.run), row.view.state.cause));
     }
@@ -160,7 +160,7 @@ int train_and_conclude(const Job& job, const Plan& plan, Communicator& world,
 int run_job(const Job& job) {
   catch_stop_signals();
   const std::unique_ptr<Communicator> world = open_world(job.expected_ranks);
-  if (refuse_world(*world, job.expected_ranks)) {
+  if (reject_world(*world, job.expected_ranks)) {
     return kExitBadInput;
   }
   std::optional<Plan> plan;

@@ -184,8 +184,8 @@ std::vector<int> working_ranks(const JobContext& context, Communicator& group) {
 
 bool train_selected_runs(const JobContext& context) {
   // Runs become free as those of other phases finish, and again and again if other jobs keep dying.
-  constexpr int kMostRounds = 50;
-  for (int round = 0; round < kMostRounds; ++round) {
+  constexpr int kMaxRounds = 50;
+  for (int round = 0; round < kMaxRounds; ++round) {
     for (const auto& [ranks_per_run, order] : find_phases(context)) {
       const std::vector<int> working = working_ranks(context, context.world);
       if (working.empty()) {

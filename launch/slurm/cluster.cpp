@@ -58,7 +58,7 @@ void read_time(Options& options, Cluster& cluster) {
                          lowercase(cluster.time) == "infinite";
   cluster.time_seconds = unlimited ? std::nullopt : parse_slurm_time(cluster.time);
   if (!cluster.time.empty() && !unlimited && !cluster.time_seconds) {
-    options.refuse("time",
+    options.reject("time",
                    fmt::format("must be minutes, H:MM:SS or D-HH:MM:SS, as in 12:00:00, but "
                                "is {}",
                                quote(cluster.time)));
@@ -70,14 +70,15 @@ void read_time(Options& options, Cluster& cluster) {
                             "how long before the limit runs start to save")
           .value_or(static_cast<std::int64_t>(std::clamp(limit / 4, 1.0, 300.0)));
   if (static_cast<double>(cluster.warning_seconds) >= limit) {
-    options.refuse(options.has("warning_seconds") ? "warning_seconds" : "time",
+    options.reject(options.has("warning_seconds") ? "warning_seconds" : "time",
                    "leaves no time to train; raise time");
   }
 }
 
 Cluster read_keys(Options& options) {
-  const auto count = [&](const char* key, std::int64_t fallback, const char* help) {
-    return options.integer(key, fallback, Range::between(static_cast<double>(fallback), 1e6), help);
+  const auto count = [&](const char* key, std::int64_t default_value, const char* help) {
+    return options.integer(key, default_value,
+                           Range::between(static_cast<double>(default_value), 1e6), help);
   };
   Cluster cluster;
   cluster.partition = read_line(options, "partition", "of the training jobs");
@@ -109,11 +110,11 @@ Cluster read_keys(Options& options) {
   }
   for (const char* key : {"gpu_type", "max_gpus", "runs_per_gpu"}) {
     if (options.has(key) && cluster.gpus_per_node == 0) {
-      options.refuse(key, "needs gpus_per_node, without which jobs ask for no GPU");
+      options.reject(key, "needs gpus_per_node, without which jobs ask for no GPU");
     }
   }
   if (cluster.ranks_per_node > 0 && cluster.gpus_per_node > 0) {
-    options.refuse("ranks_per_node",
+    options.reject("ranks_per_node",
                    "is for clusters without GPUs, as a GPU has one rank; remove it");
   }
   return cluster;

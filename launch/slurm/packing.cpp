@@ -24,17 +24,17 @@ JobShape shape_of(const SweepCell& cell, const Cluster& cluster) {
   const bool gpus = cluster.gpus_per_node > 0 && spec.device != DeviceChoice::cpu;
   const std::int64_t per_node = gpus ? cluster.gpus_per_node : cluster.ranks_per_node;
   const std::int64_t nodes = per_node > 0 ? divide_up(ranks, per_node) : 1;
-  const auto refuse = [&](const std::string& problem) {
+  const auto reject = [&](const std::string& problem) {
     throw InputError({cell.where.file},
                      fmt::format("size {} has parallel.ranks_per_run {}, {}",
                                  quote(cell.name.levels[Axis::size]), ranks, problem));
   };
   if (ranks % nodes != 0) {
-    refuse(fmt::format("which does not divide evenly among {} nodes of {}; try {}", nodes, per_node,
+    reject(fmt::format("which does not divide evenly among {} nodes of {}; try {}", nodes, per_node,
                        nodes * per_node));
   }
   if (gpus && cluster.max_gpus > 0 && ranks > cluster.max_gpus) {
-    refuse(fmt::format("but the cluster file's max_gpus is {}; change one", cluster.max_gpus));
+    reject(fmt::format("but the cluster file's max_gpus is {}; change one", cluster.max_gpus));
   }
   return {.ranks = gpus && ranks == 1 ? cluster.runs_per_gpu : ranks,
           .nodes = nodes,

@@ -66,7 +66,7 @@ Queued find_queued(const SweepFolder& folder) {
   return queued;
 }
 
-void refuse_queued_jobs_of_format_1(const SweepFolder& folder) {
+void reject_queued_jobs_of_format_1(const SweepFolder& folder) {
   if (folder.format() != 1 || !fs::exists(folder.path() / "slurm") || !has_slurm()) {
     return;
   }

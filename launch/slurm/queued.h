@@ -19,6 +19,6 @@ struct Queued {
 Queued find_queued(const SweepFolder& folder);
 
 /// Such jobs could not open the folder after its migration.
-void refuse_queued_jobs_of_format_1(const SweepFolder& folder);
+void reject_queued_jobs_of_format_1(const SweepFolder& folder);
 
 }  // namespace posweep

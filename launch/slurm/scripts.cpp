@@ -14,10 +14,10 @@ namespace posweep {
 namespace {
 
 /// Enough for three runs of one job to be given up, after which the others can finish.
-constexpr int kMostCrashes = 3 * kMaxDeaths;
+constexpr int kMaxCrashes = 3 * kMaxDeaths;
 /// A time limit too short to reach the next saved state must not requeue for ever.
-constexpr int kMostIdleStarts = 3;
-constexpr int kMostPreparationRestarts = 20;
+constexpr int kMaxIdleStarts = 3;
+constexpr int kMaxPreparationRestarts = 20;
 
 bool is_plain(const std::string& text) {
   return !text.empty() && std::ranges::all_of(text, [](char c) {
@@ -134,7 +134,7 @@ if ((warned && status != 0 && ${{SLURM_RESTART_COUNT:-0}} < {})); then
 fi
 exit "$status"
 )",
-                     kMostPreparationRestarts);
+                     kMaxPreparationRestarts);
 }
 
 std::string report_script(const ScriptContext& context) {
@@ -182,8 +182,8 @@ exit "$status"
 )sh",
                      first_job, shape.gpus > 0 && shape.ranks > shape.gpus ? "start_mps\n" : "",
                      launch_line(context, shape), shape.ranks,
-                     shape.gpus > 0 ? " --expect-gpu" : "", kMostIdleStarts - 1, kMostIdleStarts,
-                     kMostCrashes);
+                     shape.gpus > 0 ? " --expect-gpu" : "", kMaxIdleStarts - 1, kMaxIdleStarts,
+                     kMaxCrashes);
 }
 
 }  // namespace posweep

@@ -105,7 +105,7 @@ const std::vector<OptionInfo>& model_keys() {
 
 std::string dimension(const Config& model, const std::string& key) {
   const Config* given = model.find(key);
-  return given == nullptr ? std::ranges::find(model_keys(), key, &OptionInfo::key)->fallback
+  return given == nullptr ? std::ranges::find(model_keys(), key, &OptionInfo::key)->default_value
                           : std::to_string(given->as_integer("model." + key));
 }
 
@@ -230,13 +230,13 @@ std::span<const AxisReader> axis_readers() { return kReaders; }
 Grid read_grid(const Config& file, const AxisContext& context) {
   Grid grid;
   for (const AxisReader& reader : kReaders) {
-    const bool given = file.find(reader.key()) != nullptr || reader.fallback == nullptr;
-    if (!given && *reader.fallback == '\0') {
+    const bool given = file.find(reader.key()) != nullptr || reader.default_value == nullptr;
+    if (!given && *reader.default_value == '\0') {
       grid.emplace_back(1);
       continue;
     }
     grid.push_back(read_axis(
-        given ? file.at(reader.key()) : parse_yaml(reader.fallback, "").located(file.where()),
+        given ? file.at(reader.key()) : parse_yaml(reader.default_value, "").located(file.where()),
         reader, context));
   }
   return grid;

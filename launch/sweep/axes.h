@@ -34,8 +34,8 @@ struct AxisContext {
 
 /// How an axis is written in a sweep file.
 struct AxisReader {
-  std::optional<Axis> axis;  // empty for the encodings, which are compared along the others
-  const char* fallback;      // YAML; null where the key is required, and "" for one nameless entry
+  std::optional<Axis> axis;   // empty for the encodings, which are compared along the others
+  const char* default_value;  // YAML; null where the key is required, and "" for one nameless entry
   /// Is given each entry without its overrides, and fills in the rest.
   void (*read)(Config& given, const AxisContext& context, AxisEntry& entry);
 

@@ -52,7 +52,7 @@ Rule read_rule(const Config& given, const Grid& grid) {
 }
 
 // Such an entry is more likely two rules written for one than a wish, and `report` could name it.
-void refuse_unused_entries(const Location& where, const Grid& grid,
+void reject_unused_entries(const Location& where, const Grid& grid,
                            const std::vector<GridPoint>& points) {
   std::set<const AxisEntry*> used;
   for (const GridPoint& point : points) {
@@ -86,7 +86,7 @@ std::vector<GridPoint> points_not_excluded(const Config* exclude, const Grid& gr
       });
     });
   }
-  refuse_unused_entries(exclude->where(), grid, points);
+  reject_unused_entries(exclude->where(), grid, points);
   return points;
 }
 

@@ -36,7 +36,7 @@ bool has_budget(const Config& overrides) {
       kBudgetKeys, [&](const char* key) { return find_in(overrides, "train", key) != nullptr; });
 }
 
-[[noreturn]] void refuse_conflict(const std::string& what, const Config& first,
+[[noreturn]] void reject_conflict(const std::string& what, const Config& first,
                                   const Config& second) {
   throw InputError(second.where(),
                    fmt::format("two axes set {} differently: here and at {}. Neither outranks the "
@@ -44,13 +44,13 @@ bool has_budget(const Config& overrides) {
                                what, first.where().text()));
 }
 
-void refuse_two_units(const Config& first, const Config& second) {
+void reject_two_units(const Config& first, const Config& second) {
   for (const std::string_view one : kBudgetKeys) {
     for (const std::string_view other : kBudgetKeys) {
       const Config* a = find_in(first, "train", one);
       const Config* b = find_in(second, "train", other);
       if (a != nullptr && b != nullptr && (one != other || !same_value(*a, *b))) {
-        refuse_conflict(fmt::format("the budget (train.{})", other), *a, *b);
+        reject_conflict(fmt::format("the budget (train.{})", other), *a, *b);
       }
     }
   }
@@ -107,15 +107,15 @@ Config overlay(const Config& lower, const Config& upper) {
   return base.merged_with(upper);
 }
 
-void refuse_conflicts(const Config& first, const Config& second, const Config& forced) {
+void reject_conflicts(const Config& first, const Config& second, const Config& forced) {
   const Config* first_seeds = first.find("seeds");
   const Config* second_seeds = second.find("seeds");
   if (first_seeds != nullptr && second_seeds != nullptr && forced.find("seeds") == nullptr &&
       !same_value(*first_seeds, *second_seeds)) {
-    refuse_conflict("seeds", *first_seeds, *second_seeds);
+    reject_conflict("seeds", *first_seeds, *second_seeds);
   }
   if (!has_budget(forced)) {
-    refuse_two_units(first, second);
+    reject_two_units(first, second);
   }
   for (const auto& [section, keys] : second.entries()) {
     for (const auto& [key, value] : keys.entries()) {
@@ -123,7 +123,7 @@ void refuse_conflicts(const Config& first, const Config& second, const Config& f
       const bool budget = section == "train" && std::ranges::count(kBudgetKeys, key) > 0;
       if (other != nullptr && !budget && find_in(forced, section, key) == nullptr &&
           !same_value(*other, value)) {
-        refuse_conflict(fmt::format("{}.{}", section, key), *other, value);
+        reject_conflict(fmt::format("{}.{}", section, key), *other, value);
       }
     }
   }

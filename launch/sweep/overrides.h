@@ -21,7 +21,7 @@ Config extract_overrides(Config& map);
 Config overlay(const Config& lower, const Config& upper);
 
 /// Refuses a key that both set differently, unless `forced` settles it.
-void refuse_conflicts(const Config& first, const Config& second, const Config& forced);
+void reject_conflicts(const Config& first, const Config& second, const Config& forced);
 
 /// The same values, all of them as if written at `where`.
 Config relocated(const Config& value, const Location& where);

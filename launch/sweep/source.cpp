@@ -36,7 +36,7 @@ Config context_of(const SweepSource& source, const fs::path& base) {
 }
 
 SweepSource with_context(Config file, const Config& context) {
-  refuse_newer_format(context.at("format"), kContextFormat);
+  reject_newer_format(context.at("format"), kContextFormat);
   SweepSource source{.file = std::move(file),
                      .base = context.at("base").as_text("base"),
                      .default_name = context.at("default_name").as_text("default_name")};

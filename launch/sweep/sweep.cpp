@@ -99,17 +99,17 @@ class SweepReader {
     for (const char* section : kSections) {
       options.take(section, "");
     }
-    refuse_misplaced_keys();
+    reject_misplaced_keys();
     options.finish();
     sweep_.name = options.text("name", sweep_.source.default_name, "");
     if (trim(sweep_.name).empty()) {
-      options.refuse("name", "is empty; give the sweep a name or remove the key");
+      options.reject("name", "is empty; give the sweep a name or remove the key");
     }
     Config rest = file_;
     top_ = extract_overrides(rest);
   }
 
-  void refuse_misplaced_keys() const {
+  void reject_misplaced_keys() const {
     for (const auto& [section, keys] : run_option_help()) {
       for (const OptionInfo& option : keys) {
         if (const Config* value = file_.find(option.key)) {
@@ -180,22 +180,22 @@ class SweepReader {
   /// rivals.
   static std::vector<SweepCell> as_children(std::vector<SweepCell> cells,
                                             const std::vector<SweepCell>& parents) {
-    const auto refuse = [&](const char* problem) {
+    const auto reject = [&](const char* problem) {
       throw InputError(cells[0].where,
                        fmt::format("{} continues a run {}", describe_cell(cells[0].name), problem));
     };
     if (parents.empty()) {
-      refuse("that exclude leaves out");
+      reject("that exclude leaves out");
     }
     if (cells.size() != 1 && cells.size() != parents.size()) {
-      refuse("with another number of budgets; give it one budget");
+      reject("with another number of budgets; give it one budget");
     }
     const auto has_seed = [&](std::int64_t seed) {
       return std::ranges::count(parents[0].seeds, seed) > 0;
     };
     if (!std::ranges::all_of(cells[0].seeds, has_seed) ||
         (!parents[0].interims.empty() && cells[0].interims.empty())) {
-      refuse("that may lack some of its seeds; give both the same");
+      reject("that may lack some of its seeds; give both the same");
     }
     cells.resize(parents.size(), SweepCell(cells[0]));
     for (std::size_t i = 0; i < cells.size(); ++i) {
@@ -239,7 +239,7 @@ class SweepReader {
     settings = overlay(overlay(settings, recipe), top_);
     for (std::size_t i = 0; i < point.size(); ++i) {
       for (std::size_t earlier = 0; earlier < i; ++earlier) {
-        refuse_conflicts(point[earlier]->overrides, point[i]->overrides, forced_);
+        reject_conflicts(point[earlier]->overrides, point[i]->overrides, forced_);
       }
       settings = overlay(settings, point[i]->overrides).merged_with(point[i]->settings);
     }
@@ -351,7 +351,7 @@ class SweepReader {
     sweep_.tuning_seed_given = options.has("tuning_seed");
     sweep_.tuning_seed = options.integer("tuning_seed", unused, Range::between(0, kMaxSeed), "");
     if (used.contains(sweep_.tuning_seed)) {
-      options.refuse("tuning_seed", fmt::format("is among the seeds, but a run that chose its rate "
+      options.reject("tuning_seed", fmt::format("is among the seeds, but a run that chose its rate "
                                                 "must enter no verdict; try {}",
                                                 unused));
     }
@@ -388,7 +388,8 @@ std::vector<OptionInfo> top_level_keys() {
   std::vector<OptionInfo> keys = {{"name"}};
   for (const AxisReader& reader : axis_readers()) {
     keys.push_back(
-        {reader.key(), parse_yaml(reader.fallback == nullptr ? "" : reader.fallback, "").scalar()});
+        {reader.key(),
+         parse_yaml(reader.default_value == nullptr ? "" : reader.default_value, "").scalar()});
   }
   keys.insert(keys.end(), {{"seeds", kDefaultSeeds},
                            {"tuning_seed"},

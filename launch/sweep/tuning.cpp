@@ -21,7 +21,7 @@ namespace {
 constexpr double kMaxCandidates = 64;
 
 template <typename Value>
-void refuse_repeat(std::set<Value>& seen, Value value, const Config& item, std::string_view list) {
+void reject_repeat(std::set<Value>& seen, Value value, const Config& item, std::string_view list) {
   if (!seen.insert(value).second) {
     throw InputError(item.where(), fmt::format("{} has {} twice, which would count one run as two; "
                                                "remove one",
@@ -33,7 +33,7 @@ std::vector<Config> distinct_numbers(const Config& given, const std::string& nam
   std::set<double> seen;
   std::vector<Config> values = filled_list(given, name);
   for (const Config& value : values) {
-    refuse_repeat(seen, value.as_number(name), value, name);
+    reject_repeat(seen, value.as_number(name), value, name);
   }
   return values;
 }
@@ -184,7 +184,7 @@ void read_seeds(const Config& given, SweepCell& cell) {
   }
   std::set<std::int64_t> seen;
   for (const Config& seed : filled_list(given, "seeds")) {
-    refuse_repeat(seen, seed.as_integer("a seed"), seed, "seeds");
+    reject_repeat(seen, seed.as_integer("a seed"), seed, "seeds");
   }
   cell.seeds = Options(Config::map({{"seeds", given}}), "")
                    .integers("seeds", Range::between(0, kMaxSeed), "");
@@ -292,7 +292,7 @@ void choose_tuning_cells(const Config& given, Sweep& sweep) {
 std::vector<std::int64_t> tuning_seeds_of(const Sweep& sweep) {
   constexpr std::int64_t kApart = 1'000'000;
   std::vector seeds = {sweep.tuning_seed};
-  for (std::int64_t seed = (seeds[0] % kApart) + kApart; seeds.size() < analysis::kMostTuningSeeds;
+  for (std::int64_t seed = (seeds[0] % kApart) + kApart; seeds.size() < analysis::kMaxTuningSeeds;
        seed += kApart) {
     const auto has_it = [&](const SweepCell& cell) {
       return std::ranges::count(cell.seeds, seed) > 0;

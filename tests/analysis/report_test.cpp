@@ -87,7 +87,7 @@ TEST(Report, ReplacesAndRemovesOnlyItsOwnFiles) {
 
   const fs::path out = folder.path() / "out";
   report_table(table, {.out = out});
-  refuse_foreign_report_files(out);
+  reject_foreign_report_files(out);
   std::vector<fs::path> files;
   std::ranges::copy_if(fs::recursive_directory_iterator(out), std::back_inserter(files),
                        [](const auto& entry) { return entry.is_regular_file(); });

@@ -25,7 +25,7 @@ using namespace std::string_literals;
 constexpr int kFewInputs = 500;
 constexpr int kPatienceSeconds = 20;  // of processor time, for one input
 constexpr std::size_t kLargestInput = std::size_t{1} << 20U;
-constexpr std::size_t kMostKept = 200;
+constexpr std::size_t kMaxKept = 200;
 
 class Mutator {
  public:
@@ -67,10 +67,10 @@ class Mutator {
     if (bytes.size() > 2 * kept_.front().size() + 1000) {
       return;
     }
-    if (kept_.size() < kMostKept) {
+    if (kept_.size() < kMaxKept) {
       kept_.push_back(bytes);
     } else {
-      kept_[samples_ + below(kMostKept - samples_)] = bytes;
+      kept_[samples_ + below(kMaxKept - samples_)] = bytes;
     }
   }
 

@@ -25,9 +25,10 @@ void expect_rows(const std::string& page, const std::string& prefix,
   }
   for (const OptionInfo& key : keys) {
     const std::string name = fmt::format("`{}{}`", prefix, key.key);
-    const std::string fallback = key.fallback.empty() ? "" : fmt::format("`{}`", key.fallback);
-    EXPECT_TRUE(defaults.contains(name) && defaults[name].find(fallback) != std::string::npos)
-        << fmt::format("{} needs the row\n| {} | {} | {} |", page, name, fallback, key.help);
+    const std::string default_value =
+        key.default_value.empty() ? "" : fmt::format("`{}`", key.default_value);
+    EXPECT_TRUE(defaults.contains(name) && defaults[name].find(default_value) != std::string::npos)
+        << fmt::format("{} needs the row\n| {} | {} | {} |", page, name, default_value, key.help);
     defaults.erase(name);
   }
   EXPECT_TRUE(prefix.empty() || defaults.empty()) << "no such key: " << defaults.begin()->first;

@@ -71,7 +71,7 @@ cudaStreamCaptureMode& capture_mode() {
   return mode;
 }
 
-cudaError_t refuse(cudaError_t error, const std::string& why) {
+cudaError_t reject(cudaError_t error, const std::string& why) {
   note("FAULT " + why);
   return last_error() = error;
 }
@@ -82,7 +82,7 @@ cudaError_t outside_capture(const std::string& call, bool always) {
     return card().lasting_error;
   }
   card().capture_broken = true;
-  return refuse(cudaErrorStreamCaptureUnsupported, call + " breaks a capture");
+  return reject(cudaErrorStreamCaptureUnsupported, call + " breaks a capture");
 }
 
 cudaError_t enqueue(cudaStream_t stream, const std::string& event) {

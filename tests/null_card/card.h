@@ -57,7 +57,7 @@ cudaError_t& last_error();
 cudaStreamCaptureMode& capture_mode();
 
 /// Logs a fault of the program's, and returns the error that CUDA would.
-cudaError_t refuse(cudaError_t error, const std::string& why);
+cudaError_t reject(cudaError_t error, const std::string& why);
 
 /// For a call that a capture forbids: in a relaxed one too, if `always`.
 cudaError_t outside_capture(const std::string& call, bool always = false);

@@ -186,11 +186,11 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** /
   const std::scoped_lock lock(card().mutex);
   const std::string& name = card().kernel_names[kernel];
   if (CUDART_VERSION >= 13000 && card().model.capability < 75) {
-    return refuse(cudaErrorNoKernelImageForDevice, "CUDA 13 has no code for this card");
+    return reject(cudaErrorNoKernelImageForDevice, "CUDA 13 has no code for this card");
   }
   if (grid.x == 0 || grid.y == 0 || grid.z == 0 || grid.y > 65535 || grid.z > 65535 ||
       block.x * block.y * block.z > 1024 || std::cmp_greater(shared, most_shared_bytes())) {
-    return refuse(cudaErrorInvalidConfiguration, "the grid, block or shared memory of " + name);
+    return reject(cudaErrorInvalidConfiguration, "the grid, block or shared memory of " + name);
   }
   return launch(stream, name);
 }
@@ -211,7 +211,7 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJi
   const auto* bytes = static_cast<const char*>(code);
   note(std::string_view(bytes, SELFMAG) == ELFMAG ? "load cubin" : "load ptx");
   if (!runs_here(bytes)) {
-    return refuse(cudaErrorNoKernelImageForDevice, "the code is for another card");
+    return reject(cudaErrorNoKernelImageForDevice, "the code is for another card");
   }
   create(library);
   return outside_capture("loading code");
@@ -226,7 +226,7 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t /*of*/, con
 
 cudaError_t cudaFuncSetAttribute(const void* /*kernel*/, cudaFuncAttribute attribute, int value) {
   return attribute == cudaFuncAttributeMaxDynamicSharedMemorySize && value > most_shared_bytes()
-             ? refuse(cudaErrorInvalidValue, "too much shared memory")
+             ? reject(cudaErrorInvalidValue, "too much shared memory")
              : cudaSuccess;
 }
 

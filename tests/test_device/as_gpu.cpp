@@ -24,9 +24,9 @@ const Config& settings() {
   return given;
 }
 
-double number(const char* key, double fallback) {
+double number(const char* key, double default_value) {
   const Config* value = settings().find(key);
-  return value == nullptr ? fallback : value->as_number(key);
+  return value == nullptr ? default_value : value->as_number(key);
 }
 
 void plant_faults(int local_rank) {

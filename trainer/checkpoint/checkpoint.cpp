@@ -55,7 +55,7 @@ CheckpointHeader read_checkpoint_header(const fs::path& path) {
   if (file.read_text("format") != kFormatName) {
     throw std::runtime_error(path.string() + " is not a posweep checkpoint");
   }
-  refuse_newer_format({path.string()}, file.read_integer("format_version"), kCheckpointFormat);
+  reject_newer_format({path.string()}, file.read_integer("format_version"), kCheckpointFormat);
   const auto settings = [&](const char* name) {
     return parse_yaml(file.read_text(name), path.string());
   };

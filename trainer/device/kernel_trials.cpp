@@ -28,7 +28,7 @@ constexpr std::string_view kUntried = "not tried: ";  // which says nothing of t
 
 /// The child's line once it has the card.
 constexpr std::string_view kStarted = "trying the case on the card";
-constexpr double kMostSeconds = 600;
+constexpr double kMaxSeconds = 600;
 /// This path leads to the running file even after a new build has replaced it.
 constexpr const char* kProgram = "/proc/self/exe";
 
@@ -58,7 +58,7 @@ std::string verdict_on(const KernelCase& tried, at::Device device, DeviceKernels
 /// Nothing if the child could not have the card, as in CUDA's exclusive mode.
 std::optional<std::string> verdict_of_child(const KernelCase& tried, int local_rank) {
   ChildProcess child({kProgram, "trial", tried.text(), "--card", std::to_string(local_rank)},
-                     {.with_stderr = true, .seconds = kMostSeconds});
+                     {.with_stderr = true, .seconds = kMaxSeconds});
   const std::vector<std::string> lines = split(child.read_all(), '\n');
   const std::string failure = child.failure();
   const auto started = std::ranges::find(lines, kStarted);

@@ -14,7 +14,7 @@ namespace posweep {
 namespace {
 
 constexpr std::int64_t kTokens = 512;
-constexpr std::int64_t kMostHeads = 8;
+constexpr std::int64_t kMaxHeads = 8;
 
 /// 0, 1, 2, 3, 4, 6, 9 and so on, and then the length.
 std::vector<std::int64_t> band_edges(std::int64_t length) {
@@ -123,7 +123,7 @@ std::vector<Metric> distance_profiles(const Evaluation& evaluation) {
     const at::Tensor total = sums.slice(1, edges[band], edges[band + 1]).sum(1);
     rows.push_back(evaluation.row("", "attention", distance,
                                   total[0].item<double>() / total[1].item<double>()));
-    const std::int64_t shown = bias.defined() ? std::min(shape.heads, kMostHeads) : 0;
+    const std::int64_t shown = bias.defined() ? std::min(shape.heads, kMaxHeads) : 0;
     for (std::int64_t i = 0; i < shown; ++i) {
       const std::int64_t head = i * shape.heads / shown;
       rows.push_back(evaluation.row("", fmt::format("bias_{}", head), distance,

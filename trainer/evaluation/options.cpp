@@ -33,12 +33,12 @@ void read_analyses(Options& options, EvalOptions& eval) {
                        "for accuracy; by default some, up to well beyond those of training");
 }
 
-void refuse_causal_only(const Options& options, const EvalOptions& eval) {
+void reject_causal_only(const Options& options, const EvalOptions& eval) {
   for (const auto& [key, count] : {std::pair{"stride", eval.stride},
                                    {"shuffle_draws", eval.shuffle_draws},
                                    {"sample_tokens", eval.sample.tokens}}) {
     if (count > 0) {
-      options.refuse(key,
+      options.reject(key,
                      "needs a model that predicts the next token, but train.objective is masked");
     }
   }
@@ -65,7 +65,7 @@ EvalOptions read_eval_options(Options& options, std::int64_t seq_len, Objective 
        options.integers("length_multiples", Range::between(1, 1024),
                         "the same, as multiples of the sequence length, such as [2, 4, 8, 16]")) {
     if (static_cast<double>(multiple * seq_len) > kMaxLength) {
-      options.refuse("length_multiples",
+      options.reject("length_multiples",
                      fmt::format("gives a window of {} x {} tokens, and the longest is {}",
                                  multiple, seq_len, kMaxLength));
     }
@@ -74,10 +74,10 @@ EvalOptions read_eval_options(Options& options, std::int64_t seq_len, Objective 
   read_analyses(options, eval);
   options.finish();
   if (objective == Objective::masked) {
-    refuse_causal_only(options, eval);
+    reject_causal_only(options, eval);
   }
   if (eval.stride > seq_len) {
-    options.refuse(
+    options.reject(
         "stride",
         fmt::format("would skip tokens; it can be at most the sequence length, {}", seq_len));
   }

@@ -16,7 +16,7 @@
 namespace posweep {
 namespace {
 
-constexpr std::int64_t kMostTestWindows = 256;
+constexpr std::int64_t kMaxTestWindows = 256;
 
 /// In one pass through the model. Fixed, so that sums have one order for any number of ranks.
 constexpr std::int64_t kTokensPerPass = 2048;
@@ -184,7 +184,7 @@ std::vector<double> measure_errors(const Evaluation& evaluation, std::int64_t la
 
 std::vector<Metric> probe_errors(const Evaluation& evaluation) {
   const std::int64_t layers = evaluation.replicas.spec().model.layers + 1;
-  const std::int64_t windows = std::min(evaluation.whole_windows(), kMostTestWindows);
+  const std::int64_t windows = std::min(evaluation.whole_windows(), kMaxTestWindows);
   const std::vector<double> errors = evaluation.model_takes_length() && windows > 0
                                          ? measure_errors(evaluation, layers, windows)
                                          : std::vector(2 * layers, kNotApplicable);

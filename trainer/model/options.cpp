@@ -26,7 +26,7 @@ void read_attention(Options& options, ModelOptions& model) {
   model.kv_heads = options.integer("kv_heads", model.heads, Range::between(1, 1024),
                                    "heads of keys and values; by default as many as heads");
   if (model.heads % model.kv_heads != 0) {
-    options.refuse("kv_heads", fmt::format("must divide the {} heads; set it to one of {}",
+    options.reject("kv_heads", fmt::format("must divide the {} heads; set it to one of {}",
                                            model.heads, divisors_of(model.heads)));
   }
   model.qk_norm = options.flag("qk_norm", false, "an RMS norm on each head's queries and keys");
@@ -49,14 +49,14 @@ void read_adaptive_bands(Options& options, ModelOptions& model) {
                                           "dropout inside the adaptive softmax");
   const auto& cutoffs = model.adaptive_cutoffs;
   if (std::ranges::adjacent_find(cutoffs, std::greater_equal{}) != cutoffs.end()) {
-    options.refuse("adaptive_cutoffs", "must rise, as in [20000, 60000]");
+    options.reject("adaptive_cutoffs", "must rise, as in [20000, 60000]");
   }
   if (std::pow(model.adaptive_factor, cutoffs.size()) > static_cast<double>(model.width)) {
-    options.refuse("adaptive_cutoffs",
+    options.reject("adaptive_cutoffs",
                    "leaves the last band no width; use fewer bands or a smaller adaptive_factor");
   }
   if (!cutoffs.empty() && !model.tie_embeddings) {
-    options.refuse("tie_embeddings", "must be true with adaptive_cutoffs, whose tables are tied");
+    options.reject("tie_embeddings", "must be true with adaptive_cutoffs, whose tables are tied");
   }
 }
 
@@ -97,7 +97,7 @@ ModelOptions read_model_options(Options& options) {
   read_adaptive_bands(options, model);
   options.finish();
   if (model.width % model.heads != 0) {
-    options.refuse(options.has("heads") ? "heads" : "width",
+    options.reject(options.has("heads") ? "heads" : "width",
                    fmt::format("does not fit: {} heads do not divide a width of {}; set heads to "
                                "one of {}, or width to {}",
                                model.heads, model.width, divisors_of(model.width),

@@ -46,7 +46,7 @@ OptimizerOptions read_optimizer_options(Options& options) {
   read.clip =
       options.number("clip", 1, Range::at_least(0), "largest gradient norm; 0 for no limit");
   if (read.warmup >= 1 && read.warmup != std::floor(read.warmup)) {
-    options.refuse("warmup", "must be a share below 1 or a whole number of steps");
+    options.reject("warmup", "must be a share below 1 or a whole number of steps");
   }
   return read;
 }

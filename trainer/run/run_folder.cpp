@@ -64,7 +64,7 @@ RunState state_of(const Config& stored) {
   const auto number = [&](const char* key) { return stored.at(key).as_number(key); };
   const auto text = [&](const char* key) { return stored.at(key).as_text(key); };
   const auto added = [&](const char* key) { return stored.find(key) == nullptr ? "" : text(key); };
-  refuse_newer_format(stored.at("format"), kStateFormat);
+  reject_newer_format(stored.at("format"), kStateFormat);
   const auto* status = std::ranges::find(kStatusNames, text("status"));
   if (status == kStatusNames.end()) {
     throw InputError(stored.at("status").where(), "unknown status " + quote(text("status")));
@@ -151,7 +151,7 @@ RunState RunFolder::state() const {
     format = Config::integer(stored.at("format").as_integer("")).located(stored.where());
     state = state_of(stored);
   } catch (const InputError&) {
-    refuse_newer_format(format, kStateFormat);
+    reject_newer_format(format, kStateFormat);
     return {.damage = file.string() + " is damaged, so the run goes on from its newest weights"};
   }
   if (state.status == RunStatus::done && !fits(state, text_of(path_ / "metrics.csv"))) {

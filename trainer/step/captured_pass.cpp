@@ -13,7 +13,7 @@ namespace posweep {
 namespace {
 
 /// Of the blocks' matrices: up to the size `25m`. Beyond it the kernels outlast their launches.
-constexpr std::int64_t kMostParams = 30'000'000;
+constexpr std::int64_t kMaxParams = 30'000'000;
 
 /// Compares by parameter, since an encoding's few would be lost among the others. PyTorch's sums in
 /// bf16 may not repeat, and a gradient that cancels to nothing has only that noise.
@@ -43,7 +43,7 @@ bool CapturedPass::suits(const Replicas& replicas) {
   const std::int64_t params = model.layers * model.width * (4 * model.width + 2 * model.ffn_width);
   // The masked objective and the adaptive softmax score a few rows, in a number that varies.
   return replicas.plan().kernels.capture != nullptr && spec.train.kernels != KernelChoice::plain &&
-         params <= kMostParams &&
+         params <= kMaxParams &&
          replicas.plan().micro_batch * spec.seq_len >= spec.train.batch_tokens &&
          spec.train.objective == Objective::causal && model.adaptive_cutoffs.empty() &&
          replicas.model().encoding().traits().varies_with != VariesWith::anything;

@@ -18,7 +18,7 @@ void read_budget(Options& options, TrainOptions& train) {
   const auto ratio = options.optional_number("tokens_per_param", {0, 1e6, true},
                                              "the budget in tokens a parameter");
   if ((steps && tokens) || (steps && ratio) || (tokens && ratio)) {
-    options.refuse(ratio ? "tokens_per_param" : "tokens",
+    options.reject(ratio ? "tokens_per_param" : "tokens",
                    "is a second budget; keep one of steps, tokens and tokens_per_param");
   }
   if (ratio) {
@@ -32,7 +32,7 @@ void read_budget(Options& options, TrainOptions& train) {
   const Config whole_steps =
       Config::integer(tokens ? divide_up(*tokens, train.batch_tokens) : steps.value_or(1000));
   if (whole_steps.as_number("steps") > kMaxSteps) {
-    options.refuse("tokens", "takes a billion steps or more; lower it or raise batch_tokens");
+    options.reject("tokens", "takes a billion steps or more; lower it or raise batch_tokens");
   }
   options.exclude_from_identity("tokens");
   options.record("steps", whole_steps, whole_steps);
@@ -80,7 +80,7 @@ TrainOptions read_train_options(Options& options, std::int64_t seq_len) {
   }
   options.finish();
   if (train.batch_tokens % seq_len != 0) {
-    options.refuse("batch_tokens",
+    options.reject("batch_tokens",
                    fmt::format("must be a multiple of the sequence length {}, but is {}; try {}",
                                seq_len, train.batch_tokens, round_up(train.batch_tokens, seq_len)));
   }

@@ -20,7 +20,7 @@ constexpr double kHookFeatures = 64;  // per score, as in the hidden layer of `d
 constexpr double kProgramBytes = 190 << 20;  // LibTorch and the BLAS, loaded
 
 /// Beyond this, summing a gradient per worker costs more than sharing operations does.
-constexpr std::int64_t kMostParamsForWorkers = 50'000'000;
+constexpr std::int64_t kMaxParamsForWorkers = 50'000'000;
 
 /// Enough rows for matrix products to run at full speed, and few enough to stay near the cache.
 constexpr std::int64_t kTokensPerThread = 1024;
@@ -104,7 +104,7 @@ WorkPlan plan_work(const StepSpec& spec, const MemoryModel& memory, const Capaci
 
   WorkPlan plan{.workers = std::min(threads, rows), .kernels = capacity.kernels};
   const bool busy = 10 * rows >= 6 * threads * divide_up(rows, threads);
-  if (!busy || memory.params() > kMostParamsForWorkers || memory.peak_bytes(plan) > room) {
+  if (!busy || memory.params() > kMaxParamsForWorkers || memory.peak_bytes(plan) > room) {
     plan.workers = 1;
   }
   const std::int64_t worker_rows = divide_up(rows, plan.workers);

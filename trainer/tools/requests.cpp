@@ -20,7 +20,7 @@ Config eval_changes(const ModelRequest& model) {
   return eval == nullptr ? Config() : *eval;
 }
 
-void refuse_unused_keys(const Config& eval, bool sampling) {
+void reject_unused_keys(const Config& eval, bool sampling) {
   for (const auto& [key, value] : eval.entries()) {
     if (key.starts_with("sample_") != sampling || key == "test" || key == "every" ||
         key == "curve_tokens") {
@@ -32,7 +32,7 @@ void refuse_unused_keys(const Config& eval, bool sampling) {
 
 /// Its `lengths` are all that are to be measured.
 EvalOptions options_for(const RunSpec& spec, const Config& given, const MeasureRequest& request) {
-  refuse_unused_keys(given, /*sampling=*/false);
+  reject_unused_keys(given, /*sampling=*/false);
   EvalOptions options = spec.eval;
   std::vector lengths = request.lengths.empty() ? std::vector{spec.seq_len} : request.lengths;
   lengths.insert(lengths.end(), options.lengths.begin(), options.lengths.end());
@@ -121,7 +121,7 @@ Measured measure_checkpoint(const ModelRequest& model, const MeasureRequest& req
 
 std::string sample_checkpoint(const ModelRequest& model, std::int64_t seed) {
   const StoredModel stored(model.checkpoint, model.changes);
-  refuse_unused_keys(eval_changes(model), /*sampling=*/true);
+  reject_unused_keys(eval_changes(model), /*sampling=*/true);
   const auto tokenizer = stored.tokenizer(model.resources.threads);
   const auto device = open_device(stored.spec().device_request(), model.resources);
   return sample_text(stored.load(*device, 1, 1), tokenizer.get(), stored.spec().eval.sample, seed);

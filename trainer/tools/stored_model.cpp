@@ -63,8 +63,8 @@ RunSpec read_trained_spec(const CheckpointHeader& header) {
   }
 }
 
-void refuse_fixed_settings(const Config& changes) {
-  const auto refuse = [](const std::string& key, const Config& value) {
+void reject_fixed_settings(const Config& changes) {
+  const auto reject = [](const std::string& key, const Config& value) {
     throw InputError(
         value.where(),
         fmt::format("{} cannot be changed on trained weights; these can: encoding.*, "
@@ -76,18 +76,18 @@ void refuse_fixed_settings(const Config& changes) {
       continue;
     }
     if (!section.is_map()) {
-      refuse(name, section);
+      reject(name, section);
     }
     for (const auto& [key, value] : section.entries()) {
       if (name != "train" || std::ranges::count(kChangeableTrainKeys, key) == 0) {
-        refuse(fmt::format("{}.{}", name, key), value);
+        reject(fmt::format("{}.{}", name, key), value);
       }
     }
   }
 }
 
 Config changed(Config settings, const Config& changes) {
-  refuse_fixed_settings(changes);
+  reject_fixed_settings(changes);
   Config eval = Config::map();
   for (const char* key : {"stride", "max_tokens"}) {
     if (const Config* value = settings.at("eval").find(key)) {

@@ -132,7 +132,7 @@ int bench(const Invocation& given) {
   }
   const std::int64_t steps = given.integer("--steps", 7, Range::at_least(1));
   const auto world = open_world();
-  if (refuse_world(*world)) {
+  if (reject_world(*world)) {
     return kExitBadInput;
   }
   const Resources resources = share_hosts(*world, given.threads());

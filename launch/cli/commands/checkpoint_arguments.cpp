@@ -147,7 +147,7 @@ Command measuring_command(std::string name, std::string summary, std::vector<Arg
                                    "max_tokens"});
   const auto run = [options, adjust = std::move(adjust)](const Invocation& given) {
     const auto world = open_world();
-    if (refuse_world(*world)) {
+    if (reject_world(*world)) {
       return kExitBadInput;
     }
     return on_all_ranks(*world, [&] {

@@ -11,7 +11,7 @@ void describe(const EncodingType& type) {
   const Config entry = Config::map({{"type", Config::text(type.name)}});
   for (const OptionInfo& option : keys_of_encoding(entry, {})) {
     const std::string setting =
-        option.fallback.empty() ? option.key : option.key + ": " + option.fallback;
+        option.default_value.empty() ? option.key : option.key + ": " + option.default_value;
     fmt::print("    {:<26}  {}\n", setting, option.help);
   }
 }

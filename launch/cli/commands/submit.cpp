@@ -197,7 +197,7 @@ int submit(const Invocation& given) {
   }
   if (!dry) {
     require_slurm();
-    refuse_queued_jobs_of_format_1(plan.folder);
+    reject_queued_jobs_of_format_1(plan.folder);
   }
   const Queued queued = find_queued(plan.folder);
   const std::vector<JobArray> arrays =

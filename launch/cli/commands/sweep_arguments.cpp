@@ -90,7 +90,7 @@ TaskGraph read_graph(const Invocation& given, SweepSource source, bool gpus_have
 int run_sweep(const Invocation& given, const std::function<SweepSource()>& source) {
   std::map<std::string, std::string> awaiting_tuning;
   const auto begin = [&](const Plan& plan) {
-    refuse_queued_jobs_of_format_1(plan.folder);
+    reject_queued_jobs_of_format_1(plan.folder);
     awaiting_tuning = adopt_plan(plan, given.has("--retrain"));
     if (given.has("--retry-failed")) {
       reset_crash_counts(plan);

@@ -86,23 +86,23 @@ Gpt2Settings read_gpt2_config(const Config& config) {
   // It is never finished: a config.json holds many keys that do not concern us.
   Options options(without_nulls(config), "");
   if (const std::string type = options.text("model_type", "", ""); type != "gpt2") {
-    options.refuse("model_type", fmt::format("is {}; only gpt2 can be imported", quote(type)));
+    options.reject("model_type", fmt::format("is {}; only gpt2 can be imported", quote(type)));
   }
   for (const char* key : {"scale_attn_by_inverse_layer_idx", "add_cross_attention"}) {
     if (options.flag(key, false, "")) {
-      options.refuse(key, "is true, which posweep's model cannot do");
+      options.reject(key, "is true, which posweep's model cannot do");
     }
   }
   const std::string function = options.text("activation_function", "gelu_new", "");
   const Names* activation = std::ranges::find(kActivations, function, &Names::theirs);
   if (activation == kActivations.end()) {
-    options.refuse("activation_function",
+    options.reject("activation_function",
                    fmt::format("is {}, which posweep's model does not have", quote(function)));
   }
   // `transformers` also takes each size by the name that its other models use.
-  const auto size = [&](const char* key, const char* alias, std::int64_t fallback) {
+  const auto size = [&](const char* key, const char* alias, std::int64_t default_value) {
     const Range range = Range::between(1, 1 << 30);
-    return options.integer(alias, options.integer(key, fallback, range, ""), range, "");
+    return options.integer(alias, options.integer(key, default_value, range, ""), range, "");
   };
   const std::int64_t width = size("n_embd", "hidden_size", 768);
   const Config model = Config::map(

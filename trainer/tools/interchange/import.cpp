@@ -59,25 +59,25 @@ StoredTensors list_weights(const fs::path& folder, bool tied) {
 
 /// Before any memory is taken on the word of config.json.
 void require_match(const Transformer& model, StoredTensors weights, const fs::path& folder) {
-  const auto refuse = [&](const std::string& problem) {
+  const auto reject = [&](const std::string& problem) {
     throw InputError({folder.string()}, "the weights do not fit config.json: " + problem);
   };
   for (const auto& slot : model.parameters()) {
     const std::string name = gpt2_name(slot->name);
     const auto found = weights.extract(name);
     if (found.empty()) {
-      refuse(name + " is missing");
+      reject(name + " is missing");
     }
     const auto shape =
         slot->role == Role::matrix ? std::vector{slot->shape[1], slot->shape[0]} : slot->shape;
     if (found.mapped().shape != shape) {
-      refuse(fmt::format("{} has the shape [{}], not [{}]", name,
+      reject(fmt::format("{} has the shape [{}], not [{}]", name,
                          fmt::join(found.mapped().shape, ", "), fmt::join(shape, ", ")));
     }
   }
   weights.erase("lm_head.weight");  // a tied head may be stored all the same
   if (!weights.empty()) {
-    refuse(quote(weights.begin()->first) + " has no place in the model");
+    reject(quote(weights.begin()->first) + " has no place in the model");
   }
 }
 

@@ -28,7 +28,7 @@ struct TileProduct {
 };
 
 /// Six rows of so many vectors of sums fill the registers.
-constexpr Index kMostVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+constexpr Index kMaxVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 
 template <Index kRows, Index kVectors, bool kAdd>
 HWY_INLINE void multiply_in_registers(const TileProduct& p, Index row, Index column) {
@@ -61,10 +61,10 @@ HWY_INLINE void multiply_in_registers(const TileProduct& p, Index row, Index col
 template <Index kRows, bool kAdd>
 HWY_INLINE void multiply_rows(const TileProduct& p, Index row) {
   Index column = 0;
-  for (; column + (kMostVectors * kLanes) <= p.columns; column += kMostVectors * kLanes) {
-    multiply_in_registers<kRows, kMostVectors, kAdd>(p, row, column);
+  for (; column + (kMaxVectors * kLanes) <= p.columns; column += kMaxVectors * kLanes) {
+    multiply_in_registers<kRows, kMaxVectors, kAdd>(p, row, column);
   }
-  if (kMostVectors > 2 && column + (2 * kLanes) <= p.columns) {
+  if (kMaxVectors > 2 && column + (2 * kLanes) <= p.columns) {
     multiply_in_registers<kRows, 2, kAdd>(p, row, column);
     column += 2 * kLanes;
   }

@@ -17,8 +17,8 @@ namespace {
 
 // A block of b is packed into panels that stay in the second cache, and a row block of a passes
 // them.
-constexpr Index kPanel = kMostVectors * kLanes;
-constexpr Index kMostDepth = 256;
+constexpr Index kPanel = kMaxVectors * kLanes;
+constexpr Index kMaxDepth = 256;
 constexpr Index kRowBlock = 48;
 
 /// b [depth, width] to panel [depth, kPanel], with zeros past the width.
@@ -73,9 +73,9 @@ void multiply_block(const Product& p, const float* panels, float* row_block, flo
 }
 
 void multiply_all(const Product& p) {
-  constexpr Index kRowBlockValues = kMostDepth * kRowBlock;
+  constexpr Index kRowBlockValues = kMaxDepth * kRowBlock;
   thread_local const Buffer scratch(kBlockValues + kRowBlockValues + (kRowBlock * kPanel));
-  const Index depth = divide_up(p.depth, divide_up(p.depth, kMostDepth));
+  const Index depth = divide_up(p.depth, divide_up(p.depth, kMaxDepth));
   const Index most_columns = kBlockValues / depth / kPanel * kPanel;
   const Index columns = round_up(divide_up(p.columns, divide_up(p.columns, most_columns)), kPanel);
   for (Index column = 0; column < p.columns; column += columns) {
