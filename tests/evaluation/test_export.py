@@ -7,6 +7,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 import posweep as package
+from posweep.interchange.exporter import export_model
 from tests.evaluation.conftest import Sweep
 
 LLAMA = {"norm": "rmsnorm", "activation": "swiglu", "bias": False, "kv_heads": 2}
@@ -67,10 +68,23 @@ def trained(posweep, corpus, tmp_path_factory):
     )
 
 
+def export_in_process(run, out):
+    """What the command does for a model without windows, but spared two programs' starts."""
+    config = json.loads((run / "config.json").read_text())
+    described = {"run_id": config["run_id"], "step": 4, "vocabulary_size": 256, "end_of_text": None}
+    described |= {"settings": config["settings"], "changed": config["identity"]}
+    (out / "run.json").write_text(json.dumps(described | {"windows": [0, 0], "own_names": False}))
+    return export_model(run / "final.h5", out)["summary"]
+
+
 @pytest.mark.parametrize("name", ENTRIES)
 def test_it_has_our_logits_or_keeps_our_names(posweep, trained, tmp_path, name):
     run, kind = trained.folder(encoding=name), name.rpartition(" ")[0]
-    assert kind in posweep("export", run, "--out", tmp_path).stdout
+    # The command takes the first case of each class, and those whose windows it must work out.
+    if name.endswith(" 0") or "window" in str(ENTRIES[name]):
+        assert kind in posweep("export", run, "--out", tmp_path).stdout
+    else:
+        assert kind in export_in_process(run, tmp_path)
     if kind.startswith("no such"):
         assert json.loads((tmp_path / "config.json").read_text())["model_type"] == "posweep"
         return

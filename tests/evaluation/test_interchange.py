@@ -1,17 +1,23 @@
 """`import` and `export` against Hugging Face `transformers` and the PyTorch reference."""
 
+import copy
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
+import h5py
 import pytest
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file, save_file, save_model
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
-from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
 
+from posweep.interchange import InputError
+from posweep.interchange.importer import import_model
+from posweep.interchange.settings import find_family, read_settings
 from posweep.reference.model import Transformer
 from tests.evaluation.conftest import SMALL, Sweep
 
@@ -61,6 +67,16 @@ def random_gpt2(**options):
     return model.eval()
 
 
+def random_llama(**options):
+    torch.manual_seed(1)
+    shape = {"num_hidden_layers": 2, "hidden_size": 32, "num_attention_heads": 4}
+    shape |= {"intermediate_size": 40, "max_position_embeddings": LENGTH, "vocab_size": 300}
+    model = LlamaForCausalLM(LlamaConfig(**(shape | options)))
+    for parameter in model.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    return model.eval()
+
+
 @pytest.fixture(scope="module")
 def saved_gpt2(tokenizer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("gpt2")
@@ -107,6 +123,69 @@ def test_an_import_computes_what_transformers_does_and_exports_again(
     inputs = torch.tensor([ids[:LENGTH]])
     assert torch.equal(again(inputs).logits, model(inputs).logits)
     assert AutoTokenizer.from_pretrained(tmp_path / "again")(text.read_text()).input_ids == ids
+
+
+def test_an_imported_llama_computes_what_transformers_does_and_exports_again(
+    posweep, measure, tokenizer, text, tmp_path
+):
+    scaling = {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": LENGTH}
+    model = random_llama(
+        num_key_value_heads=2, max_position_embeddings=2 * LENGTH, rope_parameters=scaling
+    )
+    model.save_pretrained(tmp_path / "theirs")
+    tokenizer.save(str(tmp_path / "theirs" / "tokenizer.json"))
+    ids = tokenizer.encode(text.read_text()).ids
+    posweep("import", tmp_path / "theirs", "--out", tmp_path / "ours")
+    assert_same_token_losses(measure, tmp_path / "ours", text, ids, logits_by(model))
+
+    posweep("export", tmp_path / "ours", "--out", tmp_path / "again")
+    again = LlamaForCausalLM.from_pretrained(tmp_path / "again")
+    inputs = torch.tensor([ids[:40]])
+    assert torch.equal(again(inputs).logits, model(inputs).logits)
+
+
+LLAMA3 = {"rope_type": "llama3", "factor": 4.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+PROPORTIONAL = {"rope_type": "proportional", "partial_rotary_factor": 0.5}
+LLAMA_CONFIGS = [
+    {"tie_word_embeddings": True, "rms_norm_eps": 0.1, "rope_theta": 50.0},
+    {"attention_bias": True, "mlp_bias": True, "hidden_act": "gelu", "num_key_value_heads": 1},
+    {"rope_scaling": {"type": "linear", "factor": 2.0}, "rope_theta": 50.0},
+    {"rope_scaling": {"rope_type": "dynamic", "factor": 2.0}},
+    {"rope_scaling": LLAMA3 | {"original_max_position_embeddings": 8}},
+    {"rope_parameters": PROPORTIONAL | {"rope_theta": 50.0}},
+    # Each of these gives a parameter twice.
+    {"rope_parameters": PROPORTIONAL | {"rope_theta": 50.0}, "rope_theta": 9.0},
+    {"rope_parameters": PROPORTIONAL, "partial_rotary_factor": 0.25},
+]
+
+
+@pytest.mark.parametrize("options", LLAMA_CONFIGS)
+def test_each_option_of_llama_means_what_it_does_in_transformers(tmp_path, options):
+    random_llama(**copy.deepcopy(options)).save_pretrained(tmp_path)
+    # The file gets the keys as they are spelt above, which is how older releases saved them.
+    edit_config(**{"rope_parameters": None} | options)(tmp_path)
+    reply = import_model(tmp_path, tmp_path)
+    defaults = {"norm_place": "pre", "final_norm": True, "scale_scores": True}
+    defaults |= dict.fromkeys(["dropout", "attention_dropout", "activation_dropout"], 0)
+    settings = reply["settings"] | {"train": {}}
+    settings["model"] |= defaults
+    settings["encoding"] |= {"layout": "half", "eval_only": False}
+    ours = Transformer(settings, reply["vocabulary_size"], window=40).float()
+    with h5py.File(tmp_path / "weights.h5") as file:
+        ours.load_state_dict({name: torch.tensor(v[...]) for name, v in file["weights"].items()})
+    ids = torch.randint(300, (2, 40))
+    assert (ours(ids) - LlamaForCausalLM.from_pretrained(tmp_path)(ids).logits).abs().max() < 1e-4
+
+
+def test_an_import_keeps_the_id_that_it_has_always_had(posweep, tmp_path):
+    model = random_gpt2()
+    for parameter in model.parameters():
+        parameter.data = (torch.arange(parameter.numel()) % 17 / 16).view_as(parameter)
+    model.save_pretrained(tmp_path / "theirs")
+    posweep("import", tmp_path / "theirs", "--out", tmp_path / "ours")
+    with h5py.File(tmp_path / "ours" / "final.h5") as file:
+        assert file.attrs["run_id"] == b"b85448d4bc3b"
+    assert [path.name for path in (tmp_path / "ours").iterdir()] == ["final.h5"]
 
 
 def test_strides_and_greedy_text_are_those_of_transformers(
@@ -212,7 +291,9 @@ def test_large_json_as_python_writes_it_is_read(posweep, saved_gpt2, tmp_path):
 
 
 BAD_FOLDERS = {
-    "only gpt2 can be imported": edit_config(model_type="llama"),
+    "only gpt2 and llama can be imported": edit_config(model_type="mamba"),
+    "n_layer must be a whole number": edit_config(n_layer="two"),
+    "scale_attn_weights must be a value such as true": edit_config(scale_attn_weights="no"),
     "scale_attn_by_inverse_layer_idx is true": edit_config(scale_attn_by_inverse_layer_idx=True),
     "activation_function is 'mish'": edit_config(activation_function="mish"),
     "h.2.ln_1.weight is missing": edit_config(n_layer=3),
@@ -221,20 +302,63 @@ BAD_FOLDERS = {
     "no model.safetensors": lambda folder: (folder / "model.safetensors").unlink(),
     "cut short": edit_bytes(lambda data: data[:-1]),
     "Git LFS pointer": edit_bytes(lambda _: b"version 1\noid sha256:00\nsize 5\n"),
-    "its shape needs": edit_bytes(lambda data: data.replace(b'"F32"', b'"F16"', 1)),
+    "invalid shape, data type": edit_bytes(lambda data: data.replace(b'"F32"', b'"F16"', 1)),
     "has the type 'I8'": set_tensor("transformer.ln_f.bias", torch.ones(24, dtype=torch.int8)),
     "not finite": set_tensor("transformer.ln_f.bias", torch.full([24], torch.nan)),
-    "has no values": set_tensor("lm_head.weight", torch.ones(0, 24)),
+    "stored twice": set_tensor("ln_f.bias", torch.ones(24)),
+    "lm_head.weight differs": set_tensor("lm_head.weight", torch.ones(0, 24)),
     "config.json ties them": set_tensor("lm_head.weight", torch.ones(300, 24)),
 }
 
 
 @pytest.mark.parametrize("message", BAD_FOLDERS)
-def test_a_bad_folder_is_refused_and_leaves_nothing(refused, saved_gpt2, tmp_path, message):
+def test_a_bad_folder_is_refused_with_its_cause(saved_gpt2, tmp_path, message):
     folder = shutil.copytree(saved_gpt2, tmp_path / "theirs")
     BAD_FOLDERS[message](folder)
+    with pytest.raises(InputError, match=re.escape(message)):
+        import_model(folder, tmp_path)
+
+
+BAD_LLAMAS = {
+    "hidden_act is 'relu'": {"hidden_act": "relu"},
+    "head_dim is 64": {"head_dim": 64},
+    "attention_bias and mlp_bias differ": {"attention_bias": True},
+    "is_causal is false": {"is_causal": False},
+    "quantization_config is": {"quantization_config": {"bits": 4}},
+    "rope_type is 'longrope'": {"rope_scaling": {"rope_type": "longrope"}},
+    "needs a factor": {"rope_scaling": {"rope_type": "yarn"}},
+    "beta_fast is 16": {"rope_scaling": {"rope_type": "yarn", "factor": 2, "beta_fast": 16}},
+    "mscale is 2": {"rope_scaling": {"rope_type": "yarn", "factor": 2, "mscale": 2}},
+    "high_freq_factor is 8": {"rope_scaling": LLAMA3 | {"high_freq_factor": 8}},
+    "factor is 2": {"rope_parameters": PROPORTIONAL | {"factor": 2}},
+    "partial_rotary_factor is 0.5": {"partial_rotary_factor": 0.5},
+}
+
+
+@pytest.mark.parametrize("message", BAD_LLAMAS)
+def test_a_llama_that_we_would_compute_differently_is_refused(message):
+    config = {"model_type": "llama", **BAD_LLAMAS[message]}
+    with pytest.raises(InputError, match=re.escape(message)):
+        read_settings(find_family(config), config)
+
+
+# Python refuses the first while it writes the weights, and the program the second after that.
+@pytest.mark.parametrize(
+    ("message", "edit"),
+    [("not finite", BAD_FOLDERS["not finite"]), ("5 heads do not divide", edit_config(n_head=5))],
+)
+def test_a_refused_import_leaves_nothing(refused, saved_gpt2, tmp_path, message, edit):
+    folder = shutil.copytree(saved_gpt2, tmp_path / "theirs")
+    edit(folder)
     refused(message, "import", folder, "--out", tmp_path / "ours")
     assert not (tmp_path / "ours").exists()
+
+
+def test_an_export_that_fails_in_python_leaves_nothing(posweep, sweep, tmp_path):
+    arguments = "export", sweep.folder(encoding="rope"), "--out", tmp_path / "model"
+    done = posweep(*arguments, env={"POSWEEP_PYTHON": "false"}, check=False)
+    assert (done.returncode, "failed in Python" in done.stderr) == (1, True)
+    assert not (tmp_path / "model").exists()
 
 
 def test_nothing_is_overwritten(refused, sweep, saved_gpt2):

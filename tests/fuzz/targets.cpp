@@ -11,7 +11,6 @@
 #include "datasets/tokenizers/bpe.h"
 #include "datasets/utf8.h"
 #include "support/files.h"
-#include "trainer/tools/interchange/safetensors.h"
 
 namespace posweep::fuzz {
 namespace {
@@ -101,34 +100,6 @@ Target megatron_indexes() {
           }};
 }
 
-Target safetensors_files() {
-  const std::string header =
-      R"({"__metadata__":{"format":"pt"},"a":{"dtype":"F32","shape":[2,3],"data_offsets":[0,24]},)"
-      R"("b":{"dtype":"BF16","shape":[1,1,4],"data_offsets":[24,32]},)"
-      R"("c":{"dtype":"F64","shape":[],"data_offsets":[32,40]}})";
-  const auto with_size = [](const std::string& text) {
-    return packed<std::int64_t>({std::ssize(text)}) + text + std::string(40, '\1');
-  };
-  return {"safetensors",
-          "model.safetensors",
-          {with_size(header)},
-          json_words(),
-          [with_size](const fs::path& file, const std::string& bytes) {
-            const auto read = [](const fs::path& path) {
-              for (const auto& [name, stored] : list_safetensors(path)) {
-                require(stored.read().sizes() == stored.shape, "a tensor must have its shape");
-              }
-            };
-            // Most edits change the header's size, and would get no further.
-            const std::size_t end = bytes.rfind('}');
-            if (end != std::string::npos && end > 8 && bytes.size() % 4 != 0) {
-              fs::remove(file);
-              append_to_file(file, with_size(bytes.substr(8, end - 7)));
-            }
-            read(file);
-          }};
-}
-
 Target tokenizer_files() {
   const auto sample = [](const char* cutter, const char* use_regex) {
     return fmt::format(
@@ -192,7 +163,7 @@ Target csv_corpora() {
 }  // namespace
 
 std::vector<Target> all_targets() {
-  return {results_tables(),  token_files(), megatron_indexes(), safetensors_files(),
+  return {results_tables(),  token_files(), megatron_indexes(),
           tokenizer_files(), python_json(), csv_corpora()};
 }
 

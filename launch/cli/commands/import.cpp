@@ -6,7 +6,7 @@ namespace posweep {
 Command import_command() {
   return {
       .name = "import",
-      .summary = "Make a checkpoint of a Hugging Face GPT-2 folder",
+      .summary = "Make a checkpoint of a Hugging Face GPT-2 or Llama folder",
       .arguments = {{"FOLDER", "", "With config.json and model.safetensors", /*required=*/true},
                     {"--out", "DIR", "A new folder for the checkpoint", /*required=*/true}},
       .run = [](const Invocation& given) {

@@ -1,19 +1,33 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "support/files.h"
-#include "support/text.h"
 #include "trainer/checkpoint/stored_tokenizer.h"
-#include "trainer/tools/interchange/hugging_face.h"
+#include "trainer/tools/interchange/converter.h"
 #include "trainer/tools/interchange/interchange.h"
 #include "trainer/tools/interchange/new_folder.h"
-#include "trainer/tools/interchange/safetensors.h"
 #include "trainer/tools/stored_model.h"
 
 namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::int64_t kExportFormat = 1;
+/// The fields of `Run` in python/posweep/interchange/run.py.
+Config describe(const CheckpointHeader& header, const RunSpec& spec, const Tokenizer* tokenizer,
+                bool own_names) {
+  std::vector<Config> windows(spec.windows.size());
+  std::ranges::transform(spec.windows, windows.begin(), Config::integer);
+  const auto end_of_text = tokenizer == nullptr ? std::nullopt : tokenizer->end_of_text();
+  return Config::map({{"run_id", Config::text(header.run_id)},
+                      {"step", Config::integer(header.step)},
+                      {"vocabulary_size", Config::integer(header.vocabulary_size)},
+                      {"end_of_text", end_of_text ? Config::integer(*end_of_text) : Config()},
+                      {"settings", spec.resolved},
+                      {"changed", spec.identity},
+                      {"windows", Config::list(windows)},
+                      {"own_names", Config::flag(own_names)}});
+}
 
 void write_tokenizer(const fs::path& out, const std::string& run_id, const Tokenizer* tokenizer) {
   if (tokenizer == nullptr || tokenizer->kind() != "bpe") {
@@ -34,30 +48,26 @@ void write_tokenizer(const fs::path& out, const std::string& run_id, const Token
 std::string export_model(const fs::path& checkpoint, const fs::path& out, bool own_names) {
   const StoredModel stored(checkpoint, Config::map({{"device", Config::text("cpu")}}));
   const CheckpointHeader& header = stored.header();
-  const RunSpec& spec = stored.spec();
+  const RunSpec spec = read_run_spec(header.config);
   const auto tokenizer = stored.stored_tokenizer();
   NewFolder folder(out);
-  const Replicas replicas = stored.load(*open_device(spec.device_request(), {}), 1, 1);
+  // Loading refuses weights that are damaged or do not fit the settings, so Python need not check.
+  stored.load(*open_device(stored.spec().device_request(), {}), 1, 1);
 
-  const Converted converted =
-      own_names ? Converted() : to_hugging_face(spec, replicas.model(), tokenizer.get());
-  const bool held = !converted.architecture.empty();
-  Config config = held ? converted.config
-                       : Config::map({{"model_type", Config::text("posweep")},
-                                      {"vocab_size", Config::integer(header.vocabulary_size)}});
-  config.set("posweep", Config::map({{"format", Config::integer(kExportFormat)},
-                                     {"run_id", Config::text(header.run_id)},
-                                     {"step", Config::integer(header.step)},
-                                     {"settings", read_run_spec(header.config).resolved}}));
-  write_safetensors(out / "model.safetensors",
-                    held ? converted.tensors : own_tensors(replicas.model()));
+  const TemporaryFolder scratch(out);
+  write_file(scratch.path() / "run.json",
+             describe(header, spec, tokenizer.get(), own_names).json());
+  const Config reply = run_converter("export", stored.path(), scratch.path());
   write_tokenizer(out, header.run_id, tokenizer.get());
-  write_file(out / "config.json", config.json());
+  // config.json comes last, since it is what makes the folder a model.
+  for (const char* name : {"model.safetensors", "config.json"}) {
+    PendingFile file(out / name);
+    fs::rename(scratch.path() / name, file.temporary_path());
+    file.commit();
+  }
   folder.keep();
   return fmt::format("wrote {}{}, {}", out.string(), tokenizer ? "" : " without a tokenizer",
-                     held ? "which transformers loads as " + converted.architecture
-                          : fmt::format("with posweep's own names{}{}", own_names ? "" : ", since ",
-                                        join(converted.obstacles, "; ")));
+                     reply.at("summary").scalar());
 }
 
 }  // namespace posweep
