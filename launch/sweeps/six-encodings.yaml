@@ -1,6 +1,6 @@
 # Does the order of six encodings hold with size, training time, recipe and corpus?
-# docs/findings.md has a run of it on two cores. The headline and the margin were fixed before that
-# run; pilots on another seed chose the window, in which `none` too gets well past a bigram model.
+# docs/findings.md has a run of it on two cores.
+# In this window, `none` too gets well past a bigram model.
 name: six-encodings
 datasets:
   - {name: pile-sample, type: pile, tokenizer: byte, max_tokens: 38M, valid_tokens: 500k}

@@ -1,5 +1,4 @@
 add_executable(fuzz fuzz.cpp targets.cpp)
 posweep_configure(fuzz)
-posweep_use_torch(fuzz)
-target_link_libraries(fuzz PRIVATE posweep_trainer posweep_analysis)
+target_link_libraries(fuzz PRIVATE posweep_datasets posweep_analysis)
 add_test(NAME fuzz COMMAND fuzz)

@@ -1,6 +1,7 @@
 #include "launch/folder/decisions.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <set>
 
@@ -12,7 +13,7 @@
 namespace posweep::testing {
 namespace {
 
-using Kind = Decision::Kind;
+using Kind = Readiness::Kind;
 
 constexpr const char* kEverything = R"(
 sizes: [{name: s, width: 16, heads: 2}, {name: m, width: 32, heads: 2}, {name: l, width: 64}]
@@ -25,64 +26,90 @@ train: {lr: auto, decay: wsd, warmup: 2, steps: [10, 20]}
 /// `none` and `t5` tie, with too much noise to show it. All are best at a rate of 0.004.
 double made_up_loss(const ListedRun& run) {
   const std::map<std::string, double> level = {{"none", 3}, {"t5", 3}, {"rope", 1}, {"drope", 9}};
-  return level.at(run.name.encoding) + (0.1 * std::pow(std::log2(run.lr / 0.004), 2)) +
-         (0.3 * static_cast<double>(run.variant)) + (0.03 * RandomKey().with(run.id).normal());
+  return level.at(run.name().encoding) + (0.1 * std::pow(std::log2(*run.lr() / 0.004), 2)) +
+         (run.options() == "base=10000" ? 0.3 : 0) + (0.03 * RandomKey().with(run.id).normal());
 }
 
-/// Finishes whatever can start, in an order that `key` draws. Returns what was trained, by its id.
-std::map<std::string, ListedRun> train_all(const RunList& runs, RandomKey key) {
-  std::map<std::string, ListedRun> trained;
-  std::map<std::size_t, double> losses;
-  Decisions decisions(
-      runs,
-      [&](std::size_t index, const Measure&) {
-        return losses.contains(index) ? std::optional(Metric{.value = losses[index]})
-                                      : std::nullopt;
-      },
-      [](const ListedRun& run) { return run.id; });
-  const std::vector<int> waves = waves_of(runs);
+using Losses = std::map<std::string, double>;  // by id
+
+Decisions decisions_of(const Plan& plan, const Losses& losses, DecisionLog::Mode mode) {
+  return {plan.stored, DecisionLog(plan.folder.path(), mode),
+          [&losses](const ListedRun& run, const Measure&) {
+            return losses.contains(run.id) ? std::optional(Metric{.value = losses.at(run.id)})
+                                           : std::nullopt;
+          },
+          std::bind_front(&Plan::resolve, &plan)};
+}
+
+/// Finishes whatever can start, in an order that `key` draws. Two jobs take turns to look.
+void train_all(const Plan& plan, RandomKey key, Losses& losses) {
+  plan.folder.create(Config::map());
+  std::array jobs = {decisions_of(plan, losses, DecisionLog::Mode::write),
+                     decisions_of(plan, losses, DecisionLog::Mode::write)};
+  const std::map<Task, int> stages = stages_of(plan.stored);
   for (int turn = 0;; ++turn) {
+    Decisions& decisions = jobs.at(key.with("job").below(2, turn));
     decisions.refresh();
-    std::vector<std::size_t> ready;
-    for (std::size_t index = 0; index < runs.size(); ++index) {
-      const Decision& decision = decisions.of(index);
-      if (decision.kind == Kind::run && !losses.contains(index)) {
-        ready.push_back(index);
+    std::vector<ListedRun> ready;
+    for (const Task& task : plan.selected) {
+      const Readiness readiness = decisions.readiness(task);
+      if (readiness.kind == Kind::ready && !losses.contains(decisions.run(task).id)) {
+        ready.push_back(decisions.run(task));
       }
-      EXPECT_EQ(decision.kind == Kind::wait, !decision.waits_for.empty());
-      for (const std::size_t other : decision.waits_for) {
-        EXPECT_TRUE(waves[other] < waves[index] || runs[index].role == RunRole::tuning);
+      EXPECT_EQ(readiness.kind == Kind::waiting, !readiness.waits_for.empty());
+      for (const Task& other : readiness.waits_for) {
+        EXPECT_TRUE(stages.at(other) < stages.at(task) || task.is_trial());
       }
     }
     if (ready.empty()) {
-      return trained;
+      return;
     }
-    const std::size_t chosen = ready[key.below(std::ssize(ready), turn)];
-    losses[chosen] = made_up_loss(decisions.run(chosen));
-    trained[decisions.run(chosen).id] = decisions.run(chosen);
+    const ListedRun& chosen = ready[key.below(std::ssize(ready), turn)];
+    losses[chosen.id] = made_up_loss(chosen);
   }
+}
+
+/// The runs that a reader finds, which has no results and cannot work out any id.
+std::map<std::string, ListedRun> stored_runs(const FolderPlan& plan, const SweepFolder& folder) {
+  Decisions reader(plan, DecisionLog(folder.path()),
+                   [](const ListedRun&, const Measure&) { return std::nullopt; }, {});
+  std::map<std::string, ListedRun> runs;
+  for (std::size_t cell = 0; cell < plan.cells.size(); ++cell) {
+    for (const ListedRun& run : reader.runs_of(cell)) {
+      runs[run.id] = run;
+    }
+  }
+  return runs;
 }
 
 using DecisionsTest = SweepTest;
 
-TEST_F(DecisionsTest, AreTheSameInAnyOrderAndFromTheStoredList) {
+TEST_F(DecisionsTest, AreTheSameInAnyOrderAndReadBackWithoutResults) {
   const Plan plan = plan_of(kEverything);
-  const auto first = train_all(plan.runs, RandomKey(1));
-  const auto second = train_all(parse_run_list(run_list_text(plan.runs), ""), RandomKey(2));
-  EXPECT_TRUE(std::ranges::equal(std::views::keys(first), std::views::keys(second)));
+  Losses first;
+  Losses second;
+  train_all(plan, RandomKey(1), first);
+  std::filesystem::remove_all(out.path());
+  train_all(plan, RandomKey(2), second);
+  EXPECT_EQ(first, second);
+  const FolderPlan stored = parse_plan(plan_text(plan.stored), "plan.json");
+  EXPECT_EQ(plan_text(stored), plan_text(plan.stored));
+  const auto runs = stored_runs(stored, out);
+  EXPECT_TRUE(std::ranges::equal(std::views::keys(first), std::views::keys(runs)));
 
   std::map<std::string, int> seeds;
-  for (const auto& [id, run] : first) {
+  for (const auto& [id, run] : runs) {
     EXPECT_EQ(run_id(plan.spec_of(run), plan.data[0].dataset->fingerprint()), id);
-    const std::string where = run.name.levels[Axis::size] + " " + run.name.levels[Axis::budget];
-    if (run.role == RunRole::tuning) {
+    const CellName& name = run.name();
+    const std::string where = name.levels[Axis::size] + " " + name.levels[Axis::budget];
+    if (run.task.is_trial()) {
       EXPECT_EQ(where, "s 20 steps");
       continue;
     }
-    ++seeds[run.name.encoding + " " + where];
-    EXPECT_NEAR(std::log2(run.lr), std::log2(0.004), 0.51);
-    EXPECT_EQ(run.variant, 0);
-    EXPECT_EQ(run.parent_id.empty(), run.name.encoding != "drope");
+    ++seeds[name.encoding + " " + where];
+    EXPECT_NEAR(std::log2(*run.lr()), std::log2(0.004), 0.51);
+    EXPECT_EQ(run.options(), name.encoding == "rope" ? "base=100" : "");
+    EXPECT_EQ(run.parent_id.empty(), name.encoding != "drope");
   }
   for (const auto& [cell, count] : seeds) {
     const bool open = (cell.starts_with("none") || cell.starts_with("t5")) &&
@@ -91,11 +118,61 @@ TEST_F(DecisionsTest, AreTheSameInAnyOrderAndFromTheStoredList) {
   }
 }
 
+TEST_F(DecisionsTest, SurviveEveryEditThatLeavesTheirRunsSettingsAlone) {
+  Losses losses;
+  const Plan before = plan_of(kEverything);
+  train_all(before, RandomKey(1), losses);
+  const auto finished = stored_runs(before.stored, out);
+  const Losses none;  // so that any decision that is made again has to wait
+  for (const char* edit :
+       {"eval.max_tokens=99", "report.margin=5", "report.headline.to=m", "train.steps=[10, 20, 40]",
+        "train.steps=[10]", "seeds.max=12", "seeds.min=2",
+        "sizes=[{name: s, width: 16, heads: 2}, {name: m, width: 32, heads: 2}, "
+        "{name: l, width: 64}, {name: xl, width: 128}]",
+        "encodings=[alibi, t5, {type: rope, base: [1e4, 100]}, none, "
+        "{name: drope, type: none, continues: rope}]"}) {
+    const Plan after = plan_of(kEverything, {edit});
+    Decisions decisions = decisions_of(after, none, DecisionLog::Mode::preview);
+    std::set<CellName> cells;
+    std::set<std::string> ids;
+    for (std::size_t cell = 0; cell < after.stored.cells.size(); ++cell) {
+      cells.insert(after.stored.cells[cell].name);
+      for (const ListedRun& run : decisions.runs_of(cell)) {
+        ids.insert(run.id);
+      }
+    }
+    for (const auto& [id, run] : finished) {
+      EXPECT_EQ(ids.contains(id), cells.contains(run.name())) << edit << describe_cell(run.name());
+    }
+  }
+}
+
+TEST_F(DecisionsTest, OfTwoJobsThatDecideAtOnceOnlyOneCounts) {
+  out.create(Config::map());
+  DecisionLog first(out.path(), DecisionLog::Mode::write);
+  DecisionLog second(out.path(), DecisionLog::Mode::write);
+  first.read("key");
+  second.read("key");
+  first.append("key", {.results = {{"a", HUGE_VAL}}, .choice = Overrides{{"train.lr", 0.1}}});
+  second.append("key", {.choice = Overrides{{"train.lr", 0.2}}});
+  ASSERT_EQ(second.read("key").size(), 1);
+  EXPECT_EQ(second.read("key")[0].choice, (Overrides{{"train.lr", 0.1}}));
+  EXPECT_EQ(second.read("key")[0].results.at("a"), HUGE_VAL);
+}
+
+TEST_F(DecisionsTest, NoDamageToAPlanGoesUnseen) {
+  const std::string whole = plan_text(plan_of("encodings: [rope, t5]").stored);
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    EXPECT_THROW(parse_plan(whole.substr(0, at), ""), DamagedPlan);
+    EXPECT_THROW(parse_plan(std::string(whole).replace(at, 1, "#"), ""), DamagedPlan);
+  }
+}
+
 TEST_F(DecisionsTest, BudgetsOnOneTrunkCostUnderTwoThirds) {
   const auto cost = [&](const std::string& decay) {
     const Plan plan = plan_of("encodings: rope\ntrain: {warmup: 10, steps: [100, 200, 400, 800]}",
                               {"train.decay=" + decay});
-    RunTracker tracker(out, plan.runs);
+    RunTracker tracker = plan.preview();
     return hours_left(cost_runs(plan, tracker), 1).least;
   };
   EXPECT_NEAR(cost("wsd") / cost("cosine"), 940.0 / 1500, 1e-9);
@@ -104,7 +181,7 @@ TEST_F(DecisionsTest, BudgetsOnOneTrunkCostUnderTwoThirds) {
 TEST_F(DecisionsTest, ASlowEncodingCostsMoreHoursAndOpenSeedsARange) {
   const auto hours = [&](const std::string& text) {
     const Plan plan = plan_of(text);
-    RunTracker tracker(out, plan.runs);
+    RunTracker tracker = plan.preview();
     return hours_left(cost_runs(plan, tracker), 1);
   };
   EXPECT_GT(hours("encodings: path").least, 1.5 * hours("encodings: none").least);
@@ -116,8 +193,9 @@ TEST_F(DecisionsTest, OnlyNumbersWhereOneIsTakenAreTuned) {
   const Sweep sweep = read(
       "encodings: {type: hybrid, parts: [{type: rope, base: [10, 20], layers: [0, 1]}, "
       "{type: t5, buckets: [8, 16], gain: [2]}]}");
-  ASSERT_EQ(sweep.cells[0].variants.size(), 4);
-  EXPECT_EQ(sweep.cells[0].variants[1].options, "parts.0.base=10 parts.1.buckets=16");
+  const SearchSpace& space = sweep.cells[0].space;
+  ASSERT_EQ(space.candidates().size(), 4);
+  EXPECT_EQ(space.options_text(space.candidates()[1]), "parts.0.base=10 parts.1.buckets=16");
 }
 
 TEST_F(DecisionsTest, RecipesFollowTheShapeAndYieldToTheFile) {
@@ -166,13 +244,7 @@ TEST_F(DecisionsTest, TuneAtGivesWayToSet) {
       "sizes: [100k, 300k]\nencodings: rope\ntune_at: {size: 100k, budget: 10}\n"
       "train: {lr: auto, steps: [10, 20]}";
   const auto tuning_cells = [&](const std::vector<std::string>& assignments) {
-    std::set<std::size_t> cells;
-    for (const SweepCell& cell : plan_of(text, assignments).sweep.cells) {
-      if (cell.rule.tuning_cell) {
-        cells.insert(*cell.rule.tuning_cell);
-      }
-    }
-    return cells.size();
+    return std::ranges::count_if(plan_of(text, assignments).stored.cells, &CellPlan::searches);
   };
   EXPECT_EQ(tuning_cells({}), 1);
   EXPECT_EQ(tuning_cells({"sizes=[100K, 1m]"}), 1);

@@ -62,6 +62,7 @@ Function* original(const char* name) {
 
 // The labels take the C library's symbols without declaring its functions a second time.
 int rename_and_hold(const char* from, const char* to) __asm__("rename");
+int link_and_hold(const char* from, const char* to) __asm__("link");
 std::FILE* open_and_hold(const char* path, const char* mode) __asm__("fopen");
 std::FILE* open64_and_hold(const char* path, const char* mode) __asm__("fopen64");
 
@@ -69,6 +70,15 @@ std::FILE* open64_and_hold(const char* path, const char* mode) __asm__("fopen64"
 int rename_and_hold(const char* from, const char* to) {
   hold_at(from);
   const int result = original<decltype(rename_and_hold)>("rename")(from, to);
+  if (result == 0) {
+    hold_at(to);
+  }
+  return result;
+}
+
+/// A decision appears by a link.
+int link_and_hold(const char* from, const char* to) {
+  const int result = original<decltype(link_and_hold)>("link")(from, to);
   if (result == 0) {
     hold_at(to);
   }

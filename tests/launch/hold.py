@@ -14,7 +14,7 @@ class Hold:
     """Each process that is given `variables()` waits when it reaches a file called `name`.
 
     `name` is a shell pattern. A file is reached when a stream opens it for writing, and when it is
-    renamed: before under its old name, and after under its new one. See hold.cpp.
+    linked or renamed: before under its old name, and after under its new one. See hold.cpp.
 
     A held process still handles signals and renews its lease, and parallel.timeout runs on. With
     `freezes` it also gets SIGSTOP, which halts all of that until SIGCONT.

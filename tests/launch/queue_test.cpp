@@ -15,25 +15,31 @@ namespace fs = std::filesystem;
 
 class QueueTest : public SweepTest {
  protected:
-  void finish(const ListedRun& run, RunStatus status, double loss = 0) const {
-    fs::create_directories(out.folder_of(run).path());
-    const std::string hash = out.folder_of(run).write_metrics({{.value = loss}, {.value = 7}});
-    out.folder_of(run).write_state(
-        {.status = status,
-         .step = status == RunStatus::done ? run.steps : 0,
-         .loss = status == RunStatus::done ? std::optional(loss) : std::nullopt,
-         .evaluation_key = run.evaluation_key,
-         .loss_key = run.loss_key,
-         .metrics_hash = hash});
+  QueueTest() { out.create(Config::map()); }
+
+  /// Of this row of the plan's results.csv.
+  RunFolder folder_of(const Plan& plan, std::size_t row) const {
+    return RunFolder(out.path() / rows_of(plan).at(row).folder);
   }
 
-  RunQueue queue_of(const Plan& plan, const std::string& job, int ranks = 1, int others = 0) const {
-    std::vector<std::size_t> order;
-    order.reserve(plan.runs.size());
-    for (std::size_t index = 0; index < plan.runs.size(); ++index) {
-      order.push_back(index);
-    }
-    return {out, plan.runs, order, {this_process(job), ranks, others, 100}};
+  void finish(const Plan& plan, std::size_t row, RunStatus status, double loss = 0) const {
+    const ListedRun run = rows_of(plan).at(row).run;
+    const RunFolder own = folder_of(plan, row);
+    fs::create_directories(own.path());
+    const std::string hash = own.write_metrics({{.value = loss}, {.value = 7}});
+    own.write_state({.status = status,
+                     .step = status == RunStatus::done ? run.size.steps : 0,
+                     .loss = status == RunStatus::done ? std::optional(loss) : std::nullopt,
+                     .evaluation_key = run.cell->evaluation_key,
+                     .loss_key = run.cell->loss_key,
+                     .metrics_hash = hash});
+  }
+
+  static RunQueue queue_of(const Plan& plan, const std::string& job, int ranks = 1,
+                           int others = 0) {
+    return {plan,
+            {plan.selected.begin(), plan.selected.end()},
+            {this_process(job), ranks, others, 100}};
   }
 
   std::function<bool()> never = [] { return false; };
@@ -41,53 +47,30 @@ class QueueTest : public SweepTest {
 
 TEST_F(QueueTest, SeedsTrainOnlyAtTheRateThatWon) {
   const Plan plan = plan_of("encodings: rope\nseeds: 1\ntrain: {lr: [0.3, 0.2, 0.1]}");
-  finish(plan.runs[0], RunStatus::diverged);
-  finish(plan.runs[2], RunStatus::done, 2.5);
-  const auto rows = RunTracker(out, plan.runs).current();
-  ASSERT_EQ(rows.size(), 4);
-  EXPECT_EQ(rows[3].run.lr, 0);
-  finish(plan.runs[1], RunStatus::done, 2.4);
+  finish(plan, 0, RunStatus::diverged);
+  finish(plan, 2, RunStatus::done, 2.5);
+  ASSERT_EQ(rows_of(plan).size(), 4);
+  EXPECT_FALSE(rows_of(plan)[3].run.lr());
+  finish(plan, 1, RunStatus::done, 2.4);
   RunQueue queue = queue_of(plan, "job");
   const auto claim = queue.next(never);
-  EXPECT_EQ(claim->run.lr, 0.2);
+  EXPECT_EQ(claim->run.lr(), 0.2);
   EXPECT_EQ(claim->run.seed, 1);
   EXPECT_FALSE(queue.next(never));
 }
 
-TEST_F(QueueTest, ARuleIsReadBackAndBreaksTiesByTheLowerRate) {
+TEST_F(QueueTest, ATieGoesToTheLowerRate) {
   const Plan plan = plan_of("encodings: [t5, rope]\nseeds: 1\ntrain: {lr: [0.3, 0.2]}");
-  const RunList runs = parse_run_list(run_list_text(plan.runs), "runs.csv");
-  EXPECT_EQ(run_list_text(runs), run_list_text(plan.runs));
-  RunTracker tracker(out, runs);
-  finish(runs[3], RunStatus::diverged);
-  EXPECT_EQ(tracker.decisions().of(5).waits_for, (std::set<std::size_t>{4}));
-  finish(runs[4], RunStatus::diverged);
+  const Task seed{1, Task::Kind::seed, 1};
+  finish(plan, 3, RunStatus::diverged);
+  RunTracker tracker = plan.tracker();
+  EXPECT_TRUE(std::ranges::equal(tracker.decisions().readiness(seed).waits_for,
+                                 std::vector{Task{1, Task::Kind::trial, 1}}));
+  finish(plan, 4, RunStatus::diverged);
   tracker.decisions().refresh();
-  EXPECT_EQ(tracker.decisions().run(5).id,
-            plan_of("encodings: rope\nseeds: 1\ntrain: {lr: 0.2}").runs[0].id);
-  EXPECT_EQ(tracker.decisions().of(2).kind, Decision::Kind::wait);
-}
-
-TEST_F(QueueTest, AReleasedListHasEachSeedAtEveryRate) {
-  const RunList runs = parse_run_list(
-      "run_id,dataset,seq_len,size,budget,encoding,seed,lr,role,cell,params,non_embedding_params,"
-      "steps,batch_tokens,train_tokens,flops_per_token,evaluation_key,folder\n"
-      "a,d,8,s,1 steps,rope,0,0.1,tuning,0,1,1,1,8,99,1,k,runs/a\n"
-      "b,d,8,s,1 steps,rope,0,0.2,tuning,0,1,1,1,8,99,1,k,runs/b\n"
-      "c,d,8,s,1 steps,rope,1,0.1,candidate,0,1,1,1,8,99,1,k,runs/c\n"
-      "d,d,8,s,1 steps,rope,1,0.2,candidate,0,1,1,1,8,99,1,k,runs/d\n",
-      "runs.csv");
-  const auto ids = [&] {
-    std::string all;
-    for (const CurrentRun& row : RunTracker(out, runs).current()) {
-      all += row.run.id + ",";
-    }
-    return all;
-  };
-  finish(runs[0], RunStatus::done, 2);
-  EXPECT_EQ(ids(), "a,b,,");
-  finish(runs[1], RunStatus::done, 1);
-  EXPECT_EQ(ids(), "a,b,d,");
+  EXPECT_EQ(tracker.decisions().run(seed).id,
+            rows_of(plan_of("encodings: rope\nseeds: 1\ntrain: {lr: 0.2}"))[0].run.id);
+  EXPECT_TRUE(rows_of(plan)[2].waits);
 }
 
 TEST_F(QueueTest, ALongerBudgetWaitsForTheShorterOnItsTrunk) {
@@ -95,73 +78,75 @@ TEST_F(QueueTest, ALongerBudgetWaitsForTheShorterOnItsTrunk) {
       plan_of("encodings: rope\nseeds: 1\ntrain: {decay: wsd, warmup: 2, steps: [20, 10]}");
   RunQueue queue = queue_of(plan, "job");
   const auto first = queue.next(never);
-  EXPECT_EQ(first->run.steps, 10);
+  EXPECT_EQ(first->run.size.steps, 10);
   EXPECT_FALSE(queue.next([asked = 0]() mutable { return ++asked > 2; }));
-  finish(first->run, RunStatus::failed);
+  finish(plan, 1, RunStatus::failed);
   first->lease->release();
-  EXPECT_EQ(queue.next(never)->run.steps, 20);
+  EXPECT_EQ(queue.next(never)->run.size.steps, 20);
 }
 
 TEST_F(QueueTest, AJobTriesAFailedRunOnceAndDoesNotWaitOnIt) {
   const Plan plan = plan_of("encodings: rope\nseeds: 1\ntrain: {lr: [0.1, 0.2]}");
-  finish(plan.runs[1], RunStatus::done, 1);
+  finish(plan, 1, RunStatus::done, 1);
   RunQueue queue = queue_of(plan, "first");
   const auto claim = queue.next(never);
-  finish(plan.runs[0], RunStatus::failed);
+  finish(plan, 0, RunStatus::failed);
   claim->lease->release();
   EXPECT_FALSE(queue.next(never));
-  EXPECT_EQ(queue_of(plan, "second").next(never)->index, 0);
+  EXPECT_EQ(queue_of(plan, "second").next(never)->run.task.number, 0);
 }
 
 TEST_F(QueueTest, ARunResumesOnAGroupOfItsSize) {
   const Plan plan = plan_of("encodings: rope\nseeds: 1");
   queue_of(plan, "first", 2, 1).next(never)->lease->release();
-  out.folder_of(plan.runs[0]).write_state({.status = RunStatus::stopped, .step = 5, .steps = 9});
+  folder_of(plan, 0).write_state({.status = RunStatus::stopped, .step = 5, .steps = 9});
   EXPECT_FALSE(queue_of(plan, "second", 1, 2).next(never));
   EXPECT_TRUE(queue_of(plan, "second", 2, 1).next(never));
 }
 
 TEST_F(QueueTest, StatesAreThoseOfNowNotOfTheFile) {
-  Plan plan = plan_of("encodings: rope");
-  finish(plan.runs[0], RunStatus::running);
-  finish(plan.runs[1], RunStatus::done, 1);
-  plan.runs[1].evaluation_key = plan.runs[1].loss_key = "another";
-  finish(plan.runs[2], RunStatus::done, 1);
-  write_file(out.folder_of(plan.runs[2]).path() / "state.json", "{format: 2}");
-  RunTracker tracker(out, plan.runs);
-  EXPECT_EQ(tracker.view(0).state.status, RunStatus::stopped);
-  EXPECT_EQ(tracker.view(1).state.status, RunStatus::pending);
-  EXPECT_FALSE(tracker.view(1).state.loss);
-  EXPECT_TRUE(tracker.view(2).blocked);
-  EXPECT_NE(tracker.view(2).state.cause.find("format version 2"), std::string::npos);
+  const Plan plan = plan_of("encodings: rope");
+  finish(plan, 0, RunStatus::running);
+  finish(plan_of("encodings: rope", {"eval.max_tokens=9"}), 1, RunStatus::done, 1);
+  finish(plan, 2, RunStatus::done, 1);
+  write_file(folder_of(plan, 2).path() / "state.json", "{format: 2}");
+  const auto rows = rows_of(plan);
+  EXPECT_EQ(rows[0].view.state.status, RunStatus::stopped);
+  EXPECT_EQ(rows[1].view.state.status, RunStatus::pending);
+  EXPECT_FALSE(rows[1].view.state.loss);
+  EXPECT_TRUE(rows[2].view.blocked);
+  EXPECT_NE(rows[2].view.state.cause.find("format version 2"), std::string::npos);
 }
 
 TEST_F(QueueTest, AFurtherMeasurementLeavesTheLossAndTheChosenRate) {
   const std::string text = "encodings: rope\nseeds: 1\ntrain: {lr: [0.1, 0.2]}";
   const Plan before = plan_of(text);
-  finish(before.runs[0], RunStatus::done, 2);
-  finish(before.runs[1], RunStatus::done, 1);
-  write_file(out.folder_of(before.runs[1]).final_weights_path(), "");
+  finish(before, 0, RunStatus::done, 2);
+  finish(before, 1, RunStatus::done, 1);
+  write_file(folder_of(before, 1).final_weights_path(), "");
 
   const Plan more = plan_of(text, {"eval.shuffle_draws=5"});
-  const auto rows = RunTracker(out, more.runs).current();
+  RunTracker tracker = more.preview();
+  const auto rows = tracker.current();
   EXPECT_EQ(rows[1].view.state.loss, 1);
-  EXPECT_EQ(rows[2].run.lr, 0.2);
+  EXPECT_EQ(rows[2].run.lr(), 0.2);
   EXPECT_EQ(count_statuses(rows), "2 done, 1 pending; 1 to evaluate again");
-  EXPECT_TRUE(reuse_warnings(rows).at(0).ends_with("1 kept no weights to evaluate again"));
-  EXPECT_EQ(queue_of(more, "job").next(never)->index, 1);
+  EXPECT_TRUE(reuse_warnings(rows, tracker.decisions())
+                  .at(0)
+                  .ends_with("1 kept no weights to evaluate again"));
+  EXPECT_EQ(queue_of(more, "job").next(never)->run.task.number, 1);
 
   for (const char* change : {"eval.max_tokens=9", "eval.stride=4", "datasets.valid_tokens=99"}) {
     const Plan other = plan_of(text, {change});
-    EXPECT_FALSE(RunTracker(out, other.runs).view(0).state.loss) << change;
+    EXPECT_FALSE(rows_of(other)[0].view.state.loss) << change;
   }
 }
 
 TEST_F(QueueTest, NoDamageToASmallFileGivesAnotherLoss) {
   const Plan plan = plan_of("encodings: rope\nseeds: 1");
-  finish(plan.runs[0], RunStatus::done, 2.25);
+  finish(plan, 0, RunStatus::done, 2.25);
   for (const char* name : {"state.json", "metrics.csv"}) {
-    const fs::path file = out.folder_of(plan.runs[0]).path() / name;
+    const fs::path file = folder_of(plan, 0).path() / name;
     const std::string whole = read_file(file);
     std::vector damaged = {std::string(whole).replace(whole.find("2.25"), 4, "2.35"),
                            std::string(whole.size(), '\0')};
@@ -170,11 +155,11 @@ TEST_F(QueueTest, NoDamageToASmallFileGivesAnotherLoss) {
     }
     for (const std::string& text : damaged) {
       std::ofstream(file) << text;
-      const RunView view = RunTracker(out, plan.runs).view(0);
+      const RunView view = rows_of(plan)[0].view;
       EXPECT_FALSE(view.state.loss || view.blocked || view.state.damage.empty()) << text;
     }
     write_file(file, whole);
-    EXPECT_EQ(RunTracker(out, plan.runs).view(0).state.loss, 2.25);
+    EXPECT_EQ(rows_of(plan)[0].view.state.loss, 2.25);
   }
 }
 
@@ -190,9 +175,8 @@ TEST_F(QueueTest, ADamagedCurveKeepsItsOtherRows) {
 
 TEST_F(QueueTest, AJobGivesWayToALaterEvaluationAndLeavesAMovedFolder) {
   const Plan plan = plan_of("encodings: rope");
-  out.create();
   const auto after = [&](const std::string& change) {
-    out.write_runs(plan_of("encodings: rope", {change}).runs);
+    write_file(out.plan_path(), plan_text(plan_of("encodings: rope", {change}).stored));
     return std::pair(has_tables(plan), !FolderWatch(plan).reason_to_leave().empty());
   };
   EXPECT_EQ(after("checkpoint.every=5"), std::pair(true, false));

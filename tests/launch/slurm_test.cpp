@@ -1,10 +1,11 @@
+#include <fmt/format.h>
 #include <rapidcheck.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "launch/slurm/packing.h"
 #include "launch/slurm/scripts.h"
+#include "support/text.h"
 #include "tests/launch/sweeps.h"
 
 namespace posweep::testing {
@@ -19,11 +20,23 @@ class PackingTest : public SweepTest {
   std::vector<JobArray> pack(const std::string& sweep, const std::string& cluster,
                              std::int64_t max_array_size = 1001) const {
     const Plan plan = plan_of(sweep);
-    std::vector<std::size_t> all(plan.runs.size());
-    std::iota(all.begin(), all.end(), 0);
-    return pack_runs(plan, all, cluster_of(cluster), max_array_size);
+    return pack_tasks(plan, {plan.selected.begin(), plan.selected.end()}, cluster_of(cluster),
+                      max_array_size);
   }
 };
+
+/// Each job's tasks in brackets: "0s1" is cell 0 with seed 1, and "0t1" that cell's second trial.
+std::string jobs_of(const JobArray& array) {
+  std::string text;
+  for (const JobTasks& job : array.jobs) {
+    std::vector<std::string> tasks;
+    for (const Task& task : job) {
+      tasks.push_back(fmt::format("{}{}{}", task.cell, task.is_trial() ? 't' : 's', task.number));
+    }
+    text += "[" + join(tasks, " ") + "]";
+  }
+  return text;
+}
 
 TEST_F(PackingTest, MeetsALimitOnQueuedJobs) {
   const std::string sweep = "encodings: [rope, t5, none]\nseeds: [1, 2, 3, 4]";
@@ -44,7 +57,7 @@ sizes: [100k, {name: 1.3b, train: {tokens: 26B}, parallel: {ranks_per_run: 8}}]
   EXPECT_EQ(arrays[0].shape, (JobShape{.ranks = 8, .nodes = 2, .gpus = 8}));
   EXPECT_EQ(arrays[0].jobs.size(), 6);
   EXPECT_EQ(arrays[1].shape, (JobShape{.ranks = 2, .nodes = 1, .gpus = 1}));
-  EXPECT_EQ(arrays[1].jobs, (std::vector<JobRuns>{{0, 1, 2, 3, 4, 5}}));
+  EXPECT_EQ(jobs_of(arrays[1]), "[0s1 0s2 0s3 1s1 1s2 1s3]");
   EXPECT_EQ(arrays[1].throttle, 16);
 
   const Cluster read = cluster_of(cluster);
@@ -63,20 +76,20 @@ TEST_F(PackingTest, SplitsArraysAndSendsTuningFirst) {
   const auto arrays = pack("encodings: rope\ntrain: {lr: [0.1, 0.2]}", "runs_per_job: 1", 2);
   ASSERT_EQ(arrays.size(), 3);
   EXPECT_TRUE(arrays[0].tuning);
-  EXPECT_EQ(arrays[0].jobs, (std::vector<JobRuns>{{0}, {1}}));
-  EXPECT_GT(arrays[1].wave, arrays[0].wave);
-  EXPECT_EQ(arrays[1].jobs, (std::vector<JobRuns>{{2}, {3}}));
-  EXPECT_EQ(arrays[2].jobs, (std::vector<JobRuns>{{4}}));
+  EXPECT_EQ(jobs_of(arrays[0]), "[0t0][0t1]");
+  EXPECT_GT(arrays[1].stage, arrays[0].stage);
+  EXPECT_EQ(jobs_of(arrays[1]), "[0s1][0s2]");
+  EXPECT_EQ(jobs_of(arrays[2]), "[0s3]");
 }
 
-TEST_F(PackingTest, KeepsATrunkInOneJobAndEachLookInAWave) {
+TEST_F(PackingTest, KeepsATrunkInOneJobAndEachBatchOfSeedsInAStage) {
   const auto arrays = pack(
       "encodings: rope\nseeds: {min: 2, max: 3}\ntrain: {decay: wsd, warmup: 2, steps: [10, 20]}",
       "runs_per_job: 1");
   ASSERT_EQ(arrays.size(), 2);
-  EXPECT_EQ(arrays[0].jobs, (std::vector<JobRuns>{{0, 3}, {1, 4}}));
-  EXPECT_EQ(arrays[1].jobs, (std::vector<JobRuns>{{2, 5}}));
-  EXPECT_GT(arrays[1].wave, arrays[0].wave);
+  EXPECT_EQ(jobs_of(arrays[0]), "[0s1 1s1][0s2 1s2]");
+  EXPECT_EQ(jobs_of(arrays[1]), "[0s3 1s3]");
+  EXPECT_GT(arrays[1].stage, arrays[0].stage);
 }
 
 TEST_F(PackingTest, RefusesRunsThatDoNotFit) {
@@ -111,24 +124,30 @@ TEST(ClusterFile, ReadsEachOfSlurmsTimeFormats) {
   }
 }
 
-RunList alone(const ListedRun& run) { return with_rules({run}, {{.variants = {{}}}}); }
+TEST(ClusterFile, HasBf16UnlessItNamesAnOldCard) {
+  EXPECT_FALSE(has_gpus_with_bf16(cluster_of("time: 10")));
+  for (const auto& [type, has] :
+       {std::pair{"a100", true}, {"''", true}, {"Tesla_V100", false}, {"t4", false}}) {
+    EXPECT_EQ(
+        has_gpus_with_bf16(cluster_of(fmt::format("{{gpus_per_node: 1, gpu_type: {}}}", type))),
+        has);
+  }
+}
 
-TEST(RunList, KeepsAnyNamesAndRates) {
-  EXPECT_TRUE(rc::check([](const std::string& name, std::uint32_t count) {
-    const RunList runs =
-        alone({.name = {{{"=" + name, "8", name}}, name}, .lr = 1.0 / (count + 0.5)});
-    const RunList read = parse_run_list(run_list_text(runs), "runs.csv");
-    RC_ASSERT(name_cells(read.at(0)) == name_cells(runs[0]));
+TEST(PlanFile, KeepsAnyNamesAndRates) {
+  EXPECT_TRUE(rc::check([](std::string name, std::uint32_t count) {
+    std::erase_if(name, [](char c) { return c < 0; });  // a sweep file's names are valid UTF-8
+    const CellPlan cell{.name = {{{"=" + name, "8", name}}, name}, .lr = 1.0 / (count + 0.5)};
+    const CellPlan read = parse_plan(plan_text({.cells = {cell}}), "plan.json").cells.at(0);
+    RC_ASSERT(read.name == cell.name && read.lr == cell.lr);
   }));
 }
 
-TEST(RunList, MayLackTheColumnOfAnAxisThatMayBeEmpty) {
-  const auto without = [](const std::string& column) {
-    std::string text = run_list_text(alone({.name = {{{"1m", "8", "text", "5 steps"}}, "rope"}}));
-    return parse_run_list(text.replace(text.find(column), 1, "_"), "runs.csv");
-  };
-  EXPECT_EQ(describe_cell(without("budget").at(0).name), "'rope' at size '1m' (text, length 8)");
-  EXPECT_TRUE(refuses([&] { without("size"); }, {"runs.csv:2", "no size"}));
+TEST(RunPath, StaysBelowRunsWhateverThePlanSays) {
+  const CellPlan cell{.folder_name = {{{"..", "/", "../.."}}, "../mine"}};
+  const std::filesystem::path path = new_run_path({.cell = &cell, .id = "../../../x"});
+  EXPECT_EQ(path, path.lexically_normal());
+  EXPECT_EQ(std::distance(path.begin(), path.end()), 5);
 }
 
 }  // namespace

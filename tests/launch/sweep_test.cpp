@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "launch/folder/run_config.h"
+#include "launch/sweep/superseded.h"
+#include "support/files.h"
 #include "support/text.h"
 #include "tests/launch/sweeps.h"
 
@@ -60,11 +62,10 @@ TEST_F(SweepTest, TwoAxesMayAgreeButNotDiffer) {
   const auto with = [](const std::string& size, const std::string& encoding) {
     return "sizes: [{name: 100k, " + size + "}]\nencodings: [{name: rope, " + encoding + "}]";
   };
-  EXPECT_EQ(read(with("train: {lr: 2e-3}", "train: {lr: 0.002}")).cells[0].rule.search.rates[0],
-            0.002);
+  EXPECT_EQ(read(with("train: {lr: 2e-3}", "train: {lr: 0.002}")).cells[0].lr, 0.002);
   const std::string differing = with("train: {lr: 2e-3}", "train: {lr: 3e-3}");
   EXPECT_TRUE(refuses([&] { read(differing); }, {"sweep.yaml:3", "train.lr", "sweep.yaml:2"}));
-  EXPECT_EQ(read(differing, {"train.lr=0.5"}).cells[0].rule.search.rates[0], 0.5);
+  EXPECT_EQ(read(differing, {"train.lr=0.5"}).cells[0].lr, 0.5);
   EXPECT_TRUE(refuses([&] { read(with("train: {steps: 5}", "train: {tokens: 5}")); }, {"budget"}));
   EXPECT_TRUE(refuses([&] { read(with("seeds: 1", "seeds: [1, 2]")); }, {"two axes set seeds"}));
   EXPECT_TRUE(refuses([&] { read(with("heads: 2", "model: {heads: 4}")); }, {"model.heads"}));
@@ -85,8 +86,10 @@ train: {steps: 2_000}
 TEST_F(SweepTest, RunsFollowTheFileWithBudgetsAsAnAxis) {
   const Plan plan = plan_of("encodings: [t5, none]\nseeds: [7, 2]\ntrain: {steps: [20, 10]}");
   Names order;
-  for (const ListedRun& run : plan.runs) {
-    order.push_back(std::to_string(run.steps) + run.name.encoding + std::to_string(run.seed));
+  for (const CurrentRun& row : rows_of(plan)) {
+    const ListedRun& run = row.run;
+    order.push_back(std::to_string(run.size.steps) + run.name().encoding +
+                    std::to_string(run.seed));
   }
   EXPECT_EQ(order, (Names{"20t57", "20t52", "20none7", "20none2", "10t57", "10t52", "10none7",
                           "10none2"}));
@@ -177,17 +180,17 @@ TEST_F(SweepTest, SpellingsNamesAndOrderDoNotChangeIds) {
       "seeds: [2, 1]\r\nsizes: [{name: x, layers: 2, train: {<<: &t {lr: 2e-3}, tokens: "
       "40_960}}]\r\n"
       "encodings: [T5, {name: 'a/b, c', type: RoPE, base: 1e4}]\r\neval: {every: 3}\r\n");
-  ASSERT_EQ(other.runs.size(), 4);
+  ASSERT_EQ(rows_of(other).size(), 4);
   for (std::size_t i = 0; i < 4; ++i) {
-    EXPECT_EQ(other.runs[i].id, plain.runs[3 - i].id);
+    EXPECT_EQ(rows_of(other)[i].run.id, rows_of(plain)[3 - i].run.id);
   }
-  EXPECT_EQ(other.runs[2].folder,
-            "runs/text/len256/x/a_b__c-40960_tokens-seed2-" + other.runs[2].id);
+  EXPECT_EQ(rows_of(other)[2].folder,
+            "runs/text/len256/x/a_b__c-40960_tokens-seed2-" + rows_of(other)[2].run.id);
 }
 
 TEST_F(SweepTest, TwoNamesOfOneRunShareAFolder) {
   const Plan plan = plan_of("encodings: [rope, {name: same, type: rope, base: 10000}]\nseeds: 1");
-  EXPECT_EQ(plan.runs[0].folder, plan.runs[1].folder);
+  EXPECT_EQ(rows_of(plan)[0].folder, rows_of(plan)[1].folder);
   EXPECT_NE(plan.warnings.at(0).find("trained once and listed twice"), std::string::npos);
   EXPECT_TRUE(refuses(
       [&] { plan_of("encodings:\n- rope\n- {name: same, type: rope, eval: {max_tokens: 9}}"); },
@@ -227,8 +230,8 @@ TEST_F(SweepTest, WarnsOfSettingsThatCannotBeMeant) {
 
 TEST_F(SweepTest, AFolderKeepsItsTuningSeed) {
   const std::string text = "encodings: rope\ntrain: {lr: [0.1, 0.2]}\nseeds: ";
-  out.create();
-  out.write_runs(plan_of(text + "[0, 1]").runs);
+  out.create(Config::map());
+  write_file(out.plan_path(), plan_text(plan_of(text + "[0, 1]").stored));
   const auto kept = [&](const std::string& seeds) {
     return keep_tuning_seed(read(text + seeds), out);
   };
@@ -264,8 +267,8 @@ TEST_F(SweepTest, AFolderIsOursOnlyByItsMark) {
   }
   folder.write("out/posweep.json", "{\n  \"for");
   out.check_usable();
-  out.create();
-  EXPECT_EQ(load_yaml(out.path() / "posweep.json").at("format").as_integer(""), 1);
+  out.create(Config::map());
+  EXPECT_EQ(load_yaml(out.path() / "posweep.json").at("format").as_integer(""), 2);
 }
 
 TEST_F(SweepTest, OnlySelectsByGlobAndKeepsTheTuningRuns) {
@@ -273,7 +276,7 @@ TEST_F(SweepTest, OnlySelectsByGlobAndKeepsTheTuningRuns) {
       "encodings: [rope, {name: 'rope, [x]', type: rope, base: 9}, t5]\nseeds: [1, 2]\n"
       "train: {lr: [0.1, 0.2]}");
   const auto count = [&](const std::string& pattern) {
-    return std::ranges::count(match_runs(plan.runs, pattern), true);
+    return match_tasks(plan.stored, pattern).size();
   };
   EXPECT_EQ(count("encoding=RoPE*"), 8);
   EXPECT_EQ(count("encoding=rope, [x]"), 4);
@@ -282,13 +285,13 @@ TEST_F(SweepTest, OnlySelectsByGlobAndKeepsTheTuningRuns) {
   EXPECT_TRUE(refuses([&] { count("encoding=rope,t5"); }, {"encoding=A,encoding=B"}));
   EXPECT_TRUE(refuses([&] { count("sead=1"); }, {"did you mean 'seed'"}));
   EXPECT_TRUE(refuses([&] { count("rope"); }, {"AXIS=GLOB"}));
-  const RunGraph few = narrow(plan, match_runs(plan.runs, "encoding=t5,seed=2"));
-  EXPECT_EQ(std::ranges::count(few.wanted, true), 3);
+  const TaskGraph few = select(plan, match_tasks(plan.stored, "encoding=t5,seed=2"));
+  EXPECT_EQ(few.selected.size(), 3);
 }
 
 TEST_F(SweepTest, SetReplacesAnEntryUnlessItsKeyIsDotted) {
   const auto run_of = [&](const std::string& written, const std::vector<std::string>& set = {}) {
-    return plan_of("encodings: " + written, set).runs[0].folder;
+    return rows_of(plan_of("encodings: " + written, set))[0].folder;
   };
   const std::string entry = "{type: rope, base: 5}";
   EXPECT_EQ(run_of(entry, {"encodings={type: rope}"}), run_of("rope"));
@@ -301,11 +304,14 @@ TEST_F(SweepTest, SetReplacesAnEntryUnlessItsKeyIsDotted) {
 TEST_F(SweepTest, NamesTheKeyThatSupersededARun) {
   const std::string text = "encodings: rope\nseeds: 1\ntrain: {steps: 10}";
   const Plan old = plan_of(text);
-  const RunFolder run = out.folder_of(old.runs[0]);
+  const CurrentRun row = rows_of(old)[0];
+  const RunFolder run = RunFolder(out.path() / row.folder);
   std::filesystem::create_directories(run.path());
-  write_run_config(run, old.config_of(old.runs[0], old.spec_of(old.runs[0])));
+  write_run_config(run, old.config_of(row.run, old.spec_of(row.run)));
   const auto reason = [&](const std::string& assignment) {
-    const auto found = find_superseded(plan_of(text, {assignment}));
+    const Plan plan = plan_of(text, {assignment});
+    RunTracker tracker = plan.preview();
+    const auto found = find_superseded(plan, tracker, out.find_run_folders());
     return found.empty() ? "kept" : found[0].reason;
   };
   EXPECT_EQ(reason("eval.every=2"), "kept");
@@ -314,8 +320,7 @@ TEST_F(SweepTest, NamesTheKeyThatSupersededARun) {
   EXPECT_EQ(reason("encodings={type: rope, base: 5}"), "encoding.base changed from 10000 to 5");
   EXPECT_EQ(reason("datasets.tokenizer=char"), "the dataset's text or tokenizer changed");
   EXPECT_EQ(reason("seeds=2"), "the sweep no longer lists them");
-  EXPECT_EQ(plan_of(text, {"encodings={name: new, type: rope}"}).runs[0].folder,
-            old.runs[0].folder);
+  EXPECT_EQ(rows_of(plan_of(text, {"encodings={name: new, type: rope}"}))[0].folder, row.folder);
 }
 
 }  // namespace

@@ -29,10 +29,13 @@ class SweepTest : public ::testing::Test {
          .assignments = assignments});
   }
 
-  /// With its data prepared, and its runs placed in `out`.
+  /// With its data prepared, for the folder `out`.
   Plan plan_of(const std::string& text, const std::vector<std::string>& assignments = {}) const {
-    return place(prepare(list_runs(read(text, assignments), out), 1));
+    return fit_to_folder(prepare(list_tasks(read(text, assignments), out), 1));
   }
+
+  /// The rows that its results.csv would have now.
+  static std::vector<CurrentRun> rows_of(const Plan& plan) { return plan.preview().current(); }
 
   TemporaryFolder folder;
   SweepFolder out{folder.path() / "out"};

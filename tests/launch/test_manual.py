@@ -51,7 +51,7 @@ def test_every_command_has_a_row_with_its_options(posweep):
         if "Those of `eval`" in row:
             row += re.search(r"^\| `eval .*", page, re.MULTILINE)[0].replace("`--stride`", "")
         if "--only" in text and "--set" in text:
-            row += " `--out` `--set` `--only`"
+            row += " `--out` `--set` `--only` `--retune`"
         options = re.findall(r"^ +(--[\w-]+)", text, re.MULTILINE)
         assert set(re.findall("`(--[\\w-]+)`", row)) == set(options), words
 

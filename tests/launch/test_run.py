@@ -303,7 +303,7 @@ def test_bad_usage_is_refused_once(sweep):
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
-    [("results.csv", "mine", "would be replaced"), ("posweep.json", '{"format": 2}', "version 2")],
+    [("results.csv", "mine", "would be replaced"), ("posweep.json", '{"format": 3}', "version 3")],
 )
 def test_a_folder_that_is_not_ours_is_left_alone(sweep, name, content, message):
     sweep.path.mkdir()

@@ -17,7 +17,7 @@ PROGRAM = "posweep_on_test_device"
 @pytest.fixture
 def sweep(tmp_path, corpus):
     made = Sweep(tmp_path, corpus)
-    made.edit(train={"steps": 6}, eval={"max_tokens": 100, "every": 6})
+    made.edit(train={"steps": 6, "precision": "float32"}, eval={"max_tokens": 100, "every": 6})
     yield made
     for started in made.started:
         started.kill()
@@ -58,6 +58,32 @@ def test_every_encoding_is_trained_evaluated_and_reported_as_on_the_cpu(sweep):
     assert {"probe_error", "loss"} <= {row["metric"] for row in sweep.table("metrics")}
     assert "<svg" in (sweep.path / "report.html").read_text()
     assert_same_tables(sweep, sweep.run_elsewhere("cpu", "--set", "device=cpu"))
+
+
+def test_a_folder_keeps_the_defaults_that_it_began_with(sweep):
+    def precisions(results):
+        return {
+            row["value"] for row in results.table("settings") if row["key"] == "train.precision"
+        }
+
+    del sweep.settings["train"]["precision"]
+    sweep.edit()
+    no_figures = {"POSWEEP_PYTHON": "false"}
+    assert "defaults" not in on_device(sweep).stderr
+    assert precisions(sweep) == {"bf16"}
+    ids = sweep.column("run_id")
+    mark = sweep.path / "posweep.json"
+    for text in mark.read_text(), "":  # the second as after a crash
+        mark.write_text(text)
+        assert "superseded" not in sweep.run(env=no_figures).stderr
+        assert sweep.column("run_id") == ids
+
+    on_cpu = sweep.run_elsewhere("cpu", "--set", "device=cpu", program=PROGRAM, env=no_figures)
+    arguments = ["run", sweep.file, "--out", on_cpu.path]
+    said = program.run(*arguments, program=PROGRAM, env=no_figures).stderr
+    assert "A new one would have train.precision: bf16" in said
+    assert "superseded" not in said
+    assert precisions(on_cpu) == {"float32"}
 
 
 def test_a_task_is_scored_as_on_the_cpu(sweep):
