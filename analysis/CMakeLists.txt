@@ -4,4 +4,3 @@ find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRE
 posweep_library(analysis)
 target_include_directories(posweep_analysis SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
 target_link_libraries(posweep_analysis PUBLIC posweep_support PRIVATE PkgConfig::utf8proc)
-posweep_embed(posweep_analysis drawing_script figures/draw.py)

@@ -8,11 +8,11 @@
 
 namespace posweep {
 
-/// What a sweep crosses its encodings with: the rows of kAxisTable. The default headline runs along
-/// the first axis that has two levels.
+/// The dimensions that a sweep crosses its encodings with, in the order of kAxisTable. By default,
+/// the headline comparison runs along the first axis that has two levels.
 enum class Axis : std::uint8_t { size, seq_len, dataset, budget, recipe };
 
-/// What an axis's levels are. Names have no order; the others go from small to large.
+/// The kind of value on an axis. Names have no order; the other kinds go from small to large.
 enum class LevelKind : std::uint8_t { name, amount, whole_number };
 
 struct AxisInfo {
@@ -20,7 +20,7 @@ struct AxisInfo {
   const char* word;    // in sentences and figures
   LevelKind levels;
   int position;               // among the axes' columns in a table; a new axis comes last
-  bool may_be_empty = false;  // in a row of a table that has the column
+  bool may_be_empty = false;  // Whether a row may leave this column empty.
 };
 
 inline constexpr std::array kAxisTable = {
@@ -44,7 +44,7 @@ inline constexpr auto kAxes = [] {
   return axes;
 }();
 
-/// In the order of their columns.
+/// The axes in the order of their columns in a table.
 inline constexpr auto kColumnAxes = [] {
   auto axes = kAxes;
   std::ranges::sort(axes, {}, [](Axis axis) { return axis_info(axis).position; });

@@ -12,12 +12,12 @@ namespace posweep::analysis {
 struct Findings {
   Findings(std::string title, Results table, Measurements measured, ReportOptions chosen);
 
-  /// Null where there is nothing to compare.
+  /// The comparison that the answer rests on, or null if there is nothing to compare.
   const Comparison* headline() const;
-  /// The line along `axis` through the focus, or through another place.
+  /// The grid points with runs that differ only in `axis` from the headline's, or from `through`.
   std::vector<Place> line_along(Axis axis) const { return line_along(axis, focus.place()); }
   std::vector<Place> line_along(Axis axis, Place through) const;
-  /// The fits to that line of sizes: by size alone, jointly with tokens, or both.
+  /// The scaling fits across the headline's sizes: by size alone, jointly with tokens, or both.
   std::vector<const ScalingFits*> focal_fits() const;
   const std::string& name(std::size_t encoding) const { return results.encodings()[encoding]; }
 
@@ -29,7 +29,8 @@ struct Findings {
   Focus focus;
   std::vector<Comparison> comparisons;
   Scaling scaling;
-  /// The loss at the focus's own length and at each longer window; empty without a longer one.
+  /// The results scored at the headline's training length and at each longer window. This is empty
+  /// if no longer window was evaluated.
   std::vector<Results> by_window;
 };
 

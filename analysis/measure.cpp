@@ -25,7 +25,7 @@ std::optional<Metric> Measure::find_in(std::span<const Metric> rows, std::int64_
   std::ranges::copy_if(rows, std::back_inserter(found), [&](const Metric& row) {
     return row.metric == metric && row.subset == subset && (all_sizes || row.eval_len == length);
   });
-  // The protocol may differ from the run's own: a stride is cut to the window.
+  // The run's own protocol is preferred but not required, since a short window shortens the stride.
   const auto prefer = [&](auto member, const std::string& wanted) {
     if (std::ranges::count(found, wanted, member) > 0) {
       std::erase_if(found, [&](const Metric& row) { return row.*member != wanted; });
@@ -39,7 +39,8 @@ std::optional<Metric> Measure::find_in(std::span<const Metric> rows, std::int64_
   Metric mean = found.front();
   for (std::size_t i = 1; i < found.size(); ++i) {
     mean.value += found[i].value;
-    mean.protocol += fmt::format(" {}", found[i].eval_len);  // other sizes make another test
+    // A mean over other problem sizes is another test, so the sizes become part of the protocol.
+    mean.protocol += fmt::format(" {}", found[i].eval_len);
   }
   mean.value /= static_cast<double>(found.size());
   return mean;

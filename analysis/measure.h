@@ -9,18 +9,18 @@
 
 namespace posweep {
 
-/// What the verdicts rank by.
+/// The quantity that the verdicts rank by. By default it is the final validation loss.
 struct Measure {
   std::string metric = "loss";
   std::int64_t eval_len = 0;  // 0: the run's own length, or the mean over a task's sizes
   std::string subset;
   bool higher_is_better = false;
 
-  /// In nats per token, so that tables can give perplexities.
+  /// A loss is in nats per token, so tables can show it as a perplexity.
   bool is_loss() const { return metric == "loss"; }
-  /// The loss of results.csv.
+  /// Whether this is the column `loss` of results.csv, so that metrics.csv is not needed.
   bool is_default() const { return is_loss() && eval_len == 0 && subset.empty(); }
-  /// Times a value, lower is better.
+  /// Multiplying a value by this makes lower better.
   double sign() const { return higher_is_better ? -1 : 1; }
   /// " nats", or nothing.
   std::string unit() const { return is_loss() ? " nats" : ""; }
@@ -28,7 +28,8 @@ struct Measure {
   std::string scope() const;
   std::string name() const { return metric + scope(); }
 
-  /// Its row among those of a run of this length and protocol.
+  /// Picks this measure from one run's metrics, given the length and protocol of that run. An
+  /// accuracy without `eval_len` is the mean over all problem sizes.
   std::optional<Metric> find_in(std::span<const Metric> rows, std::int64_t own_length,
                                 const std::string& own_protocol) const;
 };

@@ -3,23 +3,49 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <system_error>
 
-#include "analysis/figures/drawing.h"
-#include "analysis/figures/figures.h"
 #include "analysis/output/data_files.h"
-#include "analysis/output/html.h"
-#include "analysis/output/latex.h"
+#include "analysis/output/findings_json.h"
 #include "analysis/report_files.h"
 #include "analysis/verdicts/warnings.h"
 #include "support/files.h"
 #include "support/leftovers.h"
+#include "support/process.h"
 #include "support/progress.h"
+#include "support/python.h"
+#include "support/text.h"
 
 namespace posweep {
 namespace {
 
 using analysis::Findings;
 using analysis::read_results;
+
+/// Adds the page, the figures and the LaTeX tables, which Python makes from the other files.
+/// Returns why that failed, or an empty text.
+std::string render(ReportContents& contents, const std::filesystem::path& scratch) {
+  std::filesystem::create_directory(scratch / "figures");
+  for (const auto& [name, text] : contents) {
+    append_to_file(scratch / name, text);
+  }
+  try {
+    ChildProcess python(python_module("rendering", {scratch}), {.with_stderr = true});
+    const std::string output(trim(python.read_all()));
+    if (const std::string failure = python.failure(); !failure.empty()) {
+      // The last line of a traceback names the error.
+      return "Python failed: " + (output.empty() ? failure : split(output, '\n').back());
+    }
+  } catch (const std::system_error& error) {
+    return error.what();
+  }
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(scratch)) {
+    if (entry.is_regular_file()) {
+      contents[entry.path().lexically_relative(scratch)] = read_file(entry.path());
+    }
+  }
+  return {};
+}
 
 std::string publish(const Findings& findings, const std::filesystem::path& table,
                     const std::filesystem::path& out) {
@@ -30,39 +56,37 @@ std::string publish(const Findings& findings, const std::filesystem::path& table
   remove_leftovers(out);
   remove_leftovers(out / "figures");
   std::filesystem::create_directories(out / "figures");
-  write_file(out / "verdicts.csv", verdicts_csv(findings));
-  write_file(out / "agreement.csv", agreement_csv(findings));
-  write_file(out / "scaling.csv", scaling_csv(findings));
-  write_file(out / "crossovers.csv", crossovers_csv(findings));
-  for (const auto& [name, text] : latex_tables(findings)) {
-    if (const auto file = out / "figures" / (name + ".tex"); text.empty()) {
-      std::filesystem::remove(file);
-    } else {
-      write_file(file, text);
-    }
-  }
 
-  std::vector<analysis::Figure> figures;
-  for (const auto make : {analysis::verdict_figures, analysis::curve_figures,
-                          analysis::position_figures, analysis::distance_figures}) {
-    std::ranges::move(make(findings), std::back_inserter(figures));
+  const analysis::Answer answer = answer_of(findings);
+  std::vector<analysis::Figure> figures = all_figures(findings);
+  std::erase_if(figures, [](const analysis::Figure& figure) { return figure.series.empty(); });
+  ReportContents contents = {{"verdicts.csv", verdicts_csv(findings)},
+                             {"agreement.csv", agreement_csv(findings)},
+                             {"scaling.csv", scaling_csv(findings)},
+                             {"crossovers.csv", crossovers_csv(findings)},
+                             {"findings.json", findings_json(findings, answer, figures)}};
+  for (const analysis::Figure& figure : figures) {
+    contents["figures/" + figure.name + ".csv"] = figure_csv(figure);
   }
-  analysis::Answer answer = answer_of(findings);
-  std::string text = terminal_text(findings, answer);
-  if (const std::string problem = draw(figures, out / "figures"); !problem.empty()) {
-    warn("the report has no figures: " + problem);
-    answer.warnings.push_back("There are no figures: " + problem + ".");
+  // Python works in a folder of its own, since another job may be writing the same report.
+  const std::string problem = render(contents, TemporaryFolder(out / "figures").path());
+  replace_report(out, contents);
+  if (problem.empty()) {
+    say("report: " + (out / "report.html").string());
+  } else {
+    warn(fmt::format(
+        "the report in {} has its CSV files, but no page, figures or LaTeX tables ({}); set "
+        "POSWEEP_PYTHON to a Python with matplotlib and Jinja2, and run `posweep report`",
+        out.string(), problem));
   }
-  write_file(out / "report.html", html_report(findings, answer, figures));
-  say("report: " + (out / "report.html").string());
-  return text;
+  return terminal_text(findings, answer);
 }
 
 Config with_overrides(Config section, const Config& overrides) {
   const Config* before = section.find("metric");
   if (const Config* metric = overrides.find("metric");
       metric != nullptr && metric->scalar() != (before == nullptr ? "loss" : before->scalar())) {
-    for (const char* key : {"margin", "higher_is_better"}) {  // they were those of another metric
+    for (const char* key : {"margin", "higher_is_better"}) {  // They suit the old metric only.
       section.erase(key);
     }
   }
@@ -85,7 +109,7 @@ analysis::Results ranked_by(const Measure& measure, const analysis::Results& res
   return ranked;
 }
 
-/// The likely slip is to name results/ for results/NAME.
+/// The likely mistake is to give results/ instead of results/NAME.
 std::string advice_for(const std::filesystem::path& folder) {
   std::vector<std::string> inside;
   std::error_code unreadable;

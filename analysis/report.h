@@ -11,12 +11,12 @@
 
 namespace posweep {
 
-/// The warning, if any, where the ends of the headline comparison have `seeds` seeds that
-/// enter verdicts (the fewer of the two ends, without a tuning seed).
+/// A warning if `seeds` are too few to decide most pairs. Give the smaller count of the headline's
+/// two levels, without any tuning seed.
 std::optional<std::string> few_seeds_warning(int seeds, int encodings,
                                              const ReportOptions& options);
 
-/// What `plan` should warn of where these cells cannot give the headline answer.
+/// A warning for `plan` if these cells cannot give the headline answer.
 std::optional<std::string> headline_warning(const std::vector<analysis::PlannedCell>& cells,
                                             const ReportOptions& options);
 
@@ -35,15 +35,16 @@ struct ReportRequest {
   bool paired = false;
 };
 
-/// Writes verdicts.csv, agreement.csv, report.html and figures/, and returns the text for stdout:
-/// the answer, then perplexity by encoding and size. The sweep may be in any state.
+/// Writes the files that docs/verdicts.md lists, and returns the text for stdout: the answer, then
+/// perplexity by encoding and size. The sweep may be in any state. If Python fails, there is a
+/// warning, and only the CSV files and findings.json are written.
 ///
 /// Reads these files of `folder`, by column name; only results.csv must exist.
 /// - results.csv, a row for every run of the sweep whatever its status, in the sweep file's order:
 ///   run_id, dataset, seq_len, size, budget, encoding, seed, lr, selected, tuning, params,
 ///   non_embedding_params, status, tokens, protocol, loss, seconds, core_seconds, flops, epochs.
 ///   `selected` and `tuning` are true or false, and a number that is not known yet is empty. A run
-///   that still waits for its tuned rate has an empty `lr` and `selected` true or empty.
+///   that still waits for its tuned learning rate has an empty `lr`, and `selected` true or empty.
 /// - curves.csv: run_id, step, tokens, split, loss, and optionally scored_on.
 /// - metrics.csv: run_id, step, split, protocol, metric, eval_len, subset, value.
 /// - samples.csv: run_id, text.

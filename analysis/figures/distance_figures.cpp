@@ -1,3 +1,5 @@
+// Attention and bias by distance. Distances are shifted by 1, so that 0 fits on a log axis.
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,22 +10,18 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr std::size_t kMaxPanels = 12;
-
-FigureAxis distance_axis() { return {.label = "distance + 1", .logarithmic = true}; }
-
 Figure attention_figure(const Findings& findings) {
+  constexpr double kLeastProbability = 1e-6;  // Masked keys would stretch the axis without end.
   const Place& place = findings.focus.place();
   Figure figure{.name = "attention_by_distance",
                 .title = "Attention by distance",
                 .caption = fmt::format(
                     "The mean probability of one key, over layers, heads and seeds, at {}.",
                     findings.results.describe(place)),
-                .x = distance_axis(),
-                .y = {.label = "probability", .logarithmic = true}};
-  Panel panel;
-  add_series(panel, findings, Mark::curve, [&](std::size_t encoding) {
-    std::map<double, std::vector<double>> seeds;
+                .x = {.label = "distance + 1", .log = true},
+                .y = {.label = "probability", .log = true}};
+  add_series(figure, findings, {.mark = Mark::curve}, [&](std::size_t encoding) {
+    SeedValues seeds;
     for (const Run* run : findings.results.cell(place, encoding)) {
       const auto& curves = findings.measurements.of(*run).by_distance;
       for (const auto& [distance, value] :
@@ -32,18 +30,19 @@ Figure attention_figure(const Findings& findings) {
       }
     }
     std::vector<Point> points;
-    points.reserve(seeds.size());
     for (const auto& [distance, values] : seeds) {
-      points.push_back({distance + 1, mean(values) > 1e-6 ? mean(values) : kUnknown});
+      if (mean(values) > kLeastProbability) {
+        points.push_back({distance + 1, mean(values)});
+      }
     }
     return points;
   });
-  add_panel(figure, panel);
   return figure;
 }
 
-/// Of one seed, since another's heads may have taken other parts.
+/// This shows one seed and no mean, since a head may learn another role under another seed.
 Figure bias_figure(const Findings& findings) {
+  constexpr std::size_t kMaxPanels = 12;
   const Place& place = findings.focus.place();
   Figure figure{
       .name = "bias_by_distance",
@@ -51,28 +50,30 @@ Figure bias_figure(const Findings& findings) {
       .caption = fmt::format("What each head adds to a score after training, less that at "
                              "distance 0: the mean over layers, for the first seed at {}.",
                              findings.results.describe(place)),
-      .x = distance_axis(),
+      .x = {.label = "distance + 1", .log = true},
       .y = {.label = "bias"}};
+  std::size_t panels = 0;
   for (const std::size_t encoding : shown_encodings(findings)) {
     const Cell& cell = findings.results.cell(place, encoding);
     const auto run = std::ranges::find(cell, Outcome::done, &Run::outcome);
-    if (run == cell.end() || figure.panels.size() == kMaxPanels) {
+    if (run == cell.end() || panels == kMaxPanels) {
       continue;
     }
-    Panel panel{.title = findings.name(encoding)};
+    std::size_t heads = 0;
     for (const auto& [metric, curve] : findings.measurements.of(**run).by_distance) {
-      Series series{panel.series.size(), "head " + metric.substr(metric.find('_') + 1),
-                    Mark::curve};
+      Series series{findings.name(encoding), "head " + metric.substr(metric.find('_') + 1),
+                    Mark::curve, heads};
       for (const auto& [distance, value] : curve) {
         if (metric.starts_with("bias_") && std::isfinite(value)) {
           series.points.push_back({distance + 1, value});
         }
       }
       if (!series.points.empty()) {
-        panel.series.push_back(series);
+        figure.series.push_back(series);
+        ++heads;
       }
     }
-    add_panel(figure, panel);
+    panels += heads > 0 ? 1 : 0;
   }
   return figure;
 }

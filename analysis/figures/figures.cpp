@@ -2,11 +2,18 @@
 
 #include <algorithm>
 
-#include "analysis/figures/drawing.h"
 #include "analysis/output/perplexity_table.h"
 #include "analysis/statistics/sample.h"
 
 namespace posweep::analysis {
+
+std::vector<Figure> all_figures(const Findings& findings) {
+  std::vector<Figure> figures;
+  for (const auto make : {verdict_figures, curve_figures, position_figures, distance_figures}) {
+    std::ranges::move(make(findings), std::back_inserter(figures));
+  }
+  return figures;
+}
 
 std::vector<std::size_t> shown_encodings(const Findings& findings) {
   std::vector<std::size_t> shown = best_first(findings.results, findings.focus.line);
@@ -15,21 +22,17 @@ std::vector<std::size_t> shown_encodings(const Findings& findings) {
   return shown;
 }
 
-void add_series(Panel& panel, const Findings& findings, Mark mark,
+void add_series(Figure& figure, const Findings& findings, Series series,
                 const std::function<std::vector<Point>(std::size_t encoding)>& points_of) {
   const std::vector<std::size_t> shown = shown_encodings(findings);
   for (std::size_t style = 0; style < shown.size(); ++style) {
-    std::vector<Point> points = points_of(shown[style]);
-    std::erase_if(points, [](const Point& point) { return !std::isfinite(point.x + point.y); });
-    if (!points.empty()) {
-      panel.series.push_back({style, findings.name(shown[style]), mark, std::move(points)});
+    series.name = findings.name(shown[style]);
+    series.style = style;
+    series.points = points_of(shown[style]);
+    std::erase_if(series.points, [](const Point& at) { return !std::isfinite(at.x + at.y); });
+    if (!series.points.empty()) {
+      figure.series.push_back(series);
     }
-  }
-}
-
-void add_panel(Figure& figure, Panel panel) {
-  if (!panel.series.empty() || !panel.tiles.empty()) {
-    figure.panels.push_back(std::move(panel));
   }
 }
 
@@ -44,11 +47,19 @@ std::vector<Place> spread_out(const std::vector<Place>& line, std::size_t limit)
   return chosen;
 }
 
-Point mean_point(double x, const std::vector<double>& values, bool exponentiate) {
-  const auto shown = [&](double value) { return exponentiate ? std::exp(value) : value; };
-  const double centre = mean(values);
-  const double spread = standard_deviation(values);
-  return {x, shown(centre), {shown(centre - spread), shown(centre + spread)}};
+std::vector<Point> summarise(const SeedValues& values, Summary summary) {
+  const auto shown = [&](double y) { return summary == Summary::perplexity ? std::exp(y) : y; };
+  std::vector<Point> points;
+  for (const auto& [x, seeds] : values) {
+    if (summary == Summary::median) {
+      points.push_back({x, median(seeds), {quantile(seeds, 0), quantile(seeds, 1)}});
+    } else {
+      const double centre = mean(seeds);
+      const double std_dev = standard_deviation(seeds);
+      points.push_back({x, shown(centre), {shown(centre - std_dev), shown(centre + std_dev)}});
+    }
+  }
+  return points;
 }
 
 }  // namespace posweep::analysis

@@ -1,3 +1,5 @@
+// The analyses of position in metrics.csv, each with a panel for each size.
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,14 +14,11 @@ namespace posweep::analysis {
 namespace {
 
 constexpr std::size_t kMaxPanels = 6;
-constexpr std::array kShuffles = {"intact", "prefix_keep_last", "prefix"};
 
-enum class Summary : std::uint8_t { mean, perplexity, median };
-
-/// How one metric becomes points.
+/// How the rows of one metric become points.
 struct Reading {
   std::string metric;
-  double (*x_of)(const Metric&) = nullptr;  // NaN leaves a row out
+  double (*x_of)(const Metric&) = nullptr;  // It returns NaN to leave a row out.
   Summary summary = Summary::mean;
 };
 
@@ -30,143 +29,108 @@ double length_of(const Metric& row) {
 double subset_of(const Metric& row) { return parse_number(row.subset).value_or(kUnknown); }
 
 double shuffle_of(const Metric& row) {
-  const auto* const found = std::ranges::find(kShuffles, row.subset);
-  return found == kShuffles.end() ? kUnknown : static_cast<double>(found - kShuffles.begin());
+  static const std::map<std::string, double> kShuffles = {
+      {"intact", 0}, {"prefix_keep_last", 1}, {"prefix", 2}};
+  return kShuffles.contains(row.subset) ? kShuffles.at(row.subset) : kUnknown;
 }
 
-/// Rows of one metric are comparable within one split, protocol and, unless it varies, length.
-using Variant = std::tuple<std::string, std::string, std::int64_t>;
-
-Variant variant_of(const Metric& row, const Reading& reading) {
-  return {row.split, row.protocol, reading.x_of == length_of ? 0 : row.eval_len};
-}
-
-/// Windows no longer than a stride are recorded as disjoint, and are a part of that stride's line.
-bool belongs_to(const Variant& variant, const Metric& row, const Reading& reading) {
-  Variant own = variant_of(row, reading);
-  const std::string& protocol = std::get<1>(variant);
+/// A window that is no longer than the stride cannot slide, so its protocol is recorded as
+/// disjoint. It still belongs on the curve of the sliding windows.
+bool follows(const Metric& row, const std::string& protocol) {
   constexpr std::string_view kSliding = "sliding stride=";
-  if (const auto start = protocol.find(kSliding); start != std::string::npos && own != variant) {
-    const auto digits = start + kSliding.size();
-    const auto end = std::min(protocol.find(' ', digits), protocol.size());
-    const bool within =
-        row.eval_len <= parse_integer(protocol.substr(digits, end - digits)).value_or(0);
-    if (within && row.protocol == protocol.substr(0, start) + "disjoint" + protocol.substr(end)) {
-      std::get<1>(own) = protocol;
-    }
+  const auto start = protocol.find(kSliding);
+  if (start == std::string::npos || row.protocol == protocol) {
+    return row.protocol == protocol;
   }
-  return own == variant;
+  const auto digits = start + kSliding.size();
+  const auto end = std::min(protocol.find(' ', digits), protocol.size());
+  return row.eval_len <= parse_integer(protocol.substr(digits, end - digits)).value_or(0) &&
+         row.protocol == protocol.substr(0, start) + "disjoint" + protocol.substr(end);
 }
 
-void for_each_row(const Findings& findings, const Cell& runs, const std::string& metric,
-                  const std::function<void(const Metric&)>& visit) {
-  for (const Run* run : runs) {
+void for_each_row(const Findings& findings, const Place& place, const std::string& metric,
+                  const std::function<void(const Run&, const Metric&)>& visit) {
+  for (const Run* run : findings.results.runs_at(place)) {
     for (const Metric& row : findings.measurements.of(*run).metrics) {
       if (run->outcome == Outcome::done && row.metric == metric && !std::isnan(row.value)) {
-        visit(row);
+        visit(*run, row);
       }
     }
   }
 }
 
-/// The variant with the most points, if one has two; among equals, validation before test.
-std::optional<Variant> richest_variant(const Findings& findings, const Place& place,
-                                       const Reading& reading) {
-  std::map<Variant, std::set<double>> variants;
-  const Cell runs = findings.results.runs_at(place);
-  for_each_row(findings, runs, reading.metric,
-               [&](const Metric& row) { variants.try_emplace(variant_of(row, reading)); });
-  for_each_row(findings, runs, reading.metric, [&](const Metric& row) {
-    for (auto& [variant, xs] : variants) {
-      if (belongs_to(variant, row, reading) && !std::isnan(reading.x_of(row))) {
-        xs.insert(reading.x_of(row));
-      }
-    }
+/// Each encoding's values. Rows are comparable only within one split, protocol and length (unless
+/// the length is the x axis), so this takes the group that has the most values of x, at least two.
+std::map<std::size_t, SeedValues> comparable_values(const Findings& findings, const Place& place,
+                                                    const Reading& reading) {
+  const auto fixed_length = [&](const Metric& row) {
+    return reading.x_of == length_of ? 0 : row.eval_len;
+  };
+  std::set<std::tuple<std::string, std::string, std::int64_t>> groups;
+  for_each_row(findings, place, reading.metric, [&](const Run&, const Metric& row) {
+    groups.emplace(row.split, row.protocol, fixed_length(row));
   });
-  std::optional<Variant> richest;
+  std::map<std::size_t, SeedValues> best;
   std::size_t most = 2;
-  for (const auto& [variant, xs] : variants) {
-    if (xs.size() >= most) {
-      richest = variant;
+  for (const auto& [split, protocol, length] : groups) {
+    std::map<std::size_t, SeedValues> values;
+    std::set<double> xs;
+    for_each_row(findings, place, reading.metric, [&](const Run& run, const Metric& row) {
+      const double x = reading.x_of(row);
+      if (row.split == split && fixed_length(row) == length && follows(row, protocol) &&
+          !std::isnan(x)) {
+        values[run.encoding][x].push_back(row.value);
+        xs.insert(x);
+      }
+    });
+    if (xs.size() >= most) {  // Among equals the last wins, so "valid" wins over "test".
+      best = std::move(values);
       most = xs.size();
     }
   }
-  return richest;
+  return best;
 }
 
-std::vector<Point> points_of(const Findings& findings, const Cell& cell, const Reading& reading,
-                             const Variant& variant) {
-  std::map<double, std::vector<double>> by_x;
-  for_each_row(findings, cell, reading.metric, [&](const Metric& row) {
-    if (belongs_to(variant, row, reading) && !std::isnan(reading.x_of(row))) {
-      by_x[reading.x_of(row)].push_back(row.value);
-    }
-  });
-  std::vector<Point> points;
-  points.reserve(by_x.size());
-  for (const auto& [x, values] : by_x) {
-    points.push_back(reading.summary == Summary::median
-                         ? Point{x, median(values), {quantile(values, 0), quantile(values, 1)}}
-                         : mean_point(x, values, reading.summary == Summary::perplexity));
-  }
-  return points;
-}
+void add_panel(Figure& figure, const Findings& findings, const Place& size,
+               const Reading& reading) {
+  const std::string panel = findings.results.describe(size, Axis::size);
+  const std::size_t first = figure.series.size();
+  auto values = comparable_values(findings, size, reading);
+  add_series(figure, findings, {.panel = panel},
+             [&](std::size_t encoding) { return summarise(values[encoding], reading.summary); });
 
-void add_chance_level(Panel& panel, const Findings& findings, const Place& place) {
-  std::vector<double> levels;
-  for_each_row(findings, findings.results.runs_at(place), "probe_error_chance",
-               [&](const Metric& row) { levels.push_back(row.value); });
-  if (!levels.empty()) {
-    const std::vector<Point>& layers = panel.series[0].points;
-    panel.series.push_back(
-        {.name = "chance",
+  // A probe's error is drawn beside that of a guess.
+  std::vector<double> chance;
+  for_each_row(findings, size, "probe_error_chance",
+               [&](const Run&, const Metric& row) { chance.push_back(row.value); });
+  if (reading.metric.starts_with("probe_error") && figure.series.size() > first &&
+      !chance.empty()) {
+    const std::vector<Point>& layers = figure.series[first].points;
+    figure.series.push_back(
+        {.panel = panel,
+         .name = "chance",
          .mark = Mark::curve,
-         .points = {{layers.front().x, mean(levels)}, {layers.back().x, mean(levels)}}});
+         .points = {{layers.front().x, mean(chance)}, {layers.back().x, mean(chance)}}});
   }
 }
 
-/// A panel for each size.
-Figure filled_at(const Place& through, Figure figure, const Findings& findings,
-                 const Reading& reading) {
-  const std::vector<Place> line = spread_out(findings.line_along(Axis::size, through), kMaxPanels);
-  figure.caption += context_of(findings.results, line[0], Axis::size) + ". " +
-                    (reading.summary == Summary::median
-                         ? "Points are medians over seeds, and bars span the seeds."
-                         : "Points are means over seeds, with bars of one standard deviation.");
-  std::set<double> xs;
-  for (const Place& place : line) {
-    const auto variant = richest_variant(findings, place, reading);
-    if (!variant) {
-      continue;
+/// Takes the headline's dataset, or else the first that has the metric: only a generated task has
+/// exact match, for example.
+Figure filled(Figure figure, const Findings& findings, const Reading& reading) {
+  std::vector<Place> datasets = findings.line_along(Axis::dataset);
+  datasets.insert(datasets.begin(), findings.focus.place());
+  for (const Place& dataset : datasets) {
+    for (const Place& size : spread_out(findings.line_along(Axis::size, dataset), kMaxPanels)) {
+      add_panel(figure, findings, size, reading);
     }
-    Panel panel{.title = findings.results.describe(place, Axis::size)};
-    add_series(panel, findings, Mark::joined_points, [&](std::size_t encoding) {
-      auto points = points_of(findings, findings.results.cell(place, encoding), reading, *variant);
-      std::ranges::transform(points, std::inserter(xs, xs.end()), &Point::x);
-      return points;
-    });
-    if (reading.metric.starts_with("probe_error") && !panel.series.empty()) {
-      add_chance_level(panel, findings, place);
-    }
-    add_panel(figure, panel);
-  }
-  if (constexpr std::size_t kMaxTicks = 7; figure.x.ticks.empty() && xs.size() <= kMaxTicks) {
-    for (const double x : xs) {
-      figure.x.ticks.push_back({x, fmt::format("{:.0f}", x)});
+    if (!figure.series.empty()) {
+      figure.caption += context_of(findings.results, dataset, Axis::size);
+      break;
     }
   }
-  return figure;
-}
-
-/// Of the headline's dataset, or else of the first that has the measure, as only a task has exact
-/// match.
-Figure filled(const Figure& blank, const Findings& findings, const Reading& reading) {
-  Figure figure = filled_at(findings.focus.place(), blank, findings, reading);
-  for (const Place& other : findings.line_along(Axis::dataset)) {
-    if (figure.panels.empty()) {
-      figure = filled_at(other, blank, findings, reading);
-    }
-  }
+  figure.caption += reading.summary == Summary::median
+                        ? ". Points are medians over seeds, and bars span the seeds."
+                        : ". Points are means over seeds, with bars of one standard deviation.";
   return figure;
 }
 
@@ -178,7 +142,7 @@ Figure probe_figure(const Findings& findings, const std::string& metric, const c
                                         "token's position; layer 0 is the embeddings",
                                         model),
                  .x = {.label = "layer"},
-                 .y = {.label = "mean absolute error", .range = {.low = 0}}},
+                 .y = {.label = "mean absolute error", .includes = {0}}},
                 findings, {metric, subset_of});
 }
 
@@ -189,8 +153,8 @@ std::vector<Figure> position_figures(const Findings& findings) {
       filled({.name = "perplexity_by_eval_len",
               .title = "Perplexity by evaluation length",
               .caption = "A curve ends where its encoding does not apply",
-              .x = {.label = "evaluation length", .logarithmic = true},
-              .y = {.label = "perplexity", .logarithmic = true}},
+              .x = {.label = "evaluation length", .log = true},
+              .y = {.label = "perplexity", .log = true}},
              findings, {"loss", length_of, Summary::perplexity}),
       filled({.name = "loss_by_position",
               .title = "Loss by position",
@@ -201,20 +165,19 @@ std::vector<Figure> position_figures(const Findings& findings) {
       probe_figure(findings, "probe_error", "Position probe", "trained"),
       probe_figure(findings, "probe_error_untrained", "Position probe, untrained control",
                    "untrained"),
-      filled({.name = "prefix_shuffle",
-              .title = "Prefix shuffle",
-              .caption = "The loss of a token when none of the tokens before it are shuffled, all "
-                         "but the last, or all",
-              .x = {.label = "tokens shuffled",
-                    .ticks = {{0, "none"}, {1, "not last"}, {2, "all"}},
-                    .range = {-0.3, 2.3}},
-              .y = {.label = "loss (nats per token)"}},
-             findings, {"shuffle_loss", shuffle_of}),
+      filled(
+          {.name = "prefix_shuffle",
+           .title = "Prefix shuffle",
+           .caption = "The loss of a token when none of the tokens before it are shuffled, all "
+                      "but the last, or all",
+           .x = {.label = "tokens shuffled", .names = {{0, "none"}, {1, "not last"}, {2, "all"}}},
+           .y = {.label = "loss (nats per token)"}},
+          findings, {"shuffle_loss", shuffle_of}),
       filled({.name = "exact_match",
               .title = "Exact match by size",
               .caption = "The share of answers that are wholly right",
               .x = {.label = "problem size"},
-              .y = {.label = "exact match", .range = {-0.03, 1.03}}},
+              .y = {.label = "exact match", .includes = {0, 1}}},
              findings, {"exact_match", length_of, Summary::median}),
   };
 }

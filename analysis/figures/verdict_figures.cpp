@@ -1,3 +1,5 @@
+// Gaps to the baseline, ranks, the verdict of each pair, and scaling fits.
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,40 +14,30 @@ namespace {
 
 constexpr std::size_t kMaxLevels = 12;
 
-/// The levels at 0, 1, 2 and so on.
-FigureAxis level_axis(const Results& results, const std::vector<Place>& line, Axis axis,
-                      double room) {
-  FigureAxis made{.label = axis_word(axis),
-                  .range = {-room, static_cast<double>(line.size()) - 1 + room}};
+/// The levels stand at 0, 1, 2 and so on.
+FigureAxis level_axis(const Results& results, const std::vector<Place>& line, Axis axis) {
+  FigureAxis made{.label = axis_word(axis)};
   for (const Place& place : line) {
-    made.ticks.push_back({static_cast<double>(made.ticks.size()), results.level(place, axis)});
+    made.names.emplace(static_cast<double>(made.names.size()), results.level(place, axis));
   }
   return made;
 }
 
-/// The same, but sizes stand at the logarithms of their parameters, where those are known and
-/// apart.
-FigureAxis spaced_axis(const Results& results, const std::vector<Place>& line, Axis axis) {
-  FigureAxis made = level_axis(results, line, axis, 0.4);
-  std::vector<double> sizes;
+/// Sizes stand at their numbers of parameters, if all are known and far enough apart to be read.
+FigureAxis size_axis(const Results& results, const std::vector<Place>& line) {
+  FigureAxis made{.label = "size (non-embedding parameters)", .log = true};
+  double previous = 0;
   for (const Place& place : line) {
-    double& least = sizes.emplace_back(kUnknown);
+    double params = kUnknown;
     for (const Run* run : results.runs_at(place)) {
-      least = std::fmin(least, run->non_embedding_params);
+      params = std::fmin(params, run->non_embedding_params);
     }
-  }
-  const auto too_close = [](double a, double b) {
-    return std::isnan(a + b) || a <= 0 || b <= 1.2 * a;
-  };
-  if (axis != Axis::size || line.size() < 2 ||
-      std::ranges::adjacent_find(sizes, too_close) != sizes.end()) {
-    return made;
-  }
-  made.label = "size (non-embedding parameters)";
-  const double per_level = std::log(sizes.back() / sizes[0]) / static_cast<double>(line.size() - 1);
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    made.ticks[i] = {std::log(sizes[i] / sizes[0]) / per_level,
-                     fmt::format("{} ({})", made.ticks[i].label, human_count(sizes[i]))};
+    if (!std::isfinite(params) || params <= 1.2 * previous) {
+      return level_axis(results, line, Axis::size);
+    }
+    made.names[params] =
+        fmt::format("{} ({})", results.level(place, Axis::size), human_count(params));
+    previous = params;
   }
   return made;
 }
@@ -56,36 +48,27 @@ Figure gap_figure(const Findings& findings, Axis axis) {
   const std::string& baseline = findings.name(findings.baseline);
   Figure figure{
       .name = fmt::format("gap_by_{}", axis_name(axis)),
+      .kind = "gaps",
       .title = fmt::format("Gap to {} by {}", baseline, axis_word(axis)),
       .caption = fmt::format("Each encoding's {} minus that of {}{}; {} is better. Bars are 95% "
                              "intervals, not corrected for the number of pairs. The grey band is "
                              "the margin.",
                              results.measure().name(), baseline, context_of(results, line[0], axis),
                              results.measure().higher_is_better ? "higher" : "lower"),
-      .x = spaced_axis(results, line, axis),
-      .y = {.label = fmt::format("gap to {}{}", shortened(baseline, 16), in_unit(results))},
+      .x = axis == Axis::size ? size_axis(results, line) : level_axis(results, line, axis),
+      .y = {.label = fmt::format("gap to {}{}", baseline, in_unit(results))},
       .margin = findings.options.margin};
-  if (line.size() < 2 || results.encodings().size() < 2) {
-    return figure;
-  }
-  Panel panel;
-  add_series(panel, findings, Mark::joined_points, [&](std::size_t encoding) {
+  add_series(figure, findings, {}, [&](std::size_t encoding) {
     std::vector<Point> points;
-    for (std::size_t i = 0; i < line.size() && encoding != findings.baseline; ++i) {
-      const Estimate gap = measure_gap(results, line[i], encoding, findings.baseline).estimate;
-      points.push_back({figure.x.ticks[i].at, gap.value, gap.interval()});
+    if (encoding != findings.baseline && line.size() > 1) {
+      for (const auto& [x, name] : figure.x.names) {  // They are in the order of `line`.
+        const Estimate gap =
+            measure_gap(results, line[points.size()], encoding, findings.baseline).estimate;
+        points.push_back({x, gap.value, gap.interval()});
+      }
     }
     return points;
   });
-  // Side by side, so that bars do not hide each other.
-  const auto count = static_cast<double>(panel.series.size());
-  for (std::size_t i = 0; i < panel.series.size(); ++i) {
-    for (Point& point : panel.series[i].points) {
-      point.x += (static_cast<double>(i) - ((count - 1) / 2)) * std::min(0.03, 0.25 / count);
-    }
-  }
-  figure.panel_height = std::max(320.0, 22 * count);
-  add_panel(figure, panel);
   return figure;
 }
 
@@ -93,13 +76,13 @@ Figure rank_figure(const Findings& findings) {
   const Axis axis = findings.focus.axis;
   const std::vector<Place> line = spread_out(findings.focus.line, kMaxLevels);
   Figure figure{.name = "ranks",
+                .kind = "ranks",
                 .title = fmt::format("Rank by {}", axis_word(axis)),
                 .caption = fmt::format("The observed order{}; 1 is best. Lines may "
                                        "cross by noise alone: see the verdicts.",
                                        context_of(findings.results, line[0], axis)),
-                .x = level_axis(findings.results, line, axis, 0.08),
-                .y = {.label = "rank"},
-                .names_at_ends = true};
+                .x = level_axis(findings.results, line, axis),
+                .y = {.label = "rank"}};
   std::vector<std::vector<Point>> ranks(findings.results.encodings().size());
   for (std::size_t i = 0; i < line.size(); ++i) {
     double rank = 0;
@@ -107,25 +90,15 @@ Figure rank_figure(const Findings& findings) {
       ranks[encoding].push_back({static_cast<double>(i), ++rank});
     }
   }
-  Panel panel;
-  add_series(panel, findings, Mark::joined_points,
-             [&](std::size_t encoding) { return ranks[encoding]; });
-  const std::size_t shown = shown_encodings(findings).size();
-  for (std::size_t rank = 1; rank <= shown; ++rank) {
-    figure.y.ticks.push_back({static_cast<double>(rank), std::to_string(rank)});
-  }
-  figure.y.range = {static_cast<double>(shown) + 0.5, 0.5};
-  figure.panel_height = std::max(170.0, 21 * static_cast<double>(shown));
-  if (line.size() > 1 && shown > 1) {
-    add_panel(figure, panel);
+  if (line.size() > 1 && ranks.size() > 1) {
+    add_series(figure, findings, {}, [&](std::size_t encoding) { return ranks[encoding]; });
   }
   return figure;
 }
 
+/// The lower triangle of a matrix of encodings, with a series for each verdict.
 Figure pair_figure(const Findings& findings) {
-  static constexpr std::array kFills = {"#8FC4E8", "#F08C4B", "#F5E77A",
-                                        "#7FD1B9", "#DDB5CF", "#EEEEEE"};
-  Figure figure{.name = "pairs", .title = "Verdict for each pair"};
+  Figure figure{.name = "pairs", .kind = "pairs", .title = "Verdict for each pair"};
   const Comparison* headline = findings.headline();
   if (headline == nullptr) {
     return figure;
@@ -133,52 +106,43 @@ Figure pair_figure(const Findings& findings) {
   figure.caption = fmt::format("From {}. Encodings are in their order at the last end, best first.",
                                span_text(findings.results, headline->span));
   std::vector<std::size_t> order = best_first(findings.results, {headline->span.to});
-  order.resize(shown_encodings(findings).size());
-  const auto position = [&](std::size_t encoding) {
+  order.resize(std::min(order.size(), kMaxStyles));
+  const auto index = [&](std::size_t encoding) {
     return static_cast<double>(std::ranges::find(order, encoding) - order.begin());
   };
-  const auto count = static_cast<double>(order.size());
-  for (const std::size_t encoding : order) {
-    figure.x.ticks.push_back({position(encoding), findings.name(encoding)});
+  for (std::size_t i = 1; i < order.size(); ++i) {
+    figure.x.names[index(order[i - 1])] = findings.name(order[i - 1]);
+    figure.y.names[index(order[i])] = findings.name(order[i]);
   }
-  figure.y.ticks.assign(figure.x.ticks.begin() + 1, figure.x.ticks.end());
-  figure.x.ticks.pop_back();
-  figure.x.range = {-0.5, count - 1.5};
-  figure.y.range = {count - 0.5, 0.5};
-  figure.panel_height = (count - 1) * (count > 8 ? 24 : 38);
-  Panel panel;
   for (const Verdict verdict : kVerdicts) {
-    const std::string name = verdict_name(verdict);
-    const std::string letter = verdict == Verdict::undecided ? "?" : name.substr(0, 1);
+    Series series{.name = verdict_name(verdict)};
     for (const PairVerdict& pair : headline->pairs) {
-      const auto [column, row] = std::minmax({position(pair.a), position(pair.b)});
-      if (pair.verdict == verdict && row < count) {
-        panel.tiles.push_back({column, row, kFills.at(static_cast<std::size_t>(verdict)),
-                               count > 8 ? letter : name,
-                               count > 8 ? fmt::format("{}: {}", letter, name) : name});
+      const auto [column, row] = std::minmax({index(pair.a), index(pair.b)});
+      if (pair.verdict == verdict && figure.y.names.contains(row)) {
+        series.points.push_back({column, row});
       }
     }
+    if (!series.points.empty()) {
+      figure.series.push_back(series);
+    }
   }
-  add_panel(figure, panel);
   return figure;
 }
 
 Figure scaling_figure(const Findings& findings) {
   constexpr int kSteps = 40;
   constexpr double kReach = 3;
-  Figure figure{.name = "scaling",
-                .title = "Scaling fits",
-                .caption =
-                    "Mean validation loss, and the fitted law up to three times the largest "
-                    "size.",
-                .x = {.label = findings.scaling.size_measure, .logarithmic = true},
-                .y = {.label = "loss (nats per token)"}};
+  Figure figure{
+      .name = "scaling",
+      .title = "Scaling fits",
+      .caption = "Mean validation loss, and the fitted law up to three times the largest size.",
+      .x = {.label = findings.scaling.size_measure, .log = true},
+      .y = {.label = "loss (nats per token)"}};
   const auto groups = findings.focal_fits();
   if (groups.empty() || groups[0]->joint) {
     return figure;
   }
-  Panel panel;
-  add_series(panel, findings, Mark::points, [&](std::size_t encoding) {
+  add_series(figure, findings, {.mark = Mark::points}, [&](std::size_t encoding) {
     const ScalingFit& fit = groups[0]->fits[encoding];
     std::vector<Point> points;
     for (std::size_t i = 0; i < fit.points.size() && fit.no_fit.empty(); ++i) {
@@ -186,7 +150,7 @@ Figure scaling_figure(const Findings& findings) {
     }
     return points;
   });
-  add_series(panel, findings, Mark::curve, [&](std::size_t encoding) {
+  add_series(figure, findings, {.mark = Mark::curve}, [&](std::size_t encoding) {
     const ScalingFit& fit = groups[0]->fits[encoding];
     std::vector<Point> points;
     for (int step = 0; step <= kSteps && fit.no_fit.empty(); ++step) {
@@ -197,19 +161,16 @@ Figure scaling_figure(const Findings& findings) {
     }
     return points;
   });
-  add_panel(figure, panel);
   return figure;
 }
 
 }  // namespace
 
 std::vector<Figure> verdict_figures(const Findings& findings) {
-  std::vector<Figure> figures = {pair_figure(findings), gap_figure(findings, findings.focus.axis),
-                                 rank_figure(findings), scaling_figure(findings)};
+  std::vector<Figure> figures = {pair_figure(findings), rank_figure(findings),
+                                 scaling_figure(findings)};
   for (const Axis axis : kAxes) {
-    if (axis != findings.focus.axis) {
-      figures.push_back(gap_figure(findings, axis));
-    }
+    figures.push_back(gap_figure(findings, axis));
   }
   return figures;
 }

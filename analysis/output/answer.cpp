@@ -98,7 +98,7 @@ class AnswerWriter {
     return first_few(names, kMaxEncodingsNamed, ", ");
   }
 
-  /// Empty for the validation loss, which goes without saying.
+  /// Names the measure, unless it is the validation loss, which goes without saying.
   std::string by_measure() const {
     const Measure& measure = results_.measure();
     return measure.is_default() ? ""

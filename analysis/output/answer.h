@@ -16,15 +16,15 @@ struct Answer {
   std::vector<std::string> warnings;
 };
 
-/// The headline's own words: "Yes", "No", "Not wholly" and so on.
+/// The headline's answer in a few words: "Yes", "No", "Not wholly" and so on.
 std::string conclusion(const std::vector<PairVerdict>& pairs);
 
 Answer answer_of(const Findings& findings);
 
-/// "Caveat for 3 pairs (untuned): ...", each with at most so many of its cases.
+/// A line such as "Caveat for 3 pairs (untuned): ..." for each caveat, with its first few cases.
 std::vector<std::string> caveat_lines(const Answer& answer, std::size_t most_cases);
 
-/// The answer above the tables of perplexity.
+/// What the terminal shows: the answer, and below it the tables of perplexity.
 std::string terminal_text(const Findings& findings, const Answer& answer);
 
 }  // namespace posweep::analysis

@@ -23,7 +23,7 @@ std::string flag(std::optional<bool> value) { return value ? fmt::format("{}", *
 
 std::string header(std::string_view names) { return csv_line(split(names, ' ')); }
 
-/// A budget that is no axis is still named where all of these runs share it.
+/// A budget that follows the size is not an axis, but is still named if all these runs share it.
 std::string budget_of(const Results& results, const Span& span) {
   Cell runs = results.runs_at(span.from);
   std::ranges::copy(results.runs_at(span.to), std::back_inserter(runs));

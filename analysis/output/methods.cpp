@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/output/html.h"
+#include "analysis/output/methods.h"
 #include "analysis/output/words.h"
 
 namespace posweep::analysis {

@@ -31,7 +31,7 @@ std::string perplexity_text(const Cell& cell, const Measure& measure) {
   return values.empty() ? join(missing, ", ") : fmt::format("{} ({})", text, join(missing, ", "));
 }
 
-/// The seeds behind the means: "3", "2-3" where the encodings differ, "0" where there is no mean.
+/// The number of seeds behind the means: "3", "2-3" if the encodings differ, or "0" with no mean.
 std::string seeds_at(const Results& results, const Place& place) {
   std::set<int> counts;
   for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {

@@ -19,21 +19,22 @@ struct Table {
   std::set<std::pair<std::size_t, std::size_t>> bold;  // by row and column
 };
 
-/// Every encoding, best first by its mean at the last place of `line`, then at the one before.
+/// Every encoding, best first by its mean at the last grid point. Earlier points break ties.
 std::vector<std::size_t> best_first(const Results& results, const std::vector<Place>& line);
 
-/// The lines along the focus's axis, its own first.
+/// Every slice of the grid along the headline's axis, starting with the headline's own.
 std::vector<std::vector<Place>> focus_first(const Findings& findings);
 
 /// "4.123 ± 0.012", or the mean alone for one value.
 std::string mean_and_spread(const std::vector<double>& values);
 
-/// Appends each encoding's mean and standard deviation at `place`, as a perplexity if the measure
-/// is a loss. A cell also counts its runs without a value. The best is bold.
+/// Appends a column with each encoding's mean and standard deviation at one grid point, as a
+/// perplexity if the measure is a loss. An entry also counts the runs that have no value. The best
+/// is bold.
 void add_column(Table& table, const std::string& name, const Results& results, const Place& place,
                 const std::vector<std::size_t>& rows);
 
-/// A row per encoding, and such a column per place of `line`.
+/// A table with a row for each encoding, and such a column for each grid point of the slice.
 Table perplexity_table(const Results& results, const std::vector<Place>& line, Axis axis);
 
 }  // namespace posweep::analysis

@@ -12,8 +12,8 @@
 namespace posweep::analysis {
 namespace {
 
-/// Measurements at a place that were taken as the run's loss was: a row for each encoding and a
-/// column for each name that `column_of` gives. An empty name leaves a measurement out.
+/// A row for each encoding, and a column for each name that `column_of` gives; an empty name leaves
+/// a measurement out. Only measurements with the run's own length and protocol are used.
 Grid measured(const Findings& findings, const Place& place,
               const std::function<std::string(const Metric&)>& column_of) {
   const auto length = parse_integer(findings.results.level(place, Axis::seq_len));

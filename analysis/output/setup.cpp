@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/output/html.h"
+#include "analysis/output/methods.h"
 #include "analysis/output/words.h"
 #include "support/text.h"
 
@@ -15,7 +15,7 @@ void add_once(std::vector<std::string>& items, const std::string& item) {
   }
 }
 
-/// The settings of some runs, each as all the values that it has among them.
+/// For each setting, all the values that it has among some runs.
 class Values {
  public:
   Values(const Findings& findings, Axis axis, std::size_t level) {
@@ -35,7 +35,7 @@ class Values {
   std::string operator()(const std::string& key) const {
     return values_.contains(key) ? join(values_.at(key), " or ") : "";
   }
-  /// Adds `words`, with the value for {}, unless every run has the value `off`.
+  /// Adds a phrase with the setting's value for {}, unless every run has the value `off`.
   void add(std::vector<std::string>& items, const std::string& key, const std::string& off,
            const std::string& words) const {
     if (const std::string value = (*this)(key); !value.empty() && value != off) {

@@ -11,7 +11,8 @@
 namespace posweep::analysis {
 namespace {
 
-/// By encoding, those that it clearly beats at `place`, as tested in a comparison with `other`.
+/// For each encoding, those that it clearly beats at one grid point. The p-values are corrected as
+/// in a comparison between that point and `other`.
 std::vector<std::vector<std::size_t>> clear_wins(const Results& results, const Place& place,
                                                  const Place& other, const ReportOptions& options) {
   std::vector<std::vector<std::size_t>> beaten(results.encodings().size());
@@ -24,7 +25,7 @@ std::vector<std::vector<std::size_t>> clear_wins(const Results& results, const P
   return beaten;
 }
 
-/// "rope is best, clearly ahead of all others; next is alibi, by 0.0123 nats"
+/// Gives a phrase such as "rope is clearly best, 0.0123 nats ahead of alibi".
 std::string winner_at(const Results& results, const Place& place, const Place& other,
                       const ReportOptions& options) {
   const std::vector<std::size_t> order = rank_encodings(results, place).best_first;
@@ -48,8 +49,9 @@ std::string winner_at(const Results& results, const Place& place, const Place& o
                                      name, lead, first_few(close, 3, " or "));
 }
 
-/// The factor on compute at which the law's loss has changed by `gap`: by more tokens under a joint
-/// law, and else by a larger model with the tokens that the runs would give it.
+/// By what factor compute must grow for the fitted loss to change by `gap`. A joint law spends it
+/// on more tokens. A law of size spends it on a larger model, whose tokens grow as they did in the
+/// runs.
 double compute_factor(const ScalingFit& fit, bool joint, double gap) {
   const ScalingPoint& first = fit.points.front();
   const ScalingPoint last = std::ranges::max(fit.points, {}, [](const ScalingPoint& point) {

@@ -5,11 +5,11 @@
 
 #include "analysis/output/tables.h"
 
-// Who wins at one level, whatever happens at the others.
+// Which encoding wins at a single level, whatever happens at the other levels.
 
 namespace posweep::analysis {
 
-/// A sentence for each end of the headline, and one for the longest window.
+/// Names the winner at the headline's first level, at its last, and at the longest window.
 std::vector<std::string> winner_sentences(const Findings& findings);
 
 /// For each level of the headline's axis, the rivals that each encoding clearly beats.

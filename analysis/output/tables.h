@@ -8,7 +8,7 @@
 
 namespace posweep::analysis {
 
-/// Changed pairs first.
+/// The verdict and gaps of each pair. Pairs whose order changed come first.
 Table pair_table(const Findings& findings, const Comparison& comparison);
 /// Each encoding's gap to the baseline along the headline's axis.
 Table gap_table(const Findings& findings);
@@ -16,7 +16,7 @@ Table gap_table(const Findings& findings);
 Table tuning_table(const Findings& findings);
 /// A row for each comparison but the headline.
 Table exploratory_table(const Findings& findings);
-/// Loss, seed spread and train-validation gap at the headline's two ends.
+/// The mean loss, its standard deviation and the train-validation gap at the headline's two levels.
 Table noise_table(const Findings& findings);
 Table scaling_table(const Findings& findings, const ScalingFits& group);
 Table crossover_table(const Findings& findings, const ScalingFits& group);
@@ -24,7 +24,7 @@ Table crossover_table(const Findings& findings, const ScalingFits& group);
 Table subset_table(const Findings& findings, const Place& place);
 /// Other measures of the whole validation and test splits.
 Table measure_table(const Findings& findings, const Place& place);
-/// Of a generated task, by test condition and size.
+/// The accuracy on a generated task, by test condition and problem size.
 Table accuracy_table(const Findings& findings, const Place& place);
 Table size_cost_table(const Findings& findings);
 Table encoding_cost_table(const Findings& findings);

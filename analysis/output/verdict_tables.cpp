@@ -63,7 +63,8 @@ Table pair_table(const Findings& findings, const Comparison& comparison) {
                            [&](std::size_t i) { return interest_of(comparison.pairs[i].verdict); });
   for (const std::size_t index : order) {
     PairVerdict pair = comparison.pairs[index];
-    const double sign = pair.a == findings.baseline ? -1 : 1;  // gaps to it, as in the figures
+    // The baseline is always shown as b, so that gaps have the same sign as in the figures.
+    const double sign = pair.a == findings.baseline ? -1 : 1;
     if (sign < 0) {
       std::swap(pair.a, pair.b);
     }

@@ -2,9 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <array>
 
-#include "analysis/tables/cells.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
@@ -84,22 +83,6 @@ std::string caveat_names(const Caveats& caveats) {
     names.emplace_back(caveat_name(caveat));
   }
   return join(names, " ");
-}
-
-std::string shortened(const std::string& name, std::size_t limit) {
-  std::string text = printable(name);
-  std::ranges::replace_if(text, [](char c) { return c == '\n' || c == '\t'; }, ' ');
-  std::vector<std::size_t> starts;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if ((static_cast<unsigned char>(text[i]) & 0xC0U) != 0x80U) {
-      starts.push_back(i);
-    }
-  }
-  if (starts.size() <= limit) {
-    return text;
-  }
-  return text.substr(0, starts[limit / 2]) + "…" +
-         text.substr(starts[starts.size() - ((limit - 1) / 2)]);
 }
 
 }  // namespace posweep::analysis

@@ -31,7 +31,5 @@ std::string tally(const std::vector<PairVerdict>& pairs);
 std::string in_unit(const Results& results);
 /// "untuned gap_moving"
 std::string caveat_names(const Caveats& caveats);
-/// A user's name on one line, cut in the middle to at most `limit` characters.
-std::string shortened(const std::string& name, std::size_t limit);
 
 }  // namespace posweep::analysis

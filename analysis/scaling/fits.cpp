@@ -17,7 +17,8 @@ constexpr std::size_t kSizesForSizeLaw = 4;
 constexpr std::size_t kSizesForJointLaw = 3;
 constexpr std::size_t kPointsForJointLaw = 8;
 
-/// One count for each size, the least of its runs, so that all encodings share an axis.
+/// One parameter count for each size, the smallest among its runs, so that all encodings are fitted
+/// on the same x values.
 std::vector<double> size_counts(const Results& results, double Run::* member) {
   std::vector<double> counts(results.levels(Axis::size).size(), kUnknown);
   for (const Run& run : results.runs()) {
@@ -38,7 +39,7 @@ std::size_t count_sizes(const std::vector<ScalingPoint>& points) {
   return sizes.size();
 }
 
-/// Whether tokens vary apart from size. If not, the law's two terms cannot be told apart.
+/// Whether tokens vary independently of size. If not, the law's two terms cannot be told apart.
 bool supports_joint_law(const std::vector<ScalingPoint>& points) {
   if (points.size() < kPointsForJointLaw || count_sizes(points) < kSizesForJointLaw) {
     return false;
@@ -110,7 +111,7 @@ class Fitter {
   Fitter(const Results& results, std::vector<double> sizes)
       : results_(results), sizes_(std::move(sizes)) {}
 
-  /// `places` come by size.
+  /// The grid points must be ordered by size.
   ScalingFits fit(const std::vector<Place>& places, bool joint) const {
     ScalingFits group{.place = places[0], .joint = joint};
     Cell runs;
@@ -148,7 +149,7 @@ class Fitter {
     std::vector<Estimate> losses;
   };
 
-  /// A cell with a diverged run is left out: its survivors would flatter it.
+  /// A cell with a diverged run is left out, since the mean of the other seeds would be too good.
   Observations observe(const std::vector<Place>& places, std::size_t encoding) const {
     Observations seen;
     for (const Place& place : places) {

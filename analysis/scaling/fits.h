@@ -8,17 +8,17 @@
 
 namespace posweep::analysis {
 
-/// Crossovers are looked for up to this many times the largest size.
+/// The search for crossovers goes up to this many times the largest size.
 inline constexpr double kCrossoverReach = 100;
 
 struct ScalingFit {
   std::size_t encoding = 0;
   std::vector<ScalingPoint> points;  // mean losses, by size
-  std::string no_fit;                // the reason; the rest is set where it is empty
+  std::string no_fit;  // Why there is no fit. The fields below are set only if this is empty.
   ScalingLaw law;
   ScalingLaw low;  // the 95% interval of each parameter
   ScalingLaw high;
-  /// Of the mean loss at the largest size, from a fit without that size.
+  /// The back-test: the mean loss at the largest size, as predicted by a fit without that size.
   double held_out_prediction = kUnknown;
   double held_out_loss = kUnknown;
 };
@@ -29,17 +29,19 @@ struct Crossover {
   std::size_t better_above = 0;
   double params = 0;
   bool extrapolated = false;
-  double share = 0;   // of refits on simulated noise, those that cross this way
-  Interval interval;  // among those
+  double share = 0;   // The share of refits on simulated noise that cross in the same direction.
+  Interval interval;  // The 95% interval of `params` among those refits.
 };
 
-/// The fits of every encoding to one line of sizes or, where `joint`, to all its budgets.
+/// Every encoding's fit across the sizes of one slice. A joint fit also takes in all budgets.
 struct ScalingFits {
-  Place place;  // its size is of no account, nor is its budget where `joint`
+  /// This fixes the other axes. Its size is ignored, and for a joint fit so is its budget.
+  Place place;
   bool joint = false;
   std::vector<ScalingFit> fits;
   std::vector<Crossover> crossovers;
-  Agreement held_out_agreement;  // of the predicted order with the observed one
+  /// How well the back-test's predicted order agrees with the observed one.
+  Agreement held_out_agreement;
 };
 
 struct Scaling {

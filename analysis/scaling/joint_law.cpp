@@ -10,7 +10,8 @@ namespace {
 constexpr double kHuberDelta = 1e-3;
 constexpr std::size_t kUnknowns = 5;
 
-/// log e, log a, alpha, log b, beta; a and b for sizes and tokens divided by their typical values.
+/// The fitted parameters are log e, log a, alpha, log b and beta. Here a and b apply to sizes and
+/// tokens that are divided by their typical values.
 using Vector = std::array<double, kUnknowns>;
 using Matrix = std::array<Vector, kUnknowns>;
 

@@ -13,7 +13,7 @@ constexpr int kNoiseRefits = 400;
 constexpr int kResampleRefits = 200;
 constexpr std::size_t kGridPoints = 48;
 
-/// Bailey's polar method.
+/// Draws from Student's t by Bailey's polar method.
 double draw_t(RandomKey key, double degrees) {
   return std::sqrt(degrees * (std::pow(1 - key.uniform(0), -2 / degrees) - 1)) *
          std::cos(2 * std::numbers::pi * key.uniform(1));
@@ -24,7 +24,7 @@ using Trace = std::array<double, kGridPoints>;
 
 struct SizeGrid {
   double smallest = HUGE_VAL;
-  double largest = 0;  // that was measured
+  double largest = 0;  // The largest size that was trained.
 
   double step() const { return std::log(largest * kCrossoverReach / smallest) / (kGridPoints - 1); }
   double params(double position) const { return smallest * std::exp(step() * position); }
@@ -41,7 +41,8 @@ struct SizeGrid {
   }
 };
 
-/// The position on the grid from which `winner` stays lower to the end, having been higher.
+/// The position on the grid of sizes where `winner` drops below `loser` for the last time, if it
+/// ends lower.
 std::optional<double> overtakes(const Trace& winner, const Trace& loser) {
   if (winner.back() >= loser.back()) {
     return std::nullopt;

@@ -6,14 +6,15 @@
 
 namespace posweep::analysis {
 
-/// Laws of size, fitted to losses that are moved by their seeds' noise and by the scatter about the
-/// law that this noise leaves unexplained. `losses` match the fit's points.
+/// A parametric bootstrap for a law of size. Each refit moves the losses by their seed noise, and
+/// by any scatter about the law that this noise leaves unexplained. `losses` match the fit's
+/// points.
 std::vector<ScalingLaw> refit_on_noise(const ScalingFit& fit, const std::vector<Estimate>& losses);
 
-/// Joint laws, fitted to points that are drawn with replacement.
+/// A bootstrap for a joint law. Each refit draws its points with replacement.
 std::vector<ScalingLaw> refit_on_resamples(const ScalingFit& fit);
 
-/// Of laws of size; `refits` match `fits`.
+/// Finds where laws of size cross. `refits[i]` holds the refits of `fits[i]`.
 std::vector<Crossover> find_crossovers(const std::vector<ScalingFit>& fits,
                                        const std::vector<std::vector<ScalingLaw>>& refits);
 

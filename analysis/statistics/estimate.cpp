@@ -8,11 +8,12 @@
 namespace posweep::analysis {
 namespace {
 
-// Long doubles take several times as long, for digits that nobody reads.
+// Boost would compute in long double, which takes several times as long for no useful digits.
 using Policy = boost::math::policies::policy<boost::math::policies::promote_double<false>>;
 using StudentsT = boost::math::students_t_distribution<double, Policy>;
 
-/// The chance of `distance` or more. Without any error, a distance is certain.
+/// The chance that Student's t reaches `distance` or more. With a standard error of 0, the distance
+/// is taken as certain.
 double upper_tail(double distance, const Estimate& estimate) {
   if (std::isnan(distance) || std::isnan(estimate.error)) {
     return std::nan("");

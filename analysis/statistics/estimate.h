@@ -5,7 +5,7 @@
 
 namespace posweep::analysis {
 
-/// The level of every test; intervals cover the rest.
+/// The significance level of every test. Intervals have a coverage of 1 - kAlpha.
 inline constexpr double kAlpha = 0.05;
 
 struct Interval {
@@ -19,24 +19,25 @@ struct Estimate {
   double value = std::nan("");
   double error = std::nan("");  // the standard error
   double degrees = std::nan("");
-  /// Of kAlpha, where this is one of several looks at growing data. The interval and p-values allow
-  /// for it.
+  /// The share of kAlpha that this test may use. It is below 1 if the test is one of several
+  /// interim analyses. The interval and the p-values allow for it.
   double share = 1;
 
   Interval interval() const;
-  /// Two-sided, against a true value of 0.
+  /// The two-sided p-value against a true value of 0.
   double p_nonzero() const;
-  /// Two one-sided tests, against a true value of `margin` or more on either side.
+  /// The p-value of an equivalence test (two one-sided tests), against a true value of `margin` or
+  /// more on either side.
   double p_within(double margin) const;
 };
 
 Estimate estimate_mean(const std::vector<double>& values);
-/// Of independent estimates, with Welch's degrees of freedom.
+/// `first` minus `second`, which must be independent. It has Welch's degrees of freedom.
 Estimate difference(const Estimate& first, const Estimate& second);
 
 /// The value that Student's t exceeds with probability `tail`.
 double t_above(double tail, double degrees);
-/// A quantile of the true standard deviation, as a multiple of one that was estimated.
+/// A quantile of the true standard deviation, as a multiple of its estimate from a sample.
 double spread_factor(double share, double degrees);
 
 }  // namespace posweep::analysis

@@ -2,16 +2,17 @@
 
 #include <vector>
 
-// A sweep that adds seeds while a pair is open tests that pair several times. The looks share
-// kAlpha (Bonferroni), so a p-value divided by its look's share is valid under any rule for
-// stopping.
+// A sweep that adds seeds while a pair is undecided tests that pair several times. These interim
+// analyses divide kAlpha among them (Bonferroni). So a p-value divided by the share of its analysis
+// is valid under any stopping rule.
 
 namespace posweep::analysis {
 
-/// The numbers of seeds at which to look: 3, 5, 8, 12, 16.
+/// The numbers of seeds at which to test. Each is about 1.5 times the last: 3, 5, 8, 12, 16.
 std::vector<int> looks_between(int fewest, int most);
 
-/// The last look has half, since it decides the closest pairs. 1 without looks.
+/// The final analysis gets half of kAlpha, since it decides the closest pairs, and the earlier ones
+/// split the rest. With a single analysis the share is 1.
 double share_of_alpha(const std::vector<int>& looks, int seeds);
 
 }  // namespace posweep::analysis

@@ -12,15 +12,15 @@
 // true gap of 0, the mean square is independent of the t statistic: weighting by it is free.
 //
 // The bound, for normal noise and independent pairs and ends. Fix the weights, and call a pair
-// "stray" if it does not truly reverse, but changes sign with p > T. Given such a change of sign, p
+// "noisy" if it does not truly reverse, but changes sign with p > T. Given such a change of sign, p
 // is uniform or larger, so a pair's chance of a change with p <= x is at most x r / (1 - T), where
-// r <= 1/2 is its chance to be stray. Summed over the pairs, the chance of any false reversal is at
-// most alpha (P1 + P2 / c) / (1 - T), where P0, P1 and P2 are the chances of no stray pair, one,
+// r <= 1/2 is its chance to be noisy. Summed over the pairs, the chance of any false reversal is at
+// most alpha (P1 + P2 / c) / (1 - T), where P0, P1 and P2 are the chances of no noisy pair, one,
 // and more. With s the sum of their odds, P1 = s P0 and P2 >= s (s - 1) P0 / 2; for these T and c,
 // that makes P1 + P2 / c <= 1 - T.
 //
 // Pairs that share an encoding are not independent. The factor 4 and the terms with p[j] < T are
-// for them: one noisy encoding moves all its pairs together. They were set by simulation, and
+// for them: one erratic encoding moves all its pairs together. They were set by simulation, and
 // tests/analysis/calibration_test.cpp holds the hardest cases that were found. Each of those has
 // several ties, which all look real with a chance of T or less. So where no pair at all has p > T,
 // none of this caution is needed, and p stands as it is.

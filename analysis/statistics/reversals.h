@@ -6,21 +6,22 @@
 
 namespace posweep::analysis {
 
-/// One quantity, estimated at both ends of a comparison.
+/// One quantity, estimated at the first and at the last level of a comparison.
 struct Ends {
   Estimate from;
   Estimate to;
 
   bool changes_sign() const { return from.value * to.value < 0; }
-  /// Two-sided, against a true value of 0 at either end. NaN where an end cannot be tested.
+  /// The larger of the two levels' two-sided p-values against 0. It is NaN if either has no test.
   double p_nonzero() const;
 };
 
-/// Whether any of them looks like noise at an end. If none does, p_nonzero() needs no adjustment.
+/// Whether any gap could well be noise at one level. If none could, p_nonzero() needs no
+/// adjustment.
 bool any_may_tie(const std::vector<Ends>& gaps);
 
-/// For each, the p-value of its change of sign, adjusted so that the chance of any false reversal
-/// is kAlpha at most. It is 1 where the sign stays, and NaN where an end cannot be tested.
+/// The p-value of each gap's change of sign, adjusted so that the chance of any false reversal is
+/// at most kAlpha. It is 1 if the sign stays, and NaN if a level cannot be tested.
 std::vector<double> reversal_p_values(const std::vector<Ends>& gaps);
 
 }  // namespace posweep::analysis

@@ -8,19 +8,23 @@
 
 namespace posweep::analysis {
 
-/// With U+FFFD for what a terminal would obey or XML forbids. Line feeds and tabs stay.
+/// Replaces control characters, invalid UTF-8 and what XML forbids with U+FFFD. Line feeds and tabs
+/// stay.
 std::string printable(std::string_view text);
 
 /// As parse_number(), but an underscore only groups thousands: 0_6b is someone's 0.6B, never 6B.
 std::optional<double> amount(std::string_view text);
 
-/// "1,024", "1.024.000" or "1 300M" without its separators. A single point stays a decimal point.
+/// Removes the thousands separators of "1,024", "1.024.000" or "1 300M". A single point stays a
+/// decimal point.
 std::string ungrouped(std::string_view text);
 
-/// Of a comma and a point together, the later is the decimal mark.
+/// Rewrites a number with a decimal point. If it has a comma and a point, the later one is its
+/// decimal mark.
 std::string with_decimal_point(std::string text);
 
-/// A label that is a number in one spelling, as "1.3B" for "1,3B"; any other as it is.
+/// Gives a numeric label one standard spelling, such as "1.3B" for "1,3B". Other labels stay as
+/// they are.
 std::string plain_label(const std::string& label);
 
 /// The value of a label that is only a number, such as 125M, "1,3 B" or "1,024".

@@ -11,7 +11,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-/// "metrics.valLoss" as metrics, val, loss. There is at least one, which may be empty.
+/// Splits "metrics.valLoss" into metrics, val and loss. It gives at least one part, maybe empty.
 Words words_of(std::string_view name) {
   std::string spaced;
   unsigned char last = ' ';
@@ -30,7 +30,7 @@ bool is_among(const std::string& word, std::string_view list) {
          (" " + std::string(list) + " ").find(" " + word + " ") != std::string::npos;
 }
 
-/// Whether there were any.
+/// Returns whether it removed any.
 bool remove_words(Words& words, std::string_view list) {
   return std::erase_if(words, [&](const std::string& word) { return is_among(word, list); }) > 0;
 }
@@ -113,13 +113,14 @@ bool names_outcome(std::string_view name) {
 }
 
 bool names_summary(std::string_view seed) {
+  // A name that ends in a digit, such as mean-3, may well be a run's.
   return std::ranges::any_of(
              words_of(seed),
              [](const std::string& word) {
                return is_among(word,
                                "mean avg average median std sd stdev stddev stderr sem deviation");
              }) &&
-         std::isdigit(static_cast<unsigned char>(seed.back())) == 0;  // as a run's name may
+         std::isdigit(static_cast<unsigned char>(seed.back())) == 0;
 }
 
 std::optional<Outcome> outcome_of(std::string_view status) {

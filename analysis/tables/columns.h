@@ -10,13 +10,13 @@
 
 namespace posweep::analysis {
 
-/// Those of results.csv that a report reads.
+/// The columns of results.csv that a report reads.
 std::vector<std::string> our_columns();
 
 /// "Seq Len", "seq-len" and "SeqLen" are all the column seq_len.
 std::string key_of(std::string_view name);
 
-/// Whether one of the name's words is in `list`, which has spaces between its own.
+/// Whether any word of the name is in `list`, which is separated by spaces.
 bool has_word(std::string_view name, std::string_view list);
 
 enum class HeldOut : std::uint8_t {
@@ -28,18 +28,18 @@ enum class HeldOut : std::uint8_t {
 
 /// Whether a column's name says that it was measured on held-out text.
 HeldOut held_out_measure(std::string_view name);
-/// Whether it counts how far a run got: global_step, tokens_seen, epoch.
+/// Whether the column counts how far a run got, as global_step, tokens_seen and epoch do.
 bool names_progress(std::string_view name);
-/// State, run_status
+/// Whether the column holds a run's state, as State and run_status do.
 bool names_status(std::string_view name);
-/// diverged, sys/failed
+/// Whether the column flags a bad outcome, as diverged and sys/failed do.
 bool names_outcome(std::string_view name);
-/// mean, "Std. Dev."
+/// Whether a cell of the seed column marks a summary row, as mean and "Std. Dev." do.
 bool names_summary(std::string_view seed);
 
 enum class Outcome : std::uint8_t { done, diverged, failed, unfinished, unmeasured };
 
-/// In our words, or those of W&B, MLflow, Optuna or Slurm.
+/// Reads a run's state as posweep, W&B, MLflow, Optuna or Slurm writes it.
 std::optional<Outcome> outcome_of(std::string_view status);
 
 }  // namespace posweep::analysis

@@ -43,7 +43,7 @@ class RowStream {
     return found;
   }
 
-  /// By the constructor's order of columns; empty for one that the table lacks.
+  /// `column` indexes the constructor's list. The text is empty if the table lacks that column.
   std::string_view text(std::size_t column) const {
     return columns_[column] < width_ ? cells_[columns_[column]] : std::string_view();
   }
@@ -137,7 +137,7 @@ class TrainMeans {
   std::array<Part, kTrainParts> parts_;
 };
 
-/// Runs that share a figure with a validation curve scored on other tokens than their own.
+/// The runs whose validation curve would share a figure with one that was scored on other tokens.
 std::vector<const Run*> with_unlike_curves(
     const Results& results, const std::unordered_map<std::string_view, std::string>& scored_on) {
   std::map<Place, std::vector<const Run*>> across_sizes;

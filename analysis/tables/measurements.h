@@ -16,7 +16,8 @@ using Curve = std::map<double, double>;
 
 struct RunMeasurements {
   Curve valid;
-  std::int64_t valid_limit = 0;  // on the tokens that its points were scored on; 0 for none
+  /// The most tokens on which a point of `valid` was scored, or 0 for no limit.
+  std::int64_t valid_limit = 0;
   Curve train;  // means over kTrainParts equal parts of the run, each at its last step
   std::vector<Metric> metrics;               // of each metric's last step
   std::map<std::string, Curve> by_distance;  // "attention", and "bias_H" for some heads
@@ -33,12 +34,12 @@ class Measurements {
  public:
   Measurements() = default;
   Measurements(const std::filesystem::path& folder, const Results& results);
-  /// Of a sweep that has not run, by Run::cell_id.
+  /// For a sweep that has not run yet, and so has only settings. They are keyed by Run::cell_id.
   explicit Measurements(std::map<std::string, Settings> settings)
       : settings_(std::move(settings)) {}
 
   const RunMeasurements& of(const Run& run) const;
-  /// Empty where they are not known.
+  /// The run's settings, which are empty if they are not known.
   const Settings& settings_of(const Run& run) const;
   /// A copy of `results` that ranks by `measure`.
   Results rescore(const Results& results, const Measure& measure) const;

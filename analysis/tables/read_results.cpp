@@ -15,8 +15,8 @@
 namespace posweep::analysis {
 namespace {
 
-/// A budget that only follows the size, or another axis, is no axis of its own. Nor is such a
-/// recipe in someone else's table.
+/// Drops an axis whose level is fixed by the other axes, such as a budget that follows the size.
+/// This applies to budgets, and in someone else's table also to recipes.
 void drop_if_dependent(std::vector<Row>& rows, Axis axis) {
   std::map<std::pair<ByAxis<std::string>, std::string>, std::string> levels;
   for (const Row& row : rows) {
@@ -48,7 +48,8 @@ std::vector<std::string> distinct(const std::vector<std::string>& names, Origin 
   return found;
 }
 
-/// Whether the labels' first words can be compared: not so in "125 million" and "1.3 billion".
+/// Whether the labels' leading numbers can be compared. Those of "125 million" and "1.3 billion"
+/// cannot.
 bool share_a_unit(const std::vector<Row>& rows, Axis axis) {
   std::set<std::string> units;
   for (const Row& row : rows) {
@@ -63,7 +64,7 @@ bool share_a_unit(const std::vector<Row>& rows, Axis axis) {
 /// Where the last word of a name such as "pythia-160m" starts.
 std::size_t last_word(const std::string& name) { return name.find_last_of("-_ =/") + 1; }
 
-/// Whether the labels' last words can be compared. Not so where a number before them varies, as in
+/// Whether each label's last word is its size. It is not if a number before it varies too, as in
 /// "qwen-0_6b" and "qwen-1_7b", or "1b-20b" and "150m-30b".
 bool end_in_sizes(const std::vector<Row>& rows) {
   std::set<std::string> stems;
@@ -77,7 +78,8 @@ bool end_in_sizes(const std::vector<Row>& rows) {
   });
 }
 
-/// The first measure that every level has decides; an empty map where there is none.
+/// A number for each level, by which to sort them. It comes from the first source that covers every
+/// level, and the map is empty if no source does.
 std::map<std::string, double> magnitudes(const std::vector<Row>& rows, Axis axis,
                                          std::size_t levels) {
   using Measure = double (*)(const Row&, Axis);
@@ -131,8 +133,8 @@ std::vector<std::string> ordered_levels(const std::vector<Row>& rows, Axis axis,
   return levels;
 }
 
-/// In a table without the column `tuning`, a seed that also ran at rates that were not selected
-/// chose the rate, unless every seed did.
+/// Infers the column `tuning` where a table lacks it. A seed that also has rows with `selected`
+/// false is the one that chose the learning rate, unless every seed has such rows.
 void mark_tuning_seeds(std::vector<Row>& rows) {
   std::map<std::pair<Place, std::size_t>, std::map<std::string, bool>> tried_others;
   for (const Row& row : rows) {
@@ -145,7 +147,7 @@ void mark_tuning_seeds(std::vector<Row>& rows) {
   }
 }
 
-/// What tells two rows of one run apart, as advice.
+/// Names the columns in which two rows of one run differ, as advice for the error message.
 std::string difference(const CsvRow& first, const CsvRow& second, const TableFile& table) {
   std::vector<std::string> columns;
   for (std::size_t i = 0; i < first.cells.size(); ++i) {
@@ -185,8 +187,8 @@ void reject_repeats(const std::vector<Row>& rows, const TableFile& table) {
   }
 }
 
-/// A mean or a deviation below the seeds would count as one more seed. Beside seeds that are
-/// numbers, any word is suspect, in whatever language.
+/// A row of means or deviations would count as one more seed. So among numeric seeds, any word is
+/// rejected, in whatever language.
 void reject_summaries(const std::vector<Row>& rows, const TableFile& table) {
   std::set<std::pair<Place, std::size_t>> numbered;
   for (const Row& row : rows) {
@@ -223,7 +225,7 @@ void merge_numerals(std::vector<Row>& rows) {
   }
 }
 
-/// A name without what a reader would overlook: case, Unicode's variant forms and a closing period.
+/// Normalises what a reader would overlook: case, Unicode's variant forms and a closing period.
 std::string folded(const std::string& name) {
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> mapped(
       utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(name.c_str())), std::free);
@@ -259,7 +261,7 @@ std::size_t index_of(const std::vector<std::string>& names, const std::string& n
   return static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
 }
 
-/// Gives each row's run its place and encoding.
+/// Turns the names in each row into the indices of its grid point and encoding.
 SweepNames index_rows(std::vector<Row>& rows, Origin origin, const std::string& table_name) {
   SweepNames names;
   std::ranges::transform(rows, std::back_inserter(names.encodings), &Row::encoding);

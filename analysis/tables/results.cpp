@@ -68,7 +68,7 @@ Cell Results::runs_at(const Place& place) const {
 }
 
 std::vector<std::vector<Place>> Results::lines(Axis axis) const {
-  // In the order of the columns, but with the size last.
+  // Slices are sorted by their levels, in the order of the columns but with the size last.
   std::map<std::pair<std::vector<std::size_t>, std::size_t>, std::vector<Place>> grouped;
   for (const auto& [place, cells] : cells_) {
     std::vector<std::size_t> others;

@@ -16,7 +16,7 @@ namespace posweep::analysis {
 
 inline constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
-/// For each axis, an index into its levels.
+/// A point of the sweep's grid: for each axis, an index into its levels.
 using Place = ByAxis<std::size_t>;
 
 inline constexpr std::array kMissingOutcomes = {Outcome::diverged, Outcome::failed,
@@ -30,13 +30,14 @@ struct Run {
   Place place;
   std::size_t encoding = 0;
   std::string seed;
-  std::string budget;  // also where the budget is no axis
+  std::string budget;  // This is set even if the budget is not an axis.
   std::string protocol;
   Outcome outcome = Outcome::done;
   bool selected = true;
   bool tuning = false;
-  double loss = kUnknown;  // or the value of another Measure; finite where done
-  double rounding = 0;     // the step to which the table rounded that loss
+  /// If another Measure is ranked, this holds its value. It is finite for a finished run.
+  double loss = kUnknown;
+  double rounding = 0;  // the step to which the table rounded that loss
   double lr = kUnknown;
   double params = kUnknown;
   double non_embedding_params = kUnknown;
@@ -46,22 +47,23 @@ struct Run {
   double epochs = kUnknown;
   double seconds = kUnknown;
   double core_seconds = kUnknown;
-  double validation_loss = kUnknown;  // whatever the Measure
+  double validation_loss = kUnknown;  // This stays the loss, whatever Measure is ranked.
   double bigram_loss = kUnknown;
   double inherited_tokens = 0;
-  std::string options;         // those of its encoding that are tuned: "base=1000"
-  std::string search;          // what its tuning could choose from: "lr: auto"
+  std::string options;         // The values of the encoding's tuned options, such as "base=1000".
+  std::string search;          // The search space of its tuning, such as "lr: auto".
   std::string cell_id;         // the same for runs that differ only in seed and tuned values
-  std::string tuning_cell_id;  // whose tuning chose those values
-  std::vector<int> looks;      // the numbers of seeds at which its cell could have stopped
+  std::string tuning_cell_id;  // The cell whose tuning chose those values.
+  /// The numbers of seeds at which its cell had, or could have had, an interim analysis.
+  std::vector<int> looks;
 
-  /// `flops` leave out the tokens that another run trained on for this one.
+  /// `flops` leaves out inherited tokens, which a trunk or parent trained on.
   double flops_per_token() const { return flops / (tokens - inherited_tokens); }
-  /// Whether it belongs in tables and verdicts.
+  /// Whether it enters tables and verdicts. Tuning runs do not.
   bool counts() const { return selected && !tuning; }
 };
 
-/// The runs that count of one encoding at one place, ordered by seed.
+/// The runs of one encoding at one grid point, ordered by seed. Tuning runs are left out.
 using Cell = std::vector<const Run*>;
 
 /// How a table was read.
@@ -69,7 +71,8 @@ struct TableNotes {
   std::string columns;   // TableFile::columns_read(); empty for a sweep's own table
   std::string progress;  // the column that tells how far each run trained: tokens, or else theirs
   std::vector<std::string> doubts;
-  bool tells_tuning = false;  // so that a cell without tuning runs is known to be untuned
+  /// Whether the table marks tuning runs. If so, a cell that has none is known to be untuned.
+  bool tells_tuning = false;
   Measure measure;
 };
 
@@ -77,7 +80,7 @@ class Results {
  public:
   /// Each axis has at least one level; one that the table lacks is called "".
   Results(SweepNames names, std::vector<Run> runs, bool paired, TableNotes notes = {});
-  // Cells point into the runs, which a move keeps in place.
+  // Cells point into the vector of runs. A move keeps those pointers valid, and a copy would not.
   Results(Results&&) = default;
   Results& operator=(Results&&) = default;
 
@@ -88,17 +91,18 @@ class Results {
   const SweepNames& names() const { return names_; }
   const TableNotes& notes() const { return notes_; }
   const Measure& measure() const { return notes_.measure; }
-  /// A copy with each finished run's value of another measure.
+  /// A copy in which each finished run has its value of another measure.
   Results rescored(const Measure& measure,
                    const std::function<std::optional<Metric>(const Run&)>& measured) const;
 
   bool has(const Place& place) const { return cells_.contains(place); }
   const Cell& cell(const Place& place, std::size_t encoding) const;
-  /// The runs that do not count, which chose that cell's tuned values. They may lie elsewhere.
+  /// The tuning runs that chose this cell's values. They may be at another grid point, such as a
+  /// smaller size.
   const Cell& trials(const Place& place, std::size_t encoding) const;
   /// The cells of all encodings together.
   Cell runs_at(const Place& place) const;
-  /// The places that have runs, in lines along `axis`.
+  /// The grid points that have runs, grouped into slices in which only `axis` varies.
   std::vector<std::vector<Place>> lines(Axis axis) const;
 
   const std::string& level(const Place& place, Axis axis) const {
@@ -123,7 +127,7 @@ class Results {
 /// The losses of a cell's finished runs.
 std::vector<double> losses(const Cell& cell);
 int count_of(const Cell& cell, Outcome outcome);
-/// The protocol that all its finished runs share; nothing where they differ.
+/// The evaluation protocol of a cell's finished runs, or nothing if they differ.
 std::optional<std::string_view> protocol_of(const Cell& cell);
 
 enum class Origin : std::uint8_t {
@@ -142,7 +146,7 @@ struct PlannedCell {
   std::size_t seeds = 0;  // without a tuning seed
 };
 
-/// The grid as the report will find it in that sweep's table.
+/// The results that a planned sweep will have, without their values.
 Results planned_results(const std::vector<PlannedCell>& cells);
 
 }  // namespace posweep::analysis

@@ -13,7 +13,8 @@
 namespace posweep::analysis {
 namespace {
 
-/// Scripts write the largest float where they mean infinity, and no square of it can be taken.
+/// A larger loss counts as diverged. Scripts write the largest float for infinity, and its square
+/// would overflow.
 constexpr double kLargestLoss = 1e6;
 constexpr double kLargestValue = 1e30;  // of another measure
 
@@ -102,7 +103,8 @@ class RowReader {
     }
   }
 
-  /// The coarsest power of ten that all of a column's numbers are multiples of; 0 below 1e-6.
+  /// The step to which a column was rounded: the largest power of ten that divides all its numbers,
+  /// or 0 if that is below 1e-6.
   double step_of(std::string_view key) {
     const auto [known, fresh] = steps_.try_emplace(key, 1);
     double& step = known->second;
@@ -123,7 +125,7 @@ class RowReader {
     return axis.levels == LevelKind::amount && origin_ != Origin::sweep ? plain_label(cell) : cell;
   }
 
-  /// A length is whole, so the point in 1.024 separates thousands.
+  /// A length is a whole number, so the point in 1.024 separates thousands.
   static std::string length(std::string text) {
     text = plain_integer(text);
     const std::string grouped = join(split(text, '.'), ",");

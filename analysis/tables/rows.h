@@ -20,7 +20,7 @@ struct Rows {
   std::string progress;   // the column that tells how long a run trained
 };
 
-/// Reads each row's cells, and refuses a table that lacks a column it needs.
+/// Reads each row's cells. A table that lacks a required column is an InputError.
 Rows read_rows(const TableFile& table, Origin origin);
 
 }  // namespace posweep::analysis

@@ -60,7 +60,8 @@ struct Layout {
   std::pair<std::size_t, std::size_t> score;
 };
 
-/// The header is the row near the top that names the most columns we know, then has the most cells.
+/// Parses the text with one separator. The header is the row near the top with the most known
+/// column names; among equals, it is the one with the most cells.
 Layout layout_with(char separator, const std::string& text, const std::string& name,
                    const std::set<std::string>& known) {
   Layout layout{.rows = parse_csv(text, name, separator)};
@@ -118,7 +119,7 @@ bool only_mark(std::string_view text, char mark) {
          text.find(mark == '.' ? ',' : '.') == std::string::npos;
 }
 
-/// "1,240" or "1.240"
+/// Whether the mark could separate thousands, as in "1,240" or "1.240".
 bool may_be_thousands(std::string text) {
   std::ranges::replace(text, '.', ',');
   return text.find(',') != std::string::npos && ungrouped(text) != text;
@@ -182,7 +183,7 @@ bool TableFile::is_read(std::size_t column) const {
 void TableFile::take(const std::map<std::size_t, std::string>& keys) {
   for (const auto& [index, key] : keys) {
     std::ranges::replace(keys_, key, std::string());
-    if (key == "perplexity") {  // a column called loss would win over it
+    if (key == "perplexity") {  // A column called loss would otherwise be read in preference.
       std::ranges::replace(keys_, std::string("loss"), std::string());
     }
   }
@@ -199,12 +200,12 @@ void TableFile::find_measured_column() {
                      fmt::format("the table has no column {} to rank by; {}",
                                  quote(measure_.metric), suggest(measure_.metric, header_)));
   }
-  column(measure_.metric);  // refuses two of that name
+  column(measure_.metric);  // This throws if two columns have that name.
   std::ranges::replace(keys_, std::string("perplexity"), std::string());
   take({{written - header_.begin(), "loss"}});
 }
 
-/// Beside a validation loss, a column called loss is the training loss.
+/// If the table has a validation loss under another name, its column `loss` is the training loss.
 void TableFile::find_validation_column() {
   if (named_.contains("loss") || named_.contains("perplexity")) {
     return;
@@ -241,8 +242,8 @@ void TableFile::find_validation_column() {
   }
 }
 
-/// A crashed run's last loss looks like a result. The cells decide, since `state` may mean
-/// anything.
+/// Without a status, a crashed run's last loss would pass for a result. A column is judged by its
+/// cells, since the name `state` may mean anything.
 void TableFile::find_status_column() {
   if (column("status")) {
     return;
@@ -377,7 +378,7 @@ std::optional<double> TableFile::number(const CsvRow& row, std::size_t column) c
 }
 
 std::optional<double> TableFile::count(const CsvRow& row, std::size_t column) const {
-  // Beside 6,7 billions, 1,315 is no thousand.
+  // In a column that has 6,7 (billions), the comma of 1,315 is a decimal mark too.
   const Marks& marks = marks_[column];
   const bool decimal = marks.has_decimals && marks.line_with_point == 0;
   const auto value = decimal ? std::nullopt : amount(ungrouped(row.cells[column]));
@@ -387,7 +388,7 @@ std::optional<double> TableFile::count(const CsvRow& row, std::size_t column) co
 std::optional<double> TableFile::unbounded_number(const CsvRow& row, std::size_t column) const {
   const auto value = number(row, column);
   const std::string& cell = row.cells[column];
-  // A point is the usual decimal mark, so it takes a far larger neighbour to doubt it.
+  // A point is usually a decimal mark, so 1.240 is ambiguous only beside a far larger whole number.
   if (value && may_be_thousands(cell) && !marks_[column].has_decimals &&
       marks_[column].largest_whole > (only_mark(cell, '.') ? 4 * *value : 0)) {
     reject(row, column,

@@ -28,19 +28,19 @@ class TableFile {
   TableFile(const std::filesystem::path& path, const TableSelection& selection);
 
   const std::string& name() const { return name_; }
-  /// Its values are those of the column "loss".
+  /// Whatever the measure, its values are found under the column name "loss".
   const Measure& measure() const { return measure_; }
-  /// As written.
+  /// The column names as the file has them.
   const std::vector<std::string>& header() const { return header_; }
-  /// Each has a cell for every column.
+  /// Each row has a cell for every column.
   const std::vector<CsvRow>& rows() const { return rows_; }
 
   /// `ours` is in lower case with underscores. Two columns of that name are an InputError.
   std::optional<std::size_t> column(std::string_view ours) const;
 
-  /// "size, encoding, State as status, eval_loss as loss"
+  /// Says which columns were read, as in "size, encoding, State as status, eval_loss as loss".
   std::string columns_read() const;
-  /// Sentences on columns that were not read, and perhaps should be.
+  /// Warnings about columns that were not read, and perhaps should be.
   std::vector<std::string> doubts() const;
 
   /// A number, with a decimal point or a decimal comma. NaN and infinity
@@ -48,7 +48,8 @@ class TableFile {
   std::optional<double> number(const CsvRow& row, std::size_t column) const;
   /// The same for a count, in which "1,024" has a thousands separator.
   std::optional<double> count(const CsvRow& row, std::size_t column) const;
-  /// The same for a perplexity, in which "1,240" could be either, and may be refused.
+  /// The same for a perplexity. There "1,240" could be 1.24 or 1240, and is an InputError if the
+  /// column does not tell which.
   std::optional<double> unbounded_number(const CsvRow& row, std::size_t column) const;
 
   [[noreturn]] void reject(const CsvRow& row, std::size_t column, std::string_view problem) const;
@@ -56,13 +57,13 @@ class TableFile {
  private:
   /// What a column's cells say of its decimal mark.
   struct Marks {
-    int line_with_point = 0;    // the first
+    int line_with_point = 0;    // The first line that has a decimal point.
     bool has_decimals = false;  // a mark that cannot separate thousands
     double largest_whole = 0;   // of the numbers without a mark
   };
 
   bool is_read(std::size_t column) const;
-  /// Gives columns our keys, which others lose.
+  /// Gives these columns these keys. Any other column that had one of the keys loses it.
   void take(const std::map<std::size_t, std::string>& keys);
   void find_measured_column();
   void find_validation_column();

@@ -29,7 +29,7 @@ std::optional<bool> seeds_agree(const Results& results, const Place& place,
   if (!results.paired() || order.size() < 2 || std::ranges::count_if(by_seed, is_whole) < 2) {
     return std::nullopt;
   }
-  // A seed that only some encodings have must agree on those.
+  // A seed that only some encodings have must give the same order among those.
   std::set<std::pair<std::size_t, std::size_t>> beats;
   for (auto& [seed, runs] : by_seed) {
     std::ranges::sort(runs);

@@ -7,11 +7,13 @@
 
 namespace posweep::analysis {
 
-/// The order of the encodings at one place, as observed.
+/// The observed order of the encodings at one grid point.
 struct Ranking {
-  /// Those with a finished run, by their gaps to the rest. Empty where protocols differ.
+  /// The encodings that have a finished run, ordered by their summed gaps to the others. This is
+  /// empty if their protocols differ.
   std::vector<std::size_t> best_first;
-  /// Over the seeds that all of them have; nothing unless there are two, and runs are paired.
+  /// Whether each seed alone gives this order. It is unset unless runs are paired and all encodings
+  /// share two seeds.
   std::optional<bool> same_for_every_seed;
 };
 
@@ -19,15 +21,16 @@ Ranking rank_encodings(const Results& results, const Place& place);
 
 /// How far two orders agree, without regard to noise.
 struct Agreement {
-  int pairs = 0;  // that have a gap at both ends
-  /// The share of pairs in the same order. A pair that is level at just one end counts half.
+  int pairs = 0;  // The number of pairs that have a gap at both levels.
+  /// The share of pairs in the same order at both levels. A gap of 0 at just one of them counts
+  /// half.
   double decision_accuracy = kUnknown;
   double kendall_tau = kUnknown;  // tau-b
 };
 
-/// From each pair's gap at the two ends.
+/// Takes each pair's gap at the first and at the last level.
 Agreement agreement_of(const std::vector<std::pair<double, double>>& gaps);
-/// Over all pairs, whichever of them are tested.
+/// Takes all pairs, including those that `report.pairs` does not test.
 Agreement agreement_of(const Results& results, const Span& span);
 
 }  // namespace posweep::analysis

@@ -47,9 +47,9 @@ constexpr std::array kWordings = {
 
 constexpr double kEqualParams = 1.05;
 constexpr double kBigramReach = 0.9;
-/// Up to here, repeated text is nearly as good as new (Muennighoff et al. 2023).
+/// Up to this many epochs, repeated text is nearly as good as new (Muennighoff et al. 2023).
 constexpr double kHarmlessEpochs = 4;
-/// A gap is moving if it changes by this share of itself, from so far into the training.
+/// A gap is still moving if it changes by kMovingShare of itself after kLateInTraining of the run.
 constexpr double kMovingShare = 0.25;
 constexpr double kLateInTraining = 0.7;
 
@@ -71,7 +71,7 @@ double finished_mean(const Cell& cell, double Run::* member) {
   return mean(values);
 }
 
-/// One encoding at one place.
+/// One encoding of a pair, at one grid point.
 struct Side {
   Side(const Results& results, const Place& place, std::size_t index)
       : encoding(index),
@@ -201,7 +201,8 @@ class PairCheck {
     }
   }
 
-  /// The rates that it tried next below its choice, at it and next above; NaN where there is none.
+  /// The learning rates that were tried just below the chosen one, at it and just above. A missing
+  /// neighbour is NaN.
   static std::array<double, 3> rates_around(const TuningRecord& tuning) {
     const auto above = tuning.by_rate.upper_bound(tuning.lr);
     const auto from = tuning.by_rate.lower_bound(tuning.lr);
@@ -210,7 +211,8 @@ class PairCheck {
             above == tuning.by_rate.end() ? kUnknown : above->first};
   }
 
-  /// Moves both rates one way, or both to one rate. Either alone would only show that tuning helps.
+  /// Checks whether the order survives a step of both learning rates in one direction, or to the
+  /// same value. Moving only one would show no more than that tuning helps.
   void neighbouring_rates() {
     const auto tuned_here = [&](const Side& side) {
       return side.tuning && side.tuning->place == place_ && side.tuning->lr > 0;
@@ -238,7 +240,8 @@ class PairCheck {
     }
   }
 
-  /// By seed, the gap at the end of the validation curves minus that late in training.
+  /// How much the gap changed between late training and the end of the validation curves, over
+  /// seeds.
   Estimate late_change() const {
     std::vector<double> changes;
     for (const Run* run : a_.cell) {
@@ -262,7 +265,8 @@ class PairCheck {
     return estimate_mean(changes);
   }
 
-  /// Since the budget before this one, or else late in training.
+  /// Checks whether the gap changed since the next smaller budget or, without one, late in
+  /// training.
   void movement() {
     Estimate change;
     if (Place shorter = place_; shorter[Axis::budget]-- > 0) {
@@ -314,7 +318,7 @@ Caveats CaveatFinder::of_pair(const Place& from, const Place& to, std::size_t a,
       known->second = PairCheck(results_, measurements_, margin_, place, a, b).run();
     }
     Caveats here = known->second;
-    // Along the budget, whether the shorter end's gap lasts is the very question.
+    // A comparison of budgets tests whether the smaller budget's gap lasts, so that is no caveat.
     if (from[Axis::budget] != to[Axis::budget] && place == from) {
       here.erase(Caveat::gap_moving);
     }

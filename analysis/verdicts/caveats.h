@@ -10,7 +10,7 @@
 
 namespace posweep::analysis {
 
-/// What could move a gap, beside the seeds that its interval covers.
+/// Things other than seed noise that could move a gap. Intervals do not cover them.
 enum class Caveat : std::uint8_t {
   unequal_tokens,
   unequal_params,
@@ -26,7 +26,7 @@ enum class Caveat : std::uint8_t {
 
 const char* caveat_name(Caveat caveat);
 
-/// For each that applies, where it shows, as in "rope at size 1m (0.03, the highest)".
+/// For each caveat that applies, its cases, such as "rope at size 1m (0.03, the highest)".
 using Caveats = std::map<Caveat, std::set<std::string>>;
 
 void add_all(Caveats& to, const Caveats& more);
@@ -40,9 +40,9 @@ class CaveatFinder {
   CaveatFinder(const Results& results, const Measurements& measurements, double margin)
       : results_(results), measurements_(measurements), margin_(margin) {}
 
-  /// Of one pair in a comparison, whose ends may be one place.
+  /// The caveats of one pair in a comparison. `from` and `to` may be the same.
   Caveats of_pair(const Place& from, const Place& to, std::size_t a, std::size_t b);
-  /// Of all pairs at a place.
+  /// The caveats of all pairs at one grid point.
   Caveats at(const Place& place);
 
  private:

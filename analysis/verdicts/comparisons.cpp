@@ -11,7 +11,7 @@ namespace {
 std::optional<Span> span_on(const std::vector<Place>& line, Axis axis, const Results& results,
                             const Headline& wanted) {
   for (const Axis other : kAxes) {
-    // A budget that is no axis has no levels to choose from.
+    // A budget that follows the size is not an axis, so report.headline cannot choose its level.
     if (!wanted.at[other].empty() && results.levels(other).size() > 1 &&
         wanted.at[other] != results.level(line[0], other)) {
       return std::nullopt;
@@ -29,7 +29,8 @@ std::optional<Span> span_on(const std::vector<Place>& line, Axis axis, const Res
   return Span{axis, *from, *to};
 }
 
-/// The span that ends highest wins, then the widest, then for each axis the largest or first level.
+/// The sort key for choosing the headline. The comparison with the highest last level wins, then
+/// the widest, and then for each other axis the largest or first level.
 std::vector<int> preference(const Span& span) {
   const auto level = [](const Place& place, Axis axis) { return static_cast<int>(place[axis]); };
   std::vector key = {level(span.to, span.axis), -level(span.from, span.axis)};
@@ -46,7 +47,8 @@ int encodings_with_seeds(const Results& results, const Place& place, int seeds) 
       }));
 }
 
-/// The last place of `line` before `end` that can test a gap, where `end` itself cannot.
+/// If `end` has too few seeds to test a gap, this finds the last grid point before it that has
+/// enough.
 std::optional<Place> last_replicated(const Results& results, const std::vector<Place>& line,
                                      const Place& end) {
   std::optional<Place> found;
@@ -81,7 +83,8 @@ class Comparer {
         common_(at_common_window(results, measurements)),
         caveats_(results, measurements, options.margin) {}
 
-  /// Adds the span, and the same up to the last replicated size where that differs.
+  /// Adds a comparison. If its last size has too few seeds, it also adds one up to the last size
+  /// that has enough.
   void add(const Span& span, const std::vector<Place>& line) {
     if (std::ranges::find(comparisons_, span, &Comparison::span) != comparisons_.end()) {
       return;
@@ -121,7 +124,8 @@ class Comparer {
     if (span.axis == Axis::seq_len && common_) {
       made.common_window = decide(*common_, span, options_);
       for (PairVerdict& pair : made.common_window) {
-        pair.from.gap.protocol = pair.to.gap.protocol = {};  // they point into common_
+        // These views point into common_, which the comparison outlives.
+        pair.from.gap.protocol = pair.to.gap.protocol = {};
       }
     }
     return made;

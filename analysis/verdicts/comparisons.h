@@ -18,30 +18,31 @@ struct Comparison {
   Agreement agreement;
   Ranking ranking_from;
   Ranking ranking_to;
-  /// At the last end, the first end's winner minus the best.
+  /// How far the first level's winner trails the best encoding at the last level.
   Estimate loss_given_up;
 
-  /// Where the last end has too few seeds: the last size that has enough. `indicative` then
-  /// matches `pairs` one for one, if the last end has any result.
+  /// If the last size has too few seeds, this is the last size that has enough. `indicative` then
+  /// has an entry for each of `pairs`, provided that the last size has any result.
   std::optional<Place> replicated;
   std::vector<PairVerdict> indicative;
-  /// Along seq_len, `pairs` again with every run scored at the shortest length; or empty.
+  /// In a comparison of lengths, `pairs` again with every run scored at the shortest length.
+  /// Otherwise it is empty.
   std::vector<PairVerdict> common_window;
 };
 
-/// The places that the report's answer and figures are about.
+/// The slice of the grid that the report's answer and figures are about.
 struct Focus {
   Axis axis = Axis::size;
   std::vector<Place> line;
-  std::optional<Span> headline;  // nothing where no two places fit the options
+  std::optional<Span> headline;  // This is unset if no two grid points fit the options.
 
   const Place& place() const { return headline ? headline->to : line.back(); }
 };
 
-/// Depends on which runs the table lists, never on their results.
+/// The choice depends only on which runs the table lists, so results cannot bias it.
 Focus choose_focus(const Results& results, const Headline& wanted);
 
-/// Along every line of every axis, from each level to the last; the headline first.
+/// Compares each level with the last, in every slice along every axis. The headline comes first.
 std::vector<Comparison> compare_all(const Results& results, const Measurements& measurements,
                                     const Focus& focus, const ReportOptions& options);
 

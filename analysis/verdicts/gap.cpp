@@ -41,8 +41,9 @@ Gap unchecked_gap(const Cell& a, const Cell& b, bool paired) {
   const auto [fewer, more] = std::minmax({std::ssize(first), std::ssize(second)});
   const auto seeds = static_cast<double>(fewer);
   const Estimate estimate = difference(estimate_mean(first), estimate_mean(second));
-  // Welch's degrees are too many just when a noisy encoding's few seeds happen to lie close. Those
-  // of the fewer seeds alone are safe at any noise, and too few at equal noise. So take the middle.
+  // Welch's degrees of freedom are too high when a noisy encoding's few seeds happen to lie close.
+  // Using only the smaller sample's is always safe, but loses power at equal noise. So take the
+  // middle.
   const double most = (seeds - 1) * (1 + (seeds / static_cast<double>(more)));
   return {.estimate = estimate,
           .spread = std::hypot(standard_deviation(first), standard_deviation(second)),
@@ -57,8 +58,8 @@ void raise_spread(Gap& gap, double least) {
   }
 }
 
-/// Rounded losses can give equal gaps, which would pass for no noise at all. Each has an error of
-/// its own that is uniform over the step.
+/// Rounded losses can give identical gaps, which would pass for no noise at all. Each rounding
+/// error is uniform over the step, and so has a standard deviation of step / sqrt(12).
 void allow_for_rounding(Gap& gap, const Cell& a, const Cell& b) {
   const auto step = [](const Cell& cell) {
     double coarsest = 0;
@@ -70,7 +71,7 @@ void allow_for_rounding(Gap& gap, const Cell& a, const Cell& b) {
   raise_spread(gap, std::hypot(step(a), step(b)) / std::sqrt(12.0));
 }
 
-/// The floor or ceiling of a share, if every seed is there.
+/// The floor or ceiling of an accuracy (0, 1 or 100), if every seed has exactly that score.
 std::optional<double> bound_of(const Cell& cell) {
   const std::vector<double> values = losses(cell);
   for (const double bound : {0, 1, 100}) {
@@ -81,9 +82,9 @@ std::optional<double> bound_of(const Cell& cell) {
   return std::nullopt;
 }
 
-/// Seeds that all lie at a bound show no noise, but have it. Take that of the place's other
-/// encodings, and at least a hundredth of the gap. A rival that is nearly there too cannot be
-/// ranked: the task is too hard or too easy for both.
+/// Seeds that all score the floor or ceiling show no noise, although they have some. So the gap
+/// takes the noise of the other encodings at this grid point, and at least a hundredth of its own
+/// size. If the rival is nearly at the bound too, the task is too hard or too easy to rank them.
 void allow_for_bounds(Gap& gap, const Results& results, const Place& place, const Cell& a,
                       const Cell& b) {
   const auto bound = bound_of(a) ? bound_of(a) : bound_of(b);

@@ -8,7 +8,7 @@
 
 namespace posweep::analysis {
 
-/// Why a gap cannot be tested, the gravest last.
+/// Why a gap cannot be tested. A later reason outranks an earlier one.
 enum class Obstacle : std::uint8_t {
   none,
   one_seed,
@@ -19,21 +19,21 @@ enum class Obstacle : std::uint8_t {
   diverged
 };
 
-/// The measure of one encoding minus that of another, at one place, from finished runs.
+/// One encoding's measure minus another's at one grid point, from finished runs.
 struct Gap {
   Estimate estimate;
   double spread = kUnknown;  // the standard deviation of one seed's gap
   int seeds = 0;
   Obstacle obstacle = Obstacle::none;
   std::string_view protocol;
-  /// Where numbers of unpaired seeds differ, Welch's degrees of freedom are too many for the small
-  /// p-values of a family-wise test, which takes no more than these.
+  /// An upper limit on the degrees of freedom in family-wise tests. With unequal numbers of
+  /// unpaired seeds, Welch's are too high for the small p-values that such tests need.
   double safe_degrees = HUGE_VAL;
 };
 
 Gap measure_gap(const Results& results, const Place& place, std::size_t a, std::size_t b);
 
-/// The gap at `to` minus the gap at `from`: seed by seed where both ends have the same seeds.
+/// The gap at `to` minus the gap at `from`. It is paired by seed if both have the same seeds.
 Estimate measure_change(const Results& results, const Place& from, const Place& to, std::size_t a,
                         std::size_t b);
 

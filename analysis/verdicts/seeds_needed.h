@@ -9,20 +9,23 @@ namespace posweep::analysis {
 
 inline constexpr int kMaxSeeds = 1000;
 
-/// Seeds in all, not further ones. 0 is unknown, and kMaxSeeds stands for that many or more.
+/// These count all seeds, not only further ones. 0 means unknown, and kMaxSeeds means that many or
+/// more.
 struct SeedRange {
   int low = 0;
   int high = 0;
 };
 
-/// How many seeds would give an 80% chance to show a gap clear or within the margin, were it truly
-/// as observed. The low end takes the lower quartile of the noise and no correction; the high end
-/// takes the upper quartile and the strictest correction for `pairs` pairs.
+/// A power analysis: how many seeds give an 80% chance of showing a gap to be clear or within the
+/// margin, if it is truly as observed. The low estimate takes the lower quartile of the noise and
+/// no correction. The high one takes the upper quartile and the strictest correction for `pairs`
+/// pairs.
 class SeedPlanner {
  public:
   SeedPlanner(double margin, std::size_t pairs) : margin_(margin), pairs_(pairs) {}
 
-  /// A gap of one seed borrows the noise of `other`: the same pair elsewhere.
+  /// A gap of one seed has no estimate of its noise, and takes that of `other`: the same pair at
+  /// the other level.
   SeedRange needed(const Gap& gap, const Gap& other);
 
  private:
@@ -30,7 +33,8 @@ class SeedPlanner {
 
   double margin_;
   std::size_t pairs_;
-  std::map<std::pair<int, double>, double> reach_;  // by seeds and tail, in standard deviations
+  /// A cache of the smallest detectable gap in standard deviations, by seeds and tail probability.
+  std::map<std::pair<int, double>, double> reach_;
 };
 
 }  // namespace posweep::analysis

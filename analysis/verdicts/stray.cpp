@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kStraySpreads = 10;
 
-/// Values, each with the run to blame.
+/// Values, each with the run that is reported if the value is an outlier.
 using Sample = std::vector<std::pair<double, const Run*>>;
 
 std::vector<double> values_of(const Sample& sample, const Run* without = nullptr) {
@@ -24,7 +24,8 @@ std::vector<double> values_of(const Sample& sample, const Run* without = nullptr
   return values;
 }
 
-/// Two other seeds may agree by luck, so the spread is at least the median of the other samples'.
+/// Two other seeds may agree by luck, so the standard deviation is taken to be at least the median
+/// of those of the other samples.
 void find_strays(const std::vector<Sample>& samples, double margin, std::set<const Run*>& found) {
   for (const Sample& sample : samples) {
     std::vector<double> spreads;
@@ -57,7 +58,7 @@ Sample finished(const Cell& cell) {
   return sample;
 }
 
-/// A seed's gap, blamed on the run that is further from its own fellows.
+/// Each seed's gap, attributed to the run that lies further from its own encoding's median.
 Sample gaps_between(const Sample& a, const Sample& b) {
   const double centre_a = median(values_of(a));
   const double centre_b = median(values_of(b));
@@ -86,7 +87,8 @@ Cell stray_runs(const Results& results, const Place& from, const Place& to, std:
   }
   std::set<const Run*> found;
   find_strays(cells, margin, found);
-  // What paired runs share can hide a stray one. One place alone has too few gaps to tell.
+  // Noise that paired runs share can hide an outlier, so their gaps are checked too. One grid point
+  // alone has too few gaps for that.
   if (found.empty() && results.paired() && gaps.size() > 1) {
     find_strays(gaps, margin, found);
   }

@@ -42,14 +42,14 @@ Verdict suggested(const PairVerdict& pair) {
   return gaps.changes_sign() ? Verdict::reverses : Verdict::holds;
 }
 
-/// Unknown where the pair cannot be compared.
+/// The pair's two gaps, which are NaN if the pair cannot be tested.
 Ends testable_gaps(const PairVerdict& pair) {
   const bool testable = std::max(pair.from.gap.obstacle, pair.to.gap.obstacle) == Obstacle::none &&
                         !protocols_change(pair);
   return testable ? Ends{pair.from.gap.estimate, pair.to.gap.estimate} : Ends();
 }
 
-/// With Gap::safe_degrees.
+/// The same gaps, with their degrees of freedom limited as family-wise tests need.
 Ends cautious_gaps(const PairVerdict& pair) {
   Ends gaps = testable_gaps(pair);
   gaps.from.degrees = std::min(gaps.from.degrees, pair.from.gap.safe_degrees);
@@ -69,9 +69,10 @@ std::vector<double> p_reverses(const std::vector<PairVerdict>& pairs) {
   return p_values;
 }
 
-/// Clear gaps are corrected at each end. Claims to lie within the margin are always corrected
-/// family-wise, over both ends: under Benjamini and Hochberg's rule, true ties among some pairs
-/// would let through a gap that sits at the margin.
+/// Tests each gap at each level. Being clear is corrected over the pairs at that level. Being
+/// within the margin is always corrected family-wise, over both levels: under Benjamini and
+/// Hochberg's rule, true ties among some pairs would let through a gap that sits right at the
+/// margin.
 void test_ends(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
   std::vector<double> within;
   for (const auto end : {&PairVerdict::from, &PairVerdict::to}) {
@@ -94,18 +95,18 @@ void test_ends(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
   }
 }
 
-/// Before any correction for the other pairs; 1 for a pair that suggests another verdict.
+/// The p-value of `holds` before any correction. It is 1 if the gaps suggest another verdict.
 double p_holds(const PairVerdict& pair) {
   const Ends gaps{pair.from.gap.estimate, pair.to.gap.estimate};
-  // One-sided, since noise must also take the sign of the other end.
+  // The test is one-sided, since noise would also have to match the sign at the other level.
   return suggested(pair) == Verdict::holds && pair.from.clear() && pair.to.clear()
              ? gaps.p_nonzero() / 2
              : 1;
 }
 
-/// Likewise. The gap must also change: one that stays just inside the margin is often shown to lie
-/// within it at only one end. Ends that share seeds vary together, so the test errs on the safe
-/// side.
+/// The same for `fades` and `emerges`. The gap must also change, since one that stays just inside
+/// the margin is often shown to be within it at only one level. Gaps that share seeds vary
+/// together, so treating them as independent errs on the safe side.
 double p_fades_or_emerges(const PairVerdict& pair, const Ends& gaps) {
   const bool fades = pair.from.clear() && pair.to.within();
   const bool emerges = pair.from.within() && pair.to.clear();
@@ -114,10 +115,10 @@ double p_fades_or_emerges(const PairVerdict& pair, const Ends& gaps) {
                           : 1;
 }
 
-/// Each kind of verdict is corrected among its own kind. With only the ends' corrections, many gaps
-/// that are real at one end would let through false verdicts of any kind. One `reverses`, `fades`
-/// or `emerges` changes the headline, so those are held family-wise; `holds` is held as a false
-/// discovery rate.
+/// Each kind of verdict gets a correction of its own. With only the corrections at each level, many
+/// gaps that are real at one level would let through false verdicts of any kind. A single
+/// `reverses`, `fades` or `emerges` changes the headline, so their family-wise error rate is
+/// controlled. For `holds`, the false discovery rate is.
 void test(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
   test_ends(pairs, options);
   std::vector<double> holds;
@@ -249,7 +250,7 @@ std::set<std::pair<Place, std::size_t>> cells_to_extend(const Results& results, 
       continue;
     }
     for (const auto& [end, place] : {std::pair(&pair.from, span.from), {&pair.to, span.to}}) {
-      // An end that stops now must pass whatever correction its pair meets later.
+      // A level that gets no more seeds must pass any later correction, so Bonferroni's is used.
       const bool settled = end->within() || end->gap.estimate.p_nonzero() <=
                                                 kAlpha / static_cast<double>(pairs.size());
       const Cell& a = results.cell(place, pair.a);

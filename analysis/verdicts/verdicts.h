@@ -17,7 +17,7 @@ inline constexpr std::array kVerdicts = {Verdict::holds,   Verdict::reverses, Ve
 
 const char* verdict_name(Verdict verdict);
 
-/// Two places that differ along one axis.
+/// The two grid points of a comparison, which differ along one axis.
 struct Span {
   Axis axis = Axis::size;
   Place from;
@@ -26,7 +26,7 @@ struct Span {
   bool operator==(const Span&) const = default;
 };
 
-/// A pair's gap at one end of a span. The p-values are adjusted for the other pairs.
+/// A pair's gap at one level of a comparison. The p-values are adjusted for the other pairs.
 struct End {
   Gap gap;
   double p_clear = kUnknown;
@@ -42,26 +42,28 @@ struct PairVerdict {
   End from;
   End to;
   Verdict verdict = Verdict::undecided;
-  /// Of the verdict that its gaps suggest, adjusted for the other pairs.
+  /// The p-value of the verdict that the gaps suggest, adjusted for the other pairs.
   double p_verdict = kUnknown;
-  // Only after explain():
+  // explain() sets the remaining fields.
   Estimate change;
   std::string reason;  // where undecided
   SeedRange seeds_needed;
 };
 
-/// Every pair of encodings that `options` asks for, in a fixed order.
+/// Gives a verdict for every pair of encodings that `options` asks for, in a fixed order.
 std::vector<PairVerdict> decide(const Results& results, const Span& span,
                                 const ReportOptions& options);
 
-/// The same, where a gap at `span.to` that has one seed is assumed to have kAssumedNoise times the
-/// noise of the noisiest pair at `replicated`: which encodings are noisy may change with size.
+/// The same, for a last level with only one seed. Its gaps are assumed to have kAssumedNoise times
+/// the noise of the noisiest pair at `replicated`, since which encodings are noisy may change with
+/// size.
 inline constexpr double kAssumedNoise = 2;
 std::vector<PairVerdict> decide_indicatively(const Results& results, const Span& span,
                                              const Place& replicated, const ReportOptions& options);
 
-/// The cells, by place and encoding, that need more than these `seeds`: those at an open end of an
-/// undecided pair, unless the rival has stopped.
+/// The cells, as grid point and encoding, that need more than `seeds` seeds. They belong to an
+/// undecided pair, at a level where the evidence is lacking. A cell is left out if its rival can
+/// get no more seeds to pair with.
 std::set<std::pair<Place, std::size_t>> cells_to_extend(const Results& results, const Span& span,
                                                         const ReportOptions& options,
                                                         std::size_t seeds);

@@ -112,7 +112,8 @@ std::vector<std::string> warnings_about(const Results& results) {
       fmt::format("The encodings or their seeds trained {}, so their gaps include that difference",
                   unit == "tokens" ? "on different numbers of tokens"
                                    : "for different lengths, by the column " + unit));
-  if (results.measure().is_loss()) {  // a floor or ceiling is allowed for
+  // Equal accuracies may be a floor or a ceiling, which measure_gap() allows for.
+  if (results.measure().is_loss()) {
     add(faults.copies, "Every seed has exactly the same loss, so the noise is likely understated");
   }
   return warnings;

@@ -7,10 +7,11 @@
 
 namespace posweep::analysis {
 
-/// Budgets are rounded to whole batches. A hundredth of the training moves a loss by about 0.002.
+/// Budgets are rounded to whole batches, so token counts may differ by this factor. A hundredth of
+/// the training moves a loss by about 0.002.
 inline constexpr double kEqualTraining = 1.01;
 
-/// Whether some run, of tuning or not, failed or has yet to finish.
+/// Whether any run, including a tuning run, failed or has yet to finish.
 bool is_provisional(const Results& results);
 
 /// Sentences on whatever could make the results mislead.

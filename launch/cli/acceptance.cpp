@@ -107,9 +107,10 @@ void check_sweep(const DoctorContext& doctor) {
   std::vector<Finding> findings = findings_of(command, 0);
   if (findings.empty()) {
     const bool drawn = fs::exists(folder.path() / "figures" / "perplexity_by_tokens.pdf");
-    findings = {{"four runs", fs::exists(folder.path() / "report.html"), "trained and reported"},
-                {"figures", drawn,
-                 drawn ? "drawn as SVG and PDF" : "none; does POSWEEP_PYTHON have matplotlib?"}};
+    findings = {
+        {"four runs", fs::exists(folder.path() / "verdicts.csv"), "trained and reported"},
+        {"figures", drawn,
+         drawn ? "drawn as SVG and PDF" : "none; does POSWEEP_PYTHON have matplotlib and Jinja2?"}};
   }
   std::ranges::for_each(findings, doctor.report);
 }

@@ -26,7 +26,6 @@ TEST(Report, CopesWithAnyStateOfASweep) {
     EXPECT_TRUE(contains(text, words)) << text;
     const std::string page = read_file(folder.path() / "report.html");
     EXPECT_TRUE(contains(page, words));
-    EXPECT_FALSE(contains(page, "There are no figures")) << rows;
     EXPECT_FALSE(contains(text, "nan")) << text;
   }
 }
@@ -92,11 +91,8 @@ TEST(Report, ReplacesAndRemovesOnlyItsOwnFiles) {
   std::ranges::copy_if(fs::recursive_directory_iterator(out), std::back_inserter(files),
                        [](const auto& entry) { return entry.is_regular_file(); });
   remove_report(out);
-  const Findings findings = findings_of(two_sizes());
-  for (const auto make : {verdict_figures, curve_figures, position_figures}) {
-    for (const Figure& figure : make(findings)) {
-      files.push_back(out / "figures" / (figure.name + ".pdf"));
-    }
+  for (const Figure& figure : all_figures(findings_of(two_sizes()))) {
+    files.push_back(out / "figures" / (figure.name + ".pdf"));
   }
   for (const fs::path& file : files) {
     ASSERT_FALSE(fs::exists(file)) << file;
@@ -107,6 +103,21 @@ TEST(Report, ReplacesAndRemovesOnlyItsOwnFiles) {
     EXPECT_EQ(read_file(file), "mine");
     fs::remove(file);
   }
+}
+
+TEST(Report, RecognisesThePageAndFiguresOfFormat1) {
+  const TemporaryFolder folder;
+  folder.write("results.csv", two_sizes());
+  folder.write("report.html",
+               "<!DOCTYPE html>\n<title>old</title>\n<style>\nbody { font: 16px/1.5 Arial, "
+               "Helvetica, sans-serif; color: #1b1b1b; background: white;\n");
+  folder.write("figures/ranks.csv", "x,y,low,high,panel,name\n");
+  const auto script = folder.write("figures/ranks.gp", "reset");
+  const auto drawing = folder.write("figures/ranks.svg", "old");
+  report_sweep(folder.path());
+  EXPECT_TRUE(contains(read_file(folder.path() / "report.html"), "1 holds"));
+  EXPECT_TRUE(contains(read_file(drawing), "<svg"));
+  EXPECT_FALSE(std::filesystem::exists(script));
 }
 
 TEST(Report, ClearsAwayOnlyWhatKilledJobsLeft) {

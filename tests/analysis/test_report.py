@@ -1,9 +1,11 @@
 """`posweep report` as users run it, with SciPy as the reference for its statistics."""
 
+import json
 import random
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -11,6 +13,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from tests import program
 from tests.analysis.synthetic import read, write, write_sweep
 
 ENCODINGS = ["rope", "alibi", "learned", "none"]
@@ -34,12 +37,13 @@ FIGURES = {
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.links, self.texts = [], [], []
+        self.tags, self.links, self.ids, self.texts = [], [], [], []
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attrs):
         self.tags.append(tag)
         self.links += [value for key, value in attrs if key.endswith(("href", "src"))]
+        self.ids += [value for key, value in attrs if key == "id"]
 
     def handle_data(self, data):
         self.texts.append(data)
@@ -65,7 +69,8 @@ def test_the_answer_stands_above_the_table(sweep):
 def test_the_page_is_self_contained(sweep):
     page = Page(sweep[0] / "report.html")
     assert page.tags.count("svg") == len(FIGURES)
-    assert all(link.startswith("#") for link in page.links)
+    assert set(page.links) <= {f"#{name}" for name in page.ids}
+    assert len(set(page.ids)) == len(page.ids)
     assert not {"script", "link", "img", "i"} & set(page.tags)
     assert {"Wikipedia (en)", "Cost", "Methods", 'It said,\n"rope" <i>twice'} <= set(page.texts)
 
@@ -116,6 +121,30 @@ def test_figures_plot_the_tables_values(sweep):
     assert len(points("perplexity_by_eval_len")) == 1  # it does not apply past its length
 
 
+def test_the_gap_figure_has_the_verdicts_intervals(sweep):
+    folder = sweep[0]
+    verdicts = read(folder / "verdicts.csv")
+    pairs = [row for row in verdicts if (row["role"], row["a"]) == ("headline", "rope")]
+    points = read(folder / "figures" / "gap_by_size.csv")
+    assert len(pairs) == 3
+    for pair in pairs:
+        point = [row for row in points if row["name"] == pair["b"]][-1]
+        drawn = [-float(point[key]) for key in ("y", "high", "low")]  # of b minus a
+        tested = [float(pair[key]) for key in ("gap_to", "gap_to_low", "gap_to_high")]
+        assert drawn == pytest.approx(tested)
+
+
+def test_extreme_losses_are_still_drawn(posweep, tmp_path):
+    folder = write_sweep(tmp_path, ["a", "b"], {"1m": 1e6, "4m": 4e6}, seeds=2)
+    rows = read(folder / "metrics.csv")
+    for row in rows:
+        if row["metric"] == "loss":
+            row["value"] = {"256": 400, "512": 705, "1024": 900}.get(row["eval_len"], row["value"])
+    write(folder / "metrics.csv", rows)
+    assert "warning" not in posweep("report", folder).stderr
+    assert (folder / "figures" / "perplexity_by_eval_len.svg").exists()
+
+
 def test_lengths_are_also_compared_at_a_common_window(sweep):
     for row in read(sweep[0] / "verdicts.csv"):
         if row["axis"] != "seq_len":
@@ -162,7 +191,7 @@ def test_statistics_agree_with_scipy(posweep, tmp_path, paired):
 
 def test_names_stay_text(posweep, tmp_path):
     names = ["<b>a</b>&#x41;", "=1+1", "'it's `pwd`", 'q"; #@x\\', "[5%_$^{}]", "Größe, 日本"]
-    names.append("]]> -->")
+    names += ["]]> -->", "_$x^2$", 'a id="b" url(#c)', "{{ name }} << x >>"]
     sizes = {"5%d <s>": 1e6, "`pwd` & 'x'": 4e6}
     folder = write_sweep(tmp_path / "it's $HOME", [*names, "no\ufffe"], sizes)
     names.append("no\ufffd")  # XML has no U+FFFE
@@ -182,7 +211,7 @@ def test_names_stay_text(posweep, tmp_path):
 def test_the_latex_tables_compile(posweep, tmp_path):
     names = ["[5%_$^{}]", 'q"; #@x\\', "<b>&~|*", "Größe"]
     folder = write_sweep(tmp_path, names, lengths=(64, 128))
-    posweep("report", folder, env={"POSWEEP_PYTHON": "false"})
+    posweep("report", folder)
     tables = sorted(path.stem for path in folder.glob("figures/*.tex"))
     assert tables == ["extrapolation", "gaps", "perplexity", "verdicts"]
     body = "".join(rf"\input{{figures/{table}}}" for table in tables)
@@ -214,18 +243,50 @@ def test_accuracies_of_kazemnejads_runs(posweep, real_data, tmp_path):
     assert {row["verdict"] for row in floor} == {"undecided"}
 
 
-def test_without_python_no_stale_figure_is_left(posweep, sweep, tmp_path):
+@pytest.mark.parametrize("python", ["false", "/absent/python"])
+def test_without_python_the_numbers_appear_and_nothing_stale_stays(
+    posweep, sweep, tmp_path, python
+):
     folder = shutil.copytree(sweep[0], tmp_path / "copy")
-    done = posweep("report", folder, env={"POSWEEP_PYTHON": tmp_path / "absent"})
+    (folder / "verdicts.csv").unlink()
+    done = posweep("report", folder, env={"POSWEEP_PYTHON": python})
     assert done.stdout == sweep[1]
-    assert "set POSWEEP_PYTHON to a Python with matplotlib" in done.stderr
-    assert {path.suffix for path in (folder / "figures").iterdir()} == {
-        ".py",
-        ".json",
-        ".csv",
-        ".tex",
-    }
-    assert "svg" not in Page(folder / "report.html").tags
+    (message,) = done.stderr.splitlines()
+    assert "set POSWEEP_PYTHON to a Python with matplotlib and Jinja2" in message
+    assert read(folder / "verdicts.csv") == read(sweep[0] / "verdicts.csv")
+    findings = json.loads((folder / "findings.json").read_bytes())
+    assert done.stdout.startswith(findings["answer"]["lead"])
+    assert {path.name for path in folder.glob("figures/*")} == {f"{name}.csv" for name in FIGURES}
+    assert not (folder / "report.html").exists()
+
+
+def test_rendering_imports_neither_torch_nor_pandas():
+    code = "import sys, posweep.rendering.__main__; print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=program.ROOT / "python",
+        check=True,
+        capture_output=True,
+        text=True,
+    )
+    modules = set(done.stdout.split())
+    assert "matplotlib" in modules
+    assert not {"torch", "pandas"} & modules
+
+
+def test_jobs_that_report_at_once_leave_one_whole_report(posweep, tmp_path):
+    table = tmp_path / "table.csv"
+    table.write_text("encoding,size,loss\na,1m,3\nb,1m,4\na,2m,2\nb,2m,3\n")
+
+    def files(out):
+        paths = [path for path in out.rglob("*") if path.is_file()]
+        return {path.relative_to(out): path.read_bytes() for path in paths}
+
+    outs = [tmp_path / "alone", tmp_path / "shared", tmp_path / "shared"]
+    with ThreadPoolExecutor() as jobs:
+        list(jobs.map(lambda out: posweep("report", table, "--out", out), outs))
+    assert (tmp_path / "alone" / "report.html").exists()
+    assert files(tmp_path / "shared") == files(tmp_path / "alone")
 
 
 def test_a_folder_of_sweeps_is_answered_with_their_names(posweep, tmp_path):
