@@ -137,15 +137,15 @@ std::optional<std::string> few_seeds_warning(int seeds, int encodings,
   // Benjamini and Hochberg's rule costs little where many gaps are real; Holm's always costs.
   const int pairs = options.baseline_only ? encodings - 1 : encodings * (encodings - 1) / 2;
   const int tests = options.correction == Correction::holm ? pairs : 1;
-  const double spreads =
+  const double std_devs =
       analysis::t_above(analysis::kAlpha / 2 / tests, seeds - 1) / std::sqrt(seeds);
-  if (constexpr double kMaxSpreads = 8; spreads < kMaxSpreads) {
+  if (constexpr double kMaxStdDevs = 8; std_devs < kMaxStdDevs) {
     return std::nullopt;
   }
   return fmt::format(
       "too few seeds: with {} seeds, a gap must be {:.0f} times its standard deviation over seeds "
       "to be clear, so most pairs will be undecided; use {} seeds or more",
-      seeds, spreads, seeds + 1);
+      seeds, std_devs, seeds + 1);
 }
 
 std::optional<std::string> headline_warning(const std::vector<analysis::PlannedCell>& cells,

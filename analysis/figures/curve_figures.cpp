@@ -6,7 +6,7 @@
 #include <ranges>
 
 #include "analysis/figures/figures.h"
-#include "analysis/output/words.h"
+#include "analysis/output/format.h"
 #include "analysis/tuning/record.h"
 
 namespace posweep::analysis {
@@ -73,7 +73,7 @@ Figure rate_figure(const Findings& findings) {
   }
   // Several sizes may share one tuning. This maps where it ran to the first that uses its result.
   std::map<Place, Place> first_user;
-  for (const Place& place : spread_out(findings.focus.line, kMaxPanels)) {
+  for (const Place& place : evenly_spaced(findings.focus.line, kMaxPanels)) {
     for (const std::size_t encoding : shown_encodings(findings)) {
       if (const Cell& trials = results.trials(place, encoding); !trials.empty()) {
         first_user.emplace(trials[0]->place, place);
@@ -101,7 +101,7 @@ Figure rate_figure(const Findings& findings) {
 
 std::vector<Figure> curve_figures(const Findings& findings) {
   const Results& results = findings.results;
-  const std::vector<Place> sizes = spread_out(findings.line_along(Axis::size), kMaxPanels);
+  const std::vector<Place> sizes = evenly_spaced(findings.line_along(Axis::size), kMaxPanels);
   bool validation = false;  // With under three validations a run, the training loss is drawn.
   std::int64_t token_limit = 0;
   for (const Place& size : sizes) {

@@ -36,7 +36,7 @@ void add_series(Figure& figure, const Findings& findings, Series series,
   }
 }
 
-std::vector<Place> spread_out(const std::vector<Place>& line, std::size_t limit) {
+std::vector<Place> evenly_spaced(const std::vector<Place>& line, std::size_t limit) {
   if (line.size() <= limit) {
     return line;
   }

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "analysis/figures/figures.h"
-#include "analysis/output/words.h"
+#include "analysis/output/format.h"
 #include "analysis/statistics/sample.h"
 #include "support/numbers.h"
 
@@ -120,7 +120,7 @@ Figure filled(Figure figure, const Findings& findings, const Reading& reading) {
   std::vector<Place> datasets = findings.line_along(Axis::dataset);
   datasets.insert(datasets.begin(), findings.focus.place());
   for (const Place& dataset : datasets) {
-    for (const Place& size : spread_out(findings.line_along(Axis::size, dataset), kMaxPanels)) {
+    for (const Place& size : evenly_spaced(findings.line_along(Axis::size, dataset), kMaxPanels)) {
       add_panel(figure, findings, size, reading);
     }
     if (!figure.series.empty()) {

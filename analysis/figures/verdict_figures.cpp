@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "analysis/figures/figures.h"
+#include "analysis/output/format.h"
 #include "analysis/output/perplexity_table.h"
-#include "analysis/output/words.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
@@ -44,7 +44,7 @@ FigureAxis size_axis(const Results& results, const std::vector<Place>& line) {
 
 Figure gap_figure(const Findings& findings, Axis axis) {
   const Results& results = findings.results;
-  const std::vector<Place> line = spread_out(findings.line_along(axis), kMaxLevels);
+  const std::vector<Place> line = evenly_spaced(findings.line_along(axis), kMaxLevels);
   const std::string& baseline = findings.name(findings.baseline);
   Figure figure{
       .name = fmt::format("gap_by_{}", axis_name(axis)),
@@ -74,7 +74,7 @@ Figure gap_figure(const Findings& findings, Axis axis) {
 
 Figure rank_figure(const Findings& findings) {
   const Axis axis = findings.focus.axis;
-  const std::vector<Place> line = spread_out(findings.focus.line, kMaxLevels);
+  const std::vector<Place> line = evenly_spaced(findings.focus.line, kMaxLevels);
   Figure figure{.name = "ranks",
                 .kind = "ranks",
                 .title = fmt::format("Rank by {}", axis_word(axis)),

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/output/format.h"
 #include "analysis/output/perplexity_table.h"
 #include "analysis/output/standings.h"
-#include "analysis/output/words.h"
 #include "analysis/statistics/sample.h"
 #include "analysis/verdicts/warnings.h"
 #include "support/text.h"

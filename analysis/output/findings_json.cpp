@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/output/format.h"
 #include "analysis/output/methods.h"
 #include "analysis/output/standings.h"
-#include "analysis/output/words.h"
 #include "analysis/tables/cells.h"
 #include "support/csv.h"
 

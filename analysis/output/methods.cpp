@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/output/format.h"
 #include "analysis/output/methods.h"
-#include "analysis/output/words.h"
 
 namespace posweep::analysis {
 
@@ -34,13 +34,13 @@ std::string methods_paragraph(const Findings& findings) {
       in_unit(results),
       protocols.empty() ? "" : " (" + listed({protocols.begin(), protocols.end()}) + ")");
   if (const auto run =
-          std::ranges::find_if_not(results.runs(), &std::vector<int>::empty, &Run::looks);
+          std::ranges::find_if_not(results.runs(), &std::vector<int>::empty, &Run::interims);
       run != results.runs().end()) {
     text += fmt::format(
         "At the ends of the headline comparison, an encoding got more seeds while one of its pairs "
         "was open, with looks after {} seeds. The last look had half of every error rate and the "
         "others shared the rest, which p-values and intervals include. ",
-        fmt::join(run->looks, ", "));
+        fmt::join(run->interims, ", "));
   }
   text += results.paired()
               ? "The gap between two encodings is their mean difference over the seeds "

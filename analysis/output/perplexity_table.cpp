@@ -7,7 +7,7 @@
 #include <ranges>
 #include <set>
 
-#include "analysis/output/words.h"
+#include "analysis/output/format.h"
 #include "analysis/statistics/sample.h"
 #include "support/text.h"
 
@@ -18,7 +18,7 @@ std::string perplexity_text(const Cell& cell, const Measure& measure) {
   std::vector<double> values = losses(cell);
   std::ranges::transform(values, values.begin(),
                          [&](double value) { return measure.is_loss() ? std::exp(value) : value; });
-  std::string text = protocol_of(cell) ? mean_and_spread(values) : "mixed protocols";
+  std::string text = protocol_of(cell) ? mean_and_std_dev(values) : "mixed protocols";
   std::vector<std::string> missing;
   for (const Outcome outcome : kMissingOutcomes) {
     if (const int count = count_of(cell, outcome); count > 0) {
@@ -74,7 +74,7 @@ std::vector<std::vector<Place>> focus_first(const Findings& findings) {
   return lines;
 }
 
-std::string mean_and_spread(const std::vector<double>& values) {
+std::string mean_and_std_dev(const std::vector<double>& values) {
   const double centre = mean(values);
   const auto written = [&](double value) {
     return centre >= 1e6 ? fmt::format("{:.2e}", value) : fixed(value, centre < 10 ? 3 : 2);

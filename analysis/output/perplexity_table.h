@@ -26,7 +26,7 @@ std::vector<std::size_t> best_first(const Results& results, const std::vector<Pl
 std::vector<std::vector<Place>> focus_first(const Findings& findings);
 
 /// "4.123 ± 0.012", or the mean alone for one value.
-std::string mean_and_spread(const std::vector<double>& values);
+std::string mean_and_std_dev(const std::vector<double>& values);
 
 /// Appends a column with each encoding's mean and standard deviation at one grid point, as a
 /// perplexity if the measure is a loss. An entry also counts the runs that have no value. The best

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "analysis/output/format.h"
 #include "analysis/output/tables.h"
-#include "analysis/output/words.h"
 #include "analysis/statistics/sample.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -37,7 +37,7 @@ Grid measured(const Findings& findings, const Place& place,
   for (const std::size_t encoding : best_first(findings.results, {place})) {
     auto& row = grid.emplace_back(1, findings.name(encoding));
     for (auto& [name, values] : columns) {
-      row.push_back(mean_and_spread(values[encoding]));
+      row.push_back(mean_and_std_dev(values[encoding]));
     }
   }
   return grid;
@@ -122,7 +122,7 @@ Table accuracy_table(const Findings& findings, const Place& place) {
     table.grid.push_back(
         {test.first.empty() ? "as in training" : test.first, std::to_string(test.second)});
     for (const std::size_t encoding : order) {
-      table.grid.back().push_back(mean_and_spread(values[encoding]));
+      table.grid.back().push_back(mean_and_std_dev(values[encoding]));
     }
   }
   return table;

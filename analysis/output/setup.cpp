@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/output/format.h"
 #include "analysis/output/methods.h"
-#include "analysis/output/words.h"
 #include "support/text.h"
 
 namespace posweep::analysis {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analysis/output/words.h"
+#include "analysis/output/format.h"
 #include "analysis/verdicts/warnings.h"
 #include "support/text.h"
 

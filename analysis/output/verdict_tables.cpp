@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/output/format.h"
 #include "analysis/output/tables.h"
-#include "analysis/output/words.h"
 #include "analysis/statistics/sample.h"
 #include "analysis/tuning/record.h"
 #include "support/text.h"

@@ -54,10 +54,10 @@ bool supports_joint_law(const std::vector<ScalingPoint>& points) {
   }
   const auto count = static_cast<double>(points.size());
   const double covariance = (mean(products) - (mean(sizes) * mean(tokens))) * count / (count - 1);
-  constexpr double kLeastOwnSpread = 0.2;
+  constexpr double kMinOwnStdDev = 0.2;
   return std::pow(standard_deviation(tokens), 2) -
              std::pow(covariance / standard_deviation(sizes), 2) >
-         kLeastOwnSpread * kLeastOwnSpread;
+         kMinOwnStdDev * kMinOwnStdDev;
 }
 
 void set_intervals(ScalingFit& fit, const std::vector<ScalingLaw>& refits) {

@@ -14,8 +14,8 @@ constexpr int kResampleRefits = 200;
 constexpr std::size_t kGridPoints = 48;
 
 /// Draws from Student's t by Bailey's polar method.
-double draw_t(RandomKey key, double degrees) {
-  return std::sqrt(degrees * (std::pow(1 - key.uniform(0), -2 / degrees) - 1)) *
+double draw_t(RandomKey key, double dof) {
+  return std::sqrt(dof * (std::pow(1 - key.uniform(0), -2 / dof) - 1)) *
          std::cos(2 * std::numbers::pi * key.uniform(1));
 }
 
@@ -63,7 +63,7 @@ std::vector<ScalingLaw> refit_on_noise(const ScalingFit& fit, const std::vector<
   double unexplained = 0;
   for (std::size_t i = 0; i < losses.size(); ++i) {
     unexplained += std::pow(losses[i].value - fit.law.loss(fit.points[i].params), 2) / spare;
-    unexplained -= losses[i].degrees > 0 ? std::pow(losses[i].error, 2) / count : 0;
+    unexplained -= losses[i].dof > 0 ? std::pow(losses[i].std_error, 2) / count : 0;
   }
   const double scatter = std::sqrt(std::max(unexplained, 0.0));
   const RandomKey encoding = RandomKey().with(static_cast<std::int64_t>(fit.encoding));
@@ -74,7 +74,7 @@ std::vector<ScalingLaw> refit_on_noise(const ScalingFit& fit, const std::vector<
       const RandomKey key = encoding.with(refit).with(static_cast<std::int64_t>(i));
       const Estimate& loss = losses[i];
       moved[i].loss = loss.value + (scatter * draw_t(key.with(0), spare)) +
-                      (loss.degrees > 0 ? loss.error * draw_t(key.with(1), loss.degrees) : 0);
+                      (loss.dof > 0 ? loss.std_error * draw_t(key.with(1), loss.dof) : 0);
     }
     laws.push_back(fit_size_law(moved));
   }

@@ -15,23 +15,23 @@ using StudentsT = boost::math::students_t_distribution<double, Policy>;
 /// The chance that Student's t reaches `distance` or more. With a standard error of 0, the distance
 /// is taken as certain.
 double upper_tail(double distance, const Estimate& estimate) {
-  if (std::isnan(distance) || std::isnan(estimate.error)) {
+  if (std::isnan(distance) || std::isnan(estimate.std_error)) {
     return std::nan("");
   }
-  if (estimate.error == 0) {
+  if (estimate.std_error == 0) {
     return distance > 0 ? 0 : 1;
   }
-  const double tail = cdf(complement(StudentsT(estimate.degrees), distance / estimate.error));
+  const double tail = cdf(complement(StudentsT(estimate.dof), distance / estimate.std_error));
   return std::min(1.0, tail / estimate.share);
 }
 
 }  // namespace
 
 Interval Estimate::interval() const {
-  if (std::isnan(error)) {
+  if (std::isnan(std_error)) {
     return {};
   }
-  const double reach = t_above(share * kAlpha / 2, degrees) * error;
+  const double reach = t_above(share * kAlpha / 2, dof) * std_error;
   return {value - reach, value + reach};
 }
 
@@ -47,20 +47,18 @@ Estimate estimate_mean(const std::vector<double>& values) {
 }
 
 Estimate difference(const Estimate& first, const Estimate& second) {
-  const double error = std::hypot(first.error, second.error);
-  const double share = error == 0 ? 0.5 : std::pow(first.error / error, 2);
-  return {first.value - second.value, error,
-          1 / ((share * share / first.degrees) + ((1 - share) * (1 - share) / second.degrees)),
+  const double std_error = std::hypot(first.std_error, second.std_error);
+  const double share = std_error == 0 ? 0.5 : std::pow(first.std_error / std_error, 2);
+  return {first.value - second.value, std_error,
+          1 / ((share * share / first.dof) + ((1 - share) * (1 - share) / second.dof)),
           std::min(first.share, second.share)};
 }
 
-double t_above(double tail, double degrees) {
-  return quantile(complement(StudentsT(degrees), tail));
-}
+double t_above(double tail, double dof) { return quantile(complement(StudentsT(dof), tail)); }
 
-double spread_factor(double share, double degrees) {
-  const boost::math::chi_squared_distribution<double, Policy> chi_squared(degrees);
-  return std::sqrt(degrees / quantile(complement(chi_squared, share)));
+double std_dev_factor(double share, double dof) {
+  const boost::math::chi_squared_distribution<double, Policy> chi_squared(dof);
+  return std::sqrt(dof / quantile(complement(chi_squared, share)));
 }
 
 }  // namespace posweep::analysis

@@ -17,8 +17,8 @@ struct Interval {
 /// computed from it.
 struct Estimate {
   double value = std::nan("");
-  double error = std::nan("");  // the standard error
-  double degrees = std::nan("");
+  double std_error = std::nan("");  // the standard error
+  double dof = std::nan("");
   /// The share of kAlpha that this test may use. It is below 1 if the test is one of several
   /// interim analyses. The interval and the p-values allow for it.
   double share = 1;
@@ -36,8 +36,8 @@ Estimate estimate_mean(const std::vector<double>& values);
 Estimate difference(const Estimate& first, const Estimate& second);
 
 /// The value that Student's t exceeds with probability `tail`.
-double t_above(double tail, double degrees);
+double t_above(double tail, double dof);
 /// A quantile of the true standard deviation, as a multiple of its estimate from a sample.
-double spread_factor(double share, double degrees);
+double std_dev_factor(double share, double dof);
 
 }  // namespace posweep::analysis

@@ -32,12 +32,12 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr double kStrayAbove = 0.125;
-constexpr double kCostOfAnyStray = 1.16;
-constexpr double kCostPerStray = 4;
+constexpr double kOutlierAbove = 0.125;
+constexpr double kCostOfAnyOutlier = 1.16;
+constexpr double kCostPerOutlier = 4;
 
 double mean_square(const Estimate& gap) {
-  return (gap.value * gap.value) + (gap.degrees * gap.error * gap.error);
+  return (gap.value * gap.value) + (gap.dof * gap.std_error * gap.std_error);
 }
 
 double weight(const Ends& gap) {
@@ -45,7 +45,7 @@ double weight(const Ends& gap) {
 }
 
 double burden(const Ends& gap, double p) {
-  return std::pow(std::min(1.0, p / kStrayAbove), 4) * weight(gap);
+  return std::pow(std::min(1.0, p / kOutlierAbove), 4) * weight(gap);
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ double Ends::p_nonzero() const {
 }
 
 bool any_may_tie(const std::vector<Ends>& gaps) {
-  return std::ranges::any_of(gaps, [](const Ends& gap) { return gap.p_nonzero() > kStrayAbove; });
+  return std::ranges::any_of(gaps, [](const Ends& gap) { return gap.p_nonzero() > kOutlierAbove; });
 }
 
 std::vector<double> reversal_p_values(const std::vector<Ends>& gaps) {
@@ -68,13 +68,13 @@ std::vector<double> reversal_p_values(const std::vector<Ends>& gaps) {
     const double p = p_values.emplace_back(gap.p_nonzero());
     if (gap.changes_sign() && !std::isnan(p)) {
       all_burdens += burden(gap, p);
-      base = p > kStrayAbove ? kCostOfAnyStray : base;
+      base = p > kOutlierAbove ? kCostOfAnyOutlier : base;
     }
   }
   for (std::size_t i = 0; i < gaps.size(); ++i) {
     if (double& p = p_values[i]; !std::isnan(p)) {
       const double others = (all_burdens - burden(gaps[i], p)) / weight(gaps[i]);
-      p = gaps[i].changes_sign() ? std::min(1.0, p * (base + (kCostPerStray * others))) : 1;
+      p = gaps[i].changes_sign() ? std::min(1.0, p * (base + (kCostPerOutlier * others))) : 1;
     }
   }
   return p_values;

@@ -294,7 +294,7 @@ Results results_of(const std::vector<Row>& rows, SweepNames names, Origin origin
 Results read_results(const TableFile& table, Origin origin) {
   auto [rows, progress] = read_rows(table, origin);
   TableNotes notes{.progress = progress,
-                   .doubts = table.doubts(),
+                   .warnings = table.warnings(),
                    .tells_tuning = table.column("tuning") || table.column("selected"),
                    .measure = table.measure()};
   if (origin != Origin::sweep) {

@@ -55,7 +55,7 @@ struct Run {
   std::string cell_id;         // the same for runs that differ only in seed and tuned values
   std::string tuning_cell_id;  // The cell whose tuning chose those values.
   /// The numbers of seeds at which its cell had, or could have had, an interim analysis.
-  std::vector<int> looks;
+  std::vector<int> interims;
 
   /// `flops` leaves out inherited tokens, which a trunk or parent trained on.
   double flops_per_token() const { return flops / (tokens - inherited_tokens); }
@@ -70,7 +70,7 @@ using Cell = std::vector<const Run*>;
 struct TableNotes {
   std::string columns;   // TableFile::columns_read(); empty for a sweep's own table
   std::string progress;  // the column that tells how far each run trained: tokens, or else theirs
-  std::vector<std::string> doubts;
+  std::vector<std::string> warnings;
   /// Whether the table marks tuning runs. If so, a cell that has none is known to be untuned.
   bool tells_tuning = false;
   Measure measure;

@@ -94,10 +94,10 @@ class RowReader {
     run.tuning_cell_id = plain_integer(text(row, "tuning_cell_id"));
     run.inherited_tokens = number(row, "inherited_tokens").value_or(0);
     run.bigram_loss = number(row, "bigram_loss").value_or(kUnknown);
-    for (const std::string& look : split(text(row, "seed_looks"), ' ')) {
-      if (const auto seeds = parse_integer(look)) {
-        run.looks.push_back(static_cast<int>(*seeds));
-      } else if (!look.empty()) {
+    for (const std::string& interim : split(text(row, "seed_looks"), ' ')) {
+      if (const auto seeds = parse_integer(interim)) {
+        run.interims.push_back(static_cast<int>(*seeds));
+      } else if (!interim.empty()) {
         table_.reject(row, *column("seed_looks"), "must be numbers of seeds, as in 3 5 8");
       }
     }

@@ -230,7 +230,7 @@ void TableFile::find_validation_column() {
     }
   }
   if (const auto& others = found[HeldOut::other]; !others.empty()) {
-    doubts_.push_back(fmt::format(
+    warnings_.push_back(fmt::format(
         "The table also has {}, so what was read may be of the training text. Name the result, as "
         "with --column {}={}.",
         join(others, ", "),
@@ -274,18 +274,18 @@ std::string TableFile::columns_read() const {
   return join(parts, ", ");
 }
 
-std::vector<std::string> TableFile::doubts() const {
-  std::vector<std::string> doubts = doubts_;
+std::vector<std::string> TableFile::warnings() const {
+  std::vector<std::string> warnings = warnings_;
   for (std::size_t i = 0; i < header_.size(); ++i) {
     const auto differs = [&](const CsvRow& row) { return row.cells[i] != rows_[0].cells[i]; };
     if (!is_read(i) && names_outcome(header_[i]) && std::ranges::any_of(rows_, differs)) {
-      doubts.push_back(
+      warnings.push_back(
           fmt::format("The column {0} was not read, so runs that did not finish may count. "
                       "Leave them out with --where {0}=VALUE.",
                       header_[i]));
     }
   }
-  return doubts;
+  return warnings;
 }
 
 std::optional<std::size_t> TableFile::column(std::string_view ours) const {

@@ -41,7 +41,7 @@ class TableFile {
   /// Says which columns were read, as in "size, encoding, State as status, eval_loss as loss".
   std::string columns_read() const;
   /// Warnings about columns that were not read, and perhaps should be.
-  std::vector<std::string> doubts() const;
+  std::vector<std::string> warnings() const;
 
   /// A number, with a decimal point or a decimal comma. NaN and infinity
   /// count as numbers; an empty cell and marks such as "NA" give nothing.
@@ -79,7 +79,7 @@ class TableFile {
   std::vector<CsvRow> rows_;
   std::set<std::string> named_;  // the keys that take() gave
   std::vector<Marks> marks_;
-  std::vector<std::string> doubts_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace posweep

@@ -46,17 +46,17 @@ Scores score_trials(const std::vector<Trial>& trials) {
   }
   Scores scores;
   double squares = 0;
-  double degrees = -static_cast<double>(effects.size());
+  double dof = -static_cast<double>(effects.size());
   for (const auto& [setting, losses] : adjusted) {
     const bool finite = std::isfinite(std::ranges::max(losses));
     scores.of[setting] = {finite ? mean(losses) : HUGE_VAL, static_cast<int>(losses.size())};
     if (const auto free = static_cast<double>(losses.size() - 1); finite && free > 0) {
       squares += free * std::pow(standard_deviation(losses), 2);
-      degrees += free;
+      dof += free;
     }
   }
-  if (degrees > 0) {
-    scores.noise = std::sqrt(squares / degrees);
+  if (dof > 0) {
+    scores.noise = std::sqrt(squares / dof);
   } else if (!effects.empty()) {  // one repeat cannot tell noise from the seed's effect
     scores.noise = std::abs(effects.begin()->second) / std::numbers::sqrt2;
   }

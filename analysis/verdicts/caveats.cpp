@@ -8,7 +8,7 @@
 #include "analysis/statistics/sample.h"
 #include "analysis/tuning/record.h"
 #include "analysis/verdicts/gap.h"
-#include "analysis/verdicts/stray.h"
+#include "analysis/verdicts/outliers.h"
 #include "analysis/verdicts/warnings.h"
 #include "support/text.h"
 
@@ -230,7 +230,7 @@ class PairCheck {
         }
         const double gap = a_.tuning->by_rate.at(first) - b_.tuning->by_rate.at(second);
         if (std::isfinite(gap) && gap * gap_.estimate.value < 0 &&
-            std::abs(gap) > std::fmax(margin_, gap_.spread)) {
+            std::abs(gap) > std::fmax(margin_, gap_.std_dev)) {
           note_pair(Caveat::rate_sensitive, first == second
                                                 ? fmt::format("at {:g}", first)
                                                 : fmt::format("at {:g} and {:g}", first, second));
@@ -275,7 +275,7 @@ class PairCheck {
     change = std::isnan(change.value) ? late_change() : change;
     change.share = 1;
     const double gap = gap_.estimate.value;
-    const bool beyond_noise = std::isnan(change.error) || change.p_nonzero() <= kAlpha;
+    const bool beyond_noise = std::isnan(change.std_error) || change.p_nonzero() <= kAlpha;
     if (beyond_noise && std::abs(change.value) > std::max(margin_, kMovingShare * std::abs(gap))) {
       note_pair(Caveat::gap_moving, fmt::format("{:.3f}, then {:.3f}", gap - change.value, gap));
     }
@@ -324,10 +324,10 @@ Caveats CaveatFinder::of_pair(const Place& from, const Place& to, std::size_t a,
     }
     add_all(found, here);
   }
-  for (const Run* run : stray_runs(results_, from, to, a, b, margin_)) {
-    found[Caveat::stray_run].insert(fmt::format("{} at {} (seed {})",
-                                                results_.encodings()[run->encoding],
-                                                results_.describe(run->place), run->seed));
+  for (const Run* run : outlier_runs(results_, from, to, a, b, margin_)) {
+    found[Caveat::outlier_run].insert(fmt::format("{} at {} (seed {})",
+                                                  results_.encodings()[run->encoding],
+                                                  results_.describe(run->place), run->seed));
   }
   return found;
 }

@@ -21,7 +21,7 @@ enum class Caveat : std::uint8_t {
   undertrained,
   gap_moving,
   repeated_data,
-  stray_run,
+  outlier_run,
 };
 
 const char* caveat_name(Caveat caveat);

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <functional>
 
-#include "analysis/statistics/looks.h"
+#include "analysis/statistics/interims.h"
 #include "analysis/statistics/sample.h"
 
 namespace posweep::analysis {
@@ -46,15 +46,15 @@ Gap unchecked_gap(const Cell& a, const Cell& b, bool paired) {
   // middle.
   const double most = (seeds - 1) * (1 + (seeds / static_cast<double>(more)));
   return {.estimate = estimate,
-          .spread = std::hypot(standard_deviation(first), standard_deviation(second)),
+          .std_dev = std::hypot(standard_deviation(first), standard_deviation(second)),
           .seeds = static_cast<int>(fewer),
-          .safe_degrees = (seeds - 1 + std::min(most, estimate.degrees)) / 2};
+          .safe_dof = (seeds - 1 + std::min(most, estimate.dof)) / 2};
 }
 
-void raise_spread(Gap& gap, double least) {
-  if (gap.spread < least) {
-    gap.spread = least;
-    gap.estimate.error = std::max(gap.estimate.error, least / std::sqrt(gap.seeds));
+void raise_std_dev(Gap& gap, double least) {
+  if (gap.std_dev < least) {
+    gap.std_dev = least;
+    gap.estimate.std_error = std::max(gap.estimate.std_error, least / std::sqrt(gap.seeds));
   }
 }
 
@@ -68,7 +68,7 @@ void allow_for_rounding(Gap& gap, const Cell& a, const Cell& b) {
     }
     return coarsest;
   };
-  raise_spread(gap, std::hypot(step(a), step(b)) / std::sqrt(12.0));
+  raise_std_dev(gap, std::hypot(step(a), step(b)) / std::sqrt(12.0));
 }
 
 /// The floor or ceiling of an accuracy (0, 1 or 100), if every seed has exactly that score.
@@ -101,7 +101,7 @@ void allow_for_bounds(Gap& gap, const Results& results, const Place& place, cons
     }
   }
   const double size = std::abs(gap.estimate.value);
-  raise_spread(gap, std::fmax(std::sqrt(mean(variances)), size / 100));
+  raise_std_dev(gap, std::fmax(std::sqrt(mean(variances)), size / 100));
   gap.obstacle = size < range / 100 ? Obstacle::saturated : Obstacle::none;
 }
 
@@ -128,8 +128,9 @@ Gap measure_gap(const Results& results, const Place& place, std::size_t a, std::
   }
   allow_for_bounds(gap, results, place, first, second);
   if (gap.seeds > 0) {
-    const std::vector<int>& looks = first[0]->looks.empty() ? second[0]->looks : first[0]->looks;
-    gap.estimate.share = share_of_alpha(looks, gap.seeds);
+    const std::vector<int>& interims =
+        first[0]->interims.empty() ? second[0]->interims : first[0]->interims;
+    gap.estimate.share = share_of_alpha(interims, gap.seeds);
   }
   return gap;
 }

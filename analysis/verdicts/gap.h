@@ -22,13 +22,13 @@ enum class Obstacle : std::uint8_t {
 /// One encoding's measure minus another's at one grid point, from finished runs.
 struct Gap {
   Estimate estimate;
-  double spread = kUnknown;  // the standard deviation of one seed's gap
+  double std_dev = kUnknown;  // the standard deviation of one seed's gap
   int seeds = 0;
   Obstacle obstacle = Obstacle::none;
   std::string_view protocol;
   /// An upper limit on the degrees of freedom in family-wise tests. With unequal numbers of
   /// unpaired seeds, Welch's are too high for the small p-values that such tests need.
-  double safe_degrees = HUGE_VAL;
+  double safe_dof = HUGE_VAL;
 };
 
 Gap measure_gap(const Results& results, const Place& place, std::size_t a, std::size_t b);

@@ -29,7 +29,7 @@ class SeedPlanner {
   SeedRange needed(const Gap& gap, const Gap& other);
 
  private:
-  int seeds_for(double spreads, double tail);
+  int seeds_for(double std_devs, double tail);
 
   double margin_;
   std::size_t pairs_;

@@ -52,8 +52,8 @@ Ends testable_gaps(const PairVerdict& pair) {
 /// The same gaps, with their degrees of freedom limited as family-wise tests need.
 Ends cautious_gaps(const PairVerdict& pair) {
   Ends gaps = testable_gaps(pair);
-  gaps.from.degrees = std::min(gaps.from.degrees, pair.from.gap.safe_degrees);
-  gaps.to.degrees = std::min(gaps.to.degrees, pair.to.gap.safe_degrees);
+  gaps.from.dof = std::min(gaps.from.dof, pair.from.gap.safe_dof);
+  gaps.to.dof = std::min(gaps.to.dof, pair.to.gap.safe_dof);
   return gaps;
 }
 
@@ -125,7 +125,7 @@ void test(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
   std::vector<double> changes;
   for (const PairVerdict& pair : pairs) {
     const Ends gaps = cautious_gaps(pair);
-    const bool testable = !std::isnan(gaps.from.error);
+    const bool testable = !std::isnan(gaps.from.std_error);
     holds.push_back(testable ? p_holds(pair) : kUnknown);
     changes.push_back(testable ? p_fades_or_emerges(pair, gaps) : kUnknown);
   }
@@ -220,12 +220,12 @@ std::vector<PairVerdict> decide_indicatively(const Results& results, const Span&
                                              const Place& replicated,
                                              const ReportOptions& options) {
   std::vector<PairVerdict> pairs = measure(results, span, options);
-  Gap noise{.spread = 0};
+  Gap noise{.std_dev = 0};
   std::vector<Gap*> single;
   for (PairVerdict& pair : pairs) {
     if (const Gap own = measure_gap(results, replicated, pair.a, pair.b);
         own.obstacle == Obstacle::none) {
-      noise = own.spread >= noise.spread ? own : noise;
+      noise = own.std_dev >= noise.std_dev ? own : noise;
       if (pair.to.gap.obstacle == Obstacle::one_seed) {
         single.push_back(&pair.to.gap);
       }
@@ -233,8 +233,8 @@ std::vector<PairVerdict> decide_indicatively(const Results& results, const Span&
   }
   for (Gap* gap : single) {
     gap->obstacle = Obstacle::none;
-    gap->estimate = {gap->estimate.value, kAssumedNoise * noise.spread, noise.estimate.degrees};
-    gap->safe_degrees = noise.safe_degrees;
+    gap->estimate = {gap->estimate.value, kAssumedNoise * noise.std_dev, noise.estimate.dof};
+    gap->safe_dof = noise.safe_dof;
   }
   test(pairs, options);
   return pairs;
@@ -246,7 +246,7 @@ std::set<std::pair<Place, std::size_t>> cells_to_extend(const Results& results, 
   const std::vector<PairVerdict> pairs = decide(results, span, options);
   std::set<std::pair<Place, std::size_t>> open;
   for (const PairVerdict& pair : pairs) {
-    if (pair.verdict != Verdict::undecided || std::isnan(testable_gaps(pair).from.error)) {
+    if (pair.verdict != Verdict::undecided || std::isnan(testable_gaps(pair).from.std_error)) {
       continue;
     }
     for (const auto& [end, place] : {std::pair(&pair.from, span.from), {&pair.to, span.to}}) {
@@ -256,7 +256,7 @@ std::set<std::pair<Place, std::size_t>> cells_to_extend(const Results& results, 
       const Cell& a = results.cell(place, pair.a);
       const Cell& b = results.cell(place, pair.b);
       const auto can_pair_more = [&](const Cell& cell) {
-        return cell.size() > seeds || (cell.size() == seeds && !cell[0]->looks.empty());
+        return cell.size() > seeds || (cell.size() == seeds && !cell[0]->interims.empty());
       };
       if ((!settled || (!is_open(pair.from) && !is_open(pair.to))) && can_pair_more(a) &&
           can_pair_more(b)) {

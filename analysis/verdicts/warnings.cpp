@@ -97,7 +97,7 @@ std::vector<std::string> warnings_about(const Results& results) {
       check_cell(runs, results.encodings()[encoding] + " at " + results.describe(place), faults);
     }
   }
-  std::vector<std::string> warnings = results.notes().doubts;
+  std::vector<std::string> warnings = results.notes().warnings;
   const auto add = [&](const std::vector<std::string>& cases, std::string_view sentence) {
     if (!cases.empty()) {
       warnings.push_back(fmt::format("{}: {}.", sentence, first_few(cases, kMaxExamples, "; ")));

@@ -147,7 +147,7 @@ std::optional<Decision> Decisions::analyse(int seeds, int more_seeds,
                       .protocol = found->protocol,
                       .outcome = outcome_of(found->value),
                       .loss = found->value,
-                      .looks = own.interims});
+                      .interims = own.interims});
     }
   }
   if (!complete) {

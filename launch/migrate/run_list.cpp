@@ -127,8 +127,8 @@ void read_rule(const Config& rule, FolderPlan& plan, OldCell& old) {
   for (const Config& seed : rule.at("tuning_seeds").items()) {
     cell.tuning_seeds.push_back(seed.as_integer("a seed"));
   }
-  for (const Config& look : rule.at("looks").items()) {
-    cell.interims.push_back(static_cast<int>(look.as_integer("a look")));
+  for (const Config& interim : rule.at("looks").items()) {
+    cell.interims.push_back(static_cast<int>(interim.as_integer("a look")));
   }
   const auto link = [&](const char* key) -> std::optional<std::size_t> {
     const bool linked = !rule.at(key).is_null() && integer(rule, key) + 1 != std::ssize(plan.cells);

@@ -9,7 +9,7 @@
 #include <set>
 #include <span>
 
-#include "analysis/statistics/looks.h"
+#include "analysis/statistics/interims.h"
 #include "encodings/read.h"
 #include "launch/sweep/axes.h"
 #include "support/numbers.h"
@@ -178,7 +178,7 @@ void read_seeds(const Config& given, SweepCell& cell) {
     cell.seeds.resize(most);
     std::iota(cell.seeds.begin(), cell.seeds.end(), 1);
     if (fewest < most) {
-      cell.interims = analysis::looks_between(static_cast<int>(fewest), static_cast<int>(most));
+      cell.interims = analysis::interims_between(static_cast<int>(fewest), static_cast<int>(most));
     }
     return;
   }

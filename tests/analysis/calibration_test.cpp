@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "analysis/output/answer.h"
-#include "analysis/statistics/looks.h"
+#include "analysis/statistics/interims.h"
 #include "analysis/statistics/sample.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -120,17 +120,17 @@ std::vector<PairVerdict> simulate(const World& world, const Design& design, Rand
   }
   const Span span{.to = {{1}}};
   const ReportOptions options{.margin = kMargin, .correction = design.correction};
-  const std::vector<int> looks =
-      looks_between(design.fewest > 0 ? design.fewest : design.seeds, design.seeds);
+  const std::vector<int> interims =
+      interims_between(design.fewest > 0 ? design.fewest : design.seeds, design.seeds);
   const std::vector<analysis::Run> all = draw_runs(world, design, key);
   std::vector<analysis::Run> made;
   std::set<std::pair<Place, std::size_t>> open;
-  for (int before = 0; const int seeds : looks) {
+  for (int before = 0; const int seeds : interims) {
     for (analysis::Run run : all) {
       if (const int seed = std::stoi(run.seed);
           seed >= before && seed < seeds &&
           (before == 0 || open.contains({run.place, run.encoding}))) {
-        run.looks = looks;
+        run.interims = interims;
         made.push_back(run);
       }
     }
@@ -350,9 +350,9 @@ TEST(Calibration, HoldsOnRealSeedNoise) {
   for (const auto& [record, values] : repeats) {
     for (World world : {mixes()[1], mixes()[2], mixes()[3]}) {
       world.name += ", noise of " + record;
-      world.draw = [&values, centre = mean(values), spread = standard_deviation(values)](
+      world.draw = [&values, centre = mean(values), std_dev = standard_deviation(values)](
                        RandomKey key, int) {
-        return (values[static_cast<std::size_t>(key.below(std::ssize(values)))] - centre) / spread;
+        return (values[static_cast<std::size_t>(key.below(std::ssize(values)))] - centre) / std_dev;
       };
       expect_control(world, {.encodings = 10}, 2000);
     }

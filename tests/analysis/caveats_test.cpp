@@ -1,8 +1,8 @@
 #include <ranges>
 
 #include "analysis/output/answer.h"
+#include "analysis/output/format.h"
 #include "analysis/output/standings.h"
-#include "analysis/output/words.h"
 #include "analysis/report.h"
 #include "support/files.h"
 #include "support/process.h"

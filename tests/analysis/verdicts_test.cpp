@@ -50,13 +50,13 @@ TEST(Corrections, AReversalPaysOnlyForChangesOfSignThatLookLikeNoise) {
   const Ends reversal{{6, 1, 2}, {-6, 1, 2}};
   const Ends plain{{60, 1, 2}, {-60, 1, 2}};
   const Ends kept{{6, 1, 2}, {0.1, 1, 2}};
-  const Ends stray{{60, 1, 2}, {-1, 1, 2}};
+  const Ends outlier{{60, 1, 2}, {-1, 1, 2}};
   const double p = 1 - (6 / std::sqrt(38.0));  // of t = 6, with 2 degrees of freedom
   const auto alone = reversal_p_values({reversal, plain, kept, {}});
   EXPECT_NEAR(alone[0], p, 1e-6);
   EXPECT_EQ(alone[2], 1);
   EXPECT_TRUE(std::isnan(alone[3]));
-  EXPECT_NEAR(reversal_p_values({reversal, stray, stray})[0],
+  EXPECT_NEAR(reversal_p_values({reversal, outlier, outlier})[0],
               p * (1.16 + (4 * 2 * std::pow(3.0 / 38, 2))), 1e-12);
 }
 

@@ -1,4 +1,4 @@
-#include "analysis/output/words.h"
+#include "analysis/output/format.h"
 
 #include <fmt/format.h>
 

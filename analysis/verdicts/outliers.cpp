@@ -1,4 +1,4 @@
-#include "analysis/verdicts/stray.h"
+#include "analysis/verdicts/outliers.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr double kStraySpreads = 10;
+constexpr double kOutlierStdDevs = 10;
 
 /// Values, each with the run that is reported if the value is an outlier.
 using Sample = std::vector<std::pair<double, const Run*>>;
@@ -26,12 +26,12 @@ std::vector<double> values_of(const Sample& sample, const Run* without = nullptr
 
 /// Two other seeds may agree by luck, so the standard deviation is taken to be at least the median
 /// of those of the other samples.
-void find_strays(const std::vector<Sample>& samples, double margin, std::set<const Run*>& found) {
+void find_outliers(const std::vector<Sample>& samples, double margin, std::set<const Run*>& found) {
   for (const Sample& sample : samples) {
-    std::vector<double> spreads;
+    std::vector<double> std_devs;
     for (const Sample& other : samples) {
       if (&other != &sample && other.size() > 1) {
-        spreads.push_back(standard_deviation(values_of(other)));
+        std_devs.push_back(standard_deviation(values_of(other)));
       }
     }
     if (sample.size() < 3) {
@@ -41,8 +41,8 @@ void find_strays(const std::vector<Sample>& samples, double margin, std::set<con
     const auto [value, run] =
         std::ranges::max(sample, {}, [&](const auto& one) { return std::abs(one.first - centre); });
     const std::vector<double> rest = values_of(sample, run);
-    const double spread = std::fmax(standard_deviation(rest), median(spreads));
-    if (std::abs(value - mean(rest)) > std::max(2 * margin, kStraySpreads * spread)) {
+    const double std_dev = std::fmax(standard_deviation(rest), median(std_devs));
+    if (std::abs(value - mean(rest)) > std::max(2 * margin, kOutlierStdDevs * std_dev)) {
       found.insert(run);
     }
   }
@@ -76,8 +76,8 @@ Sample gaps_between(const Sample& a, const Sample& b) {
 
 }  // namespace
 
-Cell stray_runs(const Results& results, const Place& from, const Place& to, std::size_t a,
-                std::size_t b, double margin) {
+Cell outlier_runs(const Results& results, const Place& from, const Place& to, std::size_t a,
+                  std::size_t b, double margin) {
   std::vector<Sample> cells;
   std::vector<Sample> gaps;
   for (const Place& place : std::set{from, to}) {
@@ -86,11 +86,11 @@ Cell stray_runs(const Results& results, const Place& from, const Place& to, std:
     gaps.push_back(gaps_between(cells.end()[-2], cells.back()));
   }
   std::set<const Run*> found;
-  find_strays(cells, margin, found);
+  find_outliers(cells, margin, found);
   // Noise that paired runs share can hide an outlier, so their gaps are checked too. One grid point
   // alone has too few gaps for that.
   if (found.empty() && results.paired() && gaps.size() > 1) {
-    find_strays(gaps, margin, found);
+    find_outliers(gaps, margin, found);
   }
   return {found.begin(), found.end()};
 }

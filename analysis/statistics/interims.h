@@ -9,10 +9,10 @@
 namespace posweep::analysis {
 
 /// The numbers of seeds at which to test. Each is about 1.5 times the last: 3, 5, 8, 12, 16.
-std::vector<int> looks_between(int fewest, int most);
+std::vector<int> interims_between(int fewest, int most);
 
 /// The final analysis gets half of kAlpha, since it decides the closest pairs, and the earlier ones
 /// split the rest. With a single analysis the share is 1.
-double share_of_alpha(const std::vector<int>& looks, int seeds);
+double share_of_alpha(const std::vector<int>& interims, int seeds);
 
 }  // namespace posweep::analysis
