@@ -13,18 +13,18 @@ Findings::Findings(std::string title, Results table, Measurements measured, Repo
       results(std::move(table)),
       measurements(std::move(measured)),
       options(with_fitting_margin(std::move(chosen), results)),
-      focus(choose_focus(results, options.headline)),
-      comparisons(compare_all(results, measurements, focus, options)),
+      headline_slice(choose_headline_slice(results, options.headline)),
+      comparisons(compare_all(results, measurements, headline_slice, options)),
       scaling(results.measure().is_loss() ? fit_scaling(results) : Scaling()) {
   const auto& names = results.encodings();
   if (const auto found = std::ranges::find(names, options.baseline); found != names.end()) {
     baseline = static_cast<std::size_t>(found - names.begin());
   }
   std::set<std::int64_t> lengths;
-  for (const Run* run : results.runs_at(focus.place())) {
+  for (const Run* run : results.runs_at(headline_slice.grid_point())) {
     for (const Metric& row : measurements.of(*run).metrics) {
       if (row.metric == "loss" &&
-          row.eval_len >= parse_integer(results.level(run->place, Axis::seq_len))) {
+          row.eval_len >= parse_integer(results.level(run->grid_point, Axis::seq_len))) {
         lengths.insert(row.eval_len);
       }
     }
@@ -38,8 +38,8 @@ const Comparison* Findings::headline() const {
   return !comparisons.empty() && comparisons[0].headline ? comparisons.data() : nullptr;
 }
 
-std::vector<Place> Findings::line_along(Axis axis, Place through) const {
-  std::vector<Place> line;
+std::vector<GridPoint> Findings::slice(Axis axis, GridPoint through) const {
+  std::vector<GridPoint> line;
   for (through[axis] = 0; through[axis] < results.levels(axis).size(); ++through[axis]) {
     if (results.has(through)) {
       line.push_back(through);
@@ -53,7 +53,7 @@ std::vector<const ScalingFits*> Findings::focal_fits() const {
   for (const ScalingFits& group : scaling.groups) {
     const auto same = [&](Axis axis) {
       return axis == Axis::size || (axis == Axis::budget && group.joint) ||
-             group.place[axis] == focus.place()[axis];
+             group.grid_point[axis] == headline_slice.grid_point()[axis];
     };
     if (std::ranges::all_of(kAxes, same)) {
       found.push_back(&group);

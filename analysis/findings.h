@@ -15,8 +15,8 @@ struct Findings {
   /// The comparison that the answer rests on, or null if there is nothing to compare.
   const Comparison* headline() const;
   /// The grid points with runs that differ only in `axis` from the headline's, or from `through`.
-  std::vector<Place> line_along(Axis axis) const { return line_along(axis, focus.place()); }
-  std::vector<Place> line_along(Axis axis, Place through) const;
+  std::vector<GridPoint> slice(Axis axis) const { return slice(axis, headline_slice.grid_point()); }
+  std::vector<GridPoint> slice(Axis axis, GridPoint through) const;
   /// The scaling fits across the headline's sizes: by size alone, jointly with tokens, or both.
   std::vector<const ScalingFits*> focal_fits() const;
   const std::string& name(std::size_t encoding) const { return results.encodings()[encoding]; }
@@ -26,7 +26,7 @@ struct Findings {
   Measurements measurements;
   ReportOptions options;
   std::size_t baseline = 0;
-  Focus focus;
+  HeadlineSlice headline_slice;
   std::vector<Comparison> comparisons;
   Scaling scaling;
   /// The results scored at the headline's training length and at each longer window. This is empty

@@ -152,17 +152,18 @@ std::optional<std::string> headline_warning(const std::vector<analysis::PlannedC
                                             const ReportOptions& options) {
   const analysis::Results results = analysis::planned_results(cells);
   const Headline& wanted = options.headline;
-  const analysis::Focus focus = choose_focus(results, wanted);
+  const analysis::HeadlineSlice headline_slice = choose_headline_slice(results, wanted);
   const auto fixed = [&](Axis axis) { return !wanted.at[axis].empty(); };
-  if (!focus.headline && (wanted.axis_given || std::ranges::any_of(kAxes, fixed))) {
+  if (!headline_slice.headline && (wanted.axis_given || std::ranges::any_of(kAxes, fixed))) {
     return "no two levels that have runs fit report.headline, so the report will have no headline "
            "answer; change report.headline or exclude";
   }
-  const std::vector<analysis::Place> ends =
-      focus.headline ? std::vector{focus.headline->from, focus.headline->to}
-                     : std::vector{focus.place()};
+  const std::vector<analysis::GridPoint> ends =
+      headline_slice.headline
+          ? std::vector{headline_slice.headline->from, headline_slice.headline->to}
+          : std::vector{headline_slice.grid_point()};
   std::size_t fewest = results.runs().size();
-  for (const analysis::Place& end : ends) {
+  for (const analysis::GridPoint& end : ends) {
     for (const analysis::Run* run : results.runs_at(end)) {
       fewest = std::min(fewest, results.cell(end, run->encoding).size());
     }
@@ -177,8 +178,8 @@ std::vector<std::string> planned_caveats(const std::vector<analysis::PlannedCell
   analysis::CaveatFinder finder(results, settings, 0);
   analysis::Answer answer;
   for (const auto& line : results.lines(Axis::size)) {
-    for (const analysis::Place& place : line) {
-      add_all(answer.caveats, finder.at(place));
+    for (const analysis::GridPoint& grid_point : line) {
+      add_all(answer.caveats, finder.at(grid_point));
     }
   }
   return caveat_lines(answer, 2);

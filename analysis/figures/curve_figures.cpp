@@ -72,20 +72,20 @@ Figure rate_figure(const Findings& findings) {
     return figure;  // This is someone else's table, and no loss was read from it.
   }
   // Several sizes may share one tuning. This maps where it ran to the first that uses its result.
-  std::map<Place, Place> first_user;
-  for (const Place& place : evenly_spaced(findings.focus.line, kMaxPanels)) {
+  std::map<GridPoint, GridPoint> first_user;
+  for (const GridPoint& grid_point : evenly_spaced(findings.headline_slice.line, kMaxPanels)) {
     for (const std::size_t encoding : shown_encodings(findings)) {
-      if (const Cell& trials = results.trials(place, encoding); !trials.empty()) {
-        first_user.emplace(trials[0]->place, place);
+      if (const Cell& trials = results.trials(grid_point, encoding); !trials.empty()) {
+        first_user.emplace(trials[0]->grid_point, grid_point);
       }
     }
   }
   for (const auto& [tuned_at, user] : first_user) {
-    const Series series{.panel = results.describe(tuned_at, findings.focus.axis)};
+    const Series series{.panel = results.describe(tuned_at, findings.headline_slice.axis)};
     add_series(figure, findings, series, [&](std::size_t encoding) {
       const auto tuning = tuning_of(results, user, encoding);
       std::vector<Point> points;
-      if (tuning && tuning->place == tuned_at && tuning->by_rate.size() > 1) {
+      if (tuning && tuning->grid_point == tuned_at && tuning->by_rate.size() > 1) {
         const double best = std::ranges::min(std::views::values(tuning->by_rate));
         for (const auto& [rate, loss] : tuning->by_rate) {
           points.push_back({rate, loss < best + kMaxExcess ? loss : kUnknown});
@@ -101,10 +101,10 @@ Figure rate_figure(const Findings& findings) {
 
 std::vector<Figure> curve_figures(const Findings& findings) {
   const Results& results = findings.results;
-  const std::vector<Place> sizes = evenly_spaced(findings.line_along(Axis::size), kMaxPanels);
+  const std::vector<GridPoint> sizes = evenly_spaced(findings.slice(Axis::size), kMaxPanels);
   bool validation = false;  // With under three validations a run, the training loss is drawn.
   std::int64_t token_limit = 0;
-  for (const Place& size : sizes) {
+  for (const GridPoint& size : sizes) {
     for (const Run* run : results.runs_at(size)) {
       validation = validation || findings.measurements.of(*run).valid.size() >= 3;
       token_limit = std::max(token_limit, findings.measurements.of(*run).valid_limit);
@@ -132,7 +132,7 @@ std::vector<Figure> curve_figures(const Findings& findings) {
                  .caption = caption + " Each encoding has a curve for each size.",
                  .x = {.label = "training FLOPs", .log = true, .exponents = true},
                  .y = tokens.y};
-  for (const Place& size : sizes) {
+  for (const GridPoint& size : sizes) {
     const auto curve = [&](std::size_t encoding) {
       return mean_curve(findings, results.cell(size, encoding), validation);
     };

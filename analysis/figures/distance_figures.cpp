@@ -12,17 +12,17 @@ namespace {
 
 Figure attention_figure(const Findings& findings) {
   constexpr double kLeastProbability = 1e-6;  // Masked keys would stretch the axis without end.
-  const Place& place = findings.focus.place();
+  const GridPoint& grid_point = findings.headline_slice.grid_point();
   Figure figure{.name = "attention_by_distance",
                 .title = "Attention by distance",
                 .caption = fmt::format(
                     "The mean probability of one key, over layers, heads and seeds, at {}.",
-                    findings.results.describe(place)),
+                    findings.results.describe(grid_point)),
                 .x = {.label = "distance + 1", .log = true},
                 .y = {.label = "probability", .log = true}};
   add_series(figure, findings, {.mark = Mark::curve}, [&](std::size_t encoding) {
     SeedValues seeds;
-    for (const Run* run : findings.results.cell(place, encoding)) {
+    for (const Run* run : findings.results.cell(grid_point, encoding)) {
       const auto& curves = findings.measurements.of(*run).by_distance;
       for (const auto& [distance, value] :
            curves.contains("attention") ? curves.at("attention") : Curve()) {
@@ -43,18 +43,18 @@ Figure attention_figure(const Findings& findings) {
 /// This shows one seed and no mean, since a head may learn another role under another seed.
 Figure bias_figure(const Findings& findings) {
   constexpr std::size_t kMaxPanels = 12;
-  const Place& place = findings.focus.place();
+  const GridPoint& grid_point = findings.headline_slice.grid_point();
   Figure figure{
       .name = "bias_by_distance",
       .title = "Bias by distance",
       .caption = fmt::format("What each head adds to a score after training, less that at "
                              "distance 0: the mean over layers, for the first seed at {}.",
-                             findings.results.describe(place)),
+                             findings.results.describe(grid_point)),
       .x = {.label = "distance + 1", .log = true},
       .y = {.label = "bias"}};
   std::size_t panels = 0;
   for (const std::size_t encoding : shown_encodings(findings)) {
-    const Cell& cell = findings.results.cell(place, encoding);
+    const Cell& cell = findings.results.cell(grid_point, encoding);
     const auto run = std::ranges::find(cell, Outcome::done, &Run::outcome);
     if (run == cell.end() || panels == kMaxPanels) {
       continue;

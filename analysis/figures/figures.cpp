@@ -16,7 +16,7 @@ std::vector<Figure> all_figures(const Findings& findings) {
 }
 
 std::vector<std::size_t> shown_encodings(const Findings& findings) {
-  std::vector<std::size_t> shown = best_first(findings.results, findings.focus.line);
+  std::vector<std::size_t> shown = best_first(findings.results, findings.headline_slice.line);
   shown.resize(std::min(shown.size(), kMaxStyles));
   std::ranges::sort(shown);
   return shown;
@@ -36,11 +36,11 @@ void add_series(Figure& figure, const Findings& findings, Series series,
   }
 }
 
-std::vector<Place> evenly_spaced(const std::vector<Place>& line, std::size_t limit) {
+std::vector<GridPoint> evenly_spaced(const std::vector<GridPoint>& line, std::size_t limit) {
   if (line.size() <= limit) {
     return line;
   }
-  std::vector<Place> chosen(limit);
+  std::vector<GridPoint> chosen(limit);
   for (std::size_t i = 0; i < limit; ++i) {
     chosen[i] = line[i * (line.size() - 1) / (limit - 1)];
   }

@@ -71,7 +71,7 @@ void add_series(Figure& figure, const Findings& findings, Series series,
                 const std::function<std::vector<Point>(std::size_t encoding)>& points_of);
 
 /// At most `limit` evenly spaced entries of `line`, including its first and last.
-std::vector<Place> evenly_spaced(const std::vector<Place>& line, std::size_t limit);
+std::vector<GridPoint> evenly_spaced(const std::vector<GridPoint>& line, std::size_t limit);
 
 /// For each x, the values of all seeds.
 using SeedValues = std::map<double, std::vector<double>>;

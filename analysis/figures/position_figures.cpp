@@ -48,9 +48,9 @@ bool follows(const Metric& row, const std::string& protocol) {
          row.protocol == protocol.substr(0, start) + "disjoint" + protocol.substr(end);
 }
 
-void for_each_row(const Findings& findings, const Place& place, const std::string& metric,
+void for_each_row(const Findings& findings, const GridPoint& grid_point, const std::string& metric,
                   const std::function<void(const Run&, const Metric&)>& visit) {
-  for (const Run* run : findings.results.runs_at(place)) {
+  for (const Run* run : findings.results.runs_at(grid_point)) {
     for (const Metric& row : findings.measurements.of(*run).metrics) {
       if (run->outcome == Outcome::done && row.metric == metric && !std::isnan(row.value)) {
         visit(*run, row);
@@ -61,13 +61,14 @@ void for_each_row(const Findings& findings, const Place& place, const std::strin
 
 /// Each encoding's values. Rows are comparable only within one split, protocol and length (unless
 /// the length is the x axis), so this takes the group that has the most values of x, at least two.
-std::map<std::size_t, SeedValues> comparable_values(const Findings& findings, const Place& place,
+std::map<std::size_t, SeedValues> comparable_values(const Findings& findings,
+                                                    const GridPoint& grid_point,
                                                     const Reading& reading) {
   const auto fixed_length = [&](const Metric& row) {
     return reading.x_of == length_of ? 0 : row.eval_len;
   };
   std::set<std::tuple<std::string, std::string, std::int64_t>> groups;
-  for_each_row(findings, place, reading.metric, [&](const Run&, const Metric& row) {
+  for_each_row(findings, grid_point, reading.metric, [&](const Run&, const Metric& row) {
     groups.emplace(row.split, row.protocol, fixed_length(row));
   });
   std::map<std::size_t, SeedValues> best;
@@ -75,7 +76,7 @@ std::map<std::size_t, SeedValues> comparable_values(const Findings& findings, co
   for (const auto& [split, protocol, length] : groups) {
     std::map<std::size_t, SeedValues> values;
     std::set<double> xs;
-    for_each_row(findings, place, reading.metric, [&](const Run& run, const Metric& row) {
+    for_each_row(findings, grid_point, reading.metric, [&](const Run& run, const Metric& row) {
       const double x = reading.x_of(row);
       if (row.split == split && fixed_length(row) == length && follows(row, protocol) &&
           !std::isnan(x)) {
@@ -91,7 +92,7 @@ std::map<std::size_t, SeedValues> comparable_values(const Findings& findings, co
   return best;
 }
 
-void add_panel(Figure& figure, const Findings& findings, const Place& size,
+void add_panel(Figure& figure, const Findings& findings, const GridPoint& size,
                const Reading& reading) {
   const std::string panel = findings.results.describe(size, Axis::size);
   const std::size_t first = figure.series.size();
@@ -117,10 +118,10 @@ void add_panel(Figure& figure, const Findings& findings, const Place& size,
 /// Takes the headline's dataset, or else the first that has the metric: only a generated task has
 /// exact match, for example.
 Figure filled(Figure figure, const Findings& findings, const Reading& reading) {
-  std::vector<Place> datasets = findings.line_along(Axis::dataset);
-  datasets.insert(datasets.begin(), findings.focus.place());
-  for (const Place& dataset : datasets) {
-    for (const Place& size : evenly_spaced(findings.line_along(Axis::size, dataset), kMaxPanels)) {
+  std::vector<GridPoint> datasets = findings.slice(Axis::dataset);
+  datasets.insert(datasets.begin(), findings.headline_slice.grid_point());
+  for (const GridPoint& dataset : datasets) {
+    for (const GridPoint& size : evenly_spaced(findings.slice(Axis::size, dataset), kMaxPanels)) {
       add_panel(figure, findings, size, reading);
     }
     if (!figure.series.empty()) {

@@ -15,28 +15,28 @@ namespace {
 constexpr std::size_t kMaxLevels = 12;
 
 /// The levels stand at 0, 1, 2 and so on.
-FigureAxis level_axis(const Results& results, const std::vector<Place>& line, Axis axis) {
+FigureAxis level_axis(const Results& results, const std::vector<GridPoint>& line, Axis axis) {
   FigureAxis made{.label = axis_word(axis)};
-  for (const Place& place : line) {
-    made.names.emplace(static_cast<double>(made.names.size()), results.level(place, axis));
+  for (const GridPoint& grid_point : line) {
+    made.names.emplace(static_cast<double>(made.names.size()), results.level(grid_point, axis));
   }
   return made;
 }
 
 /// Sizes stand at their numbers of parameters, if all are known and far enough apart to be read.
-FigureAxis size_axis(const Results& results, const std::vector<Place>& line) {
+FigureAxis size_axis(const Results& results, const std::vector<GridPoint>& line) {
   FigureAxis made{.label = "size (non-embedding parameters)", .log = true};
   double previous = 0;
-  for (const Place& place : line) {
+  for (const GridPoint& grid_point : line) {
     double params = kUnknown;
-    for (const Run* run : results.runs_at(place)) {
+    for (const Run* run : results.runs_at(grid_point)) {
       params = std::fmin(params, run->non_embedding_params);
     }
     if (!std::isfinite(params) || params <= 1.2 * previous) {
       return level_axis(results, line, Axis::size);
     }
     made.names[params] =
-        fmt::format("{} ({})", results.level(place, Axis::size), human_count(params));
+        fmt::format("{} ({})", results.level(grid_point, Axis::size), human_count(params));
     previous = params;
   }
   return made;
@@ -44,7 +44,7 @@ FigureAxis size_axis(const Results& results, const std::vector<Place>& line) {
 
 Figure gap_figure(const Findings& findings, Axis axis) {
   const Results& results = findings.results;
-  const std::vector<Place> line = evenly_spaced(findings.line_along(axis), kMaxLevels);
+  const std::vector<GridPoint> line = evenly_spaced(findings.slice(axis), kMaxLevels);
   const std::string& baseline = findings.name(findings.baseline);
   Figure figure{
       .name = fmt::format("gap_by_{}", axis_name(axis)),
@@ -73,8 +73,8 @@ Figure gap_figure(const Findings& findings, Axis axis) {
 }
 
 Figure rank_figure(const Findings& findings) {
-  const Axis axis = findings.focus.axis;
-  const std::vector<Place> line = evenly_spaced(findings.focus.line, kMaxLevels);
+  const Axis axis = findings.headline_slice.axis;
+  const std::vector<GridPoint> line = evenly_spaced(findings.headline_slice.line, kMaxLevels);
   Figure figure{.name = "ranks",
                 .kind = "ranks",
                 .title = fmt::format("Rank by {}", axis_word(axis)),
@@ -104,8 +104,8 @@ Figure pair_figure(const Findings& findings) {
     return figure;
   }
   figure.caption = fmt::format("From {}. Encodings are in their order at the last end, best first.",
-                               span_text(findings.results, headline->span));
-  std::vector<std::size_t> order = best_first(findings.results, {headline->span.to});
+                               level_pair_text(findings.results, headline->level_pair));
+  std::vector<std::size_t> order = best_first(findings.results, {headline->level_pair.to});
   order.resize(std::min(order.size(), kMaxStyles));
   const auto index = [&](std::size_t encoding) {
     return static_cast<double>(std::ranges::find(order, encoding) - order.begin());

@@ -61,8 +61,8 @@ class AnswerWriter {
     answer_.details.push_back(fmt::format(sentence, std::forward<Values>(values)...));
   }
 
-  const std::string& level(const Place& place) const {
-    return results_.level(place, findings_.focus.axis);
+  const std::string& level(const GridPoint& grid_point) const {
+    return results_.level(grid_point, findings_.headline_slice.axis);
   }
 
   std::string unit() const { return results_.measure().unit(); }
@@ -80,7 +80,7 @@ class AnswerWriter {
     }
     if (findings_.headline() == nullptr) {
       answer_.caveats = CaveatFinder(results_, findings_.measurements, findings_.options.margin)
-                            .at(findings_.focus.place());
+                            .at(findings_.headline_slice.grid_point());
     }
     std::erase_if(others, [&](const auto& entry) { return answer_.caveats.contains(entry.first); });
     if (!others.empty()) {
@@ -107,7 +107,7 @@ class AnswerWriter {
   }
 
   void lead(const Comparison& headline) {
-    const auto& [axis, from, to] = headline.span;
+    const auto& [axis, from, to] = headline.level_pair;
     answer_.lead = fmt::format(
         "Does the ranking{} at {} hold at {}{}? {}: of {}{}, {}.", by_measure(),
         results_.describe(from, axis), results_.describe(to, axis), context_of(results_, to, axis),
@@ -116,15 +116,16 @@ class AnswerWriter {
         tally(headline.pairs));
   }
 
-  std::string standing(const PairVerdict& pair, const End& end, const Place& place) const {
+  std::string standing(const PairVerdict& pair, const End& end, const GridPoint& grid_point) const {
     if (end.within()) {
       return fmt::format("{} and {} are within {:g}{} at {}", findings_.name(pair.a),
-                         findings_.name(pair.b), findings_.options.margin, unit(), level(place));
+                         findings_.name(pair.b), findings_.options.margin, unit(),
+                         level(grid_point));
     }
     const double gap = results_.measure().sign() * end.gap.estimate.value;
     return fmt::format("{} beats {} by {}{} at {}", findings_.name(gap < 0 ? pair.a : pair.b),
                        findings_.name(gap < 0 ? pair.b : pair.a), nats(std::abs(gap)), unit(),
-                       level(place));
+                       level(grid_point));
   }
 
   void changes(const Comparison& headline) {
@@ -134,8 +135,8 @@ class AnswerWriter {
                                         {Verdict::emerges, "Emerges"}}) {
       for (const PairVerdict& pair : headline.pairs) {
         if (pair.verdict == verdict && named++ < kMaxPairsNamed) {
-          add("{}: {}, but {}.", word, standing(pair, pair.from, headline.span.from),
-              standing(pair, pair.to, headline.span.to));
+          add("{}: {}, but {}.", word, standing(pair, pair.from, headline.level_pair.from),
+              standing(pair, pair.to, headline.level_pair.to));
         }
       }
     }
@@ -174,7 +175,8 @@ class AnswerWriter {
     if (!headline.replicated) {
       return;
     }
-    const Span shorter{headline.span.axis, headline.span.from, *headline.replicated};
+    const LevelPair shorter{headline.level_pair.axis, headline.level_pair.from,
+                            *headline.replicated};
     const auto& all = findings_.comparisons;
     if (const auto found = std::ranges::find(all, shorter, &Comparison::span); found != all.end()) {
       add("Up to {}, the last size with several seeds, {}.", level(shorter.to),
@@ -183,20 +185,21 @@ class AnswerWriter {
     if (!headline.indicative.empty()) {
       add("Indicative only, assuming that the noise at {} is at most twice that at {}: {}. "
           "That takes the noisiest pair, but nothing checks it: a larger model can be far noisier.",
-          level(headline.span.to), level(shorter.to), tally(headline.indicative));
+          level(headline.level_pair.to), level(shorter.to), tally(headline.indicative));
     }
   }
 
   void observed(const Comparison& headline) {
     std::vector<std::string> orders;
     std::array<std::vector<std::string>, 2> seeds_agree;
-    for (const auto& [ranking, place] : {std::pair(&headline.ranking_from, headline.span.from),
-                                         {&headline.ranking_to, headline.span.to}}) {
+    for (const auto& [ranking, grid_point] :
+         {std::pair(&headline.ranking_from, headline.level_pair.from),
+          {&headline.ranking_to, headline.level_pair.to}}) {
       if (!ranking->best_first.empty()) {
-        orders.push_back(fmt::format("at {}: {}", level(place), order_of(*ranking)));
+        orders.push_back(fmt::format("at {}: {}", level(grid_point), order_of(*ranking)));
       }
       if (ranking->same_for_every_seed) {
-        seeds_agree.at(*ranking->same_for_every_seed ? 1 : 0).push_back(level(place));
+        seeds_agree.at(*ranking->same_for_every_seed ? 1 : 0).push_back(level(grid_point));
       }
     }
     if (!orders.empty()) {
@@ -225,9 +228,9 @@ class AnswerWriter {
       return {};
     }
     const std::size_t winner = headline.ranking_from.best_first[0];
-    const std::string named =
-        fmt::format("{}, the winner at {},", findings_.name(winner), level(headline.span.from));
-    const std::string& end = level(headline.span.to);
+    const std::string named = fmt::format("{}, the winner at {},", findings_.name(winner),
+                                          level(headline.level_pair.from));
+    const std::string& end = level(headline.level_pair.to);
     if (std::isnan(headline.loss_given_up.value)) {
       return fmt::format(" {} has no result to compare at {}.", named, end);
     }
@@ -239,7 +242,7 @@ class AnswerWriter {
   }
 
   void without_headline() {
-    const Place& place = findings_.focus.place();
+    const GridPoint& grid_point = findings_.headline_slice.grid_point();
     if (results_.encodings().size() < 2) {
       answer_.lead = "There is one encoding, so there is no ranking to test.";
       return;
@@ -249,11 +252,11 @@ class AnswerWriter {
             ? "Whether a ranking holds takes two sizes, lengths, datasets, budgets or recipes, "
               "and these runs have one of each."
             : "No two levels fit report.headline, so there is no headline answer.";
-    const Ranking ranking = rank_encodings(results_, place);
+    const Ranking ranking = rank_encodings(results_, grid_point);
     if (const auto& order = ranking.best_first; order.size() > 1) {
-      add("Observed order{}, best first, at {}: {}.", by_measure(), results_.describe(place),
+      add("Observed order{}, best first, at {}: {}.", by_measure(), results_.describe(grid_point),
           order_of(ranking));
-      Estimate lead = measure_gap(results_, place, order[1], order[0]).estimate;
+      Estimate lead = measure_gap(results_, grid_point, order[1], order[0]).estimate;
       lead.value *= results_.measure().sign();
       add("{} leads {} by {}{}.", findings_.name(order[0]), findings_.name(order[1]),
           with_interval(lead), unit());
@@ -261,15 +264,15 @@ class AnswerWriter {
   }
 
   void training_gap() {
-    const Place& place = findings_.focus.place();
+    const GridPoint& grid_point = findings_.headline_slice.grid_point();
     Interval range;
     for (std::size_t encoding = 0; encoding < results_.encodings().size(); ++encoding) {
       const double gap =
-          findings_.measurements.train_validation_gap(results_.cell(place, encoding));
+          findings_.measurements.train_validation_gap(results_.cell(grid_point, encoding));
       range = {std::fmin(range.low, gap), std::fmax(range.high, gap)};
     }
     if (!std::isnan(range.low)) {
-      add("Validation minus training loss at {} is {}{} nats.", level(place), nats(range.low),
+      add("Validation minus training loss at {} is {}{} nats.", level(grid_point), nats(range.low),
           range.high > range.low ? " to " + nats(range.high) : "");
     }
   }
@@ -319,9 +322,9 @@ class AnswerWriter {
       pairs += comparison.pairs.size();
       open += static_cast<std::size_t>(count_of(comparison.pairs, Verdict::undecided));
       if (count_of(comparison.pairs, Verdict::reverses) > 0) {
-        reversing.push_back(span_text(results_, comparison.span));
+        reversing.push_back(level_pair_text(results_, comparison.level_pair));
       } else if (std::ranges::any_of(comparison.pairs, flips)) {
-        flipping.push_back(span_text(results_, comparison.span));
+        flipping.push_back(level_pair_text(results_, comparison.level_pair));
       }
     }
     const std::string all = counted(others, "other comparison");
@@ -389,9 +392,9 @@ std::string terminal_text(const Findings& findings, const Answer& answer) {
   for (const std::string& warning : answer.warnings) {
     text += "Warning: " + warning + "\n";
   }
-  const auto lines = focus_first(findings);
+  const auto lines = headline_first(findings);
   for (std::size_t i = 0; i < std::min(lines.size(), kMaxTables); ++i) {
-    const Table table = perplexity_table(findings.results, lines[i], findings.focus.axis);
+    const Table table = perplexity_table(findings.results, lines[i], findings.headline_slice.axis);
     text += fmt::format("\n{}\n{}", table.caption, text_table(table.grid));
   }
   if (lines.size() > kMaxTables) {

@@ -24,9 +24,9 @@ std::string flag(std::optional<bool> value) { return value ? fmt::format("{}", *
 std::string header(std::string_view names) { return csv_line(split(names, ' ')); }
 
 /// A budget that follows the size is not an axis, but is still named if all these runs share it.
-std::string budget_of(const Results& results, const Span& span) {
-  Cell runs = results.runs_at(span.from);
-  std::ranges::copy(results.runs_at(span.to), std::back_inserter(runs));
+std::string budget_of(const Results& results, const LevelPair& level_pair) {
+  Cell runs = results.runs_at(level_pair.from);
+  std::ranges::copy(results.runs_at(level_pair.to), std::back_inserter(runs));
   const auto same = [&](const Run* run) { return run->budget == runs[0]->budget; };
   return !runs.empty() && std::ranges::all_of(runs, same) ? runs[0]->budget : "";
 }
@@ -41,12 +41,12 @@ std::string axis_columns(std::optional<Axis> without = {}) {
   return join(names, " ");
 }
 
-Cells span_cells(const Results& results, const Span& span) {
-  Cells row = {axis_name(span.axis), results.level(span.from, span.axis),
-               results.level(span.to, span.axis)};
+Cells level_pair_cells(const Results& results, const LevelPair& level_pair) {
+  Cells row = {axis_name(level_pair.axis), results.level(level_pair.from, level_pair.axis),
+               results.level(level_pair.to, level_pair.axis)};
   for (const Axis axis : kColumnAxes) {
-    const std::string level = axis == span.axis ? "" : results.level(span.to, axis);
-    row.push_back(axis == Axis::budget ? budget_of(results, span) : level);
+    const std::string level = axis == level_pair.axis ? "" : results.level(level_pair.to, axis);
+    row.push_back(axis == Axis::budget ? budget_of(results, level_pair) : level);
   }
   return row;
 }
@@ -110,7 +110,8 @@ Cells group_cells(const Results& results, const ScalingFits& group) {
   Cells row;
   for (const Axis axis : kColumnAxes) {
     if (axis != Axis::size) {
-      row.push_back(axis == Axis::budget && group.joint ? "" : results.level(group.place, axis));
+      row.push_back(axis == Axis::budget && group.joint ? ""
+                                                        : results.level(group.grid_point, axis));
     }
   }
   return row;
@@ -130,9 +131,9 @@ std::string verdicts_csv(const Findings& findings) {
   const Measure& measure = findings.results.measure();
   const std::string provisional = flag(is_provisional(findings.results));
   for (const Comparison& comparison : findings.comparisons) {
-    const Cells span = span_cells(findings.results, comparison.span);
+    const Cells level_pair = level_pair_cells(findings.results, comparison.level_pair);
     for (std::size_t i = 0; i < comparison.pairs.size(); ++i) {
-      Cells row = span;
+      Cells row = level_pair;
       append(row, pair_cells(findings, comparison, i));
       append(row, {role_of(comparison), provisional, number(comparison.pairs[i].p_verdict)});
       append(row, {measure.metric, positive(static_cast<int>(measure.eval_len)), measure.subset,
@@ -149,7 +150,7 @@ std::string agreement_csv(const Findings& findings) {
       "seeds_agree_from seeds_agree_to role",
       axis_columns()));
   for (const Comparison& comparison : findings.comparisons) {
-    Cells row = span_cells(findings.results, comparison.span);
+    Cells row = level_pair_cells(findings.results, comparison.level_pair);
     append(row,
            {number(comparison.agreement.decision_accuracy),
             number(comparison.agreement.kendall_tau), std::to_string(comparison.agreement.pairs),

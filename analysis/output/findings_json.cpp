@@ -86,11 +86,11 @@ Config json(const Answer& answer) {
 
 Config tables(const Findings& findings) {
   std::vector<Table> perplexity;
-  for (const auto& line : focus_first(findings)) {
-    perplexity.push_back(perplexity_table(findings.results, line, findings.focus.axis));
+  for (const auto& line : headline_first(findings)) {
+    perplexity.push_back(perplexity_table(findings.results, line, findings.headline_slice.axis));
   }
   std::vector<Table> measures;
-  for (const Place& dataset : findings.line_along(Axis::dataset)) {
+  for (const GridPoint& dataset : findings.slice(Axis::dataset)) {
     for (const auto make : {subset_table, measure_table, accuracy_table}) {
       measures.push_back(make(findings, dataset));
     }
@@ -122,7 +122,7 @@ Config tables(const Findings& findings) {
 /// A caption and a text for each encoding, from the largest size that has a sample.
 Config samples(const Findings& findings) {
   const auto text_of = [&](const Run* run) { return findings.measurements.of(*run).sample; };
-  const std::vector<Place> sizes = findings.line_along(Axis::size);
+  const std::vector<GridPoint> sizes = findings.slice(Axis::size);
   std::vector<std::pair<std::string, std::string>> found;
   for (const std::size_t encoding : best_first(findings.results, sizes)) {
     for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) {
@@ -151,7 +151,7 @@ std::string findings_json(const Findings& findings, const Answer& answer,
   return Config::map({{"generator", Config::text("posweep")},
                       {"version", Config::integer(1)},
                       {"name", json(findings.sweep_name)},
-                      {"axis", Config::text(axis_name(findings.focus.axis))},
+                      {"axis", Config::text(axis_name(findings.headline_slice.axis))},
                       {"is_loss", Config::flag(findings.results.measure().is_loss())},
                       {"encodings", json(findings.results.encodings())},
                       {"shown_encodings", json(shown_encodings(findings).size())},

@@ -45,14 +45,15 @@ std::string seeds_text(const SeedRange& range) {
                                  : fmt::format("{} to {}", range.low, range.high);
 }
 
-std::string context_of(const Results& results, const Place& place, Axis axis) {
-  const std::string others = results.describe_others(place, axis);
+std::string context_of(const Results& results, const GridPoint& grid_point, Axis axis) {
+  const std::string others = results.describe_others(grid_point, axis);
   return others.empty() ? "" : " (" + others + ")";
 }
 
-std::string span_text(const Results& results, const Span& span) {
-  return fmt::format("{} to {}{}", results.describe(span.from, span.axis),
-                     results.level(span.to, span.axis), context_of(results, span.to, span.axis));
+std::string level_pair_text(const Results& results, const LevelPair& level_pair) {
+  return fmt::format("{} to {}{}", results.describe(level_pair.from, level_pair.axis),
+                     results.level(level_pair.to, level_pair.axis),
+                     context_of(results, level_pair.to, level_pair.axis));
 }
 
 std::string tally(const std::vector<PairVerdict>& pairs) {

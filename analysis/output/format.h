@@ -22,9 +22,9 @@ std::string with_interval(const Estimate& estimate);
 /// "4 to 9", "3 or more"; empty where seeds would not help.
 std::string seeds_text(const SeedRange& range);
 /// " (dataset pile, length 512)", or nothing.
-std::string context_of(const Results& results, const Place& place, Axis axis);
+std::string context_of(const Results& results, const GridPoint& grid_point, Axis axis);
 /// "size 1m to 10m (dataset pile)"
-std::string span_text(const Results& results, const Span& span);
+std::string level_pair_text(const Results& results, const LevelPair& level_pair);
 /// "3 hold, 1 reverses and 2 are undecided"
 std::string tally(const std::vector<PairVerdict>& pairs);
 /// " in nats per token", or nothing for another measure than a loss.

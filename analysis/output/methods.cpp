@@ -67,7 +67,7 @@ std::string methods_paragraph(const Findings& findings) {
              "Bonferroni correction for the changes of sign that look like noise. ");
   if (const Comparison* headline = findings.headline()) {
     text += fmt::format("The headline comparison is from {}; any other is exploratory. ",
-                        span_text(results, headline->span));
+                        level_pair_text(results, headline->level_pair));
   }
   return text +
          "Decision accuracy is the share of pairs whose observed gap has the same sign at both "

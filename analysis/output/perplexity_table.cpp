@@ -32,10 +32,10 @@ std::string perplexity_text(const Cell& cell, const Measure& measure) {
 }
 
 /// The number of seeds behind the means: "3", "2-3" if the encodings differ, or "0" with no mean.
-std::string seeds_at(const Results& results, const Place& place) {
+std::string seeds_at(const Results& results, const GridPoint& grid_point) {
   std::set<int> counts;
   for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
-    counts.insert(count_of(results.cell(place, encoding), Outcome::done));
+    counts.insert(count_of(results.cell(grid_point, encoding), Outcome::done));
   }
   if (counts.size() > 1) {
     counts.erase(0);
@@ -44,11 +44,12 @@ std::string seeds_at(const Results& results, const Place& place) {
                             : fmt::format("{}-{}", *counts.begin(), *counts.rbegin());
 }
 
-std::string perplexity_title(const Results& results, const std::vector<Place>& line, Axis axis) {
+std::string perplexity_title(const Results& results, const std::vector<GridPoint>& line,
+                             Axis axis) {
   std::vector<std::string> seeds;
   seeds.reserve(line.size());
-  for (const Place& place : line) {
-    seeds.push_back(seeds_at(results, place));
+  for (const GridPoint& grid_point : line) {
+    seeds.push_back(seeds_at(results, grid_point));
   }
   if (std::ranges::count(seeds, seeds[0]) == std::ssize(seeds)) {
     seeds.resize(1);
@@ -67,10 +68,10 @@ std::string perplexity_title(const Results& results, const std::vector<Place>& l
 
 }  // namespace
 
-std::vector<std::vector<Place>> focus_first(const Findings& findings) {
-  auto lines = findings.results.lines(findings.focus.axis);
-  const auto focus = std::ranges::find(lines, findings.focus.line);
-  std::rotate(lines.begin(), focus, focus + 1);
+std::vector<std::vector<GridPoint>> headline_first(const Findings& findings) {
+  auto lines = findings.results.lines(findings.headline_slice.axis);
+  const auto headline_slice = std::ranges::find(lines, findings.headline_slice.line);
+  std::rotate(lines.begin(), headline_slice, headline_slice + 1);
   return lines;
 }
 
@@ -82,12 +83,12 @@ std::string mean_and_std_dev(const std::vector<double>& values) {
   return written(centre) + (values.size() > 1 ? " ± " + written(standard_deviation(values)) : "");
 }
 
-std::vector<std::size_t> best_first(const Results& results, const std::vector<Place>& line) {
+std::vector<std::size_t> best_first(const Results& results, const std::vector<GridPoint>& line) {
   std::vector<std::pair<std::vector<double>, std::size_t>> keyed;
   for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
     std::vector<double> key;
-    for (const Place& place : line | std::views::reverse) {
-      const double loss = mean(losses(results.cell(place, encoding)));
+    for (const GridPoint& grid_point : line | std::views::reverse) {
+      const double loss = mean(losses(results.cell(grid_point, encoding)));
       key.push_back(std::isnan(loss) ? HUGE_VAL : results.measure().sign() * loss);
     }
     keyed.emplace_back(key, encoding);
@@ -97,11 +98,11 @@ std::vector<std::size_t> best_first(const Results& results, const std::vector<Pl
   return {order.begin(), order.end()};
 }
 
-void add_column(Table& table, const std::string& name, const Results& results, const Place& place,
-                const std::vector<std::size_t>& rows) {
-  const std::size_t best = best_first(results, {place})[0];
+void add_column(Table& table, const std::string& name, const Results& results,
+                const GridPoint& grid_point, const std::vector<std::size_t>& rows) {
+  const std::size_t best = best_first(results, {grid_point})[0];
   for (std::size_t row = 0; row < rows.size(); ++row) {
-    const Cell& cell = results.cell(place, rows[row]);
+    const Cell& cell = results.cell(grid_point, rows[row]);
     if (rows[row] == best && rows.size() > 1 && count_of(cell, Outcome::done) > 0) {
       table.bold.emplace(row + 1, table.grid[0].size());
     }
@@ -110,14 +111,14 @@ void add_column(Table& table, const std::string& name, const Results& results, c
   table.grid[0].push_back(name);
 }
 
-Table perplexity_table(const Results& results, const std::vector<Place>& line, Axis axis) {
+Table perplexity_table(const Results& results, const std::vector<GridPoint>& line, Axis axis) {
   Table table{perplexity_title(results, line, axis), {{"encoding"}}};
   const std::vector<std::size_t> order = best_first(results, line);
   for (const std::size_t encoding : order) {
     table.grid.push_back({results.encodings()[encoding]});
   }
-  for (const Place& place : line) {
-    add_column(table, results.level(place, axis), results, place, order);
+  for (const GridPoint& grid_point : line) {
+    add_column(table, results.level(grid_point, axis), results, grid_point, order);
   }
   return table;
 }

@@ -20,10 +20,10 @@ struct Table {
 };
 
 /// Every encoding, best first by its mean at the last grid point. Earlier points break ties.
-std::vector<std::size_t> best_first(const Results& results, const std::vector<Place>& line);
+std::vector<std::size_t> best_first(const Results& results, const std::vector<GridPoint>& line);
 
 /// Every slice of the grid along the headline's axis, starting with the headline's own.
-std::vector<std::vector<Place>> focus_first(const Findings& findings);
+std::vector<std::vector<GridPoint>> headline_first(const Findings& findings);
 
 /// "4.123 ± 0.012", or the mean alone for one value.
 std::string mean_and_std_dev(const std::vector<double>& values);
@@ -31,10 +31,10 @@ std::string mean_and_std_dev(const std::vector<double>& values);
 /// Appends a column with each encoding's mean and standard deviation at one grid point, as a
 /// perplexity if the measure is a loss. An entry also counts the runs that have no value. The best
 /// is bold.
-void add_column(Table& table, const std::string& name, const Results& results, const Place& place,
-                const std::vector<std::size_t>& rows);
+void add_column(Table& table, const std::string& name, const Results& results,
+                const GridPoint& grid_point, const std::vector<std::size_t>& rows);
 
 /// A table with a row for each encoding, and such a column for each grid point of the slice.
-Table perplexity_table(const Results& results, const std::vector<Place>& line, Axis axis);
+Table perplexity_table(const Results& results, const std::vector<GridPoint>& line, Axis axis);
 
 }  // namespace posweep::analysis

@@ -14,11 +14,11 @@ namespace {
 
 /// A row for each encoding, and a column for each name that `column_of` gives; an empty name leaves
 /// a measurement out. Only measurements with the run's own length and protocol are used.
-Grid measured(const Findings& findings, const Place& place,
+Grid measured(const Findings& findings, const GridPoint& grid_point,
               const std::function<std::string(const Metric&)>& column_of) {
-  const auto length = parse_integer(findings.results.level(place, Axis::seq_len));
+  const auto length = parse_integer(findings.results.level(grid_point, Axis::seq_len));
   std::map<std::string, std::map<std::size_t, std::vector<double>>> columns;
-  for (const Run* run : findings.results.runs_at(place)) {
+  for (const Run* run : findings.results.runs_at(grid_point)) {
     for (const Metric& row : findings.measurements.of(*run).metrics) {
       if (run->outcome == Outcome::done && row.eval_len == length &&
           row.protocol == run->protocol && std::isfinite(row.value) && !column_of(row).empty()) {
@@ -34,7 +34,7 @@ Grid measured(const Findings& findings, const Place& place,
   for (const auto& [name, values] : columns) {
     grid[0].push_back(name);
   }
-  for (const std::size_t encoding : best_first(findings.results, {place})) {
+  for (const std::size_t encoding : best_first(findings.results, {grid_point})) {
     auto& row = grid.emplace_back(1, findings.name(encoding));
     for (auto& [name, values] : columns) {
       row.push_back(mean_and_std_dev(values[encoding]));
@@ -71,8 +71,8 @@ Cell finished(Cell runs) {
 
 }  // namespace
 
-Table subset_table(const Findings& findings, const Place& place) {
-  Grid grid = measured(findings, place, [](const Metric& row) {
+Table subset_table(const Findings& findings, const GridPoint& grid_point) {
+  Grid grid = measured(findings, grid_point, [](const Metric& row) {
     return row.metric == "loss" && row.split == "valid" ? row.subset : "";
   });
   if (grid[0].size() > grid.size()) {  // a page has more room for rows than for columns
@@ -85,13 +85,14 @@ Table subset_table(const Findings& findings, const Place& place) {
     turned[0][0] = "subset";
     grid = std::move(turned);
   }
-  return {fmt::format("Validation perplexity by subset at {}", findings.results.describe(place)),
-          grid};
+  return {
+      fmt::format("Validation perplexity by subset at {}", findings.results.describe(grid_point)),
+      grid};
 }
 
-Table measure_table(const Findings& findings, const Place& place) {
-  return {fmt::format("Other measures at {}", findings.results.describe(place)),
-          measured(findings, place, [](const Metric& row) {
+Table measure_table(const Findings& findings, const GridPoint& grid_point) {
+  return {fmt::format("Other measures at {}", findings.results.describe(grid_point)),
+          measured(findings, grid_point, [](const Metric& row) {
             static const std::map<std::string, std::string> kNames = {
                 {"loss", "perplexity"},
                 {"word_perplexity", "word perplexity"},
@@ -101,9 +102,9 @@ Table measure_table(const Findings& findings, const Place& place) {
           })};
 }
 
-Table accuracy_table(const Findings& findings, const Place& place) {
+Table accuracy_table(const Findings& findings, const GridPoint& grid_point) {
   std::map<std::pair<std::string, std::int64_t>, std::map<std::size_t, std::vector<double>>> tests;
-  for (const Run* run : finished(findings.results.runs_at(place))) {
+  for (const Run* run : finished(findings.results.runs_at(grid_point))) {
     for (const Metric& row : findings.measurements.of(*run).metrics) {
       if (row.metric == "accuracy" && std::isfinite(row.value)) {
         tests[{row.subset, row.eval_len}][run->encoding].push_back(100 * row.value);
@@ -111,10 +112,10 @@ Table accuracy_table(const Findings& findings, const Place& place) {
     }
   }
   Table table{.caption = fmt::format("Right targets in percent, by the problems' size, at {}",
-                                     findings.results.describe(place)),
+                                     findings.results.describe(grid_point)),
               .grid = {{"condition", "size"}},
               .text_columns = 2};
-  const std::vector<std::size_t> order = best_first(findings.results, {place});
+  const std::vector<std::size_t> order = best_first(findings.results, {grid_point});
   for (const std::size_t encoding : order) {
     table.grid[0].push_back(findings.name(encoding));
   }
@@ -133,7 +134,7 @@ Table size_cost_table(const Findings& findings) {
   std::vector<Cell> by_size(sizes.size());
   bool any_cost = false;
   for (const Run& run : findings.results.runs()) {
-    by_size[run.place[Axis::size]].push_back(&run);
+    by_size[run.grid_point[Axis::size]].push_back(&run);
     any_cost = any_cost || run.tokens > 0 || run.flops > 0 || run.seconds > 0;
   }
   Table table{.caption =
@@ -156,19 +157,19 @@ Table size_cost_table(const Findings& findings) {
 }
 
 Table encoding_cost_table(const Findings& findings) {
-  const Place& place = findings.focus.place();
+  const GridPoint& grid_point = findings.headline_slice.grid_point();
   const auto core_times = [&](std::size_t encoding) {
-    return known(finished(findings.results.cell(place, encoding)), &Run::core_seconds);
+    return known(finished(findings.results.cell(grid_point, encoding)), &Run::core_seconds);
   };
   const double unit = median(core_times(findings.baseline));
   Table table{
       .caption = fmt::format("One run at {}: the median over seeds. Other work on the machine "
                              "moves these times; `posweep bench` measures speed",
-                             findings.results.describe(place)),
+                             findings.results.describe(grid_point)),
       .grid = {{"encoding", "parameters", "run time", "core time",
                 "relative to " + findings.name(findings.baseline), "range over seeds"}}};
-  for (const std::size_t encoding : best_first(findings.results, {place})) {
-    const Cell done = finished(findings.results.cell(place, encoding));
+  for (const std::size_t encoding : best_first(findings.results, {grid_point})) {
+    const Cell done = finished(findings.results.cell(grid_point, encoding));
     const std::vector<double> times = core_times(encoding);
     const auto relative = [&](double share) { return fixed(quantile(times, share) / unit, 2); };
     if (!known(done, &Run::seconds).empty()) {
@@ -190,7 +191,7 @@ Table missing_table(const Findings& findings) {
       if (run.outcome == outcome) {
         table.grid.push_back(
             {outcome_name(outcome), findings.name(run.encoding),
-             findings.results.describe(run.place),
+             findings.results.describe(run.grid_point),
              run.seed + (run.counts() ? "" : fmt::format(" (tuning, lr {:g})", run.lr)), run.id});
       }
     }

@@ -20,7 +20,7 @@ class Values {
  public:
   Values(const Findings& findings, Axis axis, std::size_t level) {
     for (const Run& run : findings.results.runs()) {
-      if (run.place[axis] == level && run.counts()) {
+      if (run.grid_point[axis] == level && run.counts()) {
         for (const auto& [key, value] : findings.measurements.settings_of(run)) {
           add_once(values_[key], value);
         }
@@ -112,15 +112,15 @@ std::string describe_tuning(const Results& results) {
     if (!run.counts()) {
       continue;
     }
-    const Cell& trials = results.trials(run.place, run.encoding);
+    const Cell& trials = results.trials(run.grid_point, run.encoding);
     const std::string search = run.search.empty() && !trials.empty() ? "lr" : run.search;
     const std::string way = way_of_choosing(search, run.lr);
     if (!way.empty() && (results.notes().tells_tuning || !search.empty())) {
       add_once(encodings_by_way[way], results.encodings()[run.encoding]);
     }
     for (const Axis axis : kAxes) {
-      if (!trials.empty() && trials[0]->place[axis] != run.place[axis]) {
-        add_once(carried, results.describe(trials[0]->place, axis));
+      if (!trials.empty() && trials[0]->grid_point[axis] != run.grid_point[axis]) {
+        add_once(carried, results.describe(trials[0]->grid_point, axis));
       }
     }
   }

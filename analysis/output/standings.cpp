@@ -13,10 +13,12 @@ namespace {
 
 /// For each encoding, those that it clearly beats at one grid point. The p-values are corrected as
 /// in a comparison between that point and `other`.
-std::vector<std::vector<std::size_t>> clear_wins(const Results& results, const Place& place,
-                                                 const Place& other, const ReportOptions& options) {
+std::vector<std::vector<std::size_t>> clear_wins(const Results& results,
+                                                 const GridPoint& grid_point,
+                                                 const GridPoint& other,
+                                                 const ReportOptions& options) {
   std::vector<std::vector<std::size_t>> beaten(results.encodings().size());
-  for (const PairVerdict& pair : decide(results, {.from = place, .to = other}, options)) {
+  for (const PairVerdict& pair : decide(results, {.from = grid_point, .to = other}, options)) {
     if (pair.from.clear()) {
       const bool a_wins = results.measure().sign() * pair.from.gap.estimate.value < 0;
       beaten[a_wins ? pair.a : pair.b].push_back(a_wins ? pair.b : pair.a);
@@ -26,23 +28,23 @@ std::vector<std::vector<std::size_t>> clear_wins(const Results& results, const P
 }
 
 /// Gives a phrase such as "rope is clearly best, 0.0123 nats ahead of alibi".
-std::string winner_at(const Results& results, const Place& place, const Place& other,
+std::string winner_at(const Results& results, const GridPoint& grid_point, const GridPoint& other,
                       const ReportOptions& options) {
-  const std::vector<std::size_t> order = rank_encodings(results, place).best_first;
+  const std::vector<std::size_t> order = rank_encodings(results, grid_point).best_first;
   if (order.size() < 2) {
     return {};
   }
-  const std::vector<std::size_t> beaten = clear_wins(results, place, other, options)[order[0]];
+  const std::vector<std::size_t> beaten = clear_wins(results, grid_point, other, options)[order[0]];
   std::vector<std::string> close;
   for (std::size_t rank = 1; rank < order.size(); ++rank) {
     if (std::ranges::count(beaten, order[rank]) == 0) {
       close.push_back(results.encodings()[order[rank]]);
     }
   }
-  const std::string lead =
-      fmt::format("{}{} ahead of {}",
-                  nats(std::abs(measure_gap(results, place, order[0], order[1]).estimate.value)),
-                  results.measure().unit(), results.encodings()[order[1]]);
+  const std::string lead = fmt::format(
+      "{}{} ahead of {}",
+      nats(std::abs(measure_gap(results, grid_point, order[0], order[1]).estimate.value)),
+      results.measure().unit(), results.encodings()[order[1]]);
   const std::string& name = results.encodings()[order[0]];
   return close.empty() ? fmt::format("{} is clearly best, {}", name, lead)
                        : fmt::format("{} is first, {}, but no lead over {} is shown to matter",
@@ -70,18 +72,21 @@ double compute_factor(const ScalingFit& fit, bool joint, double gap) {
 
 std::vector<std::string> winner_sentences(const Findings& findings) {
   std::vector<std::string> sentences;
-  const auto add = [&](const std::string& where, const Results& results, const Place& place,
-                       const Place& other, const ReportOptions& options) {
-    if (const std::string winner = winner_at(results, place, other, options); !winner.empty()) {
+  const auto add = [&](const std::string& where, const Results& results,
+                       const GridPoint& grid_point, const GridPoint& other,
+                       const ReportOptions& options) {
+    if (const std::string winner = winner_at(results, grid_point, other, options);
+        !winner.empty()) {
       sentences.push_back(fmt::format("{}, {}.", where, winner));
     }
   };
   const Results& results = findings.results;
-  const Place& last = findings.focus.place();
-  if (const auto& span = findings.focus.headline) {
-    add("At " + results.describe(span->from, span->axis), results, span->from, last,
+  const GridPoint& last = findings.headline_slice.grid_point();
+  if (const auto& level_pair = findings.headline_slice.headline) {
+    add("At " + results.describe(level_pair->from, level_pair->axis), results, level_pair->from,
+        last, findings.options);
+    add("At " + results.describe(last, level_pair->axis), results, last, level_pair->from,
         findings.options);
-    add("At " + results.describe(last, span->axis), results, last, span->from, findings.options);
   } else {
     add("At " + results.describe(last), results, last, last, findings.options);
   }
@@ -95,7 +100,7 @@ std::vector<std::string> winner_sentences(const Findings& findings) {
 }
 
 Table wins_table(const Findings& findings) {
-  const auto& [axis, line, headline] = findings.focus;
+  const auto& [axis, line, headline] = findings.headline_slice;
   Table table{.caption = fmt::format("The rivals that each encoding clearly beats, by {}{}. Errors "
                                      "are controlled within each column",
                                      axis_word(axis), context_of(findings.results, line[0], axis)),
@@ -105,11 +110,11 @@ Table wins_table(const Findings& findings) {
   for (std::size_t rank = 0; rank < order.size() && order.size() > 1; ++rank) {
     table.grid.push_back({findings.name(order[rank])});
   }
-  for (const Place& place : line) {
-    table.grid[0].push_back(findings.results.level(place, axis));
+  for (const GridPoint& grid_point : line) {
+    table.grid[0].push_back(findings.results.level(grid_point, axis));
     const auto wins =
-        clear_wins(findings.results, place, place == line.back() ? line.front() : line.back(),
-                   findings.options);
+        clear_wins(findings.results, grid_point,
+                   grid_point == line.back() ? line.front() : line.back(), findings.options);
     for (std::size_t row = 1; row < table.grid.size(); ++row) {
       std::vector<std::string> names;
       for (const std::size_t loser : wins[order[row - 1]]) {
@@ -123,21 +128,21 @@ Table wins_table(const Findings& findings) {
 }
 
 Table extrapolation_table(const Findings& findings) {
-  const Place& place = findings.focus.place();
+  const GridPoint& grid_point = findings.headline_slice.grid_point();
   Table table{.caption = fmt::format("Validation perplexity by the window of evaluation at {}, "
                                      "trained at length {}: mean ± standard deviation over seeds",
-                                     findings.results.describe(place),
-                                     findings.results.level(place, Axis::seq_len)),
+                                     findings.results.describe(grid_point),
+                                     findings.results.level(grid_point, Axis::seq_len)),
               .grid = {{"encoding"}}};
   if (findings.by_window.empty()) {
     return table;
   }
-  const std::vector<std::size_t> order = best_first(findings.by_window.back(), {place});
+  const std::vector<std::size_t> order = best_first(findings.by_window.back(), {grid_point});
   for (const std::size_t encoding : order) {
     table.grid.push_back({findings.name(encoding)});
   }
   for (const Results& results : findings.by_window) {
-    add_column(table, std::to_string(results.measure().eval_len), results, place, order);
+    add_column(table, std::to_string(results.measure().eval_len), results, grid_point, order);
   }
   return table;
 }
@@ -158,16 +163,16 @@ Table compute_table(const Findings& findings) {
     if (!fit.no_fit.empty() || table.grid.size() > 1) {
       continue;
     }
-    Place place = findings.line_along(Axis::size).back();
-    place = group->joint ? findings.line_along(Axis::budget, place).back() : place;
+    GridPoint grid_point = findings.slice(Axis::size).back();
+    grid_point = group->joint ? findings.slice(Axis::budget, grid_point).back() : grid_point;
     table.caption = fmt::format(
         "The gaps at {} as the compute that {} needs to match them, through {}, by its scaling "
         "law. Intervals cover the gap's noise, not the law's, and equal FLOPs may differ in time",
-        findings.results.describe(place), baseline,
+        findings.results.describe(grid_point), baseline,
         group->joint ? "more tokens" : "a larger model");
-    for (const std::size_t encoding : best_first(findings.results, {place})) {
+    for (const std::size_t encoding : best_first(findings.results, {grid_point})) {
       const Estimate gap =
-          measure_gap(findings.results, place, encoding, findings.baseline).estimate;
+          measure_gap(findings.results, grid_point, encoding, findings.baseline).estimate;
       if (encoding == findings.baseline || std::isnan(gap.value)) {
         continue;
       }

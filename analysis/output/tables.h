@@ -21,11 +21,11 @@ Table noise_table(const Findings& findings);
 Table scaling_table(const Findings& findings, const ScalingFits& group);
 Table crossover_table(const Findings& findings, const ScalingFits& group);
 /// Perplexity by subset of the data.
-Table subset_table(const Findings& findings, const Place& place);
+Table subset_table(const Findings& findings, const GridPoint& grid_point);
 /// Other measures of the whole validation and test splits.
-Table measure_table(const Findings& findings, const Place& place);
+Table measure_table(const Findings& findings, const GridPoint& grid_point);
 /// The accuracy on a generated task, by test condition and problem size.
-Table accuracy_table(const Findings& findings, const Place& place);
+Table accuracy_table(const Findings& findings, const GridPoint& grid_point);
 Table size_cost_table(const Findings& findings);
 Table encoding_cost_table(const Findings& findings);
 /// Every run that diverged, failed or is unfinished.

@@ -47,11 +47,11 @@ std::string parameter_text(const ScalingFit& fit, double ScalingLaw::* member) {
 }  // namespace
 
 Table pair_table(const Findings& findings, const Comparison& comparison) {
-  const auto& [axis, from, to] = comparison.span;
+  const auto& [axis, from, to] = comparison.level_pair;
   Table table{
       .caption = fmt::format("From {}: {} of a minus that of b{}, with 95% intervals that are not "
                              "corrected for the number of pairs",
-                             span_text(findings.results, comparison.span),
+                             level_pair_text(findings.results, comparison.level_pair),
                              findings.results.measure().name(), in_unit(findings.results)),
       .grid = {{"a", "b", "verdict", "caveats", "remarks",
                 "gap at " + findings.results.level(from, axis),
@@ -82,21 +82,21 @@ Table pair_table(const Findings& findings, const Comparison& comparison) {
 
 Table gap_table(const Findings& findings) {
   const Results& results = findings.results;
-  const auto& [axis, line, headline] = findings.focus;
+  const auto& [axis, line, headline] = findings.headline_slice;
   Table table{
       .caption = fmt::format("Gaps in {} to {}{} by {}{}, with 95% intervals",
                              results.measure().name(), findings.name(findings.baseline),
                              in_unit(results), axis_word(axis), context_of(results, line[0], axis)),
       .grid = {{"encoding"}}};
-  for (const Place& place : line) {
-    table.grid[0].push_back(results.level(place, axis));
+  for (const GridPoint& grid_point : line) {
+    table.grid[0].push_back(results.level(grid_point, axis));
   }
   for (const std::size_t encoding : best_first(results, line)) {
     if (encoding != findings.baseline) {
       auto& row = table.grid.emplace_back(1, findings.name(encoding));
-      for (const Place& place : line) {
+      for (const GridPoint& grid_point : line) {
         row.push_back(
-            with_interval(measure_gap(results, place, encoding, findings.baseline).estimate));
+            with_interval(measure_gap(results, grid_point, encoding, findings.baseline).estimate));
       }
     }
   }
@@ -111,18 +111,18 @@ Table tuning_table(const Findings& findings) {
               .grid = {{"where", "encoding", "rate", "options", "rates tried", "loss by options",
                         "tuning runs", "tuning seeds"}},
               .text_columns = 6};
-  for (const auto& line : focus_first(findings)) {
-    for (const Place& place : line) {
+  for (const auto& line : headline_first(findings)) {
+    for (const GridPoint& grid_point : line) {
       for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
-        const auto tuning = tuning_of(results, place, encoding);
-        if (!tuning || tuning->place != place || tuning->by_rate.empty()) {
+        const auto tuning = tuning_of(results, grid_point, encoding);
+        if (!tuning || tuning->grid_point != grid_point || tuning->by_rate.empty()) {
           continue;
         }
         std::vector<std::string> by_options;
         for (const auto& [options, loss] : tuning->by_options) {
           by_options.push_back(options.empty() ? "" : fmt::format("{}: {:.4f}", options, loss));
         }
-        table.grid.push_back({results.describe(place), findings.name(encoding),
+        table.grid.push_back({results.describe(grid_point), findings.name(encoding),
                               fmt::format("{:g}{}{}", tuning->lr,
                                           tuning->edge().empty() ? "" : ", ", tuning->edge()),
                               tuning->options,
@@ -146,7 +146,7 @@ Table exploratory_table(const Findings& findings) {
   for (const Comparison& comparison : findings.comparisons) {
     if (!comparison.headline) {
       const auto& common = comparison.common_window;
-      table.grid.push_back({span_text(findings.results, comparison.span),
+      table.grid.push_back({level_pair_text(findings.results, comparison.level_pair),
                             tally(comparison.pairs) +
                                 (common.empty() ? "" : "; at the common window " + tally(common)),
                             fixed(comparison.agreement.decision_accuracy, 2),
@@ -158,10 +158,11 @@ Table exploratory_table(const Findings& findings) {
 }
 
 Table noise_table(const Findings& findings) {
-  const Focus& focus = findings.focus;
-  const std::vector<Place> ends = focus.headline
-                                      ? std::vector{focus.headline->from, focus.headline->to}
-                                      : std::vector{focus.place()};
+  const HeadlineSlice& headline_slice = findings.headline_slice;
+  const std::vector<GridPoint> ends =
+      headline_slice.headline
+          ? std::vector{headline_slice.headline->from, headline_slice.headline->to}
+          : std::vector{headline_slice.grid_point()};
   Table table{.caption =
                   "Mean loss, its standard deviation over seeds, and validation minus "
                   "training loss, in nats per token",
@@ -169,15 +170,15 @@ Table noise_table(const Findings& findings) {
   if (!findings.results.measure().is_default()) {
     return table;
   }
-  for (const Place& place : ends) {
+  for (const GridPoint& grid_point : ends) {
     for (const std::string column : {"loss at ", "seed spread at ", "validation − training at "}) {
-      table.grid[0].push_back(column + findings.results.level(place, focus.axis));
+      table.grid[0].push_back(column + findings.results.level(grid_point, headline_slice.axis));
     }
   }
   for (const std::size_t encoding : best_first(findings.results, ends)) {
     auto& row = table.grid.emplace_back(1, findings.name(encoding));
-    for (const Place& place : ends) {
-      const Cell& cell = findings.results.cell(place, encoding);
+    for (const GridPoint& grid_point : ends) {
+      const Cell& cell = findings.results.cell(grid_point, encoding);
       const auto values = protocol_of(cell) ? losses(cell) : std::vector<double>();
       row.insert(row.end(), {fixed(mean(values), 4), nats(standard_deviation(values)),
                              nats(findings.measurements.train_validation_gap(cell))});

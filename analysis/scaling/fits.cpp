@@ -22,7 +22,7 @@ constexpr std::size_t kPointsForJointLaw = 8;
 std::vector<double> size_counts(const Results& results, double Run::* member) {
   std::vector<double> counts(results.levels(Axis::size).size(), kUnknown);
   for (const Run& run : results.runs()) {
-    counts[run.place[Axis::size]] = std::fmin(counts[run.place[Axis::size]], run.*member);
+    counts[run.grid_point[Axis::size]] = std::fmin(counts[run.grid_point[Axis::size]], run.*member);
   }
   return counts;
 }
@@ -112,16 +112,16 @@ class Fitter {
       : results_(results), sizes_(std::move(sizes)) {}
 
   /// The grid points must be ordered by size.
-  ScalingFits fit(const std::vector<Place>& places, bool joint) const {
-    ScalingFits group{.place = places[0], .joint = joint};
+  ScalingFits fit(const std::vector<GridPoint>& grid_points, bool joint) const {
+    ScalingFits group{.grid_point = grid_points[0], .joint = joint};
     Cell runs;
-    for (const Place& place : places) {
-      std::ranges::copy(results_.runs_at(place), std::back_inserter(runs));
+    for (const GridPoint& grid_point : grid_points) {
+      std::ranges::copy(results_.runs_at(grid_point), std::back_inserter(runs));
     }
     const bool one_protocol = protocol_of(runs).has_value();
     std::vector<std::vector<ScalingLaw>> refits;
     for (std::size_t encoding = 0; encoding < results_.encodings().size(); ++encoding) {
-      const Observations seen = observe(places, encoding);
+      const Observations seen = observe(grid_points, encoding);
       ScalingFit& made = group.fits.emplace_back(ScalingFit{encoding, seen.points});
       made.no_fit = one_protocol ? obstacle(seen.points, joint) : "the evaluation protocols differ";
       refits.push_back(made.no_fit.empty() ? complete(made, seen.losses, joint)
@@ -134,9 +134,9 @@ class Fitter {
     return group;
   }
 
-  bool any_supports_joint_law(const std::vector<Place>& places) const {
+  bool any_supports_joint_law(const std::vector<GridPoint>& grid_points) const {
     for (std::size_t encoding = 0; encoding < results_.encodings().size(); ++encoding) {
-      if (supports_joint_law(observe(places, encoding).points)) {
+      if (supports_joint_law(observe(grid_points, encoding).points)) {
         return true;
       }
     }
@@ -150,14 +150,14 @@ class Fitter {
   };
 
   /// A cell with a diverged run is left out, since the mean of the other seeds would be too good.
-  Observations observe(const std::vector<Place>& places, std::size_t encoding) const {
+  Observations observe(const std::vector<GridPoint>& grid_points, std::size_t encoding) const {
     Observations seen;
-    for (const Place& place : places) {
-      const Cell& cell = results_.cell(place, encoding);
+    for (const GridPoint& grid_point : grid_points) {
+      const Cell& cell = results_.cell(grid_point, encoding);
       const Estimate loss = estimate_mean(losses(cell));
       if (loss.value > 0 && count_of(cell, Outcome::diverged) == 0) {
         const Run& run = **std::ranges::find(cell, Outcome::done, &Run::outcome);
-        const double size = sizes_[place[Axis::size]];
+        const double size = sizes_[grid_point[Axis::size]];
         const double tokens = std::isnan(run.tokens) ? run.flops / (6 * size) : run.tokens;
         seen.points.push_back({size, tokens, loss.value});
         seen.losses.push_back(loss);
@@ -217,19 +217,19 @@ Scaling fit_scaling(const Results& results) {
     });
   }
   const Fitter fitter(results, sizes);
-  std::map<Place, std::vector<Place>> over_budgets;
+  std::map<GridPoint, std::vector<GridPoint>> over_budgets;
   for (const auto& line : results.lines(Axis::size)) {
     if (!fitter.any_supports_joint_law(line)) {
       scaling.groups.push_back(fitter.fit(line, false));
     }
-    Place key = line[0];
+    GridPoint key = line[0];
     key[Axis::size] = key[Axis::budget] = 0;
     std::ranges::copy(line, std::back_inserter(over_budgets[key]));
   }
-  for (auto& [key, places] : over_budgets) {
-    std::ranges::sort(places);
-    if (fitter.any_supports_joint_law(places)) {
-      scaling.groups.push_back(fitter.fit(places, true));
+  for (auto& [key, grid_points] : over_budgets) {
+    std::ranges::sort(grid_points);
+    if (fitter.any_supports_joint_law(grid_points)) {
+      scaling.groups.push_back(fitter.fit(grid_points, true));
     }
   }
   return scaling;

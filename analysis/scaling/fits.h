@@ -36,7 +36,7 @@ struct Crossover {
 /// Every encoding's fit across the sizes of one slice. A joint fit also takes in all budgets.
 struct ScalingFits {
   /// This fixes the other axes. Its size is ignored, and for a joint fit so is its budget.
-  Place place;
+  GridPoint grid_point;
   bool joint = false;
   std::vector<ScalingFit> fits;
   std::vector<Crossover> crossovers;

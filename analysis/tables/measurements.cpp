@@ -140,16 +140,16 @@ class TrainMeans {
 /// The runs whose validation curve would share a figure with one that was scored on other tokens.
 std::vector<const Run*> with_unlike_curves(
     const Results& results, const std::unordered_map<std::string_view, std::string>& scored_on) {
-  std::map<Place, std::vector<const Run*>> across_sizes;
+  std::map<GridPoint, std::vector<const Run*>> across_sizes;
   for (const Run& run : results.runs()) {
     if (run.counts() && scored_on.contains(run.id)) {
-      Place place = run.place;
-      place[Axis::size] = 0;
-      across_sizes[place].push_back(&run);
+      GridPoint grid_point = run.grid_point;
+      grid_point[Axis::size] = 0;
+      across_sizes[grid_point].push_back(&run);
     }
   }
   std::vector<const Run*> unlike;
-  for (const auto& [place, runs] : across_sizes) {
+  for (const auto& [grid_point, runs] : across_sizes) {
     const std::string& first = scored_on.at(runs.front()->id);
     if (std::ranges::any_of(runs, [&](const Run* run) { return scored_on.at(run->id) != first; })) {
       unlike.insert(unlike.end(), runs.begin(), runs.end());
@@ -245,7 +245,7 @@ const Settings& Measurements::settings_of(const Run& run) const {
 
 Results Measurements::rescore(const Results& results, const Measure& measure) const {
   return results.rescored(measure, [&](const Run& run) {
-    const auto length = parse_integer(results.level(run.place, Axis::seq_len)).value_or(0);
+    const auto length = parse_integer(results.level(run.grid_point, Axis::seq_len)).value_or(0);
     if (measure.is_loss() && measure.subset.empty() && measure.eval_len == length) {
       return std::optional(Metric{.protocol = run.protocol, .value = run.validation_loss});
     }

@@ -136,12 +136,12 @@ std::vector<std::string> ordered_levels(const std::vector<Row>& rows, Axis axis,
 /// Infers the column `tuning` where a table lacks it. A seed that also has rows with `selected`
 /// false is the one that chose the learning rate, unless every seed has such rows.
 void mark_tuning_seeds(std::vector<Row>& rows) {
-  std::map<std::pair<Place, std::size_t>, std::map<std::string, bool>> tried_others;
+  std::map<std::pair<GridPoint, std::size_t>, std::map<std::string, bool>> tried_others;
   for (const Row& row : rows) {
-    tried_others[{row.run.place, row.run.encoding}][row.run.seed] |= !row.run.selected;
+    tried_others[{row.run.grid_point, row.run.encoding}][row.run.seed] |= !row.run.selected;
   }
   for (Row& row : rows) {
-    const auto& seeds = tried_others.at({row.run.place, row.run.encoding});
+    const auto& seeds = tried_others.at({row.run.grid_point, row.run.encoding});
     row.run.tuning = seeds.at(row.run.seed) &&
                      !std::ranges::all_of(seeds, [](const auto& seed) { return seed.second; });
   }
@@ -167,13 +167,13 @@ std::string difference(const CsvRow& first, const CsvRow& second, const TableFil
 }
 
 void reject_repeats(const std::vector<Row>& rows, const TableFile& table) {
-  std::map<std::tuple<Place, std::size_t, std::string>, const Row*> seen;
+  std::map<std::tuple<GridPoint, std::size_t, std::string>, const Row*> seen;
   for (const Row& row : rows) {
     if (!row.run.counts()) {
       continue;
     }
     const auto [first, fresh] =
-        seen.try_emplace({row.run.place, row.run.encoding, row.run.seed}, &row);
+        seen.try_emplace({row.run.grid_point, row.run.encoding, row.run.seed}, &row);
     if (!fresh) {
       const CsvRow& other = *first->second->source;
       throw InputError(
@@ -190,15 +190,15 @@ void reject_repeats(const std::vector<Row>& rows, const TableFile& table) {
 /// A row of means or deviations would count as one more seed. So among numeric seeds, any word is
 /// rejected, in whatever language.
 void reject_summaries(const std::vector<Row>& rows, const TableFile& table) {
-  std::set<std::pair<Place, std::size_t>> numbered;
+  std::set<std::pair<GridPoint, std::size_t>> numbered;
   for (const Row& row : rows) {
     if (amount(row.run.seed)) {
-      numbered.emplace(row.run.place, row.run.encoding);
+      numbered.emplace(row.run.grid_point, row.run.encoding);
     }
   }
   for (const Row& row : rows) {
     if (names_summary(row.run.seed) ||
-        (!amount(row.run.seed) && numbered.contains({row.run.place, row.run.encoding}))) {
+        (!amount(row.run.seed) && numbered.contains({row.run.grid_point, row.run.encoding}))) {
       table.reject(*row.source, *table.column("seed"),
                    "looks like a summary of runs, such as their mean, and would count as one more "
                    "seed; remove such rows, or give this run a seed like the others");
@@ -276,7 +276,7 @@ SweepNames index_rows(std::vector<Row>& rows, Origin origin, const std::string& 
   for (Row& row : rows) {
     row.run.encoding = index_of(names.encodings, row.encoding);
     for (const Axis axis : kAxes) {
-      row.run.place[axis] = index_of(names.levels[axis], row.levels[axis]);
+      row.run.grid_point[axis] = index_of(names.levels[axis], row.levels[axis]);
     }
   }
   return names;

@@ -10,19 +10,21 @@ namespace posweep::analysis {
 Results::Results(SweepNames names, std::vector<Run> runs, bool paired, TableNotes notes)
     : names_(std::move(names)), runs_(std::move(runs)), paired_(paired), notes_(std::move(notes)) {
   // A fixed order makes every sum independent of the order of the table's rows.
-  const auto order = [](const Run& run) { return std::tie(run.place, run.encoding, run.seed); };
+  const auto order = [](const Run& run) {
+    return std::tie(run.grid_point, run.encoding, run.seed);
+  };
   std::ranges::stable_sort(runs_, {}, order);
   std::map<std::string_view, Cell> by_id;
   for (const Run& run : runs_) {
-    auto& cells = cells_.try_emplace(run.place, encodings().size()).first->second;
-    (run.counts() ? cells[run.encoding] : trials_[{run.place, run.encoding}]).push_back(&run);
+    auto& cells = cells_.try_emplace(run.grid_point, encodings().size()).first->second;
+    (run.counts() ? cells[run.encoding] : trials_[{run.grid_point, run.encoding}]).push_back(&run);
     if (!run.counts()) {
       by_id[run.cell_id].push_back(&run);
     }
   }
   for (const Run& run : runs_) {
     if (!run.tuning_cell_id.empty()) {
-      trials_.try_emplace({run.place, run.encoding}, by_id[run.tuning_cell_id]);
+      trials_.try_emplace({run.grid_point, run.encoding}, by_id[run.tuning_cell_id]);
     }
   }
 }
@@ -47,37 +49,37 @@ Results Results::rescored(const Measure& measure,
   return {names_, std::move(runs), paired_, std::move(notes)};
 }
 
-const Cell& Results::trials(const Place& place, std::size_t encoding) const {
+const Cell& Results::trials(const GridPoint& grid_point, std::size_t encoding) const {
   static const Cell kEmpty;
-  const auto found = trials_.find({place, encoding});
+  const auto found = trials_.find({grid_point, encoding});
   return found == trials_.end() ? kEmpty : found->second;
 }
 
-const Cell& Results::cell(const Place& place, std::size_t encoding) const {
+const Cell& Results::cell(const GridPoint& grid_point, std::size_t encoding) const {
   static const Cell kEmpty;
-  const auto found = cells_.find(place);
+  const auto found = cells_.find(grid_point);
   return found == cells_.end() ? kEmpty : found->second[encoding];
 }
 
-Cell Results::runs_at(const Place& place) const {
+Cell Results::runs_at(const GridPoint& grid_point) const {
   Cell runs;
   for (std::size_t encoding = 0; encoding < encodings().size(); ++encoding) {
-    std::ranges::copy(cell(place, encoding), std::back_inserter(runs));
+    std::ranges::copy(cell(grid_point, encoding), std::back_inserter(runs));
   }
   return runs;
 }
 
-std::vector<std::vector<Place>> Results::lines(Axis axis) const {
+std::vector<std::vector<GridPoint>> Results::lines(Axis axis) const {
   // Slices are sorted by their levels, in the order of the columns but with the size last.
-  std::map<std::pair<std::vector<std::size_t>, std::size_t>, std::vector<Place>> grouped;
-  for (const auto& [place, cells] : cells_) {
+  std::map<std::pair<std::vector<std::size_t>, std::size_t>, std::vector<GridPoint>> grouped;
+  for (const auto& [grid_point, cells] : cells_) {
     std::vector<std::size_t> others;
     std::ranges::transform(kColumnAxes, std::back_inserter(others), [&](Axis other) {
-      return other == axis || other == Axis::size ? 0 : place[other];
+      return other == axis || other == Axis::size ? 0 : grid_point[other];
     });
-    grouped[{others, axis == Axis::size ? 0 : place[Axis::size]}].push_back(place);
+    grouped[{others, axis == Axis::size ? 0 : grid_point[Axis::size]}].push_back(grid_point);
   }
-  std::vector<std::vector<Place>> found;
+  std::vector<std::vector<GridPoint>> found;
   found.reserve(grouped.size());
   for (auto& [others, line] : grouped) {
     found.push_back(std::move(line));
@@ -85,22 +87,23 @@ std::vector<std::vector<Place>> Results::lines(Axis axis) const {
   return found;
 }
 
-std::string Results::describe(const Place& place, Axis axis) const {
-  return std::string(axis_word(axis)) + " " + level(place, axis);
+std::string Results::describe(const GridPoint& grid_point, Axis axis) const {
+  return std::string(axis_word(axis)) + " " + level(grid_point, axis);
 }
 
-std::string Results::describe(const Place& place) const {
-  std::vector parts = {level(place, Axis::size).empty() ? "" : describe(place, Axis::size),
-                       describe_others(place, Axis::size)};
+std::string Results::describe(const GridPoint& grid_point) const {
+  std::vector parts = {
+      level(grid_point, Axis::size).empty() ? "" : describe(grid_point, Axis::size),
+      describe_others(grid_point, Axis::size)};
   std::erase(parts, "");
   return parts.empty() ? "the only size" : join(parts, ", ");
 }
 
-std::string Results::describe_others(const Place& place, Axis axis) const {
+std::string Results::describe_others(const GridPoint& grid_point, Axis axis) const {
   std::vector<std::string> parts;
   for (const Axis other : kColumnAxes) {
     if (other != axis && levels(other).size() > 1) {
-      parts.push_back(describe(place, other));
+      parts.push_back(describe(grid_point, other));
     }
   }
   return join(parts, ", ");

@@ -17,7 +17,7 @@ namespace posweep::analysis {
 inline constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
 /// A point of the sweep's grid: for each axis, an index into its levels.
-using Place = ByAxis<std::size_t>;
+using GridPoint = ByAxis<std::size_t>;
 
 inline constexpr std::array kMissingOutcomes = {Outcome::diverged, Outcome::failed,
                                                 Outcome::unfinished, Outcome::unmeasured};
@@ -27,7 +27,7 @@ const char* outcome_name(Outcome outcome);
 /// A row of the results table. A number that the table lacks is kUnknown.
 struct Run {
   std::string id;
-  Place place;
+  GridPoint grid_point;
   std::size_t encoding = 0;
   std::string seed;
   std::string budget;  // This is set even if the budget is not an axis.
@@ -95,33 +95,33 @@ class Results {
   Results rescored(const Measure& measure,
                    const std::function<std::optional<Metric>(const Run&)>& measured) const;
 
-  bool has(const Place& place) const { return cells_.contains(place); }
-  const Cell& cell(const Place& place, std::size_t encoding) const;
+  bool has(const GridPoint& grid_point) const { return cells_.contains(grid_point); }
+  const Cell& cell(const GridPoint& grid_point, std::size_t encoding) const;
   /// The tuning runs that chose this cell's values. They may be at another grid point, such as a
   /// smaller size.
-  const Cell& trials(const Place& place, std::size_t encoding) const;
+  const Cell& trials(const GridPoint& grid_point, std::size_t encoding) const;
   /// The cells of all encodings together.
-  Cell runs_at(const Place& place) const;
+  Cell runs_at(const GridPoint& grid_point) const;
   /// The grid points that have runs, grouped into slices in which only `axis` varies.
-  std::vector<std::vector<Place>> lines(Axis axis) const;
+  std::vector<std::vector<GridPoint>> lines(Axis axis) const;
 
-  const std::string& level(const Place& place, Axis axis) const {
-    return levels(axis)[place[axis]];
+  const std::string& level(const GridPoint& grid_point, Axis axis) const {
+    return levels(axis)[grid_point[axis]];
   }
   /// "size 10m", "length 512"
-  std::string describe(const Place& place, Axis axis) const;
+  std::string describe(const GridPoint& grid_point, Axis axis) const;
   /// "size 10m, dataset pile"
-  std::string describe(const Place& place) const;
+  std::string describe(const GridPoint& grid_point) const;
   /// The other axes that have several levels, as "dataset pile, length 512". May be empty.
-  std::string describe_others(const Place& place, Axis axis) const;
+  std::string describe_others(const GridPoint& grid_point, Axis axis) const;
 
  private:
   SweepNames names_;
   std::vector<Run> runs_;
   bool paired_;
   TableNotes notes_;
-  std::map<Place, std::vector<Cell>> cells_;
-  std::map<std::pair<Place, std::size_t>, Cell> trials_;
+  std::map<GridPoint, std::vector<Cell>> cells_;
+  std::map<std::pair<GridPoint, std::size_t>, Cell> trials_;
 };
 
 /// The losses of a cell's finished runs.

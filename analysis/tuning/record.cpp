@@ -27,14 +27,14 @@ std::string TuningRecord::edge() const {
   return lr >= by_rate.rbegin()->first ? "the highest" : "";
 }
 
-std::optional<TuningRecord> tuning_of(const Results& results, const Place& place,
+std::optional<TuningRecord> tuning_of(const Results& results, const GridPoint& grid_point,
                                       std::size_t encoding) {
-  Cell runs = results.trials(place, encoding);
+  Cell runs = results.trials(grid_point, encoding);
   if (runs.empty()) {
     return std::nullopt;
   }
-  TuningRecord record{.place = runs[0]->place};
-  const Cell& counted = results.cell(place, encoding);
+  TuningRecord record{.grid_point = runs[0]->grid_point};
+  const Cell& counted = results.cell(grid_point, encoding);
   // In someone else's table, every seed may have run at every rate.
   for (const Run* run : counted) {
     if (!runs[0]->tuning && std::ranges::count(runs, run->seed, &Run::seed) > 0) {

@@ -10,7 +10,7 @@ namespace posweep::analysis {
 
 /// What a table shows of how one cell was tuned.
 struct TuningRecord {
-  Place place;  // of the tuning runs
+  GridPoint grid_point;  // of the tuning runs
   double lr = kUnknown;
   std::string options;
   /// Validation losses as on the first tuning seed: by rate at the chosen options, and by options
@@ -25,7 +25,7 @@ struct TuningRecord {
 };
 
 /// Nothing until a tuning run has ended.
-std::optional<TuningRecord> tuning_of(const Results& results, const Place& place,
+std::optional<TuningRecord> tuning_of(const Results& results, const GridPoint& grid_point,
                                       std::size_t encoding);
 
 }  // namespace posweep::analysis

@@ -28,14 +28,14 @@ double rounded(double value, int digits) {
 }
 
 /// The rate so many places up the grid or list, if there is one.
-std::optional<double> rate_beside(const Search& search, double rate, int places) {
+std::optional<double> rate_beside(const Search& search, double rate, int grid_points) {
   if (search.automatic) {
-    const double next = grid_rate(std::ldexp(rate, places));
+    const double next = grid_rate(std::ldexp(rate, grid_points));
     return next > kLowestRate && next < kHighestRate ? std::optional(next) : std::nullopt;
   }
   std::vector<double> rates = search.rates;
   std::ranges::sort(rates);
-  const auto index = std::ranges::find(rates, rate) - rates.begin() + places;
+  const auto index = std::ranges::find(rates, rate) - rates.begin() + grid_points;
   return index >= 0 && index < std::ssize(rates) ? std::optional(rates[index]) : std::nullopt;
 }
 

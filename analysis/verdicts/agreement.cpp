@@ -15,11 +15,11 @@ int sign_of(double gap) {
   return static_cast<int>(gap > kLevel) - static_cast<int>(gap < -kLevel);
 }
 
-std::optional<bool> seeds_agree(const Results& results, const Place& place,
+std::optional<bool> seeds_agree(const Results& results, const GridPoint& grid_point,
                                 const std::vector<std::size_t>& order) {
   std::map<std::string_view, std::vector<std::pair<double, std::size_t>>> by_seed;
   for (const std::size_t encoding : order) {
-    for (const Run* run : results.cell(place, encoding)) {
+    for (const Run* run : results.cell(grid_point, encoding)) {
       if (run->outcome == Outcome::done) {
         by_seed[run->seed].emplace_back(run->loss, encoding);
       }
@@ -44,14 +44,14 @@ std::optional<bool> seeds_agree(const Results& results, const Place& place,
 
 }  // namespace
 
-Ranking rank_encodings(const Results& results, const Place& place) {
-  if (!protocol_of(results.runs_at(place))) {
+Ranking rank_encodings(const Results& results, const GridPoint& grid_point) {
+  if (!protocol_of(results.runs_at(grid_point))) {
     return {};
   }
   Ranking ranking;
   std::vector<double> means;
   for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
-    means.push_back(mean(losses(results.cell(place, encoding))));
+    means.push_back(mean(losses(results.cell(grid_point, encoding))));
     if (!std::isnan(means.back())) {
       ranking.best_first.push_back(encoding);
     }
@@ -62,7 +62,7 @@ Ranking rank_encodings(const Results& results, const Place& place) {
   for (const std::size_t a : ranking.best_first) {
     for (const std::size_t b : ranking.best_first) {
       if (a < b) {
-        const double shared = measure_gap(results, place, a, b).estimate.value;
+        const double shared = measure_gap(results, grid_point, a, b).estimate.value;
         const double gap = std::isnan(shared) ? means[a] - means[b] : shared;
         summed[a] += gap;
         summed[b] -= gap;
@@ -71,7 +71,7 @@ Ranking rank_encodings(const Results& results, const Place& place) {
   }
   std::ranges::stable_sort(ranking.best_first, {},
                            [&](std::size_t a) { return results.measure().sign() * summed[a]; });
-  ranking.same_for_every_seed = seeds_agree(results, place, ranking.best_first);
+  ranking.same_for_every_seed = seeds_agree(results, grid_point, ranking.best_first);
   return ranking;
 }
 
@@ -96,12 +96,12 @@ Agreement agreement_of(const std::vector<std::pair<double, double>>& gaps) {
           concordance / std::sqrt(ordered_before * ordered_after)};
 }
 
-Agreement agreement_of(const Results& results, const Span& span) {
+Agreement agreement_of(const Results& results, const LevelPair& level_pair) {
   std::vector<std::pair<double, double>> gaps;
   for (std::size_t b = 0; b < results.encodings().size(); ++b) {
     for (std::size_t a = 0; a < b; ++a) {
-      const Gap first = measure_gap(results, span.from, a, b);
-      const Gap last = measure_gap(results, span.to, a, b);
+      const Gap first = measure_gap(results, level_pair.from, a, b);
+      const Gap last = measure_gap(results, level_pair.to, a, b);
       if (first.protocol == last.protocol) {
         gaps.emplace_back(first.estimate.value, last.estimate.value);
       }

@@ -17,7 +17,7 @@ struct Ranking {
   std::optional<bool> same_for_every_seed;
 };
 
-Ranking rank_encodings(const Results& results, const Place& place);
+Ranking rank_encodings(const Results& results, const GridPoint& grid_point);
 
 /// How far two orders agree, without regard to noise.
 struct Agreement {
@@ -31,6 +31,6 @@ struct Agreement {
 /// Takes each pair's gap at the first and at the last level.
 Agreement agreement_of(const std::vector<std::pair<double, double>>& gaps);
 /// Takes all pairs, including those that `report.pairs` does not test.
-Agreement agreement_of(const Results& results, const Span& span);
+Agreement agreement_of(const Results& results, const LevelPair& level_pair);
 
 }  // namespace posweep::analysis

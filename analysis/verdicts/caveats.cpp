@@ -73,11 +73,11 @@ double finished_mean(const Cell& cell, double Run::* member) {
 
 /// One encoding of a pair, at one grid point.
 struct Side {
-  Side(const Results& results, const Place& place, std::size_t index)
+  Side(const Results& results, const GridPoint& grid_point, std::size_t index)
       : encoding(index),
         name(results.encodings()[index]),
-        cell(results.cell(place, index)),
-        tuning(tuning_of(results, place, index)),
+        cell(results.cell(grid_point, index)),
+        tuning(tuning_of(results, grid_point, index)),
         search(cell[0]->search) {
     if (search.empty() && tuning) {
       search = fmt::format("lr: {} values", tuning->by_rate.size());
@@ -94,14 +94,14 @@ struct Side {
 class PairCheck {
  public:
   PairCheck(const Results& results, const Measurements& measurements, double margin,
-            const Place& place, std::size_t a, std::size_t b)
+            const GridPoint& grid_point, std::size_t a, std::size_t b)
       : results_(results),
         measurements_(measurements),
         margin_(margin),
-        place_(place),
-        a_(results, place, a),
-        b_(results, place, b),
-        gap_(measure_gap(results, place, a, b)) {}
+        grid_point_(grid_point),
+        a_(results, grid_point, a),
+        b_(results, grid_point, b),
+        gap_(measure_gap(results, grid_point, a, b)) {}
 
   Caveats run() {
     amounts();
@@ -118,7 +118,7 @@ class PairCheck {
 
  private:
   void note(Caveat caveat, const std::string& who, const std::string& detail = "") {
-    found_[caveat].insert(fmt::format("{} at {}{}", who, results_.describe(place_),
+    found_[caveat].insert(fmt::format("{} at {}{}", who, results_.describe(grid_point_),
                                       detail.empty() ? "" : " (" + detail + ")"));
   }
   void note_pair(Caveat caveat, const std::string& detail) {
@@ -175,20 +175,20 @@ class PairCheck {
     const Run& any = *side.cell[0];
     if (results_.notes().tells_tuning && !side.search.starts_with("lr")) {
       note(Caveat::untuned, side.name);
-    } else if (const Cell& trials = results_.trials(place_, side.encoding); !trials.empty()) {
+    } else if (const Cell& trials = results_.trials(grid_point_, side.encoding); !trials.empty()) {
       const Settings& settings = measurements_.settings_of(any);
       const auto rules = settings.find("train.parametrization");
       // A cell's settings are on record only once one of its runs has started.
       const bool without_mup =
           rules == settings.end() ? count_of(side.cell, Outcome::done) > 0 : rules->second != "mup";
-      if (trials[0]->place[Axis::size] != place_[Axis::size] && without_mup) {
+      if (trials[0]->grid_point[Axis::size] != grid_point_[Axis::size] && without_mup) {
         note(Caveat::untuned, side.name,
-             "its rate is from " + results_.describe(trials[0]->place, Axis::size));
+             "its rate is from " + results_.describe(trials[0]->grid_point, Axis::size));
       }
     }
     if (side.tuning && !side.tuning->edge().empty()) {
       found_[Caveat::rate_at_edge].insert(fmt::format("{} at {} ({:g}, {})", side.name,
-                                                      results_.describe(side.tuning->place),
+                                                      results_.describe(side.tuning->grid_point),
                                                       side.tuning->lr, side.tuning->edge()));
     }
     if (const double loss = finished_mean(side.cell, &Run::validation_loss);
@@ -215,7 +215,7 @@ class PairCheck {
   /// same value. Moving only one would show no more than that tuning helps.
   void neighbouring_rates() {
     const auto tuned_here = [&](const Side& side) {
-      return side.tuning && side.tuning->place == place_ && side.tuning->lr > 0;
+      return side.tuning && side.tuning->grid_point == grid_point_ && side.tuning->lr > 0;
     };
     if (!tuned_here(a_) || !tuned_here(b_) || std::abs(gap_.estimate.value) < margin_) {
       return;
@@ -269,8 +269,8 @@ class PairCheck {
   /// training.
   void movement() {
     Estimate change;
-    if (Place shorter = place_; shorter[Axis::budget]-- > 0) {
-      change = measure_change(results_, shorter, place_, a_.encoding, b_.encoding);
+    if (GridPoint shorter = grid_point_; shorter[Axis::budget]-- > 0) {
+      change = measure_change(results_, shorter, grid_point_, a_.encoding, b_.encoding);
     }
     change = std::isnan(change.value) ? late_change() : change;
     change.share = 1;
@@ -284,7 +284,7 @@ class PairCheck {
   const Results& results_;
   const Measurements& measurements_;
   double margin_;
-  Place place_;
+  GridPoint grid_point_;
   Side a_;
   Side b_;
   Gap gap_;
@@ -310,16 +310,17 @@ std::string caveat_sentence(Caveat caveat, const std::set<std::string>& cases,
                      first_few({cases.begin(), cases.end()}, most_cases, "; "), wording.remedy);
 }
 
-Caveats CaveatFinder::of_pair(const Place& from, const Place& to, std::size_t a, std::size_t b) {
+Caveats CaveatFinder::of_pair(const GridPoint& from, const GridPoint& to, std::size_t a,
+                              std::size_t b) {
   Caveats found;
-  for (const Place& place : {from, to}) {
-    const auto [known, fresh] = known_.try_emplace({place, a, b});
-    if (fresh && !results_.cell(place, a).empty() && !results_.cell(place, b).empty()) {
-      known->second = PairCheck(results_, measurements_, margin_, place, a, b).run();
+  for (const GridPoint& grid_point : {from, to}) {
+    const auto [known, fresh] = known_.try_emplace({grid_point, a, b});
+    if (fresh && !results_.cell(grid_point, a).empty() && !results_.cell(grid_point, b).empty()) {
+      known->second = PairCheck(results_, measurements_, margin_, grid_point, a, b).run();
     }
     Caveats here = known->second;
     // A comparison of budgets tests whether the smaller budget's gap lasts, so that is no caveat.
-    if (from[Axis::budget] != to[Axis::budget] && place == from) {
+    if (from[Axis::budget] != to[Axis::budget] && grid_point == from) {
       here.erase(Caveat::gap_moving);
     }
     add_all(found, here);
@@ -327,16 +328,16 @@ Caveats CaveatFinder::of_pair(const Place& from, const Place& to, std::size_t a,
   for (const Run* run : outlier_runs(results_, from, to, a, b, margin_)) {
     found[Caveat::outlier_run].insert(fmt::format("{} at {} (seed {})",
                                                   results_.encodings()[run->encoding],
-                                                  results_.describe(run->place), run->seed));
+                                                  results_.describe(run->grid_point), run->seed));
   }
   return found;
 }
 
-Caveats CaveatFinder::at(const Place& place) {
+Caveats CaveatFinder::at(const GridPoint& grid_point) {
   Caveats found;
   for (std::size_t b = 0; b < results_.encodings().size(); ++b) {
     for (std::size_t a = 0; a < b; ++a) {
-      add_all(found, of_pair(place, place, a, b));
+      add_all(found, of_pair(grid_point, grid_point, a, b));
     }
   }
   return found;

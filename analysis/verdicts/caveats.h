@@ -41,15 +41,15 @@ class CaveatFinder {
       : results_(results), measurements_(measurements), margin_(margin) {}
 
   /// The caveats of one pair in a comparison. `from` and `to` may be the same.
-  Caveats of_pair(const Place& from, const Place& to, std::size_t a, std::size_t b);
+  Caveats of_pair(const GridPoint& from, const GridPoint& to, std::size_t a, std::size_t b);
   /// The caveats of all pairs at one grid point.
-  Caveats at(const Place& place);
+  Caveats at(const GridPoint& grid_point);
 
  private:
   const Results& results_;
   const Measurements& measurements_;
   double margin_;
-  std::map<std::tuple<Place, std::size_t, std::size_t>, Caveats> known_;
+  std::map<std::tuple<GridPoint, std::size_t, std::size_t>, Caveats> known_;
 };
 
 }  // namespace posweep::analysis

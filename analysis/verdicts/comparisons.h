@@ -11,7 +11,7 @@
 namespace posweep::analysis {
 
 struct Comparison {
-  Span span;
+  LevelPair level_pair;
   bool headline = false;
   std::vector<PairVerdict> pairs;
   std::vector<Caveats> caveats;  // by pair
@@ -23,7 +23,7 @@ struct Comparison {
 
   /// If the last size has too few seeds, this is the last size that has enough. `indicative` then
   /// has an entry for each of `pairs`, provided that the last size has any result.
-  std::optional<Place> replicated;
+  std::optional<GridPoint> replicated;
   std::vector<PairVerdict> indicative;
   /// In a comparison of lengths, `pairs` again with every run scored at the shortest length.
   /// Otherwise it is empty.
@@ -31,19 +31,20 @@ struct Comparison {
 };
 
 /// The slice of the grid that the report's answer and figures are about.
-struct Focus {
+struct HeadlineSlice {
   Axis axis = Axis::size;
-  std::vector<Place> line;
-  std::optional<Span> headline;  // This is unset if no two grid points fit the options.
+  std::vector<GridPoint> line;
+  std::optional<LevelPair> headline;  // This is unset if no two grid points fit the options.
 
-  const Place& place() const { return headline ? headline->to : line.back(); }
+  const GridPoint& grid_point() const { return headline ? headline->to : line.back(); }
 };
 
 /// The choice depends only on which runs the table lists, so results cannot bias it.
-Focus choose_focus(const Results& results, const Headline& wanted);
+HeadlineSlice choose_headline_slice(const Results& results, const Headline& wanted);
 
 /// Compares each level with the last, in every slice along every axis. The headline comes first.
 std::vector<Comparison> compare_all(const Results& results, const Measurements& measurements,
-                                    const Focus& focus, const ReportOptions& options);
+                                    const HeadlineSlice& headline_slice,
+                                    const ReportOptions& options);
 
 }  // namespace posweep::analysis

@@ -85,7 +85,7 @@ std::optional<double> bound_of(const Cell& cell) {
 /// Seeds that all score the floor or ceiling show no noise, although they have some. So the gap
 /// takes the noise of the other encodings at this grid point, and at least a hundredth of its own
 /// size. If the rival is nearly at the bound too, the task is too hard or too easy to rank them.
-void allow_for_bounds(Gap& gap, const Results& results, const Place& place, const Cell& a,
+void allow_for_bounds(Gap& gap, const Results& results, const GridPoint& grid_point, const Cell& a,
                       const Cell& b) {
   const auto bound = bound_of(a) ? bound_of(a) : bound_of(b);
   if (results.measure().is_loss() || !bound || gap.obstacle != Obstacle::none) {
@@ -94,7 +94,7 @@ void allow_for_bounds(Gap& gap, const Results& results, const Place& place, cons
   std::vector<double> variances;
   double range = std::max(1.0, *bound);
   for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
-    const Cell& cell = results.cell(place, encoding);
+    const Cell& cell = results.cell(grid_point, encoding);
     if (const std::vector<double> values = losses(cell); values.size() > 1 && !bound_of(cell)) {
       variances.push_back(std::pow(standard_deviation(values), 2));
       range = std::ranges::max(values) > 1 ? 100 : range;
@@ -107,9 +107,9 @@ void allow_for_bounds(Gap& gap, const Results& results, const Place& place, cons
 
 }  // namespace
 
-Gap measure_gap(const Results& results, const Place& place, std::size_t a, std::size_t b) {
-  const Cell& first = results.cell(place, a);
-  const Cell& second = results.cell(place, b);
+Gap measure_gap(const Results& results, const GridPoint& grid_point, std::size_t a, std::size_t b) {
+  const Cell& first = results.cell(grid_point, a);
+  const Cell& second = results.cell(grid_point, b);
   Gap gap = unchecked_gap(first, second, results.paired());
   allow_for_rounding(gap, first, second);
   const auto protocol = protocol_of(first);
@@ -126,7 +126,7 @@ Gap measure_gap(const Results& results, const Place& place, std::size_t a, std::
   if (count_of(first, Outcome::diverged) + count_of(second, Outcome::diverged) > 0) {
     gap.obstacle = Obstacle::diverged;
   }
-  allow_for_bounds(gap, results, place, first, second);
+  allow_for_bounds(gap, results, grid_point, first, second);
   if (gap.seeds > 0) {
     const std::vector<int>& interims =
         first[0]->interims.empty() ? second[0]->interims : first[0]->interims;
@@ -135,8 +135,8 @@ Gap measure_gap(const Results& results, const Place& place, std::size_t a, std::
   return gap;
 }
 
-Estimate measure_change(const Results& results, const Place& from, const Place& to, std::size_t a,
-                        std::size_t b) {
+Estimate measure_change(const Results& results, const GridPoint& from, const GridPoint& to,
+                        std::size_t a, std::size_t b) {
   const Gap first = measure_gap(results, from, a, b);
   const Gap last = measure_gap(results, to, a, b);
   const Estimate independent = difference(last.estimate, first.estimate);

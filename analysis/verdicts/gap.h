@@ -31,10 +31,10 @@ struct Gap {
   double safe_dof = HUGE_VAL;
 };
 
-Gap measure_gap(const Results& results, const Place& place, std::size_t a, std::size_t b);
+Gap measure_gap(const Results& results, const GridPoint& grid_point, std::size_t a, std::size_t b);
 
 /// The gap at `to` minus the gap at `from`. It is paired by seed if both have the same seeds.
-Estimate measure_change(const Results& results, const Place& from, const Place& to, std::size_t a,
-                        std::size_t b);
+Estimate measure_change(const Results& results, const GridPoint& from, const GridPoint& to,
+                        std::size_t a, std::size_t b);
 
 }  // namespace posweep::analysis

@@ -76,13 +76,13 @@ Sample gaps_between(const Sample& a, const Sample& b) {
 
 }  // namespace
 
-Cell outlier_runs(const Results& results, const Place& from, const Place& to, std::size_t a,
+Cell outlier_runs(const Results& results, const GridPoint& from, const GridPoint& to, std::size_t a,
                   std::size_t b, double margin) {
   std::vector<Sample> cells;
   std::vector<Sample> gaps;
-  for (const Place& place : std::set{from, to}) {
-    cells.push_back(finished(results.cell(place, a)));
-    cells.push_back(finished(results.cell(place, b)));
+  for (const GridPoint& grid_point : std::set{from, to}) {
+    cells.push_back(finished(results.cell(grid_point, a)));
+    cells.push_back(finished(results.cell(grid_point, b)));
     gaps.push_back(gaps_between(cells.end()[-2], cells.back()));
   }
   std::set<const Run*> found;

@@ -8,7 +8,7 @@
 namespace posweep::analysis {
 namespace {
 
-std::vector<PairVerdict> measure(const Results& results, const Span& span,
+std::vector<PairVerdict> measure(const Results& results, const LevelPair& level_pair,
                                  const ReportOptions& options) {
   std::vector<PairVerdict> pairs;
   const auto& names = results.encodings();
@@ -17,8 +17,8 @@ std::vector<PairVerdict> measure(const Results& results, const Span& span,
       if (options.baseline_only ? a != b && names[b] == options.baseline : a < b) {
         pairs.push_back({.a = a,
                          .b = b,
-                         .from = {measure_gap(results, span.from, a, b)},
-                         .to = {measure_gap(results, span.to, a, b)}});
+                         .from = {measure_gap(results, level_pair.from, a, b)},
+                         .to = {measure_gap(results, level_pair.to, a, b)}});
       }
     }
   }
@@ -153,7 +153,8 @@ void test(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
 
 bool is_open(const End& end) { return !end.clear() && !end.within(); }
 
-std::string reason_for(const PairVerdict& pair, const Results& results, const Span& span) {
+std::string reason_for(const PairVerdict& pair, const Results& results,
+                       const LevelPair& level_pair) {
   static constexpr std::array kReasons = {"the gap is neither clear nor within the margin",
                                           "there is only one seed",
                                           "the two encodings share no finished seed",
@@ -169,19 +170,20 @@ std::string reason_for(const PairVerdict& pair, const Results& results, const Sp
     return std::string("the gaps suggest that it ") + verdict_name(suggested(pair)) +
            ", but noise could explain that";
   }
-  const auto lacks_measure = [&](const Place& place) {
-    return count_of(results.cell(place, pair.a), Outcome::unmeasured) +
-               count_of(results.cell(place, pair.b), Outcome::unmeasured) >
+  const auto lacks_measure = [&](const GridPoint& grid_point) {
+    return count_of(results.cell(grid_point, pair.a), Outcome::unmeasured) +
+               count_of(results.cell(grid_point, pair.b), Outcome::unmeasured) >
            0;
   };
-  if (gravest == Obstacle::no_run && (lacks_measure(span.from) || lacks_measure(span.to))) {
+  if (gravest == Obstacle::no_run &&
+      (lacks_measure(level_pair.from) || lacks_measure(level_pair.to))) {
     return "an encoding has no " + results.measure().name();
   }
   const auto at_fault = [&](const End& end) { return end.gap.obstacle == gravest && is_open(end); };
-  const Place& place = at_fault(pair.from) ? span.from : span.to;
+  const GridPoint& grid_point = at_fault(pair.from) ? level_pair.from : level_pair.to;
   return std::string(kReasons.at(static_cast<std::size_t>(gravest))) + " at " +
          (at_fault(pair.from) && at_fault(pair.to) ? "both ends"
-                                                   : results.describe(place, span.axis));
+                                                   : results.describe(grid_point, level_pair.axis));
 }
 
 SeedRange seeds_to_settle(const PairVerdict& pair, SeedPlanner& planner) {
@@ -209,17 +211,17 @@ const char* verdict_name(Verdict verdict) {
   return kNames.at(static_cast<std::size_t>(verdict));
 }
 
-std::vector<PairVerdict> decide(const Results& results, const Span& span,
+std::vector<PairVerdict> decide(const Results& results, const LevelPair& level_pair,
                                 const ReportOptions& options) {
-  std::vector<PairVerdict> pairs = measure(results, span, options);
+  std::vector<PairVerdict> pairs = measure(results, level_pair, options);
   test(pairs, options);
   return pairs;
 }
 
-std::vector<PairVerdict> decide_indicatively(const Results& results, const Span& span,
-                                             const Place& replicated,
+std::vector<PairVerdict> decide_indicatively(const Results& results, const LevelPair& level_pair,
+                                             const GridPoint& replicated,
                                              const ReportOptions& options) {
-  std::vector<PairVerdict> pairs = measure(results, span, options);
+  std::vector<PairVerdict> pairs = measure(results, level_pair, options);
   Gap noise{.std_dev = 0};
   std::vector<Gap*> single;
   for (PairVerdict& pair : pairs) {
@@ -240,40 +242,42 @@ std::vector<PairVerdict> decide_indicatively(const Results& results, const Span&
   return pairs;
 }
 
-std::set<std::pair<Place, std::size_t>> cells_to_extend(const Results& results, const Span& span,
-                                                        const ReportOptions& options,
-                                                        std::size_t seeds) {
-  const std::vector<PairVerdict> pairs = decide(results, span, options);
-  std::set<std::pair<Place, std::size_t>> open;
+std::set<std::pair<GridPoint, std::size_t>> cells_to_extend(const Results& results,
+                                                            const LevelPair& level_pair,
+                                                            const ReportOptions& options,
+                                                            std::size_t seeds) {
+  const std::vector<PairVerdict> pairs = decide(results, level_pair, options);
+  std::set<std::pair<GridPoint, std::size_t>> open;
   for (const PairVerdict& pair : pairs) {
     if (pair.verdict != Verdict::undecided || std::isnan(testable_gaps(pair).from.std_error)) {
       continue;
     }
-    for (const auto& [end, place] : {std::pair(&pair.from, span.from), {&pair.to, span.to}}) {
+    for (const auto& [end, grid_point] :
+         {std::pair(&pair.from, level_pair.from), {&pair.to, level_pair.to}}) {
       // A level that gets no more seeds must pass any later correction, so Bonferroni's is used.
       const bool settled = end->within() || end->gap.estimate.p_nonzero() <=
                                                 kAlpha / static_cast<double>(pairs.size());
-      const Cell& a = results.cell(place, pair.a);
-      const Cell& b = results.cell(place, pair.b);
+      const Cell& a = results.cell(grid_point, pair.a);
+      const Cell& b = results.cell(grid_point, pair.b);
       const auto can_pair_more = [&](const Cell& cell) {
         return cell.size() > seeds || (cell.size() == seeds && !cell[0]->interims.empty());
       };
       if ((!settled || (!is_open(pair.from) && !is_open(pair.to))) && can_pair_more(a) &&
           can_pair_more(b)) {
-        open.insert({{place, pair.a}, {place, pair.b}});
+        open.insert({{grid_point, pair.a}, {grid_point, pair.b}});
       }
     }
   }
   return open;
 }
 
-void explain(std::vector<PairVerdict>& pairs, const Results& results, const Span& span,
+void explain(std::vector<PairVerdict>& pairs, const Results& results, const LevelPair& level_pair,
              const ReportOptions& options) {
   SeedPlanner planner(options.margin, pairs.size());
   for (PairVerdict& pair : pairs) {
-    pair.change = measure_change(results, span.from, span.to, pair.a, pair.b);
+    pair.change = measure_change(results, level_pair.from, level_pair.to, pair.a, pair.b);
     if (pair.verdict == Verdict::undecided) {
-      pair.reason = reason_for(pair, results, span);
+      pair.reason = reason_for(pair, results, level_pair);
       pair.seeds_needed = seeds_to_settle(pair, planner);
     }
   }

@@ -18,12 +18,12 @@ inline constexpr std::array kVerdicts = {Verdict::holds,   Verdict::reverses, Ve
 const char* verdict_name(Verdict verdict);
 
 /// The two grid points of a comparison, which differ along one axis.
-struct Span {
+struct LevelPair {
   Axis axis = Axis::size;
-  Place from;
-  Place to;
+  GridPoint from;
+  GridPoint to;
 
-  bool operator==(const Span&) const = default;
+  bool operator==(const LevelPair&) const = default;
 };
 
 /// A pair's gap at one level of a comparison. The p-values are adjusted for the other pairs.
@@ -51,24 +51,26 @@ struct PairVerdict {
 };
 
 /// Gives a verdict for every pair of encodings that `options` asks for, in a fixed order.
-std::vector<PairVerdict> decide(const Results& results, const Span& span,
+std::vector<PairVerdict> decide(const Results& results, const LevelPair& level_pair,
                                 const ReportOptions& options);
 
 /// The same, for a last level with only one seed. Its gaps are assumed to have kAssumedNoise times
 /// the noise of the noisiest pair at `replicated`, since which encodings are noisy may change with
 /// size.
 inline constexpr double kAssumedNoise = 2;
-std::vector<PairVerdict> decide_indicatively(const Results& results, const Span& span,
-                                             const Place& replicated, const ReportOptions& options);
+std::vector<PairVerdict> decide_indicatively(const Results& results, const LevelPair& level_pair,
+                                             const GridPoint& replicated,
+                                             const ReportOptions& options);
 
 /// The cells, as grid point and encoding, that need more than `seeds` seeds. They belong to an
 /// undecided pair, at a level where the evidence is lacking. A cell is left out if its rival can
 /// get no more seeds to pair with.
-std::set<std::pair<Place, std::size_t>> cells_to_extend(const Results& results, const Span& span,
-                                                        const ReportOptions& options,
-                                                        std::size_t seeds);
+std::set<std::pair<GridPoint, std::size_t>> cells_to_extend(const Results& results,
+                                                            const LevelPair& level_pair,
+                                                            const ReportOptions& options,
+                                                            std::size_t seeds);
 
-void explain(std::vector<PairVerdict>& pairs, const Results& results, const Span& span,
+void explain(std::vector<PairVerdict>& pairs, const Results& results, const LevelPair& level_pair,
              const ReportOptions& options);
 
 int count_of(const std::vector<PairVerdict>& pairs, Verdict verdict);

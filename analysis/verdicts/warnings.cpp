@@ -43,8 +43,8 @@ void check_cell(const Cell& runs, const std::string& name, Faults& faults) {
   }
 }
 
-void check_training(const Results& results, const Place& place, Faults& faults) {
-  Cell runs = results.runs_at(place);
+void check_training(const Results& results, const GridPoint& grid_point, Faults& faults) {
+  Cell runs = results.runs_at(grid_point);
   std::erase_if(
       runs, [](const Run* run) { return run->outcome != Outcome::done || !(run->progress > 0); });
   if (runs.empty()) {
@@ -52,19 +52,20 @@ void check_training(const Results& results, const Place& place, Faults& faults) 
   }
   const auto [least, most] = std::ranges::minmax(runs, {}, &Run::progress);
   if (most->progress > kEqualTraining * least->progress) {
-    faults.training.push_back(fmt::format("{} ({} {:.12g}, {} {:.12g})", results.describe(place),
+    faults.training.push_back(fmt::format("{} ({} {:.12g}, {} {:.12g})",
+                                          results.describe(grid_point),
                                           results.encodings()[least->encoding], least->progress,
                                           results.encodings()[most->encoding], most->progress));
   }
 }
 
-void check_place(const Results& results, const Place& place, Faults& faults) {
-  const Cell runs = results.runs_at(place);
+void check_grid_point(const Results& results, const GridPoint& grid_point, Faults& faults) {
+  const Cell runs = results.runs_at(grid_point);
   if (!protocol_of(runs)) {
-    faults.protocols.push_back(results.describe(place));
+    faults.protocols.push_back(results.describe(grid_point));
   }
   if (std::ranges::any_of(runs, [&](const Run* run) { return run->budget != runs[0]->budget; })) {
-    faults.budgets.push_back(results.describe(place));
+    faults.budgets.push_back(results.describe(grid_point));
   }
 }
 
@@ -85,16 +86,17 @@ bool is_provisional(const Results& results) {
 }
 
 std::vector<std::string> warnings_about(const Results& results) {
-  std::map<Place, std::map<std::size_t, Cell>> places;
+  std::map<GridPoint, std::map<std::size_t, Cell>> grid_points;
   for (const Run& run : results.runs()) {
-    places[run.place][run.encoding].push_back(&run);
+    grid_points[run.grid_point][run.encoding].push_back(&run);
   }
   Faults faults;
-  for (const auto& [place, cells] : places) {
-    check_place(results, place, faults);
-    check_training(results, place, faults);
+  for (const auto& [grid_point, cells] : grid_points) {
+    check_grid_point(results, grid_point, faults);
+    check_training(results, grid_point, faults);
     for (const auto& [encoding, runs] : cells) {
-      check_cell(runs, results.encodings()[encoding] + " at " + results.describe(place), faults);
+      check_cell(runs, results.encodings()[encoding] + " at " + results.describe(grid_point),
+                 faults);
     }
   }
   std::vector<std::string> warnings = results.notes().warnings;

@@ -115,17 +115,17 @@ std::optional<Decision> Decisions::analyse(int seeds, int more_seeds,
   Tasks unfinished;
   bool complete = true;
   std::vector<analysis::Run> rows;
-  std::map<std::pair<analysis::Place, std::size_t>, std::size_t> cell_at;
-  analysis::Span span;
+  std::map<std::pair<analysis::GridPoint, std::size_t>, std::size_t> cell_at;
+  analysis::LevelPair level_pair;
   for (std::size_t cell = 0; cell < plan_.cells.size(); ++cell) {
     const CellPlan& own = plan_.cells[cell];
     if (!at_an_end(own)) {
       continue;
     }
-    const analysis::Place end{{own.at_first_end ? 0U : 1U}};
+    const analysis::GridPoint end{{own.at_first_end ? 0U : 1U}};
     const auto encoding = static_cast<std::size_t>(
         std::ranges::find(names.encodings, own.name.encoding) - names.encodings.begin());
-    span.to = std::max(span.to, end);
+    level_pair.to = std::max(level_pair.to, end);
     cell_at[{end, encoding}] = cell;
     const std::size_t count =
         own.interims.empty() ? own.seeds.size() : std::min<std::size_t>(seeds, seed_count(cell));
@@ -141,7 +141,7 @@ std::optional<Decision> Decisions::analyse(int seeds, int more_seeds,
         continue;
       }
       decision.results[run(task).id] = found->value;
-      rows.push_back({.place = end,
+      rows.push_back({.grid_point = end,
                       .encoding = encoding,
                       .seed = std::to_string(seed),
                       .protocol = found->protocol,
@@ -157,7 +157,7 @@ std::optional<Decision> Decisions::analyse(int seeds, int more_seeds,
   const analysis::Results results(names, std::move(rows), /*paired=*/true,
                                   {.measure = options.measure});
   for (const auto& open :
-       cells_to_extend(results, span, with_fitting_margin(options, results), seeds)) {
+       cells_to_extend(results, level_pair, with_fitting_margin(options, results), seeds)) {
     for (std::optional cell = cell_at.at(open); cell; cell = plan_.cells[*cell].parent) {
       decision.granted[first_id(*cell)] = more_seeds;
     }

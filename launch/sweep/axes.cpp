@@ -242,10 +242,10 @@ Grid read_grid(const Config& file, const AxisContext& context) {
   return grid;
 }
 
-std::vector<GridPoint> points_of(const Grid& grid) {
-  std::vector<GridPoint> points(1);
+std::vector<AxisEntries> points_of(const Grid& grid) {
+  std::vector<AxisEntries> points(1);
   for (const std::vector<AxisEntry>& entries : grid) {
-    for (const GridPoint& outer : std::exchange(points, {})) {
+    for (const AxisEntries& outer : std::exchange(points, {})) {
       for (const AxisEntry& entry : entries) {
         points.emplace_back(outer).push_back(&entry);
       }

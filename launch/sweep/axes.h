@@ -49,11 +49,11 @@ std::span<const AxisReader> axis_readers();
 
 /// The entries of each of axis_readers(), and a choice of one from each.
 using Grid = std::vector<std::vector<AxisEntry>>;
-using GridPoint = std::vector<const AxisEntry*>;
+using AxisEntries = std::vector<const AxisEntry*>;
 
 Grid read_grid(const Config& file, const AxisContext& context);
 /// In the order of the runs.
-std::vector<GridPoint> points_of(const Grid& grid);
+std::vector<AxisEntries> points_of(const Grid& grid);
 
 std::vector<AxisEntry> read_datasets(const Config& axis, const std::filesystem::path& base);
 

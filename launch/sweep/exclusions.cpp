@@ -53,9 +53,9 @@ Rule read_rule(const Config& given, const Grid& grid) {
 
 // Such an entry is more likely two rules written for one than a wish, and `report` could name it.
 void reject_unused_entries(const Location& where, const Grid& grid,
-                           const std::vector<GridPoint>& points) {
+                           const std::vector<AxisEntries>& points) {
   std::set<const AxisEntry*> used;
-  for (const GridPoint& point : points) {
+  for (const AxisEntries& point : points) {
     used.insert(point.begin(), point.end());
   }
   if (used.empty()) {
@@ -74,13 +74,13 @@ void reject_unused_entries(const Location& where, const Grid& grid,
 
 }  // namespace
 
-std::vector<GridPoint> points_not_excluded(const Config* exclude, const Grid& grid) {
-  std::vector<GridPoint> points = points_of(grid);
+std::vector<AxisEntries> points_not_excluded(const Config* exclude, const Grid& grid) {
+  std::vector<AxisEntries> points = points_of(grid);
   if (exclude == nullptr || exclude->is_null()) {
     return points;
   }
   for (const Config& given : exclude->as_list()) {
-    std::erase_if(points, [rule = read_rule(given, grid)](const GridPoint& point) {
+    std::erase_if(points, [rule = read_rule(given, grid)](const AxisEntries& point) {
       return std::ranges::equal(rule, point, [](const auto& matched, const AxisEntry* entry) {
         return matched.empty() || matched.contains(entry);
       });

@@ -104,11 +104,13 @@ void mark_headline_ends(Plan& plan) {
     return;
   }
   const analysis::Results results = analysis::planned_results(planned_cells(plan));
-  const analysis::Focus focus = choose_focus(results, plan.sweep.report.headline);
+  const analysis::HeadlineSlice headline_slice =
+      choose_headline_slice(results, plan.sweep.report.headline);
   for (const analysis::Run& run : results.runs()) {
     CellPlan& cell = cells.at(std::stoul(run.cell_id));
-    cell.at_first_end = run.place == (focus.headline ? focus.headline->from : focus.place());
-    cell.at_last_end = run.place == focus.place();
+    cell.at_first_end = run.grid_point == (headline_slice.headline ? headline_slice.headline->from
+                                                                   : headline_slice.grid_point());
+    cell.at_last_end = run.grid_point == headline_slice.grid_point();
   }
   plan.stored.report = plan.sweep.report.resolved;
   plan.stored.report.erase("headline");

@@ -141,19 +141,19 @@ class SweepReader {
     check_count(points);
     // Rivals are neighbours: at each grid point, every encoding's first budget comes before any
     // second.
-    std::map<GridPoint, std::vector<SweepCell>> by_point;
-    std::map<std::tuple<GridPoint, std::size_t, const AxisEntry*>, GridPoint> in_order;
-    for (const GridPoint& point : points_not_excluded(file_.find("exclude"), grid)) {
+    std::map<AxisEntries, std::vector<SweepCell>> by_point;
+    std::map<std::tuple<AxisEntries, std::size_t, const AxisEntry*>, AxisEntries> in_order;
+    for (const AxisEntries& point : points_not_excluded(file_.find("exclude"), grid)) {
       std::vector<SweepCell> cells = cells_at(point);
       if (const auto parent = parent_of(point, grid)) {
         cells = as_children(std::move(cells), by_point[*parent]);
       }
       for (std::size_t budget = 0; budget < cells.size(); ++budget) {
-        in_order[{GridPoint(point.begin(), point.end() - 1), budget, point.back()}] = point;
+        in_order[{AxisEntries(point.begin(), point.end() - 1), budget, point.back()}] = point;
       }
       by_point[point] = std::move(cells);
     }
-    std::map<GridPoint, std::vector<std::size_t>> numbers;  // by budget
+    std::map<AxisEntries, std::vector<std::size_t>> numbers;  // by budget
     for (const auto& [key, point] : in_order) {
       const std::size_t budget = std::get<1>(key);
       numbers[point].push_back(sweep_.cells.size());
@@ -168,8 +168,8 @@ class SweepReader {
     }
   }
 
-  static std::optional<GridPoint> parent_of(const GridPoint& point, const Grid& grid) {
-    GridPoint parent = point;
+  static std::optional<AxisEntries> parent_of(const AxisEntries& point, const Grid& grid) {
+    AxisEntries parent = point;
     for (std::size_t i = 0; i < point.size(); ++i) {
       parent[i] = point[i]->continues ? &grid[i][*point[i]->continues] : point[i];
     }
@@ -226,7 +226,7 @@ class SweepReader {
     }
   }
 
-  Config settings_at(const GridPoint& point, const Config& recipe) const {
+  Config settings_at(const AxisEntries& point, const Config& recipe) const {
     static const Config default_seeds = parse_yaml(kDefaultSeeds, "");
     Config settings = Config::map({{"seeds", default_seeds}});
     for (const char* section : kSections) {
@@ -259,7 +259,7 @@ class SweepReader {
   }
 
   /// The settings of a built-in recipe follow from the shape that all else gives the model.
-  Config recipe_at(const GridPoint& point, const Config& without) const {
+  Config recipe_at(const AxisEntries& point, const Config& without) const {
     const auto entry = std::ranges::find_if_not(point, &std::string::empty, &AxisEntry::recipe);
     if (entry == point.end()) {
       return Config::map();
@@ -271,7 +271,7 @@ class SweepReader {
         (*entry)->where);
   }
 
-  std::vector<SweepCell> cells_at(const GridPoint& point) {
+  std::vector<SweepCell> cells_at(const AxisEntries& point) {
     const Config without_recipe = settings_at(point, Config::map());
     Config settings = settings_at(point, recipe_at(point, without_recipe));
     SweepCell named{

@@ -98,7 +98,7 @@ std::vector<analysis::Run> draw_runs(const World& world, const Design& design, R
           shared + world.to(e, design.encodings) + (noise * last)};
       for (std::size_t size = 0; size < 2; ++size) {
         if (own.with("missing").uniform(static_cast<int>(size)) >= design.missing) {
-          made.push_back({.place = {{size}},
+          made.push_back({.grid_point = {{size}},
                           .encoding = static_cast<std::size_t>(e),
                           .seed = std::to_string(seed),
                           .loss = losses.at(size)});
@@ -118,25 +118,25 @@ std::vector<PairVerdict> simulate(const World& world, const Design& design, Rand
   for (int e = 0; e < design.encodings; ++e) {
     names.encodings.push_back(std::to_string(e));
   }
-  const Span span{.to = {{1}}};
+  const LevelPair level_pair{.to = {{1}}};
   const ReportOptions options{.margin = kMargin, .correction = design.correction};
   const std::vector<int> interims =
       interims_between(design.fewest > 0 ? design.fewest : design.seeds, design.seeds);
   const std::vector<analysis::Run> all = draw_runs(world, design, key);
   std::vector<analysis::Run> made;
-  std::set<std::pair<Place, std::size_t>> open;
+  std::set<std::pair<GridPoint, std::size_t>> open;
   for (int before = 0; const int seeds : interims) {
     for (analysis::Run run : all) {
       if (const int seed = std::stoi(run.seed);
           seed >= before && seed < seeds &&
-          (before == 0 || open.contains({run.place, run.encoding}))) {
+          (before == 0 || open.contains({run.grid_point, run.encoding}))) {
         run.interims = interims;
         made.push_back(run);
       }
     }
     before = seeds;
-    open =
-        seeds == design.seeds ? open : cells_to_extend({names, made, true}, span, options, seeds);
+    open = seeds == design.seeds ? open
+                                 : cells_to_extend({names, made, true}, level_pair, options, seeds);
     if (open.empty()) {
       break;
     }
@@ -144,7 +144,7 @@ std::vector<PairVerdict> simulate(const World& world, const Design& design, Rand
   if (trained != nullptr) {
     *trained += made.size();
   }
-  return decide({names, std::move(made), design.paired}, span, options);
+  return decide({names, std::move(made), design.paired}, level_pair, options);
 }
 
 /// Whether all that `verdict` claims is so, of true gaps `from` and `to`.

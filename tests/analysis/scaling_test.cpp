@@ -130,8 +130,8 @@ TEST_F(PublishedScaling, ShowsTheRankingFlipsOfGadresModels) {
         {{"encoding=train_set", "size=model"}, {"val_set=" + validation, "tokens_per_param=20"}});
     EXPECT_EQ(count_of(findings.headline()->pairs, Verdict::undecided), 3);
     std::string text;
-    for (const Place& place : findings.focus.line) {
-      for (const std::size_t set : rank_encodings(findings.results, place).best_first) {
+    for (const GridPoint& grid_point : findings.headline_slice.line) {
+      for (const std::size_t set : rank_encodings(findings.results, grid_point).best_first) {
         text += findings.name(set).substr(0, 2);
       }
       text += ' ';

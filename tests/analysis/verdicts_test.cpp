@@ -168,7 +168,7 @@ std::string grid() {
   return csv;
 }
 
-std::string span_of(const Record& row) {
+std::string level_pair_of(const Record& row) {
   return join({row.at("axis"), row.at("from"), row.at("to"), row.at("dataset"), row.at("seq_len"),
                row.at("size"), row.at("budget"), row.at("role")},
               "|");
@@ -183,14 +183,14 @@ TEST(Comparisons, RunAlongEveryAxisToItsLastLevel) {
   }
   EXPECT_EQ(by_axis, (std::map<std::string, int>{
                          {"size", 10}, {"seq_len", 6}, {"dataset", 3}, {"budget", 6}}));
-  EXPECT_EQ(span_of(rows[0]), "size|1m|9m|web|128||1e+03 steps|headline");
+  EXPECT_EQ(level_pair_of(rows[0]), "size|1m|9m|web|128||1e+03 steps|headline");
   EXPECT_EQ(rows[1].at("role"), "exploratory");
 }
 
 TEST(Comparisons, TheHeadlineCanBeChosen) {
-  EXPECT_EQ(span_of(headline_row(grid(), "{headline: {to: 3M, seq_len: 64, budget: 200}}")),
+  EXPECT_EQ(level_pair_of(headline_row(grid(), "{headline: {to: 3M, seq_len: 64, budget: 200}}")),
             "size|1m|3m|web|64||200 steps|headline");
-  EXPECT_EQ(span_of(headline_row(grid(), "{headline: {axis: seq_len}}")),
+  EXPECT_EQ(level_pair_of(headline_row(grid(), "{headline: {axis: seq_len}}")),
             "seq_len|64|128|web||9m|1e+03 steps|headline");
   EXPECT_TRUE(text_of(grid(), "{headline: {dataset: code, seq_len: 64}}").starts_with("No two"));
 }
@@ -200,7 +200,7 @@ TEST(Comparisons, ABudgetThatFollowsTheSizeIsNoAxis) {
                                                      pair_at("1m", 0.05, 1e-3, ",10 steps") +
                                                      pair_at("9m", 0.05, 1e-3, ",90 steps"))));
   ASSERT_EQ(rows.size(), 1);
-  EXPECT_EQ(span_of(rows[0]), "size|1m|9m|||||headline");
+  EXPECT_EQ(level_pair_of(rows[0]), "size|1m|9m|||||headline");
 }
 
 TEST(Comparisons, CanTestOnlyAgainstTheBaseline) {
