@@ -27,15 +27,15 @@ double rounded(double value, int digits) {
   return std::stod(fmt::format("{:.{}e}", value, digits - 1));
 }
 
-/// The rate so many places up the grid or list, if there is one.
-std::optional<double> rate_beside(const Search& search, double rate, int grid_points) {
+/// The rate so many steps up the grid or list, if there is one.
+std::optional<double> rate_beside(const Search& search, double rate, int steps) {
   if (search.automatic) {
-    const double next = grid_rate(std::ldexp(rate, grid_points));
+    const double next = grid_rate(std::ldexp(rate, steps));
     return next > kLowestRate && next < kHighestRate ? std::optional(next) : std::nullopt;
   }
   std::vector<double> rates = search.rates;
   std::ranges::sort(rates);
-  const auto index = std::ranges::find(rates, rate) - rates.begin() + grid_points;
+  const auto index = std::ranges::find(rates, rate) - rates.begin() + steps;
   return index >= 0 && index < std::ssize(rates) ? std::optional(rates[index]) : std::nullopt;
 }
 

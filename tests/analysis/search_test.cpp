@@ -39,9 +39,9 @@ SearchState replay(const Search& search,
 }
 
 SearchState search_with(const Search& search, double best, double noise, RandomKey key) {
-  return replay(search, [&](std::size_t grid_point, const Trial& trial) {
+  return replay(search, [&](std::size_t index, const Trial& trial) {
     return 3 + excess(trial.setting.lr, best) + (0.05 * key.normal(trial.seed)) +
-           (noise * key.with("own").normal(static_cast<std::int64_t>(grid_point))) +
+           (noise * key.with("own").normal(static_cast<std::int64_t>(index))) +
            (trial.setting.candidate == 2 ? 0 : 0.2);
   });
 }

@@ -78,37 +78,37 @@ class Mutator {
   std::size_t below(std::size_t limit) { return random_() % limit; }
 
   void edit(std::string& bytes) {
-    const std::size_t grid_point = below(bytes.size() + 1);
+    const std::size_t offset = below(bytes.size() + 1);
     const std::size_t size = 1 + below(1 + below(32));
     const std::string& word = words_[below(words_.size())];
     const std::string& other = kept_[below(kept_.size())];
     switch (below(8)) {
       case 0:
-        bytes.replace(grid_point, 1, 1, static_cast<char>(below(256)));
+        bytes.replace(offset, 1, 1, static_cast<char>(below(256)));
         break;
       case 1:
-        bytes.erase(grid_point, below(8) == 0 ? std::string::npos : size);
+        bytes.erase(offset, below(8) == 0 ? std::string::npos : size);
         break;
       case 2:
-        bytes.insert(grid_point, word);
+        bytes.insert(offset, word);
         break;
       case 3:
-        bytes.replace(grid_point, word.size(), word);
+        bytes.replace(offset, word.size(), word);
         break;
       case 4:
-        bytes.insert(grid_point, other.substr(below(other.size() + 1), 4 * size));
+        bytes.insert(offset, other.substr(below(other.size() + 1), 4 * size));
         break;
       case 5: {  // now and then so often that quadratic work shows
-        const std::string part = bytes.substr(grid_point, size);
+        const std::string part = bytes.substr(offset, size);
         std::string copies;
         for (std::size_t count = below(200) == 0 ? 100'000 : below(8); count > 0; --count) {
           copies += part;
         }
-        bytes.insert(grid_point, copies);
+        bytes.insert(offset, copies);
         break;
       }
       default:  // the rest of a value
-        bytes.replace(grid_point, bytes.find_first_of(",:;]})\"\n", grid_point) - grid_point, word);
+        bytes.replace(offset, bytes.find_first_of(",:;]})\"\n", offset) - offset, word);
     }
   }
 
