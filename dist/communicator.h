@@ -41,7 +41,7 @@ class Communicator {
   [[noreturn]] virtual void abort(int exit_code) = 0;
 };
 
-/// After this the group is unusable: report it, then abort().
+/// The group is unusable after this error. The caller reports it and then calls abort().
 class CommunicationError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -50,7 +50,8 @@ class CommunicationError : public std::runtime_error {
 /// A group of this process alone, without MPI.
 std::unique_ptr<Communicator> single_process();
 
-/// Starts MPI, which ends with the returned object. Once a process, and outliving its splits.
+/// Initialises MPI, which is finalised when the returned object is destroyed. Call this once per
+/// process. The object must outlive the groups that are split from it.
 std::unique_ptr<Communicator> mpi_world();
 
 }  // namespace posweep

@@ -22,7 +22,7 @@ class AgreedFailure : public std::runtime_error {
   bool bad_input_;
 };
 
-/// Thrown on every rank of a group where one left its work at check_in().
+/// Thrown on every rank after check_in() has met a stop request on any one of them.
 class AgreedStop : public std::exception {};
 
 /// Lets one rank fail without leaving the others waiting: the rank notes its failure, keeps taking
@@ -42,8 +42,8 @@ class FailureSync {
 
   /// For long work to call now and then, from any thread: it shows that the rank has not hung.
   void show_activity() const;
-  /// The same for work inside attempt() that can be given up. On a request to stop it ends that
-  /// attempt, and throw_if_any_failed() throws AgreedStop.
+  /// Like show_activity(), for work inside attempt() that can be cancelled. If a stop was
+  /// requested, this ends the attempt, and throw_if_any_failed() then throws AgreedStop.
   void check_in();
 
   bool failed_here() const { return !failure_.empty(); }

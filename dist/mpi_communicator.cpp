@@ -13,7 +13,7 @@
 namespace posweep {
 namespace {
 
-/// MPI counts are ints, and its reductions allocate as much again as they are given.
+/// Limits a message's size: MPI counts are ints, and a reduction allocates a copy of its input.
 constexpr std::size_t kValuesPerMessage = std::size_t{1} << 24U;
 
 using Handle = MpiLibrary::Handle;
@@ -46,7 +46,8 @@ class MpiCommunicator final : public Communicator {
   MpiCommunicator& operator=(const MpiCommunicator&) = delete;
 
   ~MpiCommunicator() override {
-    // Both calls wait for the other ranks, who know nothing of an exception on this one.
+    // MPI_Finalize and MPI_Comm_free wait for the other ranks, which do not know of an exception on
+    // this rank.
     if (std::uncaught_exceptions() > 0 || !pending_.empty()) {
       return;
     }
@@ -145,7 +146,7 @@ class MpiCommunicator final : public Communicator {
   void wait(const char* operation) {
     const Stopwatch waited;
     while (!pending_.empty()) {
-      // MPI advances a transfer only inside its calls, so each look at the clock follows many.
+      // MPI advances a transfer only inside its calls, so poll many times per timeout check.
       for (int poll = 0; poll < 64 && !pending_.empty(); ++poll) {
         int finished = 0;
         check(mpi().test(&pending_.front(), &finished, mpi().status_ignore), operation);

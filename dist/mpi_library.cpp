@@ -12,7 +12,7 @@
 namespace posweep {
 namespace {
 
-/// In the order in which to try them.
+/// The MPI libraries to try, in order.
 std::vector<std::string> library_names() {
   if (const std::string chosen = variable("POSWEEP_MPI_LIBRARY"); !chosen.empty()) {
     return {chosen};

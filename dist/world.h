@@ -12,14 +12,14 @@ namespace posweep {
 struct Launch {
   int rank = 0;
   int size = 1;               // 0 where the launcher does not say
-  std::string size_variable;  // that `size` came from
+  std::string size_variable;  // the environment variable that gave `size`
 };
 
 /// Empty where no launcher started this process, as in the batch script of a Slurm job.
 std::optional<Launch> find_launch();
 
-/// All processes of this launch; MPI is loaded only for more than one. `expected` ranks, if above
-/// 0, outrank what the launcher says.
+/// Opens the group of all launched processes, and loads MPI only if there are several. If
+/// `expected` is above 0, it overrides the launcher's number of ranks.
 std::unique_ptr<Communicator> open_world(int expected = 0);
 
 /// Why that world is not the one that was launched or `expected`, with the fix; empty if it is.

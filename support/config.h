@@ -19,7 +19,8 @@ class Config {
   static Config integer(std::int64_t value);
   static Config number(double value);
   static Config flag(bool value);
-  /// Stands in canonical() for whatever gave this text there.
+  /// A scalar that canonical() prints as `json`, unquoted. It can replace the value that gave
+  /// `json`.
   static Config verbatim(std::string json);
   static Config list(std::vector<Config> items);
   static Config list();

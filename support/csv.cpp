@@ -8,7 +8,8 @@
 namespace posweep {
 namespace {
 
-/// Looks past apostrophes, so that a cell that starts with one of its own survives the round trip.
+/// True if a spreadsheet would run `cell` as a formula. Leading apostrophes are skipped, so that a
+/// cell such as '=x gets one more and is read back unchanged.
 bool needs_guard(std::string_view cell) {
   const auto first = cell.find_first_not_of('\'');
   return first != std::string_view::npos &&

@@ -13,7 +13,8 @@ namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
-/// Both kinds of name end in ".HOST-PID-" and a word without a dash.
+/// True if a process of this host made `name` and has exited. The names of PendingFiles and
+/// TemporaryFolders both end in ".HOST-PID-" and a suffix without a dash.
 bool writer_has_ended(std::string name) {
   name.erase(name.rfind('-'));
   const auto pid = parse_integer(name.substr(name.rfind('-') + 1));

@@ -29,7 +29,7 @@ struct OptionInfo {
   std::string key;
   std::string default_value;  // empty where there is no default
   std::string help;
-  bool number = false;  // a single one, so that a sweep may list values to tune
+  bool number = false;  // the value is one number, so a sweep may list values to tune
 };
 
 /// Reads one map strictly. A component asks for each of its keys, whether or not it will use the

@@ -16,9 +16,9 @@ namespace posweep {
 std::string variable(const char* name);
 
 struct ChildOptions {
-  bool with_stderr = false;  // in its output; otherwise the user sees it
-  double seconds = 0;        // after which it is killed; 0 for no limit
-  bool with_input = false;   // which write() gives it
+  bool with_stderr = false;  // capture stderr with stdout; otherwise the user sees it
+  double seconds = 0;        // time limit, after which the child is killed; 0 for none
+  bool with_input = false;   // connect the child's stdin to write()
 };
 
 /// Another program, whose output we read. It has a process group of its own, so that
@@ -34,9 +34,9 @@ class ChildProcess {
   /// Returns 0 only at the end, or once its time is up.
   std::size_t read(char* data, std::size_t capacity);
   std::string read_all();
-  /// Without its line break; nothing at the end.
+  /// The next line without its line break, or nullopt at the end of the output.
   std::optional<std::string> read_line();
-  /// False if it has ended.
+  /// Writes to the child's stdin. Returns false if the child has exited.
   bool write(std::string_view data) const;
   /// After the last read: empty if it exited with 0, else how it ended.
   std::string failure();
@@ -52,7 +52,7 @@ class ChildProcess {
   bool timed_out_ = false;
 };
 
-/// What starts this program anew: the wheel's launcher where that started it.
+/// The path that starts this program again: the wheel's launcher if one was used, else the binary.
 std::filesystem::path this_program();
 
 /// The command that runs Python `code`, in $POSWEEP_PYTHON or else the build's interpreter.

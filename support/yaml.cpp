@@ -28,8 +28,8 @@ bool is_utf8(std::string_view text) {
   return true;
 }
 
-/// The first space at or after `from` that YAML takes for a letter, as web pages and word
-/// processors write them: its first byte and the byte after it.
+/// Finds the first non-ASCII space at or after `from`, and returns its byte range [first, end). Web
+/// pages and word processors write such spaces, and YAML treats them as letters.
 std::pair<std::size_t, std::size_t> find_odd_space(std::string_view text, std::size_t from = 0) {
   for (std::size_t at = from; at < text.size(); ++at) {
     utf8proc_int32_t character = 0;
@@ -42,7 +42,8 @@ std::pair<std::size_t, std::size_t> find_odd_space(std::string_view text, std::s
   return {std::string_view::npos, std::string_view::npos};
 }
 
-/// Whether unquoted text has one where a space would have been syntax, and not between words.
+/// True if unquoted text has a non-ASCII space where a plain one would be YAML syntax, as after a
+/// colon. One between words is allowed.
 bool has_odd_space_as_syntax(std::string_view text) {
   for (auto space = find_odd_space(text); space.first != std::string_view::npos;
        space = find_odd_space(text, space.second)) {
@@ -54,7 +55,8 @@ bool has_odd_space_as_syntax(std::string_view text) {
   return false;
 }
 
-/// Names the first in the lines `first` to `last`, counted from 1, that are no comments.
+/// Throws an InputError at the first non-ASCII space in lines `first` to `last`, counted from 1.
+/// Comment lines are skipped.
 void reject_odd_space(std::string_view text, const std::string& source, int first, int last) {
   for (int number = 1; const std::string& line : split(text, '\n')) {
     if (number >= first && number <= last && !trim(line).starts_with('#') &&

@@ -39,7 +39,7 @@ class Collectives {
   std::exception_ptr fault_;
 };
 
-/// Through the host's memory, so it also serves ranks that share a GPU.
+/// Collectives that copy through host memory, so they also work for ranks that share a GPU.
 std::unique_ptr<Collectives> host_collectives(Communicator& group);
 
 /// Sums a flat gradient over the ranks in buckets, from its end to its start. The order is fixed,

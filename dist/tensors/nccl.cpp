@@ -23,8 +23,8 @@ class NcclCollectives final : public Collectives {
       : device_(device.index()),
         timeout_seconds_(timeout_seconds),
         side_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, device_)) {
-    // A rank whose card fails waits for the others in MPI, while they wait for it here. Ours must
-    // time out first, so that the run fails and the job goes on.
+    // A rank whose GPU fails waits for the others in MPI, while they wait for it in NCCL. NCCL must
+    // time out first, so that only the run fails and the job goes on.
     group.set_timeout(2 * timeout_seconds);
     ncclUniqueId id{};
     if (group.rank() == 0) {
@@ -143,7 +143,8 @@ class NcclCollectives final : public Collectives {
     }
   }
 
-  /// A call may return before its work is on the stream, and an event must not precede that.
+  /// Waits until a non-blocking NCCL call has put its work on the stream. An event recorded earlier
+  /// would not cover that work.
   void enqueue(ncclResult_t result, const char* operation) {
     check(result, operation);
     poll([](ncclResult_t state) { return state == ncclSuccess; }, operation);

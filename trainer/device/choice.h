@@ -27,13 +27,13 @@ struct DeviceRequest {
 
 bool built_with_cuda();
 
-/// Whether the kernel shows a card, usable or not.
+/// Whether the Linux kernel lists an NVIDIA GPU, usable or not.
 bool has_nvidia_device();
 
 /// Why no GPU can be used, with the fix; empty where one can.
 std::string why_no_gpu();
 
-/// The GPU that a local rank takes. With more ranks than GPUs, they take turns.
+/// The GPU of a local rank. With more ranks than GPUs, ranks are assigned round-robin.
 struct Card {
   std::string uuid;  // empty where there is none
   std::string name;
@@ -56,11 +56,12 @@ void check_device(const DeviceRequest& request, const Resources& resources);
 /// the host, the card and the error. CUDA's faults last as long as the process does.
 std::string device_fault(DeviceChoice choice, const Resources& resources);
 
-/// Says that this program has the command `trial`. One that lacks it, as a test does, makes the
-/// trials of KernelTrials in its own process.
+/// Declares that this program has the `trial` command. A program without it, such as a test, runs
+/// the trials of KernelTrials in its own process.
 void make_trials_in_child_processes();
 
-/// That command, for the text of a KernelCase. Prints the verdict, and says whether it passed.
+/// Implements the `trial` command: tests the KernelCase with this text and prints the verdict.
+/// Returns true if the case passed.
 bool serve_trial(const std::string& text, int local_rank);
 
 }  // namespace posweep

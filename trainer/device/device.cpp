@@ -39,7 +39,7 @@ class Cpu final : public Device {
 
   void reset_peak_bytes() const override {
     release_free_memory();
-    std::ofstream("/proc/self/clear_refs") << 5;  // the kernel's code for just that
+    std::ofstream("/proc/self/clear_refs") << 5;  // 5 makes Linux reset the peak resident size
   }
 
  private:

@@ -25,12 +25,12 @@ class Device {
   virtual std::string name() const = 0;
   /// The versions of its driver and libraries, for a bug report.
   virtual std::string software() const { return ""; }
-  /// This rank's share.
+  /// This rank's share of the device's memory.
   virtual double memory_bytes() const = 0;
-  /// The most that this process has used of it since the last reset.
+  /// This process's peak memory use on the device since the last reset.
   virtual double peak_bytes() const = 0;
   virtual void reset_peak_bytes() const = 0;
-  /// The maker's figure for matrix products, where it is known.
+  /// The vendor's peak FLOP/s for matrix products, if known.
   virtual std::optional<double> peak_flops(Precision /*precision*/) const { return {}; }
   virtual DeviceKernels kernels() const { return {}; }
   /// Makes this process run out of memory beyond so many bytes. False where it cannot.
@@ -38,7 +38,7 @@ class Device {
   /// Every rank of the group calls this together. A mix of CPUs and GPUs is an AgreedFailure.
   std::unique_ptr<Collectives> connect(Communicator& group, double timeout_seconds) const;
 
-  /// The device's own way of summing; null where it has none, or none for this group.
+  /// The device's native collectives, such as NCCL. Null if it has none that this group can use.
   virtual std::unique_ptr<Collectives> own_collectives(Communicator& /*group*/,
                                                        double /*timeout_seconds*/) const {
     return nullptr;

@@ -26,7 +26,7 @@ constexpr std::string_view kPassed = "passed";
 constexpr std::string_view kFailed = "failed: ";
 constexpr std::string_view kUntried = "not tried: ";  // which says nothing of the kernel
 
-/// The child's line once it has the card.
+/// The child process prints this line once it has opened the GPU.
 constexpr std::string_view kStarted = "trying the case on the card";
 constexpr double kMaxSeconds = 600;
 /// This path leads to the running file even after a new build has replaced it.
@@ -35,7 +35,7 @@ constexpr const char* kProgram = "/proc/self/exe";
 bool has_trial_command = false;
 
 std::string verdict_on(const KernelCase& tried, at::Device device, DeviceKernels offered) {
-  // All else is left to plain code, so that only this operation can be at fault.
+  // Other operations use their reference kernels, so that only this one can be at fault.
   bool reached = false;
   offered.trusts = [&](const KernelCase& asked) {
     reached = reached || asked.text() == tried.text();
@@ -55,7 +55,8 @@ std::string verdict_on(const KernelCase& tried, at::Device device, DeviceKernels
   return fault.empty() ? std::string(kPassed) : std::string(kFailed) + fault;
 }
 
-/// Nothing if the child could not have the card, as in CUDA's exclusive mode.
+/// Runs the trial in a child process. Returns nullopt if the child could not open the GPU, as in
+/// CUDA's exclusive mode.
 std::optional<std::string> verdict_of_child(const KernelCase& tried, int local_rank) {
   ChildProcess child({kProgram, "trial", tried.text(), "--card", std::to_string(local_rank)},
                      {.with_stderr = true, .seconds = kMaxSeconds});

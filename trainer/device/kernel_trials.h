@@ -17,9 +17,9 @@ class KernelTrials {
 
   bool passes(const KernelCase& wanted);
 
-  /// The causes, by the text of each case that the run was refused.
+  /// Maps the text of each case that this run may not use to the reason.
   std::map<std::string, std::string> faults() const;
-  /// That the run has waited for trials.
+  /// The time that the run has spent waiting for trials.
   double seconds() const;
 
  private:
@@ -28,7 +28,7 @@ class KernelTrials {
   at::Device device_;
   DeviceKernels offered_;
   int local_rank_;
-  std::string card_;  // in words
+  std::string card_;  // GPU and host, for messages
   std::string key_;
   mutable std::mutex mutex_;                   // the backward pass has a thread of its own
   std::map<std::string, std::string> causes_;  // empty for a case that passed

@@ -19,13 +19,14 @@ struct AttentionProblem {
   at::Tensor qkv;  // [B, T, 3, H, D]
   double scale = 1;
   bool causal = true;
-  /// EncodingContext::spans(); undefined where they hide nothing. Key j lies in the span of query i
-  /// just if i lies in that of j, and both ends rise along a row.
+  /// The range of keys that each query sees, from EncodingContext::spans(); undefined if no key is
+  /// masked. Key j is in query i's span exactly if i is in j's. Neither end decreases along a
+  /// sequence.
   at::Tensor spans;
-  std::int64_t window = 0;  // no span reaches this far; 0 if any may
-  /// [H]: one more score in each softmax, whose value is 0. May be undefined.
+  std::int64_t window = 0;  // every visible distance is below this; 0 for no limit
+  /// [H]: an extra logit in each softmax, whose value vector is 0. May be undefined.
   at::Tensor sinks;
-  /// Where queries and keys are wider than the values, which zeros fill up; else 0.
+  /// The values' real width if they are zero-padded to the width of queries and keys; else 0.
   std::int64_t value_width = 0;
   std::optional<Rotation> rotation;
   /// [H, N], for distances from first_distance() to T - 1. May be undefined.
@@ -39,21 +40,23 @@ struct AttentionProblem {
 
   std::int64_t first_distance() const { return causal ? 0 : 1 - qkv.size(1); }
   bool has_spans_or_sinks() const { return spans.defined() || sinks.defined(); }
-  /// Kernels read these as raw memory, and they come from encodings that anyone may write.
+  /// Checks the shapes of the bias, decays and rotation tables. Kernels read them as raw memory,
+  /// and they may come from a user's encoding.
   void check_shapes() const;
   /// Queries, keys and values [B, H, T, D], rotated with ordinary operations.
   Tensors unpacked() const;
 };
 
-/// We choose, since PyTorch's own choice differs between passes and may store all T x T scores.
+/// posweep picks the kernel itself, since PyTorch's choice differs between passes and may store all
+/// T x T scores.
 enum class AttentionKernel : std::uint8_t {
-  tiled,      // these two are ours, on a CPU in float32: for a rotation and a bias,
-  row_block,  // and for score terms, spans and sinks
+  tiled,      // ours, on a CPU in float32, for a rotation and a bias
+  row_block,  // ours, on a CPU in float32, for score terms, spans and sinks
   cpu_flash,  // PyTorch's, on a CPU in bf16
   triton,     // ours, on a GPU in bf16
-  cudnn,      // these three are PyTorch's on a GPU: for bf16 without a bias,
-  flash,      // the same,
-  efficient,  // and for float32 or a bias
+  cudnn,      // PyTorch's, on a GPU in bf16, without a bias
+  flash,      // PyTorch's, for the same cases as cudnn
+  efficient,  // PyTorch's, on a GPU, for float32 or a bias
   chunked,    // explicit scores, a block of queries at a time
 };
 

@@ -23,7 +23,7 @@ Tensors with_gradients(const Tensors& outputs, const Tensors& inputs,
 at::Tensor recomputed(const Tensors& inputs,
                       const std::function<at::Tensor(const Tensors&)>& function);
 
-/// That backward pass: the inputs' gradients, given that of function(inputs).
+/// Runs function(inputs) again and returns the inputs' gradients, given the output's `gradient`.
 Tensors gradients_of(const std::function<at::Tensor(const Tensors&)>& function,
                      const Tensors& inputs, const at::Tensor& gradient);
 

@@ -14,16 +14,16 @@ class Launcher;
 /// with the same addresses and host values. Only that function gives results.
 using Capture = std::function<void()> (*)(const std::function<void()>& work);
 
-/// What a device offers beyond the operations that ATen has on all of its kind.
+/// What a device offers beyond ATen's standard operations.
 struct DeviceKernels {
-  /// Whether cuDNN has its fastest attention without a bias.
+  /// Whether cuDNN is this device's fastest kernel for attention without a bias.
   bool cudnn = false;
-  /// Ours; null where this build has none for it.
+  /// Our Triton kernels; null if this build has none for the device.
   const gpu::Launcher* triton = nullptr;
-  /// Null where it has no graphs.
+  /// Null if the device has no CUDA graphs.
   Capture capture = nullptr;
   std::int64_t multiprocessors = 1;
-  /// A GPU's back ends ask before each fused operation, and take the next best way if refused.
+  /// GPU back ends call this before each fused operation, and use the next best kernel on false.
   std::function<bool(const KernelCase&)> trusts = [](const KernelCase&) { return true; };
 
   /// Enough programs to fill the card, and few enough that their partial sums cost little.

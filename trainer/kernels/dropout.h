@@ -18,9 +18,9 @@ struct Dropout {
 
   std::uint32_t threshold() const { return static_cast<std::uint32_t>(rate * 0x1p32); }
   float gain() const { return static_cast<float>(1 / (1 - rate)); }
-  /// For keys on the host.
+  /// The mask of one matrix. `keys` must be on the host.
   cpu::DropoutMask mask(std::int64_t matrix) const;
-  /// For the rows of each matrix from this one on.
+  /// The dropout for a slice of each matrix that starts at row `first`.
   Dropout from_row(std::int64_t first) const;
 };
 

@@ -7,8 +7,8 @@
 
 namespace posweep {
 
-/// A fused operation with all that decides which code it runs, such as
-/// "own attention, width 64, bias". This text is also how logs name it and a trial is told of it.
+/// A fused operation and the traits that select its code, such as "own attention, width 64, bias"
+/// ("own" is the Triton kernel). The same text names the case in logs and in the `trial` command.
 class KernelCase {
  public:
   explicit KernelCase(std::string text) : text_(std::move(text)) {}
@@ -19,7 +19,7 @@ class KernelCase {
   const std::string& text() const { return text_; }
   std::string_view operation() const { return std::string_view(text_).substr(0, text_.find(',')); }
   bool has(std::string_view trait) const;
-  /// An InputError if it has none.
+  /// The number that with_size() stored under `name`. Throws an InputError if there is none.
   std::int64_t size(std::string_view name) const;
 
  private:

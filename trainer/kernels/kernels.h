@@ -48,6 +48,7 @@ class Kernels {
   virtual ~Kernels() = default;
 
   at::ScalarType narrow_type() const { return narrow_type_; }
+  /// Casts x to narrow_type(), unless that is float32. Weights may come from keep_rounded()'s copy.
   at::Tensor for_product(const at::Tensor& x) const;
   /// Rounds the flat buffer of all weights at once, for the passes until it is called with an
   /// undefined tensor. The weights must not change meanwhile.
@@ -73,7 +74,8 @@ class Kernels {
   virtual at::Tensor total(const Residual& x) const;
 
   virtual at::Tensor normalise(const at::Tensor& x, const NormWeights& norm) const;
-  /// Leaves x without a branch. Only products may read the result, which may be in their type.
+  /// Adds x's pending branch to its sum, and returns the normalised sum. The result may be in
+  /// narrow_type(), so use it only as the input of matrix products.
   virtual at::Tensor normalise_for_products(Residual& x, const NormWeights& norm) const;
 
   /// For x [B, rows, columns] or [B, H, rows, columns].
@@ -97,7 +99,7 @@ class Kernels {
   TokenScores cross_entropy(const at::Tensor& hidden, const at::Tensor& weight,
                             const at::Tensor& targets, HeadOutput wanted) const;
 
-  /// Some rows of that problem, none of them ignored, and where to put their results.
+  /// A chunk of cross_entropy()'s rows, with no ignored targets, and the views for its results.
   struct Chunk {
     at::Tensor hidden;
     at::Tensor targets;
@@ -123,7 +125,8 @@ class Kernels {
   at::Tensor rounded_;
 };
 
-/// For int64 targets on the host. The kernels would read beyond a row.
+/// Throws if an int64 target on the host is outside the vocabulary and not kIgnoredTarget. The
+/// kernels would read past the end of a row.
 void check_targets(const at::Tensor& targets, std::int64_t vocabulary_size);
 
 /// The fastest back end for a device and a precision.

@@ -19,11 +19,12 @@ constexpr std::int64_t logit_columns(std::int64_t vocabulary_size, bool gpu) {
   return gpu ? (vocabulary_size + 127) / 128 * 128 : vocabulary_size;
 }
 
-/// Attention by blocks aims to hold so many scores at once on a CPU, to stay near the cache. A GPU
-/// needs so many queries for its products; the micro-batch is what shrinks to make them fit.
+/// On a CPU, chunked attention holds about kScoresPerCpuBlock scores at once, to stay near the
+/// cache. A GPU needs kQueriesPerGpuBlock queries for efficient products, so there the micro-batch
+/// shrinks to make them fit.
 constexpr std::int64_t kScoresPerCpuBlock = std::int64_t{1} << 20;
 constexpr std::int64_t kQueriesPerGpuBlock = 128;
-/// Where only the bias is laid out, for one of PyTorch's fused kernels.
+/// Queries per block when only the bias is materialised, for one of PyTorch's fused kernels.
 constexpr std::int64_t kQueriesPerFusedBlock = 512;
 
 /// On a GPU, Muon orthogonalises matrices of one shape together, up to so many values.

@@ -13,7 +13,7 @@ void use_threads(int threads);
 /// Gives those pages back to the system.
 void release_free_memory();
 
-/// The threads that the caller may use: one if it already is one of several.
+/// The number of threads that the caller may use: 1 inside a parallel region.
 std::int64_t free_threads();
 
 /// Calls task(0) to task(count - 1) on LibTorch's threads. Inside a task, LibTorch uses one thread.

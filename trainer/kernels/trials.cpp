@@ -20,7 +20,7 @@
 namespace posweep {
 namespace {
 
-/// Gives an operation's results, and their gradients, for inputs that all want one.
+/// Returns an operation's results and its inputs' gradients. All inputs require a gradient.
 using Operation = std::function<Tensors(const Kernels&, const Tensors&)>;
 
 Tensors and_gradients(const at::Tensor& output, const Tensors& inputs) {
@@ -135,7 +135,7 @@ class Trial {
     return {rate, upload(dropout_keys(RandomKey(1), ids, heads), device_)};
   }
 
-  /// For each of two samples, so that a program that sums over tiles of rows takes three or more.
+  /// Rows per sample, such that with two samples each summing program gets at least three tiles.
   std::int64_t summed_rows(std::int64_t tile) const {
     return (3 * offered_.summing_programs() * tile / 2) + 1;
   }
@@ -176,7 +176,7 @@ class Trial {
     compare(inputs, [&](const Kernels& kernels, const Tensors& t) {
       std::size_t next = 1;
       problem.bias = case_.has("bias") ? t[next++] : at::Tensor();
-      if (case_.has("gates")) {  // They forget slowly, or distant tiles would have no weight.
+      if (case_.has("gates")) {  // Gates near 1, or distant tiles would have no weight.
         const at::Tensor gates = t[next++].add(std::log(length)).sigmoid();
         problem.terms = {KeyDecay{gates.log().cumsum(2, at::kDouble)}};
       }
@@ -193,8 +193,8 @@ class Trial {
     return and_gradients(kernels.attention(problem), inputs);
   }
 
-  /// Holds the fused operation to the error of its reference kernel in the same precision. Errors
-  /// are |x - exact| / |exact|, where exact is the reference's result in float64.
+  /// Fails if the fused operation's error is over twice the reference kernel's in the same
+  /// precision. Errors are |x - exact| / |exact|, where exact is the reference's result in float64.
   void compare(const Tensors& inputs, const Operation& operation) {
     const auto run = [&](const Kernels& kernels, at::ScalarType type) {
       Tensors leaves;
@@ -209,7 +209,8 @@ class Trial {
     const Tensors reference = run(Kernels(fused_->narrow_type()), at::kFloat);
     const Tensors found = run(*fused_, at::kFloat);
     for (std::size_t i = 0; i < exact.size(); ++i) {
-      // A result that is exactly 0, as a lone key's bias gradient is, has only rounding to show.
+      // A result that is exactly 0, such as a lone key's bias gradient, has no relative error. Its
+      // error is measured against the norm of the first input's gradient instead.
       const at::Tensor size = exact[i].norm().where(exact[i].ne(0).any(), exact[1].norm());
       const at::Tensor error = found[i].sub(exact[i]).norm() / size;
       // The reference can be nearly exact by luck, so a few roundings are always allowed.

@@ -37,7 +37,8 @@ constexpr std::array kPeaks = {
     Peak{"NVIDIA H200", 989e12, 67e12}, Peak{"NVIDIA A100", 312e12, 19.5e12},
 };
 
-/// What CUDA sees, asked once: after a fault it answers nothing, and the card must still be named.
+/// The GPUs that CUDA sees, queried once. After a fault CUDA answers no queries, but the error
+/// message must still name the GPU.
 struct Inventory {
   Inventory() {
     int count = 0;
@@ -76,8 +77,8 @@ std::string driver_release() {
   return std::regex_search(line, found, std::regex(R"(\d{3}(\.\d+)+)")) ? found.str() : "unknown";
 }
 
-/// cuDNN uses the newest cards' own instructions, which the flash kernel does not. Torch knows on
-/// which cards, and from which version of cuDNN, that is faster and sound.
+/// cuDNN uses the newest GPUs' special instructions, which the flash kernel does not. Torch knows
+/// on which GPUs, and from which cuDNN version, its attention is faster and correct.
 bool torch_prefers_cudnn(at::Device device) {
   const at::Tensor x =
       at::empty({1, 2, 128, 64}, at::TensorOptions(device).dtype(at::kBFloat16)).requires_grad_();
@@ -93,7 +94,7 @@ class Gpu final : public Device {
         properties_(inventory().cards[index_of(resources.local_rank)]) {
     at::globalContext().lazyInitDevice(at::kCUDA);
     c10::cuda::set_device(index_);
-    c10::cuda::CUDACachingAllocator::emptyCache();  // the run before's, which others may need
+    c10::cuda::CUDACachingAllocator::emptyCache();  // other ranks may need this memory
     c10::cuda::CUDACachingAllocator::resetPeakStats(index_);
   }
 
@@ -119,7 +120,7 @@ class Gpu final : public Device {
     return true;
   }
 
-  /// cuDNN may not repeat its sums.
+  /// cuDNN's attention may sum in any order, so deterministic runs do not use it.
   DeviceKernels kernels() const override {
     return {.cudnn = properties_.major >= 8 && !at::globalContext().deterministicAlgorithms() &&
                      torch_prefers_cudnn(aten()),

@@ -12,8 +12,8 @@
 namespace posweep {
 
 std::function<void()> capture_graph(const std::function<void()>& work) {
-  // The default stream cannot be captured. cuBLAS keeps a workspace for each other one that it
-  // meets, so there is only this one, and it does the work once before to set that up.
+  // The default stream cannot be captured. cuBLAS keeps a workspace per stream, so all captures
+  // share one side stream. `work` runs on it once before the capture, to allocate that workspace.
   static const c10::cuda::CUDAStream side = c10::cuda::getStreamFromPool();
   const auto throw_if_any_failed = [] {
     c10::cuda::device_synchronize();
@@ -27,8 +27,9 @@ std::function<void()> capture_graph(const std::function<void()>& work) {
   const auto graph = std::make_shared<at::cuda::CUDAGraph>();
   graph->capture_begin();
   try {
-    // A wait that reached CUDA would break the capture, and torch's allocator would then never
-    // leave it, nor free any memory again. This way torch refuses the wait itself.
+    // A synchronisation inside `work` would break the capture. Torch's allocator would then stay in
+    // capture mode and never free memory again. In this debug mode, torch throws before it calls
+    // CUDA.
     using enum c10::cuda::SyncDebugMode;
     c10::cuda::warning_state().set_sync_debug_mode(L_ERROR);
     const auto allow_waits =

@@ -29,7 +29,7 @@ class CompiledKernels final : public gpu::Launcher {
     int shared_bytes = 0;
   };
 
-  /// On first use. A process keeps to one card.
+  /// Loads the kernel on first use. One cache suffices, since a process uses only one GPU.
   const Loaded& load(const Kernel& kernel) const {
     const std::scoped_lock lock(mutex_);
     if (const auto found = loaded_.find(&kernel); found != loaded_.end()) {

@@ -12,7 +12,7 @@ at::Tensor dense_floats(const at::Tensor& x) {
   return x.defined() ? x.detach().to(at::kFloat).contiguous() : x;
 }
 
-/// The tensors of one call, which the backward pass needs again. Heads count through the batch.
+/// The tensors of one call, kept for the backward pass. A head's index is sample * H + head.
 class Heads {
  public:
   explicit Heads(const AttentionProblem& problem)
@@ -49,7 +49,7 @@ class Heads {
  private:
   std::int64_t count() const { return qkv_.size(0) * heads_; }
 
-  /// Of a head's first value in a tensor [B, T, parts, H, D].
+  /// The offset of a head's first value in a tensor [B, T, parts, H, D].
   std::int64_t offset(std::int64_t index, std::int64_t parts) const {
     return ((index / heads_ * length_ * parts * heads_) + (index % heads_)) * width_;
   }

@@ -8,8 +8,9 @@
 namespace posweep {
 namespace {
 
-/// The logits of a chunk in tiles of the vocabulary. Each tile is exponentiated about its own peaks
-/// while it is in the cache, so main memory sees it once on the way out and once on the way back.
+/// Cross-entropy of a chunk of rows, with the logits split into tiles along the vocabulary. Each
+/// tile becomes e^(logit - the row's maximum in that tile) while it is in cache. So it is written
+/// to main memory once, and read once in the backward pass.
 class TiledSoftmax {
  public:
   TiledSoftmax(const Kernels::Chunk& chunk, std::int64_t tile_width)
@@ -60,8 +61,8 @@ class TiledSoftmax {
       });
       for_targets_in(index, tile,
                      [](std::int64_t /*row*/, float& probability) { probability -= 1; });
-      // Each tile's share is summed apart. Some BLAS add term by term to the sum so far, which
-      // rounds away the many small probabilities.
+      // Each tile's product is computed separately and then added. Some BLAS libraries add term by
+      // term to the running sum, which rounds away the many small probabilities.
       const bool first = index + 1 == std::ssize(tiles_);
       multiply_into(first ? gradient : share, tile, weights_[index]);
       if (!first) {

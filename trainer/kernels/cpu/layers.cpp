@@ -66,7 +66,7 @@ void for_rows_of(const at::Tensor& x, const Task& task) {
   });
 }
 
-/// `residual` may be undefined.
+/// linear(x) + residual, where `residual` may be undefined.
 at::Tensor linear_plus(const at::Tensor& x, const Weights& weights, const at::Tensor& residual) {
   const at::Tensor input = x.contiguous();
   const at::Tensor added = residual.defined() ? residual.contiguous() : residual;

@@ -1,5 +1,5 @@
-// Brings an AttentionProblem into the parts of simd/row_blocks.h. That takes ordinary operations,
-// whose cost is linear in the length, and autograd leads the parts' gradients back through them.
+// Converts an AttentionProblem into the kernel's operands, the Parts of simd/row_blocks.h. The
+// conversion uses ATen operations of cost linear in the length, so autograd differentiates it.
 
 #include "trainer/kernels/cpu/row_blocks.h"
 
@@ -71,11 +71,12 @@ class Lowering {
  private:
   static constexpr std::int64_t kMargin = cpu::kDistanceMargin;
 
-  /// Terms come from encodings that anyone may write, so this is also the check of their shapes.
+  /// Broadcasts `x` to [B, H, rows, columns]. This also checks the shapes from a user's encoding.
   void set(cpu::Part part, const Tensor& x, std::int64_t columns = -1, std::int64_t rows = -1) {
     parts[part] = x.to(at::kFloat).expand({queries_.size(0), queries_.size(1), rows, columns});
   }
 
+  /// Stores x [B, H, T] as a float32 and its rounding error, [B, H, 2, T], to keep its precision.
   void set_as_two_floats(cpu::Part part, const Tensor& x) {
     const Tensor exact = x.defined() ? x : queries_.new_zeros({1, 1, length_});
     const Tensor high = exact.to(at::kFloat);
@@ -86,7 +87,8 @@ class Lowering {
     sum = sum.defined() ? sum + more : more;
   }
 
-  /// For each rising distance of a table with this reach, its index among relative_positions().
+  /// The index in relative_positions() of each entry of a table by ascending distance, which covers
+  /// the distances below `reach` and both margins.
   Tensor indices(std::int64_t reach) const {
     return at::arange(length_ - 1 - problem_.first_distance() + kMargin,
                       length_ - 1 - reach - kMargin, -1)
@@ -98,8 +100,9 @@ class Lowering {
     Tensor far;   // [..., 1, D], which all distances from the reach on share; may be undefined
   };
 
-  /// Most distances often share one vector. That one is the same for all keys or for all queries,
-  /// so the kernel needs only the differences of the others from it.
+  /// Splits a table of vectors by distance. Often all large distances share one vector, `far`. Its
+  /// effect depends on the query alone or the key alone, so the kernel needs only the nearer
+  /// vectors minus `far`. `falling` orders them by descending distance.
   Table table_of(const RelativeVectors& relative, bool falling) const {
     const Tensor rows = relative.rows.defined() ? relative.rows : at::arange(2 * length_);
     const auto row = rows.accessor<std::int64_t, 1>();
@@ -168,7 +171,8 @@ class Lowering {
 
   void add(const ScoreNetwork& term) { set_network(term.network, 2 * queries_.size(1), term.bias); }
 
-  /// The unit vectors, carried through a chunk below its queries, give its keys and its product.
+  /// Applies each chunk's reflections to its queries and, stacked below them, to an identity
+  /// matrix. The identity's rows yield the transformed keys and the chunk's product of reflections.
   void add(const Reflections& term) {
     constexpr std::int64_t kChunk = cpu::kRowBlockQueries;
     const auto by_chunks = [&](const Tensor& x) {
@@ -267,7 +271,7 @@ class Call {
 
 bool row_blocks_can_take(const std::vector<ScoreTerm>& terms) {
   std::set<std::size_t> seen;
-  bool closed = false;  // by a term that reads the scores so far
+  bool closed = false;  // true after a term that reads the scores so far
   for (const ScoreTerm& term : terms) {
     const bool again = !seen.insert(term.index()).second && !is_one_of<KeyDecay, KeyBias>(term);
     if (again || is_one_of<BlockHooks>(term) ||

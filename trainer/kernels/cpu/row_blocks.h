@@ -4,10 +4,10 @@
 
 namespace posweep {
 
-/// The kernel of simd/row_blocks.h has each term at most once, and in an order of its own.
+/// True if simd/row_blocks.h supports `terms`. It applies each kind at most once, in a fixed order.
 bool row_blocks_can_take(const std::vector<ScoreTerm>& terms);
 
-/// [B, T, H x D], of which features beyond the values' width hold anything.
+/// Returns [B, T, H x D]. Each head's features beyond the values' width are uninitialised.
 at::Tensor attend_by_row_blocks(const AttentionProblem& problem);
 
 }  // namespace posweep

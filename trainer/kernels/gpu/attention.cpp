@@ -116,6 +116,7 @@ class Call {
     return qkv_.new_empty({qkv_.size(0), heads(), padded_}, at::kFloat);
   }
 
+  /// The bias as float32 [H, 2 x padded_], with distance 0 at index padded_, in base-2 units.
   at::Tensor padded_table(const at::Tensor& bias) const {
     return bias.defined() ? at::constant_pad_nd(bias.detach() * std::numbers::log2e,
                                                 {padded_ + first_distance_, padded_ - length_})
@@ -124,6 +125,8 @@ class Call {
                           : qkv_.new_zeros({heads(), 2 * padded_}, at::kFloat);
   }
 
+  /// Passes the decay's running sums in base-2 units: in float64, and as float32 offsets from each
+  /// tile's first sum.
   void set_gates(const at::Tensor& given) {
     const at::Tensor sums = qkv_.new_zeros({qkv_.size(0), heads(), padded_}, at::kDouble);
     if (given.defined()) {
@@ -139,9 +142,10 @@ class Call {
     launcher_->launch(function + variant_, qkv_.size(0) * heads() * tiles, arguments);
   }
 
-  /// That of any score: its probability times (d_out . its value - the mean), where the value is 0.
-  /// `means` has the rounding of `out`, which a sum over all queries would gather. The keys' score
-  /// gradients, which the gated kernel sums, are the exact mean less (1 - weight) times that one.
+  /// The sinks' gradient [H]. A score's gradient is p (d_out . value - mean), and a sink's value is
+  /// 0, which leaves -p mean. `means` inherits the rounding error of `out`, which would add up over
+  /// all queries. The gated kernel sums each query's score gradients in `d_gate_sums`, and that sum
+  /// is the exact mean - (1 - p) `means`, so the exact mean is recovered from it.
   at::Tensor sink_gradient(const Arguments& arguments) const {
     const auto given = [&](const char* name) { return std::get<at::Tensor>(arguments.at(name)); };
     const at::Tensor weights =

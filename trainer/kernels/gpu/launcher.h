@@ -15,7 +15,7 @@ namespace posweep::gpu {
 
 /// A kernel's argument. An undefined tensor is a null pointer, for one that it does not read.
 using Argument = std::variant<at::Tensor, std::int64_t, double>;
-/// By the names in the kernel's signature. It may leave some unused.
+/// Arguments by their names in the kernel's signature. Extra names are ignored.
 using Arguments = std::map<std::string_view, Argument>;
 
 /// Starts the kernels that this folder's Python files define in Triton.
@@ -24,7 +24,7 @@ class Launcher {
   struct Parameter {
     std::string name;
     std::string type;       // Triton's: "i32", "i64", "fp32", or a pointer such as "*bf16"
-    std::int64_t multiple;  // that the compiled code assumes of the value or address
+    std::int64_t multiple;  // the compiled code assumes that this divides the value or address
   };
   struct Kernel {
     std::string name;

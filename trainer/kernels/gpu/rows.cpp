@@ -123,7 +123,7 @@ at::Tensor TritonKernels::normalise_for_products(Residual& x, const NormWeights&
                                  {"bias", norm.bias},
                                  {"biased", flag(norm.bias.defined())},
                                  {"y", y}}));
-  // The stream is an output even where it is unchanged, so that the kernel adds its gradient too.
+  // The residual stream is an output even if unchanged, so that the kernel adds its gradient too.
   const Tensors outputs =
       with_gradients({total, y}, {x.sum, x.branch, norm.weight}, [=, this](const Tensors& given) {
         const std::int64_t programs = std::min(tiles, offered().summing_programs());

@@ -126,7 +126,8 @@ bool LibraryKernels::trusts(AttentionKernel kernel, const AttentionProblem& prob
 
 AttentionKernel LibraryKernels::choose_attention(const AttentionProblem& problem) const {
   using enum AttentionKernel;
-  // They draw dropout masks of their own, and on a GPU load 16 bytes at a time.
+  // PyTorch's kernels draw their own dropout masks, so they cannot use ours. On a GPU they load 16
+  // bytes at a time, so the head's width must be a multiple of 8.
   const at::Tensor& qkv = problem.qkv;
   const std::int64_t width = qkv.size(4);
   if (problem.has_spans_or_sinks() || problem.dropout.rate > 0) {
@@ -139,7 +140,7 @@ AttentionKernel LibraryKernels::choose_attention(const AttentionProblem& problem
     return blocks;
   }
   if (!has_bias(problem) && qkv.element_size() == 2 && width <= 128) {
-    // cuDNN takes one query for a step of decoding, which has no backward pass.
+    // cuDNN treats a single query as a decoding step, which has no backward pass.
     if (offered_.cudnn && problem.recurring && qkv.size(1) > 1 && trusts(cudnn, problem)) {
       return cudnn;
     }

@@ -128,6 +128,7 @@ class Blocks {
     return sums;
   }
 
+  /// The output [B, H, Q, D] of the block from query `first` on. `parts` is as parts_of() gives it.
   at::Tensor one(const Tensors& parts, std::int64_t first) const {
     const std::int64_t queries = parts[0].size(2);
     const std::int64_t keys = parts[1].size(2);

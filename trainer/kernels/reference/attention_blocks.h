@@ -10,8 +10,8 @@ namespace posweep {
 /// a bias [1, H, Q, K].
 using BiasedAttention = std::function<at::Tensor(const Tensors& qkv, const at::Tensor& bias)>;
 
-/// Kernels::attention(), a block of queries at a time. Each block goes to `fused` if there is one,
-/// whose terms must all be such a bias, and otherwise gets explicit scores, which take any term.
+/// Kernels::attention(), a block of queries at a time. If `fused` is given, it computes each block,
+/// and every term must be such a bias. Otherwise the scores are explicit, which suits any term.
 at::Tensor attend_by_blocks(const Kernels& kernels, const AttentionProblem& problem,
                             BiasedAttention fused = {});
 

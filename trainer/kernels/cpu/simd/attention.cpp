@@ -26,7 +26,7 @@ constexpr Index kKeys = 96;
 constexpr Index kTileStride = kQueries + kLanes;  // zeros between rows, for add_diagonals
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-/// A head's rows lie far apart, so the processor does not foresee them.
+/// A head's rows are too far apart for the hardware prefetcher.
 HWY_INLINE void prefetch_row(const float* row, Index width) {
   constexpr Index kCacheLine = 16;
   for (Index i = 0; i < width; i += kCacheLine) {
@@ -109,7 +109,7 @@ class Tiles {
   const Head& head;
   const Index padded;
   const Index first_distance;
-  const Index zero_distance;  // where it lies in `bias`, whose margins take a tile's overhang
+  const Index zero_distance;  // index of distance 0 in `bias`, padded for edge tiles
   const Index table_size;
   Buffer keys;
   Buffer values;
@@ -163,7 +163,7 @@ class Column {
   Bits indices_;
 };
 
-/// One vector of queries of [width, kQueries], each by its own factor.
+/// Scales one SIMD vector of queries in `lanes` [width, kQueries], each query by its own factor.
 HWY_INLINE void scale_lanes(Floats factors, Index width, float* lanes) {
   for (Index i = 0; i < width; ++i, lanes += kQueries) {
     store(load(lanes) * factors, lanes);
@@ -220,8 +220,8 @@ void forward(const Head& head) {
   }
 }
 
-/// Turns the tile's scores into probabilities, and `changes` from their gradients into the
-/// scores': p (dp - the query's mean dp).
+/// Turns the tile's scores into probabilities p. `changes` holds dp on entry, and on return the
+/// scores' gradient p (dp - mean), where a query's mean is the sum of p dp over all its keys.
 void softmax_backward(const Tiles& tiles, const float* log_sums, const float* means,
                       float* changes) {
   const Index keys = tiles.key_count;

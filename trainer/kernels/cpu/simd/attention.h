@@ -18,7 +18,7 @@ struct RotaryTables {
 struct Head {
   std::int64_t length = 0;
   std::int64_t width = 0;
-  /// Row t has its query at qkv + t * 3 * stride, its key `stride` on and its value as far again.
+  /// Token t has its query at qkv + t * 3 * stride, its key at + stride and value at + 2 * stride.
   const float* qkv = nullptr;
   std::int64_t stride = 0;
   float scale = 1;
@@ -30,7 +30,7 @@ struct Head {
   DropoutMask dropout;  // rows are queries, columns keys
 
   float* output = nullptr;    // row t at t * stride
-  float* log_sums = nullptr;  // [length], of each query's exponentiated scores
+  float* log_sums = nullptr;  // [length]: the log-sum-exp of each query's scores
 };
 
 /// Laid out as their counterparts in Head. The results are overwritten; `bias` may be null.

@@ -11,9 +11,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
 
-/// A DistanceNetwork or a ScoreNetwork over all heads' row blocks. Its layers are products in which
-/// a column is a pair of query and key, and they take so few pairs at once that they stay in the
-/// first cache.
+/// The two-layer MLP of a DistanceNetwork or a ScoreNetwork, applied to the row blocks of all
+/// heads. Each layer is a matrix product with one column per (query, key) pair. It takes kPairs
+/// columns at a time, so that they stay in the L1 cache.
 class PairNetwork {
  public:
   PairNetwork(std::span<const HeadWork> heads, Index row_block_size)
@@ -129,7 +129,7 @@ class PairNetwork {
     return pairs;
   }
 
-  /// Leaves them in y_, and adds to the weights' sums.
+  /// Writes the gradients of the MLP's inputs to y_, and accumulates those of its weights.
   void find_input_gradients(Index start, Index pairs) const {
     for (Index head = 0; head < count_; ++head) {
       copy_rows(heads_[head].changes.at(start), 0, 1, pairs, y_.at(head * kPairs), 0);
@@ -151,8 +151,8 @@ class PairNetwork {
                      pairs, units_});
   }
 
-  /// sums [units, rows + 1, kLanes] += row of `by_unit` . row of `other`, lane by lane. It takes
-  /// four by two rows at a time, so each of the three has rows to spare.
+  /// sums [units, rows + 1, kLanes] += row of `by_unit` . row of `other`, lane by lane. The loop
+  /// takes four units and two rows at a time, so all three buffers are padded with extra rows.
   void add_inner_products(const Buffer& by_unit, const Buffer& other, Index rows, Index pairs,
                           const Buffer& sums) const {
     for (Index unit = 0; unit < units_; unit += 4) {

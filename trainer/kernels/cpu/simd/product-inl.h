@@ -27,7 +27,7 @@ struct TileProduct {
   Index depth;
 };
 
-/// Six rows of so many vectors of sums fill the registers.
+/// SIMD vectors per row of accumulators. Six such rows fill the registers.
 constexpr Index kMaxVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 
 template <Index kRows, Index kVectors, bool kAdd>
@@ -73,8 +73,8 @@ HWY_INLINE void multiply_rows(const TileProduct& p, Index row) {
   }
 }
 
-/// With kAdd the product is added to c. A rest of eight rows goes as two fours, since two rows
-/// alone cannot hide the latency of a multiply-add.
+/// With kAdd the product is added to c. A remainder of eight rows is split 4 + 4, not 6 + 2, since
+/// two rows cannot hide the latency of a multiply-add.
 template <bool kAdd>
 HWY_NOINLINE void multiply(const TileProduct p) {
   Index row = 0;

@@ -15,8 +15,8 @@ HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
 namespace {
 
-// A block of b is packed into panels that stay in the second cache, and a row block of a passes
-// them.
+// A block of b is packed into panels that stay in the L2 cache. Then kRowBlock rows of a at a time
+// are multiplied by every panel.
 constexpr Index kPanel = kMaxVectors * kLanes;
 constexpr Index kMaxDepth = 256;
 constexpr Index kRowBlock = 48;

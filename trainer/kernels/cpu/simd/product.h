@@ -4,7 +4,7 @@
 
 namespace posweep::cpu {
 
-/// How much of b is packed at a time, to stay in the second cache.
+/// The number of values of b that are packed at a time, to fit the L2 cache.
 constexpr std::int64_t kBlockValues = std::int64_t{96} * 1024;
 
 /// One of the two steps is 1.
@@ -28,8 +28,8 @@ struct Product {
 /// c = a x b, on the calling thread.
 void multiply_matrices(const Product& product);
 
-/// Whether that beats the BLAS on this processor. On AMD's, MKL runs neither its best code nor
-/// AVX-512. On Intel's, it loses only where a needs no packing and b is one block.
+/// True if multiply_matrices beats the BLAS on this CPU. On AMD, MKL runs neither its best code nor
+/// AVX-512. On Intel, MKL is slower only if `a` needs no packing and `b` fits in one block.
 bool own_product_is_faster(bool a_by_rows, std::int64_t b_values);
 
 }  // namespace posweep::cpu

@@ -11,8 +11,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
 
-/// The products of queries and keys under Reflections. The row block starts at a chunk's start, and
-/// its queries are one chunk. They are carried back through the earlier chunks, one product each.
+/// Query-key products under Reflections. A row block's keys start at a chunk boundary, and its
+/// queries are exactly one chunk. To reach earlier keys, the queries are multiplied by each
+/// intervening chunk's [D, D] product of reflections, the nearest chunk first.
 class Reflector {
  public:
   Reflector(const HeadWork& head, Index row_block_size)

@@ -11,7 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
 
-/// A table of vectors by distance, which only the keys within its reach meet.
+/// Products with a table of vectors by distance. Keys beyond the table's reach are skipped.
 class DistanceTable {
  public:
   DistanceTable(const Packed& table, Index length)
@@ -20,9 +20,9 @@ class DistanceTable {
         skewed_(table ? kWide * (std::min(table.rows, length) + (3 * kWide)) : 0),
         group_(table ? 2 * kGroup * kGroupSpan : 0) {}
 
-  // For a table by relative position. A query's row of products with it, moved one column further
-  // for each query, is its row of scores: so a transposition with a stride that is one less lines
-  // them up.
+  // spread() and collect() take a table by descending distance. A query's products with the table
+  // are its scores, shifted by one column per query (the relative shift). A transposition whose
+  // stride is one less than the row's length undoes that shift.
 
   /// in [i, j] += row i of x . table(i - j)
   void spread(const RowBlock& row_block, const Packed& x, float* in) const {
@@ -52,7 +52,8 @@ class DistanceTable {
     }
   }
 
-  // For a table by rising distance. A key's products with it are its row of scores as they stand.
+  // The next two take a table by ascending distance. A key's products with it are already in the
+  // order of its row of scores.
 
   /// in [i, j] += key j . table(i - j)
   void spread_by_key(const RowBlock& row_block, const Packed& keys, float* in) const {
@@ -81,12 +82,12 @@ class DistanceTable {
   }
 
  private:
-  static constexpr Index kGroup = 16;                  // keys, which together meet
-  static constexpr Index kGroupSpan = kGroup + kWide;  // so many distances
+  static constexpr Index kGroup = 16;                  // keys per group
+  static constexpr Index kGroupSpan = kGroup + kWide;  // distances that a group covers
 
   struct Band {
     Index first_row;    // of the row block
-    Index first_entry;  // of a falling table
+    Index first_entry;  // of a table by descending distance
     Index entries;
   };
 

@@ -23,8 +23,8 @@ namespace posweep::cpu::HWY_NAMESPACE {
 constexpr Index kWide = kRowBlockQueries;
 constexpr float kHidden = -std::numeric_limits<float>::infinity();
 
-/// A matrix with rows of whole vectors, and after it kWide x `spare_columns` zeros, for whatever a
-/// row block overhangs.
+/// A matrix whose rows are padded to whole SIMD vectors. kWide x `spare_columns` zeros follow it,
+/// so that the last row block may run past the end.
 struct Packed {
   Packed(Index row_count, Index column_count, Index spare_columns = 1)
       : rows(row_count),
@@ -53,13 +53,14 @@ struct RowBlock {
   Index first_key = 0;
   Index keys = 0;
   Index first_distance = 0;  // of the whole problem
-  /// By lane, the keys that count, from first_key. Lanes past the last query repeat its span.
+  /// Each query's visible keys [start, end), relative to first_key. Lanes past the last query
+  /// repeat its range.
   std::array<float, kWide> starts{};
   std::array<float, kWide> ends{};
 
-  /// Of the first query from the key in `row`.
+  /// The distance from the key in `row` to the block's first query.
   Index distance(Index row) const { return first_query - first_key - row; }
-  /// The same as an index of a table by rising distance.
+  /// That distance's index in a table by ascending distance.
   Index rising(Index row) const { return kDistanceMargin - first_distance + distance(row); }
 
   /// Calls body(row, lane, the vector's offset in the row block).
@@ -81,8 +82,8 @@ struct HeadWork {
   std::vector<Packed> parts;
   std::vector<Packed> gradients;  // all empty in the forward pass
   DropoutMask dropout;
-  Buffer scores;     // a row block; later the weights
-  Buffer changes;    // a row block: their gradient
+  Buffer scores;     // [keys, kWide]; later overwritten by the attention weights
+  Buffer changes;    // [keys, kWide]: the gradient of `scores`
   Buffer queries;    // [D, kWide]
   Buffer d_queries;  // the same
 };

@@ -16,7 +16,8 @@ HWY_BEFORE_NAMESPACE();
 namespace posweep::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Queries are scaled, and queries and keys rotated. A direction of -1 does so for their gradients.
+/// Copies one operand. Queries are also scaled, and queries and keys are rotated. A direction of -1
+/// applies the transposed rotation, for gradients.
 void copy_part(const RowBlockTask& task, Index part, float direction, const Operand& from,
                const Operand& to) {
   if (part != kQueryRows && part != kKeyRows) {
@@ -57,7 +58,7 @@ HeadWork pack(const RowBlockTask& task, const RowBlockHead& given, Index row_blo
   return head;
 }
 
-/// One head's way from products to output, and back.
+/// The forward and backward passes of one head, a row block at a time.
 class HeadPasses {
  public:
   HeadPasses(const RowBlockTask& task, const HeadWork& head, Index row_block_size)
@@ -72,7 +73,7 @@ class HeadPasses {
         shares_(task.weighting == Weighting::softmax ? 0 : row_block_size),
         lanes_(head[kValueRows].columns * kWide) {}
 
-  /// All but a network.
+  /// Computes the scores with every term except the MLP, which PairNetwork adds for all heads.
   void find_scores(const RowBlock& row_block) {
     float* scores = head_.scores.at();
     into_lanes(row_block, head_[kQueryRows], head_.queries.at());
@@ -178,7 +179,8 @@ class HeadPasses {
   }
 
  private:
-  /// Running sums grow with the length, so they are rounded only as differences from a near one.
+  /// score[i, j] += by_query[i] - by_key[j]. These running sums grow with the length, so a nearby
+  /// one, `origin`, is subtracted first to keep float32 precision.
   void add_differences(const RowBlock& row_block) const {
     const Packed& by_query = head_[kByQuery];
     const Packed& by_key = head_[kByKey];
@@ -214,6 +216,7 @@ class HeadPasses {
     }
   }
 
+  /// Sets the scores of keys outside each query's span to -inf.
   void hide(const RowBlock& row_block) const {
     const auto mask = [&](Index first, Index end) HWY_ATTR {
       for (Index row = first; row < end; ++row) {
@@ -294,11 +297,12 @@ class HeadPasses {
   DistanceTable value_table_;
   Counter counter_;
   Reflector reflector_;
-  Buffer shares_;  // a row block: each key's sigmoid, where sticks are broken
+  Buffer shares_;  // [keys, kWide]: each score's sigmoid, for stick-breaking
   Buffer lanes_;   // [V, kWide]
   std::array<float, kWide> sink_weights_{};
 };
 
+/// The key ranges of the kWide queries from `first_query` on.
 RowBlock row_block_at(const RowBlockTask& task, Index first_query) {
   const Index length = task.heads[0].parts[kQueryRows].rows;
   const auto query = [&](Index lane) { return std::min(first_query + lane, length - 1); };

@@ -6,25 +6,27 @@
 
 #include "trainer/kernels/cpu/simd/attention.h"
 
-// Attention with score terms, spans and sinks. It holds a row block of scores, those of 32 queries
-// with all the keys that they see, so that a term is a pass over the row block, in any order of the
-// keys.
+// Attention with score terms, spans and sinks. The kernel holds one row block at a time: the scores
+// of 32 queries with all the keys that they see. Each term is a pass over that block, and may visit
+// the keys in any order.
 
 namespace posweep::cpu {
 
 inline constexpr std::int64_t kRowBlockQueries = 32;
-/// A table by distance starts so far below the smallest distance, and ends so far above its reach.
+/// A table by distance has this many extra entries below its smallest distance and above its reach.
 inline constexpr std::int64_t kDistanceMargin = 64;
 
-/// The matrices of one head. Below, i is a query, j a key, and q the scaled and rotated query.
+/// The operands of one head. Below, i is a query, j a key, and q the scaled and rotated query.
+/// Tables by "rising distances" are in ascending order of i - j, and those by "relative positions"
+/// in descending order.
 enum Part : std::uint8_t {
   kQueryRows,   // [T, D]
   kKeyRows,     // [T, D]
   kValueRows,   // [T, V]
   kOutputRows,  // [T, V]
   kBias,        // [1, rising distances]
-  kByQuery,     // [2, T], a number as the sum of two floats; the score gains that of i,
-  kByKey,       // and loses that of j
+  kByQuery,     // [2, T], high and low halves of a number; entry i is added to the score
+  kByKey,       // [2, T], likewise; entry j is subtracted from the score
   kSink,        // [1, 1]
   // The vectors by distance are 0 from their reach on.
   kSecondQueries,  // [T, D]; the score gains row i . kKeyTable(i - j)
@@ -32,8 +34,8 @@ enum Part : std::uint8_t {
   kQueryTable,     // [rising distances, D]; the score gains key j . its row
   kValueTable,     // [relative positions, V]
   kCountTable,     // [R, D]; as CountedKeys, for q
-  // Reflections, by chunks of 32 tokens. Queries then come carried to their chunk's start, and keys
-  // to its end.
+  // Reflections, in chunks of 32 tokens. The caller has already transformed each query to its
+  // chunk's start, and each key to its chunk's end.
   kChunkScores,    // [chunks x 32, 32], of queries with the keys of their own chunk
   kChunkProducts,  // [chunks x D, D], which carry a query (a column) through a whole chunk
   // DistanceNetwork if there are factors, else ScoreNetwork. The first head's weights count.

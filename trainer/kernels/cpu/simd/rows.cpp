@@ -72,7 +72,7 @@ void normalise_backward(Rows rows, Norm norm, const float* x, const float* momen
   }
 }
 
-/// Every curve is x times a gate between 0 and 1.
+/// Every activation is x * gate(x), with the gate in [0, 1]. `slope` is the gate's derivative.
 struct Gate {
   Floats value;
   Floats slope;

@@ -26,7 +26,7 @@ struct Convolution {
   const float* taps = nullptr;  // [count, width]
   std::int64_t count = 0;
   const std::int64_t* token_positions = nullptr;  // each row's, in its document
-  std::int64_t rows_left = 0;                     // from the call's first to the end of all
+  std::int64_t rows_left = 0;                     // from this call's first row to the tensor's end
 };
 
 /// The vector kernels of one instruction set. Arguments named `..._sums` are added to.
@@ -37,17 +37,17 @@ struct RowKernels {
   void (*normalise_backward)(Rows rows, Norm norm, const float* x, const float* moments,
                              const float* dy, float* dx, float* gain_sums, float* bias_sums);
 
-  /// y = curve(x + bias), and x becomes the curve's slope there. `bias` may be null.
+  /// y = activation(x + bias), and x is overwritten by the derivative there. `bias` may be null.
   void (*activate)(Rows rows, Activation activation, const float* bias, float* x, float* y);
   /// slopes *= dy. `column_sums`, of the result, may be null.
   void (*activate_backward)(Rows rows, const float* dy, float* slopes, float* column_sums);
 
-  /// result = curve(x) or, if `gated`, curve(x's first half) x its second, where `rows` is the
-  /// shape of that. With `dy`, the result is x's gradient instead.
+  /// result = activation(x) or, if `gated`, activation(x's first half) times its second half.
+  /// `rows` is that output's shape. If `dy` is not null, `result` gets x's gradient instead.
   void (*apply_curve)(Rows rows, Activation activation, bool gated, const float* x, const float* dy,
                       float* result);
 
-  /// y = x + its causal convolution. Both read neighbouring rows beyond their own.
+  /// y = x + its causal convolution. This and its backward pass also read rows outside `rows`.
   void (*convolve)(Rows rows, Convolution convolution, const float* x, float* y);
   void (*convolve_backward)(Rows rows, Convolution convolution, const float* x, const float* dy,
                             float* dx, float* tap_sums);

@@ -39,7 +39,7 @@ inline void break_sticks(const RowBlock& row_block, float* scores, float* shares
   }
 }
 
-/// A score's gradient is w dw, less its share times the sum of w dw over this and all earlier keys.
+/// A score's gradient is w dw - sigmoid(score) x (the sum of w dw over this and all earlier keys).
 inline void break_sticks_backward(const RowBlock& row_block, const float* weights,
                                   const float* shares, float* changes) {
   for (Index lane = 0; lane < kWide; lane += kLanes) {
@@ -52,7 +52,9 @@ inline void break_sticks_backward(const RowBlock& row_block, const float* weight
   }
 }
 
-/// CountedKeys. A count is a whole and a fraction, so that its rounding does not grow with it.
+/// The CountedKeys term. A key's position is the sum of sigmoid(score) from that key to the query,
+/// and its score gains q . table[position], interpolated linearly. The sum is kept as an integer
+/// part and a fraction, so that its rounding error does not grow with it.
 class Counter {
  public:
   Counter(const HeadWork& head, Index row_block_size)
