@@ -25,7 +25,8 @@ at::Tensor relative_positions(const EncodingContext& context) {
 at::Tensor relative_shift(const at::Tensor& by_distance) {
   const std::int64_t queries = by_distance.size(-2);
   const std::int64_t count = by_distance.size(-1);
-  // Query i finds key j in column Q - 1 - i + j: rows that are one shorter line them up.
+  // Query i has key j in column Q - 1 - i + j. Reading the same memory with rows that are one
+  // element shorter moves key j to column j in every row.
   return by_distance.flatten(-2)
       .narrow(-1, queries - 1, queries * (count - 1))
       .unflatten(-1, {queries, count - 1})

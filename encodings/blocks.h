@@ -6,9 +6,9 @@
 
 namespace posweep {
 
-/// int64 [Q + K]: every distance of a block, from the largest down, and one more to spare. Under
-/// the causal mask those of hidden keys count as 0. What depends on the distance alone is computed
-/// for these, and then spread over the pairs.
+/// int64 [Q + K]: every query-minus-key distance in a block, in descending order, plus one unused
+/// entry. Under the causal mask, negative distances become 0. Compute a function of distance on
+/// these, then expand it to all (query, key) pairs with relative_shift().
 at::Tensor relative_positions(const AttentionBlock& block, const EncodingContext& context);
 /// The same for all queries: int64 [2T].
 at::Tensor relative_positions(const EncodingContext& context);

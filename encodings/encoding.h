@@ -16,8 +16,8 @@
 
 namespace posweep {
 
-/// What every hook is told. Below, B is the batch, T the length, W the width, H the heads and
-/// D the width of a head.
+/// The context passed to every hook. Below, B is the batch size, T the sequence length, W the model
+/// width, H the number of heads and D the width of a head.
 struct EncodingContext {
   std::int64_t layer = 0;  // from 0
   std::int64_t length = 0;
@@ -26,8 +26,8 @@ struct EncodingContext {
   bool training = false;
   /// The dataset's own position ids, int64 [streams, B, T]; undefined where it has none.
   at::Tensor position_ids;
-  /// In training it depends on the seed and the step alone; in evaluation on the seed alone. For a
-  /// draw per sequence, add its sample id: rows are dealt to ranks and threads in any way.
+  /// This key depends only on the seed and, in training, the step. For a draw per sequence, mix in
+  /// its sample id, since rows may be split among ranks and threads in any way.
   RandomKey random;
   std::span<const std::int64_t> sample_ids;  // [B]
   at::Device device = at::kCPU;
@@ -40,8 +40,8 @@ struct EncodingContext {
   at::Tensor positions() const;
   /// int64 [1 or B, T]: positions that restart at each document.
   at::Tensor document_positions() const;
-  /// int64 [2, 1 or B, T]: the first key that the window and the documents leave to each query, and
-  /// the end of those keys. The causal mask comes on top.
+  /// int64 [2, 1 or B, T]: for each query, the range [first, end) of keys that the sliding window
+  /// and the document mask allow. The causal mask is applied separately.
   at::Tensor spans() const;
 };
 
@@ -110,8 +110,8 @@ struct RelativeValues {
   RelativeVectors values;  // with rows
 };
 
-/// Key j lies at p = the sum of sigmoid(score[i, t]) for t = j to i, at most R - 1. The score gains
-/// q[i] . table[p], interpolated between rows.
+/// CoPE: key j has the position p = the sum of sigmoid(score[i, t]) for t = j to i, at most R - 1.
+/// The score gains q[i] . table[p], interpolated between rows.
 struct CountedKeys {
   at::Tensor table;  // [R, D]
 };
@@ -158,15 +158,16 @@ using ScoreTerm =
     std::variant<KeyDecay, KeyBias, RelativeKeys, RelativeQueries, RelativeValues, CountedKeys,
                  DistanceNetwork, ScoreNetwork, Reflections, StickBreaking, BlockHooks>;
 
-/// What an encoding's hooks may give other results for. The less, the more the model reuses.
+/// What the results of an encoding's hooks depend on. The less they vary, the more the model
+/// reuses.
 enum class VariesWith : std::uint8_t {
   /// As `tensors`, but rotation() and distance_bias() depend on length and layer alone, with no
   /// parameters. Training asks for them once per layer, so they may copy from the host.
   length,
-  /// In every step it issues the same operations with the same host values, and copies nothing
+  /// In every step the hooks issue the same operations with the same host values, and copy nothing
   /// from the host. So a GPU can record them once, and replay them as a CUDA graph.
   tensors,
-  /// Such as a draw from EncodingContext::random.
+  /// The results may depend on anything else, such as a draw from EncodingContext::random.
   anything,
 };
 
@@ -177,13 +178,13 @@ struct EncodingTraits {
   bool works_on_blocks = false;  // it overrides score_terms(), adjust_scores() or adjust_output()
 };
 
-/// A positional encoding: the answers to up to four questions, in ordinary differentiable ATen
+/// A positional encoding: up to four kinds of hook, numbered below, written in differentiable ATen
 /// operations. One object serves every layer, and keeps no state but its parameters.
 class Encoding {
  public:
   virtual ~Encoding() = default;
 
-  /// The model calls only the hooks that these announce, so describe_encoding() checks them.
+  /// The model calls only the hooks that the traits declare, so describe_encoding() checks them.
   virtual EncodingTraits traits() const = 0;
 
   /// 1. New token embeddings, [B, T, W].
@@ -212,8 +213,8 @@ class Encoding {
                                              const EncodingContext& context) const {
     return {BlockHooks{this, context, input}};
   }
-  /// These get a block of queries at a time, and again in the backward pass. The scores
-  /// [B, H, Q, K] are scaled and biased but not yet masked.
+  /// The next two hooks run on one block of queries at a time, and again in the backward pass. The
+  /// scores [B, H, Q, K] are scaled and biased but not yet masked.
   virtual at::Tensor adjust_scores(const at::Tensor& scores, const AttentionBlock& /*block*/,
                                    const EncodingContext& /*context*/) const {
     return scores;
@@ -231,12 +232,12 @@ class Encoding {
   virtual void constrain() const {}
   /// Longer windows are "not applicable", and never evaluated.
   virtual std::optional<std::int64_t> longest_input() const { return {}; }
-  /// Says that it reads EncodingContext::position_ids. A dataset that lacks them, or exceeds these
-  /// limits, is refused before training.
+  /// Set if the encoding reads EncodingContext::position_ids. A dataset that lacks them, or exceeds
+  /// these limits, is rejected before training.
   virtual std::optional<PositionIdLimits> position_id_limits() const { return {}; }
   /// Options that act only on windows longer than those of training: see move_out_of_identity.
   virtual Config evaluation_identity() const { return {}; }
-  /// In place of the model's window, in this layer.
+  /// A sliding attention window that overrides model.window in this layer.
   virtual std::optional<std::int64_t> window(std::int64_t /*layer*/) const { return {}; }
   /// Appends the encodings whose hooks 2 to 4 act in `layer`.
   virtual void list_for_layer(std::int64_t /*layer*/, std::vector<const Encoding*>& list) const {
@@ -256,7 +257,7 @@ Config move_out_of_identity(Options& options, const std::vector<std::string>& ke
 void check_traits(const Encoding& encoding, const EncodingTraits& overrides,
                   const std::string& name);
 
-/// The row of the table for a class that is constructed from an EncodingSetup.
+/// Builds the encoding_types() entry for a class that is constructed from an EncodingSetup.
 template <typename Type>
 EncodingType describe_encoding(const std::string& name, std::string summary,
                                std::int64_t revision = 0) {

@@ -18,7 +18,8 @@ struct Init {
   static Init constant(double value) { return values({value}); }
   /// Repeated until the parameter is full.
   static Init values(std::vector<double> numbers) { return {Kind::values, std::move(numbers)}; }
-  /// With several deviations, each serves an equal run of the values, as for stacked matrices.
+  /// Several standard deviations split the values into equal consecutive parts, as for stacked
+  /// matrices.
   static Init normal(std::vector<double> deviations) {
     return {Kind::normal, std::move(deviations)};
   }
@@ -53,7 +54,8 @@ struct ParameterSlot {
   Init init;
   Role role = Role::other;
   at::Tensor tensor;  // undefined until the trainer gives the model its memory
-  /// The rows of each matrix that a block's weight stacks, as q, k and v; empty for all else.
+  /// For a block's weight, the row count of each matrix stacked in it (such as q, k, v); else
+  /// empty.
   std::vector<std::int64_t> stacked_rows;
   UpdateScales scales = {};
 
@@ -90,7 +92,7 @@ class ParameterScope {
 
   Parameter declare(const std::string& name, const std::vector<std::int64_t>& shape,
                     const Init& init, Role role = Role::other) const;
-  /// A block's weight, which stacks matrices of so many rows each.
+  /// Declares a Transformer block's weight as a stack of matrices; matrix i is [rows[i], columns].
   Parameter declare_matrices(const std::string& name, const std::vector<std::int64_t>& rows,
                              std::int64_t columns, const Init& init) const;
   /// One named "layers.L.NAME" for each layer or, if `shared`, one named NAME for all.

@@ -55,7 +55,7 @@ at::Tensor Positions::of(const EncodingContext& context) const {
   if (randomized()) {
     TORCH_CHECK(context.length <= count_, "a window of ", context.length,
                 " tokens needs more positions than max_position allows");
-    // A short input gets the start of a full window's draw, and so the spacing of training.
+    // A short input uses a prefix of a training-length draw, so that its spacing matches training.
     const std::int64_t drawn = std::max(context.length, context.train_length);
     const at::Tensor token_positions = context.document_positions();
     return on_device(sorted_sample(drawn, count_, key))

@@ -7,10 +7,10 @@
 
 namespace posweep {
 
-/// The options `positions` and `max_position`: which number each place of a window gets.
+/// Reads the options `positions` and `max_position`, and assigns each token its position index.
 class Positions {
  public:
-  /// An encoding that sees only differences is not `absolute`, and is offered no random start.
+  /// Pass `absolute` = false for a relative encoding, which then has no `random_start` option.
   Positions(const EncodingSetup& setup, bool absolute);
 
   /// int64 [1 or B, T], rising along a document.

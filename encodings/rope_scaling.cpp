@@ -19,8 +19,9 @@ std::ptrdiff_t read_kind(Options& options) {
          names.begin();
 }
 
-/// How far YaRN slows each pair: not at all if it turns 32 times in a training window, wholly if
-/// once, and in between by its number.
+/// YaRN's interpolation weight for each pair: 0 (frequency unchanged) from 32 full rotations per
+/// training window up, 1 (divided by the factor) from one rotation down, and linear in the pair's
+/// index in between.
 at::Tensor yarn_shares(const at::Tensor& frequencies, double base, double train_length) {
   const auto pairs = static_cast<double>(frequencies.size(0));
   const auto pair_with_rotations = [&](double times) {
@@ -34,7 +35,7 @@ at::Tensor yarn_shares(const at::Tensor& frequencies, double base, double train_
       .clamp(0, 1);
 }
 
-/// Likewise for Llama 3: between 4 turns and 1, by the number of turns.
+/// Llama 3's weights: 0 at 4 rotations per window, 1 at one, and linear in the rotations between.
 at::Tensor llama3_shares(const at::Tensor& frequencies, double train_length) {
   return ((4 - frequencies * (train_length / kTurn)) / 3).clamp(0, 1);
 }

@@ -16,16 +16,16 @@ namespace {
 
 using at::Tensor;
 
-/// From the window's 2T falling distances, along the last dimension, to the block's Q + K.
+/// Slices the last dimension from the window's 2T relative positions to the block's Q + K.
 Tensor of_block(const Tensor& by_distance, const AttentionBlock& block) {
   const std::int64_t queries = block.queries.size(2);
   return by_distance.narrow(-1, (by_distance.size(-1) / 2) - block.first_query - queries,
                             queries + block.keys.size(2));
 }
 
-/// int64 [Q, K]: each pair's row.
+/// int64 [Q, K]: the row of `relative.vectors` that each (query, key) pair uses.
 Tensor rows_of(const RelativeVectors& relative, const AttentionBlock& block) {
-  // Overlapping windows of the distances, of which the last query has the first.
+  // unfold() gives each query its K distances. They descend, so the last query comes first.
   return of_block(relative.rows, block)
       .unfold(0, block.keys.size(2), 1)
       .narrow(0, 0, block.queries.size(2))
@@ -43,7 +43,7 @@ Tensor add(const KeyBias& term, const Tensor& scores, const AttentionBlock& bloc
   return scores + (block.keys * term.vectors.unsqueeze(1)).sum(3).unsqueeze(2);
 }
 
-/// Each query meets each row once, [B, H, Q, R], and each pair then takes its own.
+/// Multiplies each query by all R vectors, [B, H, Q, R], then picks the product for each key.
 Tensor add(const RelativeKeys& term, const Tensor& scores, const AttentionBlock& block) {
   const bool by_rows = term.keys.rows.defined();
   const Tensor keys = by_rows ? term.keys.vectors.mT() : of_block(term.keys.vectors.mT(), block);
@@ -55,7 +55,7 @@ Tensor add(const RelativeKeys& term, const Tensor& scores, const AttentionBlock&
 }
 
 Tensor add(const RelativeQueries& term, const Tensor& scores, const AttentionBlock& block) {
-  // Keys outside [first, end) get one of the outermost rows from every query, and so meet no other.
+  // Keys outside [first, end) are so far from every query that they use only the last or first row.
   const Tensor& by_row = term.queries.vectors;
   const std::int64_t keys = block.keys.size(2);
   const std::int64_t queries = block.queries.size(2);
@@ -114,6 +114,8 @@ Tensor add(const ScoreNetwork& term, const Tensor& scores, const AttentionBlock&
   return correct_scores(term.network, scores, by_pair(term.bias, block));
 }
 
+/// Replaces q . k in the scores by PaTH's product. The queries pass backward through the
+/// reflections, one chunk of keys at a time.
 Tensor add(const Reflections& term, const Tensor& scores, const AttentionBlock& block) {
   constexpr std::int64_t kChunk = 64;
   const std::int64_t keys = block.keys.size(2);

@@ -25,8 +25,8 @@ at::Tensor add_to_scores(const ScoreTerm& term, const at::Tensor& scores,
 at::Tensor add_to_output(const ScoreTerm& term, const at::Tensor& output,
                          const at::Tensor& probabilities, const AttentionBlock& block);
 
-/// Attention's weights, for scores that are -inf where hidden: by the softmax unless a term has its
-/// own way. `sinks` [H] may be undefined.
+/// Attention weights [B, H, Q, K] from scores that are -inf where masked: the softmax, unless there
+/// is a StickBreaking term. `sinks` [H] may be undefined.
 at::Tensor weights_of(const std::vector<ScoreTerm>& terms, const at::Tensor& scores,
                       const at::Tensor& sinks, const AttentionBlock& block);
 
@@ -39,8 +39,8 @@ struct Reflected {
   at::Tensor rows;      // [..., N, D], as they reach the keys before the chunk
 };
 
-/// Carries `rows` [..., N, D] back through the Reflections of a chunk of C `keys`. A row starts
-/// below the tokens that are `later` [N, C] than it.
+/// Applies the Reflections of a chunk of C `keys` to `rows` [..., N, D], last token first. `later`
+/// [N, C] marks the tokens that come after a row's own position; the row skips their reflections.
 Reflected reflect(const at::Tensor& rows, const at::Tensor& later, const at::Tensor& keys,
                   const Reflections& chunk);
 
@@ -51,7 +51,7 @@ const Term* find_term(const std::vector<ScoreTerm>& terms) {
   return found == terms.end() ? nullptr : &std::get<Term>(*found);
 }
 
-/// Those of all the terms that may need a gradient. Some may be undefined.
+/// Pointers to every tensor in `terms` that may need a gradient. Some may be undefined.
 std::vector<at::Tensor*> tensors_of(std::vector<ScoreTerm>& terms);
 
 }  // namespace posweep

@@ -82,7 +82,7 @@ ScoreTerm read_term(const Config& term, const Values& values, std::int64_t lengt
   };
   const auto relative = [&] {
     const RelativeVectors made{field("vectors"), field("rows")};
-    // A GPU's gather checks this itself, and asking would make the host wait.
+    // Only check on the CPU: a GPU's gather checks its indices, and a check here would synchronize.
     if (made.rows.defined() && made.rows.is_cpu() &&
         !made.rows.equal(made.rows.clamp(0, made.vectors.size(-2) - 1))) {
       throw InputError("score_terms: some of a term's rows are not rows of its vectors");

@@ -37,7 +37,7 @@ c10::IValue scalar_at(const Config& argument, at::Device device) {
   }
 }
 
-/// Python leaves it to the schema what a number or a list is.
+/// The trace does not fix the C++ type of a number or a list, so the operator's schema supplies it.
 Argument read_argument(const Config& given, c10::TypePtr type, at::Device device) {
   if (const auto optional = type->cast<c10::OptionalType>()) {
     type = optional->getElementType();

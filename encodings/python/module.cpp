@@ -7,7 +7,7 @@
 namespace posweep::python {
 namespace {
 
-/// Sampling meets a new length at every token.
+/// Bounds the cache of graphs, since text generation traces a new length for every token.
 constexpr std::size_t kMaxGraphs = 8192;
 
 Config described(at::ScalarType type, at::IntArrayRef sizes) {
@@ -38,7 +38,7 @@ Config describe(const Call& call, at::ScalarType parameter_type) {
                                                {"window", Config::integer(context.window)}})}});
 }
 
-/// Of the right shapes, but without memory.
+/// Placeholder arguments for tracing `hook`: the right shapes, expanded from a single element.
 std::map<std::string, at::Tensor> arguments_of(std::string_view hook, const ModelShape& shape) {
   const auto blank = [](at::IntArrayRef sizes, at::ScalarType type = at::kFloat) {
     return at::empty({}, type).expand(sizes);
@@ -128,7 +128,7 @@ at::Tensor Module::first_value(std::size_t parameter, std::int64_t seed) {
   const std::scoped_lock lock(mutex_);
   if (!first_values_ || first_values_->first != seed) {
     Config request = asking("first_values");
-    // Not the seed itself, or seed 0 would draw what the buffers have.
+    // Derive a new seed: with seed 0 itself, the parameters would repeat the buffers' random draws.
     request.set("seed", Config::integer(RandomKey(seed).with("python").below(1LL << 53)));
     first_values_.emplace(seed, ask_tracer(request));
   }

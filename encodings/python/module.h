@@ -32,7 +32,7 @@ class Module {
   bool only_embeds(const std::string& parameter) const;
   at::Tensor first_value(std::size_t parameter, std::int64_t seed);
 
-  /// Records it, the first time that the hook meets these shapes.
+  /// The graph of `call`. It is traced the first time that the hook gets these shapes, then cached.
   std::shared_ptr<const Graph> graph(const Call& call, at::ScalarType parameter_type,
                                      bool twice = false);
 

@@ -30,7 +30,8 @@ bool is_python(const Config& entry) {
   return entry.find("type") != nullptr && lowercase(entry.at("type").scalar()) == "python";
 }
 
-/// As Python reads it, so that the editor which saved it changes no id.
+/// Drops a byte order mark and normalises line endings, as Python does, so that run ids do not
+/// depend on the editor that saved the file.
 std::string read_source(const std::filesystem::path& file, const Location& where) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(file, absent)) {

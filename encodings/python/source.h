@@ -10,16 +10,17 @@
 
 namespace posweep {
 
-/// find_encoding() knows it, but encoding_types() does not: it is no encoding until it has a file.
+/// The type `python`. find_encoding() finds it, but encoding_types() omits it, since it needs a
+/// file.
 const EncodingType& python_encoding();
 
 /// The text of each file, by its name as it was written.
 using PythonFiles = std::map<std::string, std::string>;
 
-/// Gives each such entry in `encoding` its source, from `files` or else from the disk, and allows
-/// that source to run: a user named it.
+/// Fills in `source` for each Python entry in `encoding`, from `files` or else from the disk. Marks
+/// that source as trusted to run, since the user named it.
 Config with_python_sources(Config encoding, const std::filesystem::path& base, PythonFiles& files);
-/// Those of a resolved encoding.
+/// The Python files that a resolved encoding contains.
 PythonFiles python_sources(const Config& encoding);
 
 /// Allows any source to run, such as one that came with a checkpoint.

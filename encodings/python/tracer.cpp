@@ -27,7 +27,7 @@ std::optional<std::string> read_exactly(ChildProcess& process, std::size_t size)
   return text;
 }
 
-/// A line with the sizes of the fields and of the bytes, and then those.
+/// A reply is a line with two byte counts, then the fields as text, then the raw tensor bytes.
 std::optional<Reply> read_reply(ChildProcess& process) {
   std::string line;
   while (!line.ends_with('\n')) {

@@ -35,7 +35,8 @@ class Dape final : public Encoding {
   explicit Dape(const EncodingSetup& setup)
       : bias_(read_bias(setup)), network_(setup, 2 * setup.shape.heads, /*shared=*/false) {}
 
-  /// It asks for the bias in every step, so one that copies from the host would do so each time.
+  /// DAPE recomputes the bias in every step. A bias that is not VariesWith::tensors may copy from
+  /// the host each time, which rules out a CUDA graph.
   EncodingTraits traits() const override {
     const bool on_device = bias_->traits().varies_with == VariesWith::tensors;
     return {.varies_with = on_device ? VariesWith::tensors : VariesWith::anything,

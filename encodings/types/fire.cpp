@@ -25,7 +25,7 @@ class Fire final : public Encoding {
 
   std::vector<ScoreTerm> score_terms(const at::Tensor& /*input*/, double /*scale*/,
                                      const EncodingContext& context) const override {
-    // In float64: c's gradient is the small difference of those through the two g.
+    // Use float64: c's gradient is a small difference between the terms from the two uses of g.
     const at::ScalarType type = (*c_.at(context.layer)).scalar_type();
     const at::Tensor c = (*c_.at(context.layer)).to(at::kDouble).abs();
     const at::Tensor to_ends = context.spans() - context.positions();

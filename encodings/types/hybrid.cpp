@@ -77,7 +77,7 @@ void record_layers(Part& part, const Config& given, std::int64_t depth) {
   for (const std::int64_t layer : part.layers) {
     numbers.push_back(Config::integer(layer));
   }
-  // As numbers, so that one model has one id however its layers are spelt.
+  // Store explicit layer indices, so that a pattern and the equivalent list give the same run id.
   part.settings.resolved.set("layers", Config::list(numbers));
   if (std::ssize(numbers) < depth) {
     part.settings.identity.set("layers", Config::list(numbers));
@@ -117,7 +117,7 @@ Part read_part(const EncodingSetup& setup, Config entry, std::size_t index) {
   return part;
 }
 
-/// Why the two have no meaning in one layer; else empty.
+/// The reason why `a` and `b` cannot share a layer, or an empty string if they can.
 std::string clash(const Part& a, const Part& b) {
   const auto is = [](const Part& part, const std::set<std::string>& types) {
     return types.contains(part.type());

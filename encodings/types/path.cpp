@@ -10,8 +10,8 @@
 namespace posweep {
 namespace {
 
-/// Each token between a key and its query reflects that query, by I - b w w' in each head. Of the
-/// layer's input x: b = 2 sigmoid(weight . x + bias), and w is the unit vector along
+/// Each token between a key and its query reflects that query, by I - b w w' in each head. With the
+/// layer's input x, b = 2 sigmoid(weight . x + bias), and w is the unit vector along
 /// SiLU(convolution(up down x)).
 class Path final : public Encoding {
  public:

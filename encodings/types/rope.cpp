@@ -7,7 +7,7 @@
 namespace posweep {
 namespace {
 
-/// The features that a share of a head makes, in whole pairs: one without a partner passes through.
+/// The number of rotated features: `fraction` of a head's width, rounded down to whole pairs.
 std::int64_t read_rotated(const EncodingSetup& setup) {
   const double fraction = setup.options.number("fraction", 1, {0, 1, true},
                                                "of a head's features that turn (partial RoPE)");
@@ -23,7 +23,7 @@ std::int64_t read_rotated(const EncodingSetup& setup) {
   return 2 * pairs;
 }
 
-/// Pair k of a query or key at position p turns by p base^(-2k / r), r features in all.
+/// Pair k of a query or key at position p rotates by p base^(-2k / r), for r rotated features.
 class Rope final : public Encoding {
  public:
   explicit Rope(const EncodingSetup& setup)

@@ -22,7 +22,7 @@
 namespace posweep {
 namespace {
 
-/// Of this process, or of another.
+/// The CPUs in the affinity mask of `process`; 0 means this process.
 std::vector<int> allowed_cpus(pid_t process = 0) {
   constexpr std::size_t kSets = 16;  // of 1024 CPUs each
   std::vector<cpu_set_t> mask(kSets);
@@ -38,7 +38,8 @@ std::vector<int> allowed_cpus(pid_t process = 0) {
   return cpus.empty() ? std::vector{0} : cpus;
 }
 
-/// On rank 0's host. The launcher, our parent, may use all that the ranks could have had.
+/// Warns if the ranks on rank 0's host are bound to at most half of the available CPUs. The
+/// affinity mask of the parent process, the MPI launcher, shows what is available.
 void warn_of_idle_cpus(const std::vector<Placement>& ranks) {
   std::set<int> used;
   for (const Placement& placement : ranks) {

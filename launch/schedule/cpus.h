@@ -21,7 +21,8 @@ Resources share_of_host(const std::vector<Placement>& ranks, std::size_t rank, d
 /// The CPUs that this process can keep busy, under its affinity and its control group's quota.
 int usable_cpus();
 
-/// Collective. `threads` overrides the share where above 0, and else OMP_NUM_THREADS does.
+/// Collective: returns this rank's share of its host. The thread count is `threads` if above 0,
+/// else OMP_NUM_THREADS if set, else the rank's share of the CPUs.
 Resources share_hosts(Communicator& world, int threads);
 
 }  // namespace posweep

@@ -6,7 +6,7 @@
 
 namespace posweep {
 
-/// For SIGPIPE or SIGXFSZ, which would end the process without a word.
+/// Makes a write return an error instead of silently killing the process with SIGPIPE or SIGXFSZ.
 void fail_writes_instead_of(int signal);
 
 /// Makes SIGUSR1, SIGTERM and SIGINT requests to stop. Until there is a StopRequests, and so

@@ -43,7 +43,7 @@ void Watchdog::tick() {
         fmt::format("error: {} has hung or died: it gave no sign of life within parallel.timeout "
                     "({:g} s). Run the same command again to go on from the last checkpoints",
                     watched_name_, timeout_));
-    static_cast<void>(std::raise(SIGUSR1));  // so that this rank's own run is charged no death
+    static_cast<void>(std::raise(SIGUSR1));  // so that this rank's run counts no crash
     std::_Exit(kExitFailed);                 // the launcher ends the other ranks
   }
 }

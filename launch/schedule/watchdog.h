@@ -41,7 +41,7 @@ class StallWatch {
   void note_activity() { idle_ticks_ = 0; }
 
  private:
-  static constexpr int kTicks = 8;  // a time-out
+  static constexpr int kTicks = 8;  // per timeout period
 
   void tick();
 

@@ -38,7 +38,7 @@ std::optional<std::int64_t> setting(const std::string& config, std::string_view 
   return parse_integer(config.substr(first, config.find_first_of(",\n", first) - first));
 }
 
-/// The start of a command that runs without some of our variables.
+/// An `env -u ...` prefix that runs a command without the `unwanted` environment variables.
 std::string without(const std::function<bool(const std::string&)>& unwanted) {
   std::string command = "env";
   for (char* const* entry = environ; *entry != nullptr; ++entry) {
@@ -48,7 +48,8 @@ std::string without(const std::function<bool(const std::string&)>& unwanted) {
   return command + " ";
 }
 
-/// Those of a job that we are in. Slurm would hand them on, and srun takes them for options.
+/// Whether this variable comes from an enclosing Slurm job. sbatch would pass it on to the new job,
+/// where srun would read it as an option.
 bool is_of_a_job(const std::string& name) {
   static const std::set<std::string> kOfTheSite = {"SLURM_CONF", "SLURM_CONF_SERVER",
                                                    "SLURM_CLUSTERS", "SLURM_JWT"};

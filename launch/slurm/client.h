@@ -11,7 +11,7 @@ namespace posweep {
 
 /// Whether sbatch is on PATH.
 bool has_slurm();
-/// Refuses, as an InputError, a machine without it.
+/// Throws an InputError if sbatch is not on PATH.
 void require_slurm();
 
 /// Returns the job's id, as "ID" or "ID;CLUSTER". `dependency` may be empty.

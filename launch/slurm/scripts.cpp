@@ -13,7 +13,7 @@
 namespace posweep {
 namespace {
 
-/// Enough for three runs of one job to be given up, after which the others can finish.
+/// Enough restarts for three runs of a job to reach their crash limit, so that the rest can finish.
 constexpr int kMaxCrashes = 3 * kMaxDeaths;
 /// A time limit too short to reach the next saved state must not requeue for ever.
 constexpr int kMaxIdleStarts = 3;
@@ -26,7 +26,8 @@ bool is_plain(const std::string& text) {
   });
 }
 
-/// Empty where the value is. sbatch reads quotes and backslashes itself, and expands nothing.
+/// An #SBATCH line, or "" for an empty value. sbatch parses quotes and backslashes itself, and
+/// expands nothing.
 std::string directive(std::string_view option, const std::string& value) {
   std::string quoted = "\"";
   for (const char c : value) {

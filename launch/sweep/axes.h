@@ -43,16 +43,16 @@ struct AxisReader {
   std::string key() const { return column() + "s"; }
 };
 
-/// From the outermost loop over the runs to the innermost, which is the encodings. The budget has
-/// no reader: any entry may give its own list of them.
+/// The axes, from the outermost loop over the runs to the innermost (the encodings). The budget
+/// axis has no reader, since any entry may give its own list of budgets.
 std::span<const AxisReader> axis_readers();
 
-/// The entries of each of axis_readers(), and a choice of one from each.
+/// A Grid holds the entries of each of axis_readers(). AxisEntries is a grid point: one per axis.
 using Grid = std::vector<std::vector<AxisEntry>>;
 using AxisEntries = std::vector<const AxisEntry*>;
 
 Grid read_grid(const Config& file, const AxisContext& context);
-/// In the order of the runs.
+/// All grid points, in the order of the runs.
 std::vector<AxisEntries> points_of(const Grid& grid);
 
 std::vector<AxisEntry> read_datasets(const Config& axis, const std::filesystem::path& base);

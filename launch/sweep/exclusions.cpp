@@ -11,7 +11,7 @@
 namespace posweep {
 namespace {
 
-/// By axis, the entries that it matches; none stands for all.
+/// For each axis, the entries that an `exclude` rule matches. An empty set matches all.
 using Rule = std::vector<std::set<const AxisEntry*>>;
 
 const AxisEntry& entry_called(const Config& given, const AxisReader& reader,
@@ -51,7 +51,8 @@ Rule read_rule(const Config& given, const Grid& grid) {
   return rule;
 }
 
-// Such an entry is more likely two rules written for one than a wish, and `report` could name it.
+// Rejects an axis entry that is left with no run. The likely cause is one rule written as two by
+// mistake, and `report` could still name the entry.
 void reject_unused_entries(const Location& where, const Grid& grid,
                            const std::vector<AxisEntries>& points) {
   std::set<const AxisEntry*> used;

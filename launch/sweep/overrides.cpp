@@ -148,7 +148,8 @@ Config apply_assignments(const std::vector<std::string>& assignments, Config& fi
     forced = overlay(forced, extract_overrides(edit));
     const bool dotted = assignment.find('.') < assignment.find('=');
     for (const auto& [key, value] : edit.entries()) {
-      // A map given for a list is a list of one, and takes nothing from the entry that it replaces.
+      // A map assigned to a list key is a list of one. It replaces the old value instead of
+      // merging.
       const bool whole = !dotted && is_list_of_maps(key);
       const Config* old = whole ? nullptr : file.find(key);
       if (old != nullptr && old->is_list() && dotted) {

@@ -17,10 +17,10 @@ inline constexpr std::array kBudgetKeys = {"steps", "tokens", "tokens_per_param"
 /// Moves the sections and `seeds` out of `map`.
 Config extract_overrides(Config& map);
 
-/// `upper` wins key by key, and its budget replaces one of any unit.
+/// Merges key by key, and `upper` wins. Its budget replaces that of `lower`, even in another unit.
 Config overlay(const Config& lower, const Config& upper);
 
-/// Refuses a key that both set differently, unless `forced` settles it.
+/// Rejects a key that `first` and `second` set differently, unless `forced` (--set) overrides it.
 void reject_conflicts(const Config& first, const Config& second, const Config& forced);
 
 /// The same values, all of them as if written at `where`.

@@ -20,7 +20,8 @@ struct SweepSource {
   Config defaults = Config::map();       // its folder's; see defaults.h
 };
 
-/// The copy in a sweep's folder is read with the base and assignments of its original.
+/// Loads a sweep file. The copy in a sweep's folder keeps its original's base and --set
+/// assignments.
 SweepSource load_sweep_source(const std::filesystem::path& file,
                               const std::vector<std::string>& assignments);
 

@@ -22,7 +22,7 @@ std::string state_path(const std::string& state, const ParameterSlot& slot) {
   return "optimizer/" + state + "/" + slot.name;
 }
 
-/// The values that a parameter and an optimizer's range have in common, as a part of each.
+/// The overlap of a parameter with an optimizer's range of the flat buffer, as a view into each.
 struct Common {
   Common(const at::Tensor& parameter, IndexRange of_parameter, const at::Tensor& state,
          IndexRange range) {

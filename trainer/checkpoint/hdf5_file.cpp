@@ -101,7 +101,7 @@ void Hdf5File::write_attribute(const std::string& group, const std::string& name
   checked(H5Awrite(*attribute, type, value), name);
 }
 
-/// Of fixed length: variable-length text lies in a heap that no checksum covers.
+/// Writes a fixed-length string, since HDF5 keeps variable-length ones in a heap with no checksum.
 void Hdf5File::write_text(const std::string& name, const std::string& text,
                           const std::string& group) {
   const Handle type(*this, H5Tcopy(H5T_C_S1), name);
@@ -151,7 +151,7 @@ void Hdf5File::write(const std::string& name, const std::vector<std::int64_t>& s
   const std::vector<hsize_t> sizes(shape.begin(), shape.end());
   const int rank = static_cast<int>(sizes.size());
   const Handle space(*this, H5Screate_simple(rank, sizes.data(), nullptr), name);
-  // Equal runs of whole rows, since a last chunk that is partly filled takes its full size.
+  // Split the rows into near-equal chunks, since a partly filled last chunk is stored at full size.
   std::vector<hsize_t> chunk = sizes;
   const hsize_t chunks = (H5Sget_simple_extent_npoints(*space) / kChunkValues) + 1;
   chunk.at(0) = (sizes.at(0) + chunks - 1) / chunks;

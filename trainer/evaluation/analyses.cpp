@@ -21,7 +21,8 @@ void append(std::vector<Metric>& metrics, std::vector<Metric> more) {
 }
 
 void check_task(const StepSpec& spec, const EvalOptions& eval, const TaskDataset& task) {
-  // A sweep adds its shortest length, which holds the same problems with less filling.
+  // Only longer windows are rejected. A sweep adds its shortest length, which holds the same
+  // problems with less padding.
   const bool other_lengths =
       std::ranges::any_of(eval.lengths, [&](std::int64_t length) { return length > spec.seq_len; });
   for (const std::int64_t length : eval.lengths) {

@@ -25,7 +25,8 @@ std::vector<std::int64_t> band_edges(std::int64_t length) {
   return edges;
 }
 
-/// Sums the probabilities, and counts the pairs, by distance + length.
+/// Accumulates `sums` [2, 2T], indexed by distance + T. Row 0 sums the attention probabilities,
+/// averaged over batch and heads, and row 1 counts the (query, key) pairs.
 class Observer final : public Encoding {
  public:
   Observer(std::int64_t length, at::Device device)

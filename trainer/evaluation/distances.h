@@ -6,9 +6,10 @@
 
 namespace posweep {
 
-/// Rows whose subset is a distance, each the mean over the layers, and on one rank alone:
-/// `attention`, the mean probability of a key at about that distance over all heads, on the first
-/// 512 tokens or one window; and `bias_H`, what head H adds to its score, less that at distance 0.
+/// Metrics by query-key distance (stored as `subset`), averaged over layers and computed on one
+/// rank. `attention` is the mean probability of a key at about that distance, over all heads, on
+/// the first 512 tokens or one window. `bias_H` is head H's score bias minus its bias at distance
+/// 0.
 std::vector<Metric> distance_profiles(const Evaluation& evaluation);
 
 }  // namespace posweep

@@ -40,7 +40,7 @@ std::vector<Metric> perplexity_metrics(const Evaluation& evaluation) {
     return metrics;
   }
   const auto add_all = [&](LossSum sum, const std::string& subset, int subset_index) {
-    // Numbers that broke down are a result, and must not read as "not applicable".
+    // A NaN loss means divergence. Report infinity, since NaN stands for "not applicable".
     sum.loss = std::isnan(sum.loss) ? std::numeric_limits<double>::infinity() : sum.loss;
     add("loss", subset, sum.mean());
     add("perplexity", subset, std::exp(sum.mean()));

@@ -18,7 +18,8 @@ namespace {
 
 constexpr std::int64_t kMaxTestWindows = 256;
 
-/// In one pass through the model. Fixed, so that sums have one order for any number of ranks.
+/// Tokens per forward pass. It is fixed, so that the summation order is the same for any rank
+/// count.
 constexpr std::int64_t kTokensPerPass = 2048;
 
 /// Linear(W, 2W), ReLU, Linear(2W, length), without biases.
@@ -152,8 +153,8 @@ class Probes {
   at::Tensor gradients_;
 };
 
-/// The trained model's errors by layer, then the untrained one's. Whole probes are dealt to the
-/// ranks, not rows, so each is computed in the same way by any number of them.
+/// Returns the trained model's error by layer, then the untrained model's. Each rank gets whole
+/// probes, not a share of the rows, so the results do not depend on the number of ranks.
 std::vector<double> measure_errors(const Evaluation& evaluation, std::int64_t layers,
                                    std::int64_t windows) {
   const ProcessGroup group = evaluation.group;

@@ -6,8 +6,8 @@
 
 namespace posweep {
 
-/// Three rows for each draw of a window and a target in it, all runs drawing the same: the prefix
-/// as it is, permuted, and permuted but for its last token. These are subsets 0, 1 and 2.
+/// Draws a window and a target in it, the same in every run. Each draw gives three rows: the prefix
+/// intact, shuffled, and shuffled except for its last token. These are subsets 0, 1 and 2.
 Rows shuffled_prefixes(const Evaluation& evaluation);
 
 /// `shuffle_loss` for the subsets `intact`, `prefix` and `prefix_keep_last`.

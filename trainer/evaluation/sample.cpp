@@ -13,7 +13,7 @@
 namespace posweep {
 namespace {
 
-/// The whole context is computed anew, since some encodings change earlier keys as it grows.
+/// There is no KV cache, since some encodings change earlier keys as the context grows.
 at::Tensor next_logits(const Replicas& replicas, const Tokenizer* tokenizer,
                        std::span<const std::uint32_t> ids) {
   const c10::NoGradGuard no_graph;

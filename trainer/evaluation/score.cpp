@@ -9,7 +9,7 @@
 namespace posweep {
 namespace {
 
-/// Scores as one run of numbers, which workers and ranks can add up.
+/// Scores packed into one flat vector, so that workers and ranks can sum them elementwise.
 class Tally {
  public:
   explicit Tally(const Rows& rows)
@@ -110,7 +110,8 @@ std::vector<double> sum_rows(const Replicas& replicas, const Rows& rows, IndexRa
   return sums;
 }
 
-/// A short last window is scored at its own length, since attention would see any filling.
+/// A short last window is scored at its own length, since bidirectional attention would see
+/// padding.
 Scores score_masked(const Replicas& replicas, const Dataset& dataset, Split split,
                     const WindowPlan& plan, ProcessGroup group, ScoreJournal* journal) {
   const auto score_windows = [&](IndexRange windows, std::int64_t length) {

@@ -44,7 +44,7 @@ Rows windows_of(const Dataset& dataset, Split split, const WindowPlan& plan);
 Scores score(const Replicas& replicas, const Rows& rows, ProcessGroup group,
              ScoreJournal* journal = nullptr);
 
-/// A split's windows, as the run's objective poses them.
+/// Scores a split's windows under the run's objective, causal or masked.
 Scores score_split(const Replicas& replicas, const Dataset& dataset, Split split,
                    const WindowPlan& plan, ProcessGroup group, ScoreJournal* journal = nullptr);
 

@@ -20,7 +20,7 @@ struct ScoreJournal {
 
   /// `key` names the evaluation. The text is exact, and ends in its own hash.
   std::string text(const std::string& key) const;
-  /// Leaves it empty where `text` is of another evaluation, or damaged.
+  /// Leaves the journal empty if `text` is damaged or belongs to another evaluation.
   void read(const std::string& text, const std::string& key);
   std::int64_t rows() const;
 };

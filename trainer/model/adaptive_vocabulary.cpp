@@ -96,6 +96,8 @@ class AdaptiveVocabulary final : public Vocabulary {
       return {
           losses, wanted == HeadOutput::best ? logits(leaf).argmax(2).flatten() : at::Tensor(), {}};
     }
+    // cross_entropy() has already computed the gradients of its inputs. Backpropagating sum(input *
+    // gradient) passes them all on in one backward call.
     at::Tensor linearised = (first_weight * first_leaf.grad()).sum();
     for (std::size_t part = 0; part < outputs.size(); ++part) {
       linearised = linearised + (outputs[part] * gradients[part]).sum();

@@ -50,7 +50,7 @@ Block::Block(const ParameterScope& scope, const ModelOptions& model, std::int64_
 
 Residual Block::forward(const Kernels& kernels, Residual x, const DeviceBatch& batch) const {
   const EncodingContext& context = batch.context;
-  // What only matrix products read may come rounded.
+  // The norm's output may be rounded to the matmul precision if only matrix products read it.
   at::Tensor input = attention_.has_terms() || model_.canon
                          ? attention_canon_(kernels, attention_norm_(kernels, x), context)
                          : attention_norm_.for_products(kernels, x);

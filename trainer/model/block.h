@@ -14,7 +14,7 @@ class Block {
 
   Residual forward(const Kernels& kernels, Residual x, const DeviceBatch& batch) const;
 
-  /// The one that attention took in the latest training pass; empty before that.
+  /// The attention kernel used in the latest training pass; empty before the first.
   std::string_view attention_kernel() const { return attention_.kernel(); }
 
  private:

@@ -13,7 +13,7 @@
 
 namespace posweep {
 
-/// An input that stands for a hidden token, in a model that is not causal.
+/// The input id of a masked token, under the masked objective.
 inline constexpr std::int64_t kMaskedInput = -1;
 
 /// All that differs from one pass through the model to the next, on its device. It refers to the
@@ -35,7 +35,8 @@ class DeviceBatch {
   at::Tensor inputs;   // int64 [B, T]
   at::Tensor targets;  // int64 [B, T]; at first on the host, which can pick the rows that count
   EncodingContext context;
-  /// Its adjust_output() is shown every layer's probabilities, which takes explicit scores.
+  /// If set, its adjust_output() gets every layer's attention probabilities, which must then be
+  /// materialised.
   const Encoding* observer = nullptr;
 
  private:

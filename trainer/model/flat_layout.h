@@ -23,7 +23,8 @@ class FlatLayout {
   IndexRange range_of(std::size_t parameter) const;
   /// A parameter's part of a flat buffer, in its own shape.
   at::Tensor view(const at::Tensor& flat, std::size_t parameter) const;
-  /// One of `parts` nearly equal stretches. None cuts a block's matrix, which Muon needs whole.
+  /// Shard `index` of `parts` nearly equal ones. No shard splits a block's matrix: Muon needs it
+  /// whole.
   IndexRange shard(std::int64_t index, std::int64_t parts) const;
 
   /// Draws the first weights of a run: on the CPU, so that they are the same on any device.

@@ -25,7 +25,7 @@ Rule block_rule(const ParameterSlot& slot, const ModelOptions& model, double m, 
   const auto within = [&](const char* part) { return slot.name.find(part) != std::string::npos; };
   const double head_width = static_cast<double>(model.width) / static_cast<double>(model.heads);
   const double per_side = model.scale_scores ? std::pow(kBaseHeadWidth / head_width, 0.25) : 1;
-  // Values share a matrix with queries and keys, so the layer after them undoes their factor.
+  // V shares a matrix with Q and K, so the output projection undoes this factor for the values.
   const double of_qkv = model.qk_norm ? 1 : per_side;
   Rule rule{.scales = {.epsilon = 1 / (m * n)}};
   if (within(".attention.qkv.")) {
@@ -38,8 +38,8 @@ Rule block_rule(const ParameterSlot& slot, const ModelOptions& model, double m, 
     rule.folded = 1 / n;
   }
   if (slot.role == Role::matrix) {
-    // The gpt2 scheme has divided a sublayer's last matrix by the root of this depth, not the
-    // base's.
+    // The gpt2 init divides a sublayer's output matrix by sqrt(2 x layers). The factor sqrt(n)
+    // turns that into the divisor of the base depth.
     const bool last = within(".attention.out.") || within(".ffn.down.");
     rule.deviation = std::sqrt((last ? n : 1) / m);
     rule.scales.rate = 1 / m;

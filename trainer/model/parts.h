@@ -13,7 +13,7 @@ enum class LinearRole : std::uint8_t { qkv, attention_out, ffn_up, ffn_down };
 
 class Linear {
  public:
-  /// It has several `outs` where it stacks matrices.
+  /// `outs` has the output width of each matrix stacked in the weight, such as q, k and v.
   Linear(const ParameterScope& scope, const ModelOptions& model, LinearRole role, std::int64_t in,
          const std::vector<std::int64_t>& outs);
 
@@ -29,7 +29,8 @@ class Norm {
  public:
   Norm(const ParameterScope& scope, const ModelOptions& model, bool present);
 
-  /// Both leave x without a branch. The second is for a result that only products read.
+  /// Both add x's pending branch into its sum, and return the normalised sum. for_products() may
+  /// round its result, so only matrix products should read it.
   at::Tensor operator()(const Kernels& kernels, Residual& x) const;
   at::Tensor for_products(const Kernels& kernels, Residual& x) const;
   /// Normalises the stream itself, as after a sublayer.

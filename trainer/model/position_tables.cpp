@@ -32,7 +32,8 @@ PositionTables::Tables PositionTables::of(const Encoding& encoding,
   unpacked.documents.reset();
   Tables tables = context.training ? kept(encoding, unpacked) : ask(encoding, unpacked);
   if (context.documents.defined()) {
-    // Scores would not notice a missing restart, but a term that reads the rotated queries would.
+    // Restart the rotation at each document. q . k depends only on relative positions, but a score
+    // term that reads the rotated queries sees absolute ones.
     map_tables(tables.rotation,
                [token_positions = context.document_positions()](const at::Tensor& table) {
                  return at::embedding(table[0], token_positions);

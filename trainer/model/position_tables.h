@@ -7,8 +7,8 @@
 
 namespace posweep {
 
-/// Asks a layer's encodings for their rotation and their bias by distance. In training it keeps the
-/// answers that vary with the length alone. Such a rotation is restarted here at each document.
+/// Gets the rotation and distance bias of a layer's encodings. For VariesWith::length, it caches
+/// them in training, and restarts the rotation at each document.
 class PositionTables {
  public:
   struct Tables {

@@ -10,8 +10,8 @@
 namespace posweep {
 namespace {
 
-/// Applies an encoding's change to queries and keys after those of the ones before it. A rotation
-/// that comes last stays in the problem, for the attention kernel.
+/// Applies one encoding's transform and rotation to queries and keys, after those of earlier
+/// encodings. The last rotation is left in `problem`, so that the attention kernel can fuse it.
 void change_queries_and_keys(const Encoding& encoding, const EncodingContext& context,
                              const std::optional<Rotation>& rotation, AttentionProblem& problem,
                              std::optional<QueriesAndKeys>& changed) {
@@ -78,7 +78,8 @@ at::Tensor SelfAttention::project(const Kernels& kernels, const at::Tensor& x,
   if (model_.canon) {
     parts = split(canon_(kernels, at::cat(parts, 2).flatten(2), context));
   }
-  // In training, each head of queries does all its own arithmetic, so a copy per head costs little.
+  // Grouped-query attention: repeat K and V for each query head. The copy is cheap in training,
+  // where each query head computes its own attention anyway.
   for (at::Tensor& part : parts) {
     part = part.unflatten(2, {groups, -1}).expand({-1, -1, -1, heads / groups, -1});
   }

@@ -26,7 +26,7 @@ class SelfAttention {
   std::string_view kernel() const { return kernel_; }
 
  private:
-  /// [B, T, 3, H, D]
+  /// Projects x [B, T, W] to queries, keys and values, packed as [B, T, 3, H, D].
   at::Tensor project(const Kernels& kernels, const at::Tensor& x,
                      const EncodingContext& context) const;
 

@@ -13,7 +13,7 @@ namespace posweep {
 /// The model. Constructing it only declares its parameters; FlatLayout gives them memory.
 class Transformer {
  public:
-  /// Told during the backward pass that the parameters from this index on have their gradients.
+  /// Called in the backward pass once the parameters from this index on have their gradients.
   using GradientsDone = std::function<void(std::size_t first_parameter)>;
 
   Transformer(const ModelSpec& spec, std::int64_t vocabulary_size,
@@ -25,7 +25,7 @@ class Transformer {
   const ParameterList& parameters() const { return parameters_; }
   const Encoding& encoding() const { return *encoding_; }
   std::int64_t vocabulary_size() const { return vocabulary_size_; }
-  /// Those of the latest training pass, as in "flash, blocks".
+  /// The names of the attention kernels used in the latest training pass, as in "flash, blocks".
   std::string attention_kernels() const;
 
   /// What the head reads, [B, T, W]. `layer_outputs` gets the embeddings, then each block's output.

@@ -23,7 +23,7 @@ class Vocabulary {
   virtual TokenScores score(const Kernels& kernels, const at::Tensor& hidden,
                             const DeviceBatch& batch, HeadOutput wanted) const = 0;
 
-  /// [..., V], up to a constant per row. Whole, so for a few rows only.
+  /// Logits [..., V], up to a constant per row. They are materialised in full, so pass few rows.
   virtual at::Tensor logits(const at::Tensor& hidden) const = 0;
 };
 

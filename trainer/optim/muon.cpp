@@ -42,8 +42,8 @@ at::Tensor orthogonalised(const at::Tensor& stack, at::ScalarType type) {
   return x;
 }
 
-/// The indices of matrices that go together. A small one costs a GPU less to compute than to
-/// launch, while a CPU does best with one at a time in its cache.
+/// Groups the indices of same-shaped matrices into batches. On a GPU a small product costs less
+/// than its kernel launch. On a CPU each matrix stays alone, which suits the cache.
 std::vector<std::vector<std::size_t>> stacks_of(const Tensors& matrices) {
   std::vector<std::vector<std::size_t>> stacks;
   for (std::size_t index = 0; const at::Tensor& matrix : matrices) {
@@ -83,7 +83,7 @@ class Muon final : public UpdateRule {
         values.push_back(group.values[index]);
         directions.push_back(group.gradients[index]);
       }
-      // In another type or layout than the weights', each matrix would be added by itself.
+      // Match the weights' dtype and layout, or _foreach_add_ falls back to one call per matrix.
       const at::Tensor steps =
           orthogonalised(at::stack(directions), inputs.product_type).contiguous().to(at::kFloat);
       const double scale = 0.2 * std::sqrt(std::max(steps.size(1), steps.size(2)));

@@ -7,12 +7,12 @@
 namespace posweep {
 namespace {
 
-/// Its settings, without any values yet.
+/// An empty group with the optimizer settings that `slot` needs.
 ParameterGroup group_for(const ParameterSlot& slot, const OptimizerOptions& options) {
   const bool matrices = options.rule->wants_matrices() && !slot.stacked_rows.empty();
   const bool decays = slot.role == Role::matrix || slot.role == Role::token_table;
   const double rate = matrices ? slot.scales.orthogonal_rate : slot.scales.rate;
-  // A step decays a weight by the product of the two, which no parametrization changes.
+  // A step decays a weight by lr x weight_decay. Dividing by `rate` keeps muP from changing that.
   return {decays ? options.weight_decay / rate : 0, matrices, rate, slot.scales.epsilon};
 }
 

@@ -35,7 +35,8 @@ OptimizerOptions read_optimizer_options(Options& options) {
                                     "the last share of the steps, in which wsd's rate falls");
   read.final_lr_ratio = options.number("final_lr_ratio", 0.1, Range::between(0, 1),
                                        "the last step's rate as a share of the peak");
-  // Stored settings have every rule's keys, and released ids hash them.
+  // Read every rule's keys, not just the chosen rule's: stored settings contain them all, and
+  // existing run ids hash them.
   for (const RuleType& type : kRules) {
     if (const auto rule = type.read(options); type.name == chosen) {
       read.rule = rule;

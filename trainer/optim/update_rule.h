@@ -11,11 +11,11 @@
 
 namespace posweep {
 
-/// The stretches of the flat buffers that are updated alike.
+/// The slices of the flat buffers that share their optimizer settings.
 struct ParameterGroup {
   double weight_decay = 0;
-  bool matrices = false;     // each stretch is one whole matrix of a block, in its shape
-  double rate_scale = 1;     // already in UpdateInputs
+  bool matrices = false;     // each slice is one whole matrix of a block, in its shape
+  double rate_scale = 1;     // already applied to UpdateInputs::lr
   double epsilon_scale = 1;  // of a rule that has one
   std::vector<at::Tensor> values;
   std::vector<at::Tensor> gradients;
@@ -26,7 +26,8 @@ struct UpdateInputs {
   std::int64_t step = 0;  // from 1
   double lr = 0;
   double previous_lr = 0;  // meaningless at step 1
-  /// Of the gradients: a float32 scalar on their device, so that the host need not wait for it.
+  /// Divides the gradients, to average and clip them. It is a float32 scalar on their device, so
+  /// that the host need not synchronize.
   at::Tensor divisor;
   at::ScalarType product_type = at::kFloat;  // for a rule's own matrix products
 };

@@ -27,10 +27,10 @@ class CheckpointStore {
   /// that it never counts among those kept. A newer format, or another run's, is an AgreedFailure.
   std::optional<Start> load_newest(std::int64_t steps);
 
-  /// The same among the trunk's, up to where this run's rate starts to fall. It then takes the
-  /// trunk's curve so far, and notes that in `state`.
+  /// Loads the newest checkpoint of the trunk (the constant-rate phase that wsd runs share) that is
+  /// no later than the start of this run's decay. Copies the trunk's curve, and updates `state`.
   std::optional<Start> load_trunk(std::int64_t steps, RunState& state);
-  /// Where the rate falls from the next step on, leaves a checkpoint for longer budgets.
+  /// If the learning rate decays from the next step on, saves a trunk checkpoint for longer runs.
   void extend_trunk(const RunState& state, const Config& execution);
 
   bool overdue() const { return since_saving_.seconds() >= 60 * options_.minutes; }

@@ -40,7 +40,7 @@ ExecutionRecord::ExecutionRecord(const Config& earlier, const Device& device, in
   }
   for (const char* key : {"attention", "fallbacks"}) {
     if (const Config* value = earlier.find(key)) {
-      record_.set(key, *value);  // until the first step shows today's
+      record_.set(key, *value);  // until this attempt's first step updates it
     }
   }
 }
@@ -63,7 +63,7 @@ void ExecutionRecord::update(std::int64_t step, RunWriter& writer) {
     writer.log(
         fmt::format("step {}: out of memory; going on with micro_batch {}", step, micro_batch));
   }
-  // A rank without rows has run none.
+  // A rank that got no rows has run no attention kernel, so take the longest list of any rank.
   const auto by_rank = group_.communicator.all_gather(replicas_.model().attention_kernels());
   const std::string kernels = std::ranges::max(by_rank, {}, &std::string::size);
   if (const Config* old = record_.find("attention"); old == nullptr || old->scalar() != kernels) {

@@ -79,7 +79,7 @@ RunState train_or_fail(const RunRequest& request, Communicator& group) {
 
 RunState train_run(const RunRequest& request, Communicator& group) {
   group.set_timeout(request.spec.parallel.timeout_seconds);
-  // Each rank has its own clock.
+  // Return rank 0's state on every rank, since the ranks' timings differ.
   const std::string state = group.broadcast(state_to_json(train_or_fail(request, group)));
   return state_from_json(state, "");
 }

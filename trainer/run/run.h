@@ -47,7 +47,7 @@ struct RunRequest {
   RunFolder folder;  // exists already
   Resources resources;
   RunHooks hooks;
-  /// Where runs under wsd leave and find the steps that they share; empty for nowhere.
+  /// Where wsd runs share checkpoints of their constant-rate phase; empty to disable sharing.
   std::filesystem::path trunks = {};
   std::filesystem::path parent = {};  // the folder of RunSpec::parent_id
 };
@@ -66,10 +66,10 @@ class OwnershipLost : public std::runtime_error {
 /// After any exception but OwnershipLost, the other ranks may be waiting: abort the job.
 RunState train_run(const RunRequest& request, Communicator& group);
 
-/// Stands for the final evaluation that `spec` asks for on this data.
+/// A hash of the final evaluation's settings and data. If it changes, the run is evaluated again.
 std::string evaluation_key(const RunSpec& spec, const Dataset& dataset);
 
-/// The same for the validation loss alone, which further measurements leave as it is.
+/// A hash of only what the validation loss depends on, so extra analyses do not change it.
 std::string loss_key(const RunSpec& spec, const Dataset& dataset);
 
 /// Refuses, as an InputError, what this dataset cannot give the run. That includes the ends of

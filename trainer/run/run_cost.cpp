@@ -28,8 +28,8 @@ std::int64_t step_count(const TrainOptions& train, std::int64_t shared_params) {
   return std::max<std::int64_t>(1, divide_up(std::llround(tokens), train.batch_tokens));
 }
 
-/// A token's mean number of pairs with others, summed over the layers. Of n tokens, n^2 pairs
-/// count, less the (n - w)^2 that lie beyond a window w.
+/// Mean query-key pairs per token, summed over layers. A document of n tokens counts n^2 pairs,
+/// minus the (n - w)^2 that lie beyond a sliding window w.
 double pairs_per_token(const RunSpec& spec, const Dataset* data) {
   std::vector lengths = {spec.seq_len};
   std::int64_t rows = 1;

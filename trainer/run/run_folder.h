@@ -28,7 +28,7 @@ struct RunState {
   std::string cause;           // why it diverged or failed
   double seconds = 0;          // in training and evaluation steps, over all restarts
   double core_seconds = 0;     // the same, times ranks and threads
-  // A state that ca2c569 wrote lacks these three.
+  // The next three keys may be missing from a state.json of format 1.
   std::int64_t trunk_steps = 0;  // that another run trained
   std::string loss_key;          // see loss_key() in run.h
   std::string metrics_hash;      // of metrics.csv, where done
@@ -67,8 +67,8 @@ class RunFolder {
 
   const std::filesystem::path& path() const { return path_; }
 
-  /// Has `damage`, and is otherwise empty, where state.json is unreadable. A done run's has it too
-  /// where metrics.csv is not the file that it wrote.
+  /// If state.json is unreadable, returns an empty state with `damage` set. A done run's state also
+  /// has `damage` if metrics.csv is not the file that the run wrote.
   RunState state() const;
   void write_state(const RunState& state) const;
 

@@ -43,10 +43,10 @@ RunSpec read_run_spec(const Config& settings);
 /// The keys of the sections model, train, eval, checkpoint and parallel.
 std::map<std::string, std::vector<OptionInfo>> run_option_help();
 
-/// 12 hexadecimal digits that stand for the weights this run ends with.
+/// A 12-digit hex hash of the settings and data that determine the run's final weights.
 std::string run_id(const RunSpec& spec, const std::string& data_fingerprint);
 
-/// The same for a run that differs from `spec` only in these two, without reading its settings.
+/// The id of `spec` with another `seed` and `parent_id`, without parsing the settings again.
 std::string run_id(const RunSpec& spec, const std::string& data_fingerprint, std::int64_t seed,
                    const std::string& parent_id);
 

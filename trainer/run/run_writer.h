@@ -21,7 +21,7 @@ class RunWriter {
   void publish(const std::function<void()>& write);
   /// Throws, on rank 0, where the run is no longer ours.
   void require_ownership();
-  /// Whether that has happened. Every rank calls this together.
+  /// Whether require_ownership() has failed on rank 0. Every rank calls this together.
   bool ownership_lost();
 
   void log(const std::string& message);

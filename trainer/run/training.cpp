@@ -92,7 +92,8 @@ class Training {
           "rounding: " +
           changes);
     }
-    // A curve's points are all of one kind, so a finished run's stays as it is.
+    // All validation points of a curve must be scored on the same tokens, so a finished run's curve
+    // stays as it is.
     if (!finished_before_) {
       const bool mixed =
           resumed && !before.curve_key.empty() && before.curve_key != state_.curve_key;
@@ -181,7 +182,7 @@ class Training {
   }
 
   double count_time(const Stopwatch& watch) {
-    // Only the first run on a card waits for trials, so they are not part of a run's cost.
+    // Leave kernel trials out of the run's time, since only the first run on a GPU waits for them.
     const double waited = device_.trials() == nullptr ? 0 : device_.trials()->seconds();
     const double seconds = watch.seconds() - (waited - std::exchange(trial_seconds_, waited));
     state_.seconds += seconds;
@@ -216,7 +217,7 @@ class Training {
         fmt::format("{} {} {}", state_.step, curve_key(), evaluation_key(spec_, request_.dataset));
     std::string saved;
     group_.failures.attempt_on_root([&] {
-      if (timed_steps_ > 0) {  // then it is of other weights
+      if (timed_steps_ > 0) {  // then the journal belongs to earlier weights
         fs::remove(folder_.journal_path());
       }
       saved = fs::exists(folder_.journal_path()) ? read_file(folder_.journal_path()) : "";

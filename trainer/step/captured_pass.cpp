@@ -12,11 +12,13 @@
 namespace posweep {
 namespace {
 
-/// Of the blocks' matrices: up to the size `25m`. Beyond it the kernels outlast their launches.
+/// The most weights in the blocks' matrices for which a graph is used: up to the size `25m`. In
+/// larger models the kernels take longer than their launches, so a graph gains little.
 constexpr std::int64_t kMaxParams = 30'000'000;
 
-/// Compares by parameter, since an encoding's few would be lost among the others. PyTorch's sums in
-/// bf16 may not repeat, and a gradient that cancels to nothing has only that noise.
+/// Describes the worst mismatch of two flat gradients, or returns "". Each parameter is compared
+/// alone, so that an encoding's small ones are not swamped. `floor` covers gradients that cancel to
+/// zero and hold only the noise of PyTorch's nondeterministic bf16 sums.
 std::string difference(const FlatLayout& layout, const at::Tensor& found,
                        const at::Tensor& expected) {
   const at::Tensor floor = 1e-4 * expected.norm();

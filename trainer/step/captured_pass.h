@@ -20,8 +20,8 @@ class CapturedPass {
   /// Whether a run on one rank can be captured, and would gain.
   static bool suits(const Replicas& replicas);
 
-  /// Captures the pass of `first`. A value that the graph froze would go unnoticed, so it must then
-  /// give for `other` what the plain pass does. If it cannot, this warns and returns null.
+  /// Captures the pass on `first`, then checks a replay on `other` against an ordinary pass, to
+  /// catch host values baked into the graph. On a mismatch it warns and returns null.
   static std::unique_ptr<CapturedPass> try_to_make(Replicas& replicas, const at::Tensor& gradients,
                                                    const PassInputs& first,
                                                    const PassInputs& other);

@@ -11,8 +11,8 @@ constexpr RandomKey kEvaluationMask = RandomKey().with("evaluation mask");
 
 bool is_chosen(RandomKey token, double rate) { return token.uniform(0) < rate; }
 
-/// BERT's rule: of the chosen tokens, 80% are hidden, 10% replaced at random and 10% left. The text
-/// is the row's targets, so that Batch::subsets still fits.
+/// BERT's rule: of the chosen tokens, 80% are masked, 10% replaced at random and 10% kept. The text
+/// is taken from the row's targets, so that it stays aligned with Batch::subsets.
 void mask_token(Batch& batch, std::int64_t offset, RandomKey token, double rate,
                 std::int64_t vocabulary_size) {
   batch.inputs[offset] = batch.targets[offset];

@@ -7,13 +7,12 @@
 
 namespace posweep {
 
-/// Samples `first` to `first + count` of the run's training order, as its objective poses them.
+/// Training samples [first, first + count) of the run, masked if its objective is masked.
 Batch objective_batch(const StepSpec& spec, const Dataset& dataset, std::int64_t first,
                       std::int64_t count);
 
-/// Poses whole rows of windows that do not overlap, `window_length` apart, for the masked
-/// objective. What is hidden depends on a token's offset in the split alone, so that every run and
-/// every length scores the same tokens.
+/// Masks a batch of disjoint evaluation windows that start `window_length` apart. The mask depends
+/// only on a token's offset in the split, so that every run and length scores the same tokens.
 void mask_windows(Batch& batch, std::int64_t window_length, double rate,
                   std::int64_t vocabulary_size);
 

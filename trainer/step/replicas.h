@@ -22,7 +22,7 @@ class Replicas {
   /// Gives each worker a buffer for gradients, and returns them.
   std::vector<at::Tensor> enable_gradients();
 
-  /// In bf16, the passes share one rounding of the weights.
+  /// Runs `passes`, which must not change the weights: in bf16 they share one rounded copy.
   void with_fixed_weights(const std::function<void()>& passes);
 
   void set_micro_batch(std::int64_t sequences) { plan_.micro_batch = sequences; }

@@ -14,7 +14,7 @@
 namespace posweep {
 namespace {
 
-/// By pages first: one float32 sum over millions of squares would lose digits.
+/// The L2 norm, per page and then in float64: one float32 sum of millions of squares loses digits.
 at::Tensor norm_of(const at::Tensor& flat) {
   const at::Tensor pages = at::linalg_vector_norm(flat.view({-1, FlatLayout::kPage}), 2, {1});
   return at::linalg_vector_norm(pages.to(at::kDouble));
@@ -137,7 +137,8 @@ StepResult TrainStep::run(std::int64_t step) {
   const auto [own_loss, own_targets] = compute_gradients(step);
   const auto counts = sum_or_fail({static_cast<double>(own_targets), own_loss.defined() ? 0. : 1.});
   if (counts[1] > 0) {
-    // Nothing but the gradients has changed yet. All ranks follow, so that one record holds.
+    // A rank ran out of memory. Only the gradients have changed, so the step can be retried. All
+    // ranks halve the micro-batch, so that one execution record describes them all.
     replicas_.set_micro_batch(divide_up(replicas_.plan().micro_batch, 2));
     prefetched_.reset();
     return TrainStep::run(step);

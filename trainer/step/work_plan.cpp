@@ -19,7 +19,7 @@ constexpr double kScoreCopies = 10;
 constexpr double kHookFeatures = 64;  // per score, as in the hidden layer of `dape` or `fire`
 constexpr double kProgramBytes = 190 << 20;  // LibTorch and the BLAS, loaded
 
-/// Beyond this, summing a gradient per worker costs more than sharing operations does.
+/// Above this size, summing per-worker gradients costs more than threading each operation does.
 constexpr std::int64_t kMaxParamsForWorkers = 50'000'000;
 
 /// Enough rows for matrix products to run at full speed, and few enough to stay near the cache.
@@ -45,8 +45,9 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
     worker_bytes_ += kFloatBytes * kScoreCopies * static_cast<double>(kScoresPerCpuBlock);
   }
 
-  // A block keeps its input, two normalised copies, the middle sum, q, k, v and their mix; and the
-  // feed-forward layer's values with their slopes, or with both halves of a gate.
+  // Activations saved per token and block: the input, two norm outputs, the residual after
+  // attention, q, k, v and the attention output (`narrow`); and the feed-forward activations with
+  // their derivatives, or with both halves of a gate (`wide`).
   const bool gated =
       model.activation == Activation::geglu || model.activation == Activation::swiglu;
   const std::int64_t narrow = (model.norm_position == NormPosition::both ? 10 : 8) * model.width;
@@ -62,8 +63,8 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
   const auto width = static_cast<double>(model.width);
   const auto length = static_cast<double>(spec.seq_len);
   if (gpu) {
-    // It also keeps rotated q and k and a second copy of the mix. In bf16, all but the inputs of
-    // norms take 2 bytes.
+    // A GPU also saves rotated q and k, and a second copy of the attention output. In bf16, all but
+    // the inputs of norms take 2 bytes.
     block += kFloatBytes * 3 * width;
     block =
         bf16 ? (block / 2) + ((model.norm_position == NormPosition::both ? 8 : 4) * width) : block;
@@ -76,7 +77,7 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
     in_flight += kFloatBytes * (blocks ? ((kScoreCopies + 2) * heads + kHookFeatures) *
                                              std::min<double>(length, kQueriesPerGpuBlock)
                                        : heads * std::min<double>(length, kQueriesPerFusedBlock));
-    worker_bytes_ += kFloatBytes * width * static_cast<double>(vocabulary_size);  // embedding's
+    worker_bytes_ += kFloatBytes * width * static_cast<double>(vocabulary_size);  // embedding grad
   }
   const auto layers = static_cast<double>(model.layers);
   const double kept =

@@ -21,7 +21,7 @@ namespace posweep {
 namespace {
 
 constexpr std::int64_t kWarmUpSteps = 2;
-/// Ends a timed run as a failure, which spares it from writing and evaluating its weights.
+/// Thrown to end a timed run as a failure, so that it skips saving and evaluating its weights.
 constexpr const char* kTimed = "all steps are timed";
 
 }  // namespace

@@ -47,7 +47,7 @@ std::string check_ids(const StoredModel& model, const ChosenData& data, int thre
     require_same(*of_model, *of_data, data.name);
   }
   const std::int64_t ids = data.dataset->vocabulary_size();
-  // A model's table may be filled up beyond its tokenizer.
+  // A model's embedding table may be padded beyond its tokenizer's vocabulary.
   const bool filled_up = ids < rows && of_model && ids == of_model->vocabulary_size();
   if (ids != rows && !filled_up) {
     throw InputError(

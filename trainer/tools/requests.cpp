@@ -30,7 +30,7 @@ void reject_unused_keys(const Config& eval, bool sampling) {
   }
 }
 
-/// Its `lengths` are all that are to be measured.
+/// The evaluation options for a request. The result's `lengths` lists every length to measure.
 EvalOptions options_for(const RunSpec& spec, const Config& given, const MeasureRequest& request) {
   reject_unused_keys(given, /*sampling=*/false);
   EvalOptions options = spec.eval;

@@ -40,7 +40,7 @@ struct Measured {
 Measured measure_checkpoint(const ModelRequest& model, const MeasureRequest& request,
                             Communicator& group);
 
-/// By the `eval.sample_*` keys of the changes.
+/// Generates text as the `eval.sample_*` keys of `model.changes` specify.
 std::string sample_checkpoint(const ModelRequest& model, std::int64_t seed);
 
 }  // namespace posweep

@@ -95,7 +95,7 @@ Config changed(Config settings, const Config& changes) {
     }
   }
   settings.set("eval", eval);
-  // These suited the machine that trained.
+  // Drop the device and the micro-batch, which were chosen for the training machine.
   settings.erase("device");
   Config train = settings.at("train");
   train.erase("micro_batch");

@@ -20,7 +20,8 @@ class StoredModel {
 
   const std::filesystem::path& path() const { return path_; }
   const CheckpointHeader& header() const { return header_; }
-  /// With the changes. Of the run's `eval`, only the stride and max_tokens are left.
+  /// The stored settings with `changes` applied. Of the run's `eval`, only stride and max_tokens
+  /// stay.
   const RunSpec& spec() const { return spec_; }
   /// The changes that can move a figure, as " encoding.base=500000"; empty for none.
   std::string changed_settings() const;
@@ -29,7 +30,7 @@ class StoredModel {
   bool was_trained_on(const Dataset& dataset) const;
   /// From beside the checkpoint; null where none lies there.
   std::shared_ptr<const Tokenizer> stored_tokenizer() const;
-  /// That, or else the run's dataset's. Null where the model's data had none.
+  /// stored_tokenizer(), or else the tokenizer of the run's dataset. Null if the data had none.
   std::shared_ptr<const Tokenizer> tokenizer(int threads) const;
 
   /// The weights, with a plan for one of `ranks` ranks.

@@ -15,7 +15,7 @@
 namespace posweep {
 namespace {
 
-/// Whole numbers, so that every order of summing gives the same bits.
+/// Tests an all-reduce. It sums whole numbers, so that every summation order gives the same bits.
 Finding try_a_sum(Collectives& collectives, at::Device device, Communicator& world) {
   const at::Tensor own =
       at::arange(GradientBuckets::kBucketValues, at::kFloat).remainder_(7).add_(world.rank());
@@ -72,7 +72,7 @@ bool check_devices(const DoctorContext& doctor) {
     doctor.report({"versions", true,
                    fmt::format("posweep {}, LibTorch {}{}{}", POSWEEP_VERSION, TORCH_VERSION,
                                software.empty() ? "" : ", ", software)});
-    // Alone, NCCL sums nothing, but shows that it starts.
+    // With one rank NCCL has nothing to sum, but the check still shows that it starts.
     if (const auto collectives =
             world.size() > 1 ? device->connect(world, 30) : device->own_collectives(world, 30)) {
       doctor.attempt("collective", [&] { return try_a_sum(*collectives, device->aten(), world); });

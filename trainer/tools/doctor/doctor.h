@@ -30,7 +30,8 @@ struct DoctorContext {
   /// A run's settings in YAML, on this device.
   Config settings(const std::string& yaml) const;
   RunSpec spec(const std::string& yaml = "{}") const;
-  /// Reports what `check` finds, or throws.
+  /// Runs `check` and reports its finding. An exception becomes a failed finding, except that a
+  /// CommunicationError is rethrown.
   void attempt(const std::string& subject, const std::function<Finding()>& check) const;
 };
 

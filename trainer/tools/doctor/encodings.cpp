@@ -56,9 +56,8 @@ Finding compare_with_plain(const DoctorContext& doctor, const Config& changes) {
     tried.train.precision = precision;
     const Gradients found = first_gradients(doctor, tried, *dataset);
     const auto size = [](const at::Tensor& x) { return x.norm().item<double>(); };
-    // The worst parameter's, so that an encoding's small table is not lost among the others. The
-    // floor is for those whose gradient cancels to nothing, as that of a bias common to all keys
-    // does.
+    // Take the worst relative error of any parameter, so that an encoding's small table is not
+    // swamped. The floor covers gradients that cancel to zero, such as that of a key bias.
     double worst = 0;
     std::string name;
     for (std::size_t i = 0; i < expected.size() && !std::isnan(worst); ++i) {

@@ -31,7 +31,7 @@ Cases attention_cases(bool small) {
   return cases;
 }
 
-/// By operation. Even the `small` ones take each of our own GPU kernels.
+/// The test cases, grouped by operation. Even the `small` set covers every Triton kernel.
 std::vector<Cases> all_cases(bool small) {
   const auto each = [](const std::vector<int>& sizes, const std::vector<std::string>& patterns) {
     Cases cases;

@@ -73,7 +73,8 @@ class Patient {
                            : "two passes differ, or are not finite"};
   }
 
-  /// Along a random direction in each of its parameters, against central differences.
+  /// Checks each encoding parameter's gradient against central differences, along a random
+  /// direction.
   Finding gradients() const {
     constexpr double kStep = 1e-5;
     gradients_.zero_();

@@ -77,12 +77,13 @@ Finding describe(const Speed& speed) {
                                   {"execution", speed.execution}})};
 }
 
-/// A peer that cannot run, as torch.compile cannot without a C compiler, is no fault of ours.
+/// Times the same model in PyTorch. If that cannot run (torch.compile needs a C compiler, for
+/// example), the check is skipped, not failed.
 Finding compare_with_peer(const DoctorContext& doctor, const Shape& shape, const std::string& mode,
                           const Speed& ours) {
   Config settings = read_run_spec(shape.settings(doctor)).resolved;
   settings.set("device", Config::text(ours.gpu ? "cuda" : "cpu"));
-  // As anyone would who cares for speed.
+  // Pad PyTorch's vocabulary to a multiple of 128, as is usual for speed.
   settings.set("vocabulary", Config::integer(round_up(shape.vocabulary_size, 128)));
   settings.set("threads", Config::integer(doctor.resources.threads));
   ChildProcess python(python_module("peer", {mode, settings.canonical(), std::to_string(kSteps)}),
