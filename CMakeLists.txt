@@ -15,7 +15,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
-# It draws figures and reads Parquet. Without one, training works all the same.
+# It runs python/posweep for the program. Without one, training on plain text works all the same.
 find_package(Python COMPONENTS Interpreter)
 
 include(cmake/targets.cmake)

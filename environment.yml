@@ -27,13 +27,16 @@ dependencies:
   - libcurl=8
   - zlib=1
   - libboost-headers=1.91
-  # Figures, Parquet, encodings in Python, and the package
+  # The report, tables of text, the Hub, model files, encodings in Python, and the package
   - python=3.13
   - pytorch=2.14.*=cpu_mkl*
   - h5py=3.16
   - pandas=3
   - tokenizers=0.22
   - matplotlib-base=3
+  - jinja2=3
+  - huggingface_hub=1
+  - safetensors=0.7
   - pip
   - pip:
       - pyarrow==25.*

@@ -10,7 +10,6 @@ posweep_library(datasets EXCLUDE "http(_absent)?\\.cpp$")
 target_link_libraries(posweep_datasets
   PUBLIC posweep_support
   PRIVATE PkgConfig::utf8proc PkgConfig::zstd simdjson::simdjson ZLIB::ZLIB LibArchive::LibArchive)
-posweep_embed(posweep_datasets columnar_rows_script formats/columnar_rows.py)
 
 if(POSWEEP_DOWNLOADS)
   find_package(CURL 7.66 GLOBAL)

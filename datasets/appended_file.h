@@ -12,8 +12,8 @@ namespace posweep {
 /// A file that stays open while it grows, since on a network file system each close waits for the
 /// server. Failures are std::system_error. Not synced: see sync_to_disk.
 ///
-/// It writes at a place of its own, not at the file's end. So a process that was given up for dead,
-/// and wakes, only writes again the bytes that its successor writes.
+/// It keeps its own offset and does not append at the file's end. So if a suspended process wakes
+/// after another has taken over, it only rewrites the bytes that the other writes too.
 class AppendedFile {
  public:
   /// Keeps the first `size` bytes of an existing file.

@@ -121,7 +121,7 @@ std::string Corpus::fingerprint_of(Split split) const {
   // Subsets change what an evaluation reports, but no weights.
   if (split != Split::train && !subset_names.empty()) {
     for_each_stretch(split, 0, part.count, [&](std::int64_t, std::int64_t end, int subset) {
-      // Only damaged marks name a subset that is none.
+      // A subset's number is out of range only if the file of marks is damaged.
       hash.update(fmt::format("\n{} {}", end,
                               subset < std::ssize(subset_names) ? subset_names[subset] : ""));
     });

@@ -26,7 +26,7 @@ const BuiltInDataset& built_in_called(const Config& name) {
                   text.find_first_of("./") == std::string::npos ? "PATH" : text));
 }
 
-/// The last name in the first path that is no pattern, up to its first dot.
+/// The first path's last part that is no pattern, up to its first dot: data/books/*.txt is "books".
 std::string default_name(const Config& files) {
   const std::vector<Config> items = files.as_list();
   std::string name = "text";

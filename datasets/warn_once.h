@@ -8,7 +8,7 @@
 
 namespace posweep {
 
-/// For what a dataset's files give cause to say, since one command looks at them several times.
+/// Warns only the first time, since one command looks at a dataset's files several times.
 inline void warn_once(const std::string& message) {
   static std::mutex mutex;
   static std::set<std::string> said;

@@ -5,7 +5,8 @@
 namespace posweep {
 namespace {
 
-at::Tensor falling_from(std::int64_t largest, std::int64_t count, const EncodingContext& context) {
+at::Tensor descending_from(std::int64_t largest, std::int64_t count,
+                           const EncodingContext& context) {
   const at::Tensor distances =
       at::arange(largest, largest - count, -1, at::TensorOptions(context.device).dtype(at::kLong));
   return context.causal ? distances.clamp_min(0) : distances;
@@ -15,11 +16,11 @@ at::Tensor falling_from(std::int64_t largest, std::int64_t count, const Encoding
 
 at::Tensor relative_positions(const AttentionBlock& block, const EncodingContext& context) {
   const std::int64_t queries = block.queries.size(2);
-  return falling_from(block.first_query + queries - 1, queries + block.keys.size(2), context);
+  return descending_from(block.first_query + queries - 1, queries + block.keys.size(2), context);
 }
 
 at::Tensor relative_positions(const EncodingContext& context) {
-  return falling_from(context.length - 1, 2 * context.length, context);
+  return descending_from(context.length - 1, 2 * context.length, context);
 }
 
 at::Tensor relative_shift(const at::Tensor& by_distance) {

@@ -22,5 +22,5 @@ set(python python3)
 if(Python_FOUND AND NOT SKBUILD)
   set(python ${Python_EXECUTABLE})
 endif()
-set_source_files_properties(process.cpp python.cpp PROPERTIES
+set_source_files_properties(python.cpp PROPERTIES
   COMPILE_DEFINITIONS "POSWEEP_BUILT_PYTHON=\"${python}\";POSWEEP_PACKAGE=\"${package}\"")

@@ -138,12 +138,4 @@ std::filesystem::path this_program() {
   return launcher.empty() ? std::filesystem::read_symlink("/proc/self/exe") : launcher;
 }
 
-std::vector<std::string> python_command(std::string_view code, std::vector<std::string> arguments) {
-  const std::string chosen = variable("POSWEEP_PYTHON");
-  arguments.insert(arguments.begin(),
-                   {chosen.empty() ? POSWEEP_BUILT_PYTHON : chosen, "-c",
-                    fmt::format("import sys; sys.path[:] = filter(None, sys.path)\n{}", code)});
-  return arguments;
-}
-
 }  // namespace posweep

@@ -55,8 +55,4 @@ class ChildProcess {
 /// The path that starts this program again: the wheel's launcher if one was used, else the binary.
 std::filesystem::path this_program();
 
-/// The command that runs Python `code`, in $POSWEEP_PYTHON or else the build's interpreter.
-/// Modules in the working folder shadow nothing.
-std::vector<std::string> python_command(std::string_view code, std::vector<std::string> arguments);
-
 }  // namespace posweep

@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "datasets/appended_file.h"
-#include "datasets/download/http.h"
+#include "datasets/download/download.h"
 #include "datasets/prepare/once.h"
 #include "support/errors.h"
 #include "support/files.h"
@@ -22,10 +22,11 @@ namespace {
 constexpr std::string_view kHub = "https://huggingface.co/";
 
 fs::path download_folder(const SourceFile& file) {
-  // The name is part of it since it tells the format.
+  // The file's name enters the hash, since its extension tells the format.
   return downloads_root() / sha256(file.identity + file.path.string()).substr(0, 24);
 }
 
+/// A recorded hash counts before one that the server announces.
 void expect_hash(const SourceFile& file, const std::string& announced,
                  const std::function<std::string()>& compute) {
   const std::vector<std::string> expected =
@@ -41,45 +42,27 @@ void expect_hash(const SourceFile& file, const std::string& announced,
   }
 }
 
-std::string hub_endpoint() {
-  const std::string chosen(trim(variable("HF_ENDPOINT")));
-  return chosen.empty() ? std::string(kHub)
-                        : chosen.substr(0, chosen.find_last_not_of('/') + 1) + "/";
-}
-
-HttpRequest request_for(const SourceFile& file) {
-  const bool at_hub = file.url.starts_with(hub_endpoint());
-  return {.url = file.url,
-          .token = at_hub ? std::string(trim(variable("HF_TOKEN"))) : "",
-          .may_be_web_page = file.may_be_web_page};
-}
-
-/// Continues `target`, whose version is noted beside it.
+/// Continues `target`. The file `version` says of which version on the server it is the start.
 void download_rest(const SourceFile& file, const fs::path& target, const fs::path& version) {
-  HttpRequest request = request_for(file);
-  if (fs::exists(target) && fs::exists(version)) {
-    // Asking for the last byte again keeps the range valid when the file is already whole.
-    request.offset =
-        std::max<std::int64_t>(0, static_cast<std::int64_t>(fs::file_size(target)) - 1);
-    request.version = read_file(version);
-  }
-  std::int64_t size = request.offset;
-  const std::unique_ptr<HttpSource> source = open_url(request);
+  const bool begun = fs::exists(target) && fs::exists(version) && !fs::is_empty(target);
+  // Asking for the last byte again keeps the range valid when the file is already whole.
+  std::int64_t size = begun ? static_cast<std::int64_t>(fs::file_size(target)) - 1 : 0;
+  Download source(file, size, begun ? read_file(version) : "");
   say(fmt::format("downloading {} to {}{}", file.url, download_folder(file).string(),
                   size > 0 ? fmt::format(", from byte {} on", size) : ""));
   Progress progress("downloading " + file.path.string());
   AppendedFile output(target, size);
   std::string block(Stream::kBlock, '\0');
-  while (const std::size_t count = source->read(block.data(), block.size())) {
+  while (const std::size_t count = source.read(block.data(), block.size())) {
     if (size == 0) {
-      write_file(version, source->version());
+      write_file(version, source.version());
     }
     output.append(std::string_view(block).substr(0, count));
     size += static_cast<std::int64_t>(count);
-    const auto total = static_cast<double>(source->total_bytes());
+    const auto total = static_cast<double>(source.total_bytes());
     progress.update(static_cast<double>(size), total, human_bytes(static_cast<double>(size)));
   }
-  expect_hash(file, source->announced_sha256(), [&] { return sha256_of_file(target); });
+  expect_hash(file, source.announced_sha256(), [&] { return sha256_of_file(target); });
   sync_to_disk(target);
 }
 
@@ -101,29 +84,35 @@ void download(const SourceFile& file, const fs::path& target) {
   fs::remove(version);
 }
 
+/// A download that is hashed as it is read, and checked at its end.
 class CheckedSource final : public ByteSource {
  public:
-  explicit CheckedSource(SourceFile file)
-      : file_(std::move(file)), source_(open_url(request_for(file_))) {}
+  explicit CheckedSource(const SourceFile& file) : file_(file), source_(file) {}
 
   std::size_t read(char* data, std::size_t capacity) override {
-    const std::size_t count = source_->read(data, capacity);
+    const std::size_t count = source_.read(data, capacity);
     hash_.update(data, count);
     if (count == 0) {
-      expect_hash(file_, source_->announced_sha256(), [&] { return hash_.finish(); });
+      expect_hash(file_, source_.announced_sha256(), [&] { return hash_.finish(); });
     }
     return count;
   }
 
  private:
   SourceFile file_;
-  std::unique_ptr<HttpSource> source_;
+  Download source_;
   Sha256 hash_;
 };
 
 }  // namespace
 
 fs::path downloads_root() { return cache_folder() / "downloads"; }
+
+std::string hub_endpoint() {
+  const std::string chosen(trim(variable("HF_ENDPOINT")));
+  return chosen.empty() ? std::string(kHub)
+                        : chosen.substr(0, chosen.find_last_not_of('/') + 1) + "/";
+}
 
 SourceFile SourceFile::local(const fs::path& path) {
   if (!fs::is_regular_file(path)) {
@@ -157,8 +146,8 @@ SourceFile SourceFile::built_in(const std::string& url, const std::string& mirro
 }
 
 std::optional<fs::path> SourceFile::on_disk() const {
-  const fs::path place = url.empty() ? path : download_folder(*this) / path;
-  return fs::exists(place) ? std::optional(place) : std::nullopt;
+  const fs::path stored = url.empty() ? path : download_folder(*this) / path;
+  return fs::exists(stored) ? std::optional(stored) : std::nullopt;
 }
 
 fs::path SourceFile::fetch() const {
@@ -167,7 +156,7 @@ fs::path SourceFile::fetch() const {
   }
   const fs::path folder = download_folder(*this);
   std::error_code not_empty;
-  fs::remove(folder, not_empty);  // in case someone deleted only the file
+  fs::remove(folder, not_empty);  // Someone may have deleted only the file.
   produce_once(folder, [&](const fs::path& work) { download(*this, work / path); });
   return folder / path;
 }

@@ -47,9 +47,9 @@ struct Origin {
     return download;
   }
 
-  [[noreturn]] void reject_missing(const Recipe& recipe, const std::string& names) const {
-    recipe.reject(fmt::format("needs {} in {}; put it there, or remove folder to download it",
-                              names, folder.string()));
+  [[noreturn]] void reject_missing(const CorpusSpec& spec, const std::string& names) const {
+    spec.reject(fmt::format("needs {} in {}; put it there, or remove folder to download it", names,
+                            folder.string()));
   }
 
   fs::path folder;
@@ -123,7 +123,7 @@ struct WikiText {
     return files;
   }
 
-  std::vector<SourceFile> files(const Recipe& recipe, Split split) const {
+  std::vector<SourceFile> files(const CorpusSpec& spec, Split split) const {
     if (origin.folder.empty()) {
       return parquet_files(split);
     }
@@ -142,7 +142,7 @@ struct WikiText {
     std::vector<SourceFile> parquet = parquet_files(split);
     if (parquet.empty()) {
       origin.reject_missing(
-          recipe, fmt::format("{0}, {1}-v1.zip or the Parquet files of {1}-v1", text, variant()));
+          spec, fmt::format("{0}, {1}-v1.zip or the Parquet files of {1}-v1", text, variant()));
     }
     return parquet;
   }
@@ -201,9 +201,9 @@ std::shared_ptr<const DatasetSource> read_tiny_shakespeare(const Config& map,
                                                            const fs::path& base) {
   CorpusEntry entry(map, base, "char");
   entry.read_holdout();
-  entry.recipe.expected_vocabulary = entry.tokenizer.scalar() == "char" ? 65 : 0;
+  entry.spec.expected_vocabulary = entry.tokenizer.scalar() == "char" ? 65 : 0;
   const Origin origin(entry);
-  const auto find_files = [origin](Recipe& recipe) {
+  const auto find_files = [origin](CorpusSpec& spec) {
     const std::string name = "tinyshakespeare/input.txt";
     const auto file = origin.find(
         SourceFile::built_in(
@@ -211,9 +211,9 @@ std::shared_ptr<const DatasetSource> read_tiny_shakespeare(const Config& map,
             1'115'394, "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed"),
         name);
     if (!file) {
-      origin.reject_missing(recipe, "input.txt");
+      origin.reject_missing(spec, "input.txt");
     }
-    recipe.files[Split::train] = {*file};
+    spec.files[Split::train] = {*file};
   };
   return entry.finish(find_files, origin.folder);
 }
@@ -224,16 +224,16 @@ std::shared_ptr<const DatasetSource> read_wikitext(const Config& map, const fs::
   const WikiText wikitext{.large = type.starts_with("wikitext-103"),
                           .words = type.ends_with("-word") || entry.tokenizer.scalar() == "word",
                           .origin = Origin(entry)};
-  entry.recipe.reading.records = "wikitext";
+  entry.spec.reading.records = "wikitext";
   if (wikitext.origin.verify) {
-    entry.recipe.expected_lines = {{wikitext.large ? 1'801'350 : 36'718, 3'760, 4'358}};
+    entry.spec.expected_lines = {{wikitext.large ? 1'801'350 : 36'718, 3'760, 4'358}};
   }
   if (entry.tokenizer.scalar() == "word") {
-    entry.recipe.expected_vocabulary = wikitext.large ? 267'735 : 33'278;
+    entry.spec.expected_vocabulary = wikitext.large ? 267'735 : 33'278;
   }
-  const auto find_files = [wikitext](Recipe& recipe) {
+  const auto find_files = [wikitext](CorpusSpec& spec) {
     for (const Split split : kSplits) {
-      recipe.files[split] = wikitext.files(recipe, split);
+      spec.files[split] = wikitext.files(spec, split);
     }
   };
   return entry.finish(find_files, wikitext.origin.folder);
@@ -244,8 +244,8 @@ std::shared_ptr<const DatasetSource> read_pile(const Config& map, const fs::path
   const Origin origin(entry);
   const std::vector<std::int64_t> shards = read_pile_shards(map, entry.options);
   std::ranges::for_each(entry.read_excluded_subsets(), check_pile_subset);
-  entry.recipe.subsets_known = true;
-  const auto find_files = [origin, shards](Recipe& recipe) {
+  entry.spec.subsets_known = true;
+  const auto find_files = [origin, shards](CorpusSpec& spec) {
     const auto add = [&](Split split, const Published& published) {
       const std::string name = published.name;
       SourceFile download =
@@ -254,9 +254,9 @@ std::shared_ptr<const DatasetSource> read_pile(const Config& map, const fs::path
         download.sha256.emplace_back(kOriginalPileValid);
       }
       if (const auto file = origin.find(download, name)) {
-        recipe.files[split].push_back(*file);
+        spec.files[split].push_back(*file);
       } else if (split != Split::test) {
-        origin.reject_missing(recipe, name);
+        origin.reject_missing(spec, name);
       }
     };
     for (const std::int64_t shard : shards) {

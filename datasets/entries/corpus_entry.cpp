@@ -8,8 +8,8 @@ namespace posweep {
 CorpusEntry::CorpusEntry(const Config& map, std::filesystem::path relative_to,
                          const std::string& default_tokenizer)
     : options(map, "datasets"), base(std::move(relative_to)) {
-  recipe.where = map.where();
-  recipe.name = options.text("name", "", "what tables call the dataset");
+  spec.where = map.where();
+  spec.name = options.text("name", "", "what tables call the dataset");
   if (options.has("type")) {
     options.text("type", "", "a built-in dataset");
   } else {
@@ -18,23 +18,23 @@ CorpusEntry::CorpusEntry(const Config& map, std::filesystem::path relative_to,
   const Config* given = options.take("tokenizer", "how text becomes tokens");
   tokenizer = resolve_tokenizer(given == nullptr ? Config::text(default_tokenizer) : *given, base);
   options.record("tokenizer", tokenizer, {});
-  recipe.vocabulary_size = options.optional_integer("vocabulary_size", Range::between(1, 1 << 24),
-                                                    "for ready-made tokens, or to pad");
-  if (tokenizer.scalar() == "none" && !recipe.vocabulary_size) {
+  spec.vocabulary_size = options.optional_integer("vocabulary_size", Range::between(1, 1 << 24),
+                                                  "for ready-made tokens, or to pad");
+  if (tokenizer.scalar() == "none" && !spec.vocabulary_size) {
     options.reject("tokenizer", "is none, so vocabulary_size must say how many ids there are");
   }
-  recipe.max_tokens = options.optional_integer("max_tokens", Range::at_least(2),
-                                               "where reading and downloading of a split stop");
-  recipe.valid_tokens = options.optional_integer("valid_tokens", Range::at_least(2),
-                                                 "how many tokens are held out, or read");
-  recipe.keep_downloads = options.flag("keep_downloads", true, "after they are tokenized");
+  spec.max_tokens = options.optional_integer("max_tokens", Range::at_least(2),
+                                             "where reading and downloading of a split stop");
+  spec.valid_tokens = options.optional_integer("valid_tokens", Range::at_least(2),
+                                               "how many tokens are held out, or read");
+  spec.keep_downloads = options.flag("keep_downloads", true, "after they are tokenized");
 }
 
 void CorpusEntry::read_holdout() {
-  recipe.valid_fraction = options.optional_number(
+  spec.valid_fraction = options.optional_number(
       "valid_fraction", {.low = 0, .high = 1, .open_low = true, .open_high = true},
       "the last part of the tokens, held out for validation");
-  if (recipe.valid_fraction && recipe.valid_tokens) {
+  if (spec.valid_fraction && spec.valid_tokens) {
     options.reject("valid_fraction", "and valid_tokens both say what is held out; remove one");
   }
 }
@@ -45,18 +45,18 @@ std::vector<Config> CorpusEntry::read_excluded_subsets() {
     return {};
   }
   for (const Config& name : given->as_list()) {
-    recipe.reading.exclude_subsets.push_back(name.as_text("datasets.exclude_subsets"));
+    spec.reading.exclude_subsets.push_back(name.as_text("datasets.exclude_subsets"));
   }
-  options.record("exclude_subsets", text_list(recipe.reading.exclude_subsets), {});
+  options.record("exclude_subsets", text_list(spec.reading.exclude_subsets), {});
   return given->as_list();
 }
 
-std::shared_ptr<const DatasetSource> CorpusEntry::finish(std::function<void(Recipe&)> find_files,
-                                                         const std::filesystem::path& folder) {
+std::shared_ptr<const DatasetSource> CorpusEntry::finish(
+    std::function<void(CorpusSpec&)> find_files, const std::filesystem::path& folder) {
   options.finish();
   return corpus_source(
-      recipe, options.resolved(),
-      [find_files = std::move(find_files), choice = tokenizer, folder](Recipe& current) {
+      spec, options.resolved(),
+      [find_files = std::move(find_files), choice = tokenizer, folder](CorpusSpec& current) {
         find_files(current);
         current.tokenizer = TokenizerChoice::find(choice, folder);
       });

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "datasets/prepare/recipe.h"
+#include "datasets/prepare/corpus_spec.h"
 #include "datasets/source.h"
 #include "support/options.h"
 
@@ -22,12 +22,12 @@ struct CorpusEntry {
   std::vector<Config> read_excluded_subsets();
   /// Refuses unknown keys. `find_files` fills in the files of the splits; `folder` is where GPT-2's
   /// tokenizer may lie.
-  std::shared_ptr<const DatasetSource> finish(std::function<void(Recipe&)> find_files,
+  std::shared_ptr<const DatasetSource> finish(std::function<void(CorpusSpec&)> find_files,
                                               const std::filesystem::path& folder = {});
 
   Options options;
   std::filesystem::path base;
-  Recipe recipe;
+  CorpusSpec spec;
   Config tokenizer;  // resolved
 };
 

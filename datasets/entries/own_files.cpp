@@ -8,6 +8,7 @@
 #include "datasets/entries/corpus_entry.h"
 #include "datasets/formats/dataset_layout.h"
 #include "datasets/prepare/file_patterns.h"
+#include "datasets/prepare/hub_dataset.h"
 #include "support/hash.h"
 #include "support/text.h"
 
@@ -21,12 +22,15 @@ bool is_url(std::string_view text) {
   return text.starts_with("http://") || text.starts_with("https://");
 }
 
-/// An absolute pattern, or {url, sha256}.
+/// Returns an absolute pattern, a full hf:// name, or {url, sha256}.
 Config resolve_file(const Config& item, const fs::path& base, const std::string& key) {
   if (!item.is_map()) {
     const std::string written = item.as_text(key);
     if (written.empty()) {
       throw InputError(item.where(), key + " has an empty name; give a file, folder or pattern");
+    }
+    if (is_hub_name(written)) {
+      return Config::text(full_hub_name(written, item.where()));
     }
     return is_url(written) ? Config::map({{"url", item}, {"sha256", Config::text("")}})
                            : Config::text(user_path(written, base).string());
@@ -45,40 +49,44 @@ Config resolve_file(const Config& item, const fs::path& base, const std::string&
   return options.resolved();
 }
 
-std::vector<SourceFile> files_of(const Config& item, const Recipe& recipe) {
+std::vector<SourceFile> files_of(const Config& item, const CorpusSpec& spec) {
   if (item.is_map()) {
     return {SourceFile::remote(item.at("url").scalar(), lowercase(item.at("sha256").scalar()))};
   }
-  std::vector<SourceFile> files = matching_files(item.scalar());
+  const bool at_hub = is_hub_name(item.scalar());
+  std::vector<SourceFile> files = at_hub ? hub_files(item.scalar()) : matching_files(item.scalar());
   if (files.empty()) {
-    throw InputError(item.where(), fmt::format("dataset {} has no file at {}; relative paths start "
-                                               "at the sweep file's folder",
-                                               quote(recipe.name), item.scalar()));
+    throw InputError(
+        item.where(),
+        fmt::format("dataset {} has no file at {}{}", quote(spec.name), item.scalar(),
+                    at_hub ? "" : "; relative paths start at the sweep file's folder"));
   }
   return files;
 }
 
-/// Of the files that one item of a split brings in.
-void drop_strays(std::vector<SourceFile>& files, const Config& item, Split split) {
+/// Removes metadata and other splits' files from those that one folder or pattern brings in.
+void drop_unrelated_files(std::vector<SourceFile>& files, const Config& item, Split split) {
   if (item.is_map()) {
     return;
   }
-  const auto name_of = [&](const SourceFile& file) { return part_below(file.path, item.scalar()); };
+  const auto name_of = [&](const SourceFile& file) {
+    return part_below(file.hub_name.empty() ? file.path : fs::path(file.hub_name), item.scalar());
+  };
   std::vector<fs::path> names;
   std::ranges::transform(files, std::back_inserter(names), name_of);
   const auto left_out = files_to_leave_out(names, item.scalar(), split == Split::train);
   std::erase_if(files, [&](const SourceFile& file) { return left_out.contains(name_of(file)); });
 }
 
-void reject_copies_of_held_out_files(const Recipe& recipe) {
+void reject_copies_of_held_out_files(const CorpusSpec& spec) {
   struct Alike {
     std::vector<const SourceFile*> trained;
     std::vector<const SourceFile*> held_out;
   };
   Alike suspects;
   for (const Split split : kSplits) {
-    for (const SourceFile& file : recipe.files[split]) {
-      // One archive may hold both.
+    for (const SourceFile& file : spec.files[split]) {
+      // An archive that holds both training and held-out members is no copy of itself.
       if (file.url.empty() && file.bytes > 0 && file.members.except.empty()) {
         (split == Split::train ? suspects.trained : suspects.held_out).push_back(&file);
       }
@@ -111,51 +119,52 @@ void reject_copies_of_held_out_files(const Recipe& recipe) {
     groups = std::move(finer);
   }
   if (!groups.empty()) {
-    recipe.reject(fmt::format(
+    spec.reject(fmt::format(
         "would train on {}, which is a copy of its held-out file {}; leave it out of files",
         groups[0].trained[0]->path.string(), groups[0].held_out[0]->path.string()));
   }
 }
 
-std::string place_of(const SourceFile& file) {
+/// Is equal for two entries that are the same file.
+std::string location_of(const SourceFile& file) {
   return file.url.empty() ? fs::canonical(file.path).string() : file.url;
 }
 
-void find_files(const PerSplit<std::vector<Config>>& items, Recipe& recipe) {
+void find_files(const PerSplit<std::vector<Config>>& items, CorpusSpec& spec) {
   // A folder or archive of training files often holds the held-out files too; those stay out.
   std::map<std::string, std::vector<std::string>> held_out;  // patterns of members, by file
   for (const Split split : {Split::valid, Split::test, Split::train}) {
     std::set<std::pair<std::string, std::string>> seen;
     for (const Config& item : items[split]) {
-      std::vector<SourceFile> files = files_of(item, recipe);
+      std::vector<SourceFile> files = files_of(item, spec);
       for (SourceFile& file : files) {
         file.members.for_training = split == Split::train;
-        file.may_be_web_page |= recipe.reading.format == "text";
+        file.may_be_web_page |= spec.reading.format == "text";
         if (split == Split::train) {
-          file.members.except = held_out[place_of(file)];
+          file.members.except = held_out[location_of(file)];
         }
       }
       std::erase_if(files, [](const SourceFile& file) {
         return std::ranges::any_of(file.members.except, &std::string::empty);
       });
-      drop_strays(files, item, split);
+      drop_unrelated_files(files, item, split);
       for (SourceFile& file : files) {
-        const std::string place = place_of(file);
+        const std::string location = location_of(file);
         if (split != Split::train) {
-          held_out[place].push_back(file.members.pattern);
+          held_out[location].push_back(file.members.pattern);
         }
-        if (seen.emplace(place, file.members.pattern).second) {
-          recipe.files[split].push_back(std::move(file));
+        if (seen.emplace(location, file.members.pattern).second) {
+          spec.files[split].push_back(std::move(file));
         }
       }
     }
   }
-  if (recipe.files[Split::train].empty()) {
-    recipe.reject(
+  if (spec.files[Split::train].empty()) {
+    spec.reject(
         "has no files to train on but its valid_files and test_files; give it others, "
         "or hold out a part with valid_fraction");
   }
-  reject_copies_of_held_out_files(recipe);
+  reject_copies_of_held_out_files(spec);
 }
 
 }  // namespace
@@ -166,7 +175,8 @@ std::shared_ptr<const DatasetSource> read_own_files(const Config& map, const fs:
   PerSplit<std::vector<Config>> items;
   for (const Split split : kSplits) {
     const std::string key = kFileKeys[split];
-    if (const Config* given = options.take(key, "files, folders, patterns or addresses")) {
+    if (const Config* given =
+            options.take(key, "files, folders, patterns, addresses or Hub datasets")) {
       for (const Config& item : given->as_list()) {
         items[split].push_back(resolve_file(item, base, "datasets." + key).located(item.where()));
       }
@@ -177,10 +187,10 @@ std::shared_ptr<const DatasetSource> read_own_files(const Config& map, const fs:
     }
   }
   entry.read_holdout();
-  if (entry.recipe.valid_fraction && !items[Split::valid].empty()) {
+  if (entry.spec.valid_fraction && !items[Split::valid].empty()) {
     options.reject("valid_fraction", "has no use beside valid_files; remove one");
   }
-  ReadOptions& reading = entry.recipe.reading;
+  ReadOptions& reading = entry.spec.reading;
   reading.format = options.choice("format",
                                   {"auto", "text", "jsonl", "csv", "tsv", "parquet", "arrow",
                                    "uint8", "uint16", "uint32", "uint64", "int32", "int64"},
@@ -190,9 +200,9 @@ std::shared_ptr<const DatasetSource> read_own_files(const Config& map, const fs:
   reading.text_field = options.text("text_field", reading.text_field, "of a record");
   reading.subset_field = options.text("subset_field", "", "of a record");
   entry.read_excluded_subsets();
-  auto source = entry.finish([items](Recipe& recipe) { find_files(items, recipe); });
+  auto source = entry.finish([items](CorpusSpec& spec) { find_files(items, spec); });
   if (items[Split::train].empty()) {
-    entry.recipe.reject("needs files, as in {name: mine, files: corpus/*.txt}");
+    entry.spec.reject("needs files, as in {name: mine, files: corpus/*.txt}");
   }
   return source;
 }

@@ -17,7 +17,8 @@ namespace {
 
 enum class Mark : std::uint8_t { none, train, held_out };
 
-/// By the whole words of the last part of a path that names one kind of split.
+/// Which split a path belongs to, by whole words such as "train" or "val". The last folder or file
+/// name that tells decides, so test/train.txt is for training.
 Mark mark_of(const fs::path& name) {
   static const std::set<std::string> kHeldOut = {"dev",     "eval",      "evaluation", "heldout",
                                                  "holdout", "test",      "testing",    "val",
@@ -69,14 +70,15 @@ fs::path part_below(const fs::path& path, const fs::path& pattern) {
 std::set<std::string> files_to_leave_out(const std::vector<fs::path>& names,
                                          const std::string& origin, bool for_training) {
   std::map<std::string, std::set<Mark>> marks;  // by extension
-  bool is_dataset = false;                      // and no mere folder of texts
+  bool is_dataset = false;                      // as opposed to a folder of plain texts
   for (const fs::path& name : names) {
     if (!is_metadata(name)) {
       marks[content_extension(name)].insert(mark_of(name));
       is_dataset |= !format_by_name(name).empty();
     }
   }
-  // Among books or source code, "test" is just a word. It is a split where all its like are too.
+  // Among books or source code, "test" is just a word. It names a split only if every file of
+  // that extension is named after a split, and one after "train".
   const auto are_splits = [](const std::set<Mark>& found) {
     return found.contains(Mark::train) && !found.contains(Mark::none);
   };

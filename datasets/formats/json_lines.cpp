@@ -68,7 +68,7 @@ class JsonLines {
     element record;
     simdjson::error_code error = parser_.parse(line_).get(record);
     if (error != simdjson::SUCCESS) {
-      if (line_.starts_with("\xEF\xBB\xBF")) {  // where files were joined
+      if (line_.starts_with("\xEF\xBB\xBF")) {  // Joined files have a BOM in the middle.
         line_.erase(0, 3);
       }
       sink_.count_replaced(repair_utf8(line_));

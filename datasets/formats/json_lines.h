@@ -5,7 +5,7 @@
 
 namespace posweep {
 
-/// A document a line. A field's name may be a path, as in "meta.source".
+/// Reads each line as a document. A field's name may be a path, as in "meta.source".
 void read_json_lines(Stream& stream, const ReadOptions& options, DocumentSink& sink);
 
 }  // namespace posweep

@@ -6,10 +6,10 @@
 #include <array>
 #include <map>
 
-#include "datasets/formats/columnar.h"
-#include "datasets/formats/csv_rows.h"
+#include "datasets/formats/csv_header.h"
 #include "datasets/formats/dataset_layout.h"
 #include "datasets/formats/json_lines.h"
+#include "datasets/formats/rows.h"
 #include "datasets/formats/text.h"
 #include "datasets/formats/token_files.h"
 #include "support/text.h"
@@ -26,7 +26,7 @@ bool is_compression(std::string_view extension) {
 
 std::string extension_of(const fs::path& name) { return lowercase(name.extension().string()); }
 
-/// Formats that might pass for text, or whose name is more help than "this is not text".
+/// Rejects formats that we do not read, by name. Some of them could otherwise pass for text.
 void reject_foreign(Stream& stream) {
   struct Signature {
     const char* name;
@@ -88,7 +88,7 @@ void require_plain_file(const Stream& stream, bool is_plain) {
 }
 
 bool read_zip(const Stream& stream, const fs::path& path, const MemberFilter& members,
-              const ReadOptions& options, DocumentSink& sink) {
+              const ReadOptions& options, RowReader& rows, DocumentSink& sink) {
   require_plain_file(stream, !path.empty());
   const fs::path named = fs::path(members.pattern).lexically_normal();
   const auto below_named = [&](const Stream& member) {
@@ -108,7 +108,7 @@ bool read_zip(const Stream& stream, const fs::path& path, const MemberFilter& me
   bool records = false;
   for_each_zip_member(path, members, [&](Stream member) {
     if (!left_out.contains(below_named(member))) {
-      records |= read_documents(std::move(member), {}, {}, options, sink);
+      records |= read_documents(std::move(member), {}, {}, options, rows, sink);
     }
     return !sink.full();
   });
@@ -140,7 +140,7 @@ bool needs_random_access(const fs::path& name, const ReadOptions& options) {
 }
 
 bool read_documents(Stream stream, const fs::path& path, const MemberFilter& members,
-                    const ReadOptions& options, DocumentSink& sink) {
+                    const ReadOptions& options, RowReader& rows, DocumentSink& sink) {
   const std::string extension = extension_of(stream.name());
   if (stream.peek(4).size() < 4 && is_compression(extension)) {
     stream.reject("the file is empty or truncated; copy or download it again");
@@ -150,7 +150,7 @@ bool read_documents(Stream stream, const fs::path& path, const MemberFilter& mem
       options.format == "jsonl") {
     reject_foreign(stream);
     if (extension == ".zip" || stream.peek(4).starts_with("PK\x03\x04")) {
-      return read_zip(stream, path, members, options, sink);
+      return read_zip(stream, path, members, options, rows, sink);
     }
     stream = unpacked(std::move(stream));
   }
@@ -171,7 +171,7 @@ bool read_documents(Stream stream, const fs::path& path, const MemberFilter& mem
   }
   if (format == "parquet" || format == "arrow") {
     require_plain_file(stream, !path.empty() && !is_compression(extension));
-    read_columnar({path, format == "arrow" ? "Arrow" : "Parquet"}, options, sink);
+    read_rows({format == "arrow" ? "Arrow" : "Parquet", path}, rows, options, sink);
     return true;
   }
   expect_utf8(stream);
@@ -179,7 +179,11 @@ bool read_documents(Stream stream, const fs::path& path, const MemberFilter& mem
     read_plain_text(stream, sink);
     return false;
   }
-  (format == "csv" ? read_csv_rows : read_json_lines)(stream, options, sink);
+  if (format == "csv") {
+    read_rows({"CSV", stream.name(), &stream}, rows, options, sink);
+  } else {
+    read_json_lines(stream, options, sink);
+  }
   return true;
 }
 

@@ -43,8 +43,6 @@ bool looks_binary(std::string_view head) {
   return controls + repair_utf8(text) > 16 + (std::ssize(head) / 5);
 }
 
-}  // namespace
-
 void crlf_to_lf(std::string& text) {
   std::size_t kept = text.find('\r');
   if (kept == std::string::npos) {
@@ -57,6 +55,8 @@ void crlf_to_lf(std::string& text) {
   }
   text.resize(kept);
 }
+
+}  // namespace
 
 void reject_wide_text(Stream& stream) {
   const std::string_view head = stream.peek(kSample).substr(0, kSample);

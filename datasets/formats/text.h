@@ -5,8 +5,6 @@
 
 namespace posweep {
 
-void crlf_to_lf(std::string& text);
-
 /// UTF-16 and UTF-32 are an InputError that says so.
 void reject_wide_text(Stream& stream);
 

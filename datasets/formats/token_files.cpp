@@ -38,7 +38,7 @@ std::int64_t id_at(std::string_view bytes, std::size_t index, const Layout& layo
                           : static_cast<std::int64_t>(value >> spare);
 }
 
-/// In a Python dictionary, what stands between `key` and the next `close`, less its first mark.
+/// Reads a value in NumPy's header: the text from `key` to `close`, less its opening character.
 std::string_view numpy_value(std::string_view header, std::string_view key, char close) {
   header = trim(header.substr(
       std::min(header.size(), std::min(header.find(key), header.size()) + key.size())));
@@ -131,8 +131,8 @@ Layout read_megatron_index(const fs::path& path) {
   return {.width = kWidths[type], .is_signed = type >= 2 && type <= 5, .count = count};
 }
 
-/// Ids that are read too narrow may all be valid, but among them stand their upper parts. Those are
-/// zero or, for a vocabulary beyond 16 bits, tiny.
+/// Wide ids that are read as a narrower type may all look valid. But every second value is then an
+/// id's upper half, which is zero or, for a vocabulary beyond 16 bits, tiny.
 void check_width(Stream& stream, const std::string& format, std::size_t width) {
   constexpr std::size_t kFewestIds = 16;
   constexpr std::int64_t kTiny = 8;

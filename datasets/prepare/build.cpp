@@ -89,10 +89,10 @@ class LineCounter final : public DocumentSink {
 class Builder {
  public:
   /// An empty `work` builds in memory.
-  Builder(const Recipe& recipe, fs::path work, int threads, std::int64_t cap)
-      : recipe_(recipe), reading_(recipe.reading), work_(std::move(work)), threads_(threads) {
+  Builder(const CorpusSpec& spec, fs::path work, int threads, std::int64_t cap)
+      : spec_(spec), reading_(spec.reading), work_(std::move(work)), threads_(threads) {
     for (const Split split : kSplits) {
-      token_limits_[split] = std::min(recipe.token_limit(split), cap);
+      token_limits_[split] = std::min(spec.token_limit(split), cap);
       text_limits_[split] = kNoLimit;
     }
   }
@@ -110,7 +110,7 @@ class Builder {
       corpus_.subset_names.clear();
     }
     CorpusSplit& train = corpus_.splits[Split::train];
-    if (const std::int64_t held = recipe_.held_out(train.count); held > 0) {
+    if (const std::int64_t held = spec_.held_out(train.count); held > 0) {
       train.count -= held;
       corpus_.splits[Split::valid] = {train.tokens, train.subset_marks, train.count, held};
     }
@@ -140,11 +140,11 @@ class Builder {
       states_[split] = StreamState::load(saved.at(split_name(split)));
       tokens += states_[split].tokens;
     }
-    say(fmt::format("{}: continuing after {} tokens", recipe_.name,
+    say(fmt::format("{}: continuing after {} tokens", spec_.name,
                     human_count(static_cast<double>(tokens))));
   }
 
-  /// After TokenWriter::sync.
+  /// Stores the point from which a killed preparation continues. Call TokenWriter::sync first.
   void save_state(Split split, const TokenWriter& writer) {
     states_[split] = writer.state();
     if (work_.empty()) {
@@ -161,12 +161,12 @@ class Builder {
   }
 
   void make_tokenizer() {
-    const std::unique_ptr<VocabularyBuilder> builder = recipe_.tokenizer.vocabulary_builder();
-    corpus_.tokenizer = builder ? learn_vocabulary(*builder) : recipe_.tokenizer.load();
+    const std::unique_ptr<VocabularyBuilder> builder = spec_.tokenizer.vocabulary_builder();
+    corpus_.tokenizer = builder ? learn_vocabulary(*builder) : spec_.tokenizer.load();
     const std::int64_t needed = corpus_.tokenizer ? corpus_.tokenizer->vocabulary_size() : 0;
-    corpus_.vocabulary_size = recipe_.vocabulary_size.value_or(needed);
+    corpus_.vocabulary_size = spec_.vocabulary_size.value_or(needed);
     if (corpus_.vocabulary_size < needed) {
-      recipe_.reject(
+      spec_.reject(
           fmt::format("has vocabulary_size {}, but its tokenizer has {} ids; remove "
                       "vocabulary_size",
                       corpus_.vocabulary_size, needed));
@@ -180,12 +180,12 @@ class Builder {
   std::shared_ptr<const Tokenizer> learn_vocabulary(VocabularyBuilder& builder) {
     for (const Split split : kSplits) {
       // Unseen words become <unk>, but every character needs an id.
-      if (split != Split::train && recipe_.tokenizer.kind == "word") {
+      if (split != Split::train && spec_.tokenizer.kind == "word") {
         continue;
       }
-      Progress progress(fmt::format("{}: finding the vocabulary", recipe_.name));
+      Progress progress(fmt::format("{}: finding the vocabulary", spec_.name));
       VocabularySink sink(builder, token_limits_[split], [&] { report(progress, split, 0); });
-      for (std::size_t file = 0; file < recipe_.files[split].size() && !sink.full(); ++file) {
+      for (std::size_t file = 0; file < spec_.files[split].size() && !sink.full(); ++file) {
         read(split, file, sink);
       }
       text_limits_[split] = sink.text_limit();
@@ -194,10 +194,10 @@ class Builder {
   }
 
   void read(Split split, std::size_t number, DocumentSink& sink) {
-    const SourceFile& file = recipe_.files[split][number];
+    const SourceFile& file = spec_.files[split][number];
     bytes_read_ = number == 0 ? 0 : bytes_read_;
     const std::int64_t start = bytes_read_;
-    const bool streamed = recipe_.streams(file, split);
+    const bool streamed = spec_.streams(file, split);
     const fs::path path = streamed ? fs::path() : file.fetch();
     if (!work_.empty() || file.bytes < kLargestHashInSample) {
       file.check_hash();
@@ -206,7 +206,7 @@ class Builder {
     met_records_ |=
         read_documents({std::make_unique<CountingSource>(std::move(source), bytes_read_),
                         streamed ? file.url.substr(0, file.url.find('?')) : path.string()},
-                       path, file.members, reading_, sink);
+                       path, file.members, reading_, rows_, sink);
     bytes_read_ = start + file.bytes;
   }
 
@@ -214,7 +214,7 @@ class Builder {
     if (work_.empty() || !progress.due()) {
       return;
     }
-    const auto total = static_cast<double>(bytes_before(split, recipe_.files[split].size()));
+    const auto total = static_cast<double>(bytes_before(split, spec_.files[split].size()));
     const double of_limit = static_cast<double>(tokens) / static_cast<double>(token_limits_[split]);
     const double of_files = total > 0 ? static_cast<double>(bytes_read_) / total : 0;
     progress.update(std::min(1.0, std::max(of_limit, of_files)), total > 0 ? 1 : 0,
@@ -223,14 +223,14 @@ class Builder {
 
   std::int64_t bytes_before(Split split, std::size_t number) const {
     std::int64_t bytes = 0;
-    for (const SourceFile& file : std::span(recipe_.files[split]).first(number)) {
+    for (const SourceFile& file : std::span(spec_.files[split]).first(number)) {
       bytes += file.bytes;
     }
     return bytes;
   }
 
   void tokenize(Split split) {
-    Progress progress(fmt::format("{}: tokenizing {}", recipe_.name, split_name(split)));
+    Progress progress(fmt::format("{}: tokenizing {}", spec_.name, split_name(split)));
     const auto on_progress = [&](TokenWriter& writer, bool between_documents) {
       report(progress, split, writer.state().tokens);
       if (between_documents && save_due(split, writer)) {
@@ -241,14 +241,14 @@ class Builder {
     TokenWriter writer(
         corpus_, {work_, split, token_limits_[split], text_limits_[split], threads_, on_progress},
         states_[split]);
-    const std::vector<SourceFile>& files = recipe_.files[split];
+    const std::vector<SourceFile>& files = spec_.files[split];
     bytes_read_ = bytes_before(split, writer.state().files);
     while (writer.state().closed == 0 && writer.state().files < std::ssize(files) &&
            !writer.full()) {
       const SourceFile& file = files[writer.state().files];
       read(split, writer.state().files, writer);
       writer.end_file();
-      if (!recipe_.keep_downloads) {
+      if (!spec_.keep_downloads) {
         spent_downloads_.push_back(&file);
       }
       if (writer.between_documents() && (!file.url.empty() || save_due(split, writer))) {
@@ -261,7 +261,7 @@ class Builder {
     corpus_.splits[split] = writer.finish();
     excluded_.insert(writer.excluded_subsets().begin(), writer.excluded_subsets().end());
     check_lines(split);
-    whole_ = whole_ && (!cut_short(split) || token_limits_[split] == recipe_.token_limit(split));
+    whole_ = whole_ && (!cut_short(split) || token_limits_[split] == spec_.token_limit(split));
   }
 
   bool save_due(Split split, const TokenWriter& writer) const {
@@ -272,50 +272,51 @@ class Builder {
 
   bool cut_short(Split split) const { return states_[split].tokens >= token_limits_[split]; }
 
-  /// A token limit must not let other text pass under a published name, so the user's own copy is
-  /// then counted to its end. Downloads have their hashes.
+  /// Compares a split's lines with the published count, so that other text cannot pass under a
+  /// built-in name. Under a token limit a local copy is still counted to its end. A download is
+  /// not, since its hash was checked.
   void check_lines(Split split) {
-    const std::int64_t expected = recipe_.expected_lines[split];
+    const std::int64_t expected = spec_.expected_lines[split];
     if (expected == 0 ||
-        (cut_short(split) && (work_.empty() || !recipe_.files[split].front().url.empty()))) {
+        (cut_short(split) && (work_.empty() || !spec_.files[split].front().url.empty()))) {
       return;
     }
     LineCounter counter;
-    for (std::size_t file = 0; cut_short(split) && file < recipe_.files[split].size(); ++file) {
+    for (std::size_t file = 0; cut_short(split) && file < spec_.files[split].size(); ++file) {
       read(split, file, counter);
     }
     if (const std::int64_t lines = cut_short(split) ? counter.lines : states_[split].lines;
         lines != expected) {
-      recipe_.reject(fmt::format(
+      spec_.reject(fmt::format(
           "has {} lines in its {} split, but {} gives {}; fetch the whole "
           "file, or list other text under files with a name of its own",
-          expected, split_name(split), recipe_.files[split].front().path.string(), lines));
+          expected, split_name(split), spec_.files[split].front().path.string(), lines));
     }
   }
 
   /// A misspelt name would silently leave its subset in.
   void check_exclusions() const {
-    if (resumed_ || recipe_.subsets_known ||
+    if (resumed_ || spec_.subsets_known ||
         std::ranges::any_of(kSplits, [&](Split split) { return cut_short(split); })) {
       return;
     }
     for (const std::string& name : reading_.exclude_subsets) {
       if (!excluded_.contains(name)) {
-        recipe_.reject(fmt::format("has no subset {} to exclude; check subset_field, or {}",
-                                   quote(name), suggest(name, corpus_.subset_names)));
+        spec_.reject(fmt::format("has no subset {} to exclude; check subset_field, or {}",
+                                 quote(name), suggest(name, corpus_.subset_names)));
       }
     }
   }
 
-  /// Fields that found no record would be ignored in silence.
+  /// If no file has records, `text_field` and `subset_field` would be ignored in silence.
   void check_fields() const {
     const auto all_read = [&](Split split) {
-      return states_[split].files == std::ssize(recipe_.files[split]);
+      return states_[split].files == std::ssize(spec_.files[split]);
     };
     const bool text_field = reading_.text_field != ReadOptions().text_field;
     if ((text_field || !reading_.subset_field.empty()) && !met_records_ && !resumed_ &&
         std::ranges::all_of(kSplits, all_read)) {
-      recipe_.reject(
+      spec_.reject(
           fmt::format("sets {}, but none of its files was read as records; remove it, or set "
                       "format to jsonl, csv, parquet or arrow",
                       text_field ? "text_field" : "subset_field"));
@@ -323,7 +324,7 @@ class Builder {
   }
 
   Config notes() const {
-    Config notes = Config::map({{"name", Config::text(recipe_.name)}});
+    Config notes = Config::map({{"name", Config::text(spec_.name)}});
     const auto total = [&](const char* key, std::int64_t StreamState::* field) {
       std::int64_t sum = 0;
       for (const StreamState& state : states_.values) {
@@ -338,8 +339,9 @@ class Builder {
     return notes;
   }
 
-  const Recipe& recipe_;
+  const CorpusSpec& spec_;
   ReadOptions reading_;
+  RowReader rows_;
   fs::path work_;
   int threads_;
   PerSplit<std::int64_t> token_limits_;
@@ -356,12 +358,12 @@ class Builder {
 
 }  // namespace
 
-Corpus build_corpus(const Recipe& recipe, const fs::path& work, int threads) {
-  return Builder(recipe, work, threads, kNoLimit).build().corpus;
+Corpus build_corpus(const CorpusSpec& spec, const fs::path& work, int threads) {
+  return Builder(spec, work, threads, kNoLimit).build().corpus;
 }
 
-CorpusSample sample_corpus(const Recipe& recipe, std::int64_t tokens) {
-  return Builder(recipe, {}, 1, tokens).build();
+CorpusSample sample_corpus(const CorpusSpec& spec, std::int64_t tokens) {
+  return Builder(spec, {}, 1, tokens).build();
 }
 
 }  // namespace posweep

@@ -4,13 +4,13 @@
 #include <optional>
 
 #include "datasets/corpus.h"
-#include "datasets/prepare/recipe.h"
+#include "datasets/prepare/corpus_spec.h"
 
 namespace posweep {
 
-/// Tokenizes a recipe's files into `work`, continuing what an earlier call left there, and leaves
+/// Tokenizes a corpus's files into `work`, continuing what an earlier call left there, and leaves
 /// a complete prepared folder.
-Corpus build_corpus(const Recipe& recipe, const std::filesystem::path& work, int threads);
+Corpus build_corpus(const CorpusSpec& spec, const std::filesystem::path& work, int threads);
 
 struct CorpusSample {
   Corpus corpus;
@@ -18,6 +18,6 @@ struct CorpusSample {
 };
 
 /// Tokenizes at most `tokens` a split, silently and in memory. All files must be on the disk.
-CorpusSample sample_corpus(const Recipe& recipe, std::int64_t tokens);
+CorpusSample sample_corpus(const CorpusSpec& spec, std::int64_t tokens);
 
 }  // namespace posweep

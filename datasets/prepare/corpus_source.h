@@ -3,13 +3,13 @@
 #include <functional>
 #include <memory>
 
-#include "datasets/prepare/recipe.h"
+#include "datasets/prepare/corpus_spec.h"
 #include "datasets/source.h"
 
 namespace posweep {
 
-/// `find_files` completes `recipe` with the files that are there when it is called.
-std::shared_ptr<const DatasetSource> corpus_source(Recipe recipe, Config resolved,
-                                                   std::function<void(Recipe&)> find_files);
+/// `find_files` completes `spec` with the files that are there when it is called.
+std::shared_ptr<const DatasetSource> corpus_source(CorpusSpec spec, Config resolved,
+                                                   std::function<void(CorpusSpec&)> find_files);
 
 }  // namespace posweep

@@ -66,7 +66,8 @@ void check_tokens(const fs::path& folder, Corpus& corpus) {
                                                                            " fails its checksums")};
     }
   }
-  if (renew) {  // it was merely copied; where we may not write, it is hashed each time
+  // The files were only copied. A newer manifest spares the next hashing, if we may write here.
+  if (renew) {
     ::utimensat(AT_FDCWD, (folder / kManifest).c_str(), nullptr, 0);
   }
 }

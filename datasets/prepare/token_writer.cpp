@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t kChunkBytes = std::size_t{1} << 19U;
 constexpr std::size_t kMaxSubsets = 1000;
 constexpr std::size_t kLongestSubsetName = 200;
-constexpr int kMaxThreads = 32;  // one reader feeds no more, and each takes memory
+constexpr int kMaxThreads = 32;  // One reader cannot feed more, and each takes memory.
 constexpr std::int64_t kMarkBytes = sizeof(std::uint64_t);
 
 constexpr auto kStateFields = std::to_array<std::pair<const char*, std::int64_t StreamState::*>>({
@@ -40,7 +40,7 @@ std::uint32_t separator_of(const Tokenizer* tokenizer) {
   if (tokenizer == nullptr) {
     return 0;
   }
-  // Characters hold no line feed only if there is one document, whose separator is dropped.
+  // A `char` vocabulary can lack the line feed only if no separator is ever kept.
   if (tokenizer->kind() == "char" && tokenizer->saved().find('\n') == std::string::npos) {
     return 0;
   }
@@ -198,7 +198,8 @@ void TokenWriter::end_file() {
 
 void TokenWriter::close_document() {
   if (in_document_) {
-    wrote_ = false;  // no reader ended this document, so it is no place to continue from
+    // No reader ended this document, so a resumed preparation could not start after it.
+    wrote_ = false;
     end_document();
   }
 }

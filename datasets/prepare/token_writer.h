@@ -79,7 +79,7 @@ class TokenWriter final : public DocumentSink {
   bool between_documents() const { return !in_document_; }
   /// Between documents: puts everything so far on the disk, so that state() describes the files.
   void sync();
-  /// Syncs, and settles the final state(). Store that before finish() cuts the files down to it.
+  /// Syncs, and computes the final state(). Store that before finish() cuts the files down to it.
   void close();
   CorpusSplit finish();
 
@@ -121,7 +121,7 @@ class TokenWriter final : public DocumentSink {
   bool in_document_ = false;
   bool line_ended_ = false;
   bool wrote_ = false;                      // since the last end of a document
-  std::deque<std::future<Chunk>> running_;  // last, so that its threads end first
+  std::deque<std::future<Chunk>> running_;  // It comes last, so that its threads end first.
 };
 
 /// The subset of documents that name none.

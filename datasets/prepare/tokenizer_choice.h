@@ -20,12 +20,12 @@ struct TokenizerChoice {
   std::string kind;               // as Tokenizer::kind(), or "none"
   std::vector<SourceFile> files;  // a tokenizer.json, or a vocabulary and its merges
 
-  /// From what resolve_tokenizer gave. A copy of GPT-2's file in `folder` saves its download.
+  /// Takes resolve_tokenizer's result. A copy of GPT-2's file in `folder` saves its download.
   static TokenizerChoice find(const Config& resolved, const std::filesystem::path& folder = {});
 
-  /// For char and word, whose vocabulary the text decides; else null.
+  /// Null except for `char` and `word`, whose vocabulary is learnt from the text.
   std::unique_ptr<VocabularyBuilder> vocabulary_builder() const;
-  /// For the others; null for none. May download.
+  /// Loads any other tokenizer, and may download it. Null for `none`.
   std::shared_ptr<const Tokenizer> load() const;
 };
 

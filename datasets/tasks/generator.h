@@ -12,7 +12,7 @@
 
 namespace posweep {
 
-/// One problem, as a row. A token is its place in the task's symbols.
+/// One problem, as a row. A token is an index into the task's symbols.
 struct Example {
   std::vector<std::int64_t> inputs;
   std::vector<std::int64_t> targets;
@@ -75,7 +75,7 @@ using ReadGenerator = std::unique_ptr<Generator>(Options& options);
 ReadGenerator read_addition, read_multiplication, read_minesweeper, read_flip_flop, read_counting,
     read_copy, read_reverse, read_recall, read_passkey;
 
-/// So many symbols without a meaning, none of them ASCII. At most 20,000.
+/// Returns `count` symbols that have no meaning and are not ASCII. There are 20,000.
 std::string item_symbols(std::int64_t count);
 
 }  // namespace posweep

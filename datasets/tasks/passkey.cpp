@@ -4,7 +4,7 @@ namespace posweep {
 namespace {
 
 /// Mohtashami and Jaggi 2023: "abc#41739#dab?" and then the digits. A size counts the letters of
-/// the filler, in which the key lies anywhere, or in the condition's third.
+/// the filler, in which the key lies anywhere, or in the third that the test condition names.
 class Passkey final : public Generator {
  public:
   explicit Passkey(Options& options)

@@ -97,7 +97,7 @@ class GeneratedTask final : public TaskDataset {
                               problem_count(split)));
   }
 
-  /// Counts every problem as a longest row.
+  /// Counts every problem as if it had the greatest length.
   std::int64_t token_count(Split split) const override {
     return problem_count(split) * task_.longest_row();
   }

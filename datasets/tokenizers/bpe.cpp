@@ -61,7 +61,7 @@ class MergeTable {
   std::vector<Slot> slots_;
 };
 
-/// One thread's means to turn pieces into ids. Most pieces recur, so it remembers recent ones.
+/// Turns pieces into ids, on one thread. Most pieces recur, so it remembers recent ones.
 class PieceEncoder {
  public:
   PieceEncoder(const BpeModel& model, const MergeTable& merges) : model_(model), merges_(merges) {}

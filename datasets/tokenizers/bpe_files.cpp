@@ -121,7 +121,7 @@ class TokenizerFile {
     unsupported_if(flag(model["byte_fallback"]), "byte_fallback");
   }
 
-  /// The steps of one stage, with a Sequence, whose members are under `key`, spelt out.
+  /// Lists the steps of a stage such as the normalizer. A Sequence has its steps under `key`.
   static std::vector<Json> steps(const Json& stage, const char* key) {
     if (!is_set(stage)) {
       return {};
@@ -255,7 +255,7 @@ class TokenizerFile {
   std::unordered_map<std::string_view, std::uint32_t> ids_;  // keys point into the parsed file
 };
 
-/// A vocabulary and its merges do not say how text is cut. The tokenizer's class may.
+/// A vocabulary and its merges do not say how text is split, but the tokenizer's class may tell.
 void warn_of_other_pattern(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / "tokenizer_config.json";
   const Config config = std::filesystem::exists(path) ? load_json(path) : Config();

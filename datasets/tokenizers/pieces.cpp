@@ -67,7 +67,7 @@ std::size_t gpt2_piece_end(std::string_view text, std::size_t start) {
   return kind == space && end < text.size() && last > start ? last : end;
 }
 
-/// After at most `most` further characters of one class.
+/// Returns the offset after at most `most` further characters of one class.
 template <bool MarksAreLetters>
 std::size_t run_end(std::string_view text, std::size_t end, CharacterClass kind,
                     std::size_t most = std::string::npos) {

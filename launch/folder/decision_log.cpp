@@ -6,6 +6,7 @@
 #include "launch/folder/json_fields.h"
 #include "support/files.h"
 #include "support/hash.h"
+#include "support/periodic.h"
 #include "support/progress.h"
 
 namespace posweep {

@@ -52,7 +52,8 @@ class DecisionLog {
   /// A `preview` reads the folder too, but keeps what is appended in memory.
   enum class Mode : std::uint8_t { preview, write };
 
-  explicit DecisionLog(const std::filesystem::path& sweep_folder = {}, Mode mode = Mode::preview)
+  DecisionLog() = default;
+  explicit DecisionLog(const std::filesystem::path& sweep_folder, Mode mode = Mode::preview)
       : path_(sweep_folder / "decisions"), mode_(mode) {}
 
   /// Looks for new files. A damaged one gives a warning and reads as a decision of nothing.
@@ -64,7 +65,7 @@ class DecisionLog {
   std::filesystem::path next_file(const std::string& key);
 
   std::filesystem::path path_;
-  Mode mode_;
+  Mode mode_ = Mode::preview;
   std::map<std::string, std::vector<Decision>> known_;
 };
 

@@ -1,6 +1,7 @@
 #include "launch/folder/decisions.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace posweep {
 namespace {

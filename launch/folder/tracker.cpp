@@ -41,7 +41,7 @@ RunView RunTracker::read(const ListedRun& run) {
   } else if (view.finished() && (as_asked || state.status == RunStatus::diverged)) {
     return view;
   } else if (state.loss && !cell.loss_key.empty() && state.loss_key == cell.loss_key &&
-             view.lease.deaths < kMaxDeaths) {
+             view.lease.crashes < kMaxCrashes) {
     view.outdated = true;
     view.to_evaluate = folder.has_weights();
     state.status = RunStatus::done;
@@ -57,13 +57,13 @@ RunView RunTracker::read(const ListedRun& run) {
     state.cause.clear();
     state.step = std::max(state.step, view.lease.step);
     state.tokens = state.step * run.size.batch_tokens;
-  } else if (view.lease.deaths >= kMaxDeaths) {
+  } else if (view.lease.crashes >= kMaxCrashes) {
     view.blocked = true;
     state.status = RunStatus::failed;
     state.cause = fmt::format(
         "its process died {} times without progress, last on {} (out of memory?); --retry-failed "
         "tries again",
-        view.lease.deaths, view.lease.holder.host);
+        view.lease.crashes, view.lease.holder.host);
   } else if (state.status == RunStatus::running) {
     state.status = RunStatus::stopped;
     state.cause = "its job ended without saving";

@@ -12,7 +12,7 @@
 namespace posweep {
 
 /// A run as it is now, which its state.json alone does not say: `running` only under a live lease,
-/// `done` only with the loss that the sweep asks for, and `failed` after too many deaths.
+/// `done` only with the loss that the sweep asks for, and `failed` after too many crashes.
 struct RunView {
   RunState state;
   LeaseView lease;

@@ -108,7 +108,7 @@ void reset_crash_counts(const Plan& plan) {
   RunTracker tracker = plan.preview();
   for (const CurrentRun& row : selected_rows(plan, tracker)) {
     if (!row.folder.empty()) {
-      forgive_deaths(tracker.folder_of(row.run));
+      reset_crash_count(tracker.folder_of(row.run));
     }
   }
 }

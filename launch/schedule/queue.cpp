@@ -64,8 +64,8 @@ bool RunQueue::awaits_trunk(Task task) {
 
 std::optional<Claim> RunQueue::claim(Task task, const RunView& view) {
   const ListedRun run = tracker_.decisions().run(task);
-  auto lease = Lease::claim(tracker_.folder_of(run), view.lease, worker_.claimant, worker_.ranks,
-                            worker_.lease_seconds);
+  auto lease = claim_run(tracker_.folder_of(run), view.lease, worker_.claimant, worker_.ranks,
+                         worker_.lease_seconds);
   if (!lease) {
     return std::nullopt;
   }

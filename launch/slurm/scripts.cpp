@@ -14,7 +14,7 @@ namespace posweep {
 namespace {
 
 /// Enough restarts for three runs of a job to reach their crash limit, so that the rest can finish.
-constexpr int kMaxCrashes = 3 * kMaxDeaths;
+constexpr int kMaxJobCrashes = 3 * kMaxJobCrashes;
 /// A time limit too short to reach the next saved state must not requeue for ever.
 constexpr int kMaxIdleStarts = 3;
 constexpr int kMaxPreparationRestarts = 20;
@@ -184,7 +184,7 @@ exit "$status"
                      first_job, shape.gpus > 0 && shape.ranks > shape.gpus ? "start_mps\n" : "",
                      launch_line(context, shape), shape.ranks,
                      shape.gpus > 0 ? " --expect-gpu" : "", kMaxIdleStarts - 1, kMaxIdleStarts,
-                     kMaxCrashes);
+                     kMaxJobCrashes);
 }
 
 }  // namespace posweep

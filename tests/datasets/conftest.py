@@ -15,6 +15,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         server = self.server
+        self.path = self.path.partition("?")[0]
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         server.requests.append((self.path, start))
         server.times.append(time.monotonic())
@@ -77,12 +78,26 @@ def serving():
             server.shutdown()
 
 
+def cached_data(cache):
+    """The folders of downloads and of prepared corpora, finished or not."""
+    return [*cache.glob("downloads/*"), *cache.glob("prepared/*")]
+
+
+@pytest.fixture
+def hub_home(tmp_path_factory, monkeypatch):
+    """An empty folder for huggingface_hub, so that no test sees the user's login."""
+    folder = tmp_path_factory.mktemp("hub")
+    monkeypatch.setenv("HF_HOME", str(folder))
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def server(monkeypatch):
+def server(monkeypatch, hub_home):
     with serving() as server:
         monkeypatch.setenv("POSWEEP_MIRROR", server.url)
         monkeypatch.setenv("https_proxy", server.url)  # which refuses, so no request leaves
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        for name in ("HF_ENDPOINT", "HF_TOKEN"):
+        for name in ("HF_ENDPOINT", "HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE"):
             monkeypatch.delenv(name, raising=False)
         yield server

@@ -152,6 +152,13 @@ TEST_F(Formats, CsvAsPeopleSaveIt) {
   EXPECT_EQ(text("a.txt", "text, and more\nof it"), "text, and more\nof it");
 }
 
+TEST_F(Formats, AStrayQuoteBetweenTabsMergesNoRows) {
+  EXPECT_EQ(text("a.tsv", "id\ttext\n1\t\"Go\n2\tnow\n3\the said \"so\"\n"),
+            "\"Go\nnow\nhe said \"so\"");
+  EXPECT_EQ(note("documents"), 3);
+  EXPECT_TRUE(refused("a.tsv", "id\ttext\n1\t\"Go\n2\tnow\n", {"a.tsv:2", "never closed"}));
+}
+
 TEST_F(Formats, CsvRowsCrossTheEdgeOfABlock) {
   for (std::size_t back = 10; back <= 18; ++back) {
     const std::string start((2 * Stream::kBlock) - back, 'a');
@@ -165,6 +172,8 @@ TEST_F(Formats, CsvThatDoesNotFitItsHeaderIsRefused) {
   EXPECT_TRUE(refused("a.csv", good + "2,one, two\n", {"a.csv:4", "3 cells", "header has 2"}));
   EXPECT_TRUE(refused("a.csv", good + "2,one\ntwo\n", {"a.csv:5", "1 cells"}));
   EXPECT_TRUE(refused("a.csv", good + "2,\"cut", {"a.csv:4", "never closed"}));
+  EXPECT_TRUE(refused("a.csv", "text,id\na,1\n\"cut,2\nb,3\n", {"a.csv:3", "never closed"}));
+  EXPECT_TRUE(refused("a.csv", good + "2,\"a\n\" \"b\"", {"a.csv:4", "after its closing quote"}));
   EXPECT_TRUE(refused("a.csv", good + "2,\"a \"b\" c\"", {"a.csv:4", "after its closing quote"}));
   EXPECT_TRUE(
       refused("a.csv", "kind,body\ntext,x\n", {"text_field", "'kind', 'body'", "format: text"}));
@@ -362,8 +371,9 @@ RC_GTEST_FIXTURE_PROP(Formats, ADamagedRecordGivesValidTextOrAnInputError, ()) {
                  *rc::gen::element<std::string>("", "\\", "\"", "\\u", "\\ud8", "\xF0", "\n", ":"));
   }
   TextSink sink;
+  RowReader rows;
   try {
-    read_documents(Stream::open(folder.write("a.jsonl", line)), {}, {}, {}, sink);
+    read_documents(Stream::open(folder.write("a.jsonl", line)), {}, {}, {}, rows, sink);
   } catch (const InputError& error) {
     RC_ASSERT(std::string(error.what()).find("a.jsonl:") != std::string::npos);
   }

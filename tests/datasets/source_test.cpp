@@ -11,7 +11,7 @@
 #include "datasets/prepare/once.h"
 #include "datasets/prepare/prepared.h"
 #include "support/files.h"
-#include "support/periodic.h"
+#include "support/lease.h"
 #include "tests/datasets/fixture.h"
 
 namespace posweep::testing {
@@ -275,22 +275,35 @@ TEST_F(Source, CallersThatStartTogetherDoTheWorkOnce) {
   EXPECT_EQ(fills, 1);
 }
 
-TEST_F(Source, WorkOfAnotherHostIsAwaitedWhileItMovesWhateverItsClock) {
-  const fs::path other = cache.write("made.partial@elsewhere@1-0/file", "begun").parent_path();
-  const auto beat = [&] {
-    fs::last_write_time(other, fs::file_time_type::clock::now() - std::chrono::hours(1));
-  };
-  beat();
-  auto heartbeat = std::make_unique<Periodic>(0.01, beat);
+TEST_F(Source, WorkOfAnotherHostIsAwaitedAndThenContinued) {
+  const auto theirs =
+      Lease::claim(cache.path() / "leases/made", {}, {.host = "far"}, {.lifetime = 1e9});
+  cache.write("made.partial@1/file", "begun");
   auto caller = std::async(std::launch::async, [&] {
-    produce_once(
-        cache.path() / "made", [](const fs::path& work) { append_to_file(work / "file", "!"); },
-        0.3);
+    produce_once(cache.path() / "made",
+                 [](const fs::path& work) { append_to_file(work / "file", "!"); });
   });
-  EXPECT_EQ(caller.wait_for(std::chrono::milliseconds(1500)), std::future_status::timeout);
-  heartbeat.reset();
+  EXPECT_EQ(caller.wait_for(std::chrono::milliseconds(300)), std::future_status::timeout);
+  theirs->release();
   caller.get();
   EXPECT_EQ(read_file(cache.path() / "made/file"), "begun!");
+}
+
+TEST_F(Source, WorkThatWasLeftWithoutALeaseIsContinued) {
+  cache.write("made.partial@elsewhere@1-0/file", "begun");  // Release 0.1 named its work so.
+  produce_once(cache.path() / "made",
+               [](const fs::path& work) { append_to_file(work / "file", "!"); });
+  EXPECT_EQ(read_file(cache.path() / "made/file"), "begun!");
+}
+
+TEST_F(Source, AFailureFreesTheLeaseAndKeepsTheWork) {
+  const auto fail = [](const fs::path& work) {
+    write_file(work / "file", "begun");
+    throw std::runtime_error("the disk is full");
+  };
+  EXPECT_THROW(produce_once(cache.path() / "made", fail), std::runtime_error);
+  EXPECT_FALSE(newest_lease(cache.path() / "leases/made", {.host = "far"}).held);
+  EXPECT_EQ(read_file(cache.path() / "made.partial@1/file"), "begun");
 }
 
 TEST_F(Source, AWriterThatWasTakenOverDoesNoHarm) {

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.datasets.conftest import serving
+from tests.datasets.conftest import cached_data, serving
 
 OLD, NEW = b"the old text. " * 100, b"the NEW text. " * 100
 
@@ -24,7 +24,7 @@ def test_a_web_page_is_no_corpus_unless_it_is_asked_for(posweep, posweep_cache, 
         result = posweep("data", "prepare", url, *limit, check=False)
         assert result.returncode == 2
         assert "a web page" in result.stderr
-        assert not list(posweep_cache.glob("*/*"))
+        assert not cached_data(posweep_cache)
     hashed = {"files": {"url": url, "sha256": hashlib.sha256(page).hexdigest()}}
     posweep("data", "prepare", json.dumps(hashed), json.dumps({"files": url, "format": "text"}))
 
@@ -42,6 +42,11 @@ def test_a_rate_limit_is_waited_out(posweep, server):
     result = posweep("data", "prepare", server.url + "/b.txt", check=False)
     assert result.returncode == 1
     assert "again in 2h" in result.stderr
+
+    server.scripts["/b.txt"] = [(503, {"Retry-After": "Fri, 31 Dec 2100 23:59:59 GMT"})]
+    assert (
+        "Run this again in" in posweep("data", "prepare", server.url + "/b.txt", check=False).stderr
+    )
 
 
 @pytest.mark.long
@@ -66,10 +71,30 @@ def test_the_token_goes_to_the_hub_alone(posweep, server):
 
         assert "set HF_TOKEN" in prepare(None).stderr
         wrong, right = prepare("hf_wrong"), prepare("hf_made_up\n")
-        assert "Check that HF_TOKEN" in wrong.stderr
+        assert "granted access" in wrong.stderr
         assert right.returncode == 0
         assert "hf_" not in wrong.stderr + right.stderr + right.stdout
         assert storage.authorizations == [None] * 3
+
+
+def test_the_hub_is_resumed_waited_for_and_checked_like_any_host(posweep, posweep_cache, server):
+    path = "/datasets/a/b/resolve/main/a.txt"
+    server.tagged = True
+    server.files["/blob"] = OLD
+    server.scripts["/blob"] = [(429, {"RateLimit": '"resolvers";r=0;t=1'}), "break", "no ranges"]
+
+    def prepare(announced):
+        digest = hashlib.sha256(announced).hexdigest()
+        server.redirects[path] = {"Location": "/blob", "X-Linked-ETag": f'"{digest}"'}
+        hub = {"HF_ENDPOINT": server.url}
+        return posweep("data", "prepare", "https://huggingface.co" + path, env=hub, check=False)
+
+    damaged = prepare(NEW)
+    assert f"its SHA-256 is {hashlib.sha256(OLD).hexdigest()}" in damaged.stderr
+    assert "trying again from byte 0 in 1s" in damaged.stderr
+    assert [start for asked, start in server.requests if asked == "/blob"] == [0, 0, len(OLD) // 2]
+    assert prepare(OLD).returncode == 0
+    assert stored_text(posweep_cache) == OLD
 
 
 @pytest.mark.parametrize(

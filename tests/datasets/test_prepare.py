@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.datasets.conftest import cached_data
 from tests.program import ROOT, command, environment
 
 
@@ -82,7 +83,7 @@ def test_a_bad_download_leaves_nothing(posweep, posweep_cache, server, dataset, 
     assert result.returncode == code
     assert message in result.stderr
     assert server.url in result.stderr
-    assert all(".partial" in folder.name for folder in posweep_cache.glob("*/*"))
+    assert all(".partial" in folder.name for folder in cached_data(posweep_cache))
 
 
 def test_published_files_pass_their_recorded_hashes(posweep, server, real_data):
@@ -130,7 +131,7 @@ def test_the_pile_stops_at_its_token_limit(posweep, posweep_cache, server, corpu
     result = posweep("data", "prepare", entry, "--threads", 2)
     assert counts(result)[1:] == [256, 100_000, 100_000, 100_000]
     assert len(server.requests) == 3
-    (folder,) = posweep_cache.glob("*/*")
+    (folder,) = cached_data(posweep_cache)
     assert json.loads((folder / "manifest.json").read_text())["subsets"] == ["Github"]
     kept = "".join(corpus.read_text().splitlines(keepends=True)[::2]) * 2
     assert (folder / "train.tokens").read_text() == kept[:100_000]
@@ -186,7 +187,7 @@ def test_too_little_space_stops_before_any_reading(posweep, posweep_cache, tmp_p
     source.unlink()
     assert result.returncode == 1
     assert "set POSWEEP_CACHE to a larger disk" in result.stderr
-    assert not list(posweep_cache.glob("*/*"))
+    assert not cached_data(posweep_cache)
 
 
 def test_wikitext_is_the_same_from_parquet_and_zip(posweep, server, tmp_path):

@@ -47,7 +47,8 @@ class CheckingSink final : public DocumentSink {
 
 void read_corpus(const fs::path& file, const std::string& /*bytes*/) {
   CheckingSink sink;
-  read_documents(Stream::open(file), file, {}, {.id_limit = kIds}, sink);
+  static RowReader rows;  // A Python process for each input would be too slow.
+  read_documents(Stream::open(file), file, {}, {.id_limit = kIds}, rows, sink);
 }
 
 std::vector<std::string> json_words() {

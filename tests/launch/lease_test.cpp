@@ -17,7 +17,7 @@ class LeaseTest : public ::testing::Test {
  protected:
   std::unique_ptr<Lease> claim(const Claimant& claimant, int ranks = 1) const {
     const LeaseView seen = view_lease(run, claimant);
-    return seen.held ? nullptr : Lease::claim(run, seen, claimant, ranks, 100);
+    return seen.held ? nullptr : claim_run(run, seen, claimant, ranks, 100);
   }
 
   void age(std::int64_t number, int seconds) const {
@@ -32,7 +32,7 @@ class LeaseTest : public ::testing::Test {
     return claimant;
   }
 
-  int deaths() const { return view_lease(run, self).deaths; }
+  int crashes() const { return view_lease(run, self).crashes; }
 
   TemporaryFolder folder;
   RunFolder run{folder.path() / "run"};
@@ -66,7 +66,7 @@ TEST_F(LeaseTest, RacingClaimantsNeverHoldARunTogether) {
 TEST_F(LeaseTest, AViewThatIsOutOfDateClaimsNothing) {
   const LeaseView before = view_lease(run, self);
   claim(remote)->release();
-  EXPECT_EQ(Lease::claim(run, before, self, 1, 100), nullptr);
+  EXPECT_EQ(claim_run(run, before, self, 1, 100), nullptr);
 }
 
 TEST_F(LeaseTest, ADeadProcessOnThisHostFreesItsClaimAtOnce) {
@@ -76,11 +76,11 @@ TEST_F(LeaseTest, ADeadProcessOnThisHostFreesItsClaimAtOnce) {
 }
 
 TEST_F(LeaseTest, AnotherHostsClaimHoldsUntilItExpiresAndIsThenLost) {
-  Lease::claim(run, {}, remote, 1, 3);
+  claim_run(run, {}, remote, 1, 3);
   age(1, -60);
   EXPECT_EQ(claim(self), nullptr);
   // A Lease that lived through the next claim would renew itself on a slow machine.
-  const auto theirs = [&] { return std::make_unique<Lease>(run, 1, 1e9); };
+  const auto theirs = [&] { return std::make_unique<Lease>(run.path() / "leases", 1, 1e9); };
   EXPECT_TRUE(theirs()->still_owned());
   age(1, 4);
   const auto ours = claim(self);
@@ -92,12 +92,12 @@ TEST_F(LeaseTest, AnotherHostsClaimHoldsUntilItExpiresAndIsThenLost) {
 }
 
 TEST_F(LeaseTest, ALiveClaimStaysHeldThoughItsHostsClockIsBehind) {
-  Lease::claim(run, {}, remote, 1, 2);
+  claim_run(run, {}, remote, 1, 2);
   age(1, 200);
   const Periodic renewal(0.01, [&] { age(1, 200); });
   const LeaseView seen = view_lease(run, self);
   ASSERT_TRUE(seen.silent);
-  EXPECT_EQ(Lease::claim(run, seen, self, 1, 2), nullptr);
+  EXPECT_EQ(claim_run(run, seen, self, 1, 2), nullptr);
   EXPECT_TRUE(view_lease(run, self).held);
 }
 
@@ -113,13 +113,27 @@ TEST_F(LeaseTest, ARequeuedJobTakesOverOnlyItsOwnClaim) {
 }
 
 TEST_F(LeaseTest, RenewsItselfAndShowsTheStep) {
-  const auto lease = Lease::claim(run, {}, remote, 1, 0.08);
+  const auto lease = claim_run(run, {}, remote, 1, 0.08);
   lease->set_step(12345);
   for (int tries = 0; tries < 1000 && view_lease(run, self).step != 12345; ++tries) {
     sleep_seconds(0.01);
   }
   EXPECT_EQ(view_lease(run, self).step, 12345);
   EXPECT_EQ(view_lease(run, self).holder.host, "far");
+}
+
+TEST_F(LeaseTest, ReadsAndWritesTheStoredFormat) {
+  const RunFolder stored(
+      fixture("sweep/version-1/runs/text/len16/tiny/t5-40_steps-seed1-3bb513c33769"));
+  const LeaseView seen = view_lease(stored, self);
+  EXPECT_TRUE(seen.released);
+  claim_run(run, {}, seen.holder, static_cast<int>(seen.ranks), 120);
+  // The first line holds the step, which renewals overwrite.
+  const auto after_step = [](const RunFolder& of) {
+    const std::string text = read_file(of.path() / "leases/1");
+    return text.substr(text.find('\n'));
+  };
+  EXPECT_EQ(after_step(run), after_step(stored));
 }
 
 TEST_F(LeaseTest, AClaimThatWasNeverWrittenExpiresSoon) {
@@ -129,18 +143,18 @@ TEST_F(LeaseTest, AClaimThatWasNeverWrittenExpiresSoon) {
   EXPECT_NE(claim(self), nullptr);
 }
 
-TEST_F(LeaseTest, CountsOnlyUnannouncedDeathsWithoutProgress) {
+TEST_F(LeaseTest, CountsOnlyUnannouncedCrashesWithoutProgress) {
   claim(dead());
   claim(dead());
-  EXPECT_EQ(deaths(), 2);
+  EXPECT_EQ(crashes(), 2);
   write_file(run.checkpoint_path(5), "");
-  EXPECT_EQ(deaths(), 0);
+  EXPECT_EQ(crashes(), 0);
   append_to_file(signal_note(run, claim(dead(), 2)->number(), 0), "");
-  EXPECT_EQ(deaths(), 1);
+  EXPECT_EQ(crashes(), 1);
   append_to_file(signal_note(run, claim(dead())->number(), 0), "");
-  EXPECT_EQ(deaths(), 1);
-  forgive_deaths(run);
-  EXPECT_EQ(deaths(), 0);
+  EXPECT_EQ(crashes(), 1);
+  reset_crash_count(run);
+  EXPECT_EQ(crashes(), 0);
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ SelfAttention::SelfAttention(const ParameterScope& scope, const ModelOptions& mo
       qkv_(scope.nested("qkv"), model, LinearRole::qkv, model.width,
            {model.width, model.kv_heads * head_width_, model.kv_heads * head_width_}),
       canon_(scope.nested("canon"), model, model.width + (2 * model.kv_heads * head_width_)) {
-  encoding.list_for_layer(layer);
+  encoding.list_for_layer(layer, encodings_);
   if (model.qk_norm) {
     query_gain_ = scope.declare("query_norm.weight", {head_width_}, Init::constant(1));
     key_gain_ = scope.declare("key_norm.weight", {head_width_}, Init::constant(1));

@@ -26,7 +26,7 @@ OptimizerOptions read_optimizer_options(Options& options) {
   std::ranges::transform(kRules, std::back_inserter(names), &RuleType::name);
   const std::string chosen = options.choice("optimizer", names, "update rule");
   OptimizerOptions read;
-  read.lr = options.number("lr", kDefaultRate, Range::above(0), "peak learning rate");
+  read.lr = options.number("lr", kDefaultLearningRate, Range::above(0), "peak learning rate");
   read.decay = choose<Decay>(options, "decay", {"cosine", "linear", "constant", "wsd"},
                              "of the learning rate after warm-up");
   read.warmup = options.number("warmup", 0.05, Range::between(0, kMaxSteps),

@@ -24,7 +24,7 @@ struct OptimizerOptions {
   double clip = 0;  // 0: none
 };
 
-inline constexpr double kDefaultRate = 1e-3;
+inline constexpr double kDefaultLearningRate = 1e-3;
 
 /// Reads its keys of the section `train`.
 OptimizerOptions read_optimizer_options(Options& options);

@@ -87,13 +87,13 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
   const auto columns = static_cast<double>(logit_columns(vocabulary_size, gpu));
   const double logit_row_bytes = kFloatBytes * columns * (plain ? 3 : 1);
   logit_bytes_per_sequence_ = length * logit_row_bytes;
-  most_logit_bytes_ =
+  max_logit_bytes_ =
       static_cast<double>(logit_rows_per_chunk(vocabulary_size, gpu)) * logit_row_bytes;
 }
 
 double MemoryModel::peak_bytes(const WorkPlan& plan) const {
   const auto sequences = static_cast<double>(plan.micro_batch);
-  const double logits = std::min(sequences * logit_bytes_per_sequence_, most_logit_bytes_);
+  const double logits = std::min(sequences * logit_bytes_per_sequence_, max_logit_bytes_);
   return shared_bytes_ + (static_cast<double>(plan.workers) *
                           (worker_bytes_ + (sequences * sequence_bytes_) + logits));
 }

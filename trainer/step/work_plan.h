@@ -45,7 +45,7 @@ class MemoryModel {
   double worker_bytes_;
   double sequence_bytes_;
   double logit_bytes_per_sequence_;
-  double most_logit_bytes_;
+  double max_logit_bytes_;
 };
 
 WorkPlan plan_work(const StepSpec& spec, const MemoryModel& memory, const Capacity& capacity);

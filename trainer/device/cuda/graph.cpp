@@ -15,14 +15,14 @@ std::function<void()> capture_graph(const std::function<void()>& work) {
   // The default stream cannot be captured. cuBLAS keeps a workspace per stream, so all captures
   // share one side stream. `work` runs on it once before the capture, to allocate that workspace.
   static const c10::cuda::CUDAStream side = c10::cuda::getStreamFromPool();
-  const auto throw_if_any_failed = [] {
+  const auto synchronise_and_free = [] {
     c10::cuda::device_synchronize();
     c10::cuda::CUDACachingAllocator::emptyCache();  // other streams and pools cannot use it
   };
   const c10::cuda::CUDAStreamGuard on_side(side);
-  throw_if_any_failed();
+  synchronise_and_free();
   work();
-  throw_if_any_failed();
+  synchronise_and_free();
 
   const auto graph = std::make_shared<at::cuda::CUDAGraph>();
   graph->capture_begin();

@@ -131,13 +131,13 @@ AttentionKernel LibraryKernels::choose_attention(const AttentionProblem& problem
   const at::Tensor& qkv = problem.qkv;
   const std::int64_t width = qkv.size(4);
   if (problem.has_spans_or_sinks() || problem.dropout.rate > 0) {
-    return blocks;
+    return chunked;
   }
   if (qkv.is_cpu()) {
-    return problem.terms.empty() ? cpu_flash : blocks;
+    return problem.terms.empty() ? cpu_flash : chunked;
   }
   if (!std::ranges::all_of(problem.terms, is_shared_bias) || width % 8 != 0) {
-    return blocks;
+    return chunked;
   }
   if (!has_bias(problem) && qkv.element_size() == 2 && width <= 128) {
     // cuDNN treats a single query as a decoding step, which has no backward pass.
@@ -148,7 +148,7 @@ AttentionKernel LibraryKernels::choose_attention(const AttentionProblem& problem
       return flash;
     }
   }
-  return trusts(efficient, problem) ? efficient : blocks;
+  return trusts(efficient, problem) ? efficient : chunked;
 }
 
 at::Tensor LibraryKernels::attend(const AttentionProblem& problem) const {

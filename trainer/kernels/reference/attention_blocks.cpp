@@ -118,10 +118,10 @@ class Blocks {
       }
       const Tensors found = gradients_of([&](const Tensors& leaves) { return one(leaves, first); },
                                          parts, gradient.slice(2, first, first + size_));
-      const Tensors token_positions = parts_of(sums, first);
+      const Tensors sum_views = parts_of(sums, first);
       for (std::size_t i = 0; i < found.size(); ++i) {
         if (found[i].defined()) {
-          token_positions[i].add_(found[i]);
+          sum_views[i].add_(found[i]);
         }
       }
     }

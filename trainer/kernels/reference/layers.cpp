@@ -42,8 +42,8 @@ at::Tensor Kernels::activate(const at::Tensor& x, cpu::Activation activation, bo
 }
 
 at::Tensor Kernels::add_convolution(const at::Tensor& x, const at::Tensor& taps,
-                                    const at::Tensor& token_positions) const {
-  return (x + causal_convolution(x, taps, token_positions)).to(x.scalar_type());
+                                    const at::Tensor& indices) const {
+  return (x + causal_convolution(x, taps, indices)).to(x.scalar_type());
 }
 
 Residual Kernels::add_linear(const at::Tensor& residual, const at::Tensor& x,
@@ -71,9 +71,9 @@ at::Tensor Kernels::apply_masks(const at::Tensor& x, const Dropout& dropout) con
   constexpr std::int64_t kLowBits = 0xFFFFFFFF;
   const at::Tensor keys = dropout.keys.view({-1, 2, 1, 1});
   const at::Tensor rows = at::arange(x.size(-2), keys.options());
-  const at::Tensor token_positions =
+  const at::Tensor indices =
       rows.unsqueeze(1) * std::int64_t{Mask::kRowStep} + at::arange(x.size(-1), keys.options());
-  const at::Tensor hash = (token_positions + keys.select(1, 0)).bitwise_and_(kLowBits);
+  const at::Tensor hash = (indices + keys.select(1, 0)).bitwise_and_(kLowBits);
   hash.bitwise_xor_(hash.bitwise_right_shift(16)).mul_(std::int64_t{Mask::kFirstFactor});
   hash.bitwise_and_(kLowBits).bitwise_xor_(keys.select(1, 1));
   hash.bitwise_xor_(hash.bitwise_right_shift(15)).mul_(std::int64_t{Mask::kSecondFactor});

@@ -20,12 +20,12 @@ class DistanceTable {
         skewed_(table ? kWide * (std::min(table.rows, length) + (3 * kWide)) : 0),
         group_(table ? 2 * kGroup * kGroupSpan : 0) {}
 
-  // spread() and collect() take a table by descending distance. A query's products with the table
-  // are its scores, shifted by one column per query (the relative shift). A transposition whose
-  // stride is one less than the row's length undoes that shift.
+  // relative_shift() and collect() take a table by descending distance. A query's products with the
+  // table are its scores, shifted by one column per query (the relative shift). A transposition
+  // whose stride is one less than the row's length undoes that shift.
 
   /// in [i, j] += row i of x . table(i - j)
-  void spread(const RowBlock& row_block, const Packed& x, float* in) const {
+  void relative_shift(const RowBlock& row_block, const Packed& x, float* in) const {
     const Band band = band_of(row_block);
     multiply<false>({x.at(row_block.first_query), x.stride, 1, columns_.at(0, band.first_entry),
                      columns_.stride, skewed_.at(), band.entries, kWide, band.entries, x.columns});
@@ -56,7 +56,7 @@ class DistanceTable {
   // order of its row of scores.
 
   /// in [i, j] += key j . table(i - j)
-  void spread_by_key(const RowBlock& row_block, const Packed& keys, float* in) const {
+  void relative_shift_by_key(const RowBlock& row_block, const Packed& keys, float* in) const {
     for_each_group(row_block, [&](Index row, Index count, Index entry) HWY_ATTR {
       multiply<false>({keys.at(row_block.first_key + row), keys.stride, 1, columns_.at(0, entry),
                        columns_.stride, group_.at(), kGroupSpan, count, kGroupSpan, keys.columns});

@@ -1,9 +1,9 @@
 // Included once for each instruction set, hence Highway's toggling guard.
-#if defined(POSWEEP_STRIP_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef POSWEEP_STRIP_INL_H
-#undef POSWEEP_STRIP_INL_H
+#if defined(POSWEEP_ROW_BLOCK_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef POSWEEP_ROW_BLOCK_INL_H
+#undef POSWEEP_ROW_BLOCK_INL_H
 #else
-#define POSWEEP_STRIP_INL_H
+#define POSWEEP_ROW_BLOCK_INL_H
 #endif
 
 #include <algorithm>

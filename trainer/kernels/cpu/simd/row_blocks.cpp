@@ -92,10 +92,10 @@ class HeadPasses {
       add_differences(row_block);
     }
     if (head_[kKeyTable]) {
-      key_table_.spread(row_block, head_[kSecondQueries], scores);
+      key_table_.relative_shift(row_block, head_[kSecondQueries], scores);
     }
     if (head_[kQueryTable]) {
-      query_table_.spread_by_key(row_block, head_[kKeyRows], scores);
+      query_table_.relative_shift_by_key(row_block, head_[kKeyRows], scores);
     }
     if (head_[kCountTable]) {
       counter_.add(row_block);
@@ -131,7 +131,7 @@ class HeadPasses {
     into_lanes(row_block, d_output, lanes_.at());
     rows_times_lanes(head_[kValueRows], row_block.first_key, row_block.keys, lanes_.at(), changes);
     if (head_[kValueTable]) {
-      value_table_.spread(row_block, d_output, changes);
+      value_table_.relative_shift(row_block, d_output, changes);
     }
     drop(row_block, changes);
     if (task_.weighting == Weighting::softmax) {

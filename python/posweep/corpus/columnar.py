@@ -1,15 +1,10 @@
-"""Streams a file's rows to columnar.cpp: FILE Parquet|Arrow TEXT SUBSET required|optional.
+"""The documents of a Parquet or Arrow file, read by pyarrow. A null is an empty string."""
 
-A row is two int64 lengths, then its text and its subset. A null is empty. The text's length is -1
-in the last record, whose subset says what is wrong with the file, if anything.
-"""
-
-import os
-import struct
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from posweep.corpus.request import BadFileError, Columns
 
 BATCH_ROWS = 256
 # A file's schema, and a function that gives its batches with at least the named columns.
@@ -17,7 +12,8 @@ Opened = tuple[Any, Callable[[list[str]], Iterator[Any]]]
 
 
 def open_parquet(source: BinaryIO) -> Opened:
-    import pyarrow.parquet as pq  # here, so that its absence is reported like any other fault
+    # pyarrow is imported only where it is used, since that is slow and CSV files do without it.
+    import pyarrow.parquet as pq
 
     # Without a buffer, a whole row group is read at once.
     file = pq.ParquetFile(
@@ -59,8 +55,10 @@ def string_columns(fields: Any, prefix: str = "") -> Iterator[str]:
             yield prefix + field.name
 
 
-def rows(path: str, form: str, text: str, subset: str, need: str) -> Iterator[tuple[bytes, bytes]]:
+def read(path: Path, form: str, columns: Columns) -> Iterator[tuple[bytes, bytes]]:
     import pyarrow as pa
+
+    text, subset = columns.text, columns.subset
 
     def values(table: pa.Table, name: str) -> Iterator[bytes]:
         if name not in choices:
@@ -70,15 +68,17 @@ def rows(path: str, form: str, text: str, subset: str, need: str) -> Iterator[tu
             table = table.flatten()
         for chunk in table[name].chunks:
             if form == "Arrow":
-                chunk.validate(full=True)  # its offsets come unchecked from the disk
+                chunk.validate(full=True)  # Its offsets come unchecked from the disk.
             for first in range(0, len(chunk), BATCH_ROWS):
                 part = chunk.slice(first, BATCH_ROWS).cast(pa.large_binary())
                 yield from (value or b"" for value in part.to_pylist())
 
-    with Path(path).open("rb") as source:
+    with path.open("rb") as source:
         schema, batches = (open_parquet if form == "Parquet" else open_arrow)(source)
         choices = list(string_columns(schema))
-        for key, name in [("text_field", text)] + [("subset_field", subset)] * (need == "required"):
+        for key, name in [("text_field", text)] + [
+            ("subset_field", subset)
+        ] * columns.subset_required:
             if name not in choices:
                 listed = ", ".join(f"'{choice}'" for choice in choices)
                 advice = f"set {key} to one of: {listed}" if choices else "it has none at all"
@@ -88,16 +88,9 @@ def rows(path: str, form: str, text: str, subset: str, need: str) -> Iterator[tu
             yield from zip(values(table, text), values(table, subset), strict=True)
 
 
-def main() -> None:
-    problem = b""
-    with os.fdopen(sys.stdout.fileno(), "wb", buffering=1 << 16) as out:
-        try:
-            for text, subset in rows(*sys.argv[1:]):
-                out.write(struct.pack("=qq", len(text), len(subset)) + text + subset)
-        except Exception as error:
-            problem = (str(error) or repr(error)).encode(errors="replace")
-        out.write(struct.pack("=qq", -1, len(problem)) + problem)
-
-
-if __name__ == "__main__":
-    main()
+def rows(path: Path, form: str, columns: Columns) -> Iterator[tuple[bytes, bytes]]:
+    """Yields each row's text and subset. `form` is "Parquet" or "Arrow"."""
+    try:
+        yield from read(path, form, columns)
+    except Exception as error:  # A damaged file makes pyarrow raise errors of many types.
+        raise BadFileError(f"cannot read it as {form}: {str(error) or repr(error)}") from error

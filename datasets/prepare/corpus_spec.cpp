@@ -1,4 +1,4 @@
-#include "datasets/prepare/recipe.h"
+#include "datasets/prepare/corpus_spec.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -19,6 +19,7 @@ constexpr double kDefaultValidFraction = 0.1;
 constexpr std::int64_t kDefaultValidCap = 5'000'000;
 constexpr std::int64_t kLargestHashedSource = std::int64_t{64} << 20U;
 
+/// A file's share of the cache's key. A local file counts by its content, or by its size and times.
 std::string describe(const SourceFile& file, bool by_content) {
   const std::string name =
       fmt::format("{} {} {} {}", file.path.filename().string(), file.members.pattern,
@@ -50,7 +51,7 @@ bool was_read_otherwise(const SourceFile& file) {
   return format_by_name(name) == "csv" || format_by_name(name) == "arrow" || (zip && several);
 }
 
-/// Typical of English prose.
+/// An estimate from the file's name, with ratios that are typical of English prose.
 double tokens_per_byte(const SourceFile& file, const std::string& tokenizer) {
   const std::string extension = content_extension(file.path);
   if (format_by_name(file.path) == "tokens") {
@@ -68,12 +69,12 @@ double tokens_per_byte(const SourceFile& file, const std::string& tokenizer) {
 
 }  // namespace
 
-std::int64_t Recipe::token_limit(Split split) const {
+std::int64_t CorpusSpec::token_limit(Split split) const {
   const std::int64_t limit = max_tokens.value_or(std::numeric_limits<std::int64_t>::max());
   return split == Split::train ? limit : valid_tokens.value_or(limit);
 }
 
-std::int64_t Recipe::held_out(std::int64_t tokens) const {
+std::int64_t CorpusSpec::held_out(std::int64_t tokens) const {
   if (!files[Split::valid].empty()) {
     return 0;
   }
@@ -86,7 +87,7 @@ std::int64_t Recipe::held_out(std::int64_t tokens) const {
   return valid_fraction ? tokens - train : std::min(tokens - train, kDefaultValidCap);
 }
 
-std::int64_t Recipe::source_bytes() const {
+std::int64_t CorpusSpec::source_bytes() const {
   std::int64_t total = 0;
   for (const auto& list : files.values) {
     for (const SourceFile& file : list) {
@@ -96,13 +97,13 @@ std::int64_t Recipe::source_bytes() const {
   return total;
 }
 
-bool Recipe::streams(const SourceFile& file, Split split) const {
+bool CorpusSpec::streams(const SourceFile& file, Split split) const {
   const bool limited = token_limit(split) < std::numeric_limits<std::int64_t>::max();
   return limited && !file.url.empty() && !file.on_disk() &&
          !needs_random_access(file.path, reading);
 }
 
-std::int64_t Recipe::estimated_tokens(Split split) const {
+std::int64_t CorpusSpec::estimated_tokens(Split split) const {
   double tokens = 0;
   for (const SourceFile& file : files[split]) {
     tokens += static_cast<double>(file.bytes) * tokens_per_byte(file, tokenizer.kind);
@@ -110,21 +111,24 @@ std::int64_t Recipe::estimated_tokens(Split split) const {
   return std::min(static_cast<std::int64_t>(tokens), token_limit(split));
 }
 
-std::int64_t Recipe::estimated_bytes(std::int64_t vocabulary) const {
+std::int64_t CorpusSpec::estimated_bytes(std::int64_t vocabulary) const {
   std::int64_t tokens = 0;
   std::int64_t downloads = 0;
   for (const Split split : kSplits) {
     tokens += estimated_tokens(split);
+    // Files beyond the token limit are never fetched, and a Hub dataset may have terabytes of them.
+    auto tokens_left = static_cast<double>(token_limit(split));
     for (const SourceFile& file : files[split]) {
-      if (!file.url.empty() && !file.on_disk() && !streams(file, split)) {
+      if (tokens_left > 0 && !file.url.empty() && !file.on_disk() && !streams(file, split)) {
         downloads = keep_downloads ? downloads + file.bytes : std::max(downloads, file.bytes);
       }
+      tokens_left -= static_cast<double>(file.bytes) * tokens_per_byte(file, tokenizer.kind);
     }
   }
   return downloads + (tokens * token_width(vocabulary));
 }
 
-std::string Recipe::key() const {
+std::string CorpusSpec::key() const {
   Sha256 hash;
   const auto add = [&](std::string_view part) {
     hash.update(fmt::format("{}:{}", part.size(), part));
@@ -151,7 +155,7 @@ std::string Recipe::key() const {
   return hash.finish().substr(0, 24);
 }
 
-void Recipe::reject(const std::string& problem) const {
+void CorpusSpec::reject(const std::string& problem) const {
   throw InputError(where, fmt::format("dataset {} {}", quote(name), problem));
 }
 

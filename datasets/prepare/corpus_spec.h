@@ -14,7 +14,7 @@
 namespace posweep {
 
 /// Everything that decides a corpus's tokens.
-struct Recipe {
+struct CorpusSpec {
   std::string name;
   Location where;
   PerSplit<std::vector<SourceFile>> files;
@@ -26,8 +26,8 @@ struct Recipe {
   std::optional<std::int64_t> vocabulary_size;  // where it is not the tokenizer's
   bool keep_downloads = true;
   bool subsets_known = false;             // whether the names to exclude were checked beforehand
-  PerSplit<std::int64_t> expected_lines;  // where a split's text is known to have so many; else 0
-  std::int64_t expected_vocabulary = 0;   // for estimates, where the text decides it
+  PerSplit<std::int64_t> expected_lines;  // the published count of each split's lines, or 0
+  std::int64_t expected_vocabulary = 0;   // an estimate, for tokenizers that are learnt
 
   /// The most tokens that are read from a split's files.
   std::int64_t token_limit(Split split) const;
@@ -36,11 +36,11 @@ struct Recipe {
   std::int64_t source_bytes() const;
   /// Whether a download is tokenized as it arrives, so that it can stop at the limit.
   bool streams(const SourceFile& file, Split split) const;
-  /// From the files' sizes and names alone.
+  /// Estimates a split's tokens from the sizes and names of its files.
   std::int64_t estimated_tokens(Split split) const;
-  /// Of disk, for the tokens and for the downloads that are still to come.
+  /// Estimates the disk space for the tokens and for the downloads that are still to come.
   std::int64_t estimated_bytes(std::int64_t vocabulary) const;
-  /// A hash that changes with any of the above that matters, and with any file.
+  /// Names the prepared folder: a hash of the files and of each setting that changes the tokens.
   std::string key() const;
   [[noreturn]] void reject(const std::string& problem) const;
 };
