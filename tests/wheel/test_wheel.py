@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 import zipfile
 from pathlib import Path
 
@@ -184,6 +185,25 @@ def test_it_passes_the_acceptance_run(call):
     assert all(stage["ok"] for stage in stages)
     assert not checks["one run"]["skipped"]
     assert checks["figures"]["ok"]
+
+
+def test_a_first_visit_to_a_gpu_leaves_its_figures_when_it_is_cut_off(wheel, venv, tmp_path):
+    script = [
+        venv / "bin" / "python",
+        program.ROOT / "scripts" / "gpu-acceptance",
+        tmp_path / "out",
+    ]
+    script += ["--wheels", wheel.parent, "--seconds", "100000"]
+    command = [program.ROOT / "scripts" / "null-card", "90", "--", *script]
+    with subprocess.Popen(command, env=program.environment({"PYTHONPATH": None})) as visit:
+        while visit.poll() is None and not (tmp_path / "out" / "doctor.log").exists():
+            time.sleep(0.1)
+        visit.terminate()
+    summary = (tmp_path / "out" / "summary.txt").read_text()
+    for shape in "125m-rope", "125m-t5", "1m-rope":
+        assert f"{shape} passed" in summary
+        assert json.loads((tmp_path / "out" / f"{shape}.out").read_text())["tokens_per_second"] > 0
+        assert "kernels in two steps" in (tmp_path / "out" / f"{shape}-profile.txt").read_text()
 
 
 @pytest.mark.parametrize(
