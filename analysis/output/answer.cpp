@@ -178,7 +178,8 @@ class AnswerWriter {
     const LevelPair shorter{headline.level_pair.axis, headline.level_pair.from,
                             *headline.replicated};
     const auto& all = findings_.comparisons;
-    if (const auto found = std::ranges::find(all, shorter, &Comparison::span); found != all.end()) {
+    if (const auto found = std::ranges::find(all, shorter, &Comparison::level_pair);
+        found != all.end()) {
       add("Up to {}, the last size with several seeds, {}.", level(shorter.to),
           tally(found->pairs));
     }

@@ -90,7 +90,8 @@ class Comparer {
   /// Adds a comparison. If its last size has too few seeds, it also adds one up to the last size
   /// that has enough.
   void add(const LevelPair& level_pair, const std::vector<GridPoint>& line) {
-    if (std::ranges::find(comparisons_, level_pair, &Comparison::span) != comparisons_.end()) {
+    if (std::ranges::find(comparisons_, level_pair, &Comparison::level_pair) !=
+        comparisons_.end()) {
       return;
     }
     const auto replicated = level_pair.axis == Axis::size

@@ -196,9 +196,9 @@ bool run_acceptance(const Words& options, bool json) {
     std::vector<Config> checks;
     for (const Finding& finding : findings) {
       checks.push_back(to_config(finding));
-      const char* passed = finding.skipped ? "skipped" : "ok";
+      const char* outcome = finding.skipped ? "skipped" : "ok";
       table.push_back(
-          {finding.passed ? passed : "FAILED", stage.name, finding.subject, finding.detail});
+          {finding.passed ? outcome : "FAILED", stage.name, finding.subject, finding.detail});
     }
     if (json) {
       fmt::print("{}\n", Config::map({{"stage", Config::text(stage.name)},

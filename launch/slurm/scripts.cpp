@@ -14,7 +14,7 @@ namespace posweep {
 namespace {
 
 /// Enough restarts for three runs of a job to reach their crash limit, so that the rest can finish.
-constexpr int kMaxJobCrashes = 3 * kMaxJobCrashes;
+constexpr int kMaxJobCrashes = 3 * kMaxCrashes;
 /// A time limit too short to reach the next saved state must not requeue for ever.
 constexpr int kMaxIdleStarts = 3;
 constexpr int kMaxPreparationRestarts = 20;

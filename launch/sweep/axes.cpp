@@ -198,7 +198,7 @@ void read_recipe(Config& given, const AxisContext& /*context*/, AxisEntry& entry
   }
 }
 
-void read_named_encoding(Config& given, const AxisContext& context, AxisEntry& entry) {
+void read_named_encoding(Config& given, const AxisContext& /*context*/, AxisEntry& entry) {
   const auto name = extract(given, "name");
   if (given.is_map() && given.find("type") == nullptr) {
     if (!name) {
