@@ -57,6 +57,26 @@ std::size_t Decisions::seed_count(std::size_t cell) {
                                  own.interims[0], own.seeds.size());
 }
 
+void Decisions::keep_seeds(const std::set<std::string>& ids) {
+  while (true) {  // until no other job has come between
+    Decision decision;
+    for (std::size_t cell = 0; cell < plan_.cells.size(); ++cell) {
+      const std::vector<std::int64_t>& seeds = plan_.cells[cell].seeds;
+      for (std::size_t index = seed_count(cell); index < seeds.size(); ++index) {
+        const std::string& id = state_of(cell).seeds.at(seeds[index]).run.id;
+        if (!id.empty() && ids.contains(id)) {
+          decision.granted[first_id(cell)] = static_cast<int>(index + 1);
+        }
+      }
+    }
+    if (decision.granted.empty()) {
+      return;
+    }
+    log_.append(kSeedsKey, std::move(decision));
+    grants_.reset();
+  }
+}
+
 const Decisions::Grants& Decisions::grants() {
   if (!grants_) {
     Grants& made = grants_.emplace();  // first, since an analysis asks for the counts so far
@@ -92,8 +112,11 @@ bool Decisions::follow_interims(Grants& grants) {
     }
   }
   const auto growing = std::ranges::find_if(plan_.cells, &CellPlan::may_add_seeds);
-  grants.open = growing != plan_.cells.end() && !ended && done + 1 < std::ssize(growing->interims);
-  if (!grants.open || !resolve_) {
+  if (growing == plan_.cells.end() || ended || done + 1 >= std::ssize(growing->interims)) {
+    return false;
+  }
+  grants.next_at = growing->interims[done];
+  if (!resolve_) {
     return false;
   }
   auto decision = analyse(growing->interims[done], growing->interims[done + 1], grants.waits_for);

@@ -8,6 +8,8 @@ namespace {
 
 using Kind = Readiness::Kind;
 
+constexpr Readiness kNever{Kind::never, false};
+
 void fill_in(ListedRun& run, const ResolvedRuns& resolved, const SeedId& seed) {
   run.seed = seed.seed;
   run.overrides = resolved.overrides;
@@ -178,14 +180,17 @@ Readiness Decisions::readiness(Task task) {
     if (task.number < std::ssize(state.trials)) {
       return {};
     }
-    return {own.searches() && !state.choice ? Kind::waiting : Kind::never, false, state.waits_for};
+    return own.searches() && !state.choice ? Readiness{Kind::waiting, false, state.waits_for}
+                                           : kNever;
   }
   // The first seeds need no interim analysis, which would read many runs' states.
   const std::size_t index = state.seeds.at(task.number).index;
   if (!own.interims.empty() && std::cmp_greater_equal(index, own.interims[0]) &&
       index >= seed_count(task.cell)) {
-    return {own.may_add_seeds && grants().open ? Kind::waiting : Kind::never, false,
-            grants().waits_for};
+    // A cell that an analysis has passed over gets no seeds from the later ones.
+    const bool may_grow = own.may_add_seeds && grants().next_at &&
+                          std::cmp_greater_equal(seed_count(task.cell), *grants().next_at);
+    return may_grow ? Readiness{Kind::waiting, false, grants().waits_for} : kNever;
   }
   if (!state.choice) {
     return {Kind::waiting, true, state.waits_for};
@@ -231,7 +236,7 @@ void Decisions::refresh() {
     return std::ranges::any_of(entry.second.seeds,
                                [](const auto& seed) { return seed.second.run.id.empty(); });
   });
-  if (grants_ && grants_->open) {
+  if (grants_ && grants_->next_at) {
     grants_.reset();
   }
 }

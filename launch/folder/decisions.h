@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 
 #include "analysis/measure.h"
@@ -46,6 +47,8 @@ class Decisions {
   bool was_tuned_under_another_eval(std::size_t cell);
   /// How many of its seeds, from the first on, the cell has so far.
   std::size_t seed_count(std::size_t cell);
+  /// Grants each cell of `seeds: {min, max}` those of its seeds that have one of these ids.
+  void keep_seeds(const std::set<std::string>& ids);
   void refresh();
 
   const DecisionLog& log() const { return log_; }
@@ -64,7 +67,7 @@ class Decisions {
   };
   struct Grants {
     std::map<std::string, int> counts;  // as Decision::granted, the most of all decisions
-    bool open = false;                  // an interim analysis is yet to come
+    std::optional<int> next_at;         // the seeds that the next interim analysis takes, if any
     std::vector<Task> waits_for;
   };
 

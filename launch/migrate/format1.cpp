@@ -11,24 +11,6 @@ namespace posweep {
 namespace fs = std::filesystem;
 namespace {
 
-/// Each cell keeps as many seeds as results.csv lists for it, whatever an analysis would say now.
-Decision seeds_in_tables(const FolderPlan& plan, RunTracker& tracker) {
-  Decision decision;
-  for (std::size_t index = 0; const CellPlan& cell : plan.cells) {
-    const auto id_of = [&, own = index++](std::int64_t seed) {
-      return tracker.decisions().run({own, Task::Kind::seed, seed}).id;
-    };
-    for (int count = 1; const std::int64_t seed : cell.seeds) {
-      if (!cell.interims.empty() && count > cell.interims[0] && !id_of(seed).empty() &&
-          !tracker.tables().rows("results.csv", id_of(seed), {}).empty()) {
-        decision.granted[id_of(cell.seeds[0])] = count;
-      }
-      ++count;
-    }
-  }
-  return decision;
-}
-
 void reject_live_leases(const SweepFolder& folder) {
   for (const auto& [id, path] : folder.find_run_folders()) {
     if (const LeaseView lease = view_lease(RunFolder(folder.path() / path), this_process());
@@ -53,18 +35,11 @@ FolderPlan convert_format_1(const SweepFolder& folder, DecisionLog& log) {
   try {
     OldRunList old = read_old_run_list(file);
     // The decisions are made as a job would make them, from the results that are there.
-    const auto decide = [&](const std::function<void(RunTracker&)>& action) {
-      RunTracker tracker(folder, old.plan, {log, old.resolve, /*trusts_tables=*/true});
-      action(tracker);
-      log = tracker.decisions().log();
-    };
-    Decision listed;
-    decide([&](RunTracker& tracker) { listed = seeds_in_tables(old.plan, tracker); });
-    if (!listed.granted.empty()) {
-      log.read(kSeedsKey);
-      log.append(kSeedsKey, listed);
-    }
-    decide(&RunTracker::current);
+    RunTracker tracker(folder, old.plan, {log, old.resolve, /*trusts_tables=*/true});
+    const std::vector<std::string> listed = tracker.tables().keys("results.csv");
+    tracker.decisions().keep_seeds({listed.begin(), listed.end()});
+    tracker.current();
+    log = tracker.decisions().log();
     return std::move(old.plan);
   } catch (const InputError& error) {
     throw DamagedPlan(file, error.what());

@@ -16,25 +16,6 @@ namespace {
 
 using Cause = SupersededRun::Cause;
 
-/// The folders, by id, of the runs in the folder's tables that have been trained at all.
-std::map<std::string, std::string> started_runs(const SweepFolder& folder) {
-  const StoredPlan stored = open_plan_if_whole(folder);
-  RunTracker tracker = stored.reader();
-  std::map<std::string, std::string> on_disk = folder.find_run_folders();
-  std::map<std::string, std::string> started;
-  for (const CurrentRun& row : tracker.current()) {
-    if (row.view.state.step > 0) {
-      started[row.run.id] = row.folder;
-    }
-  }
-  for (const std::string& id : tracker.tables().finished_ids()) {  // in case the plan is damaged
-    if (on_disk.contains(id)) {
-      started.emplace(id, on_disk[id]);
-    }
-  }
-  return started;
-}
-
 void announce(const std::vector<SupersededRun>& superseded) {
   for (const std::string& line : summarise(superseded)) {
     say(line + ". Their folders stay on disk, but they leave the tables");
@@ -64,8 +45,7 @@ std::map<std::string, std::string> adopt_plan(const Plan& plan, bool retrain) {
   const SweepFolder& folder = plan.folder;
   std::ranges::for_each(plan.warnings, warn);
   RunTracker preview = plan.preview();
-  const std::vector<SupersededRun> superseded =
-      find_superseded(plan, preview, started_runs(folder));
+  const std::vector<SupersededRun> superseded = find_superseded(plan, preview, plan.started);
   if (const auto by_release = std::ranges::count(superseded, Cause::release, &SupersededRun::cause);
       by_release > 0 && !retrain) {
     throw InputError(
@@ -84,7 +64,9 @@ std::map<std::string, std::string> adopt_plan(const Plan& plan, bool retrain) {
   keep_sweep_source(plan.sweep.source, folder.path());
   DecisionLog log(folder.path(), DecisionLog::Mode::write);
   plan.begin_tuning_anew(log);
-  plan.tracker().current();  // stores what is due, so that readers of the new plan find all ids
+  RunTracker tracker = plan.tracker();
+  plan.keep_started_seeds(tracker.decisions());
+  tracker.current();  // stores what is due, so that readers of the new plan find all ids
   store_plan(plan);
   rebuild_tables(folder);
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "launch/folder/stored_plan.h"
 #include "launch/sweep/plan.h"
@@ -56,6 +57,23 @@ void keep_folder_names(std::vector<CellPlan>& cells, const std::vector<CellPlan>
   }
 }
 
+std::map<std::string, std::string> started_runs(const StoredPlan& stored) {
+  RunTracker tracker = stored.reader();
+  std::map<std::string, std::string> on_disk = stored.folder.find_run_folders();
+  std::map<std::string, std::string> started;
+  for (const CurrentRun& row : tracker.current()) {
+    if (row.view.state.step > 0) {
+      started[row.run.id] = row.folder;
+    }
+  }
+  for (const std::string& id : tracker.tables().finished_ids()) {  // in case the plan is damaged
+    if (on_disk.contains(id)) {
+      started.emplace(id, on_disk[id]);
+    }
+  }
+  return started;
+}
+
 }  // namespace
 
 Sweep keep_tuning_seed(Sweep sweep, const SweepFolder& folder) {
@@ -96,13 +114,24 @@ void Plan::begin_tuning_anew(DecisionLog& log) const {
   }
 }
 
+void Plan::keep_started_seeds(Decisions& decisions) const {
+  if (!started.empty()) {
+    const auto ids = std::views::keys(started);
+    decisions.keep_seeds({ids.begin(), ids.end()});
+  }
+}
+
 Plan fit_to_folder(Plan plan) {
   StoredPlan before = open_plan_if_whole(plan.folder);
+  plan.started = started_runs(before);
   plan.preview_log = std::move(before.log);
   plan.begin_tuning_anew(plan.preview_log);
   keep_tuning_budgets(plan.stored.cells, plan.preview_log);
   keep_folder_names(plan.stored.cells, before.plan.cells);
   plan.selected = with_prerequisites(plan.stored, std::move(plan.selected));
+  RunTracker preview = plan.preview();
+  plan.keep_started_seeds(preview.decisions());
+  plan.preview_log = preview.decisions().log();
   return plan;
 }
 

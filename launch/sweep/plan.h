@@ -42,6 +42,8 @@ struct Plan : TaskGraph {
   std::vector<std::string> warnings;
   /// The folder's decisions as they will be once it has adopted this plan.
   DecisionLog preview_log;
+  /// The runs that were in the folder's tables, and had been trained at all: their folders by id.
+  std::map<std::string, std::string> started;
 
   const PlannedData& data_of(std::size_t cell) const { return data[sweep.cells[cell].dataset]; }
   Config config_of(const ListedRun& run, const RunSpec& spec) const;
@@ -54,6 +56,8 @@ struct Plan : TaskGraph {
   RunTracker preview() const;
   /// Ends the searches and choices that --retune names.
   void begin_tuning_anew(DecisionLog& log) const;
+  /// Keeps started seeds that a lower `seeds.min` would leave out.
+  void keep_started_seeds(Decisions& decisions) const;
 };
 
 /// A folder's learning rates stay those that its tuning seed chose, unless the sweep names another.
@@ -70,8 +74,8 @@ Plan inspect(TaskGraph graph);
 /// The same, and prepares the selected cells' data, so that they all have keys.
 Plan prepare(TaskGraph graph, int threads);
 
-/// Keeps what the folder has settled: the budget that each trunk was tuned at, and the names of
-/// run folders. Writes nothing.
+/// Keeps what the folder has settled: the budget that each trunk was tuned at, its seeds, and the
+/// names of run folders. Writes nothing.
 Plan fit_to_folder(Plan plan);
 /// Takes the cells that another process planned for the same sweep. If a selected one has other
 /// settings or data, that is an InputError of `cause`.

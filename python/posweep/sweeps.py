@@ -94,15 +94,21 @@ class Sweep(Report):
     @property
     def curves(self) -> pd.DataFrame:
         """Training and validation loss by step."""
-        return self._named("curves.csv")
+        return self._named(read_table(self.path / "curves.csv"))
 
     @property
     def metrics(self) -> pd.DataFrame:
         """Every measurement of the finished runs. Choose the `metric` before you average."""
-        return self._named("metrics.csv")
+        tables = [read_table(self.path / "metrics.csv")]
+        # The program copies added scores into that table only when it next writes to this folder.
+        for file in self.path.glob("runs/*/*/*/*/added-metrics.csv"):
+            tables.append(read_table(file).assign(run_id=file.parent.name.rpartition("-")[2]))
+        table = pd.concat(tables, ignore_index=True)
+        what = ["run_id", "split", "protocol", "metric", "eval_len", "subset"]
+        return self._named(table.drop_duplicates(what, keep="last"))
 
-    def _named(self, file: str) -> pd.DataFrame:
-        results, table = self.results, read_table(self.path / file)
+    def _named(self, table: pd.DataFrame) -> pd.DataFrame:
+        results = self.results
         names = [name for name in NAMES if name in results]
         own = table.drop(columns=[name for name in names if name in table])
         if "tokens" in own:  # runs with two names have their curve twice
@@ -194,6 +200,7 @@ def run(
     *,
     set: Settings | None = None,
     only: str | None = None,
+    retune: bool = False,
     threads: int | None = None,
     launcher: Sequence[str] = (),
     quiet: bool = False,
@@ -207,6 +214,7 @@ def run(
         if out is None:
             out = re.findall(r"^\d+ runs: .*?, in (.*)$", call(["plan", *words], True), re.M)[0]
         more = [f"--threads={threads}"] if threads else []
+        more += ["--retune"] * retune
         return Sweep(out, answer=call(["run", *more, *words], quiet, launcher))
 
 

@@ -6,8 +6,15 @@ from tests.launch.sweeps import Sweep
 
 
 @pytest.fixture
-def sweep(tmp_path, corpus, monkeypatch):
+def page():
+    """Asks for reports with their page and figures, which take seconds to draw."""
+
+
+@pytest.fixture
+def sweep(tmp_path, corpus, monkeypatch, request):
     """A Sweep on one thread per process. Whatever the test leaves running is killed."""
+    if "page" not in request.fixturenames:
+        monkeypatch.setenv("POSWEEP_PYTHON", "false")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     # Without a configuration, Slurm's programs would look for a cluster on the network.
     monkeypatch.setenv("SLURM_CONF", os.devnull)

@@ -124,13 +124,12 @@ TEST_F(DecisionsTest, SurviveEveryEditThatLeavesTheirRunsSettingsAlone) {
   train_all(before, RandomKey(1), losses);
   const auto finished = stored_runs(before.stored, out);
   const Losses none;  // so that any decision that is made again has to wait
-  for (const char* edit :
-       {"eval.max_tokens=99", "report.margin=5", "report.headline.to=m", "train.steps=[10, 20, 40]",
-        "train.steps=[10]", "seeds.max=12", "seeds.min=2",
-        "sizes=[{name: s, width: 16, heads: 2}, {name: m, width: 32, heads: 2}, "
-        "{name: l, width: 64}, {name: xl, width: 128}]",
-        "encodings=[alibi, t5, {type: rope, base: [1e4, 100]}, none, "
-        "{name: drope, type: none, continues: rope}]"}) {
+  for (const char* edit : {"eval.max_tokens=99", "report.margin=5", "report.headline.to=m",
+                           "train.steps=[10, 20, 40]", "train.steps=[10]", "seeds.max=12",
+                           "sizes=[{name: s, width: 16, heads: 2}, {name: m, width: 32, heads: 2}, "
+                           "{name: l, width: 64}, {name: xl, width: 128}]",
+                           "encodings=[alibi, t5, {type: rope, base: [1e4, 100]}, none, "
+                           "{name: drope, type: none, continues: rope}]"}) {
     const Plan after = plan_of(kEverything, {edit});
     Decisions decisions = decisions_of(after, none, DecisionLog::Mode::preview);
     std::set<CellName> cells;

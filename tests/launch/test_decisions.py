@@ -14,11 +14,6 @@ from tests.launch.sweeps import EVERYTHING, snapshot
 TABLES = ["results", "curves", "metrics", "distances", "samples", "settings", "runs"]
 
 
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setenv("POSWEEP_PYTHON", "false")
-
-
 @pytest.fixture
 def tuned(sweep):
     sweep.edit(seeds=[1, 2], train={"lr": "auto", "steps": 10, "decay": "wsd", "warmup": 2})
@@ -49,7 +44,7 @@ def test_a_choice_stands_until_retune(tuned):
     tuned.edit(eval={"max_tokens": 2})
     assert "--retune chooses again" in tuned.run().stdout.replace("`", "")
     assert seeds_of(tuned).keys() == seeds.keys()
-    assert starts(tuned) == trained
+    assert starts(tuned) == trained - 1  # the deleted trial has come back from its trunk
     assert set(tuned.column("status")) == {"done"}
 
     fresh = tuned.run_elsewhere("fresh")
@@ -89,6 +84,15 @@ def test_granted_seeds_stay_and_keep_their_error_rate(sweep):
     assert "superseded" not in sweep.run().stderr
     assert before.items() <= seeds_of(sweep).items()
     assert collections.Counter(sweep.column("size"))["xl"] == 4
+
+
+def test_a_lower_minimum_takes_no_seed_away(sweep):
+    sweep.edit(seeds=[1, 2, 3], train={"steps": 5})
+    sweep.run()
+    sweep.edit(seeds={"min": 2, "max": 5})
+    assert "superseded" not in program.run("plan", sweep.file, "--out", sweep.path).stdout
+    sweep.run()
+    assert sweep.column("seed") == ["1", "2", "3"]
 
 
 def test_missing_folders_blank_no_table_and_out_leaves_the_source_alone(tuned, tmp_path):

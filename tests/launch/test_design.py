@@ -80,6 +80,7 @@ def test_a_child_of_a_diverged_run_has_diverged(sweep):
     assert sweep.column("status") == ["diverged"] * 2
 
 
+@pytest.mark.usefixtures("page")
 def test_kills_and_ranks_change_no_decision(sweep):
     sweep.edit(**EVERYTHING)
     lines = program.run("plan", sweep.file, "--out", sweep.path, "--json").stdout.splitlines()
@@ -118,6 +119,7 @@ def test_a_carried_rate_is_untuned_only_without_mup(sweep, parametrization, only
     assert ("untuned" in pair["caveats"]) == untuned
 
 
+@pytest.mark.usefixtures("page")
 def test_verdicts_along_recipes_on_a_longer_window(sweep):
     sweep.edit(encodings=["rope", "alibi", "learned"], seeds=[1, 2])
     sweep.edit(recipes=["gpt2", "llama", "modern"], report={"eval_len": 64})

@@ -112,9 +112,11 @@ def test_its_decisions_stand_where_the_first_command_is_an_edit(tmp_path, name, 
 @pytest.mark.parametrize(
     ("release", "name"),
     [
-        ("ba8a3ce", "auto-half"),
-        *(pytest.param("ba8a3ce", name, marks=pytest.mark.long) for name in ("seeds", "trunk")),
-        pytest.param("ca2c569", "listed-half", marks=pytest.mark.long),
+        ("ca2c569", "listed-half"),
+        *(
+            pytest.param("ba8a3ce", name, marks=pytest.mark.long)
+            for name in ("auto-half", "seeds", "trunk")
+        ),
     ],
 )
 def test_the_migration_survives_a_kill_after_each_write(tmp_path, release, name):

@@ -47,6 +47,7 @@ def test_plan_counts_no_finished_run_as_new(sweep):
 
 
 @pytest.mark.long
+@pytest.mark.usefixtures("page")
 def test_a_stopped_sweep_leaves_no_report_of_superseded_runs(sweep):
     sweep.run()
     sweep.edit(train={"steps": 10_000_000})

@@ -14,6 +14,7 @@ from tests import program
 from tests.launch.sweeps import snapshot
 
 
+@pytest.mark.usefixtures("page")
 def test_a_sweep_leaves_its_tables_and_is_not_trained_twice(sweep):
     name = 'a/b, "c"'
     sweep.edit(encodings=["none", {"name": name, "type": "rope"}], seeds=[2, 1])
@@ -162,6 +163,7 @@ def test_edits_reuse_evaluate_again_or_supersede(sweep, posweep):
 
 
 @pytest.mark.parametrize("change", ["nothing", "limit", "text"])
+@pytest.mark.usefixtures("page")
 def test_curves_scored_on_different_tokens_are_not_drawn_together(sweep, change):
     valid = sweep.file.with_name("valid.txt")
     corpus = sweep.settings["datasets"][0]

@@ -57,5 +57,7 @@ def test_it_trains_at_a_reduced_size(posweep, corpus, tmp_path, file):
     settings, overrides = shrunk(yaml.safe_load(file.read_text()), corpus)
     (tmp_path / "small.yaml").write_text(yaml.safe_dump(settings))
     options = [word for override in overrides for word in ("--set", override)]
-    posweep("run", "small.yaml", "--out", "out", *options, cwd=tmp_path)
+    posweep(
+        "run", "small.yaml", "--out", "out", *options, cwd=tmp_path, env={"POSWEEP_PYTHON": "false"}
+    )
     assert Results(tmp_path / "out").column("status") == ["done"] * len(settings["encodings"])

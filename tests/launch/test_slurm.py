@@ -52,6 +52,7 @@ def release_once_signalled(sweep, hold):
     hold.release()
 
 
+@pytest.mark.usefixtures("page")
 def test_a_requeued_array_ends_like_an_unbroken_sweep(sweep, slurm):
     sweep.edit(encodings=["t5", "rope", "none"], parallel={"ranks_per_run": 2})
     unbroken = sweep.run_elsewhere("unbroken", ranks=2)

@@ -270,7 +270,7 @@ void note_operation(const std::string& name) {
 C10_REGISTER_GUARD_IMPL(PrivateUse1, Guard);
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
-  library.default_value(torch::CppFunction::makeFromBoxedFunction<&on_the_cpu>());
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&on_the_cpu>());
 }
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {

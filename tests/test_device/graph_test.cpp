@@ -39,7 +39,10 @@ class Spoiler final : public Encoding {
   EncodingTraits traits() const override { return {.varies_with = VariesWith::tensors}; }
 
   at::Tensor embed(const at::Tensor& tokens, const EncodingContext& /*context*/) const override {
-    const at::Tensor shift = *shift_ * 1e-3;
+    const at::Tensor shift = *shift_ * 0.1;
+    if (!shift.requires_grad()) {
+      return tokens * (1 + shift);
+    }
     shift.register_hook([factor = is_capturing() ? factor_ : 1](const at::Tensor& gradient) {
       return gradient * factor;
     });

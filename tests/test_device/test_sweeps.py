@@ -15,7 +15,8 @@ PROGRAM = "posweep_on_test_device"
 
 
 @pytest.fixture
-def sweep(tmp_path, corpus):
+def sweep(tmp_path, corpus, monkeypatch):
+    monkeypatch.setenv("POSWEEP_PYTHON", "false")  # no figures
     made = Sweep(tmp_path, corpus)
     made.edit(train={"steps": 6, "precision": "float32"}, eval={"max_tokens": 100, "every": 6})
     yield made
@@ -24,8 +25,7 @@ def sweep(tmp_path, corpus):
 
 
 def on_device(sweep, card="", **options):
-    environment = {"POSWEEP_TEST_DEVICE": card, "POSWEEP_PYTHON": "false"}  # no figures
-    return sweep.run(program=PROGRAM, env=environment, **options)
+    return sweep.run(program=PROGRAM, env={"POSWEEP_TEST_DEVICE": card}, **options)
 
 
 def assert_same_tables(ours, theirs):
@@ -38,7 +38,8 @@ def assert_same_tables(ours, theirs):
     assert ours.table("samples") == theirs.table("samples")
 
 
-def test_every_encoding_is_trained_evaluated_and_reported_as_on_the_cpu(sweep):
+def test_every_encoding_is_trained_evaluated_and_reported_as_on_the_cpu(sweep, monkeypatch):
+    monkeypatch.delenv("POSWEEP_PYTHON")
     hybrid = {"type": "hybrid", "parts": ["rope", "t5", "fox"]}
     plain = [name for name in ENCODINGS if name not in ("hybrid", "python", "coupled")]
     sweep.edit(
@@ -68,19 +69,18 @@ def test_a_folder_keeps_the_defaults_that_it_began_with(sweep):
 
     del sweep.settings["train"]["precision"]
     sweep.edit()
-    no_figures = {"POSWEEP_PYTHON": "false"}
     assert "defaults" not in on_device(sweep).stderr
     assert precisions(sweep) == {"bf16"}
     ids = sweep.column("run_id")
     mark = sweep.path / "posweep.json"
     for text in mark.read_text(), "":  # the second as after a crash
         mark.write_text(text)
-        assert "superseded" not in sweep.run(env=no_figures).stderr
+        assert "superseded" not in sweep.run().stderr
         assert sweep.column("run_id") == ids
 
-    on_cpu = sweep.run_elsewhere("cpu", "--set", "device=cpu", program=PROGRAM, env=no_figures)
+    on_cpu = sweep.run_elsewhere("cpu", "--set", "device=cpu", program=PROGRAM)
     arguments = ["run", sweep.file, "--out", on_cpu.path]
-    said = program.run(*arguments, program=PROGRAM, env=no_figures).stderr
+    said = program.run(*arguments, program=PROGRAM).stderr
     assert "A new one would have train.precision: bf16" in said
     assert "superseded" not in said
     assert precisions(on_cpu) == {"float32"}
@@ -124,7 +124,7 @@ def test_one_bad_card_does_not_fail_the_sweep(sweep, ranks_per_run, fault):
     warning = f"rank 1 trains no more, since the test device (card-1) on {os.uname().nodename}"
     assert done.stderr.count(warning) == 1
     assert done.stderr.count("the test device has failed") <= 2  # the warning, and one run
-    cpu = sweep.run_elsewhere("cpu", "--set", "device=cpu", env={"POSWEEP_PYTHON": "false"})
+    cpu = sweep.run_elsewhere("cpu", "--set", "device=cpu")
     assert_same_tables(sweep, cpu)
 
 
@@ -158,6 +158,7 @@ def test_a_lack_of_memory_halves_the_micro_batch(sweep, ranks):
 
 def test_a_halved_micro_batch_is_kept_on_resuming(sweep):
     sweep.edit(train={"batch_tokens": 1024})
+    sweep.run_elsewhere("trials", program=PROGRAM)  # which a full card would have no room for
     tight = {"POSWEEP_TEST_DEVICE": "free: 1e6"}
     unbroken = sweep.run_elsewhere("unbroken", program=PROGRAM, env=tight)
     started = sweep.start_training(env=tight, program=PROGRAM)
@@ -188,8 +189,13 @@ def test_only_ranks_on_one_card_share_its_memory(tmp_path, cards, share):
     ("fault", "case", "cause"),
     [
         ("key_gradient gates 32: late round", "own attention, width 16", "result 1 errs by"),
-        ("normalise 128: last program", "norm, width 16", "result 0 errs by"),
-        ("normalise 128: last bit", "norm, width 16", "a second call gives other bits"),
+        *(
+            pytest.param(f"normalise 128: {fault}", "norm, width 16", cause, marks=pytest.mark.long)
+            for fault, cause in [
+                ("last program", "result 0 errs by"),
+                ("last bit", "a second call gives other bits"),
+            ]
+        ),
     ],
 )
 def test_a_kernel_that_is_wrong_on_this_card_is_never_trained_with(sweep, fault, case, cause):
@@ -202,7 +208,7 @@ def test_a_kernel_that_is_wrong_on_this_card_is_never_trained_with(sweep, fault,
         eval={"max_tokens": 16},
     )
     wrong = {"POSWEEP_TEST_DEVICE": "own: 1", "POSWEEP_TEST_WRONG_KERNEL": fault}
-    done = sweep.run(program=PROGRAM, env=wrong | {"POSWEEP_PYTHON": "false"})
+    done = sweep.run(program=PROGRAM, env=wrong)
     assert done.stderr.count("takes a slower kernel") == 1
     assert cause in done.stderr
     assert sweep.logs().count("a slower kernel takes the place of") == 2
@@ -214,6 +220,7 @@ def test_a_kernel_that_is_wrong_on_this_card_is_never_trained_with(sweep, fault,
     )
 
 
+@pytest.mark.long
 def test_the_acceptance_run_goes_on_after_a_stage_that_fails():
     """Only the stage that measures rates draws uniform numbers on the device."""
     card = {"POSWEEP_TEST_DEVICE": "fatal: uniform_", "CXX": "false"}  # nor is PyTorch compiled

@@ -138,24 +138,24 @@ TEST_F(TritonKernelsTest, TakeNoMoreOperationsForALongerSequence) {
 
 TEST_F(TritonKernelsTest, RefuseAnArgumentThatTheCompiledCodeWouldMisread) {
   const at::Tensor floats = at::empty({2, 64}, at::Device(kTestDevice, 0)).zero_();
-  const gpu::Arguments passed = {{"logits", floats},
-                                 {"targets", floats.new_zeros({2}, at::kLong)},
-                                 {"losses", floats.new_zeros({2})},
-                                 {"d_logits", at::Tensor()},
-                                 {"columns", 64L},
-                                 {"words", 50L},
-                                 {"backward", 0L}};
-  interpreted_kernels()->launch("cross_entropy narrow", 2, passed);
-  EXPECT_NEAR(std::get<at::Tensor>(passed.at("losses"))[1].item<double>(), std::log(50), 1e-6);
+  const gpu::Arguments right = {{"logits", floats},
+                                {"targets", floats.new_zeros({2}, at::kLong)},
+                                {"losses", floats.new_zeros({2})},
+                                {"d_logits", at::Tensor()},
+                                {"columns", 64L},
+                                {"vocabulary", 50L},
+                                {"backward", 0L}};
+  interpreted_kernels()->launch("cross_entropy narrow", 2, right);
+  EXPECT_NEAR(std::get<at::Tensor>(right.at("losses"))[1].item<double>(), std::log(50), 1e-6);
   for (const auto& [name, value] : std::vector<std::pair<std::string_view, gpu::Argument>>{
            {"logits", floats.t()},
            {"logits", floats.flatten().slice(0, 1)},
            {"logits", floats.cpu()},
            {"targets", floats},
            {"columns", 56L},
-           {"words", 1L << 40},
-           {"words", 50.0}}) {
-    gpu::Arguments wrong = passed;
+           {"vocabulary", 1L << 40},
+           {"vocabulary", 50.0}}) {
+    gpu::Arguments wrong = right;
     wrong[name] = value;
     EXPECT_THROW(interpreted_kernels()->launch("cross_entropy narrow", 2, wrong), c10::Error)
         << name;

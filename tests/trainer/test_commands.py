@@ -35,7 +35,7 @@ def test_bench_profiles_two_steps_that_it_does_not_time(posweep, tmp_path):
 def test_the_librarys_kernels_leave_ours_out_on_a_cpu(posweep):
     ours, library = bench(posweep, SMALL, SMALL.replace("120", "120, kernels: library"))
     assert ours["execution"]["attention"] == "tiled"
-    assert library["execution"]["attention"] == "blocks"
+    assert library["execution"]["attention"] == "cpu-flash"
 
 
 def test_bench_names_the_nearest_shape(posweep):

@@ -44,10 +44,10 @@ def fixed_positions(run: Run) -> Array:
     model, length = run.model, run.settings["seq_len"]
     if run.settings["encoding"]["type"] == "none":
         return np.zeros((length, model["width"]), np.float32)
-    from posweep.reference.encodings import Shape, Sight, absolute  # This loads torch.
+    from posweep.reference.encodings import AttentionMask, Shape, absolute  # This loads torch.
 
     shape = Shape(model["layers"], model["width"], model["heads"], length)
-    waves = absolute.Sinusoidal(shape, run.settings["encoding"]).vectors(length, Sight())
+    waves = absolute.Sinusoidal(shape, run.settings["encoding"]).vectors(length, AttentionMask())
     return waves.float().numpy()
 
 
