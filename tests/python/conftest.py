@@ -1,1 +1,1 @@
-from tests.launch.conftest import sweep  # noqa: F401
+from tests.launch.conftest import page, sweep  # noqa: F401

@@ -13,7 +13,7 @@ from tests import program
 from tests.launch.sweeps import Started
 
 
-def test_a_dict_runs_to_named_tables_and_verdicts(sweep, tmp_path, monkeypatch, capfd):
+def test_a_dict_runs_to_named_tables_and_verdicts(sweep, page, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     sizes = [{"name": name, "layers": 1, "width": w} for name, w in [("1e3", 8), ("NA", 16)]]
     settings = sweep.settings | {
