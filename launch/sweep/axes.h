@@ -30,6 +30,7 @@ struct AxisEntry {
 struct AxisContext {
   Config top;                  // the file's own overrides
   std::filesystem::path base;  // where relative paths start
+  Config defaults;             // the folder's; see defaults.h
 };
 
 /// How an axis is written in a sweep file.

@@ -122,7 +122,8 @@ class SweepReader {
   }
 
   void read_cells() {
-    const Grid grid = read_grid(file_, {overlay(top_, forced_), sweep_.source.base});
+    const Grid grid =
+        read_grid(file_, {overlay(top_, forced_), sweep_.source.base, sweep_.source.defaults});
     double points = 1;
     for (std::size_t i = 0; i < grid.size(); ++i) {
       points *= static_cast<double>(grid[i].size());
@@ -230,9 +231,9 @@ class SweepReader {
     static const Config default_seeds = parse_yaml(kDefaultSeeds, "");
     Config settings = Config::map({{"seeds", default_seeds}});
     for (const char* section : kSections) {
-      settings.set(section, Config::map().located(file_.where()));
+      const Config* defaults = sweep_.source.defaults.find(section);
+      settings.set(section, relocated(defaults ? *defaults : Config::map(), file_.where()));
     }
-    settings = overlay(settings, sweep_.source.defaults);
     for (const AxisEntry* entry : point) {
       settings = overlay(settings, entry->preset);
     }
