@@ -32,6 +32,7 @@ struct EncodingContext {
   std::span<const std::int64_t> sample_ids;  // [B]
   at::Device device = at::kCPU;
   /// int64 [2, B, T]: where each token's document starts and ends. Undefined without document_mask.
+  /// The ends tell the future, so a causal encoding must not use them, nor those of spans().
   at::Tensor documents;
   std::int64_t window = 0;  // this layer sees only shorter distances; 0 for all
 
@@ -224,6 +225,14 @@ class Encoding {
                                    const AttentionBlock& /*block*/,
                                    const EncodingContext& /*context*/) const {
     return output;
+  }
+
+  /// For weights that sum to less than 1: the value, [H, D], that takes the rest. Undefined for 0.
+  virtual at::Tensor remainder(const EncodingContext& /*context*/) const { return {}; }
+  /// A change to what the heads give, [B, T, W], before the output projection.
+  virtual at::Tensor adjust_heads(const at::Tensor& heads,
+                                  const EncodingContext& /*context*/) const {
+    return heads;
   }
 
   /// Multiplies the model's own scale of the scores.

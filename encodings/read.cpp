@@ -7,6 +7,11 @@
 #include "support/text.h"
 
 namespace posweep {
+namespace {
+
+constexpr const char* kLongWindowScale = "long_window_scale";
+
+}  // namespace
 
 const EncodingType& find_encoding(const Config& name) {
   const std::string wanted = name.as_text("an encoding (write 'none' for no encoding)");
@@ -71,10 +76,23 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
   return encoding;
 }
 
-EncodingSettings check_encoding(const Config& entry, const ModelShape& shape) {
+double take_long_window_scale(Config& entry) {
+  const double scale = Options(entry.is_map() ? entry : Config(), "encoding")
+                           .number(kLongWindowScale, 0, Range::between(0, 100), "");
+  entry.erase(kLongWindowScale);
+  return scale;
+}
+
+EncodingSettings check_encoding(Config entry, const ModelShape& shape) {
+  const double scale = take_long_window_scale(entry);
   ParameterList parameters;
   EncodingSettings settings;
   read_encoding(entry, shape, ParameterScope(parameters, shape.layers), &settings);
+  if (scale > 0) {
+    settings.resolved.set(kLongWindowScale, Config::number(scale));
+    settings.evaluation_identity =
+        Config::list({settings.evaluation_identity, Config::number(scale)});
+  }
   return settings;
 }
 

@@ -27,7 +27,12 @@ std::unique_ptr<Encoding> read_encoding(const Config& entry, const ModelShape& s
 /// The keys that the entry's type asks for before it finds any fault.
 std::vector<OptionInfo> keys_of_encoding(const Config& entry, const ModelShape& shape);
 
-/// Reads the entry only to check it.
-EncodingSettings check_encoding(const Config& entry, const ModelShape& shape);
+/// Removes `long_window_scale` from a model's entry, and returns it, or 0. Any type may have this
+/// c: on a window of T tokens beyond the training length L, scores are multiplied by 1 + c ln(T /
+/// L).
+double take_long_window_scale(Config& entry);
+
+/// Reads a model's entry only to check it.
+EncodingSettings check_encoding(Config entry, const ModelShape& shape);
 
 }  // namespace posweep

@@ -48,9 +48,9 @@ RopeScaling::RopeScaling(Options& options, std::int64_t rotated)
       factor_(options.optional_number(
           "factor", Range::between(1, 1e6),
           "of the scaling; by default the window over seq_len, and 1 for dynamic")),
-      original_length_(options.optional_integer(
-          "original_length", Range::at_least(1),
-          "that the scaling starts from, as in a second stage; by default seq_len")),
+      original_length_(options.optional_integer("original_length", Range::at_least(1),
+                                                "that the scaling starts from; by default seq_len, "
+                                                "or in a second stage the first one's")),
       eval_only_(options.flag("eval_only", false, "scale only windows longer than seq_len")) {
   for (const auto& [key, given] : {std::pair("factor", factor_.has_value()),
                                    {"original_length", original_length_.has_value()},

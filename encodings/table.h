@@ -22,6 +22,11 @@ struct ModelShape {
   std::int64_t train_length = 128;
   bool causal = true;
   bool sinks = false;
+  std::int64_t kv_heads = heads;
+  bool document_mask = false;
+  std::int64_t window = 0;  // of attention; 0 for none
+  /// Further windows that the encoding will be evaluated on, where they are known.
+  std::vector<std::int64_t> eval_lengths = {};
 
   std::int64_t head_width() const { return width / heads; }
 };

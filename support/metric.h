@@ -5,6 +5,10 @@
 
 namespace posweep {
 
+/// In a protocol, before the most tokens that a target saw. It marks the figures that count only
+/// targets beyond the training length.
+inline constexpr const char* kLongContext = "long_context=";
+
 /// A row of metrics.csv.
 struct Metric {
   std::int64_t step = 0;

@@ -167,6 +167,15 @@ std::vector<double> Options::numbers(const std::string& key, Range range, const 
   return values;
 }
 
+bool Options::is_auto(const std::string& key) {
+  if (!has(key) || lowercase(map_.at(key).scalar()) != "auto") {
+    return false;
+  }
+  take(key, "");
+  record(key, Config::text("auto"), Config::text("auto"));
+  return true;
+}
+
 const Config* Options::take(const std::string& key, const std::string& help) {
   return ask(key, {}, help);
 }

@@ -49,6 +49,9 @@ class Options {
   std::string choice(const std::string& key, const std::vector<std::string>& choices,
                      const std::string& help);
 
+  /// Whether the key has the value `auto`. If so it counts as read, and as no default.
+  bool is_auto(const std::string& key);
+
   /// Keys without a default.
   std::optional<std::int64_t> optional_integer(const std::string& key, Range range,
                                                const std::string& help);

@@ -68,6 +68,11 @@ ChildProcess::~ChildProcess() {
   }
 }
 
+void ChildProcess::limit_time(double seconds) {
+  options_.seconds = seconds;
+  age_ = {};
+}
+
 std::size_t ChildProcess::read(char* data, std::size_t capacity) {
   while (options_.seconds == 0 || age_.seconds() < options_.seconds) {
     pollfd wanted{.fd = output_, .events = POLLIN};

@@ -31,6 +31,10 @@ class ChildProcess {
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
+  /// Gives it a new time limit, from now on; 0 for none.
+  void limit_time(double seconds);
+  bool timed_out() const { return timed_out_; }
+
   /// Returns 0 only at the end, or once its time is up.
   std::size_t read(char* data, std::size_t capacity);
   std::string read_all();

@@ -1,5 +1,6 @@
 #include "encodings/encoding.h"
 
+#include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 #include <fmt/format.h>
 
@@ -75,6 +76,15 @@ at::Tensor draw(const EncodingContext& context, bool shared) {
   return shared ? drawn : drawn.view({-1, context.length});
 }
 
+/// A causal model must not know where a document will end, so it ends just after each token.
+at::Tensor known_documents(const EncodingContext& context) {
+  if (!context.causal) {
+    return context.documents;
+  }
+  const at::Tensor starts = context.documents[0];
+  return at::stack({starts, starts + context.document_positions() + 1});
+}
+
 ScoreTerm read_term(const Config& term, const Values& values, std::int64_t length) {
   const auto field = [&](const char* name) {
     const at::Tensor tensor = tensor_at(term.at(name), values);
@@ -112,7 +122,11 @@ ScoreTerm read_term(const Config& term, const Values& values, std::int64_t lengt
 class PythonEncoding final : public Encoding {
  public:
   explicit PythonEncoding(const EncodingSetup& setup) {
-    module_ = python::Module::of(read_request(setup), setup.shape);
+    const Config* stored = setup.options.take(kFingerprintKey, "");
+    setup.options.take("document_ends", "");
+    module_ = python::Module::of(read_request(setup));
+    record_behaviour(setup.options, stored);
+    check_longer_windows(setup.shape);
     for (const Config& parameter : module_->description().at("parameters").items()) {
       const std::string& name = parameter.items().at(0).scalar();
       std::vector<std::int64_t> shape;
@@ -236,11 +250,7 @@ class PythonEncoding final : public Encoding {
     if (source.empty()) {
       options.reject("file", "must name a file with a subclass of posweep.Encoding");
     }
-    if (!may_run(source)) {
-      throw UntrustedCode(
-          "this run's encoding is Python code that came with it, and could do anything. Read it in "
-          "the run's config.json, and then allow it with --trust-code");
-    }
+    require_trust(file, source);
     Config request =
         Config::map({{"file", Config::text(file.empty() ? "source" : file.filename().string())},
                      {"class", Config::text(name)},
@@ -264,7 +274,40 @@ class PythonEncoding final : public Encoding {
     evaluation_identity_ = move_out_of_identity(options, keys);
     request.set("options", values);
     request.set("shape", describe(setup.shape));
+    request.set("mask", Config::map({{"document_mask", Config::flag(setup.shape.document_mask)},
+                                     {"window", Config::integer(setup.shape.window)}}));
     return request;
+  }
+
+  /// The source's hash misses what it imports or reads, so a run's settings also keep a
+  /// fingerprint of its results. Machines round differently, so ids cannot hash that.
+  void record_behaviour(Options& options, const Config* stored) const {
+    const Config& now = fact("fingerprint");
+    const auto agree = [&](const Config& a, const Config& b) {
+      return std::abs(a.as_number("") - b.as_number("")) < fact("tolerance").as_number("");
+    };
+    if (stored != nullptr && !std::ranges::equal(stored->items(), now.items(), agree)) {
+      throw InputError(fmt::format(
+          "{}: it no longer computes what it was trained with. A module that it imports or a file "
+          "that it reads has changed, or it draws numbers that no seed fixes. Undo that change, or "
+          "edit the encoding's file (a comment will do) to train its runs anew",
+          module_->name()));
+    }
+    options.record(kFingerprintKey, now, {});
+    // Runs that were trained while hooks could see where a document ends must not be reused.
+    if (fact("reads_document_ends").as_flag("")) {
+      options.record("document_ends", Config::text("hidden"), Config::text("hidden"));
+    }
+  }
+
+  void check_longer_windows(const ModelShape& shape) const {
+    std::int64_t longest = 0;
+    for (const std::int64_t length : shape.eval_lengths) {
+      longest = length <= longest_input().value_or(length) ? std::max(longest, length) : longest;
+    }
+    if (longest > shape.train_length) {
+      module_->check_length(longest);
+    }
   }
 
   static Config signature_of(Config request) {
@@ -295,11 +338,16 @@ class PythonEncoding final : public Encoding {
         return draw(call.context, name == "shared_random");
       }
       if (name == "documents" || name == "position_ids") {
-        return name == "documents" ? call.context.documents : call.context.position_ids;
+        return name == "documents" ? known_documents(call.context) : call.context.position_ids;
       }
       return call.tensors.at(name);
     };
-    return {graph, graph->replay(input)};
+    try {
+      return {graph, graph->replay(input)};
+    } catch (const c10::IndexError& error) {
+      throw InputError(fmt::format("{}, {}, on a window of {} tokens: {}", module_->name(),
+                                   call.hook, call.context.length, error.what_without_backtrace()));
+    }
   }
 
   at::Tensor tensor_from(const Call& call) const {

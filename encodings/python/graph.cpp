@@ -112,10 +112,6 @@ Graph::Graph(const Reply& reply, at::Device device)
 
 Graph::~Graph() = default;
 
-bool Graph::reads(const std::string& input) const {
-  return std::ranges::count(nodes_, input, &Node::input) > 0;
-}
-
 Values Graph::replay(const std::function<at::Tensor(const std::string&)>& input) const {
   Values values(values_);
   c10::Stack stack;

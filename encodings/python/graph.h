@@ -23,7 +23,6 @@ class Graph {
   Graph& operator=(const Graph&) = delete;
   ~Graph();
 
-  bool reads(const std::string& input) const;
   /// What the hook returned, as a tree of such arguments.
   const Config& result() const { return result_; }
 

@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <atomic>
+#include <algorithm>
+#include <cmath>
 #include <mutex>
 #include <set>
 
@@ -53,31 +54,41 @@ std::string read_source(const std::filesystem::path& file, const Location& where
   return source;
 }
 
+/// A control character could make a terminal hide a line.
+std::string printable(std::string source) {
+  std::ranges::replace_if(
+      source, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; }, '?');
+  return source;
+}
+
 }  // namespace
 
-Config with_python_sources(Config encoding, const std::filesystem::path& base, PythonFiles& files) {
+Config with_python_sources(Config encoding, const std::filesystem::path& base, PythonFiles& files,
+                           const std::filesystem::path& stored_in) {
   if (encoding.is_list()) {
     std::vector<Config> items = encoding.items();
     for (Config& item : items) {
-      item = with_python_sources(item, base, files);
+      item = with_python_sources(item, base, files, stored_in);
     }
     return Config::list(items).located(encoding.where());
   }
   if (!is_python(encoding)) {
     for (const auto& [key, value] : std::vector(encoding.entries())) {
-      encoding.set(key, with_python_sources(value, base, files));
+      encoding.set(key, with_python_sources(value, base, files, stored_in));
     }
     return encoding;
   }
+  bool trusted = stored_in.empty();
   if (const Config* file = encoding.find("file");
       file != nullptr && encoding.find("source") == nullptr) {
     const std::string name = file->as_text("file");
     if (!files.contains(name)) {
       files.emplace(name, read_source(base / name, file->where()));
+      trusted = trusted || *std::filesystem::relative(base / name, stored_in).begin() == "..";
     }
     encoding.set("source", Config::text(files.at(name)));
   }
-  if (const Config* source = encoding.find("source")) {
+  if (const Config* source = encoding.find("source"); source != nullptr && trusted) {
     const std::scoped_lock lock(trust().mutex);
     trust().sources.insert(source->scalar());
   }
@@ -98,11 +109,41 @@ PythonFiles python_sources(const Config& encoding) {
   return files;
 }
 
+void check_readable_copies(const Config& encoding, const std::filesystem::path& folder) {
+  const auto reject = [](const std::filesystem::path& copy) {
+    throw InputError({copy.string()},
+                     "the code in this file differs from the code in the checkpoint, which is what "
+                     "would run. Delete the file, and leave out --trust-code to see that code");
+  };
+  for (const auto& [file, source] : python_sources(encoding)) {
+    const std::filesystem::path copy = (folder / file).replace_extension(".py");
+    if (std::filesystem::exists(copy) && read_source(copy, {}) != source) {
+      reject(copy);
+    }
+    if (const std::filesystem::path config = folder / "config.json";
+        std::filesystem::exists(config) &&
+        std::ranges::count(python_sources(load_yaml(config)), source,
+                           &PythonFiles::value_type::second) == 0) {
+      reject(config);
+    }
+  }
+}
+
+std::atomic<double>& python_time_limit() {
+  static std::atomic<double> seconds = HUGE_VAL;
+  return seconds;
+}
+
 void trust_stored_code() { trust().all = true; }
 
-bool may_run(const std::string& source) {
+void require_trust(const std::string& file, const std::string& source) {
   const std::scoped_lock lock(trust().mutex);
-  return trust().all || trust().sources.contains(source);
+  if (!trust().all && !trust().sources.contains(source)) {
+    throw InputError(
+        fmt::format("the encoding is Python code that came with these results, and could do "
+                    "anything. This is {}:\n\n{}\nTo run it, add --trust-code",
+                    quote(file), printable(source)));
+  }
 }
 
 }  // namespace posweep

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "encodings/python/source.h"
 #include "support/process.h"
 #include "support/python.h"
 #include "support/text.h"
@@ -29,15 +30,11 @@ std::optional<std::string> read_exactly(ChildProcess& process, std::size_t size)
 
 /// A reply is a line with two byte counts, then the fields as text, then the raw tensor bytes.
 std::optional<Reply> read_reply(ChildProcess& process) {
-  std::string line;
-  while (!line.ends_with('\n')) {
-    const auto next = read_exactly(process, 1);
-    if (!next) {
-      return std::nullopt;
-    }
-    line += *next;
+  const std::optional<std::string> line = process.read_line();
+  if (!line) {
+    return std::nullopt;
   }
-  const std::vector<std::string> sizes = split(line, ' ');
+  const std::vector<std::string> sizes = split(*line, ' ');
   const auto fields = read_exactly(process, std::stoull(sizes.at(0)));
   auto bytes = read_exactly(process, std::stoull(sizes.at(1)));
   if (!fields || !bytes) {
@@ -75,11 +72,25 @@ Reply ask_tracer(const Config& request) {
   } catch (const std::system_error& error) {
     throw reject(error.what());
   }
+  process->limit_time(0);
   auto reply = process->write(request.canonical() + "\n") ? read_reply(*process) : std::nullopt;
+  std::string running;
+  while (reply && reply->fields.find("running") != nullptr) {
+    running = reply->fields.at("running").scalar();
+    process->limit_time(
+        std::min(reply->fields.at("seconds").as_number(""), python_time_limit().load()));
+    reply = read_reply(*process);
+  }
   if (!reply) {
+    const bool hung = process->timed_out();
     const std::string failure = process->failure();
     process.reset();
-    throw reject(failure.empty() ? "it ended" : failure);
+    const std::string cause = failure.empty() ? "it ended" : failure;
+    throw running.empty()
+        ? reject(cause)
+        : InputError(fmt::format("{}: {}: {}", running,
+                                 hung ? "this code does not return" : "Python died in this code",
+                                 cause));
   }
   if (const Config* error = reply->fields.find("error")) {
     throw InputError(error->scalar());

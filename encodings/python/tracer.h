@@ -17,7 +17,8 @@ struct Reply {
 };
 
 /// Asks python/posweep/tracer.py, which starts at the first request and ends with this process. Any
-/// thread may call it. A mistake in the user's code is an InputError with its traceback.
+/// thread may call it. A mistake in the user's code is an InputError with its traceback, and so
+/// is code that hangs or crashes.
 Reply ask_tracer(const Config& request);
 
 }  // namespace posweep::python

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "encodings/python/source.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "support/yaml.h"
@@ -114,6 +115,7 @@ std::map<std::string, std::string> flat_settings(const Config& config) {
     add(section + ".", child(settings, section));
   }
   flat.erase("seed");
+  flat.erase(std::string("encoding.") + kFingerprintKey);
   flat.erase("parent.run_id");
   return flat;
 }

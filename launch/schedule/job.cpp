@@ -15,6 +15,7 @@
 #include "launch/schedule/watchdog.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "support/yaml.h"
 #include "trainer/device/choice.h"
 
 namespace posweep {
@@ -81,6 +82,17 @@ int conclude(const Plan& plan, bool stopped) {
   return stopped ? kExitStopped : kExitFailed;
 }
 
+/// Hosts may have other versions of what a Python encoding imports. Reading rank 0's settings
+/// compares their fingerprints.
+void compare_code_with_first_rank(const Plan& plan, Communicator& world) {
+  for (const std::size_t cell : plan.selected_cells()) {
+    if (const Config& ours = plan.sweep.cells[cell].spec.resolved; !python_sources(ours).empty()) {
+      const std::string first = world.broadcast(ours.canonical());
+      collectively(world, [&] { read_run_spec(parse_yaml(first, "rank 0's settings")); });
+    }
+  }
+}
+
 /// Reads and checks everything on all ranks, then lets rank 0 begin.
 Plan get_ready(const Job& job, Communicator& world, const Resources& resources) {
   std::optional<TaskGraph> graph;
@@ -105,6 +117,7 @@ Plan get_ready(const Job& job, Communicator& world, const Resources& resources) 
       check_device(plan->sweep.cells[cell].spec.device_request(), resources);
     }
   });
+  compare_code_with_first_rank(*plan, world);
   on_first_rank(world, [&] {
     job.begin(*plan);
     announce(*plan, world, resources);

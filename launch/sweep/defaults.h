@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -11,8 +12,13 @@
 
 namespace posweep {
 
-/// The layer for a new folder: sections, as at the top of a sweep file.
+/// The layer for a new folder: sections as at the top of a sweep file, options of `datasets`, and
+/// options of `encodings` by type.
 Config current_defaults(bool on_gpus_with_bf16);
+
+/// An encoding's entry with the layer's options for its type, and for those of its parts.
+/// `parent_length` is what a RoPE scaling starts from in a second stage, and otherwise 0.
+Config with_encoding_defaults(Config entry, const Config& layer, std::int64_t parent_length);
 
 /// Says which settings of this sweep would differ in a new folder, which would have `current`.
 std::optional<std::string> newer_defaults_notice(const Sweep& sweep, const Config& current);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "launch/folder/run_config.h"
 #include "launch/folder/stored_plan.h"
 #include "launch/sweep/plan.h"
 
@@ -132,7 +133,27 @@ Plan fit_to_folder(Plan plan) {
   RunTracker preview = plan.preview();
   plan.keep_started_seeds(preview.decisions());
   plan.preview_log = preview.decisions().log();
+  reject_changed_code(plan);
   return plan;
+}
+
+void reject_changed_code(const Plan& plan) {
+  const auto code_of = [](const SweepCell& cell) { return python_sources(cell.spec.encoding); };
+  if (std::ranges::all_of(plan.sweep.cells, &PythonFiles::empty, code_of)) {
+    return;
+  }
+  RunTracker tracker = plan.preview();
+  for (const CurrentRun& row : tracker.current()) {
+    const PythonFiles code = code_of(plan.sweep.cells[row.run.task.cell]);
+    if (code.empty() || row.view.state.step == 0 || row.folder.empty()) {
+      continue;
+    }
+    // Reading a run's stored settings compares their fingerprint with today's.
+    const Config config = read_run_config(tracker.folder_of(row.run));
+    if (std::ranges::equal(std::views::values(python_sources(config)), std::views::values(code))) {
+      read_run_spec(config.at("settings"));
+    }
+  }
 }
 
 }  // namespace posweep

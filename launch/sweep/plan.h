@@ -81,6 +81,9 @@ Plan fit_to_folder(Plan plan);
 /// settings or data, that is an InputError of `cause`.
 Plan replace_cells(Plan plan, FolderPlan planned, const std::string& cause);
 
+/// Refuses to add runs of a Python encoding that no longer computes what its earlier runs did.
+void reject_changed_code(const Plan& plan);
+
 /// The cells as the report will see them.
 std::vector<analysis::PlannedCell> planned_cells(const Plan& plan);
 /// The caveats that the report will have, whatever the results.

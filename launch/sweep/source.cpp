@@ -57,6 +57,7 @@ SweepSource load_sweep_source(const fs::path& file, const std::vector<std::strin
   if (file.filename() == kCopyName && fs::exists(folder / kContextName)) {
     source = with_context(source.file, load_yaml(folder / kContextName));
     source.base = fs::weakly_canonical(folder / source.base);
+    source.stored_in = folder;
     std::erase_if(source.python_files,
                   [&](const auto& kept) { return fs::exists(source.base / kept.first); });
     if (!source.assignments.empty()) {

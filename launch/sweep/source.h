@@ -18,6 +18,7 @@ struct SweepSource {
   std::string text;                      // the file as it was written, where that is known
   PythonFiles python_files;              // that it names, as they were when it was first read
   Config defaults = Config::map();       // its folder's; see defaults.h
+  std::filesystem::path stored_in = {};  // the sweep's folder, if the file is the copy in it
 };
 
 /// Loads a sweep file. The copy in a sweep's folder keeps its original's base and --set

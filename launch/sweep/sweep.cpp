@@ -7,6 +7,7 @@
 #include <set>
 
 #include "launch/sweep/axes.h"
+#include "launch/sweep/defaults.h"
 #include "launch/sweep/exclusions.h"
 #include "launch/sweep/overrides.h"
 #include "launch/sweep/tuning.h"
@@ -62,6 +63,22 @@ void add_name(std::vector<std::string>& names, const std::string& name) {
   }
 }
 
+/// The length that a scaling in a stage after these cells starts from: theirs, or where their own
+/// scaling starts.
+std::int64_t original_length(const std::vector<SweepCell>& parents) {
+  if (parents.empty()) {
+    return 0;
+  }
+  const Config& encoding = parents[0].spec.encoding;
+  const Config* parts = encoding.find("parts");
+  for (const Config& part : (parts == nullptr ? encoding : *parts).as_list()) {
+    if (const Config* length = part.find("original_length"); length && !length->is_null()) {
+      return length->as_integer("original_length");
+    }
+  }
+  return parents[0].spec.seq_len;
+}
+
 class SweepReader {
  public:
   explicit SweepReader(const SweepSource& source) : file_(source.file), sweep_{.source = source} {}
@@ -75,7 +92,8 @@ class SweepReader {
     forced_ = apply_assignments(sweep_.source.assignments, file_);
     if (const Config* encodings = file_.find("encodings")) {
       file_.set("encodings",
-                with_python_sources(*encodings, sweep_.source.base, sweep_.source.python_files));
+                with_python_sources(*encodings, sweep_.source.base, sweep_.source.python_files,
+                                    sweep_.source.stored_in));
     }
     Options options(file_, "");
     read_top_level(options);
@@ -145,8 +163,10 @@ class SweepReader {
     std::map<AxisEntries, std::vector<SweepCell>> by_point;
     std::map<std::tuple<AxisEntries, std::size_t, const AxisEntry*>, AxisEntries> in_order;
     for (const AxisEntries& point : points_not_excluded(file_.find("exclude"), grid)) {
-      std::vector<SweepCell> cells = cells_at(point);
-      if (const auto parent = parent_of(point, grid)) {
+      const auto parent = parent_of(point, grid);
+      std::vector<SweepCell> cells =
+          cells_at(point, parent ? original_length(by_point[*parent]) : 0);
+      if (parent) {
         cells = as_children(std::move(cells), by_point[*parent]);
       }
       for (std::size_t budget = 0; budget < cells.size(); ++budget) {
@@ -272,12 +292,16 @@ class SweepReader {
         (*entry)->where);
   }
 
-  std::vector<SweepCell> cells_at(const AxisEntries& point) {
+  std::vector<SweepCell> cells_at(const AxisEntries& point, std::int64_t parent_length) {
     const Config without_recipe = settings_at(point, Config::map());
     Config settings = settings_at(point, recipe_at(point, without_recipe));
     SweepCell named{
         .where = point.back()->where,
         .mask_from_recipe = without_recipe.at("model").find("document_mask") == nullptr};
+    named.parent_length =
+        parent_length == settings.at("seq_len").as_integer("") ? 0 : parent_length;
+    settings.set("encoding", with_encoding_defaults(settings.at("encoding"), sweep_.source.defaults,
+                                                    named.parent_length));
     read_seeds(settings.at("seeds"), named);
     check_interims(named.interims, settings.at("seeds"));
     settings.erase("seeds");

@@ -11,7 +11,7 @@ encodings:
   - rope
   - {name: base-500k, type: rope, base: 500000, continues: rope}
   - {name: interpolated, type: rope, scaling: linear, factor: 8, continues: rope}
-  - {name: yarn, type: rope, scaling: yarn, factor: 8, original_length: 1024, continues: rope}
+  - {name: yarn, type: rope, scaling: yarn, factor: 8, continues: rope}
 exclude: {seq_len: 1024, encoding: [base-500k, interpolated, yarn]}
 train: {tokens: 2.5B, batch_tokens: 262144, lr: auto, warmup: 200, precision: bf16}
 eval: {curve_tokens: 262144, position_segments: 8}

@@ -7,5 +7,5 @@ seq_lens: [512, 1024, 3072]
 sizes: baevski-247m
 encodings: [{name: sinusoidal, type: sinusoidal, convention: fairseq}, rope, t5, alibi]
 train: {precision: bf16}
-eval: {length_multiples: [2, 4, 8, 16], lengths: [3512], test: true}
+eval: {length_multiples: [2, 4, 8, 16], lengths: [3512], test: true, stride: 0}
 parallel: {ranks_per_run: 8}

@@ -55,7 +55,8 @@ class Context:
     shared_random: Tensor
     #: The dataset's own, int64 [streams, B, T], for an encoding with `position_id_limits`.
     position_ids: Tensor | None = None
-    #: int64 [2, B, T]: where each token's document starts and ends, under `document_mask`.
+    #: int64 [2, B, T]: where each token's document starts and ends, under `document_mask`. A causal
+    #: model must not know what comes, so there a document ends just after the token that asks.
     documents: Tensor | None = None
 
     def positions(self) -> Tensor:
@@ -266,6 +267,13 @@ class Encoding(nn.Module):
     def window(self, layer: int) -> int | None:
         """In place of the model's window, in this layer."""
         return None
+
+
+def document_bounds(numbers: Tensor, causal: bool) -> Tensor:
+    """`Context.documents`, from the rising number [B, T] of each token's document."""
+    starts, ends = (torch.searchsorted(numbers, numbers, right=right) for right in (False, True))
+    so_far = torch.arange(1, numbers.shape[1] + 1, device=numbers.device).expand_as(ends)
+    return torch.stack([starts, so_far if causal else ends])
 
 
 def overrides(encoding: Encoding, hook: str) -> bool:

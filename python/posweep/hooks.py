@@ -1,14 +1,25 @@
 """Calls an encoding's hooks as the trainer would, and checks the shapes that they give."""
 
 import dataclasses
-from typing import Any
+import pickle
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+from unittest import mock
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+from torch._subclasses import fake_tensor
 
 from posweep import encoding as api
-from posweep.recorder import DTYPES, Json, MistakeError
+from posweep.recorder import Json, MistakeError, Recorder
 
+HOOKS = ["embed", "rotation", "transform", "distance_bias", "score_terms"]
+HOOKS += ["adjust_scores", "adjust_output", "constrain"]
 CAUSAL_TERMS = (api.KeyDecay, api.CountedKeys, api.Reflections, api.StickBreaking)
 BY_ROW = "R D, H R D"
 NETWORK = {"hidden_bias": "N", "output_weight": "H N"}
@@ -50,21 +61,95 @@ def real(tensor: Tensor) -> Tensor:
     return tensor if tensor.dtype == torch.float64 else tensor.float()
 
 
-class Call:
-    """Calls one hook, and checks what it returns: a kernel would not."""
+def effects_of(term: Json) -> Iterator[Tensor]:
+    """As `Call.effects`, for one score term."""
+    for name, value in term.items():
+        if name == "sums":  # Only their differences count.
+            yield (value - value[..., :1]).mT
+        elif term["kind"] == "Reflections" and name != "kind":
+            yield value.transpose(1, 2)
+        elif name == "by_query":
+            yield value
+        elif isinstance(value, Tensor | float):
+            yield torch.as_tensor(value)[None, None].double()
 
-    def __init__(self, module: api.Encoding, shape: api.Shape, request: Json) -> None:
-        self.module, self.shape, self.request = module, shape, request
-        self.given = {
-            name: torch.empty(sizes, dtype=DTYPES[code])
-            for name, (code, *sizes) in request["tensors"].items()
-        }
+
+def learned(module: api.Encoding) -> dict[str, Tensor]:
+    return {name: value for name, value in module.named_parameters() if value.requires_grad}
+
+
+@contextmanager
+def with_parameters(module: api.Encoding, values: dict[str, Tensor]) -> Iterator[None]:
+    by_id = {id(value): values[name] for name, value in learned(module).items()}
+    saved: list[tuple[Any, Any]] = [
+        (part._parameters, dict(part._parameters)) for part in module.modules()
+    ]
+    for slots, old in saved:
+        slots.update({key: by_id.get(id(value), value) for key, value in old.items()})
+    try:
+        yield
+    finally:
+        for slots, old in saved:
+            slots.update(old)
+
+
+@contextmanager
+def without_draws(module: api.Encoding) -> Iterator[None]:
+    """A number that a hook drew while it was recorded would stay the same in every step."""
+
+    def reject(*arguments: object) -> NoReturn:
+        raise MistakeError(
+            "it draws a random number, which would be drawn once and not in each step; "
+            "use context.random"
+        )
+
+    owners = [*module.modules(), type(module), sys.modules[type(module).__module__]]
+    kinds = random.Random, np.random.Generator, np.random.RandomState
+    own = [value for owner in owners for value in vars(owner).values() if isinstance(value, kinds)]
+
+    def states() -> bytes:
+        return pickle.dumps([random.getstate(), np.random.get_state(), own])
+
+    before = states()
+    with mock.patch("random._urandom", reject):  # which seeds NumPy's default_rng()
+        yield
+    if states() != before:
+        reject()
+
+
+@dataclasses.dataclass(frozen=True)
+class Site:
+    """Where in a model a hook is called."""
+
+    hook: str
+    layer: int
+    training: bool
+    length: int
+    window: int
+
+
+@dataclasses.dataclass
+class Call:
+    """Calls one hook with the tensors `given`, and checks what it returns: a kernel would not."""
+
+    module: api.Encoding
+    shape: api.Shape
+    site: Site
+    given: dict[str, Tensor]
+    scale: float
+    first_query: int
+
+    def __post_init__(self) -> None:
+        shape, site = self.shape, self.site
         batch, length = self.given["random"].shape
+        self.module.train(site.training)
         self.context = api.Context(
-            **request["context"],
+            layer=site.layer,
             length=length,
             train_length=shape.train_length,
             causal=shape.causal,
+            training=site.training,
+            window=site.window if site.window < length else 0,
             device=torch.device("cpu"),
             **{
                 name: self.given.get(name)  # type: ignore[arg-type]
@@ -73,6 +158,42 @@ class Call:
         )
         self.sizes = {"1": 1, "B": batch, "T": length, "2T": 2 * length, "W": shape.width}
         self.sizes |= {"H": shape.heads, "2H": 2 * shape.heads, "D": shape.head_width}
+
+    def record(self, parameter_type: torch.dtype) -> Json:
+        """The hook's graph. Its arguments and parameters are fakes, whose values it cannot read."""
+        with fake_tensor.FakeTensorMode(allow_non_fake_inputs=True):
+            given = {name: torch.empty(x.shape, dtype=x.dtype) for name, x in self.given.items()}
+            fakes = {
+                name: torch.empty(value.shape, dtype=parameter_type, requires_grad=True)
+                for name, value in learned(self.module).items()
+            }
+            inputs = given | {f"parameter {name}": fake for name, fake in fakes.items()}
+            with (
+                without_draws(self.module),
+                with_parameters(self.module, fakes),
+                Recorder(inputs, self.site.hook == "constrain") as recorder,
+            ):
+                result = getattr(dataclasses.replace(self, given=given), self.site.hook)()
+        graph: Json = recorder.graph(result)
+        return graph
+
+    def effects(self) -> list[Tensor]:
+        """What the model takes from the hook, [B, T, ...], or [1, 1, ...] if tokens share it."""
+        hook = self.site.hook
+        self.module.train(self.site.training)
+        result = getattr(self, hook)()
+        if hook == "adjust_scores":  # Hidden keys do not count, nor does a shift of a whole row.
+            hidden = (self.given["distances"] < 0) & self.shape.causal
+            scores = F.pad(result.masked_fill(hidden, -torch.inf), (0, self.shape.sinks))
+            result = scores.log_softmax(3)
+        if hook == "score_terms":
+            return [effect for term in result for effect in effects_of(term)]
+        if result is None or hook == "distance_bias":
+            return [] if result is None else [result[None, None]]
+        if hook in ("embed", "rotation"):
+            tables = result.values() if hook == "rotation" else [result]
+            return [table for table in tables if isinstance(table, Tensor)]
+        return [heads.transpose(1, 2) for heads in (result if hook == "transform" else [result])]
 
     def embed(self) -> Tensor:
         tokens = self.given["tokens"]
@@ -125,7 +246,7 @@ class Call:
         return None if bias is None else real(expect("a bias", bias, "H N", sizes))
 
     def score_terms(self) -> list[Json]:
-        terms = self.module.score_terms(self.given["input"], self.request["scale"], self.context)
+        terms = self.module.score_terms(self.given["input"], self.scale, self.context)
         return [self.term(term) for term in (terms if isinstance(terms, list | tuple) else [terms])]
 
     def term(self, term: Any) -> Json:
@@ -154,9 +275,7 @@ class Call:
     def block(self) -> api.AttentionBlock:
         tensors = {name: self.given[name] for name in ("input", "queries", "keys", "distances")}
         self.sizes["Q"], self.sizes["K"] = tensors["distances"].shape
-        return api.AttentionBlock(
-            **tensors, first_query=self.request["first_query"], scale=self.request["scale"]
-        )
+        return api.AttentionBlock(**tensors, first_query=self.first_query, scale=self.scale)
 
     def adjust_scores(self) -> Tensor:
         scores = self.given["scores"]

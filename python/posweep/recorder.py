@@ -1,5 +1,6 @@
 """Records ATen operations as the graph that encodings/python/graph.h describes."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -136,3 +137,16 @@ def leaves(tree: Any) -> Iterator[Any]:
             yield from leaves(branch)
     else:
         yield tree
+
+
+def encode(reply: Json) -> bytes:
+    """A line with two byte counts, then the fields as JSON, then the bytes of their tensors."""
+    blobs: list[bytes] = []
+
+    def describe(tensor: Tensor) -> list[int]:
+        flat = tensor.detach().resolve_conj().flatten().contiguous()
+        blobs.append(flat.view(torch.uint8).numpy().tobytes())
+        return [sum(map(len, blobs[:-1])), CODES[tensor.dtype], *tensor.shape]
+
+    line = json.dumps(reply, default=describe, ensure_ascii=False).encode(errors="replace")
+    return b"%d %d\n" % (len(line), sum(map(len, blobs))) + line + b"".join(blobs)

@@ -1,68 +1,35 @@
 """Answers the trainer's questions about an encoding: its options, parameters and hooks' graphs.
 
-The trainer runs this module, and sends a line of JSON per request. A reply is a line of
-JSON and then the bytes of its tensors.
+The trainer runs this module, and sends a line of JSON per request. Before the user's code runs, a
+reply says what is `running`, so that the trainer can name it if it hangs or dies.
 """
 
 import inspect
 import json
 import logging
 import os
+import select
 import signal
 import sys
+import threading
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
 
 import torch
-from torch import Tensor
 from torch._subclasses import fake_tensor
 
 from posweep import encoding as api
-from posweep.hooks import Call
-from posweep.recorder import CODES, DTYPES, Json, MistakeError, Recorder
+from posweep.checks import FINGERPRINT_TOLERANCE, Checks, inputs_of
+from posweep.hooks import HOOKS, Call, Site, learned
+from posweep.recorder import DTYPES, Json, MistakeError, encode
 
 RESERVED = {"type", "file", "class", "source", "name", "continues", "seeds", "layers", "window"}
 RESERVED |= {"model", "train", "eval", "checkpoint", "parallel"}
-
-
-def learned(module: api.Encoding) -> dict[str, Tensor]:
-    return {name: value for name, value in module.named_parameters() if value.requires_grad}
-
-
-@contextmanager
-def with_fake_parameters(module: api.Encoding, code: int) -> Iterator[dict[str, Tensor]]:
-    """No hook can then read their first values by mistake."""
-    own = learned(module)
-    fakes = {
-        name: torch.empty(value.shape, dtype=DTYPES[code], requires_grad=True)
-        for name, value in own.items()
-    }
-    by_id = {id(value): fakes[name] for name, value in own.items()}
-    saved: list[tuple[Any, Any]] = [
-        (part._parameters, dict(part._parameters)) for part in module.modules()
-    ]
-    for slots, values in saved:
-        slots.update({key: by_id.get(id(value), value) for key, value in values.items()})
-    try:
-        yield {f"parameter {name}": fake for name, fake in fakes.items()}
-    finally:
-        for slots, values in saved:
-            slots.update(values)
-
-
-def record(module: api.Encoding, shape: api.Shape, request: Json) -> Json:
-    module.train(request["context"]["training"])
-    with (
-        fake_tensor.FakeTensorMode(allow_non_fake_inputs=True),
-        with_fake_parameters(module, request["parameter_type"]) as parameters,
-    ):
-        call = Call(module, shape, request)
-        with Recorder(call.given | parameters, request["hook"] == "constrain") as recorder:
-            result = getattr(call, request["hook"])()
-    graph: Json = recorder.graph(result)
-    return graph
+RESERVED |= {"code_fingerprint", "document_ends", "long_window_scale"}
+FACTS = ["score_factor", "longest_input", "position_id_limits", "window"]
+IMPORT_SECONDS = 600  # Imports can be slow on a cluster's file system.
+HOOK_SECONDS = 60
+MAX_CHECKED_VALUES = 2**24  # in one row of the longest window, to bound the checks' memory
 
 
 def refuse_own_backward(*arguments: object) -> None:
@@ -70,21 +37,31 @@ def refuse_own_backward(*arguments: object) -> None:
 
 
 class Server:
-    def __init__(self) -> None:
-        self.modules: dict[str, api.Encoding] = {}
+    def __init__(self, send: Callable[[Json], None]) -> None:
+        self.send = send
+        self.request: Json = {}
+        self.running = ""
+        self.known: dict[str, Checks] = {}
+
+    def announce(self, hook: str, seconds: int = HOOK_SECONDS) -> None:
+        names = [self.request["file"], self.request["class"] or "its encoding", hook]
+        self.running = ", ".join(filter(None, names))
+        self.send({"running": self.running, "seconds": seconds})
 
     def kind(self, request: Json) -> type[api.Encoding]:
         return api.find_class(request["source"], request["file"], request["class"])
 
-    def build(self, request: Json, seed: int = 0) -> api.Encoding:
-        kind, shape = self.kind(request), api.Shape(**request["shape"])
-        return api.construct(kind, shape, request["options"], seed)
+    def checks(self, request: Json) -> Checks:
+        def build() -> api.Encoding:
+            self.announce("", IMPORT_SECONDS)
+            api.find_class.cache_clear()  # The file itself may draw at random.
+            return api.construct(self.kind(request), shape, request["options"])
 
-    def module(self, request: Json) -> api.Encoding:
-        key = repr([request[name] for name in ("source", "class", "shape", "options")])
-        if key not in self.modules:
-            self.modules[key] = self.build(request)
-        return self.modules[key]
+        shape = api.Shape(**request["shape"])
+        key = repr([request[name] for name in ("source", "class", "shape", "mask", "options")])
+        if key not in self.known:
+            self.known[key] = Checks(build, shape, **request["mask"], announce=self.announce)
+        return self.known[key]
 
     def signature(self, request: Json) -> Json:
         kind = self.kind(request)
@@ -100,15 +77,24 @@ class Server:
         }
 
     def describe(self, request: Json) -> Json:
-        module = self.module(request)
-        hooks = [
-            name for name in vars(api.Encoding) if inspect.isfunction(vars(api.Encoding)[name])
-        ]
-        own = [name for name in hooks if name != "__init__" and api.overrides(module, name)]
+        checks = self.checks(request)
+        module = checks.module
+        own = [name for name in HOOKS + FACTS if api.overrides(module, name)]
         if not own:
-            raise MistakeError(f"it overrides no hook; they are {', '.join(hooks[1:])}")
+            raise MistakeError(f"it overrides no hook; they are {', '.join(HOOKS + FACTS)}")
+        checks.repeatability()
+        checks.causality(checks.shape.train_length)
+        reads: dict[str, set[str]] = {hook: set() for hook in HOOKS}
+        for site, graph in checks.graphs.items():
+            reads[site.hook] |= inputs_of(graph)
+        in_layers = set().union(*(reads[hook] for hook in HOOKS[1:-1]))
         return {
             "hooks": own,
+            "draws": bool((reads["embed"] | in_layers) & {"random", "shared_random"}),
+            "only_embed": sorted(reads["embed"] - in_layers),
+            "fingerprint": checks.fingerprint(),
+            "tolerance": FINGERPRINT_TOLERANCE,
+            "reads_document_ends": checks.reads_document_ends(),
             "parameters": [[name, *value.shape] for name, value in learned(module).items()],
             "score_factor": float(type(module).score_factor(module)),
             "longest_input": module.longest_input(),
@@ -118,28 +104,39 @@ class Server:
             ],
         }
 
+    def check_length(self, request: Json) -> Json:
+        """For a window of evaluation that is longer than those of training."""
+        checks = self.checks(request)
+        shape = checks.shape
+        length = min(
+            request["length"], max(2 * shape.train_length, MAX_CHECKED_VALUES // shape.width)
+        )
+        checks.causality(length)
+        return {}
+
     def first_values(self, request: Json) -> Json:
-        values = learned(self.build(request, request["seed"])).values()
-        return {"values": [value.detach().float() for value in values]}
+        shape = api.Shape(**request["shape"])
+        module = api.construct(self.kind(request), shape, request["options"], request["seed"])
+        return {"values": [value.detach().float() for value in learned(module).values()]}
 
     def trace(self, request: Json) -> Json:
-        module, shape = self.module(request), api.Shape(**request["shape"])
-        graph = record(module, shape, request)
-        if request["twice"] and encode(graph) != encode(record(module, shape, request)):
-            raise MistakeError("two calls did different things; hooks keep no state")
-        return graph
+        checks = self.checks(request)
+        self.announce(request["site"]["hook"])
+        given = {
+            name: torch.empty(sizes, dtype=DTYPES[code], device="meta")
+            for name, (code, *sizes) in request["tensors"].items()
+        }
+        site, numbers = Site(**request["site"]), (request["scale"], request["first_query"])
+        call = Call(checks.module, checks.shape, site, given, *numbers)
+        return call.record(DTYPES[request["parameter_type"]])
 
-
-def encode(reply: Json) -> bytes:
-    blobs: list[bytes] = []
-
-    def describe(tensor: Tensor) -> list[int]:
-        flat = tensor.detach().resolve_conj().flatten().contiguous()
-        blobs.append(flat.view(torch.uint8).numpy().tobytes())
-        return [sum(map(len, blobs[:-1])), CODES[tensor.dtype], *tensor.shape]
-
-    line = json.dumps(reply, default=describe, ensure_ascii=False).encode(errors="replace")
-    return b"%d %d\n" % (len(line), sum(map(len, blobs))) + line + b"".join(blobs)
+    def answer(self, request: Json) -> None:
+        self.request = request
+        self.announce("", IMPORT_SECONDS)
+        try:
+            self.send(getattr(self, request["ask"])(request))
+        except (Exception, SystemExit) as error:
+            self.send({"error": f"{self.running}: {explain(error, request)}"})
 
 
 def explain(error: BaseException, request: Json) -> str:
@@ -155,12 +152,21 @@ def explain(error: BaseException, request: Json) -> str:
         text = f"it looks at a tensor's values ({error.func}); use torch.where or clamp instead\n"
     elif isinstance(error, ModuleNotFoundError):
         text += "An encoding is one file: it can import installed packages, but no neighbours.\n"
-    hook = f", {request['hook']}" if "hook" in request else ""
-    head = f"{request['file']}, {request['class'] or 'its encoding'}{hook}: "
+    elif request["ask"] == "check_length":
+        text += "Evaluation has longer windows than training. If it cannot take them, define "
+        text += "longest_input.\n"
     lines = "\nTraceback (most recent call last):\n" + "".join(traceback.format_list(own))
     if not own:
         lines = "\n" if isinstance(error, SyntaxError) else ""
-    return (head + lines + text).rstrip()
+    return (lines + text).rstrip()
+
+
+def exit_with_the_trainer(requests: int) -> None:
+    """Even while a hook hangs."""
+    poll = select.poll()
+    poll.register(requests, select.POLLRDHUP)
+    poll.poll()
+    os._exit(0)
 
 
 def serve() -> None:
@@ -173,17 +179,16 @@ def serve() -> None:
     torch.set_num_threads(1)
     logging.getLogger(fake_tensor.__name__).disabled = True
     torch.autograd.Function.apply = refuse_own_backward
-    server = Server()
-    for line in requests:
-        request = json.loads(line)
-        answer: Callable[[Json], Json] = getattr(server, request["ask"])
-        try:
-            reply = encode(answer(request))
-        except (Exception, SystemExit) as error:
-            reply = encode({"error": explain(error, request)})
+    threading.Thread(target=exit_with_the_trainer, args=[requests.fileno()], daemon=True).start()
+
+    def send(reply: Json) -> None:
         sys.stdout.flush()
-        replies.write(reply)
+        replies.write(encode(reply))
         replies.flush()
+
+    server = Server(send)
+    for line in requests:
+        server.answer(json.loads(line))
 
 
 if __name__ == "__main__":

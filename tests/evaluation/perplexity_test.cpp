@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "datasets/corpus.h"
@@ -81,16 +82,94 @@ TEST(Perplexity, AtAnyStrideEqualsAPlainLoop) {
 }
 
 TEST(Perplexity, AtEveryLengthScoresTheSameTargets) {
-  Rig rig(small_spec("{eval: {length_multiples: [1, 2, 16], lengths: [5], max_tokens: 40}}"),
+  Rig rig(small_spec("{eval: {length_multiples: [1, 2, 5], lengths: [5], max_tokens: 40}}"),
           {.dataset = patterned_tokens(37, 45)});
   rig.perturb(0.3);
   const std::vector<Metric> rows = measure(rig);
   EXPECT_EQ(std::ranges::count(rows, "loss", &Metric::metric), 4);
-  for (const int length : {5, 12, 24, 192}) {
+  for (const int length : {5, 12, 24, 60}) {
     std::vector<double> losses = plain_losses(rig, length, length);
     losses.resize(40);
     EXPECT_NEAR(row_of(rows, "loss", "", length).value, mean_of(losses), 1e-6) << length;
   }
+}
+
+/// Validation documents of these lengths, each with its end-of-text token, in random letters.
+std::shared_ptr<const Dataset> documents_of(const std::vector<int>& lengths) {
+  std::vector<std::uint32_t> ids;
+  for (const int length : lengths) {
+    for (int i = 1; i < length; ++i) {
+      ids.push_back('a' + RandomKey(1).with(std::ssize(ids)).below(26));
+    }
+    ids.push_back(5);  // where a Rig ends documents
+  }
+  Corpus corpus{256, byte_tokenizer()};
+  corpus.splits[Split::valid] = {.tokens = SharedBytes::own(pack_tokens(ids, 1)),
+                                 .count = std::ssize(ids)};
+  return dataset_from_corpus(std::move(corpus));
+}
+
+/// The rows of `metric` that count only targets beyond the training length, by length.
+std::map<std::int64_t, double> beyond_training(const std::vector<Metric>& rows,
+                                               const std::string& metric) {
+  std::map<std::int64_t, double> values;
+  for (const Metric& row : rows) {
+    if (row.metric == metric && row.protocol.find(kLongContext) != std::string::npos) {
+      values[row.eval_len] = row.value;
+    }
+  }
+  return values;
+}
+
+TEST(Extrapolation, SlidesAndEqualsAPlainLoop) {
+  Rig rig(small_spec("{eval: {stride: auto, lengths: [16, 24, 36]}}"),
+          {.dataset = patterned_tokens(37, 70)});
+  rig.perturb(0.3);
+  const std::vector<Metric> rows = measure(rig);
+  EXPECT_NEAR(rows[0].value, mean_of(plain_losses(rig, 12, 12)), 1e-6);
+  for (const auto& [length, stride] : {std::pair{12, 6}, {16, 4}, {24, 12}, {36, 18}}) {
+    const std::vector<double> losses = plain_losses(rig, length, stride);
+    EXPECT_NEAR(beyond_training(rows, "loss").at(length),
+                mean_of({losses.begin() + 12, losses.end()}), 1e-6)
+        << length;
+  }
+}
+
+TEST(Extrapolation, GainsNothingForAModelThatCannotLookBack) {
+  Rig rig(small_spec("{model: {layers: 1, window: 6}, eval: {stride: auto, lengths: [24, 96]}}"));
+  rig.perturb(0.3);
+  const auto losses = beyond_training(measure(rig), "loss");
+  EXPECT_NEAR(losses.at(24), losses.at(12), 1e-6);
+  EXPECT_NEAR(losses.at(96), losses.at(12), 1e-6);
+}
+
+TEST(Extrapolation, CountsOnlyTargetsFarIntoTheirDocuments) {
+  Rig rig(small_spec("{model: {document_mask: true}, eval: {stride: auto, lengths: [24, 64]}}"),
+          {.dataset = documents_of({5, 30, 12, 13, 7, 20, 3})});
+  const std::vector<Metric> rows = measure(rig);
+  const double beyond = (30 - 12) + (13 - 12) + (20 - 12);
+  EXPECT_EQ(beyond_training(rows, "scored_tokens"),
+            (std::map<std::int64_t, double>{{12, beyond}, {24, beyond}, {64, beyond}}));
+  EXPECT_EQ(row_of(rows, "loss", "", 64).protocol,
+            "windows=sliding stride=32 tokens=all long_context=30");
+}
+
+TEST(Extrapolation, IsNotApplicableWhereNoTargetUsesTheWindow) {
+  for (const std::string stride : {"auto", "0", "4"}) {
+    Rig masked(small_spec("{model: {document_mask: true}, eval: {lengths: [24], stride: " + stride +
+                          "}}"),
+               {.dataset = documents_of({12, 5, 12, 11, 12, 9})});
+    EXPECT_TRUE(std::isnan(row_of(measure(masked), "loss", "", 24).value)) << stride;
+    Rig brief(small_spec("{eval: {max_tokens: 40, lengths: [96], stride: " + stride + "}}"));
+    EXPECT_TRUE(std::isnan(row_of(measure(brief), "loss", "", 96).value)) << stride;
+  }
+}
+
+TEST(Extrapolation, GivesBitsPerByteOfItsOwnTargets) {
+  Rig rig(small_spec("{seq_len: 4, eval: {stride: auto, lengths: [8]}}"),
+          {.dataset = counted_text(byte_tokenizer())});
+  rig.replicas.values().zero_();
+  EXPECT_NEAR(row_of(measure(rig), "bits_per_byte", "", 8).value, 8, 1e-6);
 }
 
 TEST(Perplexity, PastALearnedTableIsNotApplicable) {

@@ -29,8 +29,8 @@ def test_a_twin_has_the_loss_and_kernel_of_the_built_in(sweep, ranks, threads):
     sweep.edit(encodings=encodings, parallel={"ranks_per_run": 2}, eval={"length_multiples": [3]})
     sweep.run("--threads", threads, ranks=ranks)
     losses = [float(row["value"]) for row in sweep.table("metrics") if row["metric"] == "loss"]
-    assert len(losses) == 8
-    assert losses[2:4] + losses[6:] == pytest.approx(losses[:2] + losses[4:6], abs=1e-5)
+    assert len(losses) == 12
+    assert losses[3:6] + losses[9:] == pytest.approx(losses[:3] + losses[6:9], abs=1e-5)
     assert sweep.logs().count("attention: tiled") == 4
 
 
@@ -74,8 +74,14 @@ def test_an_edit_trains_anew_and_stored_code_runs_only_on_request(sweep, tmp_pat
     mark.unlink()
     sweep.status()
     program.run("report", sweep.path)
-    refused = program.run("eval", run, check=False)
-    assert (refused.returncode, "--trust-code" in refused.stderr) == (2, True)
+    for command in ["eval", run], ["plan", sweep.path / "sweep.yaml"]:
+        refused = program.run(*command, check=False)
+        assert (refused.returncode, "--trust-code" in refused.stderr) == (2, True)
+        assert f"open({str(mark)!r}" in refused.stderr
+    for name in "Plateau.py", "config.json":
+        edited = shutil.copytree(run, tmp_path / name.lower().replace(".", "-")) / name
+        edited.write_text(edited.read_text().replace("open(", "# open("))
+        assert "differs" in program.run("eval", edited.parent, "--trust-code", check=False).stderr
     assert not mark.exists()
     copy = shutil.copytree(run, tmp_path / "copy")
     assert sweep.column("loss")[0][:8] in program.run("eval", copy, "--trust-code", "--csv").stdout

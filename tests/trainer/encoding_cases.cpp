@@ -32,6 +32,7 @@ std::vector<std::string> encoding_cases() {
            "{type: deberta, max_distance: 20, buckets: 8}",
            "{type: cope, max_position: 3, shared: true}",
            "{type: dape, hidden: 8, bias: {type: fire, threshold: 5, hidden: 8}}",
+           "{type: stick-breaking, remainder: true, head_norm: true}",
            "{type: hybrid, parts: [learned, alibi]}",
            "{type: hybrid, parts: [{type: rope, layers: {skip_every: 2}},{type: fox, layers: -1}]}",
            "{type: hybrid, parts: [rope, {type: rope, layout: interleaved}, t5, kerple, shaw]}",

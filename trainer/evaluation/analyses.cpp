@@ -80,6 +80,7 @@ FinalEvaluation evaluate_run(const Evaluation& evaluation) {
   if (!std::isfinite(result.metrics.front().value)) {
     return result;
   }
+  append(result.metrics, extrapolation_baseline(evaluation));
   std::vector done = {evaluation.length};
   for (const std::int64_t length : options.lengths) {
     if (std::ranges::find(done, length) == done.end()) {

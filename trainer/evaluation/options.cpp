@@ -55,9 +55,12 @@ EvalOptions read_eval_options(Options& options, std::int64_t seq_len, Objective 
   eval.curve_tokens =
       options.integer("curve_tokens", 0, Range::at_least(0),
                       "a lower limit than max_tokens for the points of the curve; 0 for the same");
-  eval.stride = options.integer("stride", 0, Range::at_least(0),
-                                "slide the final evaluation's windows by so many tokens; 0 for "
-                                "windows that do not overlap");
+  eval.slide_longer = options.is_auto("stride");
+  eval.stride = eval.slide_longer
+                    ? 0
+                    : options.integer("stride", 0, Range::at_least(0),
+                                      "slide the final evaluation's windows by so many tokens; 0 "
+                                      "for no overlap; auto slides only those beyond seq_len");
   eval.test = options.flag("test", false, "score the test split too, at the end");
   eval.lengths = options.integers("lengths", Range::between(1, kMaxLength),
                                   "further window lengths at which the same tokens are scored");
@@ -75,6 +78,7 @@ EvalOptions read_eval_options(Options& options, std::int64_t seq_len, Objective 
   options.finish();
   if (objective == Objective::masked) {
     reject_causal_only(options, eval);
+    eval.slide_longer = false;
   }
   if (eval.stride > seq_len) {
     options.reject(

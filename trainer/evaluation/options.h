@@ -27,7 +27,8 @@ struct EvalOptions {
   std::int64_t every = 0;  // 0: ten times a run
   std::int64_t max_tokens = 0;
   std::int64_t curve_tokens = 0;
-  std::int64_t stride = 0;  // 0: the window's length
+  std::int64_t stride = 0;    // 0: the window's length
+  bool slide_longer = false;  // eval.stride is auto: see extrapolation.h
   bool test = false;
   std::vector<std::int64_t> lengths;  // further window lengths, scored at the end
   // Each analysis is off while its count is 0.

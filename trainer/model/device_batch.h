@@ -35,6 +35,7 @@ class DeviceBatch {
   at::Tensor inputs;   // int64 [B, T]
   at::Tensor targets;  // int64 [B, T]; at first on the host, which can pick the rows that count
   EncodingContext context;
+  double score_factor = 1;  // on the scores of every layer
   /// If set, its adjust_output() gets every layer's attention probabilities, which must then be
   /// materialised.
   const Encoding* observer = nullptr;

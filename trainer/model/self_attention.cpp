@@ -100,8 +100,15 @@ at::Tensor SelfAttention::forward(const Kernels& kernels, const at::Tensor& x,
       .sinks = *sinks_,
       .dropout = batch.dropout(model_.attention_dropout, "probabilities", layer_, model_.heads),
       .recurring = context.training};
+  problem.scale *= batch.score_factor;
+  // With the weights a, sum(a v) + (1 - sum(a)) r is sum(a (v - r)) + r, which any kernel can take.
+  at::Tensor remainder;
   std::optional<QueriesAndKeys> changed;
   for (const Encoding* encoding : encodings_) {
+    if (const at::Tensor own = encoding->remainder(context); own.defined()) {
+      remainder = own.to(problem.qkv.scalar_type());
+      problem.qkv = problem.qkv - at::constant_pad_nd(remainder.unsqueeze(0), {0, 0, 0, 0, 2, 0});
+    }
     problem.scale *= encoding->score_factor();
     const PositionTables::Tables tables = tables_.of(*encoding, context);
     change_queries_and_keys(*encoding, context, tables.rotation, problem, changed);
@@ -132,7 +139,13 @@ at::Tensor SelfAttention::forward(const Kernels& kernels, const at::Tensor& x,
   if (context.training) {
     kernel_ = name_of(kernels.choose_attention(problem));
   }
-  return kernels.attention(problem);
+  at::Tensor heads = kernels.attention(problem);
+  const at::ScalarType type = heads.scalar_type();
+  heads = remainder.defined() ? heads + remainder.flatten() : heads;
+  for (const Encoding* encoding : encodings_) {
+    heads = encoding->adjust_heads(heads, context);
+  }
+  return heads.scalar_type() == type ? heads : heads.to(type);
 }
 
 }  // namespace posweep

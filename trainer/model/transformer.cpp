@@ -3,6 +3,7 @@
 #include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
@@ -28,7 +29,9 @@ Transformer::Transformer(const ModelSpec& spec, std::int64_t vocabulary_size,
     mask_ =
         root.declare("embedding.mask", {model_.width}, token_table_init(model_), Role::token_table);
   }
-  encoding_ = read_encoding(spec.encoding, shape_, root.nested("encoding"));
+  Config encoding = spec.encoding;
+  long_window_scale_ = take_long_window_scale(encoding);
+  encoding_ = read_encoding(encoding, shape_, root.nested("encoding"));
   for (std::int64_t layer = 0; layer < model_.layers; ++layer) {
     first_parameter_of_block_.push_back(parameters_.size());
     blocks_.emplace_back(root.nested("blocks." + std::to_string(layer)), model_, layer, *encoding_);
@@ -62,6 +65,9 @@ at::Tensor Transformer::hidden(const DeviceBatch& given, std::vector<at::Tensor>
   DeviceBatch batch = given;
   batch.context.train_length = shape_.train_length;
   batch.context.causal = shape_.causal;
+  const double stretch =
+      static_cast<double>(batch.context.length) / static_cast<double>(shape_.train_length);
+  batch.score_factor = 1 + (long_window_scale_ * std::log(std::max(1.0, stretch)));
   if (model_.document_mask) {
     batch.context.documents = batch.documents();
   }

@@ -51,6 +51,7 @@ class Transformer {
   std::unique_ptr<Vocabulary> vocabulary_;
   Parameter mask_;  // the embedding of kMaskedInput, which the head never predicts
   std::unique_ptr<Encoding> encoding_;
+  double long_window_scale_ = 0;
   std::vector<Block> blocks_;
   std::vector<std::size_t> first_parameter_of_block_;
   std::optional<Norm> final_norm_;

@@ -1,5 +1,6 @@
 #include "trainer/run/run_spec.h"
 
+#include "encodings/python/source.h"
 #include "encodings/read.h"
 #include "support/choices.h"
 #include "support/hash.h"
@@ -78,7 +79,10 @@ RunSpec read_run_spec(const Config& settings) {
   read_parent(run, spec);
   run.take("encoding", "");
   run.finish();
-  const EncodingSettings encoding = check_encoding(settings.at("encoding"), spec.shape());
+  python_time_limit() = spec.parallel.timeout_seconds;
+  ModelShape shape = spec.shape();
+  shape.eval_lengths = spec.eval.lengths;
+  const EncodingSettings encoding = check_encoding(settings.at("encoding"), shape);
   spec.encoding = encoding.resolved;
   run.record("encoding", encoding.resolved, encoding.identity);
   if (const Config* changed = run.identity().find("eval")) {

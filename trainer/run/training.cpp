@@ -119,8 +119,15 @@ class Training {
     execution_.update(step, writer_);
     writer_.add_to_curve({step, state_.tokens, "train", result.loss});
     if (!std::isfinite(result.loss) || !std::isfinite(result.gradient_norm)) {
-      diverge(fmt::format("at step {} the loss was {:.3g} and the gradient's norm {:.3g}", step,
-                          result.loss, result.gradient_norm));
+      const std::string cause =
+          fmt::format("at step {} the loss was {:.3g} and the gradient's norm {:.3g}", step,
+                      result.loss, result.gradient_norm);
+      if (step == 1) {  // As a divergence, this would send tuning through ever lower rates.
+        throw AgreedFailure(cause +
+                            ". That is before any update, so no learning rate can help; "
+                            "look for an infinite or undefined value in the encoding");
+      }
+      diverge(cause);
       return;
     }
     group_.failures.attempt_on_root([&] {

@@ -107,7 +107,10 @@ ModelShape StepSpec::shape() const {
           .heads = model.heads,
           .train_length = seq_len,
           .causal = train.objective == Objective::causal,
-          .sinks = model.sinks};
+          .sinks = model.sinks,
+          .kv_heads = model.kv_heads,
+          .document_mask = model.document_mask,
+          .window = model.window};
 }
 
 }  // namespace posweep

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "encodings/read.h"
 #include "support/progress.h"
 #include "support/text.h"
 #include "trainer/evaluation/analyses.h"
@@ -41,6 +42,7 @@ EvalOptions options_for(const RunSpec& spec, const Config& given, const MeasureR
 
   const bool causal = spec.train.objective == Objective::causal;
   options.stride = request.stride.value_or(options.stride);
+  options.slide_longer = options.slide_longer && !request.stride;
   if (request.stride > lengths.back()) {
     throw InputError(fmt::format("--stride {} would skip tokens; it can be at most the length, {}",
                                  options.stride, lengths.back()));
@@ -90,6 +92,9 @@ Measured measure_checkpoint(const ModelRequest& model, const MeasureRequest& req
     RunSpec asked = stored->spec();
     asked.eval = options;
     check_runnable(asked, *data.dataset);
+    ModelShape shape = asked.shape();
+    shape.eval_lengths = options.lengths;
+    check_encoding(asked.encoding, shape);
     replicas.emplace(stored->load(*device, group.size(), threads));
   });
   if (group.rank() == 0 && !data.warning.empty()) {
@@ -113,6 +118,9 @@ Measured measure_checkpoint(const ModelRequest& model, const MeasureRequest& req
     const Evaluation evaluation{*replicas, *data.dataset, ranks, options, request.split, length};
     if (!request.probe) {
       keep(perplexity_metrics(evaluation));
+    }
+    if (!request.probe && length == stored->spec().seq_len) {
+      keep(extrapolation_baseline(evaluation));
     }
     keep(analysis_metrics(evaluation));
   }

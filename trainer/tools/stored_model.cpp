@@ -50,12 +50,14 @@ CheckpointHeader read_header(const fs::path& path) {
   }
 }
 
-RunSpec read_trained_spec(const CheckpointHeader& header) {
+RunSpec read_trained_spec(const CheckpointHeader& header, const fs::path& path) {
+  check_readable_copies(header.config, path.parent_path());
   try {
     return read_run_spec(header.config);
-  } catch (const UntrustedCode&) {
-    throw;
   } catch (const InputError& error) {
+    if (!python_sources(header.config).empty()) {  // Its own message names the cause.
+      throw;
+    }
     throw InputError(fmt::format(
         "{}. Another build of posweep wrote this run, such as a newer one or one with encodings of "
         "its own; use that program",
@@ -100,6 +102,9 @@ Config changed(Config settings, const Config& changes) {
   Config train = settings.at("train");
   train.erase("micro_batch");
   settings.set("train", train);
+  Config trained = settings.at("encoding");
+  trained.erase(kFingerprintKey);  // It holds for the options of training alone.
+  settings.set("encoding", trained);
   const Config* encoding = changes.find("encoding");
   if (const Config* type = encoding == nullptr ? nullptr : encoding->find("type");
       type != nullptr && type->scalar() != settings.at("encoding").at("type").scalar()) {
@@ -127,7 +132,7 @@ std::string encoding_parameters(const RunSpec& spec, std::int64_t vocabulary_siz
 StoredModel::StoredModel(const fs::path& path, const Config& changes)
     : path_(find_checkpoint(path)),
       header_(read_header(path_)),
-      trained_(read_trained_spec(header_)),
+      trained_(read_trained_spec(header_, path_)),
       spec_(read_run_spec(changed(header_.config, changes))) {
   const std::string stored = encoding_parameters(trained_, header_.vocabulary_size);
   const std::string wanted = encoding_parameters(spec_, header_.vocabulary_size);
@@ -151,7 +156,9 @@ std::string StoredModel::changed_settings() const {
     }
   };
   for (const auto& entry : spec_.resolved.at("encoding").entries()) {
-    compare("encoding", entry.key);
+    if (entry.key != kFingerprintKey) {
+      compare("encoding", entry.key);
+    }
   }
   compare("train", "precision");
   return text;

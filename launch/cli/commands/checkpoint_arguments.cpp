@@ -90,7 +90,7 @@ Argument checkpoint_argument() {
 }
 
 Argument trust_argument() {
-  return {"--trust-code", "", "Run the Python code of the run's encoding, if it has any"};
+  return {"--trust-code", "", "Run Python code that is stored with the results"};
 }
 
 void read_trust(const Invocation& given) {

@@ -12,7 +12,7 @@
 
 #include "dist/world.h"
 #include "launch/cli/acceptance.h"
-#include "launch/cli/command.h"
+#include "launch/cli/commands/checkpoint_arguments.h"
 #include "launch/embedded.h"
 #include "launch/schedule/cpus.h"
 #include "launch/sweep/sweep.h"
@@ -123,7 +123,7 @@ std::map<std::string, Config> chosen_encodings(const std::string& text) {
   std::map<std::string, Config> chosen;
   if (text.ends_with(".yaml") || text.ends_with(".yml") || text.ends_with(".json")) {
     for (const SweepCell& cell : read_sweep(load_sweep_source(text, {})).cells) {
-      chosen.emplace(cell.name.encoding, cell.spec.encoding);
+      chosen.emplace(cell.name.encoding, cell.settings.at("encoding"));
     }
     return chosen;
   }
@@ -170,6 +170,7 @@ int doctor(const Invocation& given) {
     return run_stage(stage, doctor);
   }
   if (given.has("ENCODING")) {
+    read_trust(given);
     for (const std::string& text : given.all("ENCODING")) {
       for (const auto& [name, encoding] : chosen_encodings(text)) {
         check_own_encoding(doctor, name, encoding);
@@ -198,6 +199,7 @@ Command doctor_command() {
                      .help =
                          "Check only these: FILE.py[:CLASS], an entry in braces, or a sweep file's",
                      .repeatable = true},
+                    trust_argument(),
                     {"--out", "DIR", "The folder to try writing to (results)"},
                     {"--device", "DEVICE", "auto, cpu or cuda (auto)"},
                     {"--full", "", "The acceptance run: kernels, training, speed and memory"},

@@ -2,6 +2,7 @@
 
 #include "encodings/read.h"
 #include "launch/cli/command.h"
+#include "launch/sweep/defaults.h"
 
 namespace posweep {
 namespace {
@@ -9,7 +10,11 @@ namespace {
 void describe(const EncodingType& type) {
   fmt::print("{}: {}\n", type.name, type.summary);
   const Config entry = Config::map({{"type", Config::text(type.name)}});
-  for (const OptionInfo& option : keys_of_encoding(entry, {})) {
+  const Config improved = with_encoding_defaults(entry, current_defaults(false), 0);
+  for (OptionInfo option : keys_of_encoding(entry, {})) {
+    if (const Config* value = improved.find(option.key); value != nullptr && value->is_scalar()) {
+      option.default_value = value->scalar();
+    }
     const std::string setting =
         option.default_value.empty() ? option.key : option.key + ": " + option.default_value;
     fmt::print("    {:<26}  {}\n", setting, option.help);
@@ -24,7 +29,9 @@ int list_encodings(const Invocation& given) {
   for (const EncodingType& type : encoding_types()) {
     describe(type);
   }
-  fmt::print("\nFor your own, in PyTorch, see `posweep encodings python`.\n");
+  fmt::print(
+      "\nAny of them takes long_window_scale, which sharpens scores on longer windows.\n"
+      "For your own, in PyTorch, see `posweep encodings python`.\n");
   return kExitDone;
 }
 

@@ -100,9 +100,11 @@ int do_part(const Invocation& given) {
     return graph;
   };
   const auto fit = [&](Plan plan) {
-    return replace_cells(std::move(plan), submission.prepared_plan(),
+    plan = replace_cells(std::move(plan), submission.prepared_plan(),
                          "a dataset or posweep itself has changed since these jobs were prepared; "
                          "cancel them and submit again");
+    reject_changed_code(plan);
+    return plan;
   };
   return run_job({.expected_ranks = static_cast<int>(given.integer("--expect-ranks", 0)),
                   .read = read,

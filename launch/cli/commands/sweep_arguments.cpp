@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "dist/world.h"
+#include "launch/cli/commands/checkpoint_arguments.h"
 #include "launch/folder/tables.h"
 #include "launch/schedule/adoption.h"
 #include "launch/schedule/folder_watch.h"
@@ -44,6 +45,7 @@ std::vector<Argument> sweep_arguments(bool with_file, const std::vector<Argument
       {"--retune", "", "Tune anew, where the folder's stored choices would stand"}};
   if (with_file) {
     arguments.push_back({.name = "SWEEP", .help = "The sweep's YAML file", .required = true});
+    arguments.push_back(trust_argument());
   }
   arguments.insert(arguments.end(), more.begin(), more.end());
   return arguments;
@@ -65,6 +67,7 @@ std::vector<Argument> training_arguments() {
 }
 
 SweepSource source_of(const Invocation& given) {
+  read_trust(given);
   return load_sweep_source(given.text("SWEEP"), given.all("--set"));
 }
 

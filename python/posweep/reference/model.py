@@ -233,6 +233,7 @@ class Transformer(nn.Module):
         shape = Shape(model["layers"], width, model["heads"], config["seq_len"], window, causal)
         random = RandomKey(config.get("seed", 1)).then("evaluation")
         shape = replace(shape, sinks=model.get("sinks", False), random=random)
+        shape = replace(shape, kv_heads=model.get("kv_heads"))
         self.encoding = build(shape, config["encoding"])
         self.dropout = nn.Dropout(model["dropout"])
         self.blocks = nn.ModuleList(Block(model, layer) for layer in range(shape.layers))

@@ -24,6 +24,7 @@ class Shape:
     causal: bool = True
     only_layers: Sequence[int] | None = None  # for a part of a hybrid
     sinks: bool = False
+    kv_heads: int | None = None  # if fewer than the heads
     random: RandomKey = RandomKey(0)  # of the run's evaluation
 
     @property
@@ -107,6 +108,8 @@ class Encoding(nn.Module):
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__()
         self.shape = shape
+        stretch = max(1, shape.window / shape.length)
+        self.window_factor = 1 + options.get("long_window_scale", 0) * math.log(stretch)
 
     def embed(self, x: Tensor, sight: AttentionMask) -> Tensor:
         """Maps the token embeddings, [batch, T, W]."""
@@ -135,6 +138,10 @@ class Encoding(nn.Module):
     def output(self, output: Tensor, weights: Tensor, heads: Heads) -> Tensor:
         return output
 
+    def finish(self, output: Tensor, weights: Tensor, heads: Heads) -> Tensor:
+        """After the `output` of every part of a hybrid."""
+        return output
+
     def constrain(self) -> None:
         """Called without gradients after each step."""
 
@@ -149,6 +156,7 @@ class Encoding(nn.Module):
         self, heads: Heads, v: Tensor, bias: Tensor | None, sinks: Tensor | None, dropout: float
     ) -> Tensor:
         parts, sight = self.acting_in(heads.layer), heads.sight
+        heads = replace(heads, scale=heads.scale * self.window_factor)
         for part in parts:
             q, k = part.transform(heads)
             heads = replace(heads, q=q, k=k, scale=heads.scale * part.score_factor)
@@ -180,6 +188,8 @@ class Encoding(nn.Module):
         output = weights @ v
         for part in parts:
             output = part.output(output, weights, heads)
+        for part in parts:
+            output = part.finish(output, weights, heads)
         return output
 
     def declare(self, name: str, *size: int, shared: bool = False) -> None:

@@ -150,10 +150,11 @@ class Path(Scored):
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
         self.declare("down", options["rank"], shape.width)
-        self.declare("up", shape.width, options["rank"])
-        self.declare("taps", options["taps"], shape.width)
-        self.declare("weight", shape.heads, shape.width)
-        self.declare("bias", shape.heads)
+        groups = (options.get("by_key_head") and shape.kv_heads) or shape.heads
+        self.declare("up", groups * shape.head_width, options["rank"])
+        self.declare("taps", options["taps"], groups * shape.head_width)
+        self.declare("weight", groups, shape.width)
+        self.declare("bias", groups)
 
     def reflections(self, heads: Heads) -> tuple[Tensor, Tensor]:
         """Unit vectors [batch, H, T, D] and their strengths [batch, H, T]."""
@@ -161,8 +162,10 @@ class Path(Scored):
             self.of(heads.layer, name) for name in ("down", "up", "taps", "weight", "bias")
         )
         mixed = heads.sight.convolve(heads.x @ down.T @ up.T, taps)
-        vectors = F.normalize(self.by_head(F.silu(mixed)), dim=-1).transpose(1, 2)
-        return vectors, 2 * F.linear(heads.x, weight, bias).sigmoid().mT
+        vectors = F.normalize(torch.unflatten(F.silu(mixed), 2, (len(bias), -1)), dim=-1)
+        strengths = 2 * F.linear(heads.x, weight, bias).sigmoid()
+        group = torch.arange(self.shape.heads) * len(bias) // self.shape.heads
+        return vectors.transpose(1, 2)[:, group], strengths.mT[:, group]
 
     def scores(self, scores: Tensor, heads: Heads) -> Tensor:
         vectors, strengths = self.reflections(heads)
@@ -181,11 +184,27 @@ class StickBreaking(Scored):
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
         self.nearest = 0 if options["attend_current"] else 1
+        self.with_remainder, self.with_norm = options.get("remainder"), options.get("head_norm")
+        for name in ["remainder"] if self.with_remainder else []:
+            self.declare(name, shape.heads, shape.head_width)
+        for name in ["gain", "bias"] if self.with_norm else []:
+            self.declare(name, shape.heads, shape.head_width)
 
     def weights(self, scores: Tensor, heads: Heads) -> Tensor:
         shares = scores.sigmoid() * (heads.distance >= self.nearest)
         rests = F.pad(1 - shares[..., 1:], (0, 1), value=1)
         return shares * rests.flip(-1).cumprod(-1).flip(-1)
+
+    def finish(self, output: Tensor, weights: Tensor, heads: Heads) -> Tensor:
+        if self.with_remainder:
+            left = 1 - weights.sum(-1, keepdim=True)
+            output = output + left * self.of(heads.layer, "remainder")[:, None]
+        if not self.with_norm:
+            return output
+        gain, bias = (self.of(heads.layer, name).flatten() for name in ("gain", "bias"))
+        tokens = output.transpose(1, 2)
+        normed = F.group_norm(tokens.reshape(-1, self.shape.width), self.shape.heads, gain, bias)
+        return normed.view(tokens.shape).transpose(1, 2)
 
 
 class WithNetwork(Scored):

@@ -113,9 +113,7 @@ class User(Encoding):
             raise ValueError(f"{length} tokens are more than this encoding's longest_input")
         bounds = None
         if (numbers := sight.documents) is not None:
-            bounds = torch.stack(
-                [torch.searchsorted(numbers, numbers, right=r) for r in (False, True)]
-            )
+            bounds = api.document_bounds(numbers, self.shape.causal)
         key = self.shape.random.then("python")
         rows = torch.stack([key.then(row).uniforms(length) for row in ["shared", *range(batch)]])
         return api.Context(
