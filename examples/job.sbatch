@@ -11,6 +11,7 @@
 #SBATCH --open-mode=append
 
 export SLURM_EXPORT_ENV=ALL # or under --export=NONE the ranks inherit nothing
+export PMIX_MCA_psec=${PMIX_MCA_psec-^munge} # Slurm may offer munge, which not every PMIx has
 srun --mpi=pmix --kill-on-bad-exit --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
   posweep run "$@" --expect-ranks "$SLURM_NTASKS" &
 launcher=$!

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <functional>
+#include <regex>
 #include <set>
 
+#include "dist/mpi_library.h"
 #include "launch/slurm/scripts.h"
 #include "support/files.h"
 #include "support/numbers.h"
@@ -75,6 +77,9 @@ bool overrides(const std::string& name, const std::string& script) {
   return is_set(option) || (kIrregular.contains(option) && is_set(kIrregular.at(option)));
 }
 
+/// The two binary interfaces differ in this constant.
+bool is_open_mpi(const MpiLibrary& mpi) { return mpi.in_place == 1; }
+
 }  // namespace
 
 bool has_slurm() { return ask_shell("command -v sbatch").succeeded; }
@@ -134,9 +139,41 @@ std::int64_t slurm_array_limit() {
   return std::min(size, setting(config, "max_array_tasks").value_or(size));
 }
 
-bool srun_lacks_pmix() {
-  const Reply reply = ask_shell("srun --mpi=list 2>&1");
-  return reply.succeeded && reply.output.find("pmix") == std::string::npos;
+bool needs_mpirun(const Cluster& cluster, bool several_ranks) {
+  const std::string& launcher = cluster.launcher;
+  const Reply plugins = ask_shell("srun --mpi=list 2>&1");
+  if (!plugins.succeeded || (launcher.empty() && !several_ranks)) {
+    return false;
+  }
+  const auto lacks = [&](const std::string& name) {
+    return plugins.output.find(name) == std::string::npos;
+  };
+  const auto reject = [](const std::string& cause) {
+    throw InputError(fmt::format(
+        "these jobs could not start, since {}. In the cluster file, set `launcher: mpirun` and "
+        "load your MPI under `setup`. For an MPI of MPICH's family, `launcher: srun --mpi=pmi2 "
+        "--kill-on-bad-exit` works too, or on a Cray --mpi=cray_shasta",
+        cause));
+  };
+  std::smatch plugin;
+  const std::string command = launcher == "srun" ? "srun --mpi=pmix" : launcher;
+  if (std::regex_search(command, plugin, std::regex(R"(^srun\b.* --mpi[= ](\w+))")) &&
+      lacks(plugin[1])) {
+    reject("`srun --mpi=list` does not have " + plugin.str(1));
+  }
+  // Lines under `setup` may load another MPI. Without them, a job finds what we find here.
+  const bool as_here = cluster.setup.empty();
+  if (as_here && split(launcher, ' ').front() == "mpirun" && find_mpirun().empty()) {
+    reject("mpirun is not on PATH");
+  }
+  // Open MPI's ranks need PMIx, and MPICH's abort under it.
+  const bool fits_srun =
+      !launcher.empty() || (!lacks("pmix") && (!as_here || is_open_mpi(load_mpi())));
+  if (!fits_srun && find_mpirun().empty()) {
+    reject(fmt::format("mpirun is not on PATH, and {}",
+                       lacks("pmix") ? "this Slurm lacks PMIx" : "this MPI does not speak PMIx"));
+  }
+  return !fits_srun;
 }
 
 std::filesystem::path find_mpirun() { return trim(ask_shell("command -v mpirun").output); }

@@ -5,6 +5,8 @@
 #include <map>
 #include <string>
 
+#include "launch/slurm/cluster.h"
+
 // Slurm's own programs, found on PATH. A failure is an exception that holds their message.
 
 namespace posweep {
@@ -29,8 +31,9 @@ std::map<std::string, QueuedTask> queued_tasks(const std::string& cluster);
 /// it cannot be asked.
 std::int64_t slurm_array_limit();
 
-/// Whether srun is there, and lacks the plugin that starts Open MPI's ranks.
-bool srun_lacks_pmix();
+/// Whether jobs that have no `launcher` must start their ranks with mpirun, since srun cannot.
+/// Throws an InputError where their launcher is known not to work.
+bool needs_mpirun(const Cluster& cluster, bool several_ranks);
 
 /// Empty where none is on PATH.
 std::filesystem::path find_mpirun();

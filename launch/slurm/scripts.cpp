@@ -79,6 +79,8 @@ std::string set_up(const ScriptContext& context) {
                   shell_word(context.cache), shell_word(context.working_folder));
   // Where a site starts jobs with --export=NONE, they and their ranks inherit nothing.
   lines += "export SLURM_EXPORT_ENV=ALL\n";
+  // Slurm may offer munge first, and a PMIx that lacks it then complains or fails to start.
+  lines += "export PMIX_MCA_psec=${PMIX_MCA_psec-^munge}\n";
   if (context.mpirun.is_absolute()) {
     lines += fmt::format("export PATH={}:$PATH\n", shell_word(context.mpirun.parent_path()));
   }
@@ -99,7 +101,7 @@ std::string supervised(const ScriptContext& context, const std::vector<std::stri
 std::string launch_line(const ScriptContext& context, const JobShape& shape) {
   const Cluster& cluster = context.cluster;
   const std::string& chosen = cluster.launcher;
-  if (chosen == "mpirun" || (chosen.empty() && shape.ranks > 1 && context.srun_lacks_pmix)) {
+  if (chosen == "mpirun" || (chosen.empty() && shape.ranks > 1 && context.needs_mpirun)) {
     return fmt::format("mpirun -n {} --bind-to none ", shape.ranks);
   }
   if (!chosen.empty() && chosen != "srun") {

@@ -17,7 +17,7 @@ struct ScriptContext {
   std::filesystem::path working_folder;  // where the set-up lines run
   std::filesystem::path cache;
   std::filesystem::path mpirun;  // may be empty
-  bool srun_lacks_pmix = false;
+  bool needs_mpirun = false;
 };
 
 std::string prepare_script(const ScriptContext& context);

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 
@@ -259,6 +260,26 @@ def test_a_site_without_pmix_or_arrays_gets_mpirun_and_plain_jobs(sweep, stubs):
     submit(sweep, env, "--dry-run", launcher="false")
     assert "never started" in run_script(sweep, env).stderr
     assert not any("requeue" in call for call in stubs.calls("scontrol"))
+
+
+@pytest.mark.parametrize(
+    ("launcher", "cause"),
+    [
+        ({}, "mpirun is not on PATH, and this Slurm lacks PMIx"),
+        ({"launcher": "mpirun"}, "mpirun is not on PATH"),
+        ({"launcher": "srun"}, "does not have pmix"),
+        ({"launcher": "srun -l --mpi=cray_shasta"}, "does not have cray_shasta"),
+        ({"launcher": "srun --mpi=pmi2"}, ""),
+        ({"launcher": "mpirun", "setup": "module load mpi"}, ""),
+    ],
+)
+def test_jobs_that_could_not_start_are_not_queued(sweep, stubs, tmp_path, launcher, cause):
+    sweep.edit(parallel={"ranks_per_run": 2})
+    (tmp_path / "stubs" / "env").symlink_to(shutil.which("env"))
+    env = stubs(srun="echo none pmi2", sbatch="echo 7") | {"PATH": tmp_path / "stubs"}
+    result = submit(sweep, env, check=False, **launcher)
+    assert cause in result.stderr
+    assert (result.returncode, sweep.path.exists()) == ((2, False) if cause else (0, True))
 
 
 def test_requeueing_outlasts_a_busy_controller(sweep, stubs):

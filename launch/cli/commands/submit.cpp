@@ -203,6 +203,9 @@ int submit(const Invocation& given) {
   const std::vector<JobArray> arrays =
       pack_tasks(plan, tasks_to_send(plan, queued, retry), cluster,
                  cluster.max_array_size > 0 ? cluster.max_array_size : slurm_array_limit());
+  const bool several_ranks =
+      std::ranges::any_of(arrays, [](const JobArray& array) { return array.shape.ranks > 1; });
+  const bool with_mpirun = !arrays.empty() && needs_mpirun(cluster, several_ranks);
 
   if (!dry && (identified || open_plan_if_whole(plan.folder).plan.cells.empty())) {
     adopt_plan(plan, given.has("--retrain"));
@@ -232,7 +235,7 @@ int submit(const Invocation& given) {
             .working_folder = fs::current_path(),
             .cache = fs::absolute(cache_folder()),
             .mpirun = find_mpirun(),
-            .srun_lacks_pmix = srun_lacks_pmix()},
+            .needs_mpirun = with_mpirun},
            arrays, queued);
   if (!dry) {
     fmt::print("follow it with: posweep status {}\n", shell_word(plan.folder.path()));
