@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 #include <utility>
 
 #include "analysis/report.h"
 #include "launch/folder/run_config.h"
+#include "launch/folder/stale.h"
 #include "support/csv.h"
 #include "support/files.h"
 #include "support/numbers.h"
@@ -176,19 +178,41 @@ class TableWriter {
     return lines;
   }
 
-  /// The rows of the sweep's `table` that these files of the run's folder give.
-  std::string metric_lines(const CurrentRun& row, const char* table,
-                           std::initializer_list<const char*> files) {
+  /// The run's rows of metrics.csv or distances.csv, with these columns.
+  std::vector<Cells> metric_rows(const CurrentRun& row, const char* table, const Cells& names) {
     if (row.view.from_tables) {
-      return carried_over(table, row.run.id, {row.run.id}, kMetricColumns);
+      return tracker_.tables().rows(table, row.run.id, names);
     }
-    std::string lines;
-    for (const char* file : files) {
-      for (const Metric& one : tracker_.folder_of(row.run).more_metrics(file)) {
-        lines +=
-            csv_line({row.run.id, std::to_string(one.step), one.split, one.protocol, one.metric,
+    std::vector<Cells> rows;
+    for (const Metric& one : tracker_.folder_of(row.run).more_metrics(table)) {
+      rows.push_back({std::to_string(one.step), one.split, one.protocol, one.metric,
                       std::to_string(one.eval_len), one.subset, exact_text(one.value)});
+      rows.back().resize(names.size());
+    }
+    return rows;
+  }
+
+  std::string metric_lines(const CurrentRun& row, const char* table, const Cells& names) {
+    std::string lines;
+    for (const Cells& cells : metric_rows(row, table, names)) {
+      if (!is_stale(row.view, cells[1], cells[2], cells[3])) {
+        lines += csv_line(Cells{row.run.id} + cells);
       }
+    }
+    return lines;
+  }
+
+  std::string added_lines(const CurrentRun& row, std::size_t width) {
+    const fs::path file = tracker_.folder_of(row.run).path() / kAddedMetricsFile;
+    if (!fs::exists(file)) {
+      return "";
+    }
+    const std::string text = read_file(file);
+    metrics_from_csv(text, file.string());  // It refuses a damaged file.
+    std::string lines;
+    for (CsvRow& added : parse_csv(text, file.string()) | std::views::drop(1)) {
+      added.cells.resize(width);  // The direction is optional.
+      lines += csv_line(Cells{row.run.id} + added.cells);
     }
     return lines;
   }
@@ -208,9 +232,10 @@ class TableWriter {
     PendingFile distances(out_ / kDistancesFile);
     append_to_file(curves.temporary_path(),
                    csv_line(Cells{"run_id"} + name_columns() + columns(kCurveColumns)));
-    for (const PendingFile* file : {&metrics, &distances}) {
-      append_to_file(file->temporary_path(), fmt::format("run_id,{}\n", kMetricColumns));
-    }
+    const Cells names = columns(kMetricColumns);
+    const Cells with_direction = names + Cells{"higher_is_better"};
+    append_to_file(metrics.temporary_path(), csv_line(Cells{"run_id"} + with_direction));
+    append_to_file(distances.temporary_path(), csv_line(Cells{"run_id"} + names));
     std::string samples = "run_id,text\n";
     std::set<std::string> measured;
     for (const CurrentRun& row : rows_) {
@@ -224,9 +249,10 @@ class TableWriter {
         curve = curve_lines(row);
         // An unfinished run's metrics may be those of an evaluation that is no longer asked for.
         if (row.view.finished() && measured.insert(row.run.id).second) {
-          measurements = metric_lines(row, "metrics.csv", {"metrics.csv", kAddedMetricsFile});
-          by_distance = metric_lines(row, kDistancesFile, {kDistancesFile});
-          samples += sample_line(row);
+          measurements = metric_lines(row, "metrics.csv", with_direction);
+          by_distance = metric_lines(row, kDistancesFile, names);
+          samples += row.view.outdated ? "" : sample_line(row);
+          measurements += added_lines(row, with_direction.size());
         }
       } catch (const std::runtime_error& error) {
         warn(fmt::format("{}; its rows are left out of the sweep's tables", error.what()));

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "launch/folder/stale.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -114,9 +115,13 @@ std::optional<Metric> RunTracker::result(const ListedRun& run, const Measure& me
   if (seen.from_tables) {
     return std::nullopt;  // nothing is to be decided on a metric that seems to be missing
   }
+  std::vector<Metric> metrics = folder_of(run).metrics();
+  std::erase_if(metrics, [&](const Metric& row) {
+    return is_stale(seen, row.split, row.protocol, row.metric);
+  });
   return measure
-      .find_in(folder_of(run).metrics(),
-               parse_integer(run.name().levels[Axis::seq_len]).value_or(0), seen.state.protocol)
+      .find_in(metrics, parse_integer(run.name().levels[Axis::seq_len]).value_or(0),
+               seen.state.protocol)
       .value_or(Metric{.value = std::nan("")});
 }
 
@@ -196,7 +201,7 @@ std::vector<std::string> reuse_warnings(const std::vector<CurrentRun>& rows, Dec
   if (outdated > 0) {
     warnings.push_back(fmt::format(
         "in {} of the runs the loss is current, but the other measurements are those of an earlier "
-        "eval section or list of lengths{}",
+        "eval section, test split or list of lengths, so the tables leave them out{}",
         outdated,
         for_good == 0 ? "" : fmt::format("; {} kept no weights to evaluate again", for_good)));
   }

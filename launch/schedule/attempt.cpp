@@ -9,6 +9,7 @@
 #include "launch/folder/run_config.h"
 #include "launch/schedule/watchdog.h"
 #include "support/files.h"
+#include "support/hash.h"
 #include "support/text.h"
 
 namespace posweep {
@@ -62,6 +63,38 @@ RunHooks hooks_of(const JobContext& context, const ListedRun& run, Lease* lease,
   return hooks;
 }
 
+/// Where a run keeps the scores that were added under these evaluation-only options of its
+/// encoding, while the sweep asks for others.
+std::filesystem::path shelf_of(const RunFolder& folder, const RunSpec& spec) {
+  const Config* options = spec.evaluation_identity.find("encoding");
+  const std::string key = sha256(options == nullptr ? "" : options->canonical()).substr(0, 12);
+  return folder.path() / fmt::format("added-metrics-{}.csv", key);
+}
+
+/// Writes config.json, from which a loaded model takes its encoding. The added scores go with it.
+void record_settings(const RunFolder& folder, const RunSpec& spec, const Config& config) {
+  if (!folder.has_weights() && folder.state().status == RunStatus::done) {
+    return;  // It cannot be evaluated again, so its results stay those of the old settings.
+  }
+  const std::filesystem::path added = folder.path() / kAddedMetricsFile;
+  if (std::filesystem::exists(added)) {
+    std::filesystem::path shelf = added.string() + ".damaged";
+    try {
+      shelf = shelf_of(folder, read_run_spec(read_run_config(folder).at("settings")));
+    } catch (const InputError&) {
+      warn(
+          fmt::format("config.json no longer says which model was scored, so the added scores "
+                      "move to {}",
+                      shelf.string()));
+    }
+    std::filesystem::rename(added, shelf);
+  }
+  write_run_config(folder, config);
+  if (const auto shelf = shelf_of(folder, spec); std::filesystem::exists(shelf)) {
+    std::filesystem::rename(shelf, added);
+  }
+}
+
 std::string describe_outcome(const RunState& state, const std::string& name) {
   if (state.status == RunStatus::done) {
     return fmt::format("done: {}: perplexity {:.4g} in {}", name, std::exp(state.loss.value_or(0)),
@@ -95,7 +128,7 @@ bool attempt_run(const JobContext& context, const Assignment& assignment, const 
       throw std::logic_error("its settings do not give its id, " + run.id);
     }
     if (lease != nullptr) {
-      write_run_config(folder, plan.config_of(run, spec));
+      record_settings(folder, spec, plan.config_of(run, spec));
       for (const auto& [file, source] : python_sources(spec.encoding)) {  // for people to read
         write_file((folder.path() / file).replace_extension(".py"), source);
       }

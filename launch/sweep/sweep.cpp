@@ -32,9 +32,11 @@ std::string budget_name(const TrainOptions& train) {
 /// `train` once for each of its budgets.
 std::vector<Config> by_budget(const Config& train) {
   for (const char* key : kBudgetKeys) {
+    Config rest = train;
+    rest.erase(key);  // Or each section would begin with a copy of the whole list.
     std::vector<Config> sections;
     for (const Config& budget : alternatives(train, key)) {
-      sections.push_back(train.merged_with(Config::map({{key, budget}})));
+      sections.push_back(rest.merged_with(Config::map({{key, budget}})));
     }
     if (!sections.empty()) {
       return sections;

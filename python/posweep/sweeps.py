@@ -26,6 +26,9 @@ NAMES = ["dataset", "seq_len", "size", "budget", "recipe", "encoding", "seed", "
 # A size may be called 1e3, and an encoding NA.
 TEXTS = ["run_id", "parent_id", "dataset", "size", "budget", "recipe", "encoding", "subset"]
 TEXTS += ["a", "b", "from", "to", "caveats", "reason", "seed_looks", "scored_on", "tuned_options"]
+ADDED_FILE = "added-metrics.csv"
+ADDED_COLUMNS = ["step", "split", "protocol", "metric", "eval_len", "subset", "value"]
+ADDED_COLUMNS += ["higher_is_better"]
 
 
 def read_table(file: Path) -> pd.DataFrame:
@@ -99,13 +102,17 @@ class Sweep(Report):
     @property
     def metrics(self) -> pd.DataFrame:
         """Every measurement of the finished runs. Choose the `metric` before you average."""
-        tables = [read_table(self.path / "metrics.csv")]
+        table = read_table(self.path / "metrics.csv")
+        done = set(self.results.query("status == 'done'")["run_id"])
         # The program copies added scores into that table only when it next writes to this folder.
-        for file in self.path.glob("runs/*/*/*/*/added-metrics.csv"):
-            tables.append(read_table(file).assign(run_id=file.parent.name.rpartition("-")[2]))
-        table = pd.concat(tables, ignore_index=True)
-        what = ["run_id", "split", "protocol", "metric", "eval_len", "subset"]
-        return self._named(table.drop_duplicates(what, keep="last"))
+        files = self.path.glob(f"runs/*/*/*/*/{ADDED_FILE}")
+        by_run = {file.parent.name.rpartition("-")[2]: file for file in files}
+        parts = [read_table(by_run[run]).assign(run_id=run) for run in sorted(done & by_run.keys())]
+        if parts:
+            added, key = pd.concat(parts), ["run_id", "metric"]
+            replaced = table.set_index(key).index.isin(added.set_index(key).index)
+            table = pd.concat([table[~replaced], added], ignore_index=True)
+        return self._named(table)
 
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
         results = self.results
@@ -122,6 +129,14 @@ class Sweep(Report):
             raise FileNotFoundError(f"{self.path} has no run {run_id}")
         return found[0]
 
+    def settings_of(self, run_id: str) -> Settings:
+        """Those with which a finished run was last evaluated."""
+        folder = self.folder(run_id)
+        # While a run is evaluated again, its config.json is ahead of the tables.
+        if json.loads((folder / "state.json").read_bytes())["status"] not in ("done", "diverged"):
+            raise LookupError(f"run {run_id} is unfinished; `posweep run` goes on with it")
+        return dict(json.loads((folder / "config.json").read_bytes())["settings"])
+
     def load(self, trust_code: bool = False, **names: object) -> "Model":
         """The model of the finished run with these names; by default that of the first seed."""
         from posweep.model import load
@@ -136,30 +151,40 @@ class Sweep(Report):
                 f"{len(runs)} finished runs have {names}"
                 + (f"; choose by {', '.join(differ)}" if differ else "")
             )
-        return load(self.folder(runs["run_id"].iloc[0]), trust_code=trust_code)
+        run_id = runs["run_id"].iloc[0]
+        self.settings_of(run_id)  # It refuses a run whose encoding may not be the table's.
+        return load(self.folder(run_id), trust_code=trust_code)
 
-    def add_metrics(self, run_id: str, values: Mapping[str, float], protocol: str = "") -> None:
+    def add_metrics(
+        self,
+        run_id: str,
+        values: Mapping[str, float],
+        protocol: str = "",
+        higher_is_better: bool | Mapping[str, bool | None] | None = None,
+    ) -> None:
         """Stores scores of your own with a finished run. `report(metric=NAME)` then ranks by one.
 
-        Runs are compared only where their `protocol` is the same.
+        Runs are compared only where their `protocol` is the same. `higher_is_better` is one
+        direction for all of them, or one for each name.
         """
-        folder = self.folder(run_id)
-        state = json.loads((folder / "state.json").read_bytes())
-        length = json.loads((folder / "config.json").read_bytes())["settings"]["seq_len"]
-        with (folder / "metrics.csv").open(encoding="utf-8", newline="") as file:
-            header, *own = csv.reader(file)
-        if taken := {row[header.index("metric")] for row in own}.intersection(values):
+        folder, length = self.folder(run_id), self.settings_of(run_id)["seq_len"]
+        step = json.loads((folder / "state.json").read_bytes())["step"]
+        if taken := set(read_table(folder / "metrics.csv")["metric"]).intersection(values):
             raise ValueError(f"posweep measures {taken.pop()} itself; choose another name")
-        rows, path = {}, folder / "added-metrics.csv"
+        if not isinstance(higher_is_better, Mapping):
+            higher_is_better = dict.fromkeys(values, higher_is_better)
+        rows, path = {}, folder / ADDED_FILE
         if path.exists():
             with path.open(encoding="utf-8", newline="") as file:
-                rows = {row[3]: row for row in list(csv.reader(file))[1:]}
+                for row in csv.DictReader(file):
+                    rows[row["metric"]] = [row.get(column) for column in ADDED_COLUMNS]
         for name, value in values.items():
-            rows[name] = [state["step"], "test", protocol, name, length, "", repr(float(value))]
+            direction = {True: "true", False: "false", None: ""}[higher_is_better.get(name)]
+            rows[name] = [step, "test", protocol, name, length, "", repr(float(value)), direction]
         with tempfile.NamedTemporaryFile(
             "w", encoding="utf-8", newline="", dir=folder, delete=False
         ) as pending:
-            csv.writer(pending, lineterminator="\n").writerows([header, *rows.values()])
+            csv.writer(pending, lineterminator="\n").writerows([ADDED_COLUMNS, *rows.values()])
             pending.flush()
             os.fsync(pending.fileno())
         Path(pending.name).chmod((folder / "metrics.csv").stat().st_mode)

@@ -34,6 +34,34 @@ def test_a_shorter_length_leaves_the_finished_runs_their_results(sweep, keep):
     assert ("kept no weights" in answer) == (keep == "none")
 
 
+def test_scores_of_a_replaced_test_file_leave_the_tables(sweep, corpus):
+    def losses():
+        rows = sweep.table("metrics")
+        return {row["split"]: row["value"] for row in rows if row["metric"] == "loss"}
+
+    test = sweep.file.with_name("test.txt")
+    sweep.settings["datasets"][0] |= {"test_files": str(test), "tokenizer": "byte"}
+    sweep.edit(checkpoint={"keep": "none"}, eval={"test": True, "sample_tokens": 3})
+    test.write_text("The first text of this test. " * 3)
+    sweep.run()
+    before = losses()
+    test.write_text("Another text takes its place. " * 3)
+    sweep.run()
+    assert losses() == {"valid": before["valid"]}
+    assert (sweep.column("status"), sweep.table("samples")) == (["done"], [])
+    test.write_text("The first text of this test. " * 3)
+    sweep.run()
+    assert losses() == before
+
+
+def test_a_damaged_parent_names_the_folder_to_delete(sweep):
+    sweep.edit(encodings=["rope", {"type": "none", "continues": "rope"}])
+    sweep.run("--only", "encoding=rope")
+    (weights,) = sweep.files("final.h5")
+    weights.write_bytes(weights.read_bytes()[:9000])
+    assert f"delete {weights.parent} to train" in sweep.run(check=False).stderr
+
+
 @pytest.mark.long
 def test_plan_counts_no_finished_run_as_new(sweep):
     def plan(change):

@@ -51,7 +51,7 @@ void check_continuation(const RunSpec& parent, const RunSpec& child, std::int64_
   sources_of(parent, child, vocabulary_size);
 }
 
-std::vector<std::string> load_parent(const RunRequest& request, const Replicas& replicas) {
+std::vector<std::string> load_parent(const RunRequest& request, const Replicas& replicas) try {
   const std::filesystem::path path = RunFolder(request.parent).final_weights_path();
   if (!std::filesystem::exists(path)) {
     throw std::runtime_error(
@@ -82,6 +82,9 @@ std::vector<std::string> load_parent(const RunRequest& request, const Replicas& 
     }
   }
   return fresh;
+} catch (const DamagedFile& error) {
+  throw std::runtime_error(fmt::format("{}; delete {} to train the run that it continues anew",
+                                       error.what(), request.parent.string()));
 }
 
 }  // namespace posweep

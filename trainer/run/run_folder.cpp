@@ -128,7 +128,7 @@ std::vector<Metric> metrics_from_csv(const std::string& text, const std::string&
   const std::vector<CsvRow> rows = parse_csv(text, source_name);
   for (std::size_t row = 1; row < rows.size(); ++row) {
     const auto& [line, cells] = rows[row];
-    if (cells.size() != 7 || !parse_integer(cells[0]) || !parse_integer(cells[4]) ||
+    if (cells.size() < 7 || !parse_integer(cells[0]) || !parse_integer(cells[4]) ||
         !parse_exact(cells[6])) {
       throw InputError({source_name, line}, "the file is damaged");
     }
