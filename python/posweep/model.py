@@ -4,14 +4,16 @@ import json
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import h5py
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 
+from posweep.interchange import EXPORT_FORMAT
 from posweep.reference.encodings import AttentionMask, Encoding, Heads, Options, build
 from posweep.reference.model import Transformer
 from posweep.tokenizer import Tokenizer, read_tokenizer
@@ -137,7 +139,7 @@ def find_checkpoint(path: Path) -> Path:
     if not path.is_dir():
         return path
     steps = sorted(path.glob("step-*.h5"), key=lambda file: int(file.stem[5:]))
-    for file in [path / "final.h5", *steps[-1:]]:
+    for file in [path / "final.h5", *steps[-1:], path / "model.safetensors"]:
         if file.exists():
             return file
     hint = "name one run's folder below runs/" if (path / "runs").exists() else "it kept none"
@@ -153,32 +155,91 @@ def entries(encoding: object) -> Iterator[Options]:
         yield from entries(inner)
 
 
-def load(run: str | os.PathLike[str], trust_code: bool = False) -> Model:
-    """The model of a run's folder or .h5 checkpoint: on the CPU, in float32, in evaluation mode.
+@dataclass(frozen=True)
+class StoredModel:
+    run_id: str
+    settings: Options
+    vocabulary: int
+    weights: dict[str, Tensor]
+    has_tokenizer: bool
 
-    An encoding in Python is stored with its run. That code could do anything, so it is executed
-    only with `trust_code`.
-    """
-    path = find_checkpoint(Path(run))
+
+def read_checkpoint(path: Path) -> StoredModel:
     with h5py.File(path, locking=False) as file:
         if file.attrs.get("format") not in ("posweep checkpoint", b"posweep checkpoint"):
             raise ValueError(f"{path} is not a posweep checkpoint")
         if file.attrs["format_version"] > CHECKPOINT_FORMAT:
             raise ValueError(f"{path} has a newer format; upgrade posweep")
-        config, run_id = json.loads(file.attrs["config"]), file.attrs["run_id"]
-        data = json.loads(file.attrs["dataset"]) or {}
-        vocabulary = int(file.attrs["vocabulary_size"])
-        weights = {name: torch.from_numpy(value[...]) for name, value in file["weights"].items()}
-    if not trust_code and any("source" in entry for entry in entries(config["encoding"])):
-        raise PermissionError(
-            f"the encoding of {path} is Python code that came with it. Read it in the run's "
-            "config.json, and then allow it with trust_code=True"
+        run_id = file.attrs["run_id"]
+        return StoredModel(
+            run_id if isinstance(run_id, str) else run_id.decode(),
+            json.loads(file.attrs["config"]),
+            int(file.attrs["vocabulary_size"]),
+            {name: torch.from_numpy(value[...]) for name, value in file["weights"].items()},
+            "tokenizer" in (json.loads(file.attrs["dataset"]) or {}),
         )
-    tokenizer = read_tokenizer(path.parent, run_id if isinstance(run_id, str) else run_id.decode())
-    if tokenizer is None and config["model"].get("document_mask") and "tokenizer" in data:
+
+
+def read_export(path: Path, config: Options) -> StoredModel:
+    if config.get("model_type") != "posweep":
+        raise ValueError(
+            f"{path.parent} holds a model for transformers; open it with that, or export the run "
+            "with --own-names"
+        )
+    origin = config["posweep"]
+    if origin["format"] > EXPORT_FORMAT:
+        raise ValueError(f"{path} has a newer format; upgrade posweep")
+    has_tokenizer = any(path.parent.glob("tokenizer.*"))
+    return StoredModel(
+        origin["run_id"], origin["settings"], config["vocab_size"], load_file(path), has_tokenizer
+    )
+
+
+def python_parts(settings: Options) -> list[Options]:
+    return [part for part in entries(settings["encoding"]) if "source" in part]
+
+
+def check_code(path: Path, settings: Options, beside: Options, trust_code: bool) -> None:
+    """The code in `settings` is what runs, so each copy that a user could read must equal it."""
+    parts, copies = python_parts(settings), python_parts(beside)
+    if parts and not trust_code:
+        raise PermissionError(
+            f"the encoding of {path} is Python code that came with it. Read it in the .py file or "
+            "the config.json beside it, and then allow it with trust_code=True"
+        )
+    same = [part["source"] for part in parts] == [part["source"] for part in copies]
+    differing = set() if same else {"config.json"}
+    for part in parts + copies:
+        file = path.with_name(Path(part["file"]).with_suffix(".py").name)
+        if file.exists() and file.read_text("utf-8", "replace") != part["source"]:
+            differing.add(file.name)
+    if differing:
+        raise PermissionError(
+            f"the code in {path}, which would run, differs from the copy in "
+            f"{' and '.join(sorted(differing))} beside it"
+        )
+
+
+def load(run: str | os.PathLike[str], trust_code: bool = False) -> Model:
+    """The model of a run's folder, an .h5 checkpoint or an export with posweep's own names.
+
+    It is on the CPU, in float32, and in evaluation mode. An encoding in Python is stored with its
+    run. That code could do anything, so it is executed only with `trust_code`.
+    """
+    path = find_checkpoint(Path(run))
+    file = path.with_name("config.json")
+    beside = json.loads(file.read_bytes()) if file.exists() else {}
+    stored = read_export(path, beside) if path.suffix == ".safetensors" else read_checkpoint(path)
+    config, weights = stored.settings, stored.weights
+    check_code(path, config, beside["settings"] if "run_id" in beside else config, trust_code)
+    # The checkpoint never changes, but the encoding's evaluation-only options may have.
+    if beside.get("run_id") == stored.run_id:
+        config["encoding"] = beside["settings"]["encoding"]
+    tokenizer = read_tokenizer(path.parent, stored.run_id)
+    if tokenizer is None and config["model"].get("document_mask") and stored.has_tokenizer:
         raise FileNotFoundError(f"{path} needs its tokenizer.txt to tell where documents end")
     with torch.random.fork_rng(devices=[]):
-        model = Model(config, vocabulary, tokenizer).float()
+        model = Model(config, stored.vocabulary, tokenizer).float()
     learned = {name for name, value in model.named_parameters() if value.requires_grad}
     if learned != weights.keys():
         raise ValueError(f"{path} does not fit its settings: {sorted(learned ^ weights.keys())}")

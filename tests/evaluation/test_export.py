@@ -4,7 +4,8 @@ import json
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
+from tokenizers import ByteLevelBPETokenizer, Tokenizer, processors
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import posweep as package
 from posweep.interchange.exporter import export_model
@@ -38,6 +39,8 @@ CASES = {
         rope(LLAMA | BARE | {"bias": True, "activation": "geglu"}, layout="interleaved"),
         rope(LLAMA, keep=0.5),
         *(rope(LLAMA, scaling=way, factor=4) for way in ["linear", "dynamic", "yarn", "llama3"]),
+        *(rope(LLAMA, scaling=way, factor=4, original_length=7) for way in ["yarn", "llama3"]),
+        rope(LLAMA, scaling="dynamic", factor=4, original_length=20),
         rope(LLAMA, train={"parametrization": "mup"}),
     ],
     "Qwen3": [rope(QWEN), rope(QWEN | BARE | {"window": 5}, layout="interleaved")],
@@ -49,6 +52,10 @@ CASES = {
     "no such model.sinks": [rope(LLAMA | {"sinks": True})],
     "no such model.canon": [rope({"canon": True})],
     "no such encoding.scaling": [rope(LLAMA, scaling="yarn")],
+    "no such encoding.original_length": [rope(LLAMA, scaling="dynamic", original_length=8)],
+    "no such encoding option for evaluation only": [
+        rope(LLAMA, base=60, scaling="linear", factor=2, eval_only=True)
+    ],
     "no such encoding.slope": [{"type": "alibi", "slope": 0.3, "model": {"bias": False}}],
 }
 ENTRIES = {f"{kind} {i}": case for kind, cases in CASES.items() for i, case in enumerate(cases)}
@@ -73,6 +80,7 @@ def export_in_process(run, out):
     config = json.loads((run / "config.json").read_text())
     described = {"run_id": config["run_id"], "step": 4, "vocabulary_size": 256, "end_of_text": None}
     described |= {"settings": config["settings"], "changed": config["identity"]}
+    described |= {"has_evaluation_options": False}
     (out / "run.json").write_text(json.dumps(described | {"windows": [0, 0], "own_names": False}))
     return export_model(run / "final.h5", out)["summary"]
 
@@ -95,3 +103,26 @@ def test_it_has_our_logits_or_keeps_our_names(posweep, trained, tmp_path, name):
     for length in [16] if kind == "GPT2" else [16, 40]:
         ids = torch.randint(256, (2, length), generator=torch.Generator().manual_seed(1))
         assert (theirs(ids).logits - ours(ids)).abs().max() < 1e-4
+
+
+def test_the_exported_tokenizer_adds_no_start_token(posweep, corpus, tmp_path):
+    bpe = ByteLevelBPETokenizer()
+    bpe.train_from_iterator(["ba be"], 300, special_tokens=["<s>", "</s>"], show_progress=False)
+    bpe.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    bpe.enable_truncation(2)
+    (tmp_path / "bpe.json").write_text(json.dumps(json.loads(bpe.to_str()) | {"decoder": None}))
+    run = Sweep(
+        posweep,
+        tmp_path,
+        datasets=[{"name": "text", "files": str(corpus), "tokenizer": "bpe.json"}],
+        encodings=[rope(LLAMA)],
+        eval={"max_tokens": 32},
+    ).folder()
+    out, text = tmp_path / "model", "ba be bi"
+    posweep("export", run, "--out", out)
+    ours, theirs = package.load(run).encode(text)[0].tolist(), AutoTokenizer.from_pretrained(out)
+    assert theirs(text).input_ids == ours
+    assert Tokenizer.from_file(str(out / "tokenizer.json")).encode(text).ids == ours
+    assert theirs.decode(ours) == text
+    with pytest.raises(ValueError, match="--own-names"):
+        package.load(out)

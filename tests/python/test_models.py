@@ -82,6 +82,25 @@ def test_stored_code_needs_trust(trained):
         posweep.load(trained.out)
 
 
+@pytest.mark.parametrize("name", ["config.json", "source.py"])
+def test_trusted_code_must_be_the_copy_that_can_be_read(trained, tmp_path, name):
+    run = shutil.copytree(trained.folder(encoding="Plateau"), tmp_path / "run")
+    (run / name).write_text((run / name).read_text().replace("class Plateau", "class  Plateau"))
+    with pytest.raises(PermissionError, match=f"differs from the copy in {name}"):
+        posweep.load(run, trust_code=True)
+
+
+def test_an_export_of_a_users_encoding_opens_again(trained, tmp_path):
+    run, out = trained.folder(encoding="Plateau"), tmp_path / "out"
+    program.run("export", run, "--out", out, "--trust-code")
+    with pytest.raises(PermissionError, match="trust_code=True"):
+        posweep.load(out)
+    program.run("import", out, "--out", tmp_path / "back", "--trust-code")
+    models = [posweep.load(path, trust_code=True) for path in (run, out, tmp_path / "back")]
+    first, *others = [model(model.encode("a text")) for model in models]
+    assert all(first.equal(logits) for logits in others)
+
+
 def test_it_can_be_trained_on(trained):
     model = posweep.load(trained.folder(encoding="t5")).train()
     model(model.encode("a text that is longer than sixteen")).square().sum().backward()

@@ -1,6 +1,7 @@
 """posweep.run, plan, open and report."""
 
 import html
+import json
 import os
 import signal
 import subprocess
@@ -62,6 +63,43 @@ def test_a_dict_runs_to_named_tables_and_verdicts(sweep, page, tmp_path, monkeyp
     assert "quiz/acc" in set(done.metrics["metric"])
     with pytest.raises(ValueError, match="measures loss itself"):
         done.add_metrics(run.run_id, {"loss": 0})
+
+
+def test_models_and_added_scores_follow_an_edit_of_an_evaluation_only_option(sweep):
+    def run_with(encoding, **changes):
+        sweep.edit(encodings=[encoding], **changes)
+        sweep.run()
+        rows = [row for row in sweep.table("metrics") if row["metric"] == "mine"]
+        assert len(rows) == sum(posweep.open(sweep.path).metrics["metric"] == "mine")
+        return [(row["value"], row["higher_is_better"]) for row in rows]
+
+    scaled = {"type": "rope", "scaling": "yarn", "factor": 4, "eval_only": True}
+    run_with("rope", eval={"max_tokens": 32})
+    done = posweep.open(sweep.path)
+    (run_id,) = done.results["run_id"]
+    folder = done.folder(run_id)
+    # This file has no column for the direction, as those of earlier releases.
+    (folder / "added-metrics.csv").write_text(
+        "step,split,protocol,metric,eval_len,subset,value\n30,test,,mine,16,,1\n"
+    )
+    assert run_with("rope", eval={"lengths": [32]}) == [("1", "")]
+
+    assert run_with(scaled) == []
+    assert done.load().config["encoding"]["scaling"] == "yarn"
+    (expected,) = done.metrics.query("metric == 'loss' and eval_len == 32")["value"]
+    printed = program.run("eval", folder, "--length", 32, "--json").stdout
+    assert json.loads(printed.splitlines()[0])["value"] == pytest.approx(expected, abs=1e-7)
+    done.add_metrics(run_id, {"mine": 2}, higher_is_better=False)
+
+    assert run_with("rope") == [("1", "")]
+    assert done.load().config["encoding"]["scaling"] == "none"
+    assert run_with(scaled) == [("2.0", "false")]
+
+    (folder / "final.h5").unlink()
+    sweep.edit(encodings=["rope"])
+    assert "kept no weights" in sweep.run(check=False).stderr
+    assert done.metrics.empty
+    assert run_with(scaled) == [("2.0", "false")]
 
 
 def test_a_mistake_raises_the_programs_message(sweep):

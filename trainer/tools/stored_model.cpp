@@ -8,6 +8,7 @@
 #include "datasets/source.h"
 #include "encodings/python/source.h"
 #include "support/text.h"
+#include "support/yaml.h"
 #include "trainer/checkpoint/hdf5_file.h"
 #include "trainer/checkpoint/stored_tokenizer.h"
 #include "trainer/run/run_cost.h"
@@ -42,9 +43,22 @@ fs::path find_checkpoint(const fs::path& path) {
   throw InputError({path.string()}, fmt::format("this folder holds no checkpoint; {}", hint));
 }
 
+/// An encoding's evaluation-only options may be edited after training. The checkpoint never
+/// changes, but the run's config.json has those that the sweep's tables name.
+CheckpointHeader with_current_encoding(CheckpointHeader header, const fs::path& config_file) {
+  const Config current = fs::exists(config_file) ? load_yaml(config_file) : Config();
+  if (const Config* id = current.find("run_id"); id != nullptr && id->scalar() == header.run_id) {
+    const Config& encoding = current.at("settings").at("encoding");
+    if (python_sources(encoding) == python_sources(header.config.at("encoding"))) {
+      header.config.set("encoding", encoding);
+    }
+  }
+  return header;
+}
+
 CheckpointHeader read_header(const fs::path& path) {
   try {
-    return read_checkpoint_header(path);
+    return with_current_encoding(read_checkpoint_header(path), path.parent_path() / "config.json");
   } catch (const DamagedFile& error) {
     throw InputError(fmt::format("{}; is it a whole .h5 checkpoint of posweep's?", error.what()));
   }

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+EXPORT_FORMAT = 1
+
 Json = dict[str, Any]
 Array = NDArray[np.float32]
 

@@ -7,14 +7,12 @@ import h5py
 import numpy as np
 from safetensors.numpy import save_file
 
-from posweep.interchange import Array, Json
+from posweep.interchange import EXPORT_FORMAT, Array, Json
 from posweep.interchange.families import FAMILIES, SHARED_KEYS, Family
 from posweep.interchange.folding import fold
 from posweep.interchange.obstacles import obstacle
 from posweep.interchange.rope import export_rope
 from posweep.interchange.run import Run
-
-EXPORT_FORMAT = 1
 
 
 def their_config(family: Family, run: Run) -> Json:
@@ -55,8 +53,18 @@ def their_tensors(family: Family, run: Run, weights: dict[str, Array]) -> dict[s
     }
 
 
+def tokenize_as_in_training(file: Path) -> None:
+    """Training adds no start token, and neither pads nor cuts a text, whatever this file says."""
+    tokenizer = json.loads(file.read_bytes())
+    tokenizer |= dict.fromkeys(["post_processor", "padding", "truncation"])
+    # Without a decoder, text would come back in the byte-level alphabet.
+    flags = dict.fromkeys(["add_prefix_space", "trim_offsets"], False)
+    tokenizer["decoder"] = tokenizer.get("decoder") or {"type": "ByteLevel", **flags}
+    file.write_text(json.dumps(tokenizer))
+
+
 def export_model(checkpoint: Path, scratch: Path) -> Json:
-    """Reads run.json in `scratch`, and writes both files there."""
+    """Reads run.json in `scratch`, writes both files there, and edits any tokenizer.json."""
     run = Run(**json.loads((scratch / "run.json").read_bytes()))
     with h5py.File(checkpoint, locking=False) as file:
         tensors = {name: values[...] for name, values in file["weights"].items()}
@@ -76,4 +84,6 @@ def export_model(checkpoint: Path, scratch: Path) -> Json:
     config["posweep"] = {"format": EXPORT_FORMAT, **origin}
     save_file(tensors, scratch / "model.safetensors", metadata={"format": "pt"})
     (scratch / "config.json").write_text(json.dumps(config, indent=2) + "\n")
+    if (scratch / "tokenizer.json").exists():
+        tokenize_as_in_training(scratch / "tokenizer.json")
     return {"summary": summary}

@@ -63,7 +63,7 @@ class Family:
 UNGATED = {"gelu": "gelu", "relu": "relu", "silu": "silu", "swish": "silu"}
 UNGATED |= dict.fromkeys(["gelu_new", "gelu_pytorch_tanh", "gelu_fast"], "gelu_tanh")
 
-ROPE_OPTIONS = ["base", "layout", "scaling", "factor"]
+ROPE_OPTIONS = ["base", "layout", "scaling", "factor", "original_length"]
 # These are the keys of transformers 4, which 5 reads too.
 COMMON_KEYS = {
     "num_hidden_layers": "layers",

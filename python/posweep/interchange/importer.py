@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from posweep.interchange import InputError, Json
+from posweep.interchange import EXPORT_FORMAT, InputError, Json
 from posweep.interchange.families import Family
 from posweep.interchange.settings import find_family, read_settings
 from posweep.interchange.shards import StoredTensor, list_tensors
@@ -76,11 +76,22 @@ def match(
     return sources
 
 
+def import_own_names(folder: Path, scratch: Path, config: Json) -> Json:
+    if config["posweep"]["format"] > EXPORT_FORMAT:
+        raise InputError("this export has a newer format; upgrade posweep")
+    with h5py.File(scratch / "weights.h5", "w", locking=False) as file:
+        for name, tensor in list_tensors(folder, "").items():
+            file[f"weights/{name}"] = tensor.read()
+    return {"settings": config["posweep"]["settings"], "vocabulary_size": config["vocab_size"]}
+
+
 def import_model(folder: Path, scratch: Path) -> Json:
     """Writes weights.h5 in `scratch`, laid out as a checkpoint without a header."""
     config = json.loads((folder / "config.json").read_bytes())
     if not isinstance(config, dict):
         raise InputError("config.json must hold a map of keys")
+    if config.get("model_type") == "posweep":
+        return import_own_names(folder, scratch, config)
     family = find_family(config)
     settings, vocabulary_size = read_settings(family, config)
     stored = list_tensors(folder, family.body)

@@ -22,11 +22,17 @@ def encoding_obstacles(family: Family, run: Run) -> Iterator[str]:
     is_hybrid = "parts" in run.changed["encoding"]
     if sum(part["type"] != "none" for part in parts) > 1 or (is_hybrid and family is GPT2):
         yield "encoding.type"
+    # Such options act only past the training length, where GPT-2 takes no input.
+    if run.has_evaluation_options and family is not GPT2:
+        yield "encoding option for evaluation only"
     if rope := run.rope:
         # Without a factor, a scaling follows the window's length. Only their `dynamic` does so.
         follows_window = rope["scaling"] not in ("none", "dynamic") and "factor" not in rope
-        if rope["eval_only"] or follows_window or (rope["scaling"] != "none" and rope["keep"] < 1):
+        if follows_window or (rope["scaling"] != "none" and rope["keep"] < 1):
             yield "encoding.scaling"
+        # Ours scales a short input as a whole training window, and theirs by its own length.
+        if rope["scaling"] == "dynamic" and run.original_length < run.settings["seq_len"]:
+            yield "encoding.original_length"
         if run.head_width % 2:
             yield "odd width of a head"
 

@@ -19,10 +19,11 @@ def export_rope(run: Run) -> Json:
         base *= factor ** (run.rotated / (run.rotated - 2))
     elif kind in ("linear", "dynamic"):
         scaling = {"rope_type": kind, "factor": factor}
+        length = run.original_length if kind == "dynamic" else length
     elif kind in ("yarn", "llama3"):
-        scaling = {"rope_type": kind, "factor": factor, ORIGINAL_LENGTH: length}
+        scaling = {"rope_type": kind, "factor": factor, ORIGINAL_LENGTH: run.original_length}
         scaling |= LLAMA3_CONSTANTS if kind == "llama3" else {}
-        length = int(factor * length + 0.5)
+        length = int(factor * run.original_length + 0.5)
     elif rope.get("keep", 1) < 1:
         scaling = {"rope_type": "proportional", "partial_rotary_factor": rope["keep"]}
     # They round fraction x head width down, so aim a little above the whole number.

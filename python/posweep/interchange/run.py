@@ -20,6 +20,7 @@ class Run:
     changed: Json  # Only the keys that differ from their defaults.
     windows: list[int]  # The attention window of each layer, with 0 for none.
     own_names: bool
+    has_evaluation_options: bool  # Of the encoding. `changed` leaves those out.
 
     @property
     def model(self) -> Json:
@@ -34,6 +35,11 @@ class Run:
         """RoPE's settings; empty for a model without it."""
         parts = parts_of(self.settings["encoding"])
         return next((part for part in parts if part["type"] == "rope"), {})
+
+    @property
+    def original_length(self) -> int:
+        """The length from which RoPE's scaling starts."""
+        return int(self.rope.get("original_length", self.settings["seq_len"]))
 
     @property
     def rotated(self) -> int:

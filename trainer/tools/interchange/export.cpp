@@ -26,19 +26,18 @@ Config describe(const CheckpointHeader& header, const RunSpec& spec, const Token
                       {"settings", spec.resolved},
                       {"changed", spec.identity},
                       {"windows", Config::list(windows)},
-                      {"own_names", Config::flag(own_names)}});
+                      {"own_names", Config::flag(own_names)},
+                      {"has_evaluation_options",
+                       Config::flag(spec.evaluation_identity.find("encoding") != nullptr)}});
 }
 
-void write_tokenizer(const fs::path& out, const std::string& run_id, const Tokenizer* tokenizer) {
-  if (tokenizer == nullptr || tokenizer->kind() != "bpe") {
-    store_tokenizer(out, run_id, tokenizer);
-    return;
-  }
-  write_file(out / "tokenizer.json", tokenizer->saved());
+/// Writes a BPE as `transformers` reads it. The converter then edits tokenizer.json.
+void write_bpe(const fs::path& out, const Tokenizer& tokenizer) {
+  write_file(out / "tokenizer.json", tokenizer.saved());
   // This class takes tokenizer.json as it is, whatever the model's type.
   Config config = Config::map({{"tokenizer_class", Config::text("PreTrainedTokenizerFast")}});
-  if (const auto id = tokenizer->end_of_text()) {
-    config.set("eos_token", Config::text(std::string(tokenizer->token_text(*id))));
+  if (const auto id = tokenizer.end_of_text()) {
+    config.set("eos_token", Config::text(std::string(tokenizer.token_text(*id))));
   }
   write_file(out / "tokenizer_config.json", config.json());
 }
@@ -49,7 +48,8 @@ std::string export_model(const fs::path& checkpoint, const fs::path& out, bool o
   const StoredModel stored(checkpoint, Config::map({{"device", Config::text("cpu")}}));
   const CheckpointHeader& header = stored.header();
   const RunSpec spec = read_run_spec(header.config);
-  const auto tokenizer = stored.stored_tokenizer();
+  // A document mask is part of the model, and only the tokenizer tells where documents end.
+  const auto tokenizer = spec.model.document_mask ? stored.tokenizer(1) : stored.stored_tokenizer();
   NewFolder folder(out);
   // Loading refuses weights that are damaged or do not fit the settings, so Python need not check.
   stored.load(*open_device(stored.spec().device_request(), {}), 1, 1);
@@ -57,13 +57,19 @@ std::string export_model(const fs::path& checkpoint, const fs::path& out, bool o
   const TemporaryFolder scratch(out);
   write_file(scratch.path() / "run.json",
              describe(header, spec, tokenizer.get(), own_names).json());
+  store_tokenizer(out, header.run_id, tokenizer.get());
+  if (tokenizer && tokenizer->kind() == "bpe") {
+    write_bpe(scratch.path(), *tokenizer);
+  }
   const Config reply = run_converter("export", stored.path(), scratch.path());
-  write_tokenizer(out, header.run_id, tokenizer.get());
   // config.json comes last, since it is what makes the folder a model.
-  for (const char* name : {"model.safetensors", "config.json"}) {
-    PendingFile file(out / name);
-    fs::rename(scratch.path() / name, file.temporary_path());
-    file.commit();
+  for (const char* name :
+       {"model.safetensors", "tokenizer.json", "tokenizer_config.json", "config.json"}) {
+    if (fs::exists(scratch.path() / name)) {
+      PendingFile file(out / name);
+      fs::rename(scratch.path() / name, file.temporary_path());
+      file.commit();
+    }
   }
   folder.keep();
   return fmt::format("wrote {}{}, {}", out.string(), tokenizer ? "" : " without a tokenizer",
