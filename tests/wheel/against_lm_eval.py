@@ -29,7 +29,7 @@ def same(ours, theirs):
 
 for run_id in sweep.results.query("seed == 1")["run_id"]:
     subprocess.run(["posweep", "export", sweep.folder(run_id), "--out", run_id], check=True)
-    models = PosweepLM(sweep.folder(run_id)), HFLM(run_id, device="cpu")
+    models = PosweepLM(sweep.folder(run_id), max_length=16), HFLM(run_id, device="cpu")
     for kind, arguments in REQUESTS.items():
         requests = [Instance(kind, {}, one, 0) for one in arguments]
         ours, theirs = (getattr(model, kind)(requests) for model in models)

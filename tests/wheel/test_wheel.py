@@ -143,6 +143,19 @@ def test_wandb_gets_curves_and_settings(call, exportable):
     } == {(int(step), split, float(loss)) for _, step, split, loss in expected}
 
 
+def test_wandb_writes_a_run_once_and_goes_on_after_a_failure(call, exportable):
+    options = json.loads((exportable.path / "report.json").read_text())
+    (exportable.path / "report.json").write_text(json.dumps(options | {"name": "lm: rope/alibi"}))
+    first = exportable.table()[0]
+    shutil.rmtree(exportable.path / first["folder"])
+    for _ in range(2):
+        words = "posweep", "wandb", exportable.path, "--offline"
+        assert (
+            f"run {first['run_id']}: " in call(*words, code=1, WANDB_ERROR_REPORTING="false").stderr
+        )
+        assert len(list(exportable.path.glob("wandb/offline-*"))) == 3
+
+
 def test_it_downloads_and_reads_parquet(call, posweep):
     fixtures = program.ROOT / "tests" / "fixtures" / "parquet"
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=fixtures)
