@@ -80,7 +80,7 @@ def main() -> None:
             failures.append(f"run {run_id}: {error}")
     print(f"gave {sent} finished runs to wandb")
     if failures:
-        advice = "these were not sent. A project never takes a deleted run again; see --project"
+        advice = "these runs were not sent (one that was deleted in W&B needs another --project):"
         sys.exit("\n".join([advice, *failures]))
 
 

@@ -52,7 +52,7 @@ task = {
     "doc_to_target": 0,
     "target_delimiter": "",
 }
-add_scores(sweep, [task])
+add_scores(sweep, [task], max_length=16)
 assert "by quiz/acc (higher is better)" in posweep.report(sweep, metric="quiz/acc").answer
 scores = sweep.metrics.query("metric == 'quiz/acc'")["value"]
 assert len(scores) == 4

@@ -39,7 +39,7 @@ class Run:
     @property
     def original_length(self) -> int:
         """The length from which RoPE's scaling starts."""
-        return int(self.rope.get("original_length", self.settings["seq_len"]))
+        return int(self.rope.get("original_length") or self.settings["seq_len"])
 
     @property
     def rotated(self) -> int:
