@@ -29,7 +29,7 @@ def same(ours, theirs):
 
 for run_id in sweep.results.query("seed == 1")["run_id"]:
     subprocess.run(["posweep", "export", sweep.folder(run_id), "--out", run_id], check=True)
-    models = PosweepLM(sweep.folder(run_id)), HFLM(run_id, device="cpu")
+    models = PosweepLM(sweep.folder(run_id), max_length=16), HFLM(run_id, device="cpu")
     for kind, arguments in REQUESTS.items():
         requests = [Instance(kind, {}, one, 0) for one in arguments]
         ours, theirs = (getattr(model, kind)(requests) for model in models)
@@ -52,7 +52,7 @@ task = {
     "doc_to_target": 0,
     "target_delimiter": "",
 }
-add_scores(sweep, [task])
+add_scores(sweep, [task], max_length=16)
 assert "by quiz/acc (higher is better)" in posweep.report(sweep, metric="quiz/acc").answer
 scores = sweep.metrics.query("metric == 'quiz/acc'")["value"]
 assert len(scores) == 4
