@@ -96,7 +96,7 @@ Config with_python_sources(Config encoding, const std::filesystem::path& base, P
 }
 
 PythonFiles python_sources(const Config& encoding) {
-  if (is_python(encoding)) {
+  if (is_python(encoding) && encoding.find("file") != nullptr) {  // An identity has only a hash.
     return {{encoding.at("file").scalar(), encoding.at("source").scalar()}};
   }
   PythonFiles files;

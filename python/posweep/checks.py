@@ -22,6 +22,7 @@ from posweep.recorder import Json, MistakeError, encode
 #: Two machines or versions of torch give fingerprints that differ by far less than this.
 FINGERPRINT_TOLERANCE = 2e-4
 SEEDED_DRAWS = "draw from torch's or NumPy's global generator, or give your own a fixed seed"
+SURPLUS = 16  # tokens beyond the training length, in the shortest window that counts as longer
 BLOCK = 128  # queries, as in the trainer
 END_OF_TEXT = 0.8  # A token whose first feature exceeds this ends its document.
 
@@ -39,7 +40,8 @@ def noise(*sizes: int, period: int = 65521) -> Tensor:
 
 def sketch(values: Tensor) -> Tensor:
     """Four random projections, each of which moves by about the RMS of any change to `values`."""
-    flat = values.detach().flatten().float().nan_to_num(0, 1e4, -1e4).asinh()
+    step = 1 if values.numel() < 2**18 else 13  # A sample of a large tensor still has every token.
+    flat = values.detach().flatten()[::step].float().nan_to_num(0, 1e4, -1e4).asinh()
     weighted = F.pad(flat * noise(len(flat), period=65519), (0, -len(flat) % 4))
     return weighted.view(-1, 4).sum(0, dtype=torch.float64) / math.sqrt(1 + len(flat) / 4)
 
@@ -59,12 +61,13 @@ class Checks:
         self.blanks: dict[str, Call] = {}
         #: The graph of each hook in each layer and mode, at the training length.
         self.graphs = {site: self.record(self.module, site) for site in self.sites()}
-        # Layers that differ only in which parameters they read are checked once.
-        firsts: dict[tuple[str, bool, bytes], Site] = {}
+        # Calls that differ only in which parameters they read are checked once. Evaluation comes
+        # first, so that each of its graphs has a site in that mode.
+        firsts: dict[tuple[str, bytes], Site] = {}
         self.stand_ins = {}
-        for site, graph in self.graphs.items():
+        for site, graph in sorted(self.graphs.items(), key=lambda item: item[0].training):
             form = re.sub(rb'"parameter [^"]*"', b"", encode(graph))
-            self.stand_ins[site] = firsts.setdefault((site.hook, site.training, form), site)
+            self.stand_ins[site] = firsts.setdefault((site.hook, form), site)
         self.distinct = [site for site in firsts.values() if site.hook != "constrain"]
         # The parameters leave their first values, since zeros hide faults.
         self.moved = {
@@ -92,11 +95,10 @@ class Checks:
         heads = stream.view(2, length, self.shape.heads, -1).transpose(1, 2)
         uniform = torch.special.ndtr(noise(3, length, period=65479).double())
         given = {"random": uniform[:2], "shared_random": uniform[2]}
-        given |= {"tokens": stream, "input": stream.roll(1, 2), "queries": heads}
-        given |= {
-            "keys": heads.flip(3),
-            "distances": torch.arange(0 if causal else 1 - length, length),
-        }
+        given |= {"tokens": stream, "input": stream, "queries": heads}
+        given["distances"] = torch.arange(0 if causal else 1 - length, length)
+        if site.hook in ("transform", "adjust_scores", "adjust_output"):
+            given["keys"] = heads.flip(3)
         if self.document_mask:
             ends = stream[..., 0] > END_OF_TEXT
             ends[1] = False  # so that the second row reaches every position
@@ -154,12 +156,13 @@ class Checks:
         cuts = [middle, 1, length - 1, *range(middle + 1, middle + 8)]
         affordable = max(3, 2**23 // (length * self.shape.width * max(1, len(sites))))
         cuts = [cut for cut in cuts if 0 < cut < length and self.shape.causal][:affordable]
+        stream = noise(2, length, self.shape.width)
+        other = END_OF_TEXT - 1.5 * (stream - END_OF_TEXT)  # Its documents end elsewhere.
+        changed = other.clone()
         for site in sites:
-            stream = self.stream(site)
             before: dict[int, list[Tensor]] = {}
             for cut in cuts or [length]:
-                changed = END_OF_TEXT - 1.5 * (stream - END_OF_TEXT)
-                changed[0, :cut] = stream[0, :cut]
+                changed[0, :cut], changed[0, cut:] = stream[0, :cut], other[0, cut:]
                 call = self.call(self.module, site, changed, cut - 1)
                 block = call.first_query if site.hook.startswith("adjust") else 0
                 if block not in before:
@@ -178,7 +181,7 @@ class Checks:
             total += (1.5 + math.sin(index)) * sketches.get(stand_in, 0)
         total += sum(map(sketch, self.moved.values()))
         # Evaluation options may change longer windows freely, and some encodings cannot take any.
-        longer = 2 * self.shape.train_length
+        longer = self.shape.train_length + SURPLUS
         if not module.evaluation_options and longer <= (module.longest_input() or longer):
             with contextlib.suppress(Exception):
                 sites = [replace(site, length=longer) for site in sketches if not site.training]
@@ -200,18 +203,37 @@ class Checks:
         )
 
 
+def reject_changed_code(part: Json, settings: Json) -> None:
+    """Compares a Python encoding with the fingerprint in its run's `settings`."""
+    model, stored = settings["model"], part.get("code_fingerprint")
+    if stored is None:
+        return
+    sizes = model["layers"], model["width"], model["heads"], settings["seq_len"]
+    shape = api.Shape(*sizes, settings["train"]["objective"] == "causal", model["sinks"])
+    kind = api.find_class(part["source"], part["file"], part["class"])
+    mask = model["document_mask"], model["window"]
+    now = Checks(lambda: api.construct(kind, shape, part), shape, *mask).fingerprint()
+    if not np.allclose(now, stored, rtol=0, atol=FINGERPRINT_TOLERANCE):
+        raise ValueError(
+            f"{part['file']} no longer computes what it was trained with: a module that it imports "
+            "or a file that it reads has changed"
+        )
+
+
 def inputs_of(graph: Json) -> set[str]:
     return {node["input"] for node in graph["nodes"] if "input" in node}
 
 
 def compare(old: Tensor, new: Tensor, cut: int, first: int, site: Site) -> None:
     """Both are as `Call.effects` gives them, for the positions from `first` on."""
+    before, after = (both[0, : cut - first] for both in (old, new))
+    if before.equal(after):
+        return
     rounding = 1e-5 * float(old.nan_to_num(0, 0, 0).abs().max())
-    old, new = (both[0, : cut - first] for both in (old, new))
-    if not torch.allclose(old, new, rtol=0, atol=rounding, equal_nan=True):
+    if not torch.allclose(before, after, rtol=0, atol=rounding, equal_nan=True):
         raise MistakeError(
-            f"it sees later tokens, so its loss would mean nothing: in layer {site.layer}, in "
-            f"{'training' if site.training else 'evaluation'}, tokens from position {cut} of "
+            f"it sees later tokens, so its loss would mean nothing: in layer {site.layer}, "
+            f"tokens from position {cut} of "
             f"{site.length} on, or those of another row, change what earlier ones get. Look for a "
             "convolution that pads both sides, a shift the wrong way, or a mean over positions"
         )

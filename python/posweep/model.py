@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from posweep.checks import reject_changed_code
 from posweep.interchange import EXPORT_FORMAT
 from posweep.reference.encodings import AttentionMask, Encoding, Heads, Options, build
 from posweep.reference.model import Transformer
@@ -235,6 +236,8 @@ def load(run: str | os.PathLike[str], trust_code: bool = False) -> Model:
     # The checkpoint never changes, but the encoding's evaluation-only options may have.
     if beside.get("run_id") == stored.run_id:
         config["encoding"] = beside["settings"]["encoding"]
+    for part in python_parts(config):
+        reject_changed_code(part, config)
     tokenizer = read_tokenizer(path.parent, stored.run_id)
     if tokenizer is None and config["model"].get("document_mask") and stored.has_tokenizer:
         raise FileNotFoundError(f"{path} needs its tokenizer.txt to tell where documents end")

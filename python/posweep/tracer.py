@@ -4,6 +4,7 @@ The trainer runs this module, and sends a line of JSON per request. Before the u
 reply says what is `running`, so that the trainer can name it if it hangs or dies.
 """
 
+import ctypes
 import inspect
 import json
 import logging
@@ -19,7 +20,7 @@ import torch
 from torch._subclasses import fake_tensor
 
 from posweep import encoding as api
-from posweep.checks import FINGERPRINT_TOLERANCE, Checks, inputs_of
+from posweep.checks import FINGERPRINT_TOLERANCE, SURPLUS, Checks, inputs_of
 from posweep.hooks import HOOKS, Call, Site, learned
 from posweep.recorder import DTYPES, Json, MistakeError, encode
 
@@ -29,7 +30,8 @@ RESERVED |= {"code_fingerprint", "document_ends", "long_window_scale"}
 FACTS = ["score_factor", "longest_input", "position_id_limits", "window"]
 IMPORT_SECONDS = 600  # Imports can be slow on a cluster's file system.
 HOOK_SECONDS = 60
-MAX_CHECKED_VALUES = 2**24  # in one row of the longest window, to bound the checks' memory
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+MAX_CHECKED_VALUES = 2**21  # in one row of the longest window, to bound the checks' time
 
 
 def refuse_own_backward(*arguments: object) -> None:
@@ -108,10 +110,8 @@ class Server:
         """For a window of evaluation that is longer than those of training."""
         checks = self.checks(request)
         shape = checks.shape
-        length = min(
-            request["length"], max(2 * shape.train_length, MAX_CHECKED_VALUES // shape.width)
-        )
-        checks.causality(length)
+        affordable = max(shape.train_length + SURPLUS, MAX_CHECKED_VALUES // shape.width)
+        checks.causality(min(request["length"], affordable))
         return {}
 
     def first_values(self, request: Json) -> Json:
@@ -177,6 +177,11 @@ def serve() -> None:
     os.dup2(2, 1)  # for the user's print
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the GPU is the trainer's
     torch.set_num_threads(1)
+    for parameter in (
+        M_TRIM_THRESHOLD,
+        M_MMAP_THRESHOLD,
+    ):  # Fresh pages would triple the checks' time.
+        ctypes.CDLL(None).mallopt(parameter, 2**28)
     logging.getLogger(fake_tensor.__name__).disabled = True
     torch.autograd.Function.apply = refuse_own_backward
     threading.Thread(target=exit_with_the_trainer, args=[requests.fileno()], daemon=True).start()

@@ -156,9 +156,9 @@ TEST(Extrapolation, CountsOnlyTargetsFarIntoTheirDocuments) {
 
 TEST(Extrapolation, IsNotApplicableWhereNoTargetUsesTheWindow) {
   for (const std::string stride : {"auto", "0", "4"}) {
-    Rig masked(small_spec("{model: {document_mask: true}, eval: {lengths: [24], stride: " + stride +
-                          "}}"),
-               {.dataset = documents_of({12, 5, 12, 11, 12, 9})});
+    Rig masked(
+        small_spec("{model: {document_mask: true}, eval: {lengths: [24], stride: " + stride + "}}"),
+        {.dataset = documents_of({12, 5, 12, 11, 12, 9})});
     EXPECT_TRUE(std::isnan(row_of(measure(masked), "loss", "", 24).value)) << stride;
     Rig brief(small_spec("{eval: {max_tokens: 40, lengths: [96], stride: " + stride + "}}"));
     EXPECT_TRUE(std::isnan(row_of(measure(brief), "loss", "", 96).value)) << stride;

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ def page():
 def sweep(tmp_path, corpus, monkeypatch, request):
     """A Sweep on one thread per process. Whatever the test leaves running is killed."""
     if "page" not in request.fixturenames:
-        monkeypatch.setenv("POSWEEP_PYTHON", "false")
+        monkeypatch.setenv("POSWEEP_PYTHON", str(Path(__file__).with_name("python-without-pages")))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     # Without a configuration, Slurm's programs would look for a cluster on the network.
     monkeypatch.setenv("SLURM_CONF", os.devnull)

@@ -52,7 +52,8 @@ LEAKS = {
     "only in evaluation": EMBED + "x if context.training else x + x.roll(-1, 1)",
     "only in the last layer": TRANSFORM + "q, k.roll(-1, 2) if context.layer == 2 else k",
     "only far into the window": EMBED + "x + x.roll(-1, 1) * (context.positions() > 150)[:, None]",
-    "only at every eighth token": EMBED + "x + x.roll(-1, 1) * (context.positions() % 8 == 5)[:, None]",
+    "only at every eighth token": EMBED
+    + "x + x.roll(-1, 1) * (context.positions() % 8 == 5)[:, None]",
     "only under the mask": EMBED + "x if context.documents is None else x + x.roll(-1, 1)",
     "faintly": EMBED + "x + 1e-3 * x.roll(-1, 1)",
     "another row": EMBED + "x + x.mean(0)",
@@ -126,7 +127,10 @@ def test_the_manuals_examples_pass_and_differ():
         EMBED + "x + {} * (context.positions() == 150)[:, None]",
         EMBED + "x + {} * (context.length > context.train_length)",
         TRANSFORM + "q * (2 if context.layer == 1 + {} else 1), k",
-        START + "self.gain = torch.nn.Parameter(torch.full([1], 1. + {}))\n" + EMBED + "x * self.gain",
+        START
+        + "self.gain = torch.nn.Parameter(torch.full([1], 1. + {}))\n"
+        + EMBED
+        + "x * self.gain",
     ],
 )
 def test_the_fingerprint_follows_the_results_and_not_their_rounding(body):

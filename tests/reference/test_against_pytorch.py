@@ -86,7 +86,9 @@ CASES = {
     "path-plain": case("path", seq_len=70, layers=1, train=PLAIN),
     "stick-breaking-current": case({"type": "stick-breaking", "attend_current": True}, train=PLAIN),
     "stick-breaking-whole": case({"type": "stick-breaking", "remainder": True, "head_norm": True}),
-    "stick-breaking-remainder": hybrid({"type": "stick-breaking", "remainder": True}, "shaw", **BLOCK),
+    "stick-breaking-remainder": hybrid(
+        {"type": "stick-breaking", "remainder": True}, "shaw", **BLOCK
+    ),
     "path-by-key-head": case({"type": "path", "by_key_head": True}, **BLOCK),
     "dape-by-layer": case({"type": "dape", "bias": {"type": "kerple", "shared": False}}),
     "long-window-scale": case({"type": "none", "long_window_scale": 0.4}),
