@@ -7,7 +7,7 @@
 #include <cstring>
 #include <ranges>
 
-#include "datasets/tokenizer.h"
+#include "datasets/tokenizers/simple.h"
 #include "support/hash.h"
 #include "support/progress.h"
 
@@ -48,6 +48,10 @@ std::string vocabulary_hash(const Corpus& corpus) {
     const std::string_view text = corpus.tokenizer->token_text(id);
     hash.update(fmt::format("{}:{}", text.size(), text));
   }
+  // Ready-made tokens are the same whichever id ends a document, but a document mask is not.
+  if (corpus.named_end_of_text) {
+    hash.update(fmt::format("\nends at {}", *corpus.named_end_of_text));
+  }
   return hash.finish();
 }
 
@@ -70,6 +74,22 @@ std::string pack_tokens(std::span<const std::uint32_t> ids, int width) {
     return pack_as<std::uint8_t>(ids);
   }
   return width == 2 ? pack_as<std::uint16_t>(ids) : pack_as<std::uint32_t>(ids);
+}
+
+std::string subset_mark(std::int64_t place, int subset) {
+  const std::uint64_t mark = (static_cast<std::uint64_t>(place) << kSubsetBits) + subset;
+  return {reinterpret_cast<const char*>(&mark), sizeof(mark)};
+}
+
+void Corpus::name_end_of_text(std::uint32_t id) {
+  if (id != end_of_text()) {
+    named_end_of_text = id;
+    tokenizer = tokenizer ? with_end_of_text(tokenizer, id) : nullptr;
+  }
+}
+
+std::optional<std::uint32_t> Corpus::end_of_text() const {
+  return tokenizer ? tokenizer->end_of_text() : named_end_of_text;
 }
 
 void Corpus::read(Split split, std::int64_t place, std::span<std::int64_t> ids) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,6 +32,7 @@ std::string pack_tokens(std::span<const std::uint32_t> ids, int width);
 /// A stored subset mark is a uint64: the first token of a stretch, shifted left by this much, plus
 /// the stretch's subset.
 inline constexpr unsigned kSubsetBits = 16;
+std::string subset_mark(std::int64_t place, int subset);
 
 /// A range of a stream of tokens. A held-out part shares its stream with the training part.
 struct CorpusSplit {
@@ -49,6 +51,11 @@ struct Corpus {
   std::shared_ptr<const Tokenizer> tokenizer;  // may be null
   std::vector<std::string> subset_names;
   PerSplit<CorpusSplit> splits;
+  std::optional<std::uint32_t> named_end_of_text;  // where it is not the tokenizer's usual one
+
+  /// Makes this id end documents, for the tokenizer too.
+  void name_end_of_text(std::uint32_t id);
+  std::optional<std::uint32_t> end_of_text() const;
 
   /// Places count from the split's start. Tokens that fail their checksums are an InputError.
   void read(Split split, std::int64_t place, std::span<std::int64_t> ids) const;

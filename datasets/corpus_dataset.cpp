@@ -3,7 +3,6 @@
 
 #include "datasets/blank_batch.h"
 #include "datasets/corpus.h"
-#include "datasets/documents.h"
 #include "datasets/shuffle.h"
 #include "datasets/tokenizer.h"
 #include "support/numbers.h"
@@ -59,7 +58,7 @@ class CorpusDataset final : public Dataset {
     const std::int64_t windows = std::max<std::int64_t>(1, (tokens - length) / length);
     const std::int64_t offsets = tokens - (windows * length);
     const RandomKey order = RandomKey(seed).with("data");
-    Batch batch = blank_batch(first, count, length);
+    Batch batch = new_batch(first, count, length);
     for (std::int64_t row = 0; row < count; ++row) {
       const RandomKey epoch = order.with((first + row) / windows);
       const std::int64_t window = shuffled((first + row) % windows, windows, epoch.with("order"));
@@ -82,7 +81,7 @@ class CorpusDataset final : public Dataset {
       throw std::out_of_range("the split holds no such window");
     }
     const std::int64_t stride = stride_of(plan);
-    Batch batch = blank_batch(first, count, plan.length);
+    Batch batch = new_batch(first, count, plan.length);
     batch.subsets.assign(corpus_.subset_names.empty() ? 0 : count * plan.length, 0);
     for (std::int64_t row = 0; row < count; ++row) {
       const std::int64_t start = (first + row) * stride;
@@ -125,9 +124,16 @@ class CorpusDataset final : public Dataset {
     return max_tokens > 0 ? std::min(all, max_tokens) : all;
   }
 
+  Batch new_batch(std::int64_t first, std::int64_t count, std::int64_t length) const {
+    Batch batch = blank_batch(first, count, length);
+    if (const auto id = corpus_.end_of_text()) {
+      batch.end_of_text = *id;
+    }
+    return batch;
+  }
+
   void fill_row(Batch& batch, std::int64_t row, Split split, std::int64_t start,
                 std::int64_t used) const {
-    batch.end_of_text = end_of_text_of(corpus_.tokenizer.get());
     corpus_.read(split, start, std::span(batch.inputs).subspan(row * batch.length, used));
     corpus_.read(split, start + 1, std::span(batch.targets).subspan(row * batch.length, used));
   }
@@ -142,11 +148,12 @@ class CorpusDataset final : public Dataset {
       ids.resize(std::min(kBlock, end - begin));
       corpus_.read(split, begin, ids);
       for (const std::int64_t id : ids) {
-        if (id == separator) {
+        const std::string_view text = tokenizer.token_text(static_cast<std::uint32_t>(id));
+        // A separator of one byte, such as a line feed, is also part of the text.
+        if (id == separator && text.size() > 1) {
           counter.end_word();
           continue;
         }
-        const std::string_view text = tokenizer.token_text(static_cast<std::uint32_t>(id));
         counter.add(text);
         size.bytes += std::ssize(text);
       }

@@ -2,6 +2,7 @@
 
 #include "datasets/prepare/corpus_source.h"
 #include "datasets/prepare/prepared.h"
+#include "support/numbers.h"
 
 namespace posweep {
 
@@ -22,6 +23,15 @@ CorpusEntry::CorpusEntry(const Config& map, std::filesystem::path relative_to,
                                                   "for ready-made tokens, or to pad");
   if (tokenizer.scalar() == "none" && !spec.vocabulary_size) {
     options.reject("tokenizer", "is none, so vocabulary_size must say how many ids there are");
+  }
+  if (const Config* end = options.take("end_of_text", "the token between documents, or its id")) {
+    const std::string name = end->is_scalar() ? end->scalar() : "";
+    if (name.empty()) {
+      options.reject("end_of_text", "must be an id, or a token's text in quotes, as in \"[EOS]\"");
+    }
+    const auto id = parse_integer(name);
+    options.record("end_of_text", id ? Config::integer(*id) : Config::text(name), {});
+    spec.tokenizer.end_of_text = *end;
   }
   spec.max_tokens = options.optional_integer("max_tokens", Range::at_least(2),
                                              "where reading and downloading of a split stop");
@@ -51,6 +61,11 @@ std::vector<Config> CorpusEntry::read_excluded_subsets() {
   return given->as_list();
 }
 
+bool CorpusEntry::chooses(const std::string& key, const std::string& usual,
+                          const std::string& other, const std::string& help) {
+  return options.take(key, help) != nullptr && options.choice(key, {usual, other}, help) == other;
+}
+
 std::shared_ptr<const DatasetSource> CorpusEntry::finish(
     std::function<void(CorpusSpec&)> find_files, const std::filesystem::path& folder) {
   options.finish();
@@ -58,7 +73,9 @@ std::shared_ptr<const DatasetSource> CorpusEntry::finish(
       spec, options.resolved(),
       [find_files = std::move(find_files), choice = tokenizer, folder](CorpusSpec& current) {
         find_files(current);
+        const Config end_of_text = current.tokenizer.end_of_text;
         current.tokenizer = TokenizerChoice::find(choice, folder);
+        current.tokenizer.end_of_text = end_of_text;
       });
 }
 

@@ -20,6 +20,10 @@ struct CorpusEntry {
   /// `valid_fraction`, for a corpus that has no validation files.
   void read_holdout();
   std::vector<Config> read_excluded_subsets();
+  /// Whether `key` is `other`, and not its default `usual`. Only a key that is given is resolved,
+  /// so that entries without it keep their hash.
+  bool chooses(const std::string& key, const std::string& usual, const std::string& other,
+               const std::string& help);
   /// Refuses unknown keys. `find_files` fills in the files of the splits; `folder` is where GPT-2's
   /// tokenizer may lie.
   std::shared_ptr<const DatasetSource> finish(std::function<void(CorpusSpec&)> find_files,

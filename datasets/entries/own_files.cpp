@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <set>
 
 #include "datasets/entries/corpus_entry.h"
 #include "datasets/formats/dataset_layout.h"
 #include "datasets/prepare/file_patterns.h"
 #include "datasets/prepare/hub_dataset.h"
-#include "support/hash.h"
 #include "support/text.h"
 
 namespace posweep {
@@ -65,7 +63,8 @@ std::vector<SourceFile> files_of(const Config& item, const CorpusSpec& spec) {
 }
 
 /// Removes metadata and other splits' files from those that one folder or pattern brings in.
-void drop_unrelated_files(std::vector<SourceFile>& files, const Config& item, Split split) {
+void drop_unrelated_files(std::vector<SourceFile>& files, const Config& item, Split split,
+                          const ReadOptions& options) {
   if (item.is_map()) {
     return;
   }
@@ -74,55 +73,8 @@ void drop_unrelated_files(std::vector<SourceFile>& files, const Config& item, Sp
   };
   std::vector<fs::path> names;
   std::ranges::transform(files, std::back_inserter(names), name_of);
-  const auto left_out = files_to_leave_out(names, item.scalar(), split == Split::train);
+  const auto left_out = files_to_leave_out(names, item.scalar(), split == Split::train, options);
   std::erase_if(files, [&](const SourceFile& file) { return left_out.contains(name_of(file)); });
-}
-
-void reject_copies_of_held_out_files(const CorpusSpec& spec) {
-  struct Alike {
-    std::vector<const SourceFile*> trained;
-    std::vector<const SourceFile*> held_out;
-  };
-  Alike suspects;
-  for (const Split split : kSplits) {
-    for (const SourceFile& file : spec.files[split]) {
-      // An archive that holds both training and held-out members is no copy of itself.
-      if (file.url.empty() && file.bytes > 0 && file.members.except.empty()) {
-        (split == Split::train ? suspects.trained : suspects.held_out).push_back(&file);
-      }
-    }
-  }
-  // Each test costs more than the last, and is made only of the files that are still alike.
-  using Test = std::string (*)(const SourceFile&);
-  constexpr std::array<Test, 3> kTests = {
-      [](const SourceFile& file) { return std::to_string(file.bytes); },
-      [](const SourceFile& file) {
-        std::string start(4096, '\0');
-        open_file(file.path)->read(start.data(), start.size());
-        return sha256(start);
-      },
-      [](const SourceFile& file) { return sha256_of_file(file.path); }};
-  std::vector<Alike> groups = {suspects};
-  for (const Test test : kTests) {
-    std::vector<Alike> finer;
-    for (const Alike& group : groups) {
-      std::map<std::string, Alike> by_result;
-      for (const auto side : {&Alike::trained, &Alike::held_out}) {
-        for (const SourceFile* file : group.*side) {
-          (by_result[test(*file)].*side).push_back(file);
-        }
-      }
-      std::ranges::copy_if(
-          std::views::values(by_result), std::back_inserter(finer),
-          [](const Alike& a) { return !a.trained.empty() && !a.held_out.empty(); });
-    }
-    groups = std::move(finer);
-  }
-  if (!groups.empty()) {
-    spec.reject(fmt::format(
-        "would train on {}, which is a copy of its held-out file {}; leave it out of files",
-        groups[0].trained[0]->path.string(), groups[0].held_out[0]->path.string()));
-  }
 }
 
 /// Is equal for two entries that are the same file.
@@ -147,7 +99,7 @@ void find_files(const PerSplit<std::vector<Config>>& items, CorpusSpec& spec) {
       std::erase_if(files, [](const SourceFile& file) {
         return std::ranges::any_of(file.members.except, &std::string::empty);
       });
-      drop_unrelated_files(files, item, split);
+      drop_unrelated_files(files, item, split, spec.reading);
       for (SourceFile& file : files) {
         const std::string location = location_of(file);
         if (split != Split::train) {
@@ -164,7 +116,6 @@ void find_files(const PerSplit<std::vector<Config>>& items, CorpusSpec& spec) {
         "has no files to train on but its valid_files and test_files; give it others, "
         "or hold out a part with valid_fraction");
   }
-  reject_copies_of_held_out_files(spec);
 }
 
 }  // namespace
@@ -200,6 +151,10 @@ std::shared_ptr<const DatasetSource> read_own_files(const Config& map, const fs:
   reading.text_field = options.text("text_field", reading.text_field, "of a record");
   reading.subset_field = options.text("subset_field", "", "of a record");
   entry.read_excluded_subsets();
+  entry.spec.drops_copies = entry.chooses("held_out_copies", "keep", "drop", "in training data");
+  reading.check_split_names =
+      !entry.chooses("split_names", "auto", "none", "names such as test/ among the files");
+  reading.check_padding = !entry.chooses("padding", "auto", "none", "in ready-made tokens");
   auto source = entry.finish([items](CorpusSpec& spec) { find_files(items, spec); });
   if (items[Split::train].empty()) {
     entry.spec.reject("needs files, as in {name: mine, files: corpus/*.txt}");

@@ -9,6 +9,7 @@
 
 #include "datasets/formats/read.h"
 #include "datasets/warn_once.h"
+#include "support/errors.h"
 #include "support/text.h"
 
 namespace posweep {
@@ -17,37 +18,77 @@ namespace {
 
 enum class Mark : std::uint8_t { none, train, held_out };
 
-/// Which split a path belongs to, by whole words such as "train" or "val". The last folder or file
-/// name that tells decides, so test/train.txt is for training.
-Mark mark_of(const fs::path& name) {
+/// The runs of letters, in lower case.
+std::vector<std::string> words_of(const fs::path& name) {
+  std::string letters = lowercase(name.native());
+  std::ranges::replace_if(letters, [](char c) { return c < 'a' || c > 'z'; }, ' ');
+  std::vector<std::string> words = split(letters, ' ');
+  std::erase(words, "");
+  return words;
+}
+
+bool is_held_out_word(const std::string& word) {
   static const std::set<std::string> kHeldOut = {"dev",     "eval",      "evaluation", "heldout",
                                                  "holdout", "test",      "testing",    "val",
                                                  "valid",   "validation"};
+  return kHeldOut.contains(word);
+}
+
+/// Which split a path belongs to, by whole words such as "train" or "val". The last folder or file
+/// name that tells decides, so test/train.txt is for training.
+Mark mark_of(const fs::path& name) {
   Mark mark = Mark::none;
   for (const fs::path& part : name) {
-    std::string letters = lowercase(part.native());
-    std::ranges::replace_if(letters, [](char c) { return c < 'a' || c > 'z'; }, ' ');
-    bool train = false;
-    bool held_out = false;
-    for (const std::string& word : split(letters, ' ')) {
-      train |= word == "train" || word == "training";
-      held_out |= kHeldOut.contains(word);
-    }
-    if (train != held_out) {
+    const std::vector<std::string> words = words_of(part);
+    const bool train = std::ranges::any_of(
+        words, [](const std::string& word) { return word == "train" || word == "training"; });
+    if (train != std::ranges::any_of(words, is_held_out_word)) {
       mark = train ? Mark::train : Mark::held_out;
     }
   }
   return mark;
 }
 
-/// What the Hub, `save_to_disk` and nanoGPT put beside the data. The caches of `datasets` repeat
-/// its rows.
+/// Whether the held-out word in a path is likely to mean a split. It does in test/a.py,
+/// val-01.md, wiki.test.txt and eval_news.jsonl, but not in test_parser.py or the_test_of_time.txt.
+bool may_name_a_split(const fs::path& name, bool beside_training_file) {
+  static const std::set<std::string> kFillers = {"data", "of", "part", "set", "shard", "split"};
+  static const std::set<std::string> kProse = {"", ".raw", ".text", ".tokens", ".txt"};
+  const std::string extension = content_extension(name);
+  fs::path bare = fs::path(name).replace_extension();
+  if (lowercase(name.extension().native()) != extension) {  // It is compressed.
+    bare.replace_extension();
+  }
+  const bool prose = kProse.contains(extension) || is_zip_name(name);
+  const auto is_split = [&](const fs::path& part) {
+    std::vector<std::string> words = words_of(part);
+    std::erase_if(words, [](const std::string& word) { return kFillers.contains(word); });
+    return !words.empty() && is_held_out_word(words.back()) && (words.size() == 1 || prose);
+  };
+  return !format_by_name(name).empty() || (prose && beside_training_file) ||
+         is_held_out_word(extension.substr(extension.empty() ? 0 : 1)) ||  // as in corpus.valid
+         std::ranges::any_of(bare, is_split);
+}
+
+/// Whether a file or folder has a name such as held-out or testset, in which no one word tells.
+bool spells_a_split(const fs::path& name) {
+  static const std::set<std::string> kNames = {"devset",  "evalset",  "heldout", "holdout",
+                                               "testset", "validset", "valset"};
+  return std::ranges::any_of(name, [](const fs::path& part) {
+    return kNames.contains(join(words_of(part.native().substr(0, part.native().find('.'))), ""));
+  });
+}
+
+/// What the Hub, `save_to_disk`, nanoGPT and datatrove put beside the data. The caches of
+/// `datasets` repeat its rows.
 bool is_metadata(const fs::path& name) {
   static const std::set<std::string> kNames = {"dataset_dict.json", "dataset_info.json",
                                                "dataset_infos.json", "meta.pkl", "state.json"};
   const std::string file = lowercase(name.filename().native());
   const std::string stem = file.substr(0, file.find('.'));
   return kNames.contains(file) || (file.starts_with("cache-") && file.ends_with(".arrow")) ||
+         file.ends_with(".ds.index") || file.ends_with(".ds.metadata") ||
+         file.ends_with(".ds.loss") ||
          ((stem == "readme" || stem == "license" || stem == "licence") &&
           format_by_name(name).empty());
 }
@@ -68,7 +109,8 @@ fs::path part_below(const fs::path& path, const fs::path& pattern) {
 }
 
 std::set<std::string> files_to_leave_out(const std::vector<fs::path>& names,
-                                         const std::string& origin, bool for_training) {
+                                         const std::string& origin, bool for_training,
+                                         const ReadOptions& options) {
   std::map<std::string, std::set<Mark>> marks;  // by extension
   bool is_dataset = false;                      // as opposed to a folder of plain texts
   for (const fs::path& name : names) {
@@ -93,25 +135,32 @@ std::set<std::string> files_to_leave_out(const std::vector<fs::path>& names,
       if (is_dataset) {
         left_out.insert(name);
       }
-    } else if (for_training && !asked_for && mark_of(name) == Mark::held_out) {
-      const bool certain = are_splits(marks.at(content_extension(name)));
-      (certain ? splits : doubtful).push_back(quote(name.native()));
-      if (certain) {
+    } else if (for_training && mark_of(name) == Mark::held_out) {
+      const std::set<Mark>& alike = marks.at(content_extension(name));
+      if (!asked_for && are_splits(alike)) {
+        splits.push_back(quote(name.native()));
         left_out.insert(name);
+      } else if ((!asked_for || alike.contains(Mark::train)) &&
+                 may_name_a_split(name, alike.contains(Mark::train))) {
+        doubtful.push_back(quote(name.native()));
       }
+    } else if (for_training && mark_of(name) == Mark::none && spells_a_split(name)) {
+      doubtful.push_back(quote(name.native()));
     }
+  }
+  if (!doubtful.empty() && options.check_split_names) {
+    throw InputError(
+        Location{origin},
+        fmt::format("files that are named as a held-out split would be trained on: {}; "
+                    "name them in valid_files or test_files, or narrow files, or if "
+                    "they are no split, set split_names: none",
+                    listed(doubtful)));
   }
   if (!splits.empty()) {
     warn_once(
         fmt::format("{}: held-out splits are left out of training: {}; name them in valid_files or "
                     "test_files to score them, or in files to train on them",
                     origin, listed(splits)));
-  }
-  if (!doubtful.empty()) {
-    warn_once(
-        fmt::format("{}: files that are named like a held-out split are trained on: {}; if they "
-                    "are one, name them in valid_files or test_files",
-                    origin, listed(doubtful)));
   }
   return left_out;
 }

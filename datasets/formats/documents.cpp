@@ -18,7 +18,7 @@ void add_document(std::string_view text, std::string_view subset, const ReadOpti
     sink.add_text(text.substr(0, size), subset);
     text.remove_prefix(size);
   }
-  sink.end_document();
+  sink.end_record();
 }
 
 }  // namespace posweep

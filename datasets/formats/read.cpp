@@ -104,7 +104,7 @@ bool read_zip(const Stream& stream, const fs::path& path, const MemberFilter& me
                               names.size(), (path.filename() / names.front()).string()));
   }
   const std::set<std::string> left_out =
-      files_to_leave_out(names, named.empty() ? path : path / named, members.for_training);
+      files_to_leave_out(names, named.empty() ? path : path / named, members.for_training, options);
   bool records = false;
   for_each_zip_member(path, members, [&](Stream member) {
     if (!left_out.contains(below_named(member))) {
@@ -125,7 +125,7 @@ std::string format_by_name(const fs::path& name) {
   static const std::map<std::string, std::string> kFormats = {
       {".jsonl", "jsonl"}, {".ndjson", "jsonl"},    {".json", "jsonl"},  {".csv", "csv"},
       {".tsv", "csv"},     {".parquet", "parquet"}, {".arrow", "arrow"}, {".feather", "arrow"},
-      {".bin", "tokens"},  {".npy", "tokens"}};
+      {".bin", "tokens"},  {".npy", "tokens"},      {".ds", "tokens"}};
   const auto found = kFormats.find(content_extension(name));
   return found == kFormats.end() ? "" : found->second;
 }
@@ -146,8 +146,8 @@ bool read_documents(Stream stream, const fs::path& path, const MemberFilter& mem
     stream.reject("the file is empty or truncated; copy or download it again");
   }
   // Bare ids may start with any bytes, such as those of gzip.
-  if ((extension != ".bin" && extension != ".npy") || options.format == "text" ||
-      options.format == "jsonl") {
+  if ((extension != ".bin" && extension != ".npy" && extension != ".ds") ||
+      options.format == "text" || options.format == "jsonl") {
     reject_foreign(stream);
     if (extension == ".zip" || stream.peek(4).starts_with("PK\x03\x04")) {
       return read_zip(stream, path, members, options, rows, sink);
@@ -166,7 +166,8 @@ bool read_documents(Stream stream, const fs::path& path, const MemberFilter& mem
   }
   if (!options.takes_text) {
     stream.reject(
-        "this is no .bin or .npy file of tokens, so the dataset needs a tokenizer; or for bare "
+        "this is no .bin, .npy or .ds file of tokens, so the dataset needs a tokenizer; or for "
+        "bare "
         "ids, set format: uint16 or the type that they have");
   }
   if (format == "parquet" || format == "arrow") {

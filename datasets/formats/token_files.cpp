@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
+#include <numeric>
 #include <optional>
 
-#include "datasets/warn_once.h"
+#include "support/errors.h"
+#include "support/files.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -131,9 +134,81 @@ Layout read_megatron_index(const fs::path& path) {
   return {.width = kWidths[type], .is_signed = type >= 2 && type <= 5, .count = count};
 }
 
+/// A .ds.metadata file has the line "TOKENIZER|BYTES OF AN ID", and then the count of tokens.
+Layout read_datatrove_metadata(const fs::path& path) {
+  const std::vector<std::string> lines = split(read_file(path), '\n');
+  const auto count = lines.size() > 1 ? parse_integer(trim(lines[1])) : std::nullopt;
+  if (!count) {
+    throw InputError(Location{path.string()}, "the second line is not datatrove's count of tokens");
+  }
+  return {.width = trim(lines[0]).ends_with("|4") ? 4U : 2U, .count = count};
+}
+
+/// Finds padding, which would be trained on and scored. Its runs of one id all end, or all start,
+/// at the edges of rows. Where rows differ in length, it shows only by how much there is.
+class PaddingCheck {
+ public:
+  void add(std::uint32_t id) {
+    if (id != id_) {
+      if (place_ - start_ >= kShortestRun && start_ > 0) {
+        add_run(runs_[id_]);
+      }
+      id_ = id;
+      start_ = place_;
+    }
+    ++place_;
+  }
+
+  void check(const Stream& stream) const {
+    for (const auto& [id, runs] : runs_) {
+      const double share = static_cast<double>(runs.tokens) / static_cast<double>(place_);
+      const bool in_rows = (runs.start_step >= kShortestRow) != (runs.end_step >= kShortestRow);
+      const bool long_runs = runs.tokens >= kLongRun * runs.count;
+      if (runs.count >= kFewestRuns &&
+          ((in_rows && share >= 0.01) || (long_runs && share >= 0.1))) {
+        stream.reject(fmt::format(
+            "{:.0f}% of the tokens are runs of the id {}, which looks like padding; save the "
+            "documents end to end with one separator each, or if the runs are data, set padding: "
+            "none",
+            100 * share, id));
+      }
+    }
+  }
+
+ private:
+  static constexpr std::int64_t kShortestRun = 4;
+  static constexpr std::int64_t kLongRun = 16;  // Indented code has shorter ones on average.
+  static constexpr std::int64_t kShortestRow = 8;
+  static constexpr std::int64_t kFewestRuns = 8;  // Fewer may line up by chance.
+
+  struct Runs {
+    std::int64_t count = 0;
+    std::int64_t tokens = 0;
+    std::int64_t last_start = 0;
+    std::int64_t last_end = 0;
+    std::int64_t start_step = 0;  // the greatest common divisor of the distances between starts
+    std::int64_t end_step = 0;
+  };
+
+  void add_run(Runs& runs) const {
+    if (runs.count++ > 0) {
+      runs.start_step = std::gcd(runs.start_step, start_ - runs.last_start);
+      runs.end_step = std::gcd(runs.end_step, place_ - runs.last_end);
+    }
+    runs.tokens += place_ - start_;
+    runs.last_start = start_;
+    runs.last_end = place_;
+  }
+
+  std::map<std::uint32_t, Runs> runs_;  // by id
+  std::uint32_t id_ = 0;
+  std::int64_t start_ = 0;  // of the current run
+  std::int64_t place_ = 0;
+};
+
 /// Wide ids that are read as a narrower type may all look valid. But every second value is then an
 /// id's upper half, which is zero or, for a vocabulary beyond 16 bits, tiny.
-void check_width(Stream& stream, const std::string& format, std::size_t width) {
+void check_width(Stream& stream, std::size_t width) {
   constexpr std::size_t kFewestIds = 16;
   constexpr std::int64_t kTiny = 8;
   const std::string_view head = stream.peek().substr(0, Stream::kBlock);
@@ -149,13 +224,9 @@ void check_width(Stream& stream, const std::string& format, std::size_t width) {
         low <= kTiny * high) {
       continue;
     }
-    const std::string problem =
-        fmt::format("the ids look {} bits wide; set format: {}", 8 * wider,
-                    wider == 8 ? "int64" : fmt::format("uint{}", 8 * wider));
-    if (high == 0 || format == "auto") {
-      stream.reject(problem + (high == 0 ? "" : ", or uint16 if they are not"));
-    }
-    warn_once(fmt::format("{}: {}", stream.name(), problem));
+    stream.reject(fmt::format(
+        "the ids look {} bits wide; set format: {}, or if they are not, save them with numpy.save",
+        8 * wider, wider == 8 ? "int64" : fmt::format("uint{}", 8 * wider)));
   }
 }
 
@@ -169,10 +240,13 @@ Layout find_layout(Stream& stream, const fs::path& path, const std::string& form
             .is_signed = format.starts_with('i')};
   } else if (const auto index = megatron_index(path)) {
     return read_megatron_index(*index);
+  } else if (const fs::path metadata = fs::path(path) += ".metadata";
+             path.extension() == ".ds" && fs::exists(metadata)) {
+    return read_datatrove_metadata(metadata);
   } else if (const auto layout = take_llmc_header(stream)) {
     return *layout;
   }
-  check_width(stream, format, bare.width);
+  check_width(stream, bare.width);
   return bare;
 }
 
@@ -193,6 +267,7 @@ void read_token_file(Stream& stream, const fs::path& path, const ReadOptions& op
   const Layout layout = find_layout(stream, path, options.format);
   std::int64_t count = 0;
   std::vector<std::uint32_t> ids;
+  PaddingCheck padding;
   for (std::string_view bytes = stream.peek(); !bytes.empty(); bytes = stream.peek()) {
     if (bytes.size() < layout.width) {
       stream.reject(fmt::format("the file is truncated within token {}", count + 1));
@@ -207,14 +282,19 @@ void read_token_file(Stream& stream, const fs::path& path, const ReadOptions& op
                         count + 1, id, options.id_limit));
       }
       ids[i] = static_cast<std::uint32_t>(id);
+      padding.add(ids[i]);
     }
     stream.skip(ids.size() * layout.width);
     sink.add_ids(ids);
     if (sink.full()) {
-      return;
+      break;
     }
   }
-  if (layout.count && *layout.count != count) {
+  sink.end_ids();
+  if (options.check_padding) {
+    padding.check(stream);
+  }
+  if (!sink.full() && layout.count && *layout.count != count) {
     stream.reject(
         fmt::format("the file holds {} tokens, but its header or index says {}; copy it "
                     "again",

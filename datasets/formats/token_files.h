@@ -18,8 +18,9 @@ inline bool is_integer_type(std::string_view format) {
 /// The .idx file beside a .bin file, if there is one.
 std::optional<std::filesystem::path> megatron_index(const std::filesystem::path& path);
 
-/// Reads ready-made ids: Megatron's where `path` has an index, NumPy's or llm.c's where the stream
-/// has their header, else bare ones, by default uint16 as nanoGPT writes them. `path` may be empty.
+/// Reads ready-made ids: Megatron's or datatrove's where `path` has their side file, NumPy's or
+/// llm.c's where the stream has their header, else bare ones, by default uint16 as nanoGPT writes
+/// them. `path` may be empty.
 void read_token_file(Stream& stream, const std::filesystem::path& path, const ReadOptions& options,
                      DocumentSink& sink);
 

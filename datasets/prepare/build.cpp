@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "datasets/formats/read.h"
+#include "datasets/prepare/copies.h"
 #include "datasets/prepare/prepared.h"
 #include "datasets/prepare/token_writer.h"
 #include "support/files.h"
@@ -20,6 +21,7 @@ namespace {
 
 constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
 constexpr const char* kStateFile = "state.json";
+constexpr const char* kWithoutCopies = "without-copies";
 constexpr std::int64_t kTextBetweenSaves = std::int64_t{64} << 20U;
 constexpr std::int64_t kLargestHashInSample = std::int64_t{64} << 20U;
 
@@ -110,19 +112,48 @@ class Builder {
       corpus_.subset_names.clear();
     }
     CorpusSplit& train = corpus_.splits[Split::train];
-    if (const std::int64_t held = spec_.held_out(train.count); held > 0) {
+    const std::int64_t held = spec_.held_out(train.count);
+    // The start of a corpus does not tell what the whole holds out.
+    if (spec_.drops_copies && whole_) {
+      drop_held_out_copies(held);
+    }
+    if (held > 0) {
       train.count -= held;
       corpus_.splits[Split::valid] = {train.tokens, train.subset_marks, train.count, held};
     }
     corpus_.compute_fingerprints();
     if (!work_.empty()) {
       write_manifest(work_, corpus_, notes());
-      fs::remove(work_ / kStateFile);
+      remove_work_files();
     }
     return {std::move(corpus_), whole_};
   }
 
  private:
+  void drop_held_out_copies(std::int64_t tail) {
+    copies_ = drop_copies(corpus_, tail, lists_, work_.empty() ? "" : work_ / kWithoutCopies);
+    if (copies_.nothing_else) {
+      spec_.reject(
+          "has nothing to train on but copies of its validation and test data; remove the repeats, "
+          "or give it valid_files with other text");
+    }
+  }
+
+  /// The state goes first, since a preparation that continues from it needs the other files.
+  void remove_work_files() {
+    fs::remove(work_ / kStateFile);
+    lists_ = {};
+    for (const Split split : kSplits) {
+      fs::remove(documents_path(work_, split));
+    }
+    if (copies_.tokens > 0) {
+      for (const auto path_in : {tokens_path, subsets_path}) {
+        fs::rename(path_in(work_ / kWithoutCopies, Split::train), path_in(work_, Split::train));
+      }
+      fs::remove(work_ / kWithoutCopies);
+    }
+  }
+
   void load_state() {
     resumed_ = !work_.empty() && fs::exists(work_ / kStateFile);
     if (!work_.empty()) {
@@ -171,9 +202,13 @@ class Builder {
                       "vocabulary_size",
                       corpus_.vocabulary_size, needed));
     }
+    const std::int64_t ids = corpus_.tokenizer ? needed : corpus_.vocabulary_size;
+    if (const auto id = spec_.tokenizer.end_of_text_id(corpus_.tokenizer.get(), ids)) {
+      corpus_.name_end_of_text(*id);
+    }
     reading_.takes_text = corpus_.tokenizer != nullptr;
     if (!corpus_.tokenizer || corpus_.tokenizer->kind() == "bpe") {
-      reading_.id_limit = corpus_.tokenizer ? needed : corpus_.vocabulary_size;
+      reading_.id_limit = ids;
     }
   }
 
@@ -238,9 +273,10 @@ class Builder {
         save_state(split, writer);
       }
     };
-    TokenWriter writer(
-        corpus_, {work_, split, token_limits_[split], text_limits_[split], threads_, on_progress},
-        states_[split]);
+    TokenWriter writer(corpus_,
+                       {work_, split, token_limits_[split], text_limits_[split], threads_,
+                        spec_.drops_copies, on_progress},
+                       states_[split]);
     const std::vector<SourceFile>& files = spec_.files[split];
     bytes_read_ = bytes_before(split, writer.state().files);
     while (writer.state().closed == 0 && writer.state().files < std::ssize(files) &&
@@ -259,6 +295,7 @@ class Builder {
     writer.close();
     save_state(split, writer);
     corpus_.splits[split] = writer.finish();
+    lists_[split] = writer.finish_list();
     excluded_.insert(writer.excluded_subsets().begin(), writer.excluded_subsets().end());
     check_lines(split);
     whole_ = whole_ && (!cut_short(split) || token_limits_[split] == spec_.token_limit(split));
@@ -310,6 +347,11 @@ class Builder {
 
   /// If no file has records, `text_field` and `subset_field` would be ignored in silence.
   void check_fields() const {
+    if (const StreamState& train = states_[Split::train];
+        met_records_ && train.tokens == 0 && train.empty_documents > 0) {
+      spec_.reject(fmt::format("has no text: {} is empty in all {} records; check text_field",
+                               quote(reading_.text_field), train.empty_documents));
+    }
     const auto all_read = [&](Split split) {
       return states_[split].files == std::ssize(spec_.files[split]);
     };
@@ -336,6 +378,9 @@ class Builder {
     total("empty_documents", &StreamState::empty_documents);
     total("excluded_documents", &StreamState::excluded_documents);
     total("replaced_sequences", &StreamState::replaced);
+    notes.set("copied_documents", Config::integer(copies_.documents));
+    notes.set("copied_passages", Config::integer(copies_.passages));
+    notes.set("copied_tokens", Config::integer(copies_.tokens));
     return notes;
   }
 
@@ -348,6 +393,8 @@ class Builder {
   PerSplit<std::int64_t> text_limits_;
   PerSplit<StreamState> states_;  // as last saved
   Corpus corpus_;
+  PerSplit<SharedBytes> lists_;
+  DroppedCopies copies_;
   std::set<std::string> excluded_;
   std::vector<const SourceFile*> spent_downloads_;
   std::int64_t bytes_read_ = 0;  // of the current split's files

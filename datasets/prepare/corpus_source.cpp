@@ -98,6 +98,12 @@ void report_repairs(const CorpusSpec& spec, const fs::path& folder) {
     say(fmt::format("{}: kept {} documents, and left out {} empty and {} excluded ones", spec.name,
                     count("documents"), count("empty_documents"), count("excluded_documents")));
   }
+  if (count("copied_tokens") > 0) {
+    say(fmt::format(
+        "{}: left {} documents and {} passages out of training ({} tokens), as copies of held-out "
+        "text",
+        spec.name, count("copied_documents"), count("copied_passages"), count("copied_tokens")));
+  }
   if (count("replaced_sequences") > 0) {
     warn(fmt::format("{}: replaced {} invalid UTF-8 sequences or lone surrogates with U+FFFD",
                      spec.name, count("replaced_sequences")));

@@ -142,6 +142,17 @@ std::string CorpusSpec::key() const {
   for (const SourceFile& file : tokenizer.files) {
     add(file.url.empty() ? sha256_of_file(file.path) : file.identity);
   }
+  // These count only where they are used, so that other corpora keep their folders.
+  for (const auto& [used, part] : {std::pair{drops_copies, "drop copies"},
+                                   {!reading.check_split_names, "any names"},
+                                   {!reading.check_padding, "no padding"}}) {
+    if (used) {
+      add(part);
+    }
+  }
+  if (const std::string end = tokenizer.named_end_of_text(); !end.empty()) {
+    add(fmt::format("end of text {} {}", tokenizer.end_of_text.scalar(), end));
+  }
   const bool by_content = source_bytes() <= kLargestHashedSource;
   for (const Split split : kSplits) {
     add(fmt::format("{} {}", split_name(split), expected_lines[split]));

@@ -25,6 +25,7 @@ struct CorpusSpec {
   std::optional<std::int64_t> max_tokens;
   std::optional<std::int64_t> vocabulary_size;  // where it is not the tokenizer's
   bool keep_downloads = true;
+  bool drops_copies = false;              // of held-out text, from the training data
   bool subsets_known = false;             // whether the names to exclude were checked beforehand
   PerSplit<std::int64_t> expected_lines;  // the published count of each split's lines, or 0
   std::int64_t expected_vocabulary = 0;   // an estimate, for tokenizers that are learnt

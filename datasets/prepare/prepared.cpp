@@ -108,6 +108,9 @@ Corpus open_version_1(const fs::path& folder, const Config& manifest) {
     const std::string kind = tokenizer->as_text("tokenizer");
     corpus.tokenizer = load_tokenizer(kind, read_file(tokenizer_path(folder, kind)));
   }
+  if (const Config* id = manifest.find("end_of_text")) {
+    corpus.name_end_of_text(static_cast<std::uint32_t>(id->as_integer("end_of_text")));
+  }
   for (const Config& name : manifest.at("subsets").items()) {
     corpus.subset_names.push_back(name.as_text("subsets"));
   }
@@ -135,6 +138,10 @@ fs::path subsets_path(const fs::path& folder, Split stream) {
   return folder / fmt::format("{}.subsets", split_name(stream));
 }
 
+fs::path documents_path(const fs::path& folder, Split stream) {
+  return folder / fmt::format("{}.documents", split_name(stream));
+}
+
 Config text_list(const std::vector<std::string>& texts) {
   std::vector<Config> items;
   items.reserve(texts.size());
@@ -153,6 +160,9 @@ void write_manifest(const fs::path& folder, const Corpus& corpus, const Config& 
   if (corpus.tokenizer) {
     manifest.set("tokenizer", Config::text(corpus.tokenizer->kind()));
     write_file(tokenizer_path(folder, corpus.tokenizer->kind()), corpus.tokenizer->saved());
+  }
+  if (corpus.named_end_of_text) {
+    manifest.set("end_of_text", Config::integer(*corpus.named_end_of_text));
   }
   manifest.set("subsets", text_list(corpus.subset_names));
   Config splits;

@@ -15,6 +15,8 @@ std::filesystem::path prepared_root();
 
 std::filesystem::path tokens_path(const std::filesystem::path& folder, Split stream);
 std::filesystem::path subsets_path(const std::filesystem::path& folder, Split stream);
+/// The stream's ListedDocuments, which exist only during preparation.
+std::filesystem::path documents_path(const std::filesystem::path& folder, Split stream);
 
 Config text_list(const std::vector<std::string>& texts);
 

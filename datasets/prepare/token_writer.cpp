@@ -19,6 +19,7 @@ constexpr std::size_t kMaxSubsets = 1000;
 constexpr std::size_t kLongestSubsetName = 200;
 constexpr int kMaxThreads = 32;  // One reader cannot feed more, and each takes memory.
 constexpr std::int64_t kMarkBytes = sizeof(std::uint64_t);
+constexpr std::int64_t kListedBytes = sizeof(ListedDocument);
 
 constexpr auto kStateFields = std::to_array<std::pair<const char*, std::int64_t StreamState::*>>({
     {"files", &StreamState::files},
@@ -34,17 +35,21 @@ constexpr auto kStateFields = std::to_array<std::pair<const char*, std::int64_t 
     {"empty_documents", &StreamState::empty_documents},
     {"excluded_documents", &StreamState::excluded_documents},
     {"replaced", &StreamState::replaced},
+    {"listed", &StreamState::listed},
 });
 
 std::uint32_t separator_of(const Tokenizer* tokenizer) {
   if (tokenizer == nullptr) {
     return 0;
   }
+  if (const auto id = tokenizer->end_of_text()) {
+    return *id;
+  }
   // A `char` vocabulary can lack the line feed only if no separator is ever kept.
   if (tokenizer->kind() == "char" && tokenizer->saved().find('\n') == std::string::npos) {
     return 0;
   }
-  return tokenizer->end_of_text() ? *tokenizer->end_of_text() : tokenizer->encode("\n").back();
+  return tokenizer->encode("\n").back();
 }
 
 }  // namespace
@@ -60,7 +65,10 @@ Config StreamState::saved() const {
 StreamState StreamState::load(const Config& saved) {
   StreamState state;
   for (const auto& [key, field] : kStateFields) {
-    state.*field = saved.at(key).as_integer(key);
+    // Release 0.1 listed no documents.
+    if (field != &StreamState::listed || saved.find(key) != nullptr) {
+      state.*field = saved.at(key).as_integer(key);
+    }
   }
   return state;
 }
@@ -106,6 +114,9 @@ TokenWriter::TokenWriter(Corpus& corpus, Settings settings, StreamState state)
               state.tokens * token_width(corpus.vocabulary_size)),
       marks_(settings_.folder.empty() ? "" : subsets_path(settings_.folder, settings_.stream),
              state.marks * kMarkBytes),
+      list_(settings_.folder.empty() ? "" : documents_path(settings_.folder, settings_.stream),
+            state.listed * kListedBytes),
+      hashes_(settings_.lists_documents ? token_hashes(corpus) : std::vector<TextHash>()),
       separator_(separator_of(corpus.tokenizer.get())),
       documents_to_skip_(state.documents_in_file),
       submit_at_(kChunkBytes) {
@@ -166,10 +177,20 @@ void TokenWriter::end_document() {
   }
   ++state_.documents;
   state_.lines += line_ended_ ? 0 : 1;
-  chunk_.pieces.back().separated = corpus_.tokenizer->end_of_text() || !line_ended_;
+  const Tokenizer& tokenizer = *corpus_.tokenizer;
+  const bool by_line_feed = !tokenizer.end_of_text() || tokenizer.token_text(separator_) == "\n";
+  chunk_.pieces.back().separated = !by_line_feed || !line_ended_;
+  chunk_.pieces.back().is_last = true;
   if (std::exchange(wrote_, false)) {
     settings_.on_progress(*this, true);
   }
+}
+
+void TokenWriter::end_record() {
+  if (in_document_) {
+    chunk_.pieces.back().is_record = true;
+  }
+  end_document();
 }
 
 void TokenWriter::add_ids(std::span<const std::uint32_t> ids) {
@@ -180,8 +201,35 @@ void TokenWriter::add_ids(std::span<const std::uint32_t> ids) {
     close_document();
     sync();
   }
+  const std::optional<std::uint32_t> end_of_text = corpus_.end_of_text();
+  for (std::size_t index = 0; settings_.lists_documents && index < ids.size(); ++index) {
+    document_hash_.append(hashes_[ids[index]]);
+    if (ids[index] == end_of_text) {
+      ids_have_separator_ = true;
+      list_document(state_.tokens + static_cast<std::int64_t>(index) + 1, true, false);
+    }
+  }
   write({.text = pack_tokens(ids, token_width(corpus_.vocabulary_size)),
          .pieces = {{.end = ids.size(), .subset = subset_number({})}}});
+}
+
+void TokenWriter::end_ids() {
+  // A file without ids may follow text that is not yet written.
+  if (!ignoring() && chunk_.pieces.empty() && running_.empty()) {
+    list_document(state_.tokens, std::exchange(ids_have_separator_, false), false);
+  }
+}
+
+void TokenWriter::list_document(std::int64_t end, bool is_record, bool separated) {
+  if (!settings_.lists_documents) {
+    return;
+  }
+  // How far running text is read beyond the limit depends on the threads. A record is read whole.
+  const bool whole = is_record || end <= settings_.token_limit;
+  const std::uint64_t hash = std::exchange(document_hash_, {}).value;
+  const ListedDocument document{end, whole ? hash : 0, is_record ? 1 : 0, separated ? 1 : 0};
+  unwritten_list_.append(reinterpret_cast<const char*>(&document), kListedBytes);
+  ++state_.listed;
 }
 
 void TokenWriter::count_replaced(std::int64_t count) { state_.replaced += ignoring() ? 0 : count; }
@@ -209,7 +257,15 @@ TokenWriter::Chunk TokenWriter::encode(Chunk chunk) const {
   std::size_t start = 0;
   for (Piece& piece : chunk.pieces) {
     const std::string_view text = std::string_view(chunk.text).substr(start, piece.end - start);
+    const std::size_t first = ids.size();
     corpus_.tokenizer->encode_into(text, ids);
+    if (settings_.lists_documents) {
+      TextHash hash;  // A local one stays in registers.
+      for (const std::uint32_t id : std::span(ids).subspan(first)) {
+        hash.append(hashes_[id]);
+      }
+      piece.hash = hash;
+    }
     chunk.lines += std::ranges::count(text, '\n');
     if (piece.separated) {
       ids.push_back(separator_);
@@ -250,13 +306,16 @@ void TokenWriter::write(const Chunk& encoded) {
   std::string marks;
   std::size_t start = 0;
   for (const Piece& piece : encoded.pieces) {
+    document_hash_.append(piece.hash);
+    if (piece.is_last) {
+      list_document(state_.tokens + static_cast<std::int64_t>(piece.end - start), piece.is_record,
+                    piece.separated);
+    }
     if (piece.end == start) {
       continue;
     }
     if (piece.subset != state_.last_subset && state_.tokens < settings_.token_limit) {
-      const std::uint64_t mark = (static_cast<std::uint64_t>(state_.tokens) << kSubsetBits) +
-                                 static_cast<std::uint64_t>(piece.subset);
-      marks.append(reinterpret_cast<const char*>(&mark), kMarkBytes);
+      marks += subset_mark(state_.tokens, piece.subset);
       ++state_.marks;
       state_.last_subset = piece.subset;
     }
@@ -267,6 +326,7 @@ void TokenWriter::write(const Chunk& encoded) {
   state_.lines += encoded.lines;
   tokens_.append(encoded.text);
   marks_.append(marks);
+  list_.append(std::exchange(unwritten_list_, {}));
   wrote_ = true;
   settings_.on_progress(*this, false);
 }
@@ -276,6 +336,7 @@ void TokenWriter::sync() {
   drain(0);
   tokens_.sync();
   marks_.sync();
+  list_.sync();
 }
 
 void TokenWriter::close() {
@@ -292,5 +353,7 @@ CorpusSplit TokenWriter::finish() {
           .subset_marks = marks_.finish(state_.marks * kMarkBytes),
           .count = state_.tokens};
 }
+
+SharedBytes TokenWriter::finish_list() { return list_.finish(state_.listed * kListedBytes); }
 
 }  // namespace posweep

@@ -11,6 +11,7 @@
 #include "datasets/appended_file.h"
 #include "datasets/corpus.h"
 #include "datasets/formats/documents.h"
+#include "datasets/prepare/copies.h"
 #include "support/config.h"
 
 namespace posweep {
@@ -30,6 +31,7 @@ struct StreamState {
   std::int64_t empty_documents = 0;
   std::int64_t excluded_documents = 0;
   std::int64_t replaced = 0;
+  std::int64_t listed = 0;  // ListedDocuments
 
   Config saved() const;
   static StreamState load(const Config& saved);
@@ -60,6 +62,7 @@ class TokenWriter final : public DocumentSink {
     std::int64_t token_limit = 0;
     std::int64_t text_limit = 0;  // bytes: a vocabulary made from the text covers no more
     int threads = 1;
+    bool lists_documents = false;
     /// Called after each write, and told whether sync() may follow.
     std::function<void(TokenWriter&, bool between_documents)> on_progress;
   };
@@ -70,7 +73,9 @@ class TokenWriter final : public DocumentSink {
 
   void add_text(std::string_view text, std::string_view subset) override;
   void end_document() override;
+  void end_record() override;
   void add_ids(std::span<const std::uint32_t> ids) override;
+  void end_ids() override;
   void count_replaced(std::int64_t count) override;
   void count_excluded(std::string_view subset) override;
   bool full() const override;
@@ -82,6 +87,7 @@ class TokenWriter final : public DocumentSink {
   /// Syncs, and computes the final state(). Store that before finish() cuts the files down to it.
   void close();
   CorpusSplit finish();
+  SharedBytes finish_list();
 
   const StreamState& state() const { return state_; }
   const std::set<std::string, std::less<>>& excluded_subsets() const { return excluded_; }
@@ -92,6 +98,9 @@ class TokenWriter final : public DocumentSink {
     std::size_t end = 0;
     int subset = 0;
     bool separated = false;
+    bool is_last = false;
+    bool is_record = false;
+    TextHash hash;
   };
   struct Chunk {
     std::string text;
@@ -103,6 +112,7 @@ class TokenWriter final : public DocumentSink {
   bool ignoring() const;
   int subset_number(std::string_view name);
   void close_document();
+  void list_document(std::int64_t end, bool is_record, bool separated);
   void submit();
   void write(const Chunk& encoded);
   void drain(std::size_t keep);
@@ -112,6 +122,11 @@ class TokenWriter final : public DocumentSink {
   StreamState state_;
   GrowingBytes tokens_;
   GrowingBytes marks_;
+  GrowingBytes list_;
+  std::string unwritten_list_;
+  std::vector<TextHash> hashes_;  // by id; empty unless documents are listed
+  TextHash document_hash_;        // of what has been written of the current document
+  bool ids_have_separator_ = false;
   std::map<std::string, int, std::less<>> subsets_;
   std::set<std::string, std::less<>> excluded_;
   std::uint32_t separator_;

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "datasets/formats/json.h"
 #include "datasets/prepare/file_patterns.h"
 #include "datasets/tokenizers/bpe.h"
 #include "support/files.h"
 #include "support/hash.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace posweep {
@@ -40,6 +42,17 @@ std::vector<fs::path> files_in(const fs::path& folder) {
     }
   }
   return layouts.front();
+}
+
+/// The `eos_token` of a tokenizer's folder, as `transformers` saves it: a text, or a map with one.
+std::string declared_end_of_text(const fs::path& folder) {
+  for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
+    const Config config = fs::exists(folder / name) ? load_json(folder / name) : Config();
+    if (const Config* token = config.find("eos_token"); token != nullptr && !token->is_null()) {
+      return (token->is_map() ? token->at("content") : *token).as_text("eos_token");
+    }
+  }
+  return "";
 }
 
 }  // namespace
@@ -102,6 +115,36 @@ std::shared_ptr<const Tokenizer> TokenizerChoice::load() const {
   const fs::path first = files.front().fetch();
   return bpe_tokenizer(files.size() == 2 ? read_vocabulary_and_merges(first, files.back().fetch())
                                          : parse_tokenizer_json(read_file(first), first.string()));
+}
+
+std::string TokenizerChoice::named_end_of_text() const {
+  if (end_of_text.scalar() == "declared") {
+    const bool local = !files.empty() && files.front().url.empty();
+    return local ? declared_end_of_text(files.front().path.parent_path()) : "";
+  }
+  return end_of_text.scalar() == "usual" ? "" : end_of_text.scalar();
+}
+
+std::optional<std::uint32_t> TokenizerChoice::end_of_text_id(const Tokenizer* tokenizer,
+                                                             std::int64_t ids) const {
+  const std::string name = named_end_of_text();
+  const bool declared = end_of_text.scalar() == "declared";
+  // A chat model declares the token that ends a turn, but its documents end in the usual one.
+  if (name.empty() || (declared && tokenizer->end_of_text())) {
+    return std::nullopt;
+  }
+  if (const auto id = parse_integer(name); id && *id >= 0 && *id < ids) {
+    return static_cast<std::uint32_t>(*id);
+  }
+  for (std::uint32_t id = 0; tokenizer != nullptr && id < ids; ++id) {
+    if (tokenizer->token_text(id) == name) {
+      return id;
+    }
+  }
+  throw InputError(end_of_text.where(),
+                   fmt::format("{} is {}, which is no token; set end_of_text to an id below {}{}",
+                               declared ? "the tokenizer's eos_token" : "end_of_text", quote(name),
+                               ids, tokenizer == nullptr ? "" : ", or to one token's text"));
 }
 
 }  // namespace posweep

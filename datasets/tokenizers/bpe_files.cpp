@@ -3,13 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <span>
 #include <unordered_map>
 
 #include "datasets/formats/json.h"
 #include "datasets/tokenizers/bpe.h"
 #include "datasets/utf8.h"
-#include "datasets/warn_once.h"
 #include "support/config.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -118,7 +118,7 @@ class TokenizerFile {
     for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
       unsupported_if(!text(model[key]).empty(), key);
     }
-    unsupported_if(flag(model["byte_fallback"]), "byte_fallback");
+    // byte_fallback acts only on a byte without a token, and text with such a byte is refused.
   }
 
   /// Lists the steps of a stage such as the normalizer. A Sequence has its steps under `key`.
@@ -255,17 +255,47 @@ class TokenizerFile {
   std::unordered_map<std::string_view, std::uint32_t> ids_;  // keys point into the parsed file
 };
 
-/// A vocabulary and its merges do not say how text is split, but the tokenizer's class may tell.
-void warn_of_other_pattern(const std::filesystem::path& folder) {
-  const std::filesystem::path path = folder / "tokenizer_config.json";
-  const Config config = std::filesystem::exists(path) ? load_json(path) : Config();
-  if (const Config* name = config.find("tokenizer_class");
-      name != nullptr && name->is_scalar() && !name->scalar().starts_with("GPT")) {
-    warn_once(
-        fmt::format("{}: this is a {}, but a vocabulary and its merges are read as GPT-2's; name "
-                    "its tokenizer.json to get its own ids",
-                    path.string(), quote(name->scalar())));
+/// What the files beside a vocabulary say that would give other ids than GPT-2's rules, if
+/// anything.
+std::string other_rules_beside(const std::filesystem::path& vocabulary) {
+  static const std::set<std::string> kLikeGpt2 = {"Bart", "CodeGen",    "Deberta", "GPT2",
+                                                  "LED",  "Longformer", "Roberta"};
+  const auto beside = [&](const char* name) {
+    const std::filesystem::path path = vocabulary.parent_path() / name;
+    return std::filesystem::exists(path) ? load_json(path) : Config();
+  };
+  const Config config = beside("tokenizer_config.json");
+  const auto value = [](const Config& map, const char* key) {
+    return map.find(key) == nullptr ? "" : map.at(key).scalar();
+  };
+  if (const std::string name = value(config, "tokenizer_class");
+      !name.empty() && !kLikeGpt2.contains(name.substr(0, name.find("Tokenizer")))) {
+    return "its tokenizer_config.json names the class " + quote(name);
   }
+  if (value(config, "add_prefix_space") == "true") {
+    return "its tokenizer_config.json sets add_prefix_space";
+  }
+  const Config* added = config.find("added_tokens_decoder");
+  const auto is_text = [&](const Config::Entry& token) {
+    return value(token.value, "special") != "true";
+  };
+  const bool adds_text = added == nullptr ? !beside("added_tokens.json").entries().empty()
+                                          : std::ranges::any_of(added->entries(), is_text);
+  return adds_text ? "its folder lists added tokens" : "";
+}
+
+/// Merges are learnt within pieces, so one that joins two of GPT-2's pieces shows another pattern.
+std::string other_rules_in(const BpeModel& model) {
+  const auto is_plain = [](char c) { return (c >= ' ' && c <= '~' && c != '\'') || c == '\n'; };
+  for (const BpeModel::Merge& merge : model.merges) {
+    // Part of a character, or of a contraction such as 'll, is no piece when it stands alone.
+    const std::string& token = model.token_texts[merge.merged];
+    if (std::ranges::all_of(token, is_plain) && !token.empty() &&
+        piece_end(PiecePattern::gpt2, token, 0) < token.size()) {
+      return "it has the token " + quote(token) + ", which those rules never make";
+    }
+  }
+  return "";
 }
 
 }  // namespace
@@ -293,7 +323,6 @@ BpeModel read_vocabulary_and_merges(const std::filesystem::path& vocabulary,
         Location{vocabulary.string()},
         "a vocabulary is a JSON object of tokens and ids, and comes before the merges");
   }
-  warn_of_other_pattern(vocabulary.parent_path());
   std::string added;
   if (const Json id = root[kEndOfTextNames[0]]; id.is_uint64()) {
     added = fmt::format(R"({{"id":{},"content":"{}","special":true,"normalized":false,)"
@@ -308,11 +337,19 @@ BpeModel read_vocabulary_and_merges(const std::filesystem::path& vocabulary,
   }
   constexpr std::string_view kByteLevel =
       R"({"type":"ByteLevel","add_prefix_space":false,"trim_offsets":true,"use_regex":true})";
-  return parse_tokenizer_json(
+  BpeModel model = parse_tokenizer_json(
       fmt::format(R"({{"version":"1.0","added_tokens":[{0}],"pre_tokenizer":{1},"decoder":{1},)"
                   R"("model":{{"type":"BPE","vocab":{2},"merges":[{3}]}}}})",
                   added, kByteLevel, ids, join(pairs, ",")),
       merges.string());
+  for (const std::string& sign : {other_rules_beside(vocabulary), other_rules_in(model)}) {
+    if (!sign.empty()) {
+      throw InputError(Location{vocabulary.string()},
+                       "a vocabulary and its merges are read by GPT-2's rules, but " + sign +
+                           ", so the ids would be wrong; give the tokenizer's tokenizer.json");
+    }
+  }
+  return model;
 }
 
 }  // namespace posweep

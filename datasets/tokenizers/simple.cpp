@@ -150,6 +150,29 @@ class WordTokenizer final : public Tokenizer {
   std::uint32_t unknown_ = 0;
 };
 
+class NamedEndOfText final : public Tokenizer {
+ public:
+  NamedEndOfText(std::shared_ptr<const Tokenizer> inner, std::uint32_t id)
+      : inner_(std::move(inner)), id_(id) {}
+
+  std::optional<std::uint32_t> end_of_text() const override { return id_; }
+
+  std::string kind() const override { return inner_->kind(); }
+  std::string saved() const override { return inner_->saved(); }
+  std::int64_t vocabulary_size() const override { return inner_->vocabulary_size(); }
+  std::string_view token_text(std::uint32_t id) const override { return inner_->token_text(id); }
+  std::size_t last_safe_cut(std::string_view text) const override {
+    return inner_->last_safe_cut(text);
+  }
+  void encode_into(std::string_view text, std::vector<std::uint32_t>& ids) const override {
+    inner_->encode_into(text, ids);
+  }
+
+ private:
+  std::shared_ptr<const Tokenizer> inner_;
+  std::uint32_t id_;
+};
+
 class CharVocabulary final : public VocabularyBuilder {
  public:
   std::int64_t add(std::string_view text) override {
@@ -228,6 +251,15 @@ std::shared_ptr<const Tokenizer> char_tokenizer(std::string characters) {
 
 std::shared_ptr<const Tokenizer> word_tokenizer(std::string words) {
   return std::make_shared<WordTokenizer>(std::move(words));
+}
+
+std::shared_ptr<const Tokenizer> with_end_of_text(std::shared_ptr<const Tokenizer> tokenizer,
+                                                  std::uint32_t id) {
+  return std::make_shared<NamedEndOfText>(std::move(tokenizer), id);
+}
+
+bool has_named_end_of_text(const Tokenizer& tokenizer) {
+  return dynamic_cast<const NamedEndOfText*>(&tokenizer) != nullptr;
 }
 
 std::unique_ptr<VocabularyBuilder> char_vocabulary_builder() {

@@ -14,6 +14,12 @@ std::shared_ptr<const Tokenizer> char_tokenizer(std::string characters);
 /// `words` holds a word a line, in the order of the ids, with <eos> and <unk> among them.
 std::shared_ptr<const Tokenizer> word_tokenizer(std::string words);
 
+/// The same tokenizer with another end-of-text token, which its saved() does not hold.
+std::shared_ptr<const Tokenizer> with_end_of_text(std::shared_ptr<const Tokenizer> tokenizer,
+                                                  std::uint32_t id);
+/// Whether with_end_of_text made it.
+bool has_named_end_of_text(const Tokenizer& tokenizer);
+
 /// Makes a tokenizer from the text that it is shown.
 class VocabularyBuilder {
  public:

@@ -159,7 +159,7 @@ void read_size(Config& given, const AxisContext& context, AxisEntry& entry) {
 }
 
 void read_dataset(Config& given, const AxisContext& context, AxisEntry& entry) {
-  entry.source = read_dataset_source(given, context.base);
+  entry.source = read_dataset_source(with_dataset_defaults(given, context.defaults), context.base);
   entry.name = entry.source->name();
 }
 
@@ -254,8 +254,21 @@ std::vector<AxisEntries> points_of(const Grid& grid) {
   return points;
 }
 
-std::vector<AxisEntry> read_datasets(const Config& axis, const std::filesystem::path& base) {
-  return read_axis(axis, kReaders[0], {.base = base});
+std::vector<AxisEntry> read_datasets(const Config& axis, const AxisContext& context) {
+  return read_axis(axis, kReaders[0], context);
+}
+
+Config with_dataset_defaults(Config entry, const Config& defaults) {
+  const Config* layer = defaults.find("datasets");
+  // Published splits stay as they are, and the tokenizers that are defaults declare nothing.
+  for (const auto& [key, needs] :
+       {std::pair{"held_out_copies", "files"}, {"end_of_text", "tokenizer"}}) {
+    const Config* value = layer == nullptr ? nullptr : layer->find(key);
+    if (value != nullptr && entry.find(needs) != nullptr && entry.find(key) == nullptr) {
+      entry.set(key, value->located(entry.where()));
+    }
+  }
+  return entry;
 }
 
 std::vector<Config> filled_list(const Config& value, const std::string& name) {

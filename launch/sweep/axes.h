@@ -56,7 +56,10 @@ Grid read_grid(const Config& file, const AxisContext& context);
 /// All grid points, in the order of the runs.
 std::vector<AxisEntries> points_of(const Grid& grid);
 
-std::vector<AxisEntry> read_datasets(const Config& axis, const std::filesystem::path& base);
+std::vector<AxisEntry> read_datasets(const Config& axis, const AxisContext& context);
+
+/// An entry of `datasets` with those keys of a layer of defaults that apply to it.
+Config with_dataset_defaults(Config entry, const Config& defaults);
 
 /// A value as a list of at least one item.
 std::vector<Config> filled_list(const Config& value, const std::string& name);

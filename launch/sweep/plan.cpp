@@ -25,10 +25,11 @@ void check_cells(const Plan& plan) {
     const auto& [facts, dataset] = plan.data_of(index);
     try {
       if (dataset) {
-        check_runnable(cell.spec, *dataset, cell.mask_from_recipe);
+        check_runnable(cell.spec, *dataset);
       } else {
         check_position_ids(cell.spec, nullptr);
       }
+      check_document_mask(cell.spec, plan.sweep.datasets[cell.dataset]->resolved(), dataset.get());
       if (cell.parent) {
         check_continuation(plan.sweep.cells[*cell.parent].spec, cell.spec, facts.vocabulary_size);
       }

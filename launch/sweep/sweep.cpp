@@ -275,9 +275,7 @@ class SweepReader {
   std::vector<SweepCell> cells_at(const AxisEntries& point) {
     const Config without_recipe = settings_at(point, Config::map());
     Config settings = settings_at(point, recipe_at(point, without_recipe));
-    SweepCell named{
-        .where = point.back()->where,
-        .mask_from_recipe = without_recipe.at("model").find("document_mask") == nullptr};
+    SweepCell named{.where = point.back()->where};
     read_seeds(settings.at("seeds"), named);
     check_interims(named.interims, settings.at("seeds"));
     settings.erase("seeds");

@@ -31,8 +31,7 @@ struct SweepCell : CellPlan {
   /// As given, with the first seed and the first value of each list that is tuned. Defaults may
   /// follow a tuned value, so a run's overrides go on these and not on `spec.resolved`.
   Config settings;
-  RunSpec spec;                   // of those settings
-  bool mask_from_recipe = false;  // nobody asked for model.document_mask by name
+  RunSpec spec;  // of those settings
 };
 
 struct Sweep {

@@ -125,23 +125,6 @@ Warning unequal_tokens_warning(const Plan& plan) {
   return std::nullopt;
 }
 
-Warning one_document_warning(const Plan& plan) {
-  for (const std::size_t cell : plan.selected_cells()) {
-    const RunSpec& spec = plan.sweep.cells[cell].spec;
-    const auto& [facts, dataset] = plan.data_of(cell);
-    // The ends of documents save work, so the cost tells whether the rows have any.
-    if (spec.model.document_mask && dataset != nullptr &&
-        run_cost(spec, facts.vocabulary_size).flops_per_token == plan.costs[cell].flops_per_token) {
-      return fmt::format(
-          "{} has model.document_mask, but no document ends within a sample of its rows, so the "
-          "mask does next to nothing. A text file is one document; JSON Lines has one per line, if "
-          "the tokenizer has an end-of-text token, as byte-eot does",
-          describe_cell(plan.sweep.cells[cell].name));
-    }
-  }
-  return std::nullopt;
-}
-
 /// A key that has no effect under some values of another. Ids hash it all the same.
 struct DependentKey {
   const char* section;
@@ -251,8 +234,7 @@ std::vector<std::string> plan_warnings(const Plan& plan) {
                        trunk_warning(plan),
                        metric_warning(plan),
                        epochs_warning(plan),
-                       unequal_tokens_warning(plan),
-                       one_document_warning(plan)};
+                       unequal_tokens_warning(plan)};
   for (const DependentKey& key : kDependentKeys) {
     found.push_back(idle_key_warning(plan, key));
   }

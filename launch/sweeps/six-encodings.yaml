@@ -10,7 +10,9 @@ sizes:
   - {name: 25k, layers: 2, width: 32, heads: 2}
   - {name: 100k, layers: 2, width: 64, heads: 4}
   - {name: 300k, layers: 2, width: 112, heads: 7}
-recipes: [gpt2, modern]
+recipes:
+  - gpt2
+  - {name: modern, model: {document_mask: false}} # plain bytes have no end-of-text token
 encodings: [none, learned, sinusoidal, alibi, rope, fox]
 seeds: {min: 3, max: 8}
 exclude: # the second corpus and the second recipe are tried apart, at the smallest size

@@ -25,8 +25,14 @@ class Model(Transformer):
     Parameters have the names of the checkpoint, and `config` has the run's settings.
     """
 
-    def __init__(self, config: Options, vocabulary: int, tokenizer: Tokenizer | None) -> None:
-        end = tokenizer.end_of_text if tokenizer else None
+    def __init__(
+        self,
+        config: Options,
+        vocabulary: int,
+        tokenizer: Tokenizer | None,
+        end_of_text: int | None = None,
+    ) -> None:
+        end = tokenizer.end_of_text if tokenizer else end_of_text
         super().__init__(config, vocabulary, end_of_text=-100 if end is None else end)
         self.config, self.tokenizer = config, tokenizer
         self.fitted: dict[tuple[object, ...], Encoding] = {}
@@ -175,10 +181,16 @@ def load(run: str | os.PathLike[str], trust_code: bool = False) -> Model:
             "config.json, and then allow it with trust_code=True"
         )
     tokenizer = read_tokenizer(path.parent, run_id if isinstance(run_id, str) else run_id.decode())
-    if tokenizer is None and config["model"].get("document_mask") and "tokenizer" in data:
+    end = data["end_of_text"] if isinstance(data.get("end_of_text"), int) else None
+    if (
+        tokenizer is None
+        and end is None
+        and config["model"].get("document_mask")
+        and "tokenizer" in data
+    ):
         raise FileNotFoundError(f"{path} needs its tokenizer.txt to tell where documents end")
     with torch.random.fork_rng(devices=[]):
-        model = Model(config, vocabulary, tokenizer).float()
+        model = Model(config, vocabulary, tokenizer, end).float()
     learned = {name for name, value in model.named_parameters() if value.requires_grad}
     if learned != weights.keys():
         raise ValueError(f"{path} does not fit its settings: {sorted(learned ^ weights.keys())}")

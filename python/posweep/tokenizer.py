@@ -19,13 +19,14 @@ class Tokenizer(Protocol):
 
 class Bytes:
     def __init__(self, ends_texts: bool) -> None:
+        self.ends_texts = ends_texts
         self.end_of_text = 255 if ends_texts else None
 
     def encode(self, text: str) -> list[int]:
         return list(text.encode())
 
     def decode(self, ids: Sequence[int]) -> str:
-        data = bytes(ids).replace(b"\xff", b"<|endoftext|>") if self.end_of_text else bytes(ids)
+        data = bytes(ids).replace(b"\xff", b"<|endoftext|>") if self.ends_texts else bytes(ids)
         return data.decode(errors="replace")
 
 
@@ -68,6 +69,8 @@ class BytePairs:
         self.inner = tokenizers.Tokenizer.from_str(saved)
         self.inner.no_truncation()
         self.inner.no_padding()
+        # Every tokenizer that posweep takes is byte-level, but its file need not have a decoder.
+        self.inner.decoder = tokenizers.decoders.ByteLevel()
         found = map(self.inner.token_to_id, END_OF_TEXT_NAMES)
         self.end_of_text: int | None = next((id for id in found if id is not None), None)
 
@@ -78,6 +81,14 @@ class BytePairs:
         return str(self.inner.decode(list(ids), skip_special_tokens=False))
 
 
+def from_saved(kind: str, saved: str) -> Tokenizer:
+    if kind.startswith("byte"):
+        return Bytes(kind == "byte-eot")
+    if kind == "bpe":
+        return BytePairs(saved)
+    return Characters(saved) if kind == "char" else Words(saved)
+
+
 def read_tokenizer(folder: Path, run_id: str) -> Tokenizer | None:
     """None where the folder has none of that run."""
     file = folder / "tokenizer.txt"
@@ -85,14 +96,14 @@ def read_tokenizer(folder: Path, run_id: str) -> Tokenizer | None:
     words = head.decode(errors="replace").split(" ")
     if words[0] != "posweep-tokenizer":
         return None
-    if words[1:2] != ["1"]:
+    if words[1:2] not in (["1"], ["2"]):
         raise ValueError(f"{file} has a newer format; upgrade posweep")
-    if words[4:] != [hashlib.sha256(saved).hexdigest()]:
+    named_end = "".join(words[5:])  # Only version 2 has this id.
+    if words[4:5] != [hashlib.sha256(saved + named_end.encode()).hexdigest()]:
         raise ValueError(f"{file} is damaged")
     if words[2] != run_id:
         return None
-    if words[3].startswith("byte"):
-        return Bytes(words[3] == "byte-eot")
-    if words[3] == "bpe":
-        return BytePairs(saved.decode())
-    return Characters(saved.decode()) if words[3] == "char" else Words(saved.decode())
+    tokenizer = from_saved(words[3], saved.decode())
+    if named_end:
+        tokenizer.end_of_text = int(named_end)
+    return tokenizer

@@ -181,6 +181,11 @@ TEST_F(Formats, CsvThatDoesNotFitItsHeaderIsRefused) {
   EXPECT_TRUE(refused("a.csv", good, {"subset_field"}, "subset_field: from"));
 }
 
+TEST_F(Formats, ACorpusWithoutTextSaysWhy) {
+  EXPECT_TRUE(refused("a.csv", "\n", {"a.csv", "the file is empty"}));
+  EXPECT_TRUE(refused("a.csv", "id,text\n1,\n2,\n", {"'text' is empty in all 2 records"}));
+}
+
 TEST_F(Formats, AFieldIsNeverIgnored) {
   EXPECT_TRUE(refused("a.txt", "plain text", {"sets text_field", "format"}, "text_field: body"));
   folder.write("b.jsonl", R"({"body": "a record"})");
@@ -231,6 +236,7 @@ TEST_F(Formats, ZipMembersAreReadAsFiles) {
                                  {"w/more.jsonl.gz", gzip(R"({"text": "more"})")},
                                  {"valid.txt", "valid"}});
   EXPECT_EQ(text("a.zip", bytes), "train\nmore");
+  EXPECT_TRUE(refused("b.zip", zip({{"a.txt", "a"}, {"test.txt", "b"}}), {"b.zip", "'test.txt'"}));
   const auto data = prepare("{files: a.zip/w, valid_files: 'a.zip/v*.txt'}");
   EXPECT_EQ(text_of(*data, Split::train), "train\nmore");
   EXPECT_EQ(text_of(*data, Split::valid), "valid");
@@ -298,6 +304,44 @@ TEST_F(Formats, ReadyMadeTokens) {
   EXPECT_TRUE(refused("m.bin", packed(train), {"m.bin", "says 6"}, keys));
 }
 
+TEST_F(Formats, DatatrovesShardsHaveTheirWidthBeside) {
+  const std::string keys = "vocabulary_size: 70000";
+  folder.write("shards/0.ds", packed<std::uint16_t>({0x8B1F, 2, 3}));
+  folder.write("shards/0.ds.metadata", "gpt2|2\n3\n3.00 T");
+  folder.write("shards/1.ds", packed<std::uint32_t>({69'999, 5, 6}));
+  folder.write("shards/1.ds.metadata", "a|b|4\r\n3\r\n");
+  folder.write("shards/1.ds.index", packed<std::uint64_t>({3}));
+  folder.write("shards/1.ds.loss", "\1\1\1");
+  EXPECT_EQ(tokens_of(*prepare("{files: shards, valid_tokens: 2, " + keys + "}"), Split::train),
+            (std::vector<std::uint32_t>{0x8B1F, 2, 3, 69'999}));
+  EXPECT_TRUE(refused("shards/1.ds", packed<std::uint32_t>({1, 2}), {"says 3"}, keys));
+}
+
+TEST_F(Formats, PaddingIsRefusedAndOtherRunsAreNot) {
+  // `gap` gives the padding of a row from the size of its document, which is from 20 to 30.
+  const auto rows = [](const std::function<int(int)>& gap, bool on_the_left = false) {
+    std::vector<std::uint16_t> ids;
+    for (int row = 0; row < 40; ++row) {
+      const int size = 20 + (row * row % 11);
+      ids.insert(ids.end(), on_the_left ? gap(size) : 0, 99);
+      for (int place = 0; place < size; ++place) {
+        ids.push_back((row + place) % 90);
+      }
+      ids.insert(ids.end(), on_the_left ? 0 : gap(size), 99);
+    }
+    return packed(ids);
+  };
+  const std::string keys = "vocabulary_size: 100";
+  const auto to_32 = [](int size) { return 32 - size; };
+  for (const std::string& ids :
+       {rows(to_32), rows(to_32, true), rows([](int size) { return size; })}) {
+    EXPECT_TRUE(refused("a.bin", ids, {"a.bin", "the id 99", "padding: none"}, keys));
+    EXPECT_EQ(read("a.bin", ids, keys + ", padding: none")->token_count(Split::train),
+              (std::ssize(ids) / 2) - 2);
+  }
+  read("a.bin", rows([](int size) { return 4 * (size % 3); }), keys);  // as in indented code
+}
+
 TEST_F(Formats, BadTokensAreRefused) {
   const std::string ids = packed<std::uint16_t>({1, 2, 65, 3});
   const std::string keys = "vocabulary_size: 65";
@@ -315,6 +359,8 @@ TEST_F(Formats, IdsAreNotReadNarrowerThanTheyAre) {
     EXPECT_TRUE(refused("a.bin", ids, {"64 bits wide", "format: int64"},
                         "vocabulary_size: 65, format: " + format));
   }
+  EXPECT_TRUE(refused("b.bin", packed(std::vector<std::uint32_t>(50, 70'000)), {"format: uint32"},
+                      "vocabulary_size: 80000, format: uint16"));
   EXPECT_EQ(read("a.bin", ids, "vocabulary_size: 65, format: int64")->token_count(Split::train),
             48);
   EXPECT_TRUE(refused("a.bin", packed<std::int64_t>({1, -100, 2}), {"token 2 has the id -100"},

@@ -164,24 +164,32 @@ TEST_F(Source, BadEntriesNameTheirFault) {
   EXPECT_TRUE(refuses([&] { prepare("{name: tinyshakespeare, folder: .}"); }, {"SHA-256"}));
 }
 
-TEST_F(Source, NeverTrainsOnACopyOfAHeldOutFile) {
-  folder.write("valid.txt", "held out");
-  folder.write("all/a.txt", "as long!");
-  EXPECT_EQ(prepare("{files: all, valid_files: valid.txt}")->token_count(Split::train), 8);
-  folder.write("all/b.txt", "held out");
-  EXPECT_TRUE(refuses([&] { prepare("{files: all, valid_files: valid.txt}"); },
-                      {"b.txt, which is a copy"}));
-}
-
-TEST_F(Source, FindsACopyAmongFilesThatStartAlike) {
-  for (int number = 100; number < 140; ++number) {
-    folder.write(fmt::format("{}/{}.txt", number < 130 ? "all" : "held", number),
-                 std::string(5000, 'a') + std::to_string(number));
+TEST_F(Source, AFileNamedAsASplitIsNotTrainedOnByAccident) {
+  int number = 0;
+  const auto entry = [&](const std::string& name, const std::string& keys = "") {
+    const std::string corpus = fmt::format("corpus{}", ++number);
+    folder.write(corpus + "/notes.txt", "enough text for a window");
+    folder.write(corpus + "/" + name, R"({"text": "more"})");
+    return source(fmt::format("{{files: {}, {}}}", corpus, keys));
+  };
+  for (const char* name :
+       {"test.txt", "Valid", "val-00-of-02.md", "test_set.txt.gz", "dev/a.py", "wiki.test.raw",
+        "corpus.valid", "eval_news.jsonl", "a/test_data/b.c", "held-out.txt", "TestSet/a.md"}) {
+    EXPECT_TRUE(
+        refuses([&] { entry(name)->inspect(2); }, {name, "test_files", "split_names: none"}));
   }
-  const auto entry = source("{files: all, test_files: held}");
-  EXPECT_TRUE(entry->inspect(2).fingerprint);
-  fs::create_hard_link(folder.path() / "held/135.txt", folder.path() / "all/link.txt");
-  EXPECT_TRUE(refuses([&] { entry->inspect(2); }, {"link.txt, which is a copy", "135.txt"}));
+  for (const char* name :
+       {"test_parser.py", "parser_test.go", "the_test_of_time.txt", "latest.txt"}) {
+    EXPECT_EQ(entry(name)->inspect(2).train_tokens, 26) << name;
+  }
+  EXPECT_EQ(entry("test/a.py", "split_names: none")->inspect(2).train_tokens, 26);
+
+  // The name of the folder is no request for its test file.
+  folder.write("my_eval/train.txt", "enough text for a window");
+  folder.write("my_eval/test.txt", "held out");
+  EXPECT_TRUE(refuses([&] { prepare("{files: my_eval}"); }, {"test.txt"}));
+  EXPECT_EQ(prepare("{files: my_eval, valid_files: my_eval/test.txt}")->token_count(Split::train),
+            24);
 }
 
 TEST_F(Source, ADatasetsOtherSplitsAndMetadataAreNotTrainedOn) {
@@ -212,7 +220,7 @@ TEST_F(Source, ADatasetsOtherSplitsAndMetadataAreNotTrainedOn) {
   EXPECT_EQ(said.find("warning"), std::string::npos) << said;
   EXPECT_EQ(train("code"),
             "code/README.md\ncode/main.py\ncode/test_a.py\ncode/train.py\ncode/z_latest.py");
-  EXPECT_NE(said.find("are trained on: 'test_a.py';"), std::string::npos) << said;
+  EXPECT_EQ(said.find("warning"), std::string::npos) << said;
 }
 
 TEST_F(Source, KnowsRecordsBehindAByteOrderMarkOrABlankLine) {

@@ -6,7 +6,11 @@ import json
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from pyarrow import feather
+
+from posweep.corpus import columnar
+from posweep.corpus.request import BadFileError, Columns
 
 TEXTS = [
     'She said, "go".\nHe went.',
@@ -49,16 +53,34 @@ def test_every_form_of_records_gives_the_same_corpus(posweep, tmp_path):
     for name in ("dataset_dict", "train/state", "train/dataset_info", "test/state"):
         (tmp_path / "saved" / f"{name}.json").write_text('{\n  "splits": []\n}')
     entries = ["a.jsonl", "a.csv", "a.tsv", "all.txt", "a.parquet", "a.feather", "saved"]
-    settings = ["subset_field=from", "exclude_subsets=b", "records=documents"]
+    settings = [
+        "subset_field=from",
+        "exclude_subsets=b",
+        "records=documents",
+        "held_out_copies=keep",
+    ]
     assert_same_corpus(posweep, tmp_path, entries, *(f"--set={each}" for each in settings))
 
 
-def test_a_truncated_arrow_file_is_refused(posweep, tmp_path):
-    write_stream(pa.table({"text": TEXTS}), tmp_path / "whole.arrow")
-    (tmp_path / "cut").write_bytes((tmp_path / "whole.arrow").read_bytes()[:-100])
-    result = posweep("data", "prepare", tmp_path / "cut", check=False)
-    assert result.returncode == 2
-    assert "cannot read it as Arrow" in result.stderr
+def test_an_arrow_stream_is_read_only_if_it_is_whole(tmp_path):
+    def read(content):
+        (tmp_path / "a.arrow").write_bytes(content)
+        return list(columnar.rows(tmp_path / "a.arrow", "Arrow", Columns("text", "", False)))
+
+    table = pa.table({"text": TEXTS[:6]})
+    for legacy in (False, True):
+        sink = pa.BufferOutputStream()
+        options = pa.ipc.IpcWriteOptions(use_legacy_format=legacy)
+        with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+            writer.write_table(table, max_chunksize=2)
+        whole = sink.getvalue().to_pybytes()
+        assert [text.decode() for text, _ in read(whole)] == TEXTS[:6]
+        damaged = [whole[:size] for size in range(len(whole))] + [whole + whole]
+        if not legacy:  # whose end marker is zeros
+            damaged += [whole[:size].ljust(len(whole), b"\0") for size in range(len(whole) - 4)]
+        for content in damaged:
+            with pytest.raises(BadFileError, match="cannot read it as Arrow"):
+                read(content)
 
 
 def test_every_form_of_ids_gives_the_same_corpus(posweep, tmp_path):

@@ -101,7 +101,7 @@ def test_a_killed_download_continues(posweep, posweep_cache, server, corpus, tmp
     server.files.update({"/0.jsonl": records, "/1.jsonl": records})
     server.scripts["/1.jsonl"] = ["stall"]
     files = [server.url + path for path in server.files]
-    entry = json.dumps({"files": files, "keep_downloads": False})
+    entry = json.dumps({"files": files, "keep_downloads": False, "held_out_copies": "keep"})
     process = start(entry)
     half = len(records) // 2
 
@@ -162,7 +162,8 @@ def test_a_failed_write_is_named_and_continued(posweep, posweep_cache, corpus, t
     source = tmp_path / "large.jsonl"
     with source.open("w") as file:
         for number in range(80_000_000 // len(text)):
-            print(json.dumps({"text": f"{number} {text}", "from": number % 3}), file=file)
+            # The held-out tail repeats the first documents.
+            print(json.dumps({"text": f"{number % 380} {text}", "from": number % 3}), file=file)
     entry = json.dumps({"name": "large", "files": str(source), "subset_field": "from"})
     failed = finish(start(entry, **limit_files_to(75_000_000)))
     assert failed.returncode == 1
@@ -171,6 +172,7 @@ def test_a_failed_write_is_named_and_continued(posweep, posweep_cache, corpus, t
 
     resumed = posweep("data", "prepare", entry)
     assert "continuing after" in resumed.stderr
+    assert "as copies of held-out text" in resumed.stderr
     posweep("data", "prepare", entry, env={"POSWEEP_CACHE": tmp_path / "unbroken"})
     manifests = [
         next(cache.glob("prepared/*/manifest.json")).read_text()
@@ -228,6 +230,7 @@ def test_memory_does_not_grow_with_the_input(real_data, tmp_path):
     for copies in (1, 10):
         source = tmp_path / f"{copies}.jsonl.zst"
         source.write_bytes(sample * copies)
+        # With ten, the held-out tail has nine copies to drop.
         peaks.append(peak_mib(source, "--tokenizer", real_data / "tokenizers/gpt2", "--threads", 2))
     print("peak MiB:", peaks)
     assert peaks[1] < 500

@@ -50,7 +50,9 @@ def test_csv_files_keep_their_tokens(posweep, posweep_cache, tmp_path):
             (tmp_path / f"{number}.tsv.gz").write_bytes(gzip.compress(random_table(rng)))
             archive.writestr(f"{number}.csv", random_table(rng))
     (tmp_path / "long.csv").write_text('id,text\n1,"' + 'a ""long"" cell\n' * 200_000 + '"\n2,b')
-    result = posweep("data", "prepare", tmp_path, "--set", "valid_tokens=2")
+    result = posweep(
+        "data", "prepare", tmp_path, "--set=valid_tokens=2", "--set=held_out_copies=keep"
+    )
     # These are the figures of an independent reader in C++, which stored corpora were made with.
     # The ids of runs hold the fingerprint. A resumed preparation skips by the count of documents.
     assert result.stdout.split()[-5:] == ["bc690fadc74a", "256", "2812794", "2", "0"]

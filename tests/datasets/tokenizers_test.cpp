@@ -114,7 +114,6 @@ TEST(Bpe, WhatWouldGiveOtherIdsIsRefusedByName) {
        "the pre_tokenizer 'Split'"},
       {"\"add_prefix_space\"", "\"use_regex\"", "use_regex"},
       {"\"dropout\": null", "\"dropout\": 0.1", "dropout"},
-      {"\"dropout\": null", "\"byte_fallback\": true", "byte_fallback"},
       {"\"dropout\": null", R"("end_of_word_suffix": "</w>")", "end_of_word_suffix"},
       {"\"lstrip\": false", "\"lstrip\": true", "lstrip"},
       {"\"aa\": 256", "\"aa\": 16000000", "far beyond"},
@@ -131,7 +130,75 @@ TEST(Bpe, WhatWouldGiveOtherIdsIsRefusedByName) {
   EXPECT_TRUE(refuses([] { from_json(tokenizer_json("\"z\"", "\"zz\""))->encode("z"); }, {"0x7A"}));
 }
 
+TEST(Bpe, ByteFallbackHasNothingToDo) {
+  const auto tokenizer = from_json(tokenizer_json("\"dropout\": null", "\"byte_fallback\": true"));
+  EXPECT_EQ(tokenizer->encode("aa😀"), (Ids{256, 0xF0, 0x9F, 0x98, 0x80}));
+}
+
 using BpeCorpus = DataTest;
+
+TEST_F(BpeCorpus, AVocabularyWithOtherRulesThanGpt2sIsRefused) {
+  folder.write("a.txt", "enough text for a window");
+  int number = 0;
+  const auto read = [&](const std::string& name, const std::string& content) {
+    const std::string tokenizer = fmt::format("t{}", ++number);
+    folder.write(tokenizer + "/vocab.json", vocabulary());
+    folder.write(tokenizer + "/merges.txt", "a a\n' s\nĠ Ċ\n");
+    folder.write(tokenizer + "/" + name, content);
+    source("{files: a.txt, tokenizer: " + tokenizer + "}")->inspect(2);
+  };
+  for (const auto& parts : std::vector<std::array<std::string, 3>>{
+           {"tokenizer_config.json", R"({"tokenizer_class": "Qwen2Tokenizer"})", "Qwen2Tokenizer"},
+           {"tokenizer_config.json", R"({"add_prefix_space": true})", "add_prefix_space"},
+           {"tokenizer_config.json", R"({"added_tokens_decoder": {"264": {"special": false}}})",
+            "added tokens"},
+           {"added_tokens.json", R"({"    ": 264})", "added tokens"},
+           {"merges.txt", "a 1\n", "the token 'a1'"}}) {
+    EXPECT_TRUE(refuses([&] { read(parts[0], parts[1]); }, {parts[2], "tokenizer.json"}));
+  }
+  read("tokenizer_config.json", R"({"tokenizer_class": "RobertaTokenizerFast"})");
+}
+
+TEST_F(BpeCorpus, TheEndOfTextIsTheDeclaredOrTheNamedOne) {
+  std::string json = tokenizer_json();
+  for (auto at = json.find("<|endoftext|>"); at != std::string::npos;
+       at = json.find("<|endoftext|>")) {
+    json.replace(at, 13, "[EOS]");
+  }
+  folder.write("t/tokenizer.json", json);
+  folder.write("usual/tokenizer.json", tokenizer_json());
+  folder.write("usual/tokenizer_config.json", R"({"eos_token": "aa"})");
+  folder.write("a.jsonl", "{\"text\": \"xy\"}\n{\"text\": \"z12\"}\n");
+  const auto separator = [&](const std::string& keys) {
+    const auto data = prepare("{files: a.jsonl, valid_tokens: 2, " + keys + "}");
+    const std::uint32_t id = tokens_of(*data, Split::train).at(2);
+    EXPECT_EQ(data->training_batch(0, 2, 0, 1).end_of_text, id == '\n' ? kIgnoredTarget : id);
+    EXPECT_EQ(data->tokenizer()->end_of_text().value_or('\n'), id);
+    return id;
+  };
+  EXPECT_EQ(separator("tokenizer: t, end_of_text: declared"), '\n');
+  folder.write("t/special_tokens_map.json", R"({"eos_token": {"content": "aaa"}})");
+  EXPECT_EQ(separator("tokenizer: t, end_of_text: declared"), 258);
+  folder.write("t/tokenizer_config.json", R"({"eos_token": "[EOS]"})");
+  EXPECT_EQ(separator("tokenizer: t/tokenizer.json, end_of_text: declared"), 263);
+  EXPECT_EQ(separator("tokenizer: t"), '\n');
+  EXPECT_EQ(separator("tokenizer: t, end_of_text: '[EOS]'"), 263);
+  EXPECT_EQ(separator("tokenizer: usual, end_of_text: declared"), 263);
+  EXPECT_EQ(separator("tokenizer: usual, end_of_text: 7"), 7);
+  EXPECT_EQ(separator("tokenizer: byte, end_of_text: '|'"), '|');
+  EXPECT_TRUE(refuses([&] { separator("tokenizer: t, end_of_text: 266"); }, {"an id below 266"}));
+  EXPECT_TRUE(refuses([&] { separator("tokenizer: t, end_of_text: </s>"); }, {"is no token"}));
+  EXPECT_TRUE(refuses([&] { separator("tokenizer: t, end_of_text: [EOS]"); }, {"in quotes"}));
+}
+
+TEST_F(BpeCorpus, ALineFeedThatEndsDocumentsIsStillText) {
+  folder.write("a.jsonl", "{\"text\": \"a b\\n\"}\n{\"text\": \"c\"}\n{\"text\": \"d e f\"}\n");
+  const auto plain = prepare("{files: a.jsonl, valid_tokens: 2}");
+  const auto named = prepare(R"({files: a.jsonl, valid_tokens: 2, end_of_text: "\n"})");
+  EXPECT_EQ(text_of(*named, Split::train), text_of(*plain, Split::train));
+  EXPECT_EQ(named->text_size(Split::train, 0).bytes, 8);
+  EXPECT_NE(named->fingerprint(), plain->fingerprint());
+}
 
 TEST_F(BpeCorpus, DocumentsAreSeparatedByTheEndOfText) {
   folder.write("t/vocab.json", vocabulary());

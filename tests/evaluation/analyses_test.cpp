@@ -194,8 +194,8 @@ TEST(StoredTokenizer, ServesOnlyItsOwnRunAndOnlyWhole) {
   EXPECT_EQ(load("other"), nullptr);
   folder.write("tokenizer.txt", read_file(folder.path() / "tokenizer.txt") + "x");
   EXPECT_TRUE(refuses([&] { load("abc"); }, {"tokenizer.txt", "damaged"}));
-  folder.write("tokenizer.txt", "posweep-tokenizer 2 abc\n");
-  EXPECT_TRUE(refuses([&] { load("abc"); }, {"version '2'", "upgrade"}));
+  folder.write("tokenizer.txt", "posweep-tokenizer 3 abc\n");
+  EXPECT_TRUE(refuses([&] { load("abc"); }, {"version '3'", "upgrade"}));
 }
 
 }  // namespace

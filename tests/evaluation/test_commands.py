@@ -132,7 +132,11 @@ def test_a_checkpoint_knows_its_tokenizer(posweep, tmp_path, refused):
     (tmp_path / "first.txt").write_text("abc\ncba\n" * 500)
     assert posweep("sample", run, "--prompt", "ab").stdout == text
     refused("it has changed since", "sample", alone)
-    assert "no longer what the run was trained on" in posweep("eval", run).stderr
+    refused("no longer what the run was trained on", "eval", run)
+    posweep("eval", run, "--dataset", json.dumps(first))
+    refused(
+        "with end_of_text: usual", "eval", run, "--dataset", json.dumps(first | {"end_of_text": 0})
+    )
 
 
 @pytest.mark.parametrize(

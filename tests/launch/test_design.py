@@ -122,13 +122,13 @@ def test_a_carried_rate_is_untuned_only_without_mup(sweep, parametrization, only
 @pytest.mark.usefixtures("page")
 def test_verdicts_along_recipes_on_a_longer_window(sweep):
     sweep.edit(encodings=["rope", "alibi", "learned"], seeds=[1, 2])
-    sweep.edit(recipes=["gpt2", "llama", "modern"], report={"eval_len": 64})
+    modern = {"name": "modern", "model": {"document_mask": False}}
+    sweep.edit(recipes=["gpt2", "llama", modern], report={"eval_len": 64})
     done = sweep.run()
     assert (
         "by loss at length 64 (lower is better) at recipe gpt2 hold at recipe modern" in done.stdout
     )
     assert "Provisional" not in done.stdout
-    assert "mask does next to nothing" in done.stderr
     names = {row["run_id"]: row for row in sweep.table() if row["recipe"] == "modern"}
     gap = sum(
         float(row["value"]) * {"rope": 0.5, "alibi": -0.5}[names[row["run_id"]]["encoding"]]
@@ -161,3 +161,17 @@ def test_the_folder_keeps_a_sweep_file_that_extends_it(sweep, tmp_path, corpus):
     kept.write_text("# mine")
     assert "it stays" in sweep.run().stderr
     assert kept.read_text() == "# mine"
+
+
+def test_a_mask_that_could_do_nothing_is_refused(sweep, corpus):
+    def refusal(command, **dataset):
+        sweep.edit(datasets=[{"files": str(corpus)} | dataset], recipes="modern")
+        done = program.run(command, sweep.file, "--out", sweep.path, check=False)
+        assert done.returncode == 2
+        return done.stderr
+
+    assert "has no end-of-text token" in refusal("plan")
+    assert "no document ends within" in refusal("run", tokenizer="byte-eot")
+    lines = {"files": str(corpus), "end_of_text": ord("\n")}
+    sweep.edit(datasets=[lines], encodings=["rope"], seeds=[1])
+    sweep.run()

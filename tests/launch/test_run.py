@@ -169,7 +169,7 @@ def test_curves_scored_on_different_tokens_are_not_drawn_together(sweep, change)
     corpus = sweep.settings["datasets"][0]
     text = Path(corpus["files"][0]).read_text()
     valid.write_text(text[:2000])
-    sweep.edit(datasets=[corpus | {"valid_files": str(valid)}])
+    sweep.edit(datasets=[corpus | {"valid_files": str(valid), "held_out_copies": "keep"}])
     sweep.run()
     if change == "limit":
         sweep.edit(eval={"curve_tokens": 64})

@@ -44,6 +44,7 @@ def shrunk(settings, corpus):
     counts = {"probe_steps": 2, "shuffle_draws": 4, "problems": 2, "max_tokens": 512}
     used = settings.get("eval", {}).keys() | {"max_tokens"}
     overrides = ["train.steps=3", "train.warmup=1", f"train.batch_tokens={2 * length}"]
+    overrides += ["model.document_mask=false"]  # The small corpus is one document.
     overrides += ["train.lr=1e-3"] * (settings["train"].get("lr") == "auto")
     overrides += [f"eval.{key}={count}" for key, count in counts.items() if key in used]
     if "recipes" in settings:

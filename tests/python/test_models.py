@@ -2,8 +2,10 @@
 
 import csv
 import io
+import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -113,3 +115,36 @@ def test_every_tokenizer_cuts_and_generates_as_the_program_does(corpus, tmp_path
         asked = ["--prompt", prompt, "--tokens", 20, "--temperature", 0]
         sample = program.run("sample", run, *asked).stdout
         assert model.generate(prompt, 20, temperature=0) + "\n" == sample
+
+
+def test_documents_end_where_they_do_for_the_program(corpus, tmp_path):
+    bpe = ByteLevelBPETokenizer()
+    bpe.train([str(corpus)], 300, special_tokens=["[PAD]", "[EOS]"], show_progress=False)
+    (tmp_path / "tokenizer.json").write_text(
+        json.dumps(json.loads(bpe.to_str()) | {"decoder": None})
+    )
+    (tmp_path / "tokenizer_config.json").write_text('{"eos_token": "[EOS]"}')
+    texts = [line[:20] for line in corpus.read_text().splitlines()]
+    ids = torch.tensor([[id for text in texts[:9] for id in [*bpe.encode(text).ids, 1]]])
+    for name, part in {"a": texts[9:99], "b": texts[:9]}.items():
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(json.dumps({"text": t}) for t in part))
+        np.save(tmp_path / f"{name}.npy", bpe.encode("[EOS]".join(part)).ids)
+    text = {"name": "text", "files": "a.jsonl", "valid_files": "b.jsonl", "tokenizer": "./"}
+    ready = {"name": "ids", "files": "a.npy", "valid_files": "b.npy", "vocabulary_size": 300}
+    sweep = Sweep(
+        program.run,
+        tmp_path,
+        datasets=[text, ready | {"end_of_text": 1}],
+        encodings=["learned"],
+        model={"document_mask": True},
+        eval={"max_tokens": 32},
+    )
+    for name in ("ids", "text"):
+        model = posweep.load(sweep.folder(dataset=name))
+        (row,) = sweep.table("results.csv", dataset=name)
+        assert model.end_of_text == 1
+        assert loss_of(model, ids[:, :33], 16) == pytest.approx(float(row["loss"]), abs=1e-5)
+        printed = program.run("eval", sweep.folder(dataset=name), "--csv").stdout
+        loss = float(next(csv.DictReader(io.StringIO(printed)))["value"])
+        assert loss == pytest.approx(float(row["loss"]))
+    assert model.decode(model.encode("a b [EOS]c")) == "a b [EOS]c"

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "datasets/tokenizers/simple.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -12,7 +13,6 @@ namespace {
 
 constexpr const char* kFileName = "tokenizer.txt";
 constexpr const char* kFormatName = "posweep-tokenizer";
-constexpr const char* kFormatVersion = "1";
 
 }  // namespace
 
@@ -20,8 +20,11 @@ void store_tokenizer(const std::filesystem::path& folder, const std::string& run
                      const Tokenizer* tokenizer) {
   if (tokenizer != nullptr) {
     const std::string saved = tokenizer->saved();
-    write_file(folder / kFileName, fmt::format("{} {} {} {} {}\n{}", kFormatName, kFormatVersion,
-                                               run_id, tokenizer->kind(), sha256(saved), saved));
+    const bool named = has_named_end_of_text(*tokenizer);
+    const std::string end = named ? std::to_string(*tokenizer->end_of_text()) : "";
+    write_file(folder / kFileName,
+               fmt::format("{} {} {} {} {}{}\n{}", kFormatName, named ? 2 : 1, run_id,
+                           tokenizer->kind(), sha256(saved + end), named ? " " + end : "", saved));
   }
 }
 
@@ -34,18 +37,20 @@ std::shared_ptr<const Tokenizer> stored_tokenizer(const std::filesystem::path& f
   }
   const std::size_t line_end = text.find('\n');
   const std::vector<std::string> words = split(std::string_view(text).substr(0, line_end), ' ');
-  if (words.size() > 1 && words[1] != kFormatVersion) {
+  if (words.size() > 1 && words[1] != "1" && words[1] != "2") {
     throw InputError({path.string()},
                      fmt::format("this tokenizer has format version {}, and this posweep reads "
-                                 "version {}; upgrade posweep",
-                                 quote(words[1]), kFormatVersion));
+                                 "versions 1 and 2; upgrade posweep",
+                                 quote(words[1])));
   }
   const std::string saved = text.substr(line_end + 1);
-  if (words.size() != 5 || words[4] != sha256(saved)) {
+  const std::string end = words.size() == 6 ? words[5] : "";
+  if (words.size() < 5 || words[4] != sha256(saved + end)) {
     throw InputError({path.string()},
                      "the file is damaged; remove it, and the run's dataset gives the tokenizer");
   }
-  return words[2] == run_id ? load_tokenizer(words[3], saved) : nullptr;
+  const auto tokenizer = words[2] == run_id ? load_tokenizer(words[3], saved) : nullptr;
+  return tokenizer && !end.empty() ? with_end_of_text(tokenizer, std::stoul(end)) : tokenizer;
 }
 
 }  // namespace posweep

@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "datasets/documents.h"
+#include <algorithm>
+
 #include "datasets/task.h"
 #include "support/hash.h"
 #include "trainer/evaluation/analyses.h"
@@ -75,6 +76,37 @@ RunState train_or_fail(const RunRequest& request, Communicator& group) {
   return state;
 }
 
+[[noreturn]] void reject_mask(std::string_view cause_and_cure) {
+  throw InputError(fmt::format(
+      "model.document_mask, which the recipe modern also sets, would do nothing: {}; or set "
+      "model.document_mask: false",
+      cause_and_cure));
+}
+
+constexpr std::string_view kNoEndOfText =
+    "the dataset has no end-of-text token. Give text that has several documents tokenizer: "
+    "byte-eot or gpt2, or name the token between documents with the dataset's end_of_text";
+
+/// A generated task needs no separator, since each of its rows is one document.
+bool masks_corpus(const RunSpec& spec, const Dataset& dataset) {
+  return spec.model.document_mask && dynamic_cast<const TaskDataset*>(&dataset) == nullptr;
+}
+
+/// Looks no further than even the longest books need.
+bool ends_a_document(const Dataset& dataset) {
+  const WindowPlan plan{.length = 1 << 14, .max_tokens = 1 << 27};
+  for (std::int64_t window = 0; window < dataset.window_count(Split::train, plan); ++window) {
+    const Batch batch = dataset.evaluation_batch(Split::train, plan, window, 1);
+    // Only a separator with a token on either side parts two documents.
+    const auto used = std::ranges::find(batch.targets, kIgnoredTarget) - batch.targets.begin();
+    const auto inputs = std::span(batch.inputs).first(used).subspan(window == 0 ? 1 : 0);
+    if (std::ranges::count(inputs, batch.end_of_text) > 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 RunState train_run(const RunRequest& request, Communicator& group) {
@@ -100,21 +132,35 @@ std::string loss_key(const RunSpec& spec, const Dataset& dataset) {
       .substr(0, 12);
 }
 
-void check_runnable(const RunSpec& spec, const Dataset& dataset, bool mask_is_optional) {
+void check_runnable(const RunSpec& spec, const Dataset& dataset) {
   check_analyses(spec, spec.eval, dataset);
   if (spec.eval.test && dataset.token_count(Split::test) == 0) {
     throw InputError(
         "eval.test is set, but the dataset has no test split; give it test_files, or "
         "remove eval.test");
   }
-  if (spec.model.document_mask && !mask_is_optional &&
-      end_of_text_of(dataset.tokenizer().get()) == kIgnoredTarget &&
-      dynamic_cast<const TaskDataset*>(&dataset) == nullptr) {  // whose rows are one document each
-    throw InputError(
-        "model.document_mask needs an end-of-text token between documents, and this dataset's "
-        "tokenizer has none; give it tokenizer: byte-eot or gpt2");
+  if (masks_corpus(spec, dataset) &&
+      dataset.evaluation_batch(Split::valid, {.length = 1}, 0, 0).end_of_text == kIgnoredTarget) {
+    reject_mask(kNoEndOfText);
   }
   check_position_ids(spec, &dataset);
+}
+
+void check_document_mask(const RunSpec& spec, const Config& entry, const Dataset* dataset) {
+  if (dataset != nullptr && masks_corpus(spec, *dataset) && !ends_a_document(*dataset)) {
+    reject_mask(
+        "no document ends within the training tokens. A text file is one document, so give several "
+        "files or JSON Lines, or name the token between documents with the dataset's end_of_text");
+  }
+  // Preparing may take hours, and the entry already tells that these tokenizers have no such token.
+  const auto is = [&](const char* key, std::initializer_list<std::string_view> values) {
+    const Config* value = entry.find(key);
+    return std::ranges::count(values, value == nullptr ? "" : value->scalar()) > 0;
+  };
+  if (spec.model.document_mask && is("tokenizer", {"byte", "char", "word", "none"}) &&
+      is("end_of_text", {"", "usual", "declared"})) {
+    reject_mask(kNoEndOfText);
+  }
 }
 
 }  // namespace posweep

@@ -72,8 +72,11 @@ std::string evaluation_key(const RunSpec& spec, const Dataset& dataset);
 /// A hash of only what the validation loss depends on, so extra analyses do not change it.
 std::string loss_key(const RunSpec& spec, const Dataset& dataset);
 
-/// Refuses, as an InputError, what this dataset cannot give the run. That includes the ends of
-/// documents for a mask, unless `mask_is_optional`.
-void check_runnable(const RunSpec& spec, const Dataset& dataset, bool mask_is_optional = false);
+/// Refuses, as an InputError, what this dataset cannot give the run.
+void check_runnable(const RunSpec& spec, const Dataset& dataset);
+
+/// Refuses to train with a document mask that could do nothing. `entry` is the dataset's
+/// DatasetSource::resolved(), and `dataset` is null until it is prepared.
+void check_document_mask(const RunSpec& spec, const Config& entry, const Dataset* dataset);
 
 }  // namespace posweep

@@ -30,6 +30,10 @@ void require_same(const Tokenizer& of_model, const Tokenizer& of_data, const std
                                quote(of_model.token_text(id)));
     }
   }
+  if (const auto end = of_model.end_of_text(); difference.empty() && end != of_data.end_of_text()) {
+    difference = fmt::format("it ends documents otherwise than with end_of_text: {}",
+                             end ? std::to_string(*end) : "usual");
+  }
   if (!difference.empty()) {
     throw InputError(
         fmt::format("the tokenizer of the dataset {} is not the checkpoint's: {}. Give the dataset "
@@ -121,13 +125,14 @@ ChosenData choose_data(const StoredModel& model, const MeasureRequest& request,
       std::max(model.spec().seq_len, trains_probes ? options.lengths.back() : 1);
   ChosenData data{source->prepare(length, threads), source->name()};
   if (!model.was_trained_on(*data.dataset)) {
-    data.warning = check_ids(model, data, threads);
     if (own) {
-      data.warning = fmt::format(
+      throw InputError(fmt::format(
           "the dataset {} is no longer what the run was trained on, so the model may have seen "
-          "the text that is scored",
-          quote(data.name));
+          "the text that would be scored; restore its files, or name unseen text with --dataset "
+          "or --text",
+          quote(data.name)));
     }
+    data.warning = check_ids(model, data, threads);
   }
   if (data.dataset->token_count(request.split) < 2) {
     throw InputError(fmt::format("the dataset {} has no {} split; give it {}_files, or use --text",

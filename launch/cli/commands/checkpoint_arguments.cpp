@@ -7,6 +7,8 @@
 #include "dist/world.h"
 #include "encodings/python/source.h"
 #include "launch/schedule/cpus.h"
+#include "launch/sweep/axes.h"
+#include "launch/sweep/defaults.h"
 #include "launch/sweep/overrides.h"
 #include "support/csv.h"
 #include "support/numbers.h"
@@ -24,7 +26,8 @@ MeasureRequest read_measure_request(const Invocation& given) {
   }
   request.text = given.text("--text");
   if (given.has("--dataset")) {
-    request.dataset = parse_yaml(given.text("--dataset"), "--dataset");
+    request.dataset = with_dataset_defaults(parse_yaml(given.text("--dataset"), "--dataset"),
+                                            current_defaults(false));
   }
   if (given.has("--text") ? request.text.empty()
                           : given.has("--dataset") && request.dataset.is_null()) {

@@ -7,6 +7,7 @@
 #include "launch/cli/command.h"
 #include "launch/schedule/cpus.h"
 #include "launch/sweep/axes.h"
+#include "launch/sweep/defaults.h"
 #include "launch/sweep/overrides.h"
 #include "launch/sweep/sweep.h"
 #include "support/files.h"
@@ -74,10 +75,11 @@ void assign_in_sweep(const std::vector<std::string>& assignments, Config& file) 
 }
 
 Sources sources_of(const std::string& word, const Invocation& given) {
+  const Config defaults = current_defaults(false);
   if (!word.ends_with(".yaml") && !word.ends_with(".yml")) {
     Config entry = entry_of(word, given);
     apply_assignments(given.all("--set"), entry);
-    return {read_dataset_source(entry, fs::current_path())};
+    return {read_dataset_source(with_dataset_defaults(entry, defaults), fs::current_path())};
   }
   if (given.has("--tokenizer")) {
     throw InputError("--tokenizer does not apply to a sweep file, whose datasets name their own");
@@ -85,7 +87,8 @@ Sources sources_of(const std::string& word, const Invocation& given) {
   SweepSource sweep = load_sweep_source(word, {});
   assign_in_sweep(given.all("--set"), sweep.file);
   Sources sources;
-  for (const AxisEntry& entry : read_datasets(sweep.file.at("datasets"), sweep.base)) {
+  for (const AxisEntry& entry :
+       read_datasets(sweep.file.at("datasets"), {.base = sweep.base, .defaults = defaults})) {
     sources.push_back(entry.source);
   }
   return sources;

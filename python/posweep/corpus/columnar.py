@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 from posweep.corpus.request import BadFileError, Columns
 
 BATCH_ROWS = 256
+CONTINUATION = b"\xff" * 4  # It starts each message of an Arrow stream, since Arrow 0.15.
 # A file's schema, and a function that gives its batches with at least the named columns.
 Opened = tuple[Any, Callable[[list[str]], Iterator[Any]]]
 
@@ -35,13 +36,28 @@ def open_arrow(source: BinaryIO) -> Opened:
     """Either of Arrow's forms: the file, also called Feather, or the stream of `datasets`."""
     from pyarrow import ipc
 
-    indexed = source.read(6) == b"ARROW1"
+    head = source.read(6)
     source.seek(0)
-    if indexed:
+    if head == b"ARROW1":
         file = ipc.open_file(source)
         return file.schema, lambda _: map(file.get_batch, range(file.num_record_batches))
     stream = ipc.open_stream(source)
-    return stream.schema, lambda _: iter(stream)
+    end_marker = (CONTINUATION if head.startswith(CONTINUATION) else b"") + bytes(4)
+
+    def batches(_: list[str]) -> Iterator[Any]:
+        end = source.tell()
+        for batch in stream:
+            end = source.tell()
+            yield batch
+        # pyarrow takes the end of the file, or a run of zeros, for the end of the stream.
+        source.seek(end)
+        if source.read(len(end_marker) + 1) != end_marker:
+            raise ValueError(
+                f"its rows stop at byte {end}, where it should have its end marker and nothing "
+                "else; the file is cut short, damaged or joined from several, so copy it again"
+            )
+
+    return stream.schema, batches
 
 
 def string_columns(fields: Any, prefix: str = "") -> Iterator[str]:

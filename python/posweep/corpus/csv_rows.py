@@ -122,6 +122,8 @@ def rows(source: BinaryIO, columns: Columns) -> Iterator[tuple[bytes, bytes]]:
     file = io.TextIOWrapper(source, encoding="latin-1", newline="")
     head = file.read(HEAD_BYTES)
     header = find_header(head, columns.text)
+    if not header.cells:
+        raise BadFileError("the file is empty: it has no header and no rows")
     text = required_column(header.cells, columns.text, "text_field")
     if columns.subset_required:
         subset: int | None = required_column(header.cells, columns.subset, "subset_field")

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "datasets/formats/json.h"
-#include "datasets/tokenizers/bpe.h"
+#include "datasets/prepare/tokenizer_choice.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "trainer/checkpoint/checkpoint.h"
@@ -29,11 +29,16 @@ std::string hash_of_weights(const Transformer& model) {
 }
 
 std::shared_ptr<const Tokenizer> find_tokenizer(const fs::path& folder, const Config& config) {
-  if (const fs::path file = folder / "tokenizer.json"; fs::exists(file)) {
-    return bpe_tokenizer(parse_tokenizer_json(read_file(file), file.string()));
-  }
-  if (fs::exists(folder / "vocab.json") && fs::exists(folder / "merges.txt")) {
-    return bpe_tokenizer(read_vocabulary_and_merges(folder / "vocab.json", folder / "merges.txt"));
+  if (fs::exists(folder / "tokenizer.json") ||
+      (fs::exists(folder / "vocab.json") && fs::exists(folder / "merges.txt"))) {
+    TokenizerChoice choice = TokenizerChoice::find(Config::text(fs::absolute(folder).string()));
+    choice.end_of_text = Config::text("declared");
+    if (config.find("posweep") != nullptr) {  // An export declares the very token of its run.
+      choice.end_of_text = Config::text(choice.named_end_of_text());
+    }
+    const auto tokenizer = choice.load();
+    const auto id = choice.end_of_text_id(tokenizer.get(), tokenizer->vocabulary_size());
+    return id ? with_end_of_text(tokenizer, *id) : tokenizer;
   }
   // An export keeps a tokenizer that is not BPE in posweep's own format.
   const Config* exported = config.find("posweep");
