@@ -25,7 +25,7 @@ void check_cells(const Plan& plan) {
     const auto& [facts, dataset] = plan.data_of(index);
     try {
       if (dataset) {
-        check_runnable(cell.spec, *dataset, cell.mask_from_recipe);
+        check_runnable(cell.spec, *dataset);
       } else {
         check_position_ids(cell.spec, nullptr);
       }
@@ -35,6 +35,24 @@ void check_cells(const Plan& plan) {
     } catch (const InputError& error) {
       throw InputError({cell.where.file},
                        fmt::format("{} (for {})", error.what(), describe_cell(cell.name)));
+    }
+  }
+}
+
+/// A cell that its folder has already begun may be finished under a mask that does nothing.
+void check_masks(const Plan& plan) {
+  for (const std::size_t index : plan.selected_cells()) {
+    const SweepCell& cell = plan.sweep.cells[index];
+    const std::string& key = plan.stored.cells[index].key;  // empty until the data is prepared
+    try {
+      check_document_mask(cell.spec, plan.sweep.datasets[cell.dataset]->resolved(),
+                          plan.data_of(index).dataset.get());
+    } catch (const InputError& error) {
+      const std::vector<CellPlan> begun = open_plan_if_whole(plan.folder).plan.cells;
+      if (key.empty() ? begun.empty() : std::ranges::count(begun, key, &CellPlan::key) == 0) {
+        throw InputError({cell.where.file},
+                         fmt::format("{} (for {})", error.what(), describe_cell(cell.name)));
+      }
     }
   }
 }
@@ -181,6 +199,7 @@ Plan identify(TaskGraph graph, std::vector<PlannedData> data) {
   for (std::size_t index = 0; index < plan.sweep.cells.size(); ++index) {
     complete_cell(plan, index);
   }
+  check_masks(plan);
   add_bigram_losses(plan);
   mark_headline_ends(plan);
   if (const std::vector<std::string> duplicates = find_duplicates(plan); !duplicates.empty()) {

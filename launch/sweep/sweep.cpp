@@ -297,9 +297,7 @@ class SweepReader {
   std::vector<SweepCell> cells_at(const AxisEntries& point, std::int64_t parent_length) {
     const Config without_recipe = settings_at(point, Config::map());
     Config settings = settings_at(point, recipe_at(point, without_recipe));
-    SweepCell named{
-        .where = point.back()->where,
-        .mask_from_recipe = without_recipe.at("model").find("document_mask") == nullptr};
+    SweepCell named{.where = point.back()->where};
     named.parent_length =
         parent_length == settings.at("seq_len").as_integer("") ? 0 : parent_length;
     settings.set("encoding", with_encoding_defaults(settings.at("encoding"), sweep_.source.defaults,

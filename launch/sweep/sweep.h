@@ -33,7 +33,6 @@ struct SweepCell : CellPlan {
   Config settings;
   std::int64_t parent_length = 0;  // see with_encoding_defaults()
   RunSpec spec;                    // of those settings
-  bool mask_from_recipe = false;   // nobody asked for model.document_mask by name
 };
 
 struct Sweep {

@@ -28,8 +28,14 @@ class Model(Transformer):
     Parameters have the names of the checkpoint, and `config` has the run's settings.
     """
 
-    def __init__(self, config: Options, vocabulary: int, tokenizer: Tokenizer | None) -> None:
-        end = tokenizer.end_of_text if tokenizer else None
+    def __init__(
+        self,
+        config: Options,
+        vocabulary: int,
+        tokenizer: Tokenizer | None,
+        end_of_text: int | None = None,
+    ) -> None:
+        end = tokenizer.end_of_text if tokenizer else end_of_text
         super().__init__(config, vocabulary, end_of_text=-100 if end is None else end)
         self.config, self.tokenizer = config, tokenizer
         self.fitted: dict[tuple[object, ...], Encoding] = {}
@@ -163,6 +169,7 @@ class StoredModel:
     vocabulary: int
     weights: dict[str, Tensor]
     has_tokenizer: bool
+    end_of_text: int | None = None  # of ready-made tokens that have no tokenizer
 
 
 def read_checkpoint(path: Path) -> StoredModel:
@@ -171,13 +178,15 @@ def read_checkpoint(path: Path) -> StoredModel:
             raise ValueError(f"{path} is not a posweep checkpoint")
         if file.attrs["format_version"] > CHECKPOINT_FORMAT:
             raise ValueError(f"{path} has a newer format; upgrade posweep")
-        run_id = file.attrs["run_id"]
+        run_id, data = file.attrs["run_id"], json.loads(file.attrs["dataset"]) or {}
+        end = data["end_of_text"] if isinstance(data.get("end_of_text"), int) else None
         return StoredModel(
             run_id if isinstance(run_id, str) else run_id.decode(),
             json.loads(file.attrs["config"]),
             int(file.attrs["vocabulary_size"]),
             {name: torch.from_numpy(value[...]) for name, value in file["weights"].items()},
-            "tokenizer" in (json.loads(file.attrs["dataset"]) or {}),
+            "tokenizer" in data and end is None,
+            end,
         )
 
 
@@ -242,7 +251,7 @@ def load(run: str | os.PathLike[str], trust_code: bool = False) -> Model:
     if tokenizer is None and config["model"].get("document_mask") and stored.has_tokenizer:
         raise FileNotFoundError(f"{path} needs its tokenizer.txt to tell where documents end")
     with torch.random.fork_rng(devices=[]):
-        model = Model(config, stored.vocabulary, tokenizer).float()
+        model = Model(config, stored.vocabulary, tokenizer, stored.end_of_text).float()
     learned = {name for name, value in model.named_parameters() if value.requires_grad}
     if learned != weights.keys():
         raise ValueError(f"{path} does not fit its settings: {sorted(learned ^ weights.keys())}")

@@ -58,10 +58,12 @@ TEST_F(DefaultsTest, AreNamedToAnOldFolderOnlyWhereTheyWouldAct) {
     return newer_defaults_notice(sweep, current_defaults(false)).value_or("");
   };
   const std::string text = "encodings: [rope, dape]\neval: {length_multiples: 2}";
-  EXPECT_NE(notice(read(text)).find("encoding.bias.shared: false, eval.stride: auto;"),
+  EXPECT_NE(notice(read(text)).find("encoding.bias.shared: false, eval.stride: auto, held_out"),
             std::string::npos);
   EXPECT_EQ(notice(in_new_folder(text)), "");
-  EXPECT_EQ(notice(read("encodings: [rope, {type: hybrid, parts: [learned, alibi]}]")), "");
+  EXPECT_NE(notice(read("encodings: [rope, {type: hybrid, parts: [learned, alibi]}]"))
+                .find("would have held_out_copies: drop;"),
+            std::string::npos);
 }
 
 TEST_F(DefaultsTest, AScaleForLongWindowsChangesOnlyTheEvaluation) {
