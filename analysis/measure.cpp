@@ -9,6 +9,14 @@
 
 namespace posweep {
 
+using analysis::names_accuracy;
+
+void Measure::find_direction(std::optional<bool> stored) {
+  if (!higher_is_better) {
+    higher_is_better = stored ? stored : analysis::direction_of(metric);
+  }
+}
+
 std::string Measure::scope() const {
   return fmt::format(
       "{}{}",
@@ -44,11 +52,6 @@ std::optional<Metric> Measure::find_in(std::span<const Metric> rows, std::int64_
   }
   mean.value /= static_cast<double>(found.size());
   return mean;
-}
-
-bool names_accuracy(const std::string& metric) {
-  return analysis::has_word(metric, "acc accuracy em match f1 precision recall auc") &&
-         !analysis::has_word(metric, "loss error");
 }
 
 }  // namespace posweep

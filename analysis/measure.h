@@ -14,14 +14,16 @@ struct Measure {
   std::string metric = "loss";
   std::int64_t eval_len = 0;  // 0: the run's own length, or the mean over a task's sizes
   std::string subset;
-  bool higher_is_better = false;
+  std::optional<bool> higher_is_better;  // This is unset until something tells.
 
   /// A loss is in nats per token, so tables can show it as a perplexity.
   bool is_loss() const { return metric == "loss"; }
   /// Whether this is the column `loss` of results.csv, so that metrics.csv is not needed.
   bool is_default() const { return is_loss() && eval_len == 0 && subset.empty(); }
   /// Multiplying a value by this makes lower better.
-  double sign() const { return higher_is_better ? -1 : 1; }
+  double sign() const { return higher_is_better.value_or(false) ? -1 : 1; }
+  /// Unless the user gave the direction, takes the one that the table stores, or else the name's.
+  void find_direction(std::optional<bool> stored);
   /// " nats", or nothing.
   std::string unit() const { return is_loss() ? " nats" : ""; }
   /// " at length 512 on Github", or nothing.
@@ -33,8 +35,5 @@ struct Measure {
   std::optional<Metric> find_in(std::span<const Metric> rows, std::int64_t own_length,
                                 const std::string& own_protocol) const;
 };
-
-/// Whether a column or metric is named like a share of right answers: test_acc, exact_match, F1.
-bool names_accuracy(const std::string& metric);
 
 }  // namespace posweep

@@ -49,6 +49,14 @@ std::string render(ReportContents& contents, const std::filesystem::path& scratc
 
 std::string publish(const Findings& findings, const std::filesystem::path& table,
                     const std::filesystem::path& out) {
+  if (const analysis::Results& results = findings.results;
+      !results.measure().higher_is_better &&
+      std::ranges::count(results.runs(), analysis::Outcome::done, &analysis::Run::outcome) > 0) {
+    throw InputError(fmt::format(
+        "the name {} does not tell whether higher or lower is better; say which with --set "
+        "report.higher_is_better=true, or false",
+        quote(results.measure().metric)));
+  }
   if (std::filesystem::exists(out) && !std::filesystem::is_directory(out)) {
     throw InputError({out.string()}, "this is a file, but the report needs a folder; change --out");
   }
@@ -173,9 +181,10 @@ std::optional<std::string> headline_warning(const std::vector<analysis::PlannedC
 }
 
 std::vector<std::string> planned_caveats(const std::vector<analysis::PlannedCell>& cells,
-                                         const analysis::Measurements& settings) {
+                                         const analysis::Measurements& settings,
+                                         const ReportOptions& options) {
   const analysis::Results results = analysis::planned_results(cells);
-  analysis::CaveatFinder finder(results, settings, 0);
+  analysis::CaveatFinder finder(results, settings, options);
   analysis::Answer answer;
   for (const auto& line : results.lines(Axis::size)) {
     for (const analysis::GridPoint& grid_point : line) {
@@ -196,6 +205,7 @@ std::string report_sweep(const std::filesystem::path& folder, const ReportReques
       read_report_options(with_overrides(stored.section, request.overrides), results.names());
   analysis::Measurements measurements(folder, results);
   if (!options.measure.is_default()) {
+    options.measure.find_direction(measurements.stored_direction(options.measure.metric));
     results = ranked_by(options.measure, results, measurements);
   }
   const std::string name = stored.sweep_name.empty()
@@ -213,10 +223,19 @@ std::string report_table(const std::filesystem::path& file, const ReportRequest&
         "report.eval_len and report.subset choose among a sweep's metrics; in a table, choose rows "
         "with --where COLUMN=VALUE");
   }
-  analysis::Results results =
-      read_results(TableFile(file, selection),
-                   request.paired ? analysis::Origin::paired_table : analysis::Origin::table);
-  ReportOptions options = read_report_options(request.overrides, results.names());
+  const TableFile table(file, selection);
+  // These columns mark the results.csv of a sweep, whose seeds are always paired.
+  const bool ours =
+      std::ranges::all_of(std::array{"run_id", "seed", "tuning", "core_seconds"},
+                          [&](const char* name) { return table.column(name).has_value(); });
+  analysis::Results results = read_results(
+      table, request.paired || ours ? analysis::Origin::paired_table : analysis::Origin::table);
+  Config section = request.overrides.is_null() ? Config::map() : request.overrides;
+  section.set("metric", Config::text(table.measure().metric));
+  if (table.measure().sign() < 0 && section.find("higher_is_better") == nullptr) {
+    section.set("higher_is_better", Config::flag(true).located({table.name()}));
+  }
+  ReportOptions options = read_report_options(section, results.names());
   const std::string name = file.stem().string();
   return publish({name, std::move(results), {}, std::move(options)}, file,
                  request.out.empty() ? file.parent_path() / (name + "-report") : request.out);

@@ -22,7 +22,8 @@ std::optional<std::string> headline_warning(const std::vector<analysis::PlannedC
 
 /// A line for each caveat that the report will have whatever the results.
 std::vector<std::string> planned_caveats(const std::vector<analysis::PlannedCell>& cells,
-                                         const analysis::Measurements& settings);
+                                         const analysis::Measurements& settings,
+                                         const ReportOptions& options);
 
 /// What a caller changes of a report. The defaults suit a sweep's own folder.
 struct ReportRequest {
@@ -46,13 +47,14 @@ struct ReportRequest {
 ///   `selected` and `tuning` are true or false, and a number that is not known yet is empty. A run
 ///   that still waits for its tuned learning rate has an empty `lr`, and `selected` true or empty.
 /// - curves.csv: run_id, step, tokens, split, loss, and optionally scored_on.
-/// - metrics.csv: run_id, step, split, protocol, metric, eval_len, subset, value.
+/// - metrics.csv: run_id, step, split, protocol, metric, eval_len, subset, value, and
+///   optionally higher_is_better.
 /// - samples.csv: run_id, text.
 /// - settings.csv: cell_id, key, value.
 /// - report.json, as store_report_options() left it.
 std::string report_sweep(const std::filesystem::path& folder, const ReportRequest& request = {});
 
-/// The same from anyone's table, which needs `encoding`, `size`, and `loss` or `perplexity`.
+/// The same from anyone's table, which needs `encoding`, `size`, and a result such as `loss`.
 std::string report_table(const std::filesystem::path& file, const ReportRequest& request = {});
 
 }  // namespace posweep

@@ -64,10 +64,9 @@ Measure read_measure(Options& options) {
   measure.eval_len = options.integer("eval_len", 0, Range::at_least(0),
                                      "its window or problem size; 0 for each run's own");
   measure.subset = options.text("subset", "", "its part of the data");
-  measure.higher_is_better = options.flag("higher_is_better", names_accuracy(measure.metric),
-                                          "by default only for a metric named like an accuracy");
-  if (measure.is_loss() && measure.higher_is_better) {
-    options.reject("higher_is_better", "cannot be true of the loss; name the metric that it is of");
+  if (const Config* given = options.take("higher_is_better", "which way the metric runs")) {
+    measure.higher_is_better = given->as_flag("report.higher_is_better");
+    options.record("higher_is_better", Config::flag(*measure.higher_is_better), {});
   }
   return measure;
 }
@@ -80,6 +79,11 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
                                "a gap smaller than this, in the metric's unit, does not matter");
   read.margin_given = options.has("margin");
   read.measure = read_measure(options);
+  if (read.measure.is_loss() && read.measure.sign() < 0) {
+    options.reject("higher_is_better", "cannot be true of the loss; name the metric that it is of");
+  }
+  read.equal_compute = options.flag("equal_compute", false,
+                                    "the rivals had equal compute, so their tokens may differ");
   read.baseline = read_name(options, "baseline", names.encodings,
                             "the encoding that figures measure gaps to; by default the first");
   read.baseline_only =
@@ -101,7 +105,8 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
   options.record("headline", resolved_headline, {});
   options.finish();
   read.resolved = options.resolved();
-  for (const char* key : {"margin", "higher_is_better"}) {  // their defaults follow the metric
+  // The margin's default follows the metric, and a new key would reopen stored interim analyses.
+  for (const char* key : {"margin", "equal_compute"}) {
     if (!options.has(key)) {
       read.resolved.erase(key);
     }

@@ -30,6 +30,7 @@ struct ReportOptions {
   Measure measure;
   std::string baseline;
   bool baseline_only = false;
+  bool equal_compute = false;
   Correction correction = Correction::fdr;
   Headline headline;
   Config resolved;  // reads back as the same options

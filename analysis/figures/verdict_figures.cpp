@@ -54,7 +54,7 @@ Figure gap_figure(const Findings& findings, Axis axis) {
                              "intervals, not corrected for the number of pairs. The grey band is "
                              "the margin.",
                              results.measure().name(), baseline, context_of(results, line[0], axis),
-                             results.measure().higher_is_better ? "higher" : "lower"),
+                             results.measure().sign() < 0 ? "higher" : "lower"),
       .x = axis == Axis::size ? size_axis(results, line) : level_axis(results, line, axis),
       .y = {.label = fmt::format("gap to {}{}", baseline, in_unit(results))},
       .margin = findings.options.margin};

@@ -79,7 +79,7 @@ class AnswerWriter {
       }
     }
     if (findings_.headline() == nullptr) {
-      answer_.caveats = CaveatFinder(results_, findings_.measurements, findings_.options.margin)
+      answer_.caveats = CaveatFinder(results_, findings_.measurements, findings_.options)
                             .at(findings_.headline_slice.grid_point());
     }
     std::erase_if(others, [&](const auto& entry) { return answer_.caveats.contains(entry.first); });
@@ -101,19 +101,49 @@ class AnswerWriter {
   /// Names the measure, unless it is the validation loss, which goes without saying.
   std::string by_measure() const {
     const Measure& measure = results_.measure();
-    return measure.is_default() ? ""
-                                : fmt::format(" by {} ({} is better)", measure.name(),
-                                              measure.higher_is_better ? "higher" : "lower");
+    const char* direction = measure.sign() < 0 ? " (higher is better)" : " (lower is better)";
+    return measure.is_default()
+               ? ""
+               : " by " + measure.name() + (measure.higher_is_better ? direction : "");
+  }
+
+  /// Gives "budget 1000 steps" or "100M to 2B tokens", or nothing if the table does not tell.
+  std::string budget_of(const LevelPair& level_pair) const {
+    std::vector<std::string> budgets;
+    Interval progress;
+    for (const GridPoint& grid_point : {level_pair.from, level_pair.to}) {
+      for (const Run* run : results_.runs_at(grid_point)) {
+        if (!run->budget.empty() && std::ranges::count(budgets, run->budget) == 0) {
+          budgets.push_back(run->budget);
+        }
+        const double reached = run->outcome == Outcome::done ? run->progress : kUnknown;
+        progress = {std::fmin(progress.low, reached), std::fmax(progress.high, reached)};
+      }
+    }
+    if (!budgets.empty()) {
+      return "budget " + listed(budgets);
+    }
+    const auto [least, most] = std::pair(human_count(progress.low), human_count(progress.high));
+    return progress.high > 0 ? fmt::format("{}{} {}", least == most ? "" : least + " to ", most,
+                                           results_.notes().progress)
+                             : "";
   }
 
   void lead(const Comparison& headline) {
     const auto& [axis, from, to] = headline.level_pair;
-    answer_.lead = fmt::format(
-        "Does the ranking{} at {} hold at {}{}? {}: of {}{}, {}.", by_measure(),
-        results_.describe(from, axis), results_.describe(to, axis), context_of(results_, to, axis),
-        conclusion(headline.pairs), counted(headline.pairs.size(), "pair"),
-        findings_.options.baseline_only ? " with " + findings_.options.baseline : "",
-        tally(headline.pairs));
+    // A budget that is an axis is named as one.
+    std::vector<std::string> context = {
+        results_.describe_others(to, axis),
+        results_.levels(Axis::budget).size() > 1 ? "" : budget_of(headline.level_pair),
+        findings_.options.equal_compute ? "at equal compute" : ""};
+    std::erase(context, "");
+    answer_.lead =
+        fmt::format("Does the ranking{} at {} hold at {}{}? {}: of {}{}, {}.", by_measure(),
+                    results_.describe(from, axis), results_.describe(to, axis),
+                    context.empty() ? "" : " (" + join(context, ", ") + ")",
+                    conclusion(headline.pairs), counted(headline.pairs.size(), "pair"),
+                    findings_.options.baseline_only ? " with " + findings_.options.baseline : "",
+                    tally(headline.pairs));
   }
 
   std::string standing(const PairVerdict& pair, const End& end, const GridPoint& grid_point) const {
@@ -150,9 +180,10 @@ class AnswerWriter {
       if (pair.verdict == Verdict::undecided) {
         ++reasons[pair.reason];
       }
-      if (const auto [low, high] = pair.seeds_needed; low > 0) {
+      // Without an upper end the noise is unknown, and no number of seeds can be promised.
+      if (const auto [low, high] = pair.seeds_needed; high > 0) {
         lows.push_back(low);
-        highs.push_back(high > 0 ? high : kMaxSeeds);
+        highs.push_back(high);
       }
     }
     if (reasons.empty()) {
@@ -182,11 +213,6 @@ class AnswerWriter {
         found != all.end()) {
       add("Up to {}, the last size with several seeds, {}.", level(shorter.to),
           tally(found->pairs));
-    }
-    if (!headline.indicative.empty()) {
-      add("Indicative only, assuming that the noise at {} is at most twice that at {}: {}. "
-          "That takes the noisiest pair, but nothing checks it: a larger model can be far noisier.",
-          level(headline.level_pair.to), level(shorter.to), tally(headline.indicative));
     }
   }
 
@@ -280,6 +306,10 @@ class AnswerWriter {
 
   void scaling() {
     const auto groups = findings_.focal_fits();
+    if (!results_.measure().is_loss() && results_.levels(Axis::size).size() > 1) {
+      add("There is no scaling fit: its laws are of the validation loss, not of {}.",
+          results_.measure().metric);
+    }
     if (groups.empty() || results_.levels(Axis::size).size() < 2) {
       return;
     }

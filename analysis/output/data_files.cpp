@@ -86,8 +86,7 @@ Cells pair_cells(const Findings& findings, const Comparison& comparison, std::si
   append(row, end_cells(pair.to));
   row.push_back(number(pair.change.value));
   append(row, bounds(pair.change));
-  row.emplace_back(
-      comparison.indicative.empty() ? "" : verdict_name(comparison.indicative[index].verdict));
+  row.emplace_back();  // The column `indicative` is empty, and keeps the later ones in place.
   const bool common = !comparison.common_window.empty();
   append(row,
          common_window_cells(common ? comparison.common_window[index] : PairVerdict(), common));

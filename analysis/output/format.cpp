@@ -12,13 +12,13 @@ std::string counted(std::size_t count, const std::string& noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string listed(std::vector<std::string> items) {
+std::string listed(std::vector<std::string> items, const std::string& conjunction) {
   if (items.size() < 2) {
     return join(items, "");
   }
   const std::string last = items.back();
   items.pop_back();
-  return join(items, ", ") + " and " + last;
+  return join(items, ", ") + " " + conjunction + " " + last;
 }
 
 std::string fixed(double value, int decimals) {
@@ -71,7 +71,7 @@ std::string tally(const std::vector<PairVerdict>& pairs) {
                                   kVerbs.at(static_cast<std::size_t>(verdict))[count > 1 ? 1 : 0]));
     }
   }
-  return listed(parts);
+  return parts.empty() ? "none is decided" : listed(parts);
 }
 
 std::string in_unit(const Results& results) {

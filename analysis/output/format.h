@@ -13,7 +13,7 @@ inline constexpr const char* kNoValue = "-";
 /// "1 pair", "6 pairs"
 std::string counted(std::size_t count, const std::string& noun);
 /// "a", "a and b", "a, b and c"
-std::string listed(std::vector<std::string> items);
+std::string listed(std::vector<std::string> items, const std::string& conjunction = "and");
 std::string fixed(double value, int decimals);
 /// "0.0123", or "1.23" where that is exact enough.
 std::string nats(double value);

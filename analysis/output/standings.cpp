@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "analysis/output/format.h"
-#include "analysis/verdicts/warnings.h"
+#include "analysis/output/perplexity_table.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
@@ -34,21 +34,34 @@ std::string winner_at(const Results& results, const GridPoint& grid_point, const
   if (order.size() < 2) {
     return {};
   }
+  const auto& names = results.encodings();
+  const Gap gap = gap_to_test(results, grid_point, order[0], order[1], options);
+  if (std::abs(gap.estimate.value) < kLevel) {
+    return fmt::format("{} and {} share the first place", names[order[0]], names[order[1]]);
+  }
+  const std::string lead = fmt::format("{}{} ahead of {}", nats(std::abs(gap.estimate.value)),
+                                       results.measure().unit(), names[order[1]]);
+  if (gap.obstacle != Obstacle::none) {
+    return fmt::format("{} is first, {}, but that is untested, as {}", names[order[0]], lead,
+                       obstacle_text(gap.obstacle));
+  }
   const std::vector<std::size_t> beaten = clear_wins(results, grid_point, other, options)[order[0]];
   std::vector<std::string> close;
-  for (std::size_t rank = 1; rank < order.size(); ++rank) {
-    if (std::ranges::count(beaten, order[rank]) == 0) {
-      close.push_back(results.encodings()[order[rank]]);
+  for (const std::size_t rival : best_first(results, {grid_point})) {
+    // A rival whose runs crashed is not beaten. One that the measure does not apply to is no rival.
+    if (const Cell& cell = results.cell(grid_point, rival);
+        rival != order[0] && std::ranges::count(beaten, rival) == 0 &&
+        count_of(cell, Outcome::unmeasured) < std::ssize(cell)) {
+      close.push_back(names[rival]);
     }
   }
-  const std::string lead = fmt::format(
-      "{}{} ahead of {}",
-      nats(std::abs(measure_gap(results, grid_point, order[0], order[1]).estimate.value)),
-      results.measure().unit(), results.encodings()[order[1]]);
-  const std::string& name = results.encodings()[order[0]];
-  return close.empty() ? fmt::format("{} is clearly best, {}", name, lead)
+  if (constexpr std::size_t kMaxNamed = 3; close.size() > kMaxNamed + 1) {
+    close[kMaxNamed] = fmt::format("{} more", close.size() - kMaxNamed);
+    close.resize(kMaxNamed + 1);
+  }
+  return close.empty() ? fmt::format("{} is clearly best, {}", names[order[0]], lead)
                        : fmt::format("{} is first, {}, but no lead over {} is shown to matter",
-                                     name, lead, first_few(close, 3, " or "));
+                                     names[order[0]], lead, listed(close, "or"));
 }
 
 /// By what factor compute must grow for the fitted loss to change by `gap`. A joint law spends it

@@ -27,10 +27,6 @@ std::string remark_on(const Comparison& comparison, std::size_t index, double si
   if (pair.seeds_needed.low > 0) {
     parts.push_back("needs " + seeds_text(pair.seeds_needed) + " seeds");
   }
-  if (!comparison.indicative.empty()) {
-    parts.push_back(
-        fmt::format("indicative: {}", verdict_name(comparison.indicative[index].verdict)));
-  }
   if (!comparison.common_window.empty()) {
     const PairVerdict& common = comparison.common_window[index];
     parts.push_back(fmt::format("at the common window: {} ({} to {})", verdict_name(common.verdict),

@@ -211,7 +211,15 @@ Scaling fit_scaling(const Results& results) {
     scaling.size_measure = "parameters";
     sizes = size_counts(results, &Run::params);
   }
-  if (!all_known(sizes)) {
+  // Where several sizes of someone else's table share a count, it is not what their sizes mean.
+  const TableNotes& notes = results.notes();
+  if (!all_known(sizes) || notes.sizes_are_flops ||
+      (!notes.columns.empty() && std::ranges::adjacent_find(sizes) != sizes.end())) {
+    const bool counts =
+        key_of(results.levels(Axis::size).back()).find_first_of("kmb") != std::string::npos;
+    scaling.size_measure = notes.sizes_are_flops ? "FLOPs"
+                           : counts              ? "parameters"
+                                                 : "units of size";
     std::ranges::transform(results.levels(Axis::size), sizes.begin(), [](const std::string& name) {
       return label_value(name).value_or(kUnknown);
     });

@@ -45,7 +45,7 @@ struct ScalingFits {
 };
 
 struct Scaling {
-  std::string size_measure;  // "non-embedding parameters" or "parameters"
+  std::string size_measure;  // such as "non-embedding parameters" or "FLOPs"
   std::vector<ScalingFits> groups;
 };
 

@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "support/numbers.h"
@@ -24,6 +25,20 @@ std::string printable(std::string_view text) {
     text.remove_prefix(length);
   }
   return safe;
+}
+
+std::optional<bool> flag_value(std::string_view text) {
+  static const std::map<std::string, bool> kWords = {
+      {"true", true},   {"yes", true}, {"1", true},  {"1.0", true},
+      {"false", false}, {"no", false}, {"0", false}, {"0.0", false}};
+  const auto found = kWords.find(lowercase(text));
+  return found == kWords.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<bool> shared_flag(const std::set<std::string>& texts) {
+  std::set<std::optional<bool>> flags;
+  std::ranges::transform(texts, std::inserter(flags, flags.end()), flag_value);
+  return flags.size() == 1 ? *flags.begin() : std::nullopt;
 }
 
 std::optional<double> amount(std::string_view text) {

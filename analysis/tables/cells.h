@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,12 @@ namespace posweep::analysis {
 /// Replaces control characters, invalid UTF-8 and what XML forbids with U+FFFD. Line feeds and tabs
 /// stay.
 std::string printable(std::string_view text);
+
+/// Reads true, Yes, 1.0 and the like, and their opposites.
+std::optional<bool> flag_value(std::string_view text);
+
+/// The flag that all these texts are, if there is one.
+std::optional<bool> shared_flag(const std::set<std::string>& texts);
 
 /// As parse_number(), but an underscore only groups thousands: 0_6b is someone's 0.6B, never 6B.
 std::optional<double> amount(std::string_view text);

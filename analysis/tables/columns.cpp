@@ -11,6 +11,16 @@ namespace {
 
 using Words = std::vector<std::string>;
 
+constexpr std::string_view kLosses = "loss nll ce xent perplexity ppl";
+constexpr std::string_view kErrors = "bpb bpc bits error err wer cer mse mae rmse";
+constexpr std::string_view kAccuracies = "acc accuracy em match f1 precision recall auc auroc";
+constexpr std::string_view kScores = "bleu rouge rouge1 rouge2 chrf meteor mcc";
+/// With one of these, a name is of something derived from its metric: acc_stderr, loss_drop.
+constexpr std::string_view kDerived =
+    "std stderr sd variance rank gap diff delta change drop gain increase decrease reduction "
+    "degradation improvement neg negative minus inverse false miss non not free time ms seconds "
+    "latency cost steps grad scale weight";
+
 /// Splits "metrics.valLoss" into metrics, val and loss. It gives at least one part, maybe empty.
 Words words_of(std::string_view name) {
   std::string spaced;
@@ -77,6 +87,32 @@ bool has_word(std::string_view name, std::string_view list) {
   return remove_words(words, list);
 }
 
+std::string_view without_task(std::string_view name) { return name.substr(name.rfind('/') + 1); }
+
+std::optional<bool> direction_of(std::string_view name) {
+  const std::string_view own = without_task(name);
+  const bool higher = has_word(own, kAccuracies) || has_word(own, kScores) ||
+                      key_of(own).starts_with("pass@") || key_of(own).starts_with("passat");
+  const bool lower =
+      has_word(own, kLosses) || has_word(own, kErrors) || key_of(own).ends_with("crossentropy");
+  if (higher == lower || has_word(own, kDerived) || (lower && has_word(own, "score"))) {
+    return std::nullopt;
+  }
+  return higher;
+}
+
+bool names_accuracy(std::string_view name) {
+  return direction_of(name) == true && has_word(without_task(name), kAccuracies);
+}
+
+bool names_other_measure(std::string_view name) {
+  // TensorBoard puts the metric first, as in Accuracy/test.
+  const std::string_view own = direction_of(name) ? without_task(name) : name;
+  return has_word(own, kAccuracies) || has_word(own, kScores) || has_word(own, kErrors) ||
+         has_word(own, "score reward pass top top1 top5") ||
+         (has_word(name, "train training") && held_out_measure(name) == HeldOut::no);
+}
+
 HeldOut held_out_measure(std::string_view name) {
   const std::string key = key_of(name);
   if (is_among(key, "valloss validloss validationloss evalloss")) {
@@ -87,7 +123,7 @@ HeldOut held_out_measure(std::string_view name) {
   const bool test = remove_words(words, "test heldout held holdout");
   const bool loss = remove_words(words, "loss nll ce entropy");
   const bool perplexity = remove_words(words, "perplexity ppl");
-  if (!(validation || test) || !(loss || perplexity)) {
+  if (!(validation || test) || !(loss || perplexity || has_word(name, "bpb bpc bits"))) {
     return HeldOut::no;
   }
   remove_words(words, "final last metrics summary epoch cross");
@@ -100,7 +136,8 @@ HeldOut held_out_measure(std::string_view name) {
 bool names_progress(std::string_view name) {
   Words words = words_of(name);
   remove_words(words,
-               "global trainer train training trained num n total seen input consumed final");
+               "global trainer train training trained num n total seen input consumed final "
+               "k m b millions billions");
   return words.size() == 1 &&
          is_among(words[0],
                   "tokens step steps iter iters iteration iterations updates epoch epochs");
@@ -108,8 +145,10 @@ bool names_progress(std::string_view name) {
 
 bool names_status(std::string_view name) { return is_among(words_of(name).back(), "state status"); }
 
-bool names_outcome(std::string_view name) {
-  return is_among(words_of(name).back(), "diverged failed crashed finished completed");
+bool names_params(std::string_view name) {
+  Words words = words_of(name);
+  remove_words(words, "n num number of total count model");
+  return words.size() == 1 && is_among(words[0], "param params nparams parameter parameters");
 }
 
 bool names_summary(std::string_view seed) {
@@ -136,6 +175,24 @@ std::optional<Outcome> outcome_of(std::string_view status) {
     }
   }
   return std::nullopt;
+}
+
+std::optional<Outcome> outcome_flagged_by(std::string_view name) {
+  const std::string last = words_of(name).back();
+  const bool diverged = is_among(last, "diverged nan");
+  const bool good = is_among(last, "finished completed complete done succeeded") ||
+                    is_among(key_of(name), "success ok");
+  const bool bad = is_among(last,
+                            "failed failure crashed crash oom killed preempted aborted "
+                            "interrupted cancelled canceled") ||
+                   is_among(key_of(name), "error exception exitcode returncode timedout");
+  if (!diverged && !good && !bad) {
+    return std::nullopt;
+  }
+  if (good != has_word(name, "not no")) {
+    return Outcome::done;
+  }
+  return diverged ? Outcome::diverged : Outcome::failed;
 }
 
 }  // namespace posweep::analysis

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "analysis/statistics/sample.h"
+#include "analysis/tables/cells.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -215,9 +216,14 @@ void Measurements::read_curves(const std::filesystem::path& file, const Results&
 }
 
 void Measurements::read_metrics(const std::filesystem::path& file) {
-  for (RowStream rows(
-           file, {"run_id", "step", "split", "protocol", "metric", "eval_len", "subset", "value"});
+  for (RowStream rows(file,
+                      {"run_id", "step", "split", "protocol", "metric", "eval_len", "subset",
+                       "value", "higher_is_better"},
+                      "higher_is_better");
        rows.next();) {
+    if (!rows.text(8).empty()) {
+      directions_[std::string(rows.text(4))].emplace(rows.text(8));
+    }
     runs_[std::string(rows.text(0))].metrics.push_back(
         {rows.integer(1), std::string(rows.text(2)), std::string(rows.text(3)),
          std::string(rows.text(4)), rows.integer(5), std::string(rows.text(6)), rows.number(7)});
@@ -229,6 +235,11 @@ void Measurements::read_metrics(const std::filesystem::path& file) {
     }
     std::erase_if(run.metrics, [&](const Metric& row) { return row.step < last[row.metric]; });
   }
+}
+
+std::optional<bool> Measurements::stored_direction(const std::string& metric) const {
+  const auto found = directions_.find(metric);
+  return found == directions_.end() ? std::nullopt : shared_flag(found->second);
 }
 
 const RunMeasurements& Measurements::of(const Run& run) const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -45,6 +46,8 @@ class Measurements {
   Results rescore(const Results& results, const Measure& measure) const;
   /// "metric loss", "eval_len 512" and so on: what a Measure could choose.
   std::vector<std::string> names() const;
+  /// Whether higher is better for this metric, if metrics.csv says so.
+  std::optional<bool> stored_direction(const std::string& metric) const;
   /// Sentences on what was left out, and why.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
@@ -57,6 +60,7 @@ class Measurements {
 
   std::unordered_map<std::string, RunMeasurements> runs_;
   std::map<std::string, Settings> settings_;
+  std::map<std::string, std::set<std::string>> directions_;  // each metric's higher_is_better cells
   std::vector<std::string> warnings_;
 };
 

@@ -64,53 +64,86 @@ bool share_a_unit(const std::vector<Row>& rows, Axis axis) {
 /// Where the last word of a name such as "pythia-160m" starts.
 std::size_t last_word(const std::string& name) { return name.find_last_of("-_ =/") + 1; }
 
-/// Whether each label's last word is its size. It is not if a number before it varies too, as in
-/// "qwen-0_6b" and "qwen-1_7b", or "1b-20b" and "150m-30b".
-bool end_in_sizes(const std::vector<Row>& rows) {
-  std::set<std::string> stems;
-  for (const Row& row : rows) {
-    const std::string& name = row.levels[Axis::size];
-    stems.insert(lowercase(name.substr(0, last_word(name))));
-  }
-  return std::ranges::none_of(stems, [&](const std::string& stem) {
+/// The number at the end of a name such as "pythia-160m".
+double last_number(const std::string& name) {
+  return label_value(name.substr(last_word(name))).value_or(kUnknown);
+}
+
+/// Whether each label's last word is its size. A bare number is only after a word such as "width":
+/// that of "ViT-B-32" is of its patches. Nor is it the size if what comes before may be, as in
+/// "qwen-0_6b" and "qwen-1_7b", or "small-300b" and "large-100b".
+bool end_in_sizes(const std::vector<std::string>& levels) {
+  const auto stem_of = [](const std::string& name) {
+    return lowercase(name.substr(0, last_word(name)));
+  };
+  const bool one_stem =
+      std::ranges::count(levels, stem_of(levels[0]), stem_of) == std::ssize(levels);
+  return std::ranges::all_of(levels, [&](const std::string& name) {
+    const std::string stem = stem_of(name);
     const auto digit = stem.find_first_of("0123456789");
-    return digit == 0 || (digit != std::string::npos && stems.size() > 1);
+    if (parse_exact(name.substr(stem.size()))) {
+      return one_stem && digit == std::string::npos && has_word(stem, "d dim width depth layers");
+    }
+    return digit != 0 &&
+           (one_stem || (digit == std::string::npos &&
+                         !has_word(stem, "tiny small base medium large huge xl xxl s b m l h")));
   });
 }
 
-/// A number for each level, by which to sort them. It comes from the first source that covers every
-/// level, and the map is empty if no source does.
-std::map<std::string, double> magnitudes(const std::vector<Row>& rows, Axis axis,
-                                         std::size_t levels) {
-  using Measure = double (*)(const Row&, Axis);
-  const Measure params = [](const Row& row, Axis) { return row.run.params; };
-  const Measure body = [](const Row& row, Axis) { return row.run.non_embedding_params; };
-  const Measure label = [](const Row& row, Axis of) {
-    return label_value(row.levels[of]).value_or(kUnknown);
-  };
-  const Measure named = [](const Row& row, Axis of) {  // as in "pythia-160m"
-    const std::string& name = row.levels[of];
-    return label_value(name.substr(last_word(name))).value_or(kUnknown);
-  };
-  for (const Measure measure :
-       axis == Axis::size ? std::vector{params, body, label, named} : std::vector{label}) {
-    if ((measure == label && axis == Axis::size && !share_a_unit(rows, axis)) ||
-        (measure == named && !end_in_sizes(rows))) {
-      continue;
+/// Sorts the levels of one axis by each kind of number that may tell their order. A result is empty
+/// where that number does not.
+class LevelSorter {
+ public:
+  LevelSorter(const std::vector<Row>& rows, Axis axis, std::vector<std::string> levels,
+              Origin origin)
+      : rows_(rows), axis_(axis), levels_(std::move(levels)), foreign_(origin != Origin::sweep) {}
+
+  std::vector<std::string> by_label() const {
+    if (share_a_unit(rows_, axis_) || (!foreign_ && axis_ != Axis::size)) {
+      auto sorted =
+          by([&](const Row& row) { return label_value(row.levels[axis_]).value_or(kUnknown); });
+      if (!sorted.empty()) {
+        return sorted;
+      }
     }
+    if (axis_ != Axis::size || !end_in_sizes(levels_)) {
+      return {};
+    }
+    return by([&](const Row& row) { return last_number(row.levels[axis_]); });
+  }
+
+  std::vector<std::string> by_count(double Run::* count) const {
+    return by([&](const Row& row) { return row.run.*count; });
+  }
+
+ private:
+  std::vector<std::string> by(const std::function<double(const Row&)>& value_of) const {
     std::map<std::string, double> found;
-    for (const Row& row : rows) {
-      if (const double value = measure(row, axis); std::isfinite(value)) {
-        double& least = found.try_emplace(row.levels[axis], value).first->second;
+    for (const Row& row : rows_) {
+      if (const double value = value_of(row); std::isfinite(value)) {
+        double& least = found.try_emplace(row.levels[axis_], value).first->second;
         least = std::min(least, value);
       }
     }
-    if (found.size() == levels) {
-      return found;
+    if (found.size() < levels_.size()) {
+      return {};
     }
+    std::vector<std::string> sorted = levels_;
+    const auto value = [&](const std::string& name) { return found.at(name); };
+    std::ranges::stable_sort(sorted, {}, value);
+    // A sweep's file settles a tie, but nothing does in another table. And 1.3 beside 125M has lost
+    // its unit.
+    const bool tie = std::ranges::adjacent_find(sorted, {}, value) != sorted.end();
+    const double least = value(sorted.front());
+    const bool two_units = least > 0 && least < 1000 && value(sorted.back()) > 1e5 * least;
+    return foreign_ && (tie || two_units) ? std::vector<std::string>() : sorted;
   }
-  return {};
-}
+
+  const std::vector<Row>& rows_;
+  Axis axis_;
+  std::vector<std::string> levels_;
+  bool foreign_;
+};
 
 std::vector<std::string> ordered_levels(const std::vector<Row>& rows, Axis axis, Origin origin,
                                         const std::string& table_name) {
@@ -121,16 +154,35 @@ std::vector<std::string> ordered_levels(const std::vector<Row>& rows, Axis axis,
   if (!is_ordered(axis) || levels.size() < 2) {
     return levels;
   }
-  const auto magnitude = magnitudes(rows, axis, levels.size());
-  if (!magnitude.empty()) {
-    std::ranges::stable_sort(levels, {}, [&](const auto& name) { return magnitude.at(name); });
-  } else if (axis == Axis::size && origin != Origin::sweep) {
-    throw InputError({table_name},
-                     fmt::format("cannot tell which of the sizes {} is the largest; add a column "
-                                 "params, or write sizes as numbers such as 125M",
-                                 join(levels, ", ")));
+  const LevelSorter sorter(rows, axis, levels, origin);
+  const std::vector<std::string> by_label = sorter.by_label();
+  std::vector<std::string> sorted;
+  if (axis == Axis::size) {
+    sorted = sorter.by_count(&Run::params);
+    sorted = sorted.empty() ? sorter.by_count(&Run::non_embedding_params) : sorted;
   }
-  return levels;
+  sorted = sorted.empty() ? by_label : sorted;
+  if (origin == Origin::sweep) {
+    return sorted.empty() ? levels : sorted;
+  }
+  // A small number in a name may be a width or a patch size, which the parameters overrule.
+  if (!by_label.empty() && by_label != sorted && last_number(by_label.back()) >= 1e5) {
+    throw InputError({table_name},
+                     fmt::format("by their names the sizes go {}, but by their parameters {}; "
+                                 "correct one, or remove the column of parameters",
+                                 join(by_label, ", "), join(sorted, ", ")));
+  }
+  sorted = sorted.empty() && axis == Axis::budget ? sorter.by_count(&Run::progress) : sorted;
+  if (sorted.empty()) {
+    throw InputError(
+        {table_name},
+        fmt::format("cannot tell which of the {}s {} is the largest; write them as numbers in one "
+                    "unit, such as {}",
+                    axis_word(axis), join(levels, ", "),
+                    axis == Axis::size ? "125M, or add a column params that differs between them"
+                                       : "2048"));
+  }
+  return sorted;
 }
 
 /// Infers the column `tuning` where a table lacks it. A seed that also has rows with `selected`
@@ -294,13 +346,15 @@ Results results_of(const std::vector<Row>& rows, SweepNames names, Origin origin
 Results read_results(const TableFile& table, Origin origin) {
   auto [rows, progress] = read_rows(table, origin);
   TableNotes notes{.progress = progress,
-                   .warnings = table.warnings(),
                    .tells_tuning = table.column("tuning") || table.column("selected"),
                    .measure = table.measure()};
   if (origin != Origin::sweep) {
     merge_numerals(rows);
     reject_two_spellings(rows, table);
     notes.columns = table.columns_read();
+    const auto size = table.column("size");
+    notes.sizes_are_flops =
+        size && has_word(lowercase(table.header()[*size]), "flop flops compute");
   }
   SweepNames names = index_rows(rows, origin, table.name());
   if (!table.column("tuning")) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/tuning/record.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
@@ -27,6 +28,19 @@ Results::Results(SweepNames names, std::vector<Run> runs, bool paired, TableNote
       trials_.try_emplace({run.grid_point, run.encoding}, by_id[run.tuning_cell_id]);
     }
   }
+  for (const auto& [where, trials] : trials_) {
+    const Cell& counted = cell(where.first, where.second);
+    if (const auto tuning = tuning_of(*this, where.first, where.second)) {
+      edges_[where] = tuning->edges();
+    } else if (!counted.empty() && counted[0]->search.find(": 2 values") != std::string::npos) {
+      edges_[where] = "a list of two has only ends";  // This is known before any run.
+    }
+  }
+}
+
+std::string Results::edge(const GridPoint& grid_point, std::size_t encoding) const {
+  const auto found = edges_.find({grid_point, encoding});
+  return found == edges_.end() ? "" : found->second;
 }
 
 Results Results::rescored(const Measure& measure,
@@ -122,6 +136,14 @@ std::vector<double> losses(const Cell& cell) {
     }
   }
   return found;
+}
+
+double finished_mean(const Cell& cell, double Run::* member) {
+  double sum = 0;
+  for (const Run* run : cell) {
+    sum += run->outcome == Outcome::done ? run->*member : 0;
+  }
+  return sum / count_of(cell, Outcome::done);
 }
 
 int count_of(const Cell& cell, Outcome outcome) {

@@ -70,7 +70,7 @@ using Cell = std::vector<const Run*>;
 struct TableNotes {
   std::string columns;   // TableFile::columns_read(); empty for a sweep's own table
   std::string progress;  // the column that tells how far each run trained: tokens, or else theirs
-  std::vector<std::string> warnings;
+  bool sizes_are_flops = false;
   /// Whether the table marks tuning runs. If so, a cell that has none is known to be untuned.
   bool tells_tuning = false;
   Measure measure;
@@ -100,6 +100,8 @@ class Results {
   /// The tuning runs that chose this cell's values. They may be at another grid point, such as a
   /// smaller size.
   const Cell& trials(const GridPoint& grid_point, std::size_t encoding) const;
+  /// Which of the cell's tuned values lie at an end of those tried: "0.03, the highest", or empty.
+  std::string edge(const GridPoint& grid_point, std::size_t encoding) const;
   /// The cells of all encodings together.
   Cell runs_at(const GridPoint& grid_point) const;
   /// The grid points that have runs, grouped into slices in which only `axis` varies.
@@ -122,10 +124,12 @@ class Results {
   TableNotes notes_;
   std::map<GridPoint, std::vector<Cell>> cells_;
   std::map<std::pair<GridPoint, std::size_t>, Cell> trials_;
+  std::map<std::pair<GridPoint, std::size_t>, std::string> edges_;
 };
 
 /// The losses of a cell's finished runs.
 std::vector<double> losses(const Cell& cell);
+double finished_mean(const Cell& cell, double Run::* member);
 int count_of(const Cell& cell, Outcome outcome);
 /// The evaluation protocol of a cell's finished runs, or nothing if they differ.
 std::optional<std::string_view> protocol_of(const Cell& cell);

@@ -26,14 +26,20 @@ std::string plain_integer(const std::string& text) {
                                                                   : text;
 }
 
-[[noreturn]] void reject_missing(const TableFile& table, const char* column) {
+[[noreturn]] void reject_missing(const TableFile& table, std::string_view column) {
   throw InputError(
       {table.name()},
       fmt::format(
-          "the table has no column {0}; it needs encoding, loss or perplexity, and size or "
-          "another axis. Its columns are {1}; name one with --column {0}=THEIRS. It also needs "
+          "the table has no column {0}; it needs encoding, a result such as loss, and size or "
+          "another axis. Its columns are {1}; name one with --column {0}=THEIRS{2}. It also needs "
           "one row per run: a wide table, such as a pivot table, must be reshaped first",
-          column, join(table.header(), ", ")));
+          column, join(table.header(), ", "), column == "loss" ? " or --metric THEIRS" : ""));
+}
+
+/// In a column such as `crashed`, a message, a time or an exit code counts as true.
+bool is_marked(const std::string& cell) {
+  static const std::set<std::string> kBlank = {"", "n", "f", "na", "n/a", "nan", "none", "null"};
+  return flag_value(cell).value_or(!kBlank.contains(key_of(cell)));
 }
 
 class RowReader {
@@ -45,7 +51,11 @@ class RowReader {
       }
     }
     const auto& header = table.header();
-    const auto theirs = std::ranges::find_if(header, names_progress);
+    // Equal steps may hide unequal batches, so a count of tokens comes first.
+    auto theirs = std::ranges::find_if(header, [](const std::string& name) {
+      return names_progress(name) && has_word(name, "tokens");
+    });
+    theirs = theirs != header.end() ? theirs : std::ranges::find_if(header, names_progress);
     if (!column("tokens") && theirs != header.end()) {
       progress_ = theirs - header.begin();
     }
@@ -160,14 +170,11 @@ class RowReader {
   }
 
   bool flag(const CsvRow& row, std::string_view key, bool default_value) {
-    static const std::map<std::string, bool> kWords = {
-        {"true", true},   {"yes", true}, {"1", true},  {"1.0", true},
-        {"false", false}, {"no", false}, {"0", false}, {"0.0", false}};
-    const std::string word = lowercase(text(row, key));
-    if (!word.empty() && !kWords.contains(word)) {
+    const std::string word = text(row, key);
+    if (!word.empty() && !flag_value(word)) {
       table_.reject(row, *column(key), "must be true or false");
     }
-    return word.empty() ? default_value : kWords.at(word);
+    return flag_value(word).value_or(default_value);
   }
 
   std::optional<double> read_loss(const CsvRow& row) {
@@ -201,6 +208,11 @@ class RowReader {
     }
     if (stated != Outcome::done) {
       return *stated;
+    }
+    for (const auto& [index, outcome] : table_.outcome_flags()) {
+      if (is_marked(row.cells[index]) != (outcome == Outcome::done)) {
+        return outcome == Outcome::done ? Outcome::unfinished : outcome;
+      }
     }
     if (!table_.measure().is_loss() && (!loss || std::isnan(*loss))) {
       return Outcome::unmeasured;

@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <ranges>
 #include <set>
@@ -158,9 +159,18 @@ TableFile::TableFile(const std::filesystem::path& path, const TableSelection& se
     row.cells.resize(header_.size());
   }
   rename(selection.columns);
-  measure_.is_loss() ? find_validation_column() : find_measured_column();
   find_status_column();
   select(selection.where);
+  find_size_columns();
+  measure_.is_loss() ? find_validation_column() : find_measured_column();
+  measure_.find_direction(stored_direction());
+  for (std::size_t i = 0; i < header_.size(); ++i) {
+    // A column `error` or `success` with fractions is a metric.
+    if (const auto outcome = outcome_flagged_by(header_[i]);
+        outcome && !is_read(i) && !has_numbers(i, /*with_fractions=*/true)) {
+      outcome_flags_[i] = *outcome;
+    }
+  }
   marks_.resize(header_.size());
   for (const CsvRow& row : rows_ | std::views::reverse) {
     for (std::size_t i = 0; i < row.cells.size(); ++i) {
@@ -178,6 +188,35 @@ TableFile::TableFile(const std::filesystem::path& path, const TableSelection& se
 
 bool TableFile::is_read(std::size_t column) const {
   return std::ranges::count(our_columns(), keys_[column], key_of) > 0;
+}
+
+bool TableFile::has_numbers(std::size_t column, bool with_fractions) const {
+  return std::ranges::any_of(rows_, [&](const CsvRow& row) {
+    const auto value = amount(with_decimal_point(ungrouped(row.cells[column])));
+    return value && (!with_fractions || *value != std::floor(*value));
+  });
+}
+
+std::set<std::string> TableFile::texts_of(std::string_view ours) const {
+  std::set<std::string> texts;
+  if (const auto index = column(ours)) {
+    for (const CsvRow& row : rows_) {
+      texts.insert(row.cells[*index]);
+    }
+  }
+  texts.erase("");
+  return texts;
+}
+
+std::optional<bool> TableFile::stored_direction() const {
+  const std::set<std::string> texts = texts_of("higher_is_better");
+  const auto direction = shared_flag(texts);
+  if (!direction && !texts.empty() && !measure_.higher_is_better) {
+    throw InputError({name_, header_line_},
+                     "higher_is_better must be true in all rows, or false in all; keep the rows of "
+                     "one metric with --where COLUMN=VALUE");
+  }
+  return direction;
 }
 
 void TableFile::take(const std::map<std::size_t, std::string>& keys) {
@@ -208,6 +247,7 @@ void TableFile::find_measured_column() {
 /// If the table has a validation loss under another name, its column `loss` is the training loss.
 void TableFile::find_validation_column() {
   if (named_.contains("loss") || named_.contains("perplexity")) {
+    identify_loss_column(/*named_as_loss=*/true);
     return;
   }
   std::map<HeldOut, std::vector<std::string>> found;
@@ -229,16 +269,79 @@ void TableFile::find_validation_column() {
       return;
     }
   }
-  if (const auto& others = found[HeldOut::other]; !others.empty()) {
-    warnings_.push_back(fmt::format(
-        "The table also has {}, so what was read may be of the training text. Name the result, as "
-        "with --column {}={}.",
-        join(others, ", "),
-        key_of(others[0]).find("ppl") == std::string::npos &&
-                key_of(others[0]).find("perplexity") == std::string::npos
-            ? "loss"
-            : "perplexity",
-        others[0]));
+  const auto own = column("loss") ? column("loss") : column("perplexity");
+  if (!own) {
+    find_only_metric();
+  } else if (const auto& others = found[HeldOut::other]; !others.empty()) {
+    throw InputError(
+        {name_, header_line_},
+        fmt::format("the table also has {0}, so its column {1} may be of the training text; name "
+                    "the result, as with --column loss={2} or --column loss={1}",
+                    join(others, ", "), header_[*own], others[0]));
+  }
+}
+
+/// Columns that are named like a metric come first, and else any with fractions may be one.
+void TableFile::find_only_metric() {
+  std::vector<std::string> named;
+  std::vector<std::string> others;
+  for (std::size_t i = 0; i < header_.size(); ++i) {
+    const std::string& name = header_[i];
+    if (is_read(i) || names_progress(name) || has_word(name, "train training")) {
+      continue;
+    }
+    if ((direction_of(name) || has_word(name, "score")) && has_numbers(i)) {
+      named.push_back(name);
+    } else if (has_numbers(i, /*with_fractions=*/true)) {
+      others.push_back(name);
+    }
+  }
+  if (const auto& metrics = named.empty() ? others : named; metrics.size() == 1) {
+    take({{std::ranges::find(header_, metrics[0]) - header_.begin(), "loss"}});
+    identify_loss_column(/*named_as_loss=*/false);
+  }
+}
+
+/// The column that was taken for the loss may hold another measure, which keeps its own name.
+void TableFile::identify_loss_column(bool named_as_loss) {
+  const std::size_t index = column("loss") ? *column("loss") : *column("perplexity");
+  std::string name = header_[index];
+  // A long table names the metric in each row.
+  if (const auto metrics = texts_of("metric"); metrics.size() == 1 && !direction_of(name)) {
+    name = *metrics.begin();
+  }
+  const bool rises =
+      (measure_.higher_is_better ? measure_.higher_is_better : stored_direction()) == true;
+  if (names_other_measure(name) || (!direction_of(name) && (!named_as_loss || rises))) {
+    measure_.metric = name;
+    std::ranges::replace(keys_, std::string("perplexity"), std::string());
+    take({{index, "loss"}});
+  } else if (has_word(without_task(name), "perplexity ppl") && !has_word(name, "log ln")) {
+    take({{index, "perplexity"}});
+  }
+}
+
+/// FLOPs stand in for a missing size if they alone tell some runs apart.
+void TableFile::find_size_columns() {
+  for (std::size_t i = 0; i < header_.size(); ++i) {
+    if (names_params(header_[i]) && !is_read(i) && !column("params") && has_numbers(i)) {
+      take({{i, "params"}});
+    }
+  }
+  const auto flops = column("flops");
+  if (!flops || column("size")) {
+    return;
+  }
+  std::map<std::vector<std::string>, std::string> flops_of_run;
+  for (const CsvRow& row : rows_) {
+    std::vector<std::string> run;
+    for (const char* key : {"encoding", "seed", "lr", "seq_len", "dataset", "budget", "recipe"}) {
+      run.push_back(column(key) ? row.cells[*column(key)] : "");
+    }
+    if (flops_of_run.try_emplace(run, row.cells[*flops]).first->second != row.cells[*flops]) {
+      take({{*flops, "size"}});
+      return;
+    }
   }
 }
 
@@ -271,21 +374,10 @@ std::string TableFile::columns_read() const {
                             name == "loss" && !measure_.is_loss() ? "the metric" : name));
     }
   }
-  return join(parts, ", ");
-}
-
-std::vector<std::string> TableFile::warnings() const {
-  std::vector<std::string> warnings = warnings_;
-  for (std::size_t i = 0; i < header_.size(); ++i) {
-    const auto differs = [&](const CsvRow& row) { return row.cells[i] != rows_[0].cells[i]; };
-    if (!is_read(i) && names_outcome(header_[i]) && std::ranges::any_of(rows_, differs)) {
-      warnings.push_back(
-          fmt::format("The column {0} was not read, so runs that did not finish may count. "
-                      "Leave them out with --where {0}=VALUE.",
-                      header_[i]));
-    }
+  for (const auto& [index, outcome] : outcome_flags_) {
+    parts.push_back(header_[index] + " as status");
   }
-  return warnings;
+  return join(parts, ", ");
 }
 
 std::optional<std::size_t> TableFile::column(std::string_view ours) const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/measure.h"
+#include "analysis/tables/columns.h"
 #include "support/csv.h"
 
 namespace posweep {
@@ -24,7 +25,8 @@ struct TableSelection {
 class TableFile {
  public:
   /// Finds the text encoding, the separator and the header row, then renames and selects. A
-  /// validation loss and a status are also found under the names that other tools give them.
+  /// validation loss, a status and a count of parameters are also found under the names that other
+  /// tools give them. Without a loss, the table's only metric is ranked.
   TableFile(const std::filesystem::path& path, const TableSelection& selection);
 
   const std::string& name() const { return name_; }
@@ -40,8 +42,8 @@ class TableFile {
 
   /// Says which columns were read, as in "size, encoding, State as status, eval_loss as loss".
   std::string columns_read() const;
-  /// Warnings about columns that were not read, and perhaps should be.
-  std::vector<std::string> warnings() const;
+  /// The columns such as `crashed`, each with what a true cell says of its run.
+  const std::map<std::size_t, analysis::Outcome>& outcome_flags() const { return outcome_flags_; }
 
   /// A number, with a decimal point or a decimal comma. NaN and infinity
   /// count as numbers; an empty cell and marks such as "NA" give nothing.
@@ -63,11 +65,18 @@ class TableFile {
   };
 
   bool is_read(std::size_t column) const;
+  bool has_numbers(std::size_t column, bool with_fractions = false) const;
+  /// The different texts in one of our columns, without the empty one.
+  std::set<std::string> texts_of(std::string_view ours) const;
+  std::optional<bool> stored_direction() const;
   /// Gives these columns these keys. Any other column that had one of the keys loses it.
   void take(const std::map<std::size_t, std::string>& keys);
   void find_measured_column();
   void find_validation_column();
+  void find_only_metric();
+  void identify_loss_column(bool named_as_loss);
   void find_status_column();
+  void find_size_columns();
   void rename(const std::vector<std::string>& columns);
   void select(const std::vector<std::string>& where);
 
@@ -79,7 +88,7 @@ class TableFile {
   std::vector<CsvRow> rows_;
   std::set<std::string> named_;  // the keys that take() gave
   std::vector<Marks> marks_;
-  std::vector<std::string> warnings_;
+  std::map<std::size_t, analysis::Outcome> outcome_flags_;
 };
 
 }  // namespace posweep

@@ -1,8 +1,13 @@
 #include "analysis/tuning/record.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <set>
 
 #include "analysis/tuning/scores.h"
+#include "support/numbers.h"
+#include "support/text.h"
 
 namespace posweep::analysis {
 namespace {
@@ -15,6 +20,17 @@ std::size_t number_in(std::vector<std::string>& names, const std::string& name) 
   return index;
 }
 
+/// Reads "base=1000 fraction=0.5".
+std::map<std::string, double> values_of(const std::string& options) {
+  std::map<std::string, double> values;
+  for (const std::string& option : split(options, ' ')) {
+    if (const auto sides = split(option, '='); sides.size() == 2 && parse_exact(sides[1])) {
+      values[sides[0]] = *parse_exact(sides[1]);
+    }
+  }
+  return values;
+}
+
 }  // namespace
 
 std::string TuningRecord::edge() const {
@@ -25,6 +41,31 @@ std::string TuningRecord::edge() const {
     return "the lowest";
   }
   return lr >= by_rate.rbegin()->first ? "the highest" : "";
+}
+
+std::string TuningRecord::edges() const {
+  std::vector<std::string> found;
+  if (!edge().empty()) {
+    found.push_back(fmt::format("{:g}, {}", lr, edge()));
+  }
+  std::map<std::string, std::set<double>> tried;
+  for (const auto& [candidate, loss] : by_options) {
+    for (const auto& [key, value] : values_of(candidate)) {
+      tried[key].insert(value);
+    }
+  }
+  for (const auto& [key, value] : values_of(options)) {
+    const std::set<double>& values = tried[key];
+    // No list can go on below 0, or above 1 for a share. FoX's init_bias alone takes either sign.
+    const bool lowest =
+        values.size() > 1 && value == *values.begin() && (value != 0 || has_word(key, "bias"));
+    const bool highest = values.size() > 1 && value == *values.rbegin() &&
+                         (value != 1 || !has_word(key, "fraction keep"));
+    if (lowest || highest) {
+      found.push_back(fmt::format("{}={:g}, the {}", key, value, lowest ? "lowest" : "highest"));
+    }
+  }
+  return join(found, "; ");
 }
 
 std::optional<TuningRecord> tuning_of(const Results& results, const GridPoint& grid_point,

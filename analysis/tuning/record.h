@@ -22,6 +22,8 @@ struct TuningRecord {
 
   /// "the lowest" or "the highest" of several rates; else empty.
   std::string edge() const;
+  /// The same for the rate and each option: "0.03, the highest; base=100, the lowest".
+  std::string edges() const;
 };
 
 /// Nothing until a tuning run has ended.

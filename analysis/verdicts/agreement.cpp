@@ -9,11 +9,7 @@
 namespace posweep::analysis {
 namespace {
 
-/// Means of equal losses can differ by rounding.
-int sign_of(double gap) {
-  constexpr double kLevel = 1e-12;
-  return static_cast<int>(gap > kLevel) - static_cast<int>(gap < -kLevel);
-}
+int sign_of(double gap) { return static_cast<int>(gap > kLevel) - static_cast<int>(gap < -kLevel); }
 
 std::optional<bool> seeds_agree(const Results& results, const GridPoint& grid_point,
                                 const std::vector<std::size_t>& order) {

@@ -7,6 +7,9 @@
 
 namespace posweep::analysis {
 
+/// A smaller gap is none, since means of equal losses can differ by rounding.
+inline constexpr double kLevel = 1e-12;
+
 /// The observed order of the encodings at one grid point.
 struct Ranking {
   /// The encodings that have a finished run, ordered by their summed gaps to the others. This is

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "analysis/statistics/sample.h"
 #include "analysis/tuning/record.h"
 #include "analysis/verdicts/gap.h"
 #include "analysis/verdicts/outliers.h"
@@ -22,21 +21,24 @@ struct Wording {
 };
 
 constexpr std::array kWordings = {
-    Wording{"unequal_tokens", "Rivals trained for different lengths",
-            "Give them one budget and one train.batch_tokens"},
+    Wording{"unequal_tokens",
+            "Rivals or their seeds trained for different lengths, so they get no verdict",
+            "Give them one budget and one train.batch_tokens, or set report.equal_compute if their "
+            "cost is what you held equal"},
     Wording{"unequal_params", "Rivals differ in size by over 5%",
             "Match them, as with model.ffn_width"},
     Wording{"unequal_tuning", "Rivals differ in their settings or in how they were tuned",
             "Set these once for all encodings, or give the others the same"},
     Wording{"untuned", "Learning rates were not tuned, and can move a gap more than seeds do",
-            "Set train.lr: auto, and carry rates between sizes only under train.parametrization: "
-            "mup"},
+            "Tune train.lr, and carry a rate between sizes only under train.parametrization: mup"},
     Wording{"rate_at_edge",
-            "The chosen learning rate is at the edge of its grid, so a better one may lie beyond",
-            "Widen the list, or set train.lr: auto"},
+            "A tuned value is at the edge of those tried, so its pairs get no verdict, as a better "
+            "one may lie beyond",
+            "List values on both sides of it"},
     Wording{"rate_sensitive", "In the tuning runs, the order changes at a neighbouring rate",
             "Run those rates with all seeds, each as a recipe, before you rely on the order"},
-    Wording{"undertrained", "Models are within 10% of a bigram model, which needs no positions",
+    Wording{"undertrained",
+            "Models have not beaten a bigram model, which needs no positions, by 10%",
             "Train longer"},
     Wording{"gap_moving", "The gap was still moving when training ended",
             "Add a longer budget; under train.decay: wsd it goes on from this one"},
@@ -61,16 +63,6 @@ bool affects_fairness(const std::string& key) {
   return (key.starts_with("model.") || key.starts_with("train.")) && !kElsewhere.contains(key);
 }
 
-double finished_mean(const Cell& cell, double Run::* member) {
-  std::vector<double> values;
-  for (const Run* run : cell) {
-    if (run->outcome == Outcome::done) {
-      values.push_back(run->*member);
-    }
-  }
-  return mean(values);
-}
-
 /// One encoding of a pair, at one grid point.
 struct Side {
   Side(const Results& results, const GridPoint& grid_point, std::size_t index)
@@ -93,11 +85,11 @@ struct Side {
 
 class PairCheck {
  public:
-  PairCheck(const Results& results, const Measurements& measurements, double margin,
+  PairCheck(const Results& results, const Measurements& measurements, const ReportOptions& options,
             const GridPoint& grid_point, std::size_t a, std::size_t b)
       : results_(results),
         measurements_(measurements),
-        margin_(margin),
+        options_(options),
         grid_point_(grid_point),
         a_(results, grid_point, a),
         b_(results, grid_point, b),
@@ -126,23 +118,18 @@ class PairCheck {
   }
 
   void amounts() {
-    const auto compare = [&](Caveat caveat, double first, double second, double tolerance,
-                             const std::string& unit) {
-      if (std::max(first / second, second / first) > tolerance) {
-        note_pair(caveat,
-                  fmt::format("{} and {} {}", human_count(first), human_count(second), unit));
-      }
-    };
-    compare(Caveat::unequal_tokens, finished_mean(a_.cell, &Run::progress),
-            finished_mean(b_.cell, &Run::progress), kEqualTraining, results_.notes().progress);
-    if (const std::string& budget = a_.cell[0]->budget;
-        budget != b_.cell[0]->budget && std::isnan(a_.cell[0]->progress)) {
-      note_pair(Caveat::unequal_tokens, budget + " and " + b_.cell[0]->budget);
+    if (const std::string lengths = unequal_training(results_, a_.cell, b_.cell, options_);
+        !lengths.empty()) {
+      note_pair(Caveat::unequal_tokens, lengths);
     }
     const bool body = a_.cell[0]->non_embedding_params > 0;
     const auto size = body ? &Run::non_embedding_params : &Run::params;
-    compare(Caveat::unequal_params, a_.cell[0]->*size, b_.cell[0]->*size, kEqualParams,
-            body ? "non-embedding parameters" : "parameters");
+    const auto [first, second] = std::pair(a_.cell[0]->*size, b_.cell[0]->*size);
+    if (std::max(first / second, second / first) > kEqualParams) {
+      note_pair(Caveat::unequal_params,
+                fmt::format("{} and {} {}parameters", human_count(first), human_count(second),
+                            body ? "non-embedding " : ""));
+    }
   }
 
   void settings() {
@@ -178,18 +165,19 @@ class PairCheck {
     } else if (const Cell& trials = results_.trials(grid_point_, side.encoding); !trials.empty()) {
       const Settings& settings = measurements_.settings_of(any);
       const auto rules = settings.find("train.parametrization");
-      // A cell's settings are on record only once one of its runs has started.
-      const bool without_mup =
-          rules == settings.end() ? count_of(side.cell, Outcome::done) > 0 : rules->second != "mup";
+      // No settings are on record before a run has started, or in a table without its folder.
+      const bool without_mup = rules != settings.end() && rules->second != "mup";
       if (trials[0]->grid_point[Axis::size] != grid_point_[Axis::size] && without_mup) {
         note(Caveat::untuned, side.name,
              "its rate is from " + results_.describe(trials[0]->grid_point, Axis::size));
       }
     }
-    if (side.tuning && !side.tuning->edge().empty()) {
-      found_[Caveat::rate_at_edge].insert(fmt::format("{} at {} ({:g}, {})", side.name,
-                                                      results_.describe(side.tuning->grid_point),
-                                                      side.tuning->lr, side.tuning->edge()));
+    // Where every run diverged, the search went to its lowest rate and no list would help.
+    if (const std::string edge = results_.edge(grid_point_, side.encoding);
+        !edge.empty() && count_of(side.cell, Outcome::diverged) < std::ssize(side.cell)) {
+      const GridPoint& tuned_at = side.tuning ? side.tuning->grid_point : grid_point_;
+      found_[Caveat::rate_at_edge].insert(
+          fmt::format("{} at {} ({})", side.name, results_.describe(tuned_at), edge));
     }
     if (const double loss = finished_mean(side.cell, &Run::validation_loss);
         loss > kBigramReach * any.bigram_loss) {
@@ -217,7 +205,7 @@ class PairCheck {
     const auto tuned_here = [&](const Side& side) {
       return side.tuning && side.tuning->grid_point == grid_point_ && side.tuning->lr > 0;
     };
-    if (!tuned_here(a_) || !tuned_here(b_) || std::abs(gap_.estimate.value) < margin_) {
+    if (!tuned_here(a_) || !tuned_here(b_) || std::abs(gap_.estimate.value) < options_.margin) {
       return;
     }
     const auto ours = rates_around(*a_.tuning);
@@ -230,7 +218,7 @@ class PairCheck {
         }
         const double gap = a_.tuning->by_rate.at(first) - b_.tuning->by_rate.at(second);
         if (std::isfinite(gap) && gap * gap_.estimate.value < 0 &&
-            std::abs(gap) > std::fmax(margin_, gap_.std_dev)) {
+            std::abs(gap) > std::fmax(options_.margin, gap_.std_dev)) {
           note_pair(Caveat::rate_sensitive, first == second
                                                 ? fmt::format("at {:g}", first)
                                                 : fmt::format("at {:g} and {:g}", first, second));
@@ -276,14 +264,15 @@ class PairCheck {
     change.share = 1;
     const double gap = gap_.estimate.value;
     const bool beyond_noise = std::isnan(change.std_error) || change.p_nonzero() <= kAlpha;
-    if (beyond_noise && std::abs(change.value) > std::max(margin_, kMovingShare * std::abs(gap))) {
+    if (beyond_noise &&
+        std::abs(change.value) > std::max(options_.margin, kMovingShare * std::abs(gap))) {
       note_pair(Caveat::gap_moving, fmt::format("{:.3f}, then {:.3f}", gap - change.value, gap));
     }
   }
 
   const Results& results_;
   const Measurements& measurements_;
-  double margin_;
+  const ReportOptions& options_;
   GridPoint grid_point_;
   Side a_;
   Side b_;
@@ -316,7 +305,7 @@ Caveats CaveatFinder::of_pair(const GridPoint& from, const GridPoint& to, std::s
   for (const GridPoint& grid_point : {from, to}) {
     const auto [known, fresh] = known_.try_emplace({grid_point, a, b});
     if (fresh && !results_.cell(grid_point, a).empty() && !results_.cell(grid_point, b).empty()) {
-      known->second = PairCheck(results_, measurements_, margin_, grid_point, a, b).run();
+      known->second = PairCheck(results_, measurements_, options_, grid_point, a, b).run();
     }
     Caveats here = known->second;
     // A comparison of budgets tests whether the smaller budget's gap lasts, so that is no caveat.
@@ -325,7 +314,7 @@ Caveats CaveatFinder::of_pair(const GridPoint& from, const GridPoint& to, std::s
     }
     add_all(found, here);
   }
-  for (const Run* run : outlier_runs(results_, from, to, a, b, margin_)) {
+  for (const Run* run : outlier_runs(results_, from, to, a, b, options_.margin)) {
     found[Caveat::outlier_run].insert(fmt::format("{} at {} (seed {})",
                                                   results_.encodings()[run->encoding],
                                                   results_.describe(run->grid_point), run->seed));

@@ -37,8 +37,9 @@ std::string caveat_sentence(Caveat caveat, const std::set<std::string>& cases,
 
 class CaveatFinder {
  public:
-  CaveatFinder(const Results& results, const Measurements& measurements, double margin)
-      : results_(results), measurements_(measurements), margin_(margin) {}
+  CaveatFinder(const Results& results, const Measurements& measurements,
+               const ReportOptions& options)
+      : results_(results), measurements_(measurements), options_(options) {}
 
   /// The caveats of one pair in a comparison. `from` and `to` may be the same.
   Caveats of_pair(const GridPoint& from, const GridPoint& to, std::size_t a, std::size_t b);
@@ -48,7 +49,7 @@ class CaveatFinder {
  private:
   const Results& results_;
   const Measurements& measurements_;
-  double margin_;
+  const ReportOptions& options_;
   std::map<std::tuple<GridPoint, std::size_t, std::size_t>, Caveats> known_;
 };
 

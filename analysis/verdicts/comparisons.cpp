@@ -85,7 +85,7 @@ class Comparer {
       : results_(results),
         options_(options),
         common_(at_common_window(results, measurements)),
-        caveats_(results, measurements, options.margin) {}
+        caveats_(results, measurements, options) {}
 
   /// Adds a comparison. If its last size has too few seeds, it also adds one up to the last size
   /// that has enough.
@@ -123,9 +123,6 @@ class Comparer {
                                        made.ranking_to.best_first[0])
                                .estimate;
       made.loss_given_up.value *= results_.measure().sign();
-    }
-    if (replicated && encodings_with_seeds(results_, level_pair.to, 1) >= 2) {
-      made.indicative = decide_indicatively(results_, level_pair, *replicated, options_);
     }
     if (level_pair.axis == Axis::seq_len && common_) {
       made.common_window = decide(*common_, level_pair, options_);
@@ -185,6 +182,8 @@ std::vector<Comparison> compare_all(const Results& results, const Measurements& 
   if (headline_slice.headline) {
     comparisons[0].headline = true;
   }
+  std::erase_if(comparisons,
+                [](const Comparison& one) { return one.pairs.empty() && !one.headline; });
   return comparisons;
 }
 

@@ -21,10 +21,8 @@ struct Comparison {
   /// How far the first level's winner trails the best encoding at the last level.
   Estimate loss_given_up;
 
-  /// If the last size has too few seeds, this is the last size that has enough. `indicative` then
-  /// has an entry for each of `pairs`, provided that the last size has any result.
+  /// If the last size has too few seeds, this is the last size that has enough.
   std::optional<GridPoint> replicated;
-  std::vector<PairVerdict> indicative;
   /// In a comparison of lengths, `pairs` again with every run scored at the shortest length.
   /// Otherwise it is empty.
   std::vector<PairVerdict> common_window;

@@ -1,14 +1,22 @@
 #include "analysis/verdicts/gap.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 
 #include "analysis/statistics/interims.h"
 #include "analysis/statistics/sample.h"
+#include "support/text.h"
 
 namespace posweep::analysis {
 namespace {
+
+/// Budgets are rounded to whole batches, so token counts may differ by this factor. A hundredth of
+/// the training moves a loss by about 0.002.
+constexpr double kEqualTraining = 1.01;
 
 struct SeedGaps {
   std::vector<std::string_view> seeds;
@@ -105,7 +113,65 @@ void allow_for_bounds(Gap& gap, const Results& results, const GridPoint& grid_po
   gap.obstacle = size < range / 100 ? Obstacle::saturated : Obstacle::none;
 }
 
+bool is_worse_than_bigram(const Cell& cell) {
+  return !cell.empty() && finished_mean(cell, &Run::validation_loss) > cell[0]->bigram_loss;
+}
+
 }  // namespace
+
+const char* obstacle_text(Obstacle obstacle) {
+  static constexpr std::array kTexts = {"the gap is neither clear nor within the margin",
+                                        "there is only one seed",
+                                        "the two encodings share no finished seed",
+                                        "both are at the metric's floor or ceiling",
+                                        "the seeds look like copies of one run",
+                                        "both are worse than a bigram model",
+                                        "a tuned rate or option is at the edge of its list",
+                                        "the runs trained on unequal numbers of tokens",
+                                        "an encoding has no finished run",
+                                        "the evaluation protocols differ",
+                                        "a run diverged"};
+  return kTexts.at(static_cast<std::size_t>(obstacle));
+}
+
+bool has_copied_seeds(const Results& results, const Cell& cell) {
+  std::vector<double> values = losses(cell);
+  std::ranges::sort(values);
+  if (std::ranges::adjacent_find(values) == values.end()) {
+    return false;
+  }
+  const double range = values.back() - values.front();
+  if (!results.measure()
+           .is_loss()) {  // A score takes few values, so some seeds may well share one.
+    return range == 0 && !bound_of(cell);
+  }
+  // Rounding makes two of these losses equal with a chance of roughly pairs * step / range.
+  const auto seeds = static_cast<double>(values.size());
+  const double step = (*std::ranges::find(cell, Outcome::done, &Run::outcome))->rounding;
+  return range == 0 || seeds * (seeds - 1) / 2 * step / range < 0.01;
+}
+
+std::string unequal_training(const Results& results, const Cell& a, const Cell& b,
+                             const ReportOptions& options) {
+  if (options.equal_compute || results.notes().sizes_are_flops || a.empty() || b.empty()) {
+    return {};
+  }
+  Interval progress;
+  for (const Cell* cell : {&a, &b}) {
+    for (const Run* run : *cell) {
+      if (run->outcome == Outcome::done && run->progress > 0) {
+        progress = {std::fmin(progress.low, run->progress),
+                    std::fmax(progress.high, run->progress)};
+      }
+    }
+  }
+  if (progress.high > kEqualTraining * progress.low) {
+    return fmt::format("{} to {} {}", human_count(progress.low), human_count(progress.high),
+                       results.notes().progress);
+  }
+  const bool unknown = std::isnan(a[0]->progress + b[0]->progress);
+  return unknown && a[0]->budget != b[0]->budget ? a[0]->budget + " and " + b[0]->budget : "";
+}
 
 Gap measure_gap(const Results& results, const GridPoint& grid_point, std::size_t a, std::size_t b) {
   const Cell& first = results.cell(grid_point, a);
@@ -121,6 +187,9 @@ Gap measure_gap(const Results& results, const GridPoint& grid_point, std::size_t
     gap.protocol = *protocol;
     if (gap.seeds < 2) {
       gap.obstacle = gap.seeds == 0 ? Obstacle::no_shared_seed : Obstacle::one_seed;
+    } else if (has_copied_seeds(results, first) || has_copied_seeds(results, second)) {
+      gap.obstacle = Obstacle::copied_seeds;
+      gap.std_dev = gap.estimate.std_error = kUnknown;
     }
   }
   if (count_of(first, Outcome::diverged) + count_of(second, Outcome::diverged) > 0) {
@@ -135,6 +204,24 @@ Gap measure_gap(const Results& results, const GridPoint& grid_point, std::size_t
   return gap;
 }
 
+Gap gap_to_test(const Results& results, const GridPoint& grid_point, std::size_t a, std::size_t b,
+                const ReportOptions& options) {
+  const Cell& first = results.cell(grid_point, a);
+  const Cell& second = results.cell(grid_point, b);
+  Obstacle obstacle = Obstacle::none;
+  if (!unequal_training(results, first, second, options).empty()) {
+    obstacle = Obstacle::unequal_tokens;
+  } else if (!results.edge(grid_point, a).empty() || !results.edge(grid_point, b).empty()) {
+    obstacle = Obstacle::at_edge;
+  } else if (is_worse_than_bigram(first) && is_worse_than_bigram(second)) {
+    // One alone is no obstacle, since a model without positions may rightly stay there.
+    obstacle = Obstacle::untrained;
+  }
+  Gap gap = measure_gap(results, grid_point, a, b);
+  gap.obstacle = std::max(gap.obstacle, obstacle);
+  return gap;
+}
+
 Estimate measure_change(const Results& results, const GridPoint& from, const GridPoint& to,
                         std::size_t a, std::size_t b) {
   const Gap first = measure_gap(results, from, a, b);
@@ -145,7 +232,7 @@ Estimate measure_change(const Results& results, const GridPoint& from, const Gri
   }
   const SeedGaps before = by_seed(results.cell(from, a), results.cell(from, b));
   SeedGaps after = by_seed(results.cell(to, a), results.cell(to, b));
-  if (!results.paired() || before.seeds != after.seeds) {
+  if (!results.paired() || before.seeds != after.seeds || std::isnan(independent.std_error)) {
     return independent;
   }
   std::ranges::transform(after.values, before.values, after.values.begin(), std::minus());

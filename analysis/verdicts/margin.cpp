@@ -17,15 +17,16 @@ ReportOptions with_fitting_margin(ReportOptions options, const Results& results)
       sizes.push_back(std::abs(run.loss));
     }
   }
-  if (options.margin_given || sizes.empty() || has_word(measure.metric, "loss nll")) {
+  const std::string_view name = without_task(measure.metric);
+  if (options.margin_given || sizes.empty() || has_word(name, "loss nll")) {
     return options;
   }
   const double largest = std::ranges::max(sizes);
-  if (has_word(measure.metric, "byte bpb")) {
+  if (has_word(name, "byte bpb")) {
     options.margin = 0.003;
-  } else if (largest <= 1 && (measure.higher_is_better || names_accuracy(measure.metric))) {
+  } else if (largest <= 1 && (measure.sign() < 0 || names_accuracy(name))) {
     options.margin = 0.01;
-  } else if (largest <= 100 && names_accuracy(measure.metric)) {
+  } else if (largest <= 100 && names_accuracy(name)) {
     options.margin = 1;
   } else {
     options.margin = std::stod(fmt::format("{:.0e}", median(sizes) / 100));

@@ -14,11 +14,15 @@ std::vector<PairVerdict> measure(const Results& results, const LevelPair& level_
   const auto& names = results.encodings();
   for (std::size_t a = 0; a < names.size(); ++a) {
     for (std::size_t b = 0; b < names.size(); ++b) {
-      if (options.baseline_only ? a != b && names[b] == options.baseline : a < b) {
+      const auto meet = [&](const GridPoint& grid_point) {
+        return !results.cell(grid_point, a).empty() && !results.cell(grid_point, b).empty();
+      };
+      const bool wanted = options.baseline_only ? a != b && names[b] == options.baseline : a < b;
+      if (wanted && (meet(level_pair.from) || meet(level_pair.to))) {
         pairs.push_back({.a = a,
                          .b = b,
-                         .from = {measure_gap(results, level_pair.from, a, b)},
-                         .to = {measure_gap(results, level_pair.to, a, b)}});
+                         .from = {gap_to_test(results, level_pair.from, a, b, options)},
+                         .to = {gap_to_test(results, level_pair.to, a, b, options)}});
       }
     }
   }
@@ -155,13 +159,6 @@ bool is_open(const End& end) { return !end.clear() && !end.within(); }
 
 std::string reason_for(const PairVerdict& pair, const Results& results,
                        const LevelPair& level_pair) {
-  static constexpr std::array kReasons = {"the gap is neither clear nor within the margin",
-                                          "there is only one seed",
-                                          "the two encodings share no finished seed",
-                                          "both are at the metric's floor or ceiling",
-                                          "an encoding has no finished run",
-                                          "the evaluation protocols differ",
-                                          "a run diverged"};
   const Obstacle gravest = std::max(pair.from.gap.obstacle, pair.to.gap.obstacle);
   if (gravest < Obstacle::protocols && protocols_change(pair)) {
     return "the evaluation protocols of the two ends differ";
@@ -181,7 +178,7 @@ std::string reason_for(const PairVerdict& pair, const Results& results,
   }
   const auto at_fault = [&](const End& end) { return end.gap.obstacle == gravest && is_open(end); };
   const GridPoint& grid_point = at_fault(pair.from) ? level_pair.from : level_pair.to;
-  return std::string(kReasons.at(static_cast<std::size_t>(gravest))) + " at " +
+  return std::string(obstacle_text(gravest)) + " at " +
          (at_fault(pair.from) && at_fault(pair.to) ? "both ends"
                                                    : results.describe(grid_point, level_pair.axis));
 }
@@ -214,30 +211,6 @@ const char* verdict_name(Verdict verdict) {
 std::vector<PairVerdict> decide(const Results& results, const LevelPair& level_pair,
                                 const ReportOptions& options) {
   std::vector<PairVerdict> pairs = measure(results, level_pair, options);
-  test(pairs, options);
-  return pairs;
-}
-
-std::vector<PairVerdict> decide_indicatively(const Results& results, const LevelPair& level_pair,
-                                             const GridPoint& replicated,
-                                             const ReportOptions& options) {
-  std::vector<PairVerdict> pairs = measure(results, level_pair, options);
-  Gap noise{.std_dev = 0};
-  std::vector<Gap*> single;
-  for (PairVerdict& pair : pairs) {
-    if (const Gap own = measure_gap(results, replicated, pair.a, pair.b);
-        own.obstacle == Obstacle::none) {
-      noise = own.std_dev >= noise.std_dev ? own : noise;
-      if (pair.to.gap.obstacle == Obstacle::one_seed) {
-        single.push_back(&pair.to.gap);
-      }
-    }
-  }
-  for (Gap* gap : single) {
-    gap->obstacle = Obstacle::none;
-    gap->estimate = {gap->estimate.value, kAssumedNoise * noise.std_dev, noise.estimate.dof};
-    gap->safe_dof = noise.safe_dof;
-  }
   test(pairs, options);
   return pairs;
 }

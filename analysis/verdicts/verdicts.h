@@ -50,17 +50,10 @@ struct PairVerdict {
   SeedRange seeds_needed;
 };
 
-/// Gives a verdict for every pair of encodings that `options` asks for, in a fixed order.
+/// Gives a verdict for every pair of encodings that `options` asks for, in a fixed order. Two
+/// encodings that meet at neither level are no pair.
 std::vector<PairVerdict> decide(const Results& results, const LevelPair& level_pair,
                                 const ReportOptions& options);
-
-/// The same, for a last level with only one seed. Its gaps are assumed to have kAssumedNoise times
-/// the noise of the noisiest pair at `replicated`, since which encodings are noisy may change with
-/// size.
-inline constexpr double kAssumedNoise = 2;
-std::vector<PairVerdict> decide_indicatively(const Results& results, const LevelPair& level_pair,
-                                             const GridPoint& replicated,
-                                             const ReportOptions& options);
 
 /// The cells, as grid point and encoding, that need more than `seeds` seeds. They belong to an
 /// undecided pair, at a level where the evidence is lacking. A cell is left out if its rival can

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
+#include "analysis/verdicts/gap.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
@@ -18,11 +18,9 @@ struct Faults {
   std::vector<std::string> failed;
   std::vector<std::string> copies;
   std::vector<std::string> protocols;
-  std::vector<std::string> budgets;
-  std::vector<std::string> training;
 };
 
-void check_cell(const Cell& runs, const std::string& name, Faults& faults) {
+void check_cell(const Results& results, const Cell& runs, const std::string& name, Faults& faults) {
   Cell counted;
   std::ranges::copy_if(runs, std::back_inserter(counted), &Run::counts);
   const bool every_rate_diverged =
@@ -37,35 +35,8 @@ void check_cell(const Cell& runs, const std::string& name, Faults& faults) {
   if (count_of(runs, Outcome::failed) > 0) {
     faults.failed.push_back(name);
   }
-  const std::vector<double> values = losses(counted);
-  if (values.size() > 1 && std::ranges::min(values) == std::ranges::max(values)) {
+  if (has_copied_seeds(results, counted)) {
     faults.copies.push_back(name);
-  }
-}
-
-void check_training(const Results& results, const GridPoint& grid_point, Faults& faults) {
-  Cell runs = results.runs_at(grid_point);
-  std::erase_if(
-      runs, [](const Run* run) { return run->outcome != Outcome::done || !(run->progress > 0); });
-  if (runs.empty()) {
-    return;
-  }
-  const auto [least, most] = std::ranges::minmax(runs, {}, &Run::progress);
-  if (most->progress > kEqualTraining * least->progress) {
-    faults.training.push_back(fmt::format("{} ({} {:.12g}, {} {:.12g})",
-                                          results.describe(grid_point),
-                                          results.encodings()[least->encoding], least->progress,
-                                          results.encodings()[most->encoding], most->progress));
-  }
-}
-
-void check_grid_point(const Results& results, const GridPoint& grid_point, Faults& faults) {
-  const Cell runs = results.runs_at(grid_point);
-  if (!protocol_of(runs)) {
-    faults.protocols.push_back(results.describe(grid_point));
-  }
-  if (std::ranges::any_of(runs, [&](const Run* run) { return run->budget != runs[0]->budget; })) {
-    faults.budgets.push_back(results.describe(grid_point));
   }
 }
 
@@ -92,14 +63,15 @@ std::vector<std::string> warnings_about(const Results& results) {
   }
   Faults faults;
   for (const auto& [grid_point, cells] : grid_points) {
-    check_grid_point(results, grid_point, faults);
-    check_training(results, grid_point, faults);
+    if (!protocol_of(results.runs_at(grid_point))) {
+      faults.protocols.push_back(results.describe(grid_point));
+    }
     for (const auto& [encoding, runs] : cells) {
-      check_cell(runs, results.encodings()[encoding] + " at " + results.describe(grid_point),
-                 faults);
+      check_cell(results, runs,
+                 results.encodings()[encoding] + " at " + results.describe(grid_point), faults);
     }
   }
-  std::vector<std::string> warnings = results.notes().warnings;
+  std::vector<std::string> warnings;
   const auto add = [&](const std::vector<std::string>& cases, std::string_view sentence) {
     if (!cases.empty()) {
       warnings.push_back(fmt::format("{}: {}.", sentence, first_few(cases, kMaxExamples, "; ")));
@@ -108,16 +80,7 @@ std::vector<std::string> warnings_about(const Results& results) {
   add(faults.diverged, "Runs diverged, which leaves their pairs undecided");
   add(faults.failed, "Runs failed");
   add(faults.protocols, "Runs were evaluated under different protocols and are not compared");
-  add(faults.budgets, "The encodings had different budgets, so their gaps include that difference");
-  const std::string& unit = results.notes().progress;
-  add(faults.training,
-      fmt::format("The encodings or their seeds trained {}, so their gaps include that difference",
-                  unit == "tokens" ? "on different numbers of tokens"
-                                   : "for different lengths, by the column " + unit));
-  // Equal accuracies may be a floor or a ceiling, which measure_gap() allows for.
-  if (results.measure().is_loss()) {
-    add(faults.copies, "Every seed has exactly the same loss, so the noise is likely understated");
-  }
+  add(faults.copies, "Seeds have exactly the same result, which leaves their pairs undecided");
   return warnings;
 }
 

@@ -7,10 +7,6 @@
 
 namespace posweep::analysis {
 
-/// Budgets are rounded to whole batches, so token counts may differ by this factor. A hundredth of
-/// the training moves a loss by about 0.002.
-inline constexpr double kEqualTraining = 1.01;
-
 /// Whether any run, including a tuning run, failed or has yet to finish.
 bool is_provisional(const Results& results);
 

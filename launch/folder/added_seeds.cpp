@@ -16,8 +16,8 @@
 namespace posweep {
 namespace {
 
-/// Raise it when cells_to_extend() changes.
-constexpr std::int64_t kInterimVersion = 1;
+/// Raise it when cells_to_extend() changes. Version 1 did not look at how the runs were trained.
+constexpr std::int64_t kInterimVersion = 2;
 
 bool at_an_end(const CellPlan& cell) { return cell.at_first_end || cell.at_last_end; }
 
@@ -39,6 +39,17 @@ SweepNames names_of_ends(const FolderPlan& plan) {
     }
   }
   return names;
+}
+
+/// Adds to `row` what gap_to_test() reads of how the run was trained.
+analysis::Run with_training(analysis::Run row, const ListedRun& run, double validation_loss) {
+  row.lr = run.lr().value_or(analysis::kUnknown);
+  row.options = run.options();
+  row.progress =
+      static_cast<double>(run.cell->inherited_tokens + (run.size.steps * run.size.batch_tokens));
+  row.validation_loss = validation_loss;
+  row.bigram_loss = run.cell->bigram_loss.value_or(analysis::kUnknown);
+  return row;
 }
 
 }  // namespace
@@ -86,12 +97,14 @@ const Decisions::Grants& Decisions::grants() {
   return *grants_;
 }
 
-std::string Decisions::question() {
+std::string Decisions::question(bool with_search_spaces) {
   std::string text = plan_.report.canonical();
   for (std::size_t cell = 0; cell < plan_.cells.size(); ++cell) {
     if (const CellPlan& own = plan_.cells[cell]; at_an_end(own)) {
       text += fmt::format("{} {} {} {} {} {}\n", own.name.encoding, own.at_first_end,
                           first_id(cell), own.seeds, own.interims, own.evaluation_key);
+      // A wider list may confirm the old choice, and so free a pair whose runs stay the same.
+      text += with_search_spaces ? own.space.canonical() : "";
     }
   }
   return sha256(text).substr(0, 16);
@@ -99,14 +112,15 @@ std::string Decisions::question() {
 
 bool Decisions::follow_interims(Grants& grants) {
   grants = {};
-  const std::string asked = question();
+  const std::string asked = question(!replays_format_1_);
+  const std::string asked_in_version_1 = question(false);
   int done = 0;
   bool ended = false;
   for (const Decision& decision : log_.read(kSeedsKey)) {
     for (const auto& [id, count] : decision.granted) {
       grants.counts[id] = std::max(grants.counts[id], count);
     }
-    if (decision.question == asked) {
+    if (decision.question == (decision.rule == 1 ? asked_in_version_1 : asked)) {
       done = decision.interim;
       ended = decision.granted.empty();
     }
@@ -134,7 +148,7 @@ std::optional<Decision> Decisions::analyse(int seeds, int more_seeds,
                                            std::vector<Task>& waits_for) {
   const SweepNames names = names_of_ends(plan_);
   const ReportOptions options = read_report_options(plan_.report, names);
-  Decision decision{.rule = kInterimVersion};
+  Decision decision{.rule = replays_format_1_ ? 1 : kInterimVersion};
   Tasks unfinished;
   bool complete = true;
   std::vector<analysis::Run> rows;
@@ -171,6 +185,16 @@ std::optional<Decision> Decisions::analyse(int seeds, int more_seeds,
                       .outcome = outcome_of(found->value),
                       .loss = found->value,
                       .interims = own.interims});
+      if (!replays_format_1_) {
+        rows.back() = with_training(rows.back(), run(task), result_(run(task), {})->value);
+      }
+    }
+    if (const auto tuner = plan_.tuning_cell(cell); tuner && !replays_format_1_) {
+      // Only the values that were tried matter here, not their losses.
+      for (const ListedRun& trial : state_of(*tuner).trials) {
+        rows.push_back(
+            with_training({.grid_point = end, .encoding = encoding, .tuning = true}, trial, 0));
+      }
     }
   }
   if (!complete) {

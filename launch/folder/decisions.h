@@ -49,6 +49,8 @@ class Decisions {
   std::size_t seed_count(std::size_t cell);
   /// Grants each cell of `seeds: {min, max}` those of its seeds that have one of these ids.
   void keep_seeds(const std::set<std::string>& ids);
+  /// Adds seeds as the releases of format 1 did, also to pairs that can get no verdict.
+  void replay_format_1() { replays_format_1_ = true; }
   void refresh();
 
   const DecisionLog& log() const { return log_; }
@@ -80,7 +82,7 @@ class Decisions {
   // These are in added_seeds.cpp.
   const Grants& grants();
   bool follow_interims(Grants& grants);
-  std::string question();
+  std::string question(bool with_search_spaces);
   std::optional<Decision> analyse(int seeds, int more_seeds, std::vector<Task>& waits_for);
   const std::string& first_id(std::size_t cell);
 
@@ -90,6 +92,7 @@ class Decisions {
   Resolver resolve_;
   std::map<std::size_t, CellState> cells_;
   std::optional<Grants> grants_;
+  bool replays_format_1_ = false;
 };
 
 }  // namespace posweep

@@ -36,6 +36,7 @@ FolderPlan convert_format_1(const SweepFolder& folder, DecisionLog& log) {
     OldRunList old = read_old_run_list(file);
     // The decisions are made as a job would make them, from the results that are there.
     RunTracker tracker(folder, old.plan, {log, old.resolve, /*trusts_tables=*/true});
+    tracker.decisions().replay_format_1();
     const std::vector<std::string> listed = tracker.tables().keys("results.csv");
     tracker.decisions().keep_seeds({listed.begin(), listed.end()});
     tracker.current();

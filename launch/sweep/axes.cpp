@@ -90,10 +90,9 @@ Config preset_called(const Config& name) {
   const std::string text = name.as_text("a size");
   const auto preset = find_preset(text);
   if (!preset) {
-    throw InputError(name.where(),
-                     fmt::format("unknown size {}; {}. A shape of your own is written "
-                                 "{{name: mine, layers: 4, width: 128, heads: 4}}",
-                                 quote(text), suggest(text, preset_names())));
+    throw InputError(name.where(), fmt::format("unknown size {}; {} (a shape of your own is "
+                                               "{{name: mine, layers: 4, width: 128, heads: 4}})",
+                                               quote(text), suggest(text, preset_names())));
   }
   return relocated(*preset, name.where());
 }
@@ -192,8 +191,8 @@ void read_recipe(Config& given, const AxisContext& /*context*/, AxisEntry& entry
     entry.recipe = base;
   } else if (preset != nullptr) {
     throw InputError(preset->where(),
-                     fmt::format("unknown recipe {}; {}. One of your own is written {{name: mine, "
-                                 "model: {{...}}, train: {{...}}}}",
+                     fmt::format("unknown recipe {}; {} (one of your own is {{name: mine, "
+                                 "model: {{...}}, train: {{...}}}})",
                                  quote(base), suggest(base, recipe_names())));
   }
 }

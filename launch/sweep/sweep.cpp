@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/tables/columns.h"
 #include "launch/sweep/axes.h"
 #include "launch/sweep/exclusions.h"
 #include "launch/sweep/overrides.h"
@@ -253,7 +254,8 @@ class SweepReader {
     if (length > shortest_ && shortest_ > 0) {
       add_window(settings, shortest_);
     }
-    if (measure_.eval_len > 0 && measure_.eval_len != length && !names_accuracy(measure_.metric)) {
+    if (measure_.eval_len > 0 && measure_.eval_len != length &&
+        !analysis::names_accuracy(measure_.metric)) {
       add_window(settings, measure_.eval_len);
     }
     return settings;

@@ -114,7 +114,7 @@ Warning unequal_tokens_warning(const Plan& plan) {
     const double ours = own_tokens(cell);
     const double theirs = own_tokens(rival);
     if (std::max(ours, theirs) > kRounding * std::min(ours, theirs) &&
-        cell.inherited_tokens == rival.inherited_tokens) {
+        cell.inherited_tokens == rival.inherited_tokens && !plan.sweep.report.equal_compute) {
       return fmt::format(
           "{} trains on {} tokens, but its rival {} on {}; give them one train.batch_tokens, or "
           "the budget as train.tokens",
@@ -217,7 +217,7 @@ std::vector<std::string> plan_caveats(const Plan& plan) {
     settings[std::to_string(index)] =
         flat_settings(Config::map({{"settings", plan.sweep.cells[index].spec.resolved}}));
   }
-  return planned_caveats(planned_cells(plan), analysis::Measurements(settings));
+  return planned_caveats(planned_cells(plan), analysis::Measurements(settings), plan.sweep.report);
 }
 
 void check_measure(const Plan& plan) {

@@ -78,6 +78,35 @@ TEST(Report, TheCommonWindowHasItsOwnProtocol) {
   EXPECT_EQ(row.at("common_verdict"), "reverses");
 }
 
+TEST(Report, TakesAStoredDirectionOrAsksForIt) {
+  const TemporaryFolder folder;
+  folder.write("results.csv", "run_id,encoding,size,loss\nr,a,1m,3\ns,b,1m,3");
+  const auto answer = [&](const char* direction, const char* options) {
+    folder.write("metrics.csv",
+                 fmt::format("run_id,step,split,protocol,metric,eval_len,subset,value,"
+                             "higher_is_better\nr,9,test,,niah/4096,0,,0.1,{0}\n"
+                             "s,9,test,,niah/4096,0,,0.9,{0}",
+                             direction));
+    return report_sweep(folder.path(), {.overrides = parse_yaml(options, "")});
+  };
+  EXPECT_TRUE(refuses([&] { answer("", "metric: niah/4096"); }, {"report.higher_is_better"}));
+  EXPECT_TRUE(contains(answer("true", "metric: niah/4096"), "b is first, 0.8000 ahead"));
+  EXPECT_TRUE(contains(answer("", "{metric: niah/4096, higher_is_better: false}"), "a is first"));
+}
+
+TEST(Report, PairsASweepsOwnTableAndAssumesNothingOfItsSettings) {
+  const TemporaryFolder folder;
+  const std::string table =
+      "encoding,size,seed,loss,run_id,core_seconds,tuning,lr,search_space,cell_id,tuning_cell_id" +
+      pair_at("1m", 0.05, 1e-3, ",x,1,false,2,lr: auto,0,0") +
+      pair_at("9m", 0.05, 1e-3, ",x,1,false,2,lr: auto,1,0") +
+      "\na,1m,0,3,x,1,true,1,lr: auto,0,0\na,1m,0,2,x,1,true,2,lr: auto,0,0"
+      "\na,1m,0,3,x,1,true,4,lr: auto,0,0";
+  const std::string text = report_table(folder.write("results.csv", table));
+  EXPECT_TRUE(contains(text, "Yes: of 1 pair, 1 holds.")) << text;
+  EXPECT_FALSE(contains(text, "untuned")) << text;
+}
+
 TEST(Report, ReplacesAndRemovesOnlyItsOwnFiles) {
   namespace fs = std::filesystem;
   const TemporaryFolder folder;

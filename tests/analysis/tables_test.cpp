@@ -172,10 +172,12 @@ TEST(Tables, TakeTheValidationResultBesideATrainingLoss) {
   EXPECT_DOUBLE_EQ(loss("loss,perplexity,val_ppl", "2,7.39,20"), std::log(20));
   EXPECT_TRUE(
       refuses(reading("encoding,size,val_loss,eval_loss\na,1,2,3"), {"--column loss=val_loss"}));
-  for (const std::string name : {"best_val_loss", "test_loss", "eval/c4/loss"}) {
-    EXPECT_TRUE(
-        contains(answer_to("encoding,size,loss," + name + "\na,1M,2,3"), "--column loss=" + name));
+  for (const std::string name : {"best_val_loss", "test_loss", "eval/c4/loss", "val_bpb"}) {
+    EXPECT_TRUE(refuses([&] { loss("loss," + name, "2,3"); }, {"--column loss=" + name}));
+    EXPECT_EQ(loss("loss," + name, "2,3", {{"loss=" + name}}), 3);
+    EXPECT_EQ(loss("train_loss," + name, "2,3"), 3);
   }
+  EXPECT_TRUE(refuses([&] { loss("train_loss", "2.5"); }, {"no column loss"}));
   EXPECT_FALSE(
       contains(answer_to("encoding,size,loss,train_loss,eval_runtime\na,1M,2,3,4"), "Warning"));
 }
@@ -193,9 +195,81 @@ TEST(Tables, FindTheStatusUnderAnyName) {
   EXPECT_EQ(last("notes", "", "preempted"), Outcome::unfinished);
   EXPECT_EQ(last("state", "16", "64"), Outcome::done);
   EXPECT_TRUE(refuses([&] { last("run_state", "finished", "lost"); }, {"table.csv:3", "'lost'"}));
-  const std::string flagged = "encoding,size,loss,diverged\na,1,3,False\nb,1,9,True";
-  EXPECT_TRUE(contains(answer_to(flagged), "--where diverged="));
-  EXPECT_FALSE(contains(answer_to(flagged, {.where = {"diverged=False"}}), "Warning"));
+  EXPECT_EQ(last("diverged", "False", "True"), Outcome::diverged);
+  EXPECT_EQ(last("sys/crashed", "0", "1"), Outcome::failed);
+  EXPECT_EQ(last("crashed", "yes", "no"), Outcome::done);
+  EXPECT_EQ(last("exit_code", "0", "137"), Outcome::failed);
+  EXPECT_EQ(last("error", "", "CUDA out of memory"), Outcome::failed);
+  EXPECT_EQ(last("error", "0.1", "0.2"), Outcome::done);
+  EXPECT_EQ(last("is_finished", "true", "false"), Outcome::unfinished);
+  EXPECT_EQ(last("not_finished", "true", "false"), Outcome::done);
+}
+
+Measure measure_of(const std::string& columns, const std::string& cells,
+                   const TableSelection& selection = {}) {
+  return results_of("encoding,size," + columns + "\na,1M," + cells, Origin::table, selection)
+      .measure();
+}
+
+TEST(Tables, NeverReadAnotherMeasureAsALoss) {
+  for (const auto& [name, higher] :
+       std::map<std::string, std::optional<bool>>{{"accuracy", true},
+                                                  {"task/BLEU", true},
+                                                  {"val_bpb", false},
+                                                  {"top1_error", false},
+                                                  {"core_score", {}},
+                                                  {"Accuracy/test", {}}}) {
+    for (const Names& columns : {Names{}, {"loss=" + name}, {"perplexity=" + name}}) {
+      const Measure measure = measure_of(name, "0.5", {columns});
+      EXPECT_EQ(measure.metric, name);
+      EXPECT_EQ(measure.higher_is_better, higher) << name;
+    }
+  }
+  EXPECT_EQ(measure_of("lossu", "-3.5").metric, "lossu");
+  EXPECT_EQ(measure_of("metric,value", "acc,0.5", {{"loss=value"}}).metric, "acc");
+  EXPECT_EQ(measure_of("acc,acc_stderr,dropout", "0.5,0.01,0.1").metric, "acc");
+  EXPECT_TRUE(refuses([] { measure_of("acc,f1", "0.5,0.6"); }, {"--metric"}));
+  EXPECT_DOUBLE_EQ(
+      results_of("encoding,size,ppl\na,1,20", Origin::table, {{"loss=ppl"}}).runs()[0].loss,
+      std::log(20));
+}
+
+TEST(Tables, TakeADirectionOnlyFromWhatTellsIt) {
+  for (const char* name : {"loss/acc", "exact_match,none", "rougeL", "pass@1", "f1_score"}) {
+    EXPECT_EQ(direction_of(name), true) << name;
+  }
+  for (const char* name : {"recall/bits_per_byte", "word_perplexity", "cross_entropy", "WER"}) {
+    EXPECT_EQ(direction_of(name), false) << name;
+  }
+  for (const char* name : {"recall/4096", "score", "acc_stderr", "loss_reduction", "mismatch",
+                           "match_error", "neg_loss", "forward_pass"}) {
+    EXPECT_EQ(direction_of(name), std::nullopt) << name;
+  }
+  EXPECT_EQ(measure_of("score,higher_is_better", "0.5,True").higher_is_better, true);
+  EXPECT_EQ(measure_of("x,higher_is_better", "0.5,true", {{"loss=x"}}).metric, "x");
+  EXPECT_TRUE(refuses([] { measure_of("score,higher_is_better", "0.5,true\nb,1M,0.6,false"); },
+                      {"higher_is_better must be"}));
+}
+
+TEST(Tables, OrderLevelsOnlyByWhatTellsThemApart) {
+  const auto levels = [](const std::string& header, const std::string& rows, Axis axis) {
+    return results_of(header + ",encoding,loss\n" + replaced(rows + "|", '|', ",a,3\n"),
+                      Origin::table)
+        .levels(axis);
+  };
+  for (const char* name : {"parameters", "n_params", "Total Params"}) {
+    EXPECT_EQ(levels(std::string("size,") + name, "ViT-L-14,3e8|ViT-B-32,9e7", Axis::size),
+              (Names{"ViT-B-32", "ViT-L-14"}));
+  }
+  EXPECT_EQ(levels("size,params", "1600,5|400,5", Axis::size), (Names{"400", "1600"}));
+  EXPECT_EQ(levels("flops", "1e20|2e19", Axis::size), (Names{"2e19", "1e20"}));
+  EXPECT_EQ(levels("size,budget,tokens", "1,long,9|1,short,5", Axis::budget),
+            (Names{"short", "long"}));
+  EXPECT_TRUE(refuses([&] { levels("size,params", "big,5|wee,5", Axis::size); }, {"differs"}));
+  EXPECT_TRUE(refuses([&] { levels("size,params", "125M,125|1.3B,1.3", Axis::size); },
+                      {"by their names the sizes go 125M, 1.3B"}));
+  EXPECT_TRUE(refuses([&] { levels("size,budget", "1,2000 steps|1,1e6 tokens", Axis::budget); },
+                      {"which of the budgets"}));
 }
 
 TEST(Tables, RefuseSummariesAmongSeeds) {
@@ -221,11 +295,17 @@ TEST(Tables, NeverTakeASizesDecimalsForTheSize) {
                              {"1 7B", "4B"},
                              {"qwen-0_6b", "qwen-4b"},
                              {"150m-30b", "1b-20b"},
+                             {"small-300b", "large-100b"},
+                             {"ViT-B-32", "ViT-L-14"},
+                             {"ViT-B/32", "ViT-B/16"},
+                             {"125M", "1.3"},
                              {"d=96_h=8", "d=512_h=4"}}) {
     EXPECT_TRUE(refuses([&] { sizes(names); }, {"params"})) << names[0];
   }
-  for (const Names& names :
-       {Names{"llama-2-7b", "llama-2-13b"}, {"900_000", "1_200_000"}, {"opt-350m", "pythia-1b"}}) {
+  for (const Names& names : {Names{"llama-2-7b", "llama-2-13b"},
+                             {"900_000", "1_200_000"},
+                             {"opt-350m", "pythia-1b"},
+                             {"width-64", "width-128"}}) {
     EXPECT_EQ(sizes(names), names);
   }
   EXPECT_EQ(results_of("encoding;size;params;loss\na;6b;6,1;2\na;0_6b;0,6;3\na;1_3b;1,315;3",
@@ -261,17 +341,16 @@ TEST(Tables, NeedNoSizeBesideAnotherAxis) {
   EXPECT_TRUE(refuses(reading("encoding,1M,9M\na,4,3"), {"one row per run", "reshaped"}));
 }
 
-TEST(Tables, WarnWhereRivalsTrainedUnequally) {
+TEST(Tables, ShowWhereRivalsTrainedUnequally) {
   const auto with = [](const std::string& column, const std::string& last) {
     return answer_to("encoding,size,loss," + column +
                      "\na,1M,4,500\nb,1M,4,500\na,9M,3,9000\nb,9M,3," + last);
   };
-  EXPECT_TRUE(contains(
-      with("tokens", "900"),
-      "numbers of tokens, so their gaps include that difference: size 9M (b 900, a 9000).\n"));
-  EXPECT_TRUE(contains(with("trainer/global_step", "900"), "by the column trainer/global_step"));
-  EXPECT_FALSE(contains(with("tokens", "9010"), "Warning"));
-  EXPECT_FALSE(contains(with("tokens_per_second", "900"), "Warning"));
+  EXPECT_TRUE(contains(with("tokens", "900"), "a and b at size 9M (900 to 9k tokens)"));
+  EXPECT_TRUE(contains(with("trainer/global_step", "900"), "9M (900 to 9k trainer/global_step)"));
+  EXPECT_TRUE(contains(with("budget", "900"), "unequal"));
+  EXPECT_FALSE(contains(with("tokens", "9010"), "unequal"));
+  EXPECT_FALSE(contains(with("tokens_per_second", "900"), "unequal"));
 }
 
 TEST(Tables, OfOneSeedPromiseNothingOfOtherComparisons) {

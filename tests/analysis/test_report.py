@@ -57,7 +57,7 @@ def sweep(posweep, tmp_path_factory):
 
 def test_the_answer_stands_above_the_table(sweep):
     folder, text = sweep
-    lead = "Does the ranking at size 1m hold at size 64m (length 128)? No: of 6 pairs,"
+    lead = "Does the ranking at size 1m hold at size 64m (length 128, budget 20 tokens/param)? No:"
     assert text.startswith(lead)
     assert "Reverses: rope beats alibi by 0.1" in text
     assert "Validation minus training loss at 64m is 0.0500 nats" in text

@@ -110,24 +110,102 @@ TEST(Verdicts, ADivergedRunLeavesItsPairsUndecided) {
   EXPECT_FALSE(contains(text_of(csv), "Provisional"));
 }
 
-TEST(Verdicts, OneSeedAtTheLargestSizeGivesAnIndicativeReading) {
-  const auto with_last = [](double gap) {
-    return kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.05, 0.002) +
-           runs("a", "99m", {2 + gap}) + runs("b", "99m", {2});
-  };
-  // The interval is 4.30 x 2 x 0.002 = 0.0172 on either side.
-  EXPECT_EQ(headline_row(with_last(-0.017)).at("indicative"), "undecided");
-  const auto rows = records(verdicts_csv(findings_of(with_last(-0.018))));
+TEST(Verdicts, OneSeedGivesOnlyTheObservedGap) {
+  const std::string last = runs("a", "99m", {1.5}) + runs("b", "99m", {2});
+  const std::string csv = kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.05, 0.002) + last;
+  const auto rows = records(verdicts_csv(findings_of(csv)));
   ASSERT_EQ(rows.size(), 3);
   EXPECT_EQ(rows[0].at("verdict"), "undecided");
   EXPECT_EQ(rows[0].at("reason"), "there is only one seed at size 99m");
-  EXPECT_EQ(rows[0].at("indicative"), "reverses");
+  EXPECT_EQ(rows[0].at("indicative"), "");
   EXPECT_EQ(rows[1].at("to"), "9m");
   EXPECT_EQ(rows[1].at("verdict"), "holds");
-  EXPECT_TRUE(contains(text_of(with_last(-0.018)), "at most twice that at 9m: 1 reverses"));
-  // Another encoding shows how noisy a run can be.
-  EXPECT_EQ(headline_row(with_last(-0.018) + runs("c", "9m", {3.3, 3.2, 3.1})).at("indicative"),
-            "undecided");
+  EXPECT_TRUE(contains(text_of(csv),
+                       "0.5000 nats ahead of b, but that is untested, as there is only one seed"));
+  EXPECT_FALSE(contains(text_of(csv), "reverses"));
+  const std::string single = text_of(kHeader + last + runs("a", "1m", {3}) + runs("b", "1m", {3}));
+  EXPECT_FALSE(contains(single, "would settle")) << single;
+  EXPECT_TRUE(contains(single, "At size 1m, a and b share the first place."));
+}
+
+/// The pair is undecided for this reason, nobody is called best at 9m, and no seeds are asked for.
+void expect_blocked(const std::string& csv, const std::string& reason) {
+  const Record row = headline_row(csv);
+  EXPECT_EQ(row.at("verdict"), "undecided") << csv;
+  EXPECT_EQ(row.at("reason"), reason + " at size 9m");
+  EXPECT_EQ(row.at("seeds_needed_low"), "");
+  const std::string text = text_of(csv);
+  EXPECT_TRUE(contains(text, "? These runs cannot tell")) << text;
+  EXPECT_TRUE(contains(text, "untested, as " + reason)) << text;
+}
+
+TEST(Verdicts, CopiesOfOneRunAreNoSeeds) {
+  const std::string rest = kHeader + pair_at("1m", 0.05, 1e-3) + runs("b", "9m", {2, 2.002, 2.001});
+  for (const std::vector<double>& losses :
+       {std::vector{2.5, 2.5, 2.5}, {2.501234, 2.503456, 2.501234}}) {
+    expect_blocked(rest + runs("a", "9m", losses), "the seeds look like copies of one run");
+    EXPECT_EQ(headline_row(rest + runs("a", "9m", losses)).at("gap_to_low"), "");
+  }
+  EXPECT_EQ(headline_row(rest + runs("a", "9m", {2.501, 2.503, 2.501})).at("verdict"), "holds");
+}
+
+TEST(Verdicts, UnequalTokensNeedEqualCompute) {
+  const std::string rest = "encoding,size,seed,loss,tokens" + pair_at("1m", 0.05, 1e-3, ",1e8") +
+                           runs("b", "9m", {2, 2.002, 2.001}, ",2e9");
+  const auto a_at = [](const char* tokens) { return runs("a", "9m", {2.5, 2.503, 2.501}, tokens); };
+  const std::string reason = "the runs trained on unequal numbers of tokens";
+  expect_blocked(rest + a_at(",1e8"), reason);
+  expect_blocked(rest + a_at(",2e9") + "\na,9m,4,2.6,1.9e9", reason);
+  EXPECT_TRUE(contains(text_of(rest + a_at(",2.01e9")), "9m (100M to 2.01B tokens)? Yes"));
+  EXPECT_TRUE(contains(text_of(rest + a_at(",1e8"), "{equal_compute: true}"), "compute)? Yes"));
+  EXPECT_EQ(headline_row(rest + a_at(",1e8"), "{equal_compute: true}").at("caveats"), "");
+}
+
+TEST(Verdicts, OneOfThePairMustBeatABigramModel) {
+  const auto with_bigram = [](const char* loss) {
+    return "encoding,size,seed,loss,bigram_loss" + pair_at("1m", 0.05, 1e-3, ",9") +
+           pair_at("9m", 0.05, 1e-3, loss);
+  };
+  expect_blocked(with_bigram(",3.09"), "both are worse than a bigram model");
+  EXPECT_EQ(headline_row(with_bigram(",3.11")).at("verdict"), "holds");
+}
+
+TEST(Verdicts, ATunedValueMustLieInsideItsList) {
+  const auto tuned = [](const std::string& chosen, const std::vector<std::string>& others) {
+    std::string csv = "encoding,size,seed,loss,tuning,lr,tuned_options" +
+                      pair_at("1m", 0.05, 1e-3, ",false,1,") +
+                      pair_at("9m", 0.05, 1e-3, ",false," + chosen) + "\na,9m,0,3,true," + chosen;
+    for (const std::string& other : others) {
+      csv += "\na,9m,0,4,true," + other;
+    }
+    return csv;
+  };
+  for (const std::string& csv :
+       {tuned("2,", {"1,"}), tuned("1,", {"2,", "4,"}),
+        tuned("1,base=100", {"1,base=1000", "1,base=1e4"}), tuned("1,gain=1", {"1,gain=0.1"})}) {
+    expect_blocked(csv, "a tuned rate or option is at the edge of its list");
+    EXPECT_TRUE(contains(headline_row(csv).at("caveats"), "rate_at_edge"));
+    EXPECT_FALSE(contains(text_of(csv), "auto"));
+  }
+  for (const std::string& csv :
+       {tuned("2,", {"1,", "4,"}), tuned("1,base=1000", {"1,base=100", "1,base=1e4"}),
+        tuned("1,fraction=1", {"1,fraction=0.5"}), tuned("1,gain=0", {"1,gain=1"})}) {
+    EXPECT_EQ(headline_row(csv).at("verdict"), "holds") << csv;
+  }
+}
+
+TEST(Verdicts, ARivalThatCrashedIsNotBeaten) {
+  std::string csv = "encoding,size,seed,loss,status" + pair_at("1m", 0.05, 1e-3, ",done");
+  for (const char* name : {"c", "d", "e", "f", "g"}) {
+    csv += runs(name, "1m", {1}, ",failed");
+  }
+  EXPECT_TRUE(contains(text_of(csv), "but no lead over c, d, e or 2 more is shown to matter"));
+}
+
+TEST(Verdicts, EncodingsThatNeverMeetAreNoPair) {
+  const std::string csv = "encoding,size,seed,loss,dataset" + pair_at("1m", 0.05, 1e-3, ",x") +
+                          pair_at("9m", 0.05, 1e-3, ",x") + "\nc,1m,1,3,y\nc,9m,1,2,y";
+  EXPECT_TRUE(contains(text_of(csv), "Yes: of 1 pair, 1 holds."));
 }
 
 TEST(Verdicts, DifferentProtocolsAreNotCompared) {
@@ -148,12 +226,11 @@ TEST(Verdicts, TheTuningSeedEntersNone) {
                               pair_at("9m", 0.05, 1e-3, ",0.003,true,false");
   const std::string tuning =
       "\na,9m,0,nan,0.01,false,true\na,9m,0,1,0.003,true,true\na,9m,0,2,0.001,false,true"
-      "\nb,9m,0,5,0.003,true,true\nb,9m,0,6,0.001,false,true";
+      "\nb,9m,0,5,0.003,true,true\nb,9m,0,6,0.001,false,true\nb,9m,0,7,0.01,false,true";
   for (const std::string last : {"tuning", "unknown"}) {
     const std::string csv = fmt::format("{},lr,selected,{}{}{}", kHeader, last, counted, tuning);
     EXPECT_EQ(headline_row(csv).at("verdict"), "holds");
     EXPECT_EQ(headline_row(csv).at("seeds_to"), "3");
-    EXPECT_TRUE(contains(text_of(csv), "may lie beyond: b at size 9m (0.003, the highest). Widen"));
   }
 }
 
@@ -201,6 +278,15 @@ TEST(Comparisons, ABudgetThatFollowsTheSizeIsNoAxis) {
                                                      pair_at("9m", 0.05, 1e-3, ",90 steps"))));
   ASSERT_EQ(rows.size(), 1);
   EXPECT_EQ(level_pair_of(rows[0]), "size|1m|9m|||||headline");
+}
+
+TEST(Comparisons, TheHeadlineNamesItsBudget) {
+  const auto lead = [](const char* first, const char* last) {
+    return text_of("encoding,size,seed,loss,budget" + pair_at("1m", 0.05, 1e-3, first) +
+                   pair_at("9m", 0.05, 1e-3, last));
+  };
+  EXPECT_TRUE(contains(lead(",10 steps", ",10 steps"), "size 9m (budget 10 steps)? Yes"));
+  EXPECT_TRUE(contains(lead(",10 steps", ",90 steps"), "(budget 10 steps and 90 steps)? Yes"));
 }
 
 TEST(Comparisons, CanTestOnlyAgainstTheBaseline) {

@@ -17,17 +17,18 @@ using Kind = Readiness::Kind;
 
 constexpr const char* kEverything = R"(
 sizes: [{name: s, width: 16, heads: 2}, {name: m, width: 32, heads: 2}, {name: l, width: 64}]
-encodings: [none, {type: rope, base: [100, 1e4]}, t5, {name: drope, type: none, continues: rope}]
+encodings: [none, {type: rope, base: [10, 100, 1e4]}, t5, {name: drope, type: none, continues: rope}]
 seeds: {min: 3, max: 8}
 tune_at: {size: s}
 train: {lr: auto, decay: wsd, warmup: 2, steps: [10, 20]}
 )";
 
-/// `none` and `t5` tie, with too much noise to show it. All are best at a rate of 0.004.
+/// `none` and `t5` tie, with too much noise to show it. All are best at a rate of 0.004, and there
+/// only those two beat a bigram model.
 double made_up_loss(const ListedRun& run) {
-  const std::map<std::string, double> level = {{"none", 3}, {"t5", 3}, {"rope", 1}, {"drope", 9}};
+  const std::map<std::string, double> level = {{"none", 0.5}, {"t5", 0.5}, {"rope", 3}, {"drope", 9}};
   return level.at(run.name().encoding) + (0.1 * std::pow(std::log2(*run.lr() / 0.004), 2)) +
-         (run.options() == "base=10000" ? 0.3 : 0) + (0.03 * RandomKey().with(run.id).normal());
+         (run.options().empty() || run.options() == "base=100" ? 0 : 0.3) + (0.03 * RandomKey().with(run.id).normal());
 }
 
 using Losses = std::map<std::string, double>;  // by id
@@ -128,7 +129,7 @@ TEST_F(DecisionsTest, SurviveEveryEditThatLeavesTheirRunsSettingsAlone) {
                            "train.steps=[10, 20, 40]", "train.steps=[10]", "seeds.max=12",
                            "sizes=[{name: s, width: 16, heads: 2}, {name: m, width: 32, heads: 2}, "
                            "{name: l, width: 64}, {name: xl, width: 128}]",
-                           "encodings=[alibi, t5, {type: rope, base: [1e4, 100]}, none, "
+                           "encodings=[alibi, t5, {type: rope, base: [1e4, 10, 100]}, none, "
                            "{name: drope, type: none, continues: rope}]"}) {
     const Plan after = plan_of(kEverything, {edit});
     Decisions decisions = decisions_of(after, none, DecisionLog::Mode::preview);
@@ -144,6 +145,22 @@ TEST_F(DecisionsTest, SurviveEveryEditThatLeavesTheirRunsSettingsAlone) {
       EXPECT_EQ(ids.contains(id), cells.contains(run.name())) << edit << describe_cell(run.name());
     }
   }
+}
+
+TEST_F(DecisionsTest, NoSeedsGoToAPairThatCanGetNoVerdict) {
+  const std::string text =
+      "sizes: [{name: s, width: 16, heads: 2}, {name: l, width: 32, heads: 2}]\n"
+      "encodings: [none, t5]\nseeds: {min: 3, max: 5}\ntrain: {steps: 10, lr: 0.004}";
+  const auto most_seeds = [&](const std::string& edit) {
+    const Plan plan = plan_of(text, {edit});
+    Losses losses;
+    train_all(plan, RandomKey(1), losses);
+    return decisions_of(plan, losses, DecisionLog::Mode::preview).seed_count(0);
+  };
+  EXPECT_EQ(most_seeds("train.lr=[0.001, 0.004]"), 3);
+  EXPECT_EQ(most_seeds("train.lr=[0.001, 0.004, 0.016]"), 5);  // The same runs are now free.
+  EXPECT_EQ(most_seeds("train.lr=1e-5"), 3);  // Both are worse than a bigram model.
+  EXPECT_EQ(most_seeds("encodings=[{type: none, train: {batch_tokens: 4096}}, t5]"), 3);
 }
 
 TEST_F(DecisionsTest, OfTwoJobsThatDecideAtOnceOnlyOneCounts) {
@@ -266,7 +283,7 @@ TEST_F(DecisionsTest, APlanKnowsSomeCaveatsBeforehand) {
   EXPECT_EQ(names(sound + "tune_at: {size: 100k}"), "(untuned)");
   EXPECT_EQ(
       names("encodings: [rope, {type: t5, model: {ffn_width: 512}, train: {lr: [0.1, 0.2]}}]"),
-      "(unequal_params)(unequal_tuning)(untuned)");
+      "(unequal_params)(unequal_tuning)(untuned)(rate_at_edge)");
   EXPECT_EQ(names("train: {lr: auto}\nencodings: [rope, {type: t5, train: {batch_tokens: 65536}}]"),
             "(unequal_tokens)(unequal_tuning)(repeated_data)");
 }

@@ -16,15 +16,16 @@ from tests.launch.hold import FIRST_STEP, Hold
 
 PATIENCE = 180  # seconds; only a broken test waits so long
 
-# Every kind of decision at once.
+# Every kind of decision at once. Seeds go only to a pair that can get a verdict, so the option's
+# list spans its whole range, and the objective has no bigram model that such short runs must beat.
 EVERYTHING = {
     "sizes": [
         {"name": name, "layers": 1, "width": w, "heads": 2} for name, w in [("s", 8), ("l", 16)]
     ],
-    "encodings": ["none", {"type": "rope", "base": [10, 1000]}],
+    "encodings": ["t5", {"type": "rope", "keep": [0, 1]}],
     "seeds": {"min": 2, "max": 3},
     "tune_at": {"size": "s"},
-    "train": {"lr": "auto", "decay": "wsd", "warmup": 2, "steps": [10, 20]},
+    "train": {"objective": "masked", "lr": "auto", "decay": "wsd", "warmup": 2, "steps": [10, 20]},
 }
 
 

@@ -75,7 +75,8 @@ def test_the_message_counts_every_run_that_leaves(tuned):
 
 def test_granted_seeds_stay_and_keep_their_error_rate(sweep):
     sweep.edit(sizes=EVERYTHING["sizes"], encodings=["none", "t5"], seeds={"min": 2, "max": 3})
-    sweep.edit(train={"steps": 5}, report={"margin": 1e-6})
+    # Under this objective there is no bigram model, which five steps would not beat.
+    sweep.edit(train={"steps": 5, "objective": "masked"}, report={"margin": 1e-6})
     sweep.run()
     before = seeds_of(sweep)
     assert collections.Counter(sweep.column("size"))["l"] == 6

@@ -101,7 +101,7 @@ def test_kills_and_ranks_change_no_decision(sweep):
         assert sweep.column(column) == unbroken.column(column)
     assert sweep.table("verdicts") == unbroken.table("verdicts")
     page = (sweep.path / "report.html").read_text()
-    for part in "Loss by learning rate", "base=", "carried to the other levels", "looks after 2, 3":
+    for part in "Loss by learning rate", "keep=", "carried to the other levels", "looks after 2, 3":
         assert part in page
     assert "0 to train" in program.run("plan", sweep.file, "--out", sweep.path).stdout
 

@@ -66,8 +66,8 @@ Command report_command() {
           .summary = "Give verdicts, tables and figures, for a sweep or for anyone's results table",
           .arguments =
               {{.name = "DIR-or-CSV",
-                .help = "A sweep's folder, or a table with the columns encoding, loss or "
-                        "perplexity, and size or another axis",
+                .help = "A sweep's folder, or a table with the columns encoding, a result "
+                        "such as loss, and size or another axis",
                 .required = true},
                {"--out", "DIR",
                 "Where to write; by default the sweep's folder, or NAME-report beside NAME.csv"},
