@@ -36,11 +36,13 @@ std::string winner_at(const Results& results, const GridPoint& grid_point, const
   }
   const auto& names = results.encodings();
   const Gap gap = gap_to_test(results, grid_point, order[0], order[1], options);
-  if (std::abs(gap.estimate.value) < kLevel) {
+  const double size = std::abs(gap.estimate.value);
+  if (size < kLevel) {
     return fmt::format("{} and {} share the first place", names[order[0]], names[order[1]]);
   }
-  const std::string lead = fmt::format("{}{} ahead of {}", nats(std::abs(gap.estimate.value)),
-                                       results.measure().unit(), names[order[1]]);
+  const std::string lead =
+      fmt::format("{}{} ahead of {}", size < 1e-4 ? "under 0.0001" : nats(size),
+                  results.measure().unit(), names[order[1]]);
   if (gap.obstacle != Obstacle::none) {
     return fmt::format("{} is first, {}, but that is untested, as {}", names[order[0]], lead,
                        obstacle_text(gap.obstacle));

@@ -138,6 +138,8 @@ bool names_progress(std::string_view name) {
   remove_words(words,
                "global trainer train training trained num n total seen input consumed final "
                "k m b millions billions");
+  // A limit on tokens is more often one of generation or of a batch.
+  remove_words(words, has_word(name, "steps iters epochs") ? "max" : "");
   return words.size() == 1 &&
          is_among(words[0],
                   "tokens step steps iter iters iteration iterations updates epoch epochs");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "analysis/tables/cells.h"
 #include "support/numbers.h"
@@ -42,6 +43,23 @@ bool is_marked(const std::string& cell) {
   return flag_value(cell).value_or(!kBlank.contains(key_of(cell)));
 }
 
+/// Equal steps may hide unequal batches, so a count of tokens comes first. Then comes a column that
+/// differs between runs, and what they reached comes before a limit such as max_steps.
+std::optional<std::size_t> progress_column(const TableFile& table) {
+  std::map<std::tuple<bool, bool, bool>, std::size_t> best_first;
+  for (std::size_t i = 0; i < table.header().size(); ++i) {
+    if (const std::string& name = table.header()[i]; names_progress(name)) {
+      std::set<double> values = {0};  // A 0 only says that nothing was logged.
+      for (const CsvRow& row : table.rows()) {
+        values.insert(whole_label_value(row.cells[i]).value_or(0));
+      }
+      const bool constant = values.size() <= 2;
+      best_first.try_emplace({!has_word(name, "tokens"), constant, has_word(name, "max")}, i);
+    }
+  }
+  return best_first.empty() ? std::nullopt : std::optional(best_first.begin()->second);
+}
+
 class RowReader {
  public:
   RowReader(const TableFile& table, Origin origin) : table_(table), origin_(origin) {
@@ -50,15 +68,7 @@ class RowReader {
         reject_missing(table, name);
       }
     }
-    const auto& header = table.header();
-    // Equal steps may hide unequal batches, so a count of tokens comes first.
-    auto theirs = std::ranges::find_if(header, [](const std::string& name) {
-      return names_progress(name) && has_word(name, "tokens");
-    });
-    theirs = theirs != header.end() ? theirs : std::ranges::find_if(header, names_progress);
-    if (!column("tokens") && theirs != header.end()) {
-      progress_ = theirs - header.begin();
-    }
+    progress_ = column("tokens") ? std::nullopt : progress_column(table);
   }
 
   std::string progress_name() const { return progress_ ? table_.header()[*progress_] : "tokens"; }

@@ -292,7 +292,8 @@ void TableFile::find_only_metric() {
     }
     if ((direction_of(name) || has_word(name, "score")) && has_numbers(i)) {
       named.push_back(name);
-    } else if (has_numbers(i, /*with_fractions=*/true)) {
+    } else if (has_numbers(i, /*with_fractions=*/true) &&
+               !has_word(name, "learning decay dropout time runtime")) {
       others.push_back(name);
     }
   }
@@ -321,7 +322,8 @@ void TableFile::identify_loss_column(bool named_as_loss) {
   }
 }
 
-/// FLOPs stand in for a missing size if they alone tell some runs apart.
+/// Finds the count of parameters. FLOPs stand in for a missing size if they alone tell some runs
+/// apart.
 void TableFile::find_size_columns() {
   for (std::size_t i = 0; i < header_.size(); ++i) {
     if (names_params(header_[i]) && !is_read(i) && !column("params") && has_numbers(i)) {

@@ -30,7 +30,8 @@ constexpr std::array kWordings = {
     Wording{"unequal_tuning", "Rivals differ in their settings or in how they were tuned",
             "Set these once for all encodings, or give the others the same"},
     Wording{"untuned", "Learning rates were not tuned, and can move a gap more than seeds do",
-            "Tune train.lr, and carry a rate between sizes only under train.parametrization: mup"},
+            "Where train.lr is one number, make it auto, and carry a rate between sizes only under "
+            "train.parametrization: mup"},
     Wording{"rate_at_edge",
             "A tuned value is at the edge of those tried, so its pairs get no verdict, as a better "
             "one may lie beyond",

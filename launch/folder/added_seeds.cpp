@@ -52,6 +52,14 @@ analysis::Run with_training(analysis::Run row, const ListedRun& run, double vali
   return row;
 }
 
+/// Only the values that were tried matter to an interim analysis, so any loss will do.
+void add_trials(const std::vector<ListedRun>& trials, const analysis::Run& row,
+                std::vector<analysis::Run>& rows) {
+  for (const ListedRun& trial : trials) {
+    rows.push_back(with_training(row, trial, 0));
+  }
+}
+
 }  // namespace
 
 const std::string& Decisions::first_id(std::size_t cell) {
@@ -135,6 +143,7 @@ bool Decisions::follow_interims(Grants& grants) {
   }
   auto decision = analyse(growing->interims[done], growing->interims[done + 1], grants.waits_for);
   if (decision) {
+    decision->rule = replays_format_1_ ? 1 : kInterimVersion;
     decision->question = asked;
     decision->interim = done + 1;
     log_.append(kSeedsKey, std::move(*decision));
@@ -148,7 +157,7 @@ std::optional<Decision> Decisions::analyse(int seeds, int more_seeds,
                                            std::vector<Task>& waits_for) {
   const SweepNames names = names_of_ends(plan_);
   const ReportOptions options = read_report_options(plan_.report, names);
-  Decision decision{.rule = replays_format_1_ ? 1 : kInterimVersion};
+  Decision decision;
   Tasks unfinished;
   bool complete = true;
   std::vector<analysis::Run> rows;
@@ -190,11 +199,8 @@ std::optional<Decision> Decisions::analyse(int seeds, int more_seeds,
       }
     }
     if (const auto tuner = plan_.tuning_cell(cell); tuner && !replays_format_1_) {
-      // Only the values that were tried matter here, not their losses.
-      for (const ListedRun& trial : state_of(*tuner).trials) {
-        rows.push_back(
-            with_training({.grid_point = end, .encoding = encoding, .tuning = true}, trial, 0));
-      }
+      add_trials(state_of(*tuner).trials, {.grid_point = end, .encoding = encoding, .tuning = true},
+                 rows);
     }
   }
   if (!complete) {

@@ -349,6 +349,7 @@ TEST(Tables, ShowWhereRivalsTrainedUnequally) {
   EXPECT_TRUE(contains(with("tokens", "900"), "a and b at size 9M (900 to 9k tokens)"));
   EXPECT_TRUE(contains(with("trainer/global_step", "900"), "9M (900 to 9k trainer/global_step)"));
   EXPECT_TRUE(contains(with("budget", "900"), "unequal"));
+  EXPECT_TRUE(contains(with("max_steps", "900"), "unequal"));
   EXPECT_FALSE(contains(with("tokens", "9010"), "unequal"));
   EXPECT_FALSE(contains(with("tokens_per_second", "900"), "unequal"));
 }

@@ -185,7 +185,7 @@ TEST(Verdicts, ATunedValueMustLieInsideItsList) {
         tuned("1,base=100", {"1,base=1000", "1,base=1e4"}), tuned("1,gain=1", {"1,gain=0.1"})}) {
     expect_blocked(csv, "a tuned rate or option is at the edge of its list");
     EXPECT_TRUE(contains(headline_row(csv).at("caveats"), "rate_at_edge"));
-    EXPECT_FALSE(contains(text_of(csv), "auto"));
+    EXPECT_TRUE(contains(text_of(csv), "). List values on both sides of it.\n"));
   }
   for (const std::string& csv :
        {tuned("2,", {"1,", "4,"}), tuned("1,base=1000", {"1,base=100", "1,base=1e4"}),

@@ -26,9 +26,11 @@ train: {lr: auto, decay: wsd, warmup: 2, steps: [10, 20]}
 /// `none` and `t5` tie, with too much noise to show it. All are best at a rate of 0.004, and there
 /// only those two beat a bigram model.
 double made_up_loss(const ListedRun& run) {
-  const std::map<std::string, double> level = {{"none", 0.5}, {"t5", 0.5}, {"rope", 3}, {"drope", 9}};
+  const std::map<std::string, double> level = {
+      {"none", 0.5}, {"t5", 0.5}, {"rope", 3}, {"drope", 9}};
   return level.at(run.name().encoding) + (0.1 * std::pow(std::log2(*run.lr() / 0.004), 2)) +
-         (run.options().empty() || run.options() == "base=100" ? 0 : 0.3) + (0.03 * RandomKey().with(run.id).normal());
+         (run.options().empty() || run.options() == "base=100" ? 0 : 0.3) +
+         (0.03 * RandomKey().with(run.id).normal());
 }
 
 using Losses = std::map<std::string, double>;  // by id
@@ -160,7 +162,7 @@ TEST_F(DecisionsTest, NoSeedsGoToAPairThatCanGetNoVerdict) {
   EXPECT_EQ(most_seeds("train.lr=[0.001, 0.004]"), 3);
   EXPECT_EQ(most_seeds("train.lr=[0.001, 0.004, 0.016]"), 5);  // The same runs are now free.
   EXPECT_EQ(most_seeds("train.lr=1e-5"), 3);  // Both are worse than a bigram model.
-  EXPECT_EQ(most_seeds("encodings=[{type: none, train: {batch_tokens: 4096}}, t5]"), 3);
+  EXPECT_EQ(most_seeds("encodings=[{type: none, train: {batch_tokens: 512}}, t5]"), 3);
 }
 
 TEST_F(DecisionsTest, OfTwoJobsThatDecideAtOnceOnlyOneCounts) {
