@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "analysis/tables/cells.h"
 #include "support/numbers.h"
@@ -26,14 +27,37 @@ std::string plain_integer(const std::string& text) {
                                                                   : text;
 }
 
-[[noreturn]] void reject_missing(const TableFile& table, const char* column) {
+[[noreturn]] void reject_missing(const TableFile& table, std::string_view column) {
   throw InputError(
       {table.name()},
       fmt::format(
-          "the table has no column {0}; it needs encoding, loss or perplexity, and size or "
-          "another axis. Its columns are {1}; name one with --column {0}=THEIRS. It also needs "
+          "the table has no column {0}; it needs encoding, a result such as loss, and size or "
+          "another axis. Its columns are {1}; name one with --column {0}=THEIRS{2}. It also needs "
           "one row per run: a wide table, such as a pivot table, must be reshaped first",
-          column, join(table.header(), ", ")));
+          column, join(table.header(), ", "), column == "loss" ? " or --metric THEIRS" : ""));
+}
+
+/// In a column such as `crashed`, a message, a time or an exit code counts as true.
+bool is_marked(const std::string& cell) {
+  static const std::set<std::string> kBlank = {"", "n", "f", "na", "n/a", "nan", "none", "null"};
+  return flag_value(cell).value_or(!kBlank.contains(key_of(cell)));
+}
+
+/// Equal steps may hide unequal batches, so a count of tokens comes first. Then comes a column that
+/// differs between runs, and what they reached comes before a limit such as max_steps.
+std::optional<std::size_t> progress_column(const TableFile& table) {
+  std::map<std::tuple<bool, bool, bool>, std::size_t> best_first;
+  for (std::size_t i = 0; i < table.header().size(); ++i) {
+    if (const std::string& name = table.header()[i]; names_progress(name)) {
+      std::set<double> values = {0};  // A 0 only says that nothing was logged.
+      for (const CsvRow& row : table.rows()) {
+        values.insert(whole_label_value(row.cells[i]).value_or(0));
+      }
+      const bool constant = values.size() <= 2;
+      best_first.try_emplace({!has_word(name, "tokens"), constant, has_word(name, "max")}, i);
+    }
+  }
+  return best_first.empty() ? std::nullopt : std::optional(best_first.begin()->second);
 }
 
 class RowReader {
@@ -44,11 +68,7 @@ class RowReader {
         reject_missing(table, name);
       }
     }
-    const auto& header = table.header();
-    const auto theirs = std::ranges::find_if(header, names_progress);
-    if (!column("tokens") && theirs != header.end()) {
-      progress_ = theirs - header.begin();
-    }
+    progress_ = column("tokens") ? std::nullopt : progress_column(table);
   }
 
   std::string progress_name() const { return progress_ ? table_.header()[*progress_] : "tokens"; }
@@ -160,14 +180,11 @@ class RowReader {
   }
 
   bool flag(const CsvRow& row, std::string_view key, bool default_value) {
-    static const std::map<std::string, bool> kWords = {
-        {"true", true},   {"yes", true}, {"1", true},  {"1.0", true},
-        {"false", false}, {"no", false}, {"0", false}, {"0.0", false}};
-    const std::string word = lowercase(text(row, key));
-    if (!word.empty() && !kWords.contains(word)) {
+    const std::string word = text(row, key);
+    if (!word.empty() && !flag_value(word)) {
       table_.reject(row, *column(key), "must be true or false");
     }
-    return word.empty() ? default_value : kWords.at(word);
+    return flag_value(word).value_or(default_value);
   }
 
   std::optional<double> read_loss(const CsvRow& row) {
@@ -201,6 +218,11 @@ class RowReader {
     }
     if (stated != Outcome::done) {
       return *stated;
+    }
+    for (const auto& [index, outcome] : table_.outcome_flags()) {
+      if (is_marked(row.cells[index]) != (outcome == Outcome::done)) {
+        return outcome == Outcome::done ? Outcome::unfinished : outcome;
+      }
     }
     if (!table_.measure().is_loss() && (!loss || std::isnan(*loss))) {
       return Outcome::unmeasured;
