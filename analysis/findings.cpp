@@ -30,7 +30,8 @@ Findings::Findings(std::string title, Results table, Measurements measured, Repo
     }
   }
   for (const std::int64_t length : lengths.size() > 1 ? lengths : std::set<std::int64_t>()) {
-    by_window.push_back(measurements.rescore(results, {.eval_len = length}));
+    by_window.push_back(
+        measurements.rescore(results, {.eval_len = length, .prefers_long_context = true}));
   }
 }
 

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "analysis/tables/columns.h"
+#include "support/numbers.h"
+#include "support/text.h"
 
 namespace posweep {
 
@@ -17,12 +19,27 @@ void Measure::find_direction(std::optional<bool> stored) {
   }
 }
 
+std::string Measure::window() const {
+  return longest_context > 0 && 2 * longest_context <= eval_len
+             ? fmt::format("{} (at most {} used)", eval_len, longest_context)
+             : std::to_string(eval_len);
+}
+
 std::string Measure::scope() const {
   return fmt::format(
       "{}{}",
-      eval_len > 0 ? fmt::format(" at {} {}", names_accuracy(metric) ? "size" : "length", eval_len)
+      eval_len > 0 ? fmt::format(" at {} {}", names_accuracy(metric) ? "size" : "length", window())
                    : "",
       subset.empty() ? "" : " on " + subset);
+}
+
+std::int64_t longest_context_in(const std::string& protocol) {
+  for (const std::string& word : split(protocol, ' ')) {
+    if (word.starts_with(kLongContext)) {
+      return parse_integer(word.substr(word.find('=') + 1)).value_or(0);
+    }
+  }
+  return 0;
 }
 
 std::optional<Metric> Measure::find_in(std::span<const Metric> rows, std::int64_t own_length,
@@ -40,6 +57,11 @@ std::optional<Metric> Measure::find_in(std::span<const Metric> rows, std::int64_
     }
   };
   prefer(&Metric::split, "valid");
+  for (const Metric& row : prefers_long_context ? found : std::vector<Metric>()) {
+    if (longest_context_in(row.protocol) > 0) {
+      return row;
+    }
+  }
   prefer(&Metric::protocol, own_protocol);
   if (found.empty()) {
     return std::nullopt;

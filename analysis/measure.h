@@ -15,6 +15,10 @@ struct Measure {
   std::int64_t eval_len = 0;  // 0: the run's own length, or the mean over a task's sizes
   std::string subset;
   std::optional<bool> higher_is_better;  // This is unset until something tells.
+  /// Whether to take a loss at the training length from the targets of the longer windows.
+  bool prefers_long_context = false;
+  /// The most tokens that a target of a longer window saw, or 0 where that is not known.
+  std::int64_t longest_context = 0;
 
   /// A loss is in nats per token, so tables can show it as a perplexity.
   bool is_loss() const { return metric == "loss"; }
@@ -26,6 +30,8 @@ struct Measure {
   void find_direction(std::optional<bool> stored);
   /// " nats", or nothing.
   std::string unit() const { return is_loss() ? " nats" : ""; }
+  /// "512", or "512 (at most 70 used)" where documents or the text are much shorter than that.
+  std::string window() const;
   /// " at length 512 on Github", or nothing.
   std::string scope() const;
   std::string name() const { return metric + scope(); }
@@ -35,5 +41,8 @@ struct Measure {
   std::optional<Metric> find_in(std::span<const Metric> rows, std::int64_t own_length,
                                 const std::string& own_protocol) const;
 };
+
+/// The number after kLongContext in a protocol, or 0.
+std::int64_t longest_context_in(const std::string& protocol);
 
 }  // namespace posweep

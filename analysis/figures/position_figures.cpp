@@ -37,6 +37,9 @@ double shuffle_of(const Metric& row) {
 /// A window that is no longer than the stride cannot slide, so its protocol is recorded as
 /// disjoint. It still belongs on the curve of the sliding windows.
 bool follows(const Metric& row, const std::string& protocol) {
+  if (longest_context_in(protocol) > 0) {  // Each of these lengths has a stride of its own.
+    return longest_context_in(row.protocol) > 0;
+  }
   constexpr std::string_view kSliding = "sliding stride=";
   const auto start = protocol.find(kSliding);
   if (start == std::string::npos || row.protocol == protocol) {

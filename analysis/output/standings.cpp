@@ -83,6 +83,17 @@ double compute_factor(const ScalingFit& fit, bool joint, double gap) {
                   -(1 + (std::isfinite(growth) ? growth : 0)) / law.alpha);
 }
 
+/// The longest that is applicable to any run, or else the training length.
+const Results& longest_window(const Findings& findings) {
+  const GridPoint& grid_point = findings.headline_slice.grid_point();
+  const auto is_scored = [](const Run* run) { return run->outcome == Outcome::done; };
+  const Results* longest = findings.by_window.data();
+  for (const Results& results : findings.by_window) {
+    longest = std::ranges::any_of(results.runs_at(grid_point), is_scored) ? &results : longest;
+  }
+  return *longest;
+}
+
 }  // namespace
 
 std::vector<std::string> winner_sentences(const Findings& findings) {
@@ -105,10 +116,11 @@ std::vector<std::string> winner_sentences(const Findings& findings) {
   } else {
     add("At " + results.describe(last), results, last, last, findings.options);
   }
-  if (!findings.by_window.empty() && results.measure().is_default()) {
-    const Results& longest = findings.by_window.back();
+  if (!findings.by_window.empty() && results.measure().is_default() &&
+      &longest_window(findings) != findings.by_window.data()) {
+    const Results& longest = longest_window(findings);
     add(fmt::format("Scored there on windows of {} tokens (exploratory)",
-                    longest.measure().eval_len),
+                    longest.measure().window()),
         longest, last, last, findings.options);
   }
   return sentences;
@@ -152,12 +164,15 @@ Table extrapolation_table(const Findings& findings) {
   if (findings.by_window.empty()) {
     return table;
   }
-  const std::vector<std::size_t> order = best_first(findings.by_window.back(), {grid_point});
+  if (findings.by_window.back().measure().longest_context > 0) {
+    table.caption += ". Windows slide, and only targets with more context than in training count";
+  }
+  const std::vector<std::size_t> order = best_first(longest_window(findings), {grid_point});
   for (const std::size_t encoding : order) {
     table.grid.push_back({findings.name(encoding)});
   }
   for (const Results& results : findings.by_window) {
-    add_column(table, std::to_string(results.measure().eval_len), results, grid_point, order);
+    add_column(table, results.measure().window(), results, grid_point, order);
   }
   return table;
 }

@@ -257,10 +257,12 @@ const Settings& Measurements::settings_of(const Run& run) const {
 Results Measurements::rescore(const Results& results, const Measure& measure) const {
   return results.rescored(measure, [&](const Run& run) {
     const auto length = parse_integer(results.level(run.grid_point, Axis::seq_len)).value_or(0);
-    if (measure.is_loss() && measure.subset.empty() && measure.eval_len == length) {
-      return std::optional(Metric{.protocol = run.protocol, .value = run.validation_loss});
+    auto found = measure.find_in(of(run).metrics, length, run.protocol);
+    if (measure.is_loss() && measure.subset.empty() && measure.eval_len == length &&
+        !(found && longest_context_in(found->protocol) > 0)) {
+      found = Metric{.protocol = run.protocol, .value = run.validation_loss};
     }
-    return measure.find_in(of(run).metrics, length, run.protocol);
+    return found;
   });
 }
 

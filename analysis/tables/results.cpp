@@ -46,6 +46,8 @@ std::string Results::edge(const GridPoint& grid_point, std::size_t encoding) con
 Results Results::rescored(const Measure& measure,
                           const std::function<std::optional<Metric>(const Run&)>& measured) const {
   std::vector<Run> runs = runs_;
+  TableNotes notes = notes_;
+  notes.measure = measure;
   for (Run& run : runs) {
     if (run.outcome != Outcome::done) {
       continue;
@@ -54,12 +56,12 @@ Results Results::rescored(const Measure& measure,
     run.loss = row.value;
     run.protocol = row.protocol;
     run.rounding = 0;
+    notes.measure.longest_context =
+        std::max(notes.measure.longest_context, longest_context_in(row.protocol));
     if (!std::isfinite(row.value)) {
       run.outcome = std::isnan(row.value) ? Outcome::unmeasured : Outcome::diverged;
     }
   }
-  TableNotes notes = notes_;
-  notes.measure = measure;
   return {names_, std::move(runs), paired_, std::move(notes)};
 }
 

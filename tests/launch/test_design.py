@@ -175,3 +175,23 @@ def test_a_mask_that_could_do_nothing_is_refused(sweep, corpus):
     lines = {"files": str(corpus), "end_of_text": ord("\n")}
     sweep.edit(datasets=[lines], encodings=["rope"], seeds=[1])
     sweep.run()
+
+
+@pytest.mark.usefixtures("page")
+@pytest.mark.parametrize("longest", [15, 24])
+def test_short_documents_do_not_pass_for_extrapolation(sweep, corpus, tmp_path, longest):
+    text = corpus.read_text().encode("ascii", "ignore").decode()
+    rows = [json.dumps({"text": text[i : i + longest - i % 7]}) for i in range(0, 30000, 25)]
+    (tmp_path / "short.jsonl").write_text("\n".join(rows))
+    sweep.edit(datasets=[{"files": "short.jsonl", "tokenizer": "byte-eot"}], recipes="modern")
+    sweep.edit(encodings=["rope", "alibi"], eval={"lengths": [32, 256]})
+    answer = sweep.run().stdout
+    table = (sweep.path / "extrapolation.tex").read_text()
+    if longest == 15:  # With its end-of-text token, no document exceeds the 16 of training.
+        assert "on windows of" not in answer
+        assert {row["value"] for row in sweep.table("metrics") if row["eval_len"] != "16"} == {
+            "nan"
+        }
+    else:
+        assert "on windows of 256 (at most 25 used) tokens" in answer
+        assert "256 (at most 25 used)" in table
