@@ -15,3 +15,4 @@ dependencies:
       - einops==0.8.2
       - einx==0.4.3
       - triton==3.6.0  # its interpreter runs our GPU kernels
+      - lm-eval==0.4.13
