@@ -109,10 +109,10 @@ std::optional<std::string> newer_defaults_notice(const Sweep& sweep, const Confi
     add_missing("", wanted, cell.settings, newer);
   }
   const auto keeps_copies = [](const auto& dataset) {
-    return child(dataset->resolved(), "held_out_copies").scalar() == "keep";
+    const Config entry = dataset->resolved();
+    return entry.find("files") != nullptr && entry.find("held_out_copies") == nullptr;
   };
-  if (sweep.source.defaults.find("datasets") == nullptr &&
-      std::ranges::any_of(sweep.datasets, keeps_copies)) {
+  if (std::ranges::any_of(sweep.datasets, keeps_copies)) {
     newer.insert("held_out_copies: drop");
   }
   if (newer.empty()) {

@@ -70,7 +70,8 @@ TEST_F(RealData, RawWikiTextKeepsItsWordsInGpt2Tokens) {
 
 TEST_F(RealData, ParquetGivesTheTokensOfTheText) {
   const auto print = [&](const std::string& files, const std::string& keys) {
-    const auto data = prepare(fmt::format("{{files: real/{}, {}}}", files, keys));
+    const auto data =
+        prepare(fmt::format("{{files: real/{}, split_names: none, {}}}", files, keys));
     return data->fingerprint() + data->fingerprint(Split::valid);
   };
   EXPECT_EQ(print("formats/parquet/wikitext-103-raw-v1", kGpt2),

@@ -47,7 +47,7 @@ TEST_P(EveryEncoding, NeverSeesLaterTokens) {
 
 TEST_P(EveryEncoding, GivesAPackedDocumentTheLogitsThatItGetsAlone) {
   for_each([](const std::string& encoding) {
-    const bool sinks = encoding != "stick-breaking";
+    const bool sinks = encoding.find("stick-breaking") == std::string::npos;
     for (const auto& [train, window] :
          {std::pair{"fused", 0}, {"fused", 20}, {"plain", 20}, {"fused, objective: masked", 20}}) {
       const bool masked = std::string_view(train).ends_with("masked");

@@ -114,8 +114,8 @@ TEST(Blocks, RefuseWhatHasNoMeaning) {
   }
   EXPECT_TRUE(refuses(
       [] {
-        check_runnable(spec_of("{encoding: rope, model: {document_mask: true}}"),
-                       *patterned_tokens());
+        check_document_mask(spec_of("{encoding: rope, model: {document_mask: true}}"), {},
+                            patterned_tokens().get());
       },
       {"end-of-text", "byte-eot"}));
 }
