@@ -84,12 +84,15 @@ double take_long_window_scale(Config& entry) {
 }
 
 EncodingSettings check_encoding(Config entry, const ModelShape& shape) {
+  const bool has_scale = entry.find(kLongWindowScale) != nullptr;
   const double scale = take_long_window_scale(entry);
   ParameterList parameters;
   EncodingSettings settings;
   read_encoding(entry, shape, ParameterScope(parameters, shape.layers), &settings);
-  if (scale > 0) {
+  if (has_scale) {
     settings.resolved.set(kLongWindowScale, Config::number(scale));
+  }
+  if (scale > 0) {
     settings.evaluation_identity =
         Config::list({settings.evaluation_identity, Config::number(scale)});
   }

@@ -83,6 +83,15 @@ double compute_factor(const ScalingFit& fit, bool joint, double gap) {
                   -(1 + (std::isfinite(growth) ? growth : 0)) / law.alpha);
 }
 
+/// Another dataset or recipe may use more of the window than this grid point does.
+std::string window_at(const Results& results, const GridPoint& grid_point) {
+  Measure measure{.eval_len = results.measure().eval_len};
+  for (const Run* run : results.runs_at(grid_point)) {
+    measure.longest_context = std::max(measure.longest_context, longest_context_in(run->protocol));
+  }
+  return measure.window();
+}
+
 /// The longest that is applicable to any run, or else the training length.
 const Results& longest_window(const Findings& findings) {
   const GridPoint& grid_point = findings.headline_slice.grid_point();
@@ -119,8 +128,7 @@ std::vector<std::string> winner_sentences(const Findings& findings) {
   if (!findings.by_window.empty() && results.measure().is_default() &&
       &longest_window(findings) != findings.by_window.data()) {
     const Results& longest = longest_window(findings);
-    add(fmt::format("Scored there on windows of {} tokens (exploratory)",
-                    longest.measure().window()),
+    add(fmt::format("Scored there on windows of {} tokens (exploratory)", window_at(longest, last)),
         longest, last, last, findings.options);
   }
   return sentences;
@@ -172,7 +180,7 @@ Table extrapolation_table(const Findings& findings) {
     table.grid.push_back({findings.name(encoding)});
   }
   for (const Results& results : findings.by_window) {
-    add_column(table, results.measure().window(), results, grid_point, order);
+    add_column(table, window_at(results, grid_point), results, grid_point, order);
   }
   return table;
 }

@@ -137,6 +137,7 @@ bool names_progress(std::string_view name) {
   Words words = words_of(name);
   remove_words(words,
                "global trainer train training trained num n total seen input consumed final "
+               "completed processed done elapsed "
                "k m b millions billions");
   // A limit on tokens is more often one of generation or of a batch.
   remove_words(words, has_word(name, "steps iters epochs") ? "max" : "");

@@ -32,14 +32,16 @@ std::string plain_integer(const std::string& text) {
       {table.name()},
       fmt::format(
           "the table has no column {0}; it needs encoding, a result such as loss, and size or "
-          "another axis. Its columns are {1}; name one with --column {0}=THEIRS{2}. It also needs "
+          "another axis. Its columns are {1}; name one with {2}THEIRS. It also needs "
           "one row per run: a wide table, such as a pivot table, must be reshaped first",
-          column, join(table.header(), ", "), column == "loss" ? " or --metric THEIRS" : ""));
+          column, join(table.header(), ", "),
+          column == "loss" ? "--metric " : fmt::format("--column {}=", column)));
 }
 
 /// In a column such as `crashed`, a message, a time or an exit code counts as true.
 bool is_marked(const std::string& cell) {
-  static const std::set<std::string> kBlank = {"", "n", "f", "na", "n/a", "nan", "none", "null"};
+  static const std::set<std::string> kBlank = {"",    "n",    "f",    "na", "n/a",
+                                               "nan", "none", "null", "0:0"};
   return flag_value(cell).value_or(!kBlank.contains(key_of(cell)));
 }
 
@@ -220,7 +222,11 @@ class RowReader {
       return *stated;
     }
     for (const auto& [index, outcome] : table_.outcome_flags()) {
-      if (is_marked(row.cells[index]) != (outcome == Outcome::done)) {
+      const std::string& cell = row.cells[index];
+      // A column such as `completed` may also hold a status, or the share that is done.
+      const bool done = is_marked(cell) && outcome_of(cell).value_or(outcome) == outcome &&
+                        parse_number(cell).value_or(1) >= 1;
+      if (outcome == Outcome::done ? !done : is_marked(cell)) {
         return outcome == Outcome::done ? Outcome::unfinished : outcome;
       }
     }

@@ -165,9 +165,11 @@ TableFile::TableFile(const std::filesystem::path& path, const TableSelection& se
   measure_.is_loss() ? find_validation_column() : find_measured_column();
   measure_.find_direction(stored_direction());
   for (std::size_t i = 0; i < header_.size(); ++i) {
-    // A column `error` or `success` with fractions is a metric.
+    // A column `error` or `success` with fractions is a metric, but `completed` is a share.
+    const bool share = keys_[i] == "completed" || keys_[i] == "finished" || keys_[i] == "done";
     if (const auto outcome = outcome_flagged_by(header_[i]);
-        outcome && !is_read(i) && !has_numbers(i, /*with_fractions=*/true)) {
+        outcome && !is_read(i) && !names_progress(header_[i]) &&
+        (share || !has_numbers(i, /*with_fractions=*/true))) {
       outcome_flags_[i] = *outcome;
     }
   }
@@ -253,7 +255,12 @@ void TableFile::find_validation_column() {
   std::map<HeldOut, std::vector<std::string>> found;
   for (std::size_t i = 0; i < header_.size(); ++i) {
     if (!is_read(i)) {
-      found[held_out_measure(header_[i])].push_back(header_[i]);
+      // Beside both accuracy and val_accuracy, as Keras writes them, `loss` is of the training
+      // text.
+      const bool beside_own = header_[i].starts_with("val_") && direction_of(header_[i]) &&
+                              std::ranges::count(header_, header_[i].substr(4)) > 0;
+      const HeldOut kind = held_out_measure(header_[i]);
+      found[kind == HeldOut::no && beside_own ? HeldOut::other : kind].push_back(header_[i]);
     }
   }
   for (const auto& [kind, ours] :
@@ -313,7 +320,10 @@ void TableFile::identify_loss_column(bool named_as_loss) {
   }
   const bool rises =
       (measure_.higher_is_better ? measure_.higher_is_better : stored_direction()) == true;
-  if (names_other_measure(name) || (!direction_of(name) && (!named_as_loss || rises))) {
+  // A benchmark's name tells no direction, but its scores are shares.
+  const bool shares = std::ranges::all_of(
+      rows_, [&](const CsvRow& row) { return amount(row.cells[index]).value_or(0) <= 1; });
+  if (names_other_measure(name) || (!direction_of(name) && (!named_as_loss || rises || shares))) {
     measure_.metric = name;
     std::ranges::replace(keys_, std::string("perplexity"), std::string());
     take({{index, "loss"}});

@@ -9,6 +9,7 @@
 
 #include "analysis/statistics/interims.h"
 #include "analysis/statistics/sample.h"
+#include "analysis/tables/columns.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
@@ -141,8 +142,9 @@ bool has_copied_seeds(const Results& results, const Cell& cell) {
     return false;
   }
   const double range = values.back() - values.front();
-  if (!results.measure()
-           .is_loss()) {  // A score takes few values, so some seeds may well share one.
+  // A score takes few values, so some seeds may well share one.
+  if (!results.measure().is_loss() &&
+      !has_word(results.measure().metric, "bpb bpc bits loss nll")) {
     return range == 0 && !bound_of(cell);
   }
   // Rounding makes two of these losses equal with a chance of roughly pairs * step / range.

@@ -30,8 +30,14 @@ std::vector<PairVerdict> measure(const Results& results, const LevelPair& level_
 }
 
 bool protocols_change(const PairVerdict& pair) {
+  // Along the lengths, one window may be a longer one at one end and the training length at the
+  // other.
+  const auto extrapolates = [](const Gap& gap) {
+    return gap.protocol.find(kLongContext) != std::string_view::npos;
+  };
   return !std::isnan(pair.from.gap.estimate.value) && !std::isnan(pair.to.gap.estimate.value) &&
-         pair.from.gap.protocol != pair.to.gap.protocol;
+         pair.from.gap.protocol != pair.to.gap.protocol &&
+         extrapolates(pair.from.gap) == extrapolates(pair.to.gap);
 }
 
 /// The one verdict that a pair's gaps allow, if they prove to be more than noise.

@@ -63,17 +63,21 @@ bool may_name_a_split(const fs::path& name, bool beside_training_file) {
   const auto is_split = [&](const fs::path& part) {
     std::vector<std::string> words = words_of(part);
     std::erase_if(words, [](const std::string& word) { return kFillers.contains(word); });
-    return !words.empty() && is_held_out_word(words.back()) && (words.size() == 1 || prose);
+    return !words.empty() && (words.size() == 1 || prose) &&
+           (is_held_out_word(words.back()) || is_held_out_word(words.front()));
   };
+  const std::string file = lowercase(name.filename().native());
   return !format_by_name(name).empty() || (prose && beside_training_file) ||
+         is_held_out_word(file.substr(0, file.find('.'))) ||               // as in valid.de-en.en
          is_held_out_word(extension.substr(extension.empty() ? 0 : 1)) ||  // as in corpus.valid
          std::ranges::any_of(bare, is_split);
 }
 
 /// Whether a file or folder has a name such as held-out or testset, in which no one word tells.
 bool spells_a_split(const fs::path& name) {
-  static const std::set<std::string> kNames = {"devset",  "evalset",  "heldout", "holdout",
-                                               "testset", "validset", "valset"};
+  static const std::set<std::string> kNames = {"devset",   "evalset",  "heldout", "holdout",
+                                               "testset",  "validset", "valset",  "devdata",
+                                               "evaldata", "testdata", "valdata", "validdata"};
   return std::ranges::any_of(name, [](const fs::path& part) {
     return kNames.contains(join(words_of(part.native().substr(0, part.native().find('.'))), ""));
   });

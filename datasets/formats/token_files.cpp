@@ -163,9 +163,10 @@ class PaddingCheck {
     for (const auto& [id, runs] : runs_) {
       const double share = static_cast<double>(runs.tokens) / static_cast<double>(place_);
       const bool in_rows = (runs.start_step >= kShortestRow) != (runs.end_step >= kShortestRow);
+      const bool equal_rows = runs.start_step >= kShortestRow && runs.end_step >= kShortestRow;
       const bool long_runs = runs.tokens >= kLongRun * runs.count;
       if (runs.count >= kFewestRuns &&
-          ((in_rows && share >= 0.01) || (long_runs && share >= 0.1))) {
+          ((in_rows && share >= 0.01) || ((long_runs || equal_rows) && share >= 0.1))) {
         stream.reject(fmt::format(
             "{:.0f}% of the tokens are runs of the id {}, which looks like padding; save the "
             "documents end to end with one separator each, or if the runs are data, set padding: "

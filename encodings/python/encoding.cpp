@@ -250,7 +250,7 @@ class PythonEncoding final : public Encoding {
     if (source.empty()) {
       options.reject("file", "must name a file with a subclass of posweep.Encoding");
     }
-    require_trust(file, source);
+    require_trust(options.resolved());
     Config request =
         Config::map({{"file", Config::text(file.empty() ? "source" : file.filename().string())},
                      {"class", Config::text(name)},

@@ -54,6 +54,22 @@ std::string read_source(const std::filesystem::path& file, const Location& where
   return source;
 }
 
+/// The Python encodings with a source, at any depth.
+std::vector<const Config*> python_entries(const Config& settings) {
+  if (is_python(settings)) {
+    return settings.find("source") == nullptr ? std::vector<const Config*>()
+                                              : std::vector{&settings};
+  }
+  std::vector<const Config*> found;
+  for (const Config& item : settings.items()) {
+    std::ranges::copy(python_entries(item), std::back_inserter(found));
+  }
+  for (const auto& [key, value] : settings.entries()) {
+    std::ranges::copy(python_entries(value), std::back_inserter(found));
+  }
+  return found;
+}
+
 /// A control character could make a terminal hide a line.
 std::string printable(std::string source) {
   std::ranges::replace_if(
@@ -96,15 +112,11 @@ Config with_python_sources(Config encoding, const std::filesystem::path& base, P
 }
 
 PythonFiles python_sources(const Config& encoding) {
-  if (is_python(encoding) && encoding.find("file") != nullptr) {  // An identity has only a hash.
-    return {{encoding.at("file").scalar(), encoding.at("source").scalar()}};
-  }
   PythonFiles files;
-  for (const Config& item : encoding.items()) {
-    files.merge(python_sources(item));
-  }
-  for (const auto& [key, value] : encoding.entries()) {
-    files.merge(python_sources(value));
+  for (const Config* entry : python_entries(encoding)) {
+    if (const Config* file = entry->find("file")) {  // An identity has only a hash.
+      files.emplace(file->scalar(), entry->at("source").scalar());
+    }
   }
   return files;
 }
@@ -136,13 +148,20 @@ std::atomic<double>& python_time_limit() {
 
 void trust_stored_code() { trust().all = true; }
 
-void require_trust(const std::string& file, const std::string& source) {
+void require_trust(const Config& settings) {
   const std::scoped_lock lock(trust().mutex);
-  if (!trust().all && !trust().sources.contains(source)) {
+  std::set<std::string> unread;
+  for (const Config* entry : python_entries(settings)) {
+    if (const std::string& source = entry->at("source").scalar();
+        !trust().all && !trust().sources.contains(source)) {
+      unread.insert(printable(source));
+    }
+  }
+  if (!unread.empty()) {
     throw InputError(
-        fmt::format("the encoding is Python code that came with these results, and could do "
-                    "anything. This is {}:\n\n{}\nTo run it, add --trust-code",
-                    quote(file), printable(source)));
+        fmt::format("this Python code came with these results, and could do anything:\n\n{}\nTo "
+                    "run it, add --trust-code",
+                    join({unread.begin(), unread.end()}, "\n\nAnd this:\n\n")));
   }
 }
 

@@ -35,8 +35,9 @@ void check_readable_copies(const Config& encoding, const std::filesystem::path& 
 
 /// Allows any source to run, such as one that came with a checkpoint.
 void trust_stored_code();
-/// Refuses any other source. The message has all of it, so that the user reads what would run.
-void require_trust(const std::string& file, const std::string& source);
+/// Refuses any other source in `settings`. The message has them all, so that the user reads what
+/// would run.
+void require_trust(const Config& settings);
 
 /// The most seconds that a user's code may take to return, where its own limit is not lower.
 std::atomic<double>& python_time_limit();

@@ -167,6 +167,9 @@ bool needs_mpirun(const Cluster& cluster, bool several_ranks) {
     reject("mpirun is not on PATH");
   }
   // Open MPI's ranks need PMIx, and MPICH's abort under it.
+  if (launcher == "srun" && as_here && several_ranks && !is_open_mpi(load_mpi())) {
+    reject("this MPI does not speak PMIx");
+  }
   const bool fits_srun =
       !launcher.empty() || (!lacks("pmix") && (!as_here || is_open_mpi(load_mpi())));
   if (!fits_srun && find_mpirun().empty()) {

@@ -97,6 +97,7 @@ class SweepReader {
       file_.set("encodings",
                 with_python_sources(*encodings, sweep_.source.base, sweep_.source.python_files,
                                     sweep_.source.stored_in));
+      require_trust(file_.at("encodings"));
     }
     Options options(file_, "");
     read_top_level(options);

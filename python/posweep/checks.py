@@ -161,14 +161,15 @@ class Checks:
         changed = other.clone()
         for site in sites:
             before: dict[int, list[Tensor]] = {}
-            for cut in cuts or [length]:
-                changed[0, :cut], changed[0, cut:] = stream[0, :cut], other[0, cut:]
+            for row, cut in [*((0, cut) for cut in cuts or [length]), (1, length)]:
+                changed.copy_(other)
+                changed[row, :cut] = stream[row, :cut]
                 call = self.call(self.module, site, changed, cut - 1)
                 block = call.first_query if site.hook.startswith("adjust") else 0
                 if block not in before:
                     before[block] = self.run(self.call(self.module, site, stream, cut - 1))
                 for old, new in zip(before[block], self.run(call), strict=True):
-                    compare(old, new, cut, block, site)
+                    compare(old, new, row, cut - block, site)
 
     def fingerprint(self) -> list[float]:
         """Numbers that move with whatever the encoding computes, also in the modules it imports."""
@@ -206,14 +207,15 @@ class Checks:
 def reject_changed_code(part: Json, settings: Json) -> None:
     """Compares a Python encoding with the fingerprint in its run's `settings`."""
     model, stored = settings["model"], part.get("code_fingerprint")
-    if stored is None:
-        return
+    causal = settings["train"].get("objective") != "masked"
     sizes = model["layers"], model["width"], model["heads"], settings["seq_len"]
-    shape = api.Shape(*sizes, settings["train"]["objective"] == "causal", model["sinks"])
+    shape = api.Shape(*sizes, causal, model.get("sinks", False))
     kind = api.find_class(part["source"], part["file"], part["class"])
-    mask = model["document_mask"], model["window"]
-    now = Checks(lambda: api.construct(kind, shape, part), shape, *mask).fingerprint()
-    if not np.allclose(now, stored, rtol=0, atol=FINGERPRINT_TOLERANCE):
+    mask = model.get("document_mask", False), model.get("window", 0)
+    checks = Checks(lambda: api.construct(kind, shape, part), shape, *mask)
+    if checks.reads_document_ends() and "document_ends" not in part:
+        raise ValueError(f"{part['file']} was trained while it saw where documents would end")
+    if stored and not np.allclose(checks.fingerprint(), stored, rtol=0, atol=FINGERPRINT_TOLERANCE):
         raise ValueError(
             f"{part['file']} no longer computes what it was trained with: a module that it imports "
             "or a file that it reads has changed"
@@ -224,16 +226,17 @@ def inputs_of(graph: Json) -> set[str]:
     return {node["input"] for node in graph["nodes"] if "input" in node}
 
 
-def compare(old: Tensor, new: Tensor, cut: int, first: int, site: Site) -> None:
-    """Both are as `Call.effects` gives them, for the positions from `first` on."""
-    before, after = (both[0, : cut - first] for both in (old, new))
+def compare(old: Tensor, new: Tensor, row: int, count: int, site: Site) -> None:
+    """Both are as `Call.effects` gives them, and the first `count` tokens of `row` must agree."""
+    before, after = (both[min(row, len(both) - 1), :count] for both in (old, new))
     if before.equal(after):
         return
-    rounding = 1e-5 * float(old.nan_to_num(0, 0, 0).abs().max())
-    if not torch.allclose(before, after, rtol=0, atol=rounding, equal_nan=True):
+    # A huge value stands for a mask, and must not hide changes among the others.
+    rounding = 1e-5 * float(old.abs().where(old.abs() < 1e3, 0).max())
+    if not torch.allclose(before, after, rtol=1e-5, atol=rounding, equal_nan=True):
         raise MistakeError(
-            f"it sees later tokens, so its loss would mean nothing: in layer {site.layer}, "
-            f"tokens from position {cut} of "
-            f"{site.length} on, or those of another row, change what earlier ones get. Look for a "
-            "convolution that pads both sides, a shift the wrong way, or a mean over positions"
+            f"it sees later tokens or another row, so its loss would mean nothing: in layer "
+            f"{site.layer}, on a window of {site.length}, such tokens change what earlier ones "
+            "get. Look for a convolution that pads both sides, a shift the wrong way, or a mean "
+            "over positions or over the batch"
         )

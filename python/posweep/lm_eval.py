@@ -244,7 +244,7 @@ def add_scores(
                     raise RefusedRequest("its encoding was edited while it was being scored")
             except NotApplicable as error:
                 not_applicable[run_id] = f"run {run_id}: not applicable, since {error}"
-            except RefusedRequest as error:
+            except (RefusedRequest, RuntimeError, IndexError) as error:  # as for a lack of memory
                 failures.append(f"run {run_id}: {error}")
             else:
                 sweep.add_metrics(run_id, scores, protocol, own)

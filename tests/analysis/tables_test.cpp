@@ -202,6 +202,9 @@ TEST(Tables, FindTheStatusUnderAnyName) {
   EXPECT_EQ(last("error", "", "CUDA out of memory"), Outcome::failed);
   EXPECT_EQ(last("error", "0.1", "0.2"), Outcome::done);
   EXPECT_EQ(last("is_finished", "true", "false"), Outcome::unfinished);
+  EXPECT_EQ(last("finished", "yes", "crashed"), Outcome::unfinished);
+  EXPECT_EQ(last("completed", "1.0", "0.05"), Outcome::unfinished);
+  EXPECT_EQ(last("ExitCode", "1:0", "0:0"), Outcome::done);
   EXPECT_EQ(last("not_finished", "true", "false"), Outcome::done);
 }
 
@@ -226,6 +229,8 @@ TEST(Tables, NeverReadAnotherMeasureAsALoss) {
     }
   }
   EXPECT_EQ(measure_of("lossu", "-3.5").metric, "lossu");
+  EXPECT_FALSE(measure_of("piqa,hellaswag", "0.7,0.4", {{"loss=hellaswag"}}).is_loss());
+  EXPECT_TRUE(refuses([] { measure_of("loss,accuracy,val_accuracy", "2,0.5,0.4"); }, {"val_acc"}));
   EXPECT_EQ(measure_of("metric,value", "acc,0.5", {{"loss=value"}}).metric, "acc");
   EXPECT_EQ(measure_of("acc,acc_stderr,dropout", "0.5,0.01,0.1").metric, "acc");
   EXPECT_TRUE(refuses([] { measure_of("acc,f1", "0.5,0.6"); }, {"--metric"}));

@@ -174,7 +174,8 @@ TEST_F(Source, AFileNamedAsASplitIsNotTrainedOnByAccident) {
   };
   for (const char* name :
        {"test.txt", "Valid", "val-00-of-02.md", "test_set.txt.gz", "dev/a.py", "wiki.test.raw",
-        "corpus.valid", "eval_news.jsonl", "a/test_data/b.c", "held-out.txt", "TestSet/a.md"}) {
+        "corpus.valid", "eval_news.jsonl", "a/test_data/b.c", "held-out.txt", "TestSet/a.md",
+        "valid_wiki.txt", "test-en.txt", "valid.de-en.en", "testdata.txt"}) {
     EXPECT_TRUE(
         refuses([&] { entry(name)->inspect(2); }, {name, "test_files", "split_names: none"}));
   }

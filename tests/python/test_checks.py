@@ -57,6 +57,9 @@ LEAKS = {
     "only under the mask": EMBED + "x if context.documents is None else x + x.roll(-1, 1)",
     "faintly": EMBED + "x + 1e-3 * x.roll(-1, 1)",
     "another row": EMBED + "x + x.mean(0)",
+    "the first row": EMBED + "x + context.places()[0, :, None]",
+    "beside a finite mask": SCORES
+    + "(scores / scores.std(3, keepdim=True)).masked_fill(block.distances > 8, -1e9)",
     "later documents": EMBED + "x + context.places().amax(1)[:, None, None]",
     "a shared term": TERMS + "[posweep.KeyBias(x.mean((0, 1)).view(2, 8))]",
     "a gate": TERMS + "[posweep.KeyDecay(x[..., :2].roll(-1, 1).cumsum(1).mT)]",
@@ -189,6 +192,15 @@ def test_an_edited_import_is_refused_wherever_the_run_is_used(sweep, tmp_path):
     with pytest.raises(ValueError, match="no longer computes"):
         posweep.load(checkpoint, trust_code=True)
     assert len(sweep.column("loss")) == 1
+
+
+def test_a_trunk_of_other_code_is_not_continued(sweep, tmp_path):
+    (tmp_path / "gain").write_text("1")
+    body = f"gain = int(open({str(tmp_path / 'gain')!r}).read())\n" + EMBED + "x * self.gain"
+    use(sweep, body, train={"steps": 10, "decay": "wsd", "warmup": 2})
+    sweep.run()
+    (tmp_path / "gain").write_text("3")
+    assert "no longer computes" in sweep.run("--set", "train.steps=20", check=False).stderr
 
 
 def test_a_hook_that_hangs_is_named_and_ended(sweep, tmp_path):

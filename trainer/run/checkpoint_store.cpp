@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "encodings/python/source.h"
 #include "support/leftovers.h"
 #include "support/numbers.h"
 #include "support/progress.h"
@@ -44,6 +45,10 @@ std::optional<Start> CheckpointStore::load_first(const std::function<std::vector
         header = read_checkpoint_header(path);
         if (header.run_id != id) {
           throw InputError({path.string()}, "this checkpoint is another run's; move it away");
+        }
+        if (const PythonFiles code = python_sources(request_.spec.encoding);
+            !code.empty() && code == python_sources(header.config)) {
+          read_run_spec(header.config);  // This compares the code's fingerprint, also a trunk's.
         }
         load_checkpoint(path, replicas_, header.step < steps ? &train_step_ : nullptr);
       } catch (const DamagedFile& error) {

@@ -66,8 +66,16 @@ CheckpointHeader read_header(const fs::path& path) {
 
 RunSpec read_trained_spec(const CheckpointHeader& header, const fs::path& path) {
   check_readable_copies(header.config, path.parent_path());
+  require_trust(header.config);
   try {
-    return read_run_spec(header.config);
+    RunSpec spec = read_run_spec(header.config);
+    const auto hides_ends = [](const Config& settings) {
+      return settings.canonical().find(R"("document_ends":)") != std::string::npos;
+    };
+    if (hides_ends(spec.resolved) && !hides_ends(header.config)) {
+      throw InputError("this run's encoding saw where documents would end; train it anew");
+    }
+    return spec;
   } catch (const InputError& error) {
     if (!python_sources(header.config).empty()) {  // Its own message names the cause.
       throw;
