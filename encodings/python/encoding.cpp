@@ -293,7 +293,11 @@ class PythonEncoding final : public Encoding {
           "edit the encoding's file (a comment will do) to train its runs anew",
           module_->name()));
     }
-    options.record(kFingerprintKey, now, {});
+    std::vector<Config> numbers;
+    for (const Config& number : now.items()) {
+      numbers.push_back(Config::number(number.as_number("")));
+    }
+    options.record(kFingerprintKey, Config::list(numbers), {});
     // Runs that were trained while hooks could see where a document ends must not be reused.
     if (fact("reads_document_ends").as_flag("")) {
       options.record("document_ends", Config::text("hidden"), Config::text("hidden"));

@@ -56,6 +56,7 @@ def test_commands_repeat_the_sweeps_figures_on_any_number_of_ranks(sweep, measur
 def test_idle_ranks_and_micro_batches_change_nothing(sweep, measure):
     # 7 windows, then 1.
     asked = ["eval", sweep.folder(encoding="rope"), "--max-tokens", 100, "--length", "16,128"]
+    asked += ["--stride", 0]
     alone = measure(*asked, "--set", "train.micro_batch=1")
     assert [row["value"] for row in alone if row["metric"] == "scored_tokens"] == ["100", "100"]
     assert values(measure(*asked, "--set", "train.micro_batch=3", ranks=3)) == same(alone)

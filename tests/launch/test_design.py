@@ -186,7 +186,7 @@ def test_short_documents_do_not_pass_for_extrapolation(sweep, corpus, tmp_path, 
     sweep.edit(datasets=[{"files": "short.jsonl", "tokenizer": "byte-eot"}], recipes="modern")
     sweep.edit(encodings=["rope", "alibi"], eval={"lengths": [32, 256]})
     answer = sweep.run().stdout
-    table = (sweep.path / "extrapolation.tex").read_text()
+    table = (sweep.path / "figures" / "extrapolation.tex").read_text()
     if longest == 15:  # With its end-of-text token, no document exceeds the 16 of training.
         assert "on windows of" not in answer
         assert {row["value"] for row in sweep.table("metrics") if row["eval_len"] != "16"} == {

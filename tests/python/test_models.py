@@ -40,7 +40,7 @@ def trained(corpus, tmp_path_factory):
         datasets=[data],
         encodings=[{"name": name, **entry} for name, entry in ENTRIES.items()],
         train={"steps": 6, "batch_tokens": 64, "lr": 0.02},
-        eval={"length_multiples": [2], "max_tokens": 32},
+        eval={"length_multiples": [2], "max_tokens": 32, "stride": 0},
     )
 
 

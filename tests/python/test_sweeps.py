@@ -41,9 +41,9 @@ def test_a_dict_runs_to_named_tables_and_verdicts(sweep, page, tmp_path, monkeyp
         assert set(table["size"]) == {"1e3", "NA"}
         assert set(table["encoding"]) == {"rope", "=<b>é"}
         assert set(table["seed"]) == {1, 2}
-    means = done.metrics.query("metric == 'loss' and size == 'NA'").pivot_table(
-        "value", "eval_len", "encoding"
-    )
+    losses = done.metrics.query("metric == 'loss' and size == 'NA'")
+    losses = losses[losses["protocol"].str.contains("disjoint") | (losses["eval_len"] > 16)]
+    means = losses.pivot_table("value", "eval_len", "encoding")
     gaps = means["rope"] - means["=<b>é"]
     longer = posweep.report(done, eval_len=32)
     assert longer.verdicts["gap_to"][0] == pytest.approx(gaps[32])
