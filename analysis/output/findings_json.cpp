@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "analysis/output/format.h"
 #include "analysis/output/methods.h"
@@ -125,12 +126,12 @@ Config samples(const Findings& findings) {
   const std::vector<GridPoint> sizes = findings.slice(Axis::size);
   std::vector<std::pair<std::string, std::string>> found;
   for (const std::size_t encoding : best_first(findings.results, sizes)) {
-    for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) {
-      const Cell& cell = findings.results.cell(*size, encoding);
+    for (const GridPoint& size : std::views::reverse(sizes)) {
+      const Cell& cell = findings.results.cell(size, encoding);
       const auto run = std::ranges::find_if_not(cell, &std::string::empty, text_of);
       if (run != cell.end()) {
         found.emplace_back(fmt::format("{} at {}, seed {}", findings.name(encoding),
-                                       findings.results.describe(*size, Axis::size), (*run)->seed),
+                                       findings.results.describe(size, Axis::size), (*run)->seed),
                            text_of(*run));
         break;
       }

@@ -259,7 +259,7 @@ Results Measurements::rescore(const Results& results, const Measure& measure) co
     const auto length = parse_integer(results.level(run.grid_point, Axis::seq_len)).value_or(0);
     auto found = measure.find_in(of(run).metrics, length, run.protocol);
     if (measure.is_loss() && measure.subset.empty() && measure.eval_len == length &&
-        !(found && longest_context_in(found->protocol) > 0)) {
+        (!found || longest_context_in(found->protocol) == 0)) {
       found = Metric{.protocol = run.protocol, .value = run.validation_loss};
     }
     return found;

@@ -42,8 +42,8 @@ at::Tensor Kernels::activate(const at::Tensor& x, cpu::Activation activation, bo
 }
 
 at::Tensor Kernels::add_convolution(const at::Tensor& x, const at::Tensor& taps,
-                                    const at::Tensor& indices) const {
-  return (x + causal_convolution(x, taps, indices)).to(x.scalar_type());
+                                    const at::Tensor& token_positions) const {
+  return (x + causal_convolution(x, taps, token_positions)).to(x.scalar_type());
 }
 
 Residual Kernels::add_linear(const at::Tensor& residual, const at::Tensor& x,
