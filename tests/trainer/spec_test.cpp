@@ -117,7 +117,7 @@ TEST(Blocks, RefuseWhatHasNoMeaning) {
         check_document_mask(spec_of("{encoding: rope, model: {document_mask: true}}"), {},
                             patterned_tokens().get());
       },
-      {"end-of-text", "byte-eot"}));
+      {"would do nothing", "end_of_text"}));
 }
 
 TEST(Schedules, WarmUpThenDecay) {
