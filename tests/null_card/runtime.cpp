@@ -21,7 +21,8 @@ struct Configuration {
   std::size_t shared_bytes = 0;
   void* stream = nullptr;
 };
-thread_local Configuration pushed;
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): constinit shows that it cannot throw.
+constinit thread_local Configuration pushed;
 
 std::size_t total_bytes() { return std::size_t{1} * card().model.gibibytes << 30; }
 int most_shared_bytes() { return card().model.shared_kibibytes << 10; }
