@@ -19,7 +19,7 @@ file(MAKE_DIRECTORY ${headers})
 foreach(folder IN ITEMS ATen c10 caffe2 torch)
   file(CREATE_LINK ${torch}/include/${folder} ${headers}/${folder} SYMBOLIC)
 endforeach()
-include_directories(SYSTEM BEFORE ${headers} ${headers}/torch/csrc/api/include)
+include_directories(BEFORE SYSTEM ${headers} ${headers}/torch/csrc/api/include)
 target_link_libraries(posweep_torch INTERFACE ${torch}/lib/libtorch_cpu.so ${torch}/lib/libc10.so)
 
 if(POSWEEP_CUDA)

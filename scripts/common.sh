@@ -68,8 +68,8 @@ in_clean_environment() {
   env -i "${kept[@]}" PATH="$POSWEEP_ENV/bin:/usr/bin:/bin" PYTHONNOUSERSITE=1 \
     CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ \
     CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR="$POSWEEP_ROOT" CCACHE_NOHASHDIR=1 \
-    CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime \
-    "$@"
+    CCACHE_DEPEND=1 \
+    CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime,locale "$@"
 }
 
 # The cores that this process may use. Left alone, nproc would answer with OMP_NUM_THREADS.
