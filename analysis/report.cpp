@@ -133,27 +133,15 @@ std::string advice_for(const std::filesystem::path& folder) {
 
 }  // namespace
 
-std::optional<std::string> few_seeds_warning(int seeds, int encodings,
-                                             const ReportOptions& options) {
-  if (encodings < 2) {
+std::optional<std::string> few_seeds_warning(int seeds, int encodings) {
+  if (encodings < 2 || seeds > 2) {
     return std::nullopt;
   }
-  if (seeds < 2) {
-    return "too few seeds: with one seed at an end of the headline comparison, all its pairs will "
-           "be undecided; use 3 seeds or more";
-  }
-  // Benjamini and Hochberg's rule costs little where many gaps are real; Holm's always costs.
-  const int pairs = options.baseline_only ? encodings - 1 : encodings * (encodings - 1) / 2;
-  const int tests = options.correction == Correction::holm ? pairs : 1;
-  const double std_devs =
-      analysis::t_above(analysis::kAlpha / 2 / tests, seeds - 1) / std::sqrt(seeds);
-  if (constexpr double kMaxStdDevs = 8; std_devs < kMaxStdDevs) {
-    return std::nullopt;
-  }
-  return fmt::format(
-      "too few seeds: with {} seeds, a gap must be {:.0f} times its standard deviation over seeds "
-      "to be clear, so most pairs will be undecided; use {} seeds or more",
-      seeds, std_devs, seeds + 1);
+  return seeds < 2 ? "too few seeds: with one seed at an end of the headline comparison, all its "
+                     "pairs will be undecided; use 3 seeds or more"
+                   : "too few seeds: with 2 seeds, a gap must be at least 9 times its standard "
+                     "deviation over seeds to be clear, so most pairs will be undecided; use 3 "
+                     "seeds or more";
 }
 
 std::optional<std::string> headline_warning(const std::vector<analysis::PlannedCell>& cells,
@@ -176,8 +164,7 @@ std::optional<std::string> headline_warning(const std::vector<analysis::PlannedC
       fewest = std::min(fewest, results.cell(end, run->encoding).size());
     }
   }
-  return few_seeds_warning(static_cast<int>(fewest), static_cast<int>(results.encodings().size()),
-                           options);
+  return few_seeds_warning(static_cast<int>(fewest), static_cast<int>(results.encodings().size()));
 }
 
 std::vector<std::string> planned_caveats(const std::vector<analysis::PlannedCell>& cells,

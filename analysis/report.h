@@ -13,8 +13,7 @@ namespace posweep {
 
 /// A warning if `seeds` are too few to decide most pairs. Give the smaller count of the headline's
 /// two levels, without any tuning seed.
-std::optional<std::string> few_seeds_warning(int seeds, int encodings,
-                                             const ReportOptions& options);
+std::optional<std::string> few_seeds_warning(int seeds, int encodings);
 
 /// A warning for `plan` if these cells cannot give the headline answer.
 std::optional<std::string> headline_warning(const std::vector<analysis::PlannedCell>& cells,

@@ -48,6 +48,7 @@ std::vector<ReportFile> report_files() {
                                       "scaling",
                                       "perplexity_by_tokens",
                                       "perplexity_by_compute",
+                                      "perplexity_by_time",
                                       "perplexity_by_eval_len",
                                       "loss_by_position",
                                       "probe_error",

@@ -91,10 +91,8 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
   if (read.baseline_only && read.baseline.empty()) {
     options.reject("pairs", "is baseline, so report.baseline must name an encoding");
   }
-  if (options.choice("correction", {"fdr", "holm"},
-                     "hold the false discovery rate or the family-wise error at 5%") == "holm") {
-    read.correction = Correction::holm;
-  }
+  // Every stored report.json has this key. The one rule holds both of its error rates.
+  options.choice("correction", {"fdr", "holm"}, "no effect, since both rates are held");
   const Config* given = options.take("headline", "the comparison that the answer rests on");
   Options headline(given == nullptr ? Config() : *given, "report.headline");
   read.headline = read_headline(headline, names);

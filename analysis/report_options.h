@@ -12,8 +12,6 @@
 
 namespace posweep {
 
-enum class Correction : std::uint8_t { fdr, holm };
-
 /// The one comparison that is fixed in advance. What is empty takes its default.
 struct Headline {
   Axis axis = Axis::size;
@@ -31,7 +29,6 @@ struct ReportOptions {
   std::string baseline;
   bool baseline_only = false;
   bool equal_compute = false;
-  Correction correction = Correction::fdr;
   Headline headline;
   Config resolved;  // reads back as the same options
 };

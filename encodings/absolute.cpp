@@ -7,8 +7,14 @@
 
 namespace posweep {
 
-AbsoluteEncoding::AbsoluteEncoding(const EncodingSetup& setup) : width_(setup.shape.width) {
+AbsoluteEncoding::AbsoluteEncoding(const EncodingSetup& setup, double own_scale)
+    : width_(setup.shape.width) {
   Options& options = setup.options;
+  if (const auto scale = options.optional_number(
+          "scale", Range::above(0).as_main_setting({0.25, 4}),
+          "a position's size beside a token's at the start, whatever the width")) {
+    factor_ = *scale * setup.shape.token_scale / own_scale;
+  }
   const bool concat =
       options.choice("combine", {"add", "concat"}, "how it joins the token's vector") == "concat";
   const auto own_width = options.optional_integer(
@@ -30,7 +36,8 @@ AbsoluteEncoding::AbsoluteEncoding(const EncodingSetup& setup) : width_(setup.sh
 }
 
 at::Tensor AbsoluteEncoding::embed(const at::Tensor& tokens, const EncodingContext& context) const {
-  const at::Tensor own = vectors(context).to(tokens.scalar_type());
+  const at::Tensor own =
+      (factor_ == 1 ? vectors(context) : vectors(context) * factor_).to(tokens.scalar_type());
   if (width_ == tokens.size(2)) {
     return tokens + own;
   }

@@ -7,10 +7,12 @@
 
 namespace posweep {
 
-/// An encoding that gives each token a vector, with the options `combine` and `concat_width`.
+/// An encoding that gives each token a vector, with the options `scale`, `combine` and
+/// `concat_width`.
 class AbsoluteEncoding : public Encoding {
  public:
-  explicit AbsoluteEncoding(const EncodingSetup& setup);
+  /// `own_scale` is the usual root mean square of vectors() at the start.
+  AbsoluteEncoding(const EncodingSetup& setup, double own_scale);
 
   at::Tensor embed(const at::Tensor& tokens, const EncodingContext& context) const final;
   void list_for_layer(std::int64_t /*layer*/, std::vector<const Encoding*>& /*list*/) const final {}
@@ -22,6 +24,7 @@ class AbsoluteEncoding : public Encoding {
 
  private:
   std::int64_t width_;
+  double factor_ = 1;
 };
 
 /// The rows of `table` [R, W] that `ids` [B, T] name: [B, T, W].

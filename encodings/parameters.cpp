@@ -28,6 +28,18 @@ ParameterScope ParameterScope::restricted_to(std::vector<std::int64_t> layers) c
   return scope;
 }
 
+ParameterScope ParameterScope::with_fan_in(FanIn fan_in) const {
+  ParameterScope scope = *this;
+  scope.fan_in_ = fan_in;
+  return scope;
+}
+
+void ParameterScope::scale_rates(double factor) const {
+  for (const auto& slot : *list_) {
+    slot->scales.rate *= slot->name.starts_with(prefix_) ? factor : 1;
+  }
+}
+
 Parameter ParameterScope::declare(const std::string& name, const std::vector<std::int64_t>& shape,
                                   const Init& init, Role role) const {
   const std::string full_name = prefix_ + name;
@@ -35,6 +47,7 @@ Parameter ParameterScope::declare(const std::string& name, const std::vector<std
     throw std::logic_error("the parameter " + full_name + " is declared twice");
   }
   list_->push_back(std::make_shared<ParameterSlot>(ParameterSlot{full_name, shape, init, role}));
+  list_->back()->fan_in = fan_in_;
   return Parameter(list_->back());
 }
 

@@ -48,6 +48,15 @@ enum class Role : std::uint8_t {
   other,
 };
 
+/// What an encoding's parameter is summed over when it is applied. A sum that grows with the model
+/// decides its rule under muP.
+enum class FanIn : std::uint8_t {
+  fixed,
+  width,           // it maps the width to a few values, as a gate does
+  width_to_width,  // it maps the width to the width
+  head_width,      // it multiplies a query, and the product is not scaled as a score is
+};
+
 struct ParameterSlot {
   std::string name;
   std::vector<std::int64_t> shape;
@@ -58,6 +67,7 @@ struct ParameterSlot {
   /// empty.
   std::vector<std::int64_t> stacked_rows;
   UpdateScales scales = {};
+  FanIn fan_in = FanIn::fixed;
 
   std::int64_t size() const;
 };
@@ -88,7 +98,10 @@ class ParameterScope {
 
   ParameterScope nested(const std::string& name) const;
   ParameterScope restricted_to(std::vector<std::int64_t> layers) const;
+  ParameterScope with_fan_in(FanIn fan_in) const;
   const std::vector<std::int64_t>& layers() const { return layers_; }
+  /// Multiplies the learning rate of all that has been declared in this scope.
+  void scale_rates(double factor) const;
 
   Parameter declare(const std::string& name, const std::vector<std::int64_t>& shape,
                     const Init& init, Role role = Role::other) const;
@@ -104,6 +117,7 @@ class ParameterScope {
   ParameterList* list_;
   std::string prefix_;
   std::vector<std::int64_t> layers_;
+  FanIn fan_in_ = FanIn::fixed;
 };
 
 }  // namespace posweep

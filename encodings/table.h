@@ -27,6 +27,7 @@ struct ModelShape {
   std::int64_t window = 0;  // of attention; 0 for none
   /// Further windows that the encoding will be evaluated on, where they are known.
   std::vector<std::int64_t> eval_lengths = {};
+  double token_scale = 1;  // the standard deviation of a token's embedding at the start
 
   std::int64_t head_width() const { return width / heads; }
 };

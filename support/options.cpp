@@ -27,10 +27,10 @@ const Config* Options::ask(const std::string& key, const Config& default_value,
   return map_.find(key);
 }
 
-const Config* Options::ask_number(const std::string& key, const Config& default_value,
-                                  const std::string& help) {
+const Config* Options::ask_number(const std::string& key, const Config& default_value, Range range,
+                                  bool whole, const std::string& help) {
   const Config* given = ask(key, default_value, help);
-  known_.back().number = true;
+  known_.back() = {key, default_value.scalar(), help, /*number=*/true, whole, range};
   return given;
 }
 
@@ -42,10 +42,7 @@ void Options::remember(const std::string& key, const Config& value, const Config
 }
 
 void Options::check_range(const std::string& key, const Config& given, Range range) const {
-  const double value = given.as_number(name_of(key));
-  const bool too_low = range.open_low ? value <= range.low : value < range.low;
-  const bool too_high = range.open_high ? value >= range.high : value > range.high;
-  if (!too_low && !too_high) {
+  if (range.contains(given.as_number(name_of(key)))) {
     return;
   }
   std::vector<std::string> bounds;
@@ -62,7 +59,7 @@ void Options::check_range(const std::string& key, const Config& given, Range ran
 std::int64_t Options::integer(const std::string& key, std::int64_t default_value, Range range,
                               const std::string& help) {
   std::int64_t value = default_value;
-  if (const Config* given = ask_number(key, Config::integer(default_value), help)) {
+  if (const Config* given = ask_number(key, Config::integer(default_value), range, true, help)) {
     value = given->as_integer(name_of(key));
     check_range(key, *given, range);
   }
@@ -73,7 +70,7 @@ std::int64_t Options::integer(const std::string& key, std::int64_t default_value
 double Options::number(const std::string& key, double default_value, Range range,
                        const std::string& help) {
   double value = default_value;
-  if (const Config* given = ask_number(key, Config::number(default_value), help)) {
+  if (const Config* given = ask_number(key, Config::number(default_value), range, false, help)) {
     value = given->as_number(name_of(key));
     check_range(key, *given, range);
   }
@@ -115,7 +112,7 @@ std::string Options::choice(const std::string& key, const std::vector<std::strin
 
 std::optional<std::int64_t> Options::optional_integer(const std::string& key, Range range,
                                                       const std::string& help) {
-  const Config* given = ask_number(key, {}, help);
+  const Config* given = ask_number(key, {}, range, true, help);
   if (given == nullptr) {
     return std::nullopt;
   }
@@ -127,7 +124,7 @@ std::optional<std::int64_t> Options::optional_integer(const std::string& key, Ra
 
 std::optional<double> Options::optional_number(const std::string& key, Range range,
                                                const std::string& help) {
-  const Config* given = ask_number(key, {}, help);
+  const Config* given = ask_number(key, {}, range, false, help);
   if (given == nullptr) {
     return std::nullopt;
   }

@@ -10,18 +10,36 @@
 
 namespace posweep {
 
+/// The values that `auto` tries for a number: `start` times powers of `step`, or `start` plus
+/// multiples of it if `linear`.
+struct SearchGrid {
+  double start = 0;
+  double step = 0;  // 0 where the number cannot be `auto`
+  bool linear = false;
+  bool main = false;  // an encoding's main setting, which is tuned whenever the rate is
+};
+
 /// The values that a number may take.
 struct Range {
   double low = -std::numeric_limits<double>::infinity();
   double high = std::numeric_limits<double>::infinity();
   bool open_low = false;
   bool open_high = false;
+  SearchGrid grid = {};
 
   static Range at_least(double low) { return {.low = low}; }
   static Range above(double low) { return {.low = low, .open_low = true}; }
   static Range between(double low, double high) { return {.low = low, .high = high}; }
   /// From 0 up to but excluding 1.
   static Range fraction() { return {.low = 0, .high = 1, .open_high = true}; }
+
+  Range searched(SearchGrid on) const { return {low, high, open_low, open_high, on}; }
+  Range as_main_setting(SearchGrid on) const {
+    return searched({on.start, on.step, on.linear, /*main=*/true});
+  }
+  bool contains(double value) const {
+    return (open_low ? value > low : value >= low) && (open_high ? value < high : value <= high);
+  }
 };
 
 /// A key that a component asked for: what `posweep encodings` lists and the manual must cover.
@@ -30,6 +48,8 @@ struct OptionInfo {
   std::string default_value;  // empty where there is no default
   std::string help;
   bool number = false;  // the value is one number, so a sweep may list values to tune
+  bool whole = false;
+  Range range = {};
 };
 
 /// Reads one map strictly. A component asks for each of its keys, whether or not it will use the
@@ -82,8 +102,8 @@ class Options {
  private:
   std::string name_of(const std::string& key) const;
   const Config* ask(const std::string& key, const Config& default_value, const std::string& help);
-  const Config* ask_number(const std::string& key, const Config& default_value,
-                           const std::string& help);
+  const Config* ask_number(const std::string& key, const Config& default_value, Range range,
+                           bool whole, const std::string& help);
   void remember(const std::string& key, const Config& value, const Config& default_value);
   void check_range(const std::string& key, const Config& given, Range range) const;
   std::vector<Config> ask_list(const std::string& key, const std::string& help);

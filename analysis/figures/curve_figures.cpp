@@ -7,6 +7,7 @@
 
 #include "analysis/figures/figures.h"
 #include "analysis/output/format.h"
+#include "analysis/output/methods.h"
 #include "analysis/tuning/record.h"
 
 namespace posweep::analysis {
@@ -45,14 +46,14 @@ std::vector<Point> mean_curve(const Findings& findings, const Cell& cell, bool v
   return points.size() > 1 ? points : std::vector<Point>();
 }
 
-/// The same curve with FLOPs in place of tokens. It is empty if the FLOPs are not known.
-std::vector<Point> by_flops(std::vector<Point> points, const Cell& cell) {
+/// The same curve with FLOPs or seconds in place of tokens. It is empty if they are not known.
+std::vector<Point> by_cost(std::vector<Point> points, const Cell& cell, double Run::* cost) {
   const auto done = std::ranges::find(cell, Outcome::done, &Run::outcome);
-  if (done == cell.end() || !((*done)->flops > 0)) {
+  if (done == cell.end() || !((*done)->*cost > 0)) {
     return {};
   }
   for (Point& point : points) {
-    point.x *= (*done)->flops_per_token();
+    point.x *= (*done)->*cost / ((*done)->tokens - (*done)->inherited_tokens);
   }
   return points;
 }
@@ -62,10 +63,10 @@ Figure rate_figure(const Findings& findings) {
   const Results& results = findings.results;
   Figure figure{.name = "loss_by_rate",
                 .title = "Loss by learning rate",
-                .caption = fmt::format("The tuning runs' validation loss, without those that "
-                                       "diverged or ended {} nats above their encoding's best. The "
-                                       "table has the rates that were chosen.",
-                                       kMaxExcess),
+                .caption = fmt::format(
+                    "The tuning runs' validation loss, without those that "
+                    "were abandoned, diverged or ended {} nats above their encoding's best. {}",
+                    kMaxExcess, chosen_values(findings)),
                 .x = {.label = "peak learning rate", .log = true},
                 .y = {.label = "loss (nats per token)"}};
   if (!results.measure().is_loss() && !results.notes().columns.empty()) {
@@ -132,19 +133,29 @@ std::vector<Figure> curve_figures(const Findings& findings) {
                  .caption = caption + " Each encoding has a curve for each size.",
                  .x = {.label = "training FLOPs", .log = true, .exponents = true},
                  .y = tokens.y};
+  Figure time{.name = "perplexity_by_time",
+              .title = "Perplexity against time",
+              .caption = compute.caption,
+              .x = {.label = "seconds of training and evaluation", .log = true},
+              .y = tokens.y};
   for (const GridPoint& size : sizes) {
     const auto curve = [&](std::size_t encoding) {
       return mean_curve(findings, results.cell(size, encoding), validation);
     };
     const auto flops_curve = [&](std::size_t encoding) {
-      return by_flops(curve(encoding), results.cell(size, encoding));
+      return by_cost(curve(encoding), results.cell(size, encoding), &Run::flops);
     };
     const std::string panel = results.describe(size, Axis::size);
     const std::string& label = results.level(size, Axis::size);
     add_series(tokens, findings, {.panel = panel, .mark = Mark::curve}, curve);
     add_series(compute, findings, {.mark = Mark::curve, .label = label}, flops_curve);
+    if (results.runs()[0].budget.ends_with(" minutes")) {
+      add_series(time, findings, {.mark = Mark::curve, .label = label}, [&](std::size_t encoding) {
+        return by_cost(curve(encoding), results.cell(size, encoding), &Run::seconds);
+      });
+    }
   }
-  return {tokens, compute, rate_figure(findings)};
+  return {tokens, compute, time, rate_figure(findings)};
 }
 
 }  // namespace posweep::analysis

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "analysis/output/format.h"
+#include "analysis/output/methods.h"
 #include "analysis/output/perplexity_table.h"
 #include "analysis/output/standings.h"
 #include "analysis/statistics/sample.h"
@@ -36,6 +37,11 @@ class AnswerWriter {
     }
     answer_.winners = winner_sentences(findings_);
     caveats();
+    for (const std::string& sentence : {chosen_values(findings_), ladder_changes(findings_)}) {
+      if (!sentence.empty()) {
+        answer_.details.push_back(sentence);
+      }
+    }
     training_gap();
     scaling();
     exploratory();
@@ -165,8 +171,11 @@ class AnswerWriter {
                                         {Verdict::emerges, "Emerges"}}) {
       for (const PairVerdict& pair : headline.pairs) {
         if (pair.verdict == verdict && named++ < kMaxPairsNamed) {
-          add("{}: {}, but {}.", word, standing(pair, pair.from, headline.level_pair.from),
-              standing(pair, pair.to, headline.level_pair.to));
+          const char* state = pair.confirmed ? " (confirmed)" : " (unconfirmed)";
+          add("{}{}: {}, but {}{}.", word, verdict == Verdict::reverses ? state : "",
+              standing(pair, pair.from, headline.level_pair.from),
+              standing(pair, pair.to, headline.level_pair.to),
+              pair.reason.empty() ? "" : "; " + pair.reason);
         }
       }
     }
@@ -386,7 +395,9 @@ std::string conclusion(const std::vector<PairVerdict>& pairs) {
   const auto all = static_cast<int>(pairs.size());
   const int undecided = count_of(pairs, Verdict::undecided);
   if (count_of(pairs, Verdict::reverses) > 0) {
-    return "No";
+    return std::ranges::any_of(pairs, &PairVerdict::confirmed)
+               ? "No"
+               : "Perhaps not, but that is unconfirmed";
   }
   if (undecided == all) {
     return "These runs cannot tell";

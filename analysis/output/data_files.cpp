@@ -125,7 +125,7 @@ std::string verdicts_csv(const Findings& findings) {
       "gap_to_low gap_to_high seeds_to p_clear_to p_within_to change change_low change_high "
       "indicative common_gap_from common_gap_from_low common_gap_from_high "
       "common_gap_to common_gap_to_low common_gap_to_high common_verdict role provisional "
-      "p_verdict metric eval_len subset margin caveats",
+      "p_verdict metric eval_len subset margin caveats confirmed",
       axis_columns()));
   const Measure& measure = findings.results.measure();
   const std::string provisional = flag(is_provisional(findings.results));
@@ -137,6 +137,8 @@ std::string verdicts_csv(const Findings& findings) {
       append(row, {role_of(comparison), provisional, number(comparison.pairs[i].p_verdict)});
       append(row, {measure.metric, positive(static_cast<int>(measure.eval_len)), measure.subset,
                    number(findings.options.margin), caveat_names(comparison.caveats[i])});
+      const PairVerdict& pair = comparison.pairs[i];
+      row.push_back(pair.verdict == Verdict::reverses ? flag(pair.confirmed) : "");
       text += csv_line(row);
     }
   }
@@ -163,10 +165,10 @@ std::string agreement_csv(const Findings& findings) {
 }
 
 std::string scaling_csv(const Findings& findings) {
-  std::string text = header(
-      axis_columns(Axis::size) +
-      " encoding law points e e_low e_high a a_low a_high alpha alpha_low "
-      "alpha_high b b_low b_high beta beta_low beta_high held_out_prediction held_out_loss reason");
+  std::string text = header(axis_columns(Axis::size) +
+                            " encoding law points e e_low e_high a a_low a_high alpha alpha_low "
+                            "alpha_high b b_low b_high beta beta_low beta_high held_out_prediction "
+                            "held_out_loss reason variant");
   for (const ScalingFits& group : findings.scaling.groups) {
     for (const ScalingFit& fit : group.fits) {
       Cells row = group_cells(findings.results, group);
@@ -181,7 +183,8 @@ std::string scaling_csv(const Findings& findings) {
                                    number(fit.high.*member)}
                            : Cells(3));
       }
-      append(row, {number(fit.held_out_prediction), number(fit.held_out_loss), fit.no_fit});
+      append(row, {number(fit.held_out_prediction), number(fit.held_out_loss), fit.no_fit,
+                   findings.name(fit.encoding)});
       text += csv_line(row);
     }
   }

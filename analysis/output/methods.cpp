@@ -12,7 +12,6 @@ namespace posweep::analysis {
 std::string methods_paragraph(const Findings& findings) {
   const Results& results = findings.results;
   const ReportOptions& options = findings.options;
-  const bool holm = options.correction == Correction::holm;
   std::vector<std::string> grid = {counted(results.encodings().size(), "encoding")};
   for (const Axis axis : kAxes) {
     if (results.levels(axis).size() > 1) {
@@ -37,8 +36,9 @@ std::string methods_paragraph(const Findings& findings) {
           std::ranges::find_if_not(results.runs(), &std::vector<int>::empty, &Run::interims);
       run != results.runs().end()) {
     text += fmt::format(
-        "At the ends of the headline comparison, an encoding got more seeds while one of its pairs "
-        "was open, with looks after {} seeds. The last look had half of every error rate and the "
+        "At the ends of the headline comparison, encodings could get more seeds where a pair "
+        "needed them, with looks after {} seeds. The last look had half of every error rate and "
+        "the "
         "others shared the rest, which p-values and intervals include. ",
         fmt::join(run->interims, ", "));
   }
@@ -48,23 +48,20 @@ std::string methods_paragraph(const Findings& findings) {
               : "The gap between two encodings is the difference of their means, and is "
                 "tested with Welch's t-test, as the seeds are not known to be paired. ";
   text += fmt::format(
-      "Noise is estimated for each pair and level alone. A gap is clear where it differs from zero "
-      "with {} held at 5% over {} at that level. It lies within the margin of {:g}{} where two "
-      "one-sided tests show so, with Holm's correction over the pairs at both levels; this "
-      "outranks being clear. {}A pair fades or emerges where its gap is clear at one level, within "
-      "the margin at the other, and changes between them (Holm). It is a tie where it is within "
-      "the "
-      "margin at both, and is otherwise undecided, as it always is with one seed or a diverged "
-      "run. ",
-      holm ? "the family-wise error rate (Holm)"
-           : "the false discovery rate (Benjamini and Hochberg)",
-      options.baseline_only ? "the pairs with " + options.baseline : "all pairs", options.margin,
-      results.measure().unit(),
-      holm ? "A pair holds or reverses where its gap is clear at both levels. "
-           : "A pair holds where its gap is clear with one sign at both levels, with the false "
-             "discovery rate of such verdicts held at 5%. It reverses where its gap differs from "
-             "zero with opposite signs, with the family-wise error rate held at 5% by a weighted "
-             "Bonferroni correction for the changes of sign that look like noise. ");
+      "A gap is clear where it differs from zero, and lies within the margin of {:g}{} where two "
+      "one-sided tests show so, which outranks being clear. Each such claim must also pass the "
+      "same "
+      "test with noise that is pooled over both levels and is at least the median pair's, under "
+      "Holm's correction over {}. A pair holds or reverses where its gap is clear at both levels. "
+      "It "
+      "fades or emerges where its gap is clear at one level, within the margin at the other, and "
+      "changes between them. It is a tie where it is within the margin at both, and is otherwise "
+      "undecided, as it always is with one seed or a diverged run. A reversal is confirmed where "
+      "what "
+      "was tuned automatically has been tuned again at both levels, and both gaps exceed a wider "
+      "bound, set by simulation for skewed and two-state noise. ",
+      options.margin, results.measure().unit(),
+      options.baseline_only ? "the pairs with " + options.baseline : "all pairs");
   if (const Comparison* headline = findings.headline()) {
     text += fmt::format("The headline comparison is from {}; any other is exploratory. ",
                         level_pair_text(results, headline->level_pair));

@@ -188,7 +188,8 @@ Table missing_table(const Findings& findings) {
               .text_columns = 5};
   for (const Outcome outcome : kMissingOutcomes) {
     for (const Run& run : findings.results.runs()) {
-      if (run.outcome == outcome) {
+      // Abandoning a trial is part of tuning.
+      if (run.outcome == outcome && (run.counts() || outcome != Outcome::unmeasured)) {
         table.grid.push_back(
             {outcome_name(outcome), findings.name(run.encoding),
              findings.results.describe(run.grid_point),

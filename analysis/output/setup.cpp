@@ -1,9 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/output/format.h"
 #include "analysis/output/methods.h"
+#include "analysis/verdicts/warnings.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace posweep::analysis {
@@ -21,9 +24,13 @@ class Values {
   Values(const Findings& findings, Axis axis, std::size_t level) {
     for (const Run& run : findings.results.runs()) {
       if (run.grid_point[axis] == level && run.counts()) {
-        for (const auto& [key, value] : findings.measurements.settings_of(run)) {
+        const Settings& settings = findings.measurements.settings_of(run);
+        for (const auto& [key, value] : settings) {
           add_once(values_[key], value);
         }
+        add_ratio(settings, "head width", "model.width", "model.heads");
+        add_ratio(settings, "feed-forward ratio", "model.ffn_width", "model.width");
+        add_ratio(settings, "heads per key", "model.heads", "model.kv_heads");
         add_once(values_["budget"], run.budget);
         add_once(values_["body"], human_count(run.non_embedding_params));
       }
@@ -31,6 +38,7 @@ class Values {
   }
 
   bool known() const { return values_.contains("model.width"); }
+  auto keys() const { return std::views::keys(values_); }
   /// "64", or "64 or 128".
   std::string operator()(const std::string& key) const {
     return values_.contains(key) ? join(values_.at(key), " or ") : "";
@@ -45,6 +53,14 @@ class Values {
   }
 
  private:
+  void add_ratio(const Settings& settings, const char* name, const char* above, const char* below) {
+    if (settings.contains(above) && settings.contains(below)) {
+      add_once(values_[name],
+               fmt::format("{:.3g}", parse_number(settings.at(above)).value_or(0) /
+                                         parse_number(settings.at(below)).value_or(1)));
+    }
+  }
+
   std::map<std::string, std::vector<std::string>> values_;
 };
 
@@ -133,7 +149,12 @@ std::string describe_tuning(const Results& results) {
     any_tuned = any_tuned || way.starts_with("tuned");
   }
   if (std::ranges::any_of(results.runs(), &Run::tuning)) {
-    text += "Tuning went by the validation loss, on seeds that enter no comparison. ";
+    text +=
+        "Tuning went by the validation loss unless another metric is named, on seeds that enter no "
+        "comparison. ";
+    text += std::ranges::any_of(results.runs(), &Run::challenged)
+                ? "Pairs that seemed to reverse were tuned again at both ends. "
+                : "";
   } else if (any_tuned) {
     text += "The seeds that chose the rates also enter the comparisons. ";
   }
@@ -144,6 +165,46 @@ std::string describe_tuning(const Results& results) {
 }
 
 }  // namespace
+
+std::string chosen_values(const Findings& findings) {
+  constexpr std::size_t kMaxNamed = 8;
+  const GridPoint& grid_point = findings.headline_slice.grid_point();
+  std::vector<std::string> choices;
+  for (std::size_t encoding = 0; encoding < findings.results.encodings().size(); ++encoding) {
+    const Cell& cell = findings.results.cell(grid_point, encoding);
+    if (!cell.empty() && !cell[0]->search.empty() && cell[0]->lr > 0) {
+      const std::string& options = cell[0]->options;
+      choices.push_back(fmt::format("{} lr={:g}{}{}", findings.name(encoding), cell[0]->lr,
+                                    options.empty() ? "" : " ", options));
+    }
+  }
+  return choices.empty()
+             ? ""
+             : fmt::format("Tuned values at {}: {}.", findings.results.describe(grid_point),
+                           first_few(choices, kMaxNamed, "; "));
+}
+
+std::string ladder_changes(const Findings& findings) {
+  const auto& ends = findings.headline_slice.headline;
+  if (!ends || ends->axis != Axis::size) {
+    return {};
+  }
+  const Values from(findings, Axis::size, ends->from[Axis::size]);
+  const Values to(findings, Axis::size, ends->to[Axis::size]);
+  std::vector<std::string> changes;
+  for (const std::string& key : from.keys()) {
+    // These have a sentence of their own, or are counted as ratios.
+    const bool elsewhere = key == "model.width" || key == "model.ffn_width" ||
+                           key == "model.kv_heads" || key == "train.lr" ||
+                           key == "train.step_seconds" || key == "body" || key == "budget" ||
+                           key.starts_with("encoding.") || key.starts_with("parent.");
+    if (!elsewhere && to.known() && from(key) != to(key)) {
+      changes.push_back(fmt::format("{} from {} to {}", key, from(key), to(key)));
+    }
+  }
+  return changes.empty() ? ""
+                         : fmt::format("Beside the width, the ladder changes {}.", listed(changes));
+}
 
 std::vector<std::string> setup_paragraphs(const Findings& findings) {
   const auto for_each_level = [&](Axis axis, const auto& describe) {

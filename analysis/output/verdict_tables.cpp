@@ -119,9 +119,7 @@ Table tuning_table(const Findings& findings) {
           by_options.push_back(options.empty() ? "" : fmt::format("{}: {:.4f}", options, loss));
         }
         table.grid.push_back({results.describe(grid_point), findings.name(encoding),
-                              fmt::format("{:g}{}{}", tuning->lr,
-                                          tuning->edge().empty() ? "" : ", ", tuning->edge()),
-                              tuning->options,
+                              fmt::format("{:g}", tuning->lr), tuning->options,
                               fmt::format("{:g} to {:g}", tuning->by_rate.begin()->first,
                                           tuning->by_rate.rbegin()->first),
                               join(by_options, "; "), std::to_string(tuning->runs),

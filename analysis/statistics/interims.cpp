@@ -13,7 +13,7 @@ std::vector<int> interims_between(int fewest, int most) {
 }
 
 double share_of_alpha(const std::vector<int>& interims, int seeds) {
-  if (interims.size() < 2) {
+  if (interims.size() < 2 || seeds < interims[0]) {
     return 1;
   }
   return seeds >= interims.back() ? 0.5 : 0.5 / static_cast<double>(interims.size() - 1);

@@ -12,7 +12,8 @@ namespace posweep::analysis {
 std::vector<int> interims_between(int fewest, int most);
 
 /// The final analysis gets half of kAlpha, since it decides the closest pairs, and the earlier ones
-/// split the rest. With a single analysis the share is 1.
+/// split the rest. The share is 1 with a single analysis, or with fewer seeds than the first has:
+/// where seeds are added only to confirm a reversal, the first three are a test of their own.
 double share_of_alpha(const std::vector<int>& interims, int seeds);
 
 }  // namespace posweep::analysis

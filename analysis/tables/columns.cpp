@@ -51,6 +51,8 @@ std::vector<std::string> our_columns() {
   std::vector<std::string> columns = {"run_id"};
   std::ranges::transform(kColumnAxes, std::back_inserter(columns), axis_name);
   columns.insert(columns.end(), {"encoding",
+                                 "variant",
+                                 "challenged",
                                  "seed",
                                  "lr",
                                  "selected",
@@ -169,6 +171,7 @@ std::optional<Outcome> outcome_of(std::string_view status) {
   for (const auto& [outcome, words] :
        {std::pair(Outcome::done, "done finished complete completed success succeeded ok"),
         {Outcome::diverged, "diverged"},
+        {Outcome::unmeasured, "abandoned"},
         {Outcome::failed, "failed fail crashed error oom outofmemory nodefail"},
         {Outcome::unfinished,
          "pending queued scheduled waiting running stopped killed preempted preempting pruned "

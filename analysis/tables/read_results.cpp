@@ -344,8 +344,9 @@ Results results_of(const std::vector<Row>& rows, SweepNames names, Origin origin
 }  // namespace
 
 Results read_results(const TableFile& table, Origin origin) {
-  auto [rows, progress] = read_rows(table, origin);
+  auto [rows, progress, has_variants] = read_rows(table, origin);
   TableNotes notes{.progress = progress,
+                   .has_variants = has_variants,
                    .tells_tuning = table.column("tuning") || table.column("selected"),
                    .measure = table.measure()};
   if (origin != Origin::sweep) {
@@ -378,7 +379,9 @@ Results planned_results(const std::vector<PlannedCell>& cells) {
   }
   SweepNames names = index_rows(rows, Origin::sweep, "");
   return results_of(rows, std::move(names), Origin::sweep,
-                    {.progress = "tokens", .tells_tuning = true});
+                    {.progress = "tokens",
+                     .has_variants = std::ranges::any_of(cells, &PlannedCell::is_variant),
+                     .tells_tuning = true});
 }
 
 }  // namespace posweep::analysis

@@ -18,8 +18,11 @@ Results::Results(SweepNames names, std::vector<Run> runs, bool paired, TableNote
   std::map<std::string_view, Cell> by_id;
   for (const Run& run : runs_) {
     auto& cells = cells_.try_emplace(run.grid_point, encodings().size()).first->second;
-    (run.counts() ? cells[run.encoding] : trials_[{run.grid_point, run.encoding}]).push_back(&run);
-    if (!run.counts()) {
+    if (run.counts()) {
+      cells[run.encoding].push_back(&run);
+    } else if (run.cell_id.empty() || (run.tuning && !run.search.empty())) {
+      // A sweep's other rows are timing runs, and seeds that a challenge replaced.
+      trials_[{run.grid_point, run.encoding}].push_back(&run);
       by_id[run.cell_id].push_back(&run);
     }
   }
@@ -31,7 +34,7 @@ Results::Results(SweepNames names, std::vector<Run> runs, bool paired, TableNote
   for (const auto& [where, trials] : trials_) {
     const Cell& counted = cell(where.first, where.second);
     if (const auto tuning = tuning_of(*this, where.first, where.second)) {
-      edges_[where] = tuning->edges();
+      edges_[where] = tuning->edges;
     } else if (!counted.empty() && counted[0]->search.find(": 2 values") != std::string::npos) {
       edges_[where] = "a list of two has only ends";  // This is known before any run.
     }

@@ -52,13 +52,12 @@ struct Run {
   double inherited_tokens = 0;
   std::string options;         // The values of the encoding's tuned options, such as "base=1000".
   std::string search;          // The search space of its tuning, such as "lr: auto".
+  bool challenged = false;     // Its cell was tuned again, to challenge a reversal.
   std::string cell_id;         // the same for runs that differ only in seed and tuned values
   std::string tuning_cell_id;  // The cell whose tuning chose those values.
   /// The numbers of seeds at which its cell had, or could have had, an interim analysis.
   std::vector<int> interims;
 
-  /// `flops` leaves out inherited tokens, which a trunk or parent trained on.
-  double flops_per_token() const { return flops / (tokens - inherited_tokens); }
   /// Whether it enters tables and verdicts. Tuning runs do not.
   bool counts() const { return selected && !tuning; }
 };
@@ -71,6 +70,7 @@ struct TableNotes {
   std::string columns;   // TableFile::columns_read(); empty for a sweep's own table
   std::string progress;  // the column that tells how far each run trained: tokens, or else theirs
   bool sizes_are_flops = false;
+  bool has_variants = false;  // The rivals are meant to differ in more than their encodings.
   /// Whether the table marks tuning runs. If so, a cell that has none is known to be untuned.
   bool tells_tuning = false;
   Measure measure;
@@ -148,6 +148,7 @@ struct PlannedCell {
   std::string encoding;
   Run run;                // what is known of each beforehand
   std::size_t seeds = 0;  // without a tuning seed
+  bool is_variant = false;
 };
 
 /// The results that a planned sweep will have, without their values.

@@ -65,7 +65,7 @@ std::optional<std::size_t> progress_column(const TableFile& table) {
 class RowReader {
  public:
   RowReader(const TableFile& table, Origin origin) : table_(table), origin_(origin) {
-    for (const char* name : {"encoding", column("perplexity") ? "perplexity" : "loss"}) {
+    for (const char* name : {rival_column(), column("perplexity") ? "perplexity" : "loss"}) {
       if (!column(name)) {
         reject_missing(table, name);
       }
@@ -76,7 +76,9 @@ class RowReader {
   std::string progress_name() const { return progress_ ? table_.header()[*progress_] : "tokens"; }
 
   Row read(const CsvRow& source) {
-    Row row{.encoding = name(source, "encoding"), .source = &source};
+    Row row{.encoding = name(source, rival_column()),
+            .variant = text(source, "variant"),
+            .source = &source};
     for (const Axis axis : kAxes) {
       row.levels[axis] = level(source, axis_info(axis));
     }
@@ -109,7 +111,12 @@ class RowReader {
   }
 
  private:
+  const char* rival_column() {
+    return column("variant") && !column("encoding") ? "variant" : "encoding";
+  }
+
   void read_design(const CsvRow& row, Run& run) {
+    run.challenged = flag(row, "challenged", false);
     run.options = text(row, "tuned_options");
     run.search = text(row, "search_space");
     run.cell_id = text(row, "cell_id");
@@ -218,6 +225,10 @@ class RowReader {
       table_.reject(row, *column("status"),
                     "must be done, diverged, failed, pending, running or stopped");
     }
+    // Only a trial may be abandoned freely. Without its worst seeds a rival would look better.
+    if (stated == Outcome::unmeasured && !flag(row, "tuning", false)) {
+      return Outcome::diverged;
+    }
     if (stated != Outcome::done) {
       return *stated;
     }
@@ -248,6 +259,19 @@ class RowReader {
   std::map<std::string_view, double> steps_;
 };
 
+/// In someone else's table the column may mean anything, so there it names the rivals only if the
+/// encodings alone would not tell the runs apart.
+bool variants_are_rivals(const std::vector<Row>& rows, const TableFile& table) {
+  std::map<std::tuple<ByAxis<std::string>, std::string, std::string>, std::string> seen;
+  const bool ours = table.column("cell_id").has_value();
+  return std::ranges::none_of(rows, &std::string::empty, &Row::variant) &&
+         std::ranges::any_of(rows, [&](const Row& row) {
+           return ours ? row.variant != row.encoding
+                       : seen.try_emplace({row.levels, row.encoding, row.run.seed}, row.variant)
+                                 .first->second != row.variant;
+         });
+}
+
 }  // namespace
 
 Rows read_rows(const TableFile& table, Origin origin) {
@@ -267,7 +291,11 @@ Rows read_rows(const TableFile& table, Origin origin) {
   if (!table.column("size") && std::ranges::none_of(rows, elsewhere)) {
     reject_missing(table, "size");
   }
-  return {std::move(rows), reader.progress_name()};
+  const bool has_variants = variants_are_rivals(rows, table);
+  for (Row& row : rows) {
+    row.encoding = has_variants ? row.variant : row.encoding;
+  }
+  return {std::move(rows), reader.progress_name(), has_variants};
 }
 
 }  // namespace posweep::analysis

@@ -11,13 +11,15 @@ namespace posweep::analysis {
 struct Row {
   Run run;
   ByAxis<std::string> levels;
-  std::string encoding;
+  std::string encoding;  // the rival's name, which may be from the column `variant`
+  std::string variant;
   const CsvRow* source = nullptr;
 };
 
 struct Rows {
   std::vector<Row> rows;  // they refer to the table
   std::string progress;   // the column that tells how long a run trained
+  bool has_variants = false;
 };
 
 /// Reads each row's cells. A table that lacks a required column is an InputError.

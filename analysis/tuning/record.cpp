@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "analysis/tuning/scores.h"
 #include "support/numbers.h"
@@ -31,42 +30,49 @@ std::map<std::string, double> values_of(const std::string& options) {
   return values;
 }
 
-}  // namespace
-
-std::string TuningRecord::edge() const {
-  if (by_rate.size() < 2 || std::isnan(lr)) {
+/// "lowest", "highest" or nothing, for a key whose best loss at each value is `losses`.
+std::string edge_of(const std::string& key, double chosen, const std::map<double, double>& losses,
+                    bool automatic) {
+  // An automatic search goes on while it gains, so it ends at an edge mostly where loss is flat.
+  constexpr double kStillFalling = 0.03;
+  if (losses.size() < 2) {
     return {};
   }
-  if (lr <= by_rate.begin()->first) {
-    return "the lowest";
+  const auto is_open = [&](const auto& outermost) {
+    return !automatic || std::ranges::all_of(losses, [&](const auto& other) {
+      return other.first == outermost->first || other.second - outermost->second > kStillFalling;
+    });
+  };
+  // No list can go on below 0, or above 1 for a share. FoX's init_bias alone takes either sign.
+  if (chosen <= losses.begin()->first && (chosen != 0 || has_word(key, "bias")) &&
+      is_open(losses.begin())) {
+    return "lowest";
   }
-  return lr >= by_rate.rbegin()->first ? "the highest" : "";
+  const bool can_rise = chosen != 1 || !has_word(key, "fraction keep share ratio");
+  return chosen >= losses.rbegin()->first && can_rise && is_open(losses.rbegin()) ? "highest" : "";
 }
 
-std::string TuningRecord::edges() const {
-  std::vector<std::string> found;
-  if (!edge().empty()) {
-    found.push_back(fmt::format("{:g}, {}", lr, edge()));
-  }
-  std::map<std::string, std::set<double>> tried;
-  for (const auto& [candidate, loss] : by_options) {
-    for (const auto& [key, value] : values_of(candidate)) {
-      tried[key].insert(value);
+std::string edges_of(const TuningRecord& record, const std::string& search) {
+  std::map<std::string, std::map<double, double>> losses = {{"lr", record.by_rate}};
+  for (const auto& [options, loss] : record.by_options) {
+    for (const auto& [key, value] : values_of(options)) {
+      double& best = losses[key].emplace(value, loss).first->second;
+      best = std::min(best, loss);
     }
   }
-  for (const auto& [key, value] : values_of(options)) {
-    const std::set<double>& values = tried[key];
-    // No list can go on below 0, or above 1 for a share. FoX's init_bias alone takes either sign.
-    const bool lowest =
-        values.size() > 1 && value == *values.begin() && (value != 0 || has_word(key, "bias"));
-    const bool highest = values.size() > 1 && value == *values.rbegin() &&
-                         (value != 1 || !has_word(key, "fraction keep"));
-    if (lowest || highest) {
-      found.push_back(fmt::format("{}={:g}, the {}", key, value, lowest ? "lowest" : "highest"));
+  std::map<std::string, double> chosen = values_of(record.options);
+  chosen["lr"] = record.lr;
+  std::vector<std::string> found;
+  for (const auto& [key, value] : chosen) {
+    const bool automatic = search.find(key + ": auto") != std::string::npos;
+    if (const std::string edge = edge_of(key, value, losses[key], automatic); !edge.empty()) {
+      found.push_back(fmt::format("{}{:g}, the {}", key == "lr" ? "" : key + "=", value, edge));
     }
   }
   return join(found, "; ");
 }
+
+}  // namespace
 
 std::optional<TuningRecord> tuning_of(const Results& results, const GridPoint& grid_point,
                                       std::size_t encoding) {
@@ -95,7 +101,8 @@ std::optional<TuningRecord> tuning_of(const Results& results, const GridPoint& g
   for (const Run* run : runs) {
     const double loss = std::isnan(run->validation_loss) ? results.measure().sign() * run->loss
                                                          : run->validation_loss;
-    if (run->lr > 0 && (run->outcome == Outcome::diverged || !std::isnan(loss))) {
+    const bool lost = run->outcome == Outcome::diverged || run->outcome == Outcome::unmeasured;
+    if (run->lr > 0 && (lost || !std::isnan(loss))) {
       trials.push_back({{run->lr, number_in(candidates, run->options)},
                         static_cast<int>(number_in(seeds, run->seed)),
                         std::isnan(loss) ? HUGE_VAL : loss});
@@ -105,10 +112,10 @@ std::optional<TuningRecord> tuning_of(const Results& results, const GridPoint& g
     double& best =
         record.by_options.emplace(candidates[setting.candidate], score.loss).first->second;
     best = std::min(best, score.loss);
-    if (candidates[setting.candidate] == record.options) {
-      record.by_rate[setting.lr] = score.loss;
-    }
+    double& at_rate = record.by_rate.emplace(setting.lr, score.loss).first->second;
+    at_rate = std::min(at_rate, score.loss);
   }
+  record.edges = edges_of(record, runs[0]->search);
   record.runs = trials.size();
   record.seeds = seeds.size();
   return trials.empty() ? std::nullopt : std::optional(record);

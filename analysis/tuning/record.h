@@ -13,17 +13,14 @@ struct TuningRecord {
   GridPoint grid_point;  // of the tuning runs
   double lr = kUnknown;
   std::string options;
-  /// Validation losses as on the first tuning seed: by rate at the chosen options, and by options
-  /// at their best rates.
+  /// Validation losses as on the first tuning seed: the best at each rate, and at each combination
+  /// of options.
   std::map<double, double> by_rate;
   std::map<std::string, double> by_options;
   std::size_t runs = 0;
   std::size_t seeds = 0;
-
-  /// "the lowest" or "the highest" of several rates; else empty.
-  std::string edge() const;
-  /// The same for the rate and each option: "0.03, the highest; base=100, the lowest".
-  std::string edges() const;
+  /// Chosen values beyond which a better one may lie: "0.03, the highest; base=100, the lowest".
+  std::string edges;
 };
 
 /// Nothing until a tuning run has ended.

@@ -9,8 +9,8 @@ namespace posweep::analysis {
 
 inline constexpr int kMaxTuningSeeds = 3;
 
-/// Stored with each decision. A folder of format 1 stored none, and its migration replays version
-/// 1: so copy this search and scores.cpp to launch/migrate/ before changing what either decides.
+/// This search serves lists of values, and `lr: auto` in a folder of format 1. Such a folder stored
+/// no decisions, so its migration replays them: what this and scores.cpp decide must not change.
 inline constexpr int kSearchVersion = 1;
 
 /// What one cell's tuning may choose from.

@@ -59,9 +59,20 @@ constexpr double kLateInTraining = 0.7;
 /// Whether two runs that differ in this key of their settings were treated unequally.
 bool affects_fairness(const std::string& key) {
   static const std::set<std::string> kElsewhere = {
-      "train.lr",      "train.steps",     "train.tokens",      "train.tokens_per_param",
-      "train.kernels", "train.recompute", "train.micro_batch", "train.deterministic"};
+      "train.lr",          "train.steps",     "train.tokens",      "train.tokens_per_param",
+      "train.kernels",     "train.recompute", "train.micro_batch", "train.deterministic",
+      "train.step_seconds"};
   return (key.starts_with("model.") || key.starts_with("train.")) && !kElsewhere.contains(key);
+}
+
+/// How much tuning a search space stands for, whichever settings it has. Automatic searches all get
+/// the same number of runs.
+std::multiset<std::string> effort_of(const std::string& search) {
+  std::multiset<std::string> sizes;
+  for (const std::string& part : split(search, ';')) {
+    sizes.insert(part.substr(part.find(':') + 1));
+  }
+  return sizes.contains(" auto") ? std::multiset<std::string>{"auto"} : sizes;
 }
 
 /// One encoding of a pair, at one grid point.
@@ -126,7 +137,7 @@ class PairCheck {
     const bool body = a_.cell[0]->non_embedding_params > 0;
     const auto size = body ? &Run::non_embedding_params : &Run::params;
     const auto [first, second] = std::pair(a_.cell[0]->*size, b_.cell[0]->*size);
-    if (std::max(first / second, second / first) > kEqualParams) {
+    if (std::max(first / second, second / first) > kEqualParams && !results_.notes().has_variants) {
       note_pair(Caveat::unequal_params,
                 fmt::format("{} and {} {}parameters", human_count(first), human_count(second),
                             body ? "non-embedding " : ""));
@@ -136,21 +147,26 @@ class PairCheck {
   void settings() {
     const auto or_nothing = [](const std::string& text) { return text.empty() ? "nothing" : text; };
     std::vector<std::string> differences;
-    if (a_.search != b_.search) {
+    if (effort_of(a_.search) != effort_of(b_.search)) {
       differences.push_back(
           fmt::format("tuned {} against {}", or_nothing(a_.search), or_nothing(b_.search)));
     }
+    const bool declared = results_.notes().has_variants;
     const auto rate_is_fixed = [&](const Side& side) {
-      return results_.notes().tells_tuning && !side.search.starts_with("lr");
+      return !declared && results_.notes().tells_tuning && !side.search.starts_with("lr");
     };
     if (const double rate = a_.cell[0]->lr;
         rate_is_fixed(a_) && rate_is_fixed(b_) && std::abs(rate - b_.cell[0]->lr) > 0) {
       differences.push_back(fmt::format("train.lr {:g} against {:g}", rate, b_.cell[0]->lr));
     }
+    const auto is_tuned = [&](const std::string& key) {
+      return a_.search.find(key + ":") != std::string::npos;
+    };
     const Settings& theirs = measurements_.settings_of(*b_.cell[0]);
     for (const auto& [key, value] : measurements_.settings_of(*a_.cell[0])) {
-      if (const auto other = theirs.find(key);
-          affects_fairness(key) && other != theirs.end() && other->second != value) {
+      if (const auto other = theirs.find(key); !declared && affects_fairness(key) &&
+                                               !is_tuned(key) && other != theirs.end() &&
+                                               other->second != value) {
         differences.push_back(fmt::format("{} {} against {}", key, value, other->second));
       }
     }
@@ -204,7 +220,9 @@ class PairCheck {
   /// same value. Moving only one would show no more than that tuning helps.
   void neighbouring_rates() {
     const auto tuned_here = [&](const Side& side) {
-      return side.tuning && side.tuning->grid_point == grid_point_ && side.tuning->lr > 0;
+      // An automatic search moves the rate and the options together, so it shows no rate alone.
+      const bool mixed = side.search.starts_with("lr: auto") && !side.cell[0]->options.empty();
+      return !mixed && side.tuning && side.tuning->grid_point == grid_point_ && side.tuning->lr > 0;
     };
     if (!tuned_here(a_) || !tuned_here(b_) || std::abs(gap_.estimate.value) < options_.margin) {
       return;

@@ -158,6 +158,10 @@ std::string unequal_training(const Results& results, const Cell& a, const Cell& 
   if (options.equal_compute || results.notes().sizes_are_flops || a.empty() || b.empty()) {
     return {};
   }
+  if (const std::string& budget = a[0]->budget;
+      budget == b[0]->budget && (budget.ends_with(" FLOPs") || budget.ends_with(" minutes"))) {
+    return {};
+  }
   Interval progress;
   for (const Cell* cell : {&a, &b}) {
     for (const Run* run : *cell) {

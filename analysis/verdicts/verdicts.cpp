@@ -1,12 +1,19 @@
 #include "analysis/verdicts/verdicts.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "analysis/statistics/corrections.h"
-#include "analysis/statistics/reversals.h"
+#include "analysis/verdicts/noise.h"
+#include "support/text.h"
 
 namespace posweep::analysis {
 namespace {
+
+/// Below kAlpha, which leaves room for the pooled test being approximate.
+constexpr double kFamilyAlpha = 0.04;
+/// Fewer seeds miss a rival's second state too often, so a sweep that can add them does.
+constexpr int kSeedsToConfirm = 8;
 
 std::vector<PairVerdict> measure(const Results& results, const LevelPair& level_pair,
                                  const ReportOptions& options) {
@@ -48,117 +55,105 @@ Verdict suggested(const PairVerdict& pair) {
   if (pair.from.within()) {
     return Verdict::emerges;
   }
-  const Ends gaps{pair.from.gap.estimate, pair.to.gap.estimate};
-  return gaps.changes_sign() ? Verdict::reverses : Verdict::holds;
+  return pair.from.gap.estimate.value * pair.to.gap.estimate.value < 0 ? Verdict::reverses
+                                                                       : Verdict::holds;
 }
 
-/// The pair's two gaps, which are NaN if the pair cannot be tested.
-Ends testable_gaps(const PairVerdict& pair) {
-  const bool testable = std::max(pair.from.gap.obstacle, pair.to.gap.obstacle) == Obstacle::none &&
-                        !protocols_change(pair);
-  return testable ? Ends{pair.from.gap.estimate, pair.to.gap.estimate} : Ends();
+bool is_testable(const PairVerdict& pair) {
+  return !std::isnan(pair.from.pooled.std_error + pair.to.pooled.std_error) &&
+         !protocols_change(pair);
 }
 
-/// The same gaps, with their degrees of freedom limited as family-wise tests need.
-Ends cautious_gaps(const PairVerdict& pair) {
-  Ends gaps = testable_gaps(pair);
-  gaps.from.dof = std::min(gaps.from.dof, pair.from.gap.safe_dof);
-  gaps.to.dof = std::min(gaps.to.dof, pair.to.gap.safe_dof);
-  return gaps;
+/// A claim must pass two t-tests. One has the pair's own noise, and is exact whatever the other
+/// pairs do. The other has pooled noise, and is corrected for `open` pairs.
+double p_of_both(double own, double pooled, std::size_t open) {
+  const double corrected = pooled * static_cast<double>(open) * kAlpha / kFamilyAlpha;
+  return std::isnan(corrected) ? kUnknown : std::max(own, std::min(1.0, corrected));
 }
 
-std::vector<double> p_reverses(const std::vector<PairVerdict>& pairs) {
-  std::vector<Ends> gaps;
-  std::ranges::transform(pairs, std::back_inserter(gaps), testable_gaps);
-  if (any_may_tie(gaps)) {
-    std::ranges::transform(pairs, gaps.begin(), cautious_gaps);
-    return reversal_p_values(gaps);
+double p_clear(const End& end, std::size_t open) {
+  return p_of_both(end.gap.estimate.p_nonzero(), end.pooled.p_nonzero(), open);
+}
+
+/// A verdict is false if any of its claims is, so its p-value is the largest of theirs.
+void test(PairVerdict& pair, std::size_t open, double margin) {
+  double p = 0;
+  for (End* end : {&pair.from, &pair.to}) {
+    end->p_clear = p_clear(*end, open);
+    end->p_within =
+        p_of_both(end->gap.estimate.p_within(margin), end->pooled.p_within(margin), open);
+    p = std::max(p, end->within() ? end->p_within : end->p_clear);
   }
-  std::vector<double> p_values;
-  std::ranges::transform(gaps, std::back_inserter(p_values), &Ends::p_nonzero);
-  return p_values;
+  if (!is_testable(pair)) {
+    return;
+  }
+  // A gap that stays just inside the margin is often shown to be within it at only one level, so it
+  // must also change. Gaps that share seeds vary together, so taking them as independent is safe.
+  if (pair.from.within() != pair.to.within()) {
+    p = std::max(p, p_of_both(difference(pair.to.gap.estimate, pair.from.gap.estimate).p_nonzero(),
+                              difference(pair.to.pooled, pair.from.pooled).p_nonzero(), open));
+  }
+  pair.p_verdict = p;
+  pair.verdict = p <= kAlpha ? suggested(pair) : Verdict::undecided;
 }
 
-/// Tests each gap at each level. Being clear is corrected over the pairs at that level. Being
-/// within the margin is always corrected family-wise, over both levels: under Benjamini and
-/// Hochberg's rule, true ties among some pairs would let through a gap that sits right at the
-/// margin.
-void test_ends(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
-  std::vector<double> within;
-  for (const auto end : {&PairVerdict::from, &PairVerdict::to}) {
-    std::vector<double> clear;
-    for (const PairVerdict& pair : pairs) {
-      const Gap& gap = (pair.*end).gap;
-      const Estimate tested = gap.obstacle == Obstacle::none ? gap.estimate : Estimate();
-      clear.push_back(tested.p_nonzero());
-      within.push_back(tested.p_within(options.margin));
+/// Holm's step-down: a pair that is decided no longer counts against the others.
+void test_all(std::vector<PairVerdict>& pairs, double margin) {
+  std::vector<PairVerdict*> open;
+  for (PairVerdict& pair : pairs) {
+    if (!std::isnan(pair.from.pooled.std_error) || !std::isnan(pair.to.pooled.std_error)) {
+      open.push_back(&pair);
     }
-    clear = adjusted(clear, options.correction);
-    for (std::size_t i = 0; i < pairs.size(); ++i) {
-      (pairs[i].*end).p_clear = clear[i];
-    }
   }
-  within = adjusted(within, Correction::holm);
-  for (std::size_t i = 0; i < pairs.size(); ++i) {
-    pairs[i].from.p_within = within[i];
-    pairs[i].to.p_within = within[pairs.size() + i];
+  for (std::size_t decided = 1; decided > 0;) {
+    for (PairVerdict* pair : open) {
+      test(*pair, open.size(), margin);
+    }
+    decided = std::erase_if(
+        open, [](const PairVerdict* pair) { return pair->verdict != Verdict::undecided; });
   }
 }
 
-/// The p-value of `holds` before any correction. It is 1 if the gaps suggest another verdict.
-double p_holds(const PairVerdict& pair) {
-  const Ends gaps{pair.from.gap.estimate, pair.to.gap.estimate};
-  // The test is one-sided, since noise would also have to match the sign at the other level.
-  return suggested(pair) == Verdict::holds && pair.from.clear() && pair.to.clear()
-             ? gaps.p_nonzero() / 2
-             : 1;
+/// Whether it is worth a challenge: both gaps stand a little out of their noise, and could matter.
+bool may_reverse(const PairVerdict& pair, double margin) {
+  const auto stands_out = [&](const End& end) {
+    return std::abs(end.gap.estimate.value) >
+           std::max(margin / 2, 1.5 * end.gap.estimate.std_error);
+  };
+  return pair.verdict == Verdict::reverses ||
+         (is_testable(pair) && suggested(pair) == Verdict::reverses && stands_out(pair.from) &&
+          stands_out(pair.to));
 }
 
-/// The same for `fades` and `emerges`. The gap must also change, since one that stays just inside
-/// the margin is often shown to be within it at only one level. Gaps that share seeds vary
-/// together, so treating them as independent errs on the safe side.
-double p_fades_or_emerges(const PairVerdict& pair, const Ends& gaps) {
-  const bool fades = pair.from.clear() && pair.to.within();
-  const bool emerges = pair.from.within() && pair.to.clear();
-  return fades || emerges ? std::max((fades ? gaps.from : gaps.to).p_nonzero(),
-                                     difference(gaps.to, gaps.from).p_nonzero())
-                          : 1;
+/// `cell` is either of the pair's at that end.
+bool has_seeds_to_confirm(const End& end, const End& other, const Cell& cell) {
+  const std::vector<int>& interims = cell[0]->interims;
+  return (interims.empty() || end.gap.seeds >= std::min(kSeedsToConfirm, interims.back())) &&
+         outlasts_odd_noise(end, other);
 }
 
-/// Each kind of verdict gets a correction of its own. With only the corrections at each level, many
-/// gaps that are real at one level would let through false verdicts of any kind. A single
-/// `reverses`, `fades` or `emerges` changes the headline, so their family-wise error rate is
-/// controlled. For `holds`, the false discovery rate is.
-void test(std::vector<PairVerdict>& pairs, const ReportOptions& options) {
-  test_ends(pairs, options);
-  std::vector<double> holds;
-  std::vector<double> changes;
-  for (const PairVerdict& pair : pairs) {
-    const Ends gaps = cautious_gaps(pair);
-    const bool testable = !std::isnan(gaps.from.std_error);
-    holds.push_back(testable ? p_holds(pair) : kUnknown);
-    changes.push_back(testable ? p_fades_or_emerges(pair, gaps) : kUnknown);
-  }
-  holds = adjusted(holds, Correction::fdr);
-  changes = adjusted(changes, Correction::holm);
-  const std::vector<double> reversals = p_reverses(pairs);
-  for (std::size_t i = 0; i < pairs.size(); ++i) {
-    PairVerdict& pair = pairs[i];
-    const Verdict verdict = suggested(pair);
-    if (std::isnan(holds[i])) {
-      continue;
+/// Empty if the reversal is confirmed. What the user fixed needs no challenge.
+std::string way_to_confirm(const PairVerdict& pair, const Results& results,
+                           const LevelPair& level_pair) {
+  std::vector<std::string> steps;
+  bool tuned_again = true;
+  for (const auto& [end, other, grid_point] :
+       {std::tuple(&pair.from, &pair.to, level_pair.from), {&pair.to, &pair.from, level_pair.to}}) {
+    for (const std::size_t encoding : {pair.a, pair.b}) {
+      const Run& run = *results.cell(grid_point, encoding)[0];
+      tuned_again =
+          tuned_again && (run.challenged || run.search.find(": auto") == std::string::npos);
     }
-    if (verdict == Verdict::tie) {
-      pair.p_verdict = std::max(pair.from.p_within, pair.to.p_within);
-    } else if (verdict == Verdict::fades || verdict == Verdict::emerges) {
-      pair.p_verdict = changes[i];
-    } else if (options.correction == Correction::holm) {
-      pair.p_verdict = std::max(pair.from.p_clear, pair.to.p_clear);
-    } else {
-      pair.p_verdict = verdict == Verdict::holds ? holds[i] : reversals[i];
+    if (!has_seeds_to_confirm(*end, *other, results.cell(grid_point, pair.a))) {
+      steps.push_back(fmt::format("{} or more seeds at {}",
+                                  std::max(kSeedsToConfirm, end->gap.seeds * 3 / 2),
+                                  results.describe(grid_point, level_pair.axis)));
     }
-    pair.verdict = pair.p_verdict <= kAlpha ? verdict : Verdict::undecided;
   }
+  if (!tuned_again) {
+    steps.emplace_back("both tuned again at both ends, as a new folder does for its headline");
+  }
+  return steps.empty() ? "" : "to confirm it takes " + join(steps, ", and ");
 }
 
 bool is_open(const End& end) { return !end.clear() && !end.within(); }
@@ -217,37 +212,44 @@ const char* verdict_name(Verdict verdict) {
 std::vector<PairVerdict> decide(const Results& results, const LevelPair& level_pair,
                                 const ReportOptions& options) {
   std::vector<PairVerdict> pairs = measure(results, level_pair, options);
-  test(pairs, options);
+  pool_noise(pairs, level_pair.from != level_pair.to);
+  test_all(pairs, options.margin);
   return pairs;
 }
 
-std::set<std::pair<GridPoint, std::size_t>> cells_to_extend(const Results& results,
-                                                            const LevelPair& level_pair,
-                                                            const ReportOptions& options,
-                                                            std::size_t seeds) {
+NextRuns next_runs(const Results& results, const LevelPair& level_pair,
+                   const ReportOptions& options, std::size_t seeds) {
   const std::vector<PairVerdict> pairs = decide(results, level_pair, options);
-  std::set<std::pair<GridPoint, std::size_t>> open;
+  const auto can_pair_more = [&](const Cell& cell) {
+    return cell.size() > seeds || (cell.size() == seeds && !cell[0]->interims.empty());
+  };
+  NextRuns next;
   for (const PairVerdict& pair : pairs) {
-    if (pair.verdict != Verdict::undecided || std::isnan(testable_gaps(pair).from.std_error)) {
-      continue;
-    }
-    for (const auto& [end, grid_point] :
-         {std::pair(&pair.from, level_pair.from), {&pair.to, level_pair.to}}) {
-      // A level that gets no more seeds must pass any later correction, so Bonferroni's is used.
-      const bool settled = end->within() || end->gap.estimate.p_nonzero() <=
-                                                kAlpha / static_cast<double>(pairs.size());
+    const bool contested = may_reverse(pair, options.margin);
+    // A win that the other end did not foretell may be the loser's carried values too.
+    const bool upset =
+        is_testable(pair) && suggested(pair) == Verdict::reverses &&
+        std::min(pair.from.gap.estimate.p_nonzero(), pair.to.gap.estimate.p_nonzero()) <= kAlpha;
+    const bool undecided = pair.verdict == Verdict::undecided && is_testable(pair);
+    for (const auto& [end, other, grid_point] : {std::tuple(&pair.from, &pair.to, level_pair.from),
+                                                 {&pair.to, &pair.from, level_pair.to}}) {
       const Cell& a = results.cell(grid_point, pair.a);
-      const Cell& b = results.cell(grid_point, pair.b);
-      const auto can_pair_more = [&](const Cell& cell) {
-        return cell.size() > seeds || (cell.size() == seeds && !cell[0]->interims.empty());
-      };
-      if ((!settled || (!is_open(pair.from) && !is_open(pair.to))) && can_pair_more(a) &&
-          can_pair_more(b)) {
-        open.insert({{grid_point, pair.a}, {grid_point, pair.b}});
+      const bool can_grow = can_pair_more(a) && can_pair_more(results.cell(grid_point, pair.b));
+      // A level that gets no more seeds must pass any later correction, so the strictest is used.
+      const bool settled = end->within() || p_clear(*end, pairs.size()) <= kAlpha;
+      const bool lacks = undecided && (!settled || (!is_open(pair.from) && !is_open(pair.to)));
+      for (const auto& [cells, wanted] :
+           {std::pair(&next.contested, contested || upset),
+            {&next.to_confirm,
+             contested && can_grow && (lacks || !has_seeds_to_confirm(*end, *other, a))},
+            {&next.to_decide, lacks && can_grow}}) {
+        if (wanted) {
+          cells->insert({{grid_point, pair.a}, {grid_point, pair.b}});
+        }
       }
     }
   }
-  return open;
+  return next;
 }
 
 void explain(std::vector<PairVerdict>& pairs, const Results& results, const LevelPair& level_pair,
@@ -258,6 +260,9 @@ void explain(std::vector<PairVerdict>& pairs, const Results& results, const Leve
     if (pair.verdict == Verdict::undecided) {
       pair.reason = reason_for(pair, results, level_pair);
       pair.seeds_needed = seeds_to_settle(pair, planner);
+    } else if (pair.verdict == Verdict::reverses) {
+      pair.reason = way_to_confirm(pair, results, level_pair);
+      pair.confirmed = pair.reason.empty();
     }
   }
 }

@@ -29,6 +29,9 @@ struct LevelPair {
 /// A pair's gap at one level of a comparison. The p-values are adjusted for the other pairs.
 struct End {
   Gap gap;
+  /// The same gap, with the noise that pool_noise() gives it. NaN if it cannot be tested.
+  Estimate pooled;
+  double typical_std_dev = kUnknown;  // of all pairs' gaps at this level
   double p_clear = kUnknown;
   double p_within = kUnknown;
 
@@ -46,8 +49,9 @@ struct PairVerdict {
   double p_verdict = kUnknown;
   // explain() sets the remaining fields.
   Estimate change;
-  std::string reason;  // where undecided
+  std::string reason;  // why it is undecided, or what would confirm a reversal
   SeedRange seeds_needed;
+  bool confirmed = false;  // a reversal that has survived its challenge
 };
 
 /// Gives a verdict for every pair of encodings that `options` asks for, in a fixed order. Two
@@ -55,13 +59,20 @@ struct PairVerdict {
 std::vector<PairVerdict> decide(const Results& results, const LevelPair& level_pair,
                                 const ReportOptions& options);
 
-/// The cells, as grid point and encoding, that need more than `seeds` seeds. They belong to an
-/// undecided pair, at a level where the evidence is lacking. A cell is left out if its rival can
-/// get no more seeds to pair with.
-std::set<std::pair<GridPoint, std::size_t>> cells_to_extend(const Results& results,
-                                                            const LevelPair& level_pair,
-                                                            const ReportOptions& options,
-                                                            std::size_t seeds);
+/// What a sweep should train next. A cell is a grid point and an encoding.
+struct NextRuns {
+  using Cells = std::set<std::pair<GridPoint, std::size_t>>;
+
+  Cells contested;  // both ends of each pair that may reverse
+  /// Those that lack evidence for a reversal, or for any verdict. A cell is left out if its rival
+  /// can get no more seeds to pair with.
+  Cells to_confirm;
+  Cells to_decide;
+};
+
+/// For results that have `seeds` seeds so far.
+NextRuns next_runs(const Results& results, const LevelPair& level_pair,
+                   const ReportOptions& options, std::size_t seeds);
 
 void explain(std::vector<PairVerdict>& pairs, const Results& results, const LevelPair& level_pair,
              const ReportOptions& options);

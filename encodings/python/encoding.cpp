@@ -7,6 +7,7 @@
 #include "encodings/python/module.h"
 #include "encodings/python/source.h"
 #include "support/hash.h"
+#include "support/numbers.h"
 
 namespace posweep {
 namespace {
@@ -17,7 +18,7 @@ using python::tensor_at;
 using Values = std::vector<at::Tensor>;
 
 /// Reads one of the constructor's arguments. Null where it is left to a default that is no scalar.
-Config read_option(Options& options, const Config& option) {
+Config read_option(Options& options, const Config& option, const std::string& main_setting) {
   const std::string& name = option.at("name").scalar();
   const std::string& kind = option.at("kind").scalar();
   const Config& default_value = option.at("default");
@@ -29,6 +30,10 @@ Config read_option(Options& options, const Config& option) {
     return {};
   }
   const bool has_default = !default_value.is_null();
+  // A search starts at the default. It goes by factors of 4, or by steps of 2 from 0 or less.
+  const double start = parse_number(default_value.scalar()).value_or(0);
+  const Range range =
+      Range().searched({start, start > 0 ? 4.0 : 2.0, start <= 0, name == main_setting});
   if (kind == "list") {
     options.numbers(name, {}, "");
   } else if (kind == "bool") {
@@ -36,9 +41,9 @@ Config read_option(Options& options, const Config& option) {
   } else if (kind == "str") {
     options.text(name, default_value.scalar(), "");
   } else if (kind == "int") {
-    options.integer(name, has_default ? default_value.as_integer(name) : 0, {}, "");
+    options.integer(name, has_default ? default_value.as_integer(name) : 0, range, "");
   } else {
-    options.number(name, has_default ? default_value.as_number(name) : 0, {}, "");
+    options.number(name, has_default ? default_value.as_number(name) : 0, range, "");
   }
   Config value = options.resolved().at(name);
   if (!has_default) {  // then 0 is not its default; text, since an empty list would not be recorded
@@ -137,8 +142,12 @@ class PythonEncoding final : public Encoding {
       init.draw = [module = module_, index = parameters_.size()](std::int64_t seed) {
         return module->first_value(index, seed);
       };
-      parameters_["parameter " + name] = setup.parameters.declare(
-          name, shape, init, module_->only_embeds(name) ? Role::position_table : Role::other);
+      const bool reads_width =
+          std::ranges::count(fact("reads_width").items(), name, &Config::scalar) > 0;
+      parameters_["parameter " + name] =
+          setup.parameters.with_fan_in(reads_width ? FanIn::width_to_width : FanIn::fixed)
+              .declare(name, shape, init,
+                       module_->only_embeds(name) ? Role::position_table : Role::other);
     }
   }
 
@@ -263,7 +272,8 @@ class PythonEncoding final : public Encoding {
     options.exclude_from_identity("file");
     Config values = Config::map();
     for (const Config& option : signature.at("options").items()) {
-      if (const Config value = read_option(options, option); !value.is_null()) {
+      if (const Config value = read_option(options, option, signature.at("main_setting").scalar());
+          !value.is_null()) {
         values.set(option.at("name").scalar(), value);
       }
     }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "encodings/encoding.h"
+#include "encodings/main_settings.h"
 
 namespace posweep {
 namespace {
@@ -28,6 +29,8 @@ class Alibi final : public Encoding {
     if (const auto slope = setup.options.optional_number(
             "slope", Range::above(0), "one for all heads; by default 2^(-8h / heads) for head h")) {
       std::ranges::fill(slopes_, *slope);
+    } else {
+      slopes_ = read_slope_range(setup).value_or(slopes_);
     }
     if (setup.options.flag("learned", false, "learn the slopes, starting from these")) {
       std::vector<double> logarithms = slopes_;

@@ -1,4 +1,5 @@
 #include "encodings/encoding.h"
+#include "encodings/main_settings.h"
 
 namespace posweep {
 namespace {
@@ -12,8 +13,10 @@ class Cope final : public Encoding {
                                        "higher counts count as this one")) {
     const bool shared = setup.options.flag("shared", false, "one table for all layers");
     require_causal(setup, "it counts from each key forward to the query");
-    table_ = setup.parameters.declare_by_layer("table", {largest_ + 1, setup.shape.head_width()},
-                                               Init::constant(0), Role::other, shared);
+    table_ = setup.parameters.with_fan_in(FanIn::head_width)
+                 .declare_by_layer("table", {largest_ + 1, setup.shape.head_width()},
+                                   Init::constant(0), Role::other, shared);
+    read_lr_scale(setup);
   }
 
   EncodingTraits traits() const override {

@@ -8,7 +8,7 @@ namespace {
 class Coupled final : public AbsoluteEncoding {
  public:
   explicit Coupled(const EncodingSetup& setup)
-      : AbsoluteEncoding(setup),
+      : AbsoluteEncoding(setup, /*own_scale=*/0.02),
         largest_(setup.options.integer("max_position", 255, Range::between(1, 1 << 24),
                                        "the largest id in the table")),
         tables_(setup.options.integer("tables", 1, Range::between(1, 16),

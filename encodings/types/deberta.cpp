@@ -6,6 +6,7 @@
 
 #include "encodings/blocks.h"
 #include "encodings/encoding.h"
+#include "encodings/main_settings.h"
 
 namespace posweep {
 namespace {
@@ -30,8 +31,10 @@ class Deberta final : public Encoding {
     const ParameterScope& scope = setup.parameters;
     const std::int64_t width = setup.shape.width;
     table_ = scope.declare("table", {2 * span_, width}, init, Role::position_table);
-    key_projection_ = scope.declare_by_layer("key_projection", {width, width}, init);
-    query_projection_ = scope.declare_by_layer("query_projection", {width, width}, init);
+    const ParameterScope matrices = scope.with_fan_in(FanIn::width_to_width);
+    key_projection_ = matrices.declare_by_layer("key_projection", {width, width}, init);
+    query_projection_ = matrices.declare_by_layer("query_projection", {width, width}, init);
+    read_lr_scale(setup);
   }
 
   double score_factor() const override { return std::numbers::inv_sqrt3; }

@@ -1,5 +1,6 @@
 #include "encodings/blocks.h"
 #include "encodings/encoding.h"
+#include "encodings/main_settings.h"
 #include "encodings/perceptron.h"
 
 namespace posweep {
@@ -17,7 +18,9 @@ class Fire final : public Encoding {
         network_(setup, 1, shared_),
         c_(setup.parameters.declare_by_layer("c", {1}, Init::constant(0.1), Role::other, shared_)),
         multiplier_(setup.parameters.declare_by_layer("multiplier", {1}, Init::constant(1),
-                                                      Role::other, shared_)) {}
+                                                      Role::other, shared_)) {
+    read_lr_scale(setup);
+  }
 
   EncodingTraits traits() const override {
     return {.varies_with = VariesWith::tensors, .works_on_blocks = true};

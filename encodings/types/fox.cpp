@@ -13,11 +13,13 @@ class Fox final : public Encoding {
   explicit Fox(const EncodingSetup& setup) {
     const double deviation =
         setup.options.number("init_std", 0.02, Range::at_least(0), "of the gates' first weights");
-    const double bias = setup.options.number("init_bias", 0, Range::between(-30, 30),
-                                             "the gates' first bias; a higher one forgets less");
+    const double bias = setup.options.number(
+        "init_bias", 0, Range::between(-30, 30).as_main_setting({0, 2, /*linear=*/true}),
+        "the gates' first bias; a higher one forgets less");
     require_causal(setup, "its gates forget the past");
-    weight_ = setup.parameters.declare_by_layer("weight", {setup.shape.heads, setup.shape.width},
-                                                Init::normal(deviation));
+    weight_ = setup.parameters.with_fan_in(FanIn::width)
+                  .declare_by_layer("weight", {setup.shape.heads, setup.shape.width},
+                                    Init::normal(deviation));
     bias_ = setup.parameters.declare_by_layer("bias", {setup.shape.heads}, Init::constant(bias));
   }
 

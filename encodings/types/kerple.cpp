@@ -1,4 +1,5 @@
 #include "encodings/encoding.h"
+#include "encodings/main_settings.h"
 
 namespace posweep {
 namespace {
@@ -14,6 +15,7 @@ class Kerple final : public Encoding {
     const ParameterScope& scope = setup.parameters;
     a_ = scope.declare_by_layer("a", {setup.shape.heads}, Init::uniform(0, 1), Role::other, shared);
     p_ = scope.declare_by_layer("p", {setup.shape.heads}, Init::uniform(0, 2), Role::other, shared);
+    read_lr_scale(setup);
   }
 
   EncodingTraits traits() const override { return {.varies_with = VariesWith::tensors}; }

@@ -7,7 +7,7 @@ namespace {
 class Learned final : public AbsoluteEncoding {
  public:
   explicit Learned(const EncodingSetup& setup)
-      : AbsoluteEncoding(setup), positions_(setup, /*absolute=*/true) {
+      : AbsoluteEncoding(setup, /*own_scale=*/0.02), positions_(setup, /*absolute=*/true) {
     Options& options = setup.options;
     const double deviation =
         options.number("init_std", 0.02, Range::at_least(0), "of the table's first values");

@@ -6,6 +6,7 @@
 
 #include "encodings/convolution.h"
 #include "encodings/encoding.h"
+#include "encodings/main_settings.h"
 
 namespace posweep {
 namespace {
@@ -33,11 +34,12 @@ class Path final : public Encoding {
     const std::int64_t width = setup.shape.width;
     const std::int64_t features = groups_ * setup.shape.head_width();
     const double bound = 1 / std::sqrt(static_cast<double>(taps));  // as in PyTorch's Conv1d
-    down_ = scope.declare_by_layer("down", {rank, width}, init);
+    down_ = scope.with_fan_in(FanIn::width).declare_by_layer("down", {rank, width}, init);
     up_ = scope.declare_by_layer("up", {features, rank}, init);
     taps_ = scope.declare_by_layer("taps", {taps, features}, Init::uniform(-bound, bound));
-    weight_ = scope.declare_by_layer("weight", {groups_, width}, init);
+    weight_ = scope.with_fan_in(FanIn::width).declare_by_layer("weight", {groups_, width}, init);
     bias_ = scope.declare_by_layer("bias", {groups_}, Init::constant(0));
+    read_lr_scale(setup);
   }
 
   EncodingTraits traits() const override {

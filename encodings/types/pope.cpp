@@ -6,6 +6,7 @@
 
 #include "encodings/encoding.h"
 #include "encodings/frequencies.h"
+#include "encodings/main_settings.h"
 
 namespace posweep {
 namespace {
@@ -17,8 +18,7 @@ constexpr double kTurn = 2 * std::numbers::pi;
 class Pope final : public Encoding {
  public:
   explicit Pope(const EncodingSetup& setup)
-      : width_(setup.shape.head_width()),
-        base_(setup.options.number("base", 10000, Range::above(1), "of the wavelengths")) {
+      : width_(setup.shape.head_width()), base_(read_rotary_base(setup)) {
     const bool uniform = setup.options.choice("phases", {"zero", "uniform"},
                                               "their first values, from -2 pi to 0") == "uniform";
     const bool shared = setup.options.flag("shared", true, "the same phases in all layers");

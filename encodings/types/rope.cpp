@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "encodings/encoding.h"
+#include "encodings/main_settings.h"
 #include "encodings/positions.h"
 #include "encodings/rope_scaling.h"
 
@@ -27,7 +28,7 @@ std::int64_t read_rotated(const EncodingSetup& setup) {
 class Rope final : public Encoding {
  public:
   explicit Rope(const EncodingSetup& setup)
-      : base_(setup.options.number("base", 10000, Range::above(1), "of the wavelengths")),
+      : base_(read_rotary_base(setup)),
         interleaved_(setup.options.choice("layout", {"half", "interleaved"},
                                           "which features form a pair") == "interleaved"),
         rotated_(read_rotated(setup)),

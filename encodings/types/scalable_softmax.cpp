@@ -9,7 +9,8 @@ class ScalableSoftmax final : public Encoding {
   explicit ScalableSoftmax(const EncodingSetup& setup)
       : s_(setup.parameters.declare_by_layer(
             "s", {setup.shape.heads},
-            Init::constant(setup.options.number("init", 1, Range::above(0), "the first s")))) {}
+            Init::constant(setup.options.number("init", 1, Range::above(0).as_main_setting({1, 2}),
+                                                "the first s")))) {}
 
   EncodingTraits traits() const override {
     return {.varies_with = VariesWith::length, .transforms = true};

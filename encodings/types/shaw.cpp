@@ -1,5 +1,6 @@
 #include "encodings/blocks.h"
 #include "encodings/encoding.h"
+#include "encodings/main_settings.h"
 
 namespace posweep {
 namespace {
@@ -19,6 +20,7 @@ class Shaw final : public Encoding {
     if (with_values) {
       values_ = setup.parameters.declare_by_layer("values", shape, init);
     }
+    read_lr_scale(setup);
   }
 
   EncodingTraits traits() const override {

@@ -15,7 +15,7 @@ namespace {
 class Sinusoidal final : public AbsoluteEncoding {
  public:
   explicit Sinusoidal(const EncodingSetup& setup)
-      : AbsoluteEncoding(setup),
+      : AbsoluteEncoding(setup, /*own_scale=*/std::sqrt(0.5)),
         positions_(setup, /*absolute=*/true),
         base_(setup.options.number("base", 10000, Range::above(1), "of the wavelengths")),
         fairseq_(setup.options.choice("convention", {"vaswani", "fairseq"},

@@ -16,7 +16,7 @@ class T5 final : public Encoding {
       : buckets_(setup.options.integer("buckets", 32, Range::between(4, 65536), "in the table")),
         max_distance_(setup.options.integer("max_distance", 128, Range::at_least(1),
                                             "distances from here on share the last bucket")),
-        gain_(setup.options.number("gain", 1, Range::above(0),
+        gain_(setup.options.number("gain", 1, Range::above(0).as_main_setting({64, 4}),
                                    "multiplies the table, and so the speed at which it learns")) {
     Options& options = setup.options;
     const bool shared = options.flag("shared", true, "one table for all layers");

@@ -1,6 +1,7 @@
 #include "encodings/blocks.h"
 #include "encodings/encoding.h"
 #include "encodings/frequencies.h"
+#include "encodings/main_settings.h"
 
 namespace posweep {
 namespace {
@@ -19,7 +20,9 @@ class TransformerXl final : public Encoding {
     const std::vector<std::int64_t> by_head = {shape_.heads, shape_.head_width()};
     u_ = scope.declare_by_layer("u", by_head, init, Role::other, shared);
     v_ = scope.declare_by_layer("v", by_head, init, Role::other, shared);
-    projection_ = scope.declare_by_layer("projection", {shape_.width, shape_.width}, init);
+    projection_ = scope.with_fan_in(FanIn::width_to_width)
+                      .declare_by_layer("projection", {shape_.width, shape_.width}, init);
+    read_lr_scale(setup);
   }
 
   EncodingTraits traits() const override {

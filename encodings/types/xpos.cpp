@@ -3,6 +3,7 @@
 
 #include "encodings/encoding.h"
 #include "encodings/frequencies.h"
+#include "encodings/main_settings.h"
 
 namespace posweep {
 namespace {
@@ -16,7 +17,7 @@ constexpr std::int64_t kMaxScaleBases = 64;
 class Xpos final : public Encoding {
  public:
   explicit Xpos(const EncodingSetup& setup)
-      : base_(setup.options.number("base", 10000, Range::above(1), "of the wavelengths")),
+      : base_(read_rotary_base(setup)),
         scale_base_(setup.options.integer("scale_base", 512, Range::between(1, 1e9),
                                           "the distance over which the fastest pair fades to 2/7")),
         rotated_(setup.shape.head_width() / 2 * 2) {

@@ -20,7 +20,7 @@ inline constexpr std::int64_t kFolderFormat = 2;
 /// Tells a point of the grid from the others.
 struct CellName {
   ByAxis<std::string> levels;
-  std::string encoding;
+  std::string encoding;  // the rival's name, which under `variants` is the variant's
 
   auto operator<=>(const CellName&) const = default;
   static void fields(auto& self, const auto& visit) {
@@ -84,10 +84,13 @@ using Resolver = std::function<ResolvedRuns(std::size_t cell, ResolvedRuns runs)
 /// A point of the grid: the runs that differ only in their seed and in what is tuned.
 struct CellPlan {
   CellName name;
+  std::string variants_encoding;    // the name of its encoding, if it is one of `variants`
   std::vector<std::int64_t> seeds;  // all that it may come to have
   /// The numbers of seeds after which an interim analysis may stop it; empty for a fixed number.
   std::vector<int> interims;
-  std::optional<double> lr;  // unless it is tuned
+  bool seeds_only_confirm = false;  // further seeds go only to pairs that may reverse
+  bool timed = false;               // a short run must first turn its minutes into steps
+  std::optional<double> lr;         // unless it is tuned
   SearchSpace space;
   std::vector<std::int64_t> tuning_seeds;
 
@@ -95,8 +98,11 @@ struct CellPlan {
   std::optional<std::size_t> choice_from;  // takes that one's choice, instead of searching
   std::optional<std::size_t> parent;       // its runs continue that one's, seed by seed
   std::optional<std::size_t> shorter;      // has the next smaller budget on the same trunk
-  /// True where `choice_from` is only the default, another budget of its trunk. The cell then
-  /// stores the choice as its own, so that adding or removing a budget retrains nothing.
+  /// It has its parent's weights, and differs only in its evaluation, of which this is a hash.
+  std::string copy;
+  /// True where `choice_from` is only the default: the smallest size, or another budget of its
+  /// trunk. The cell then stores the choice as its own, so that adding or removing either retrains
+  /// nothing.
   bool keeps_choice = false;
 
   // The rest follows from the data. Keys are empty while that is not prepared.
@@ -113,13 +119,24 @@ struct CellPlan {
   std::optional<double> bigram_loss;
   bool at_first_end = false;  // of the headline comparison
   bool at_last_end = false;
-  bool may_add_seeds = false;  // it is at such an end, or is continued by a cell that is
+  bool may_add_seeds = false;      // it is at such an end, or is continued by a cell that is
+  bool may_be_challenged = false;  // it is tuned again if it is in a pair that may reverse
 
+  /// Those that share an error rate; see share_of_alpha().
+  std::vector<int> tested_interims() const {
+    return {interims.begin() + (seeds_only_confirm ? 1 : 0), interims.end()};
+  }
+  bool awaits_choice() const { return !space.empty() || timed; }
   bool searches() const { return !space.empty() && !choice_from; }
   static void fields(auto& self, const auto& visit) {
     visit("name", self.name);
     visit("seeds", self.seeds);
     visit("interims", self.interims);
+    visit("variants_encoding", self.variants_encoding);
+    visit("seeds_only_confirm", self.seeds_only_confirm);
+    visit("timed", self.timed);
+    visit("copy", self.copy);
+    visit("may_be_challenged", self.may_be_challenged);
     visit("lr", self.lr);
     visit("space", self.space);
     visit("tuning_seeds", self.tuning_seeds);

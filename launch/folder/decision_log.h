@@ -16,7 +16,7 @@ struct Decision {
   std::int64_t rule = 0;
   std::map<std::string, double> results;
 
-  // Under a cell's key:
+  // Under a cell's key, or that of its timing or its challenge:
   std::vector<ResolvedRuns> trials;  // the next round of its search, with one id each
   std::optional<Overrides> choice;   // which ends the search
   std::string loss_key;              // of the losses that the choice was made by
@@ -28,6 +28,8 @@ struct Decision {
   int interim = 0;       // from 1
   /// How many seeds cells get, by the id of each one's first seed. Empty if no pair needs more.
   std::map<std::string, int> granted;
+  /// In place of that: the keys under which cells are first tuned again.
+  std::vector<std::string> challenges;
 
   static void fields(auto& self, const auto& visit) {
     visit("rule", self.rule);
@@ -40,6 +42,7 @@ struct Decision {
     visit("question", self.question);
     visit("interim", self.interim);
     visit("granted", self.granted);
+    visit("challenges", self.challenges);
   }
 };
 

@@ -1,7 +1,12 @@
 #include "launch/folder/decisions.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <utility>
+
+#include "support/hash.h"
 
 namespace posweep {
 namespace {
@@ -17,115 +22,154 @@ void fill_in(ListedRun& run, const ResolvedRuns& resolved, const SeedId& seed) {
   run.id = seed.id;
 }
 
-/// The next round of the cell's search, or its choice, from trials that have these losses. Empty
-/// where the trials cannot be given ids.
-std::optional<Decision> decide_round(const CellPlan& cell, const std::vector<ListedRun>& trials,
-                                     const std::map<std::string, double>& losses,
-                                     const std::function<ResolvedRuns(ResolvedRuns)>& resolve) {
-  // The search numbers the tuning seeds. Those that it has used keep their numbers.
-  std::vector<std::int64_t> seeds;
-  const auto number_of = [&](std::int64_t seed) {
-    if (std::ranges::count(seeds, seed) == 0) {
-      seeds.push_back(seed);
-    }
-    return static_cast<int>(std::ranges::find(seeds, seed) - seeds.begin());
-  };
-  std::vector<analysis::Trial> tried;
-  tried.reserve(trials.size());
-  for (const ListedRun& trial : trials) {
-    tried.push_back({cell.space.setting_of(trial.overrides.value_or(Overrides())),
-                     number_of(trial.seed), losses.at(trial.id)});
-  }
-  std::ranges::for_each(cell.tuning_seeds, number_of);
+const ListedRun* find_trial(const std::vector<ListedRun>& trials, Task task) {
+  const auto found = std::ranges::find(trials, task, &ListedRun::task);
+  return found == trials.end() ? nullptr : &*found;
+}
 
-  const analysis::Round round = analysis::next_round(cell.space.search(), tried);
-  Decision decision{.rule = analysis::kSearchVersion, .results = losses};
-  if (round.choice) {
-    decision.choice = cell.space.overrides_of(*round.choice);
-    decision.loss_key = cell.loss_key;
-  }
-  for (const analysis::Trial& trial : round.trials) {
-    decision.trials.push_back(resolve(
-        {.overrides = cell.space.overrides_of(trial.setting), .ids = {{seeds.at(trial.seed)}}}));
-    if (decision.trials.back().ids.empty()) {
-      return std::nullopt;
-    }
-  }
-  return decision;
+Overrides merged(Overrides first, const Overrides& second) {
+  first.insert(second.begin(), second.end());
+  return first;
 }
 
 }  // namespace
 
+Decisions::Decisions(const FolderPlan& plan, DecisionLog log, RunResult result, Resolver resolve)
+    : plan_(plan),
+      log_(std::move(log)),
+      result_(std::move(result)),
+      resolve_(std::move(resolve)),
+      has_bayesian_cells_(
+          std::ranges::any_of(plan.cells, &SearchSpace::is_bayesian, &CellPlan::space)) {}
+
 const Decisions::CellState& Decisions::state_of(std::size_t cell) {
+  if (has_bayesian_cells_) {
+    grants();  // A new challenge drops states, so that must come before anyone refers to one.
+  }
   if (const auto known = cells_.find(cell); known != cells_.end()) {
     return known->second;
   }
-  const CellPlan& own = plan_.cells.at(cell);
   CellState state;
-  if (own.space.empty()) {
-    state.choice.emplace();
-  } else {
-    while (own.choice_from ? take_choice(cell, state) : follow_search(cell, state)) {
-    }
-  }
+  choose(cell, state);
   while (list_seeds(cell, state)) {
+  }
+  if (state.tuned && plan_.cells[cell].space.is_bayesian()) {
+    challenge(cell, state);
   }
   return cells_.emplace(cell, std::move(state)).first->second;
 }
 
-bool Decisions::follow_search(std::size_t cell, CellState& state) {
+void Decisions::choose(std::size_t cell, CellState& state) {
+  const CellPlan& own = plan_.cells.at(cell);
+  if (own.timed) {
+    const auto speed = follow(cell, Task::Kind::timing, own.key + "-speed", state);
+    if (!speed) {
+      return;
+    }
+    state.speed = *speed;
+  }
+  if (own.searches()) {
+    state.tuned = follow(cell, Task::Kind::trial, own.key, state);
+  } else if (own.choice_from) {
+    while (take_choice(cell, state)) {
+    }
+  } else {
+    state.tuned.emplace();
+  }
+  if (state.tuned) {
+    state.choice = merged(*state.tuned, state.speed);
+  }
+}
+
+void Decisions::challenge(std::size_t cell, CellState& state) {
   const CellPlan& own = plan_.cells[cell];
-  const SearchHistory history(log_.read(own.key));
-  state = {.choice = history.choice, .loss_key = history.loss_key};
+  // After --retune, another choice has another challenge.
+  state.challenge_key = fmt::format("{}-{:.8}", own.key,
+                                    sha256(fmt::format("{}", state.tuned.value_or(Overrides()))));
+  state.challenged = grants().challenges.contains(state.challenge_key);
+  const auto better = state.challenged
+                          ? follow(cell, Task::Kind::challenge, state.challenge_key, state)
+                          : std::nullopt;
+  if (!better || better == state.tuned) {
+    return;
+  }
+  for (const auto& [seed, listed] : state.seeds) {
+    if (result_(listed.run, {})) {
+      state.replaced.push_back(listed.run);
+    }
+  }
+  state.choice = merged(*better, state.speed);
+  while (list_seeds(cell, state)) {
+  }
+}
+
+std::optional<Overrides> Decisions::follow(std::size_t cell, Task::Kind kind,
+                                           const std::string& key, CellState& state) {
+  const CellPlan& own = plan_.cells[cell];
+  const auto before = std::ssize(state.trials);
   const auto add_trial = [&]() -> ListedRun& {
     return state.trials.emplace_back(
-        undecided_run(plan_, {cell, Task::Kind::trial, std::ssize(state.trials)}));
+        undecided_run(plan_, {cell, kind, std::ssize(state.trials) - before}));
   };
-  for (const ResolvedRuns& trial : history.trials) {
-    fill_in(add_trial(), trial, trial.ids.at(0));
-  }
-  if (state.choice) {
-    return false;
-  }
-  std::map<std::string, double> losses;
-  for (const ListedRun& trial : state.trials) {
-    if (const auto result = result_(trial, {})) {
-      losses[trial.id] = result->value;
-    } else {
-      state.waits_for.push_back(trial.task);
+  while (true) {
+    const SearchHistory history(log_.read(key));
+    state.trials.resize(before);
+    for (const ResolvedRuns& trial : history.trials) {
+      fill_in(add_trial(), trial, trial.ids.at(0));
     }
-  }
-  if (state.waits_for.empty() && resolve_ && !own.key.empty()) {
-    if (auto next = decide_round(own, state.trials, losses, std::bind_front(resolve_, cell))) {
-      log_.append(own.key, std::move(*next));
-      return true;
+    if (history.choice) {
+      state.loss_key = kind == Task::Kind::trial ? history.loss_key : state.loss_key;
+      return history.choice;
     }
+    for (const ListedRun& trial : state.trials) {
+      if (trial.task.kind != Task::Kind::timing
+              ? !result_(trial, own.space.aim)
+              : kind == Task::Kind::timing && !result_(trial, {})) {
+        state.waits_for.push_back(trial.task);
+      }
+    }
+    const bool due = state.waits_for.empty() && resolve_ && !own.key.empty();
+    auto next = due ? decide_round({own, kind, state.trials, state.speed, state.tuned}, result_,
+                                   std::bind_front(resolve_, cell))
+                    : std::nullopt;
+    if (!next) {
+      break;
+    }
+    log_.append(key, std::move(*next));
   }
   // The first round rests on no result, so it has its rows even before it has ids.
-  for (auto left = history.trials.empty() ? own.space.search().first_trials().size() : 0; left > 0;
-       --left) {
-    state.waits_for.push_back(add_trial().task);
+  if (state.trials.empty()) {
+    for (const Task& task : trials_of(plan_, cell, kind)) {
+      if (!is_later_trial(plan_, task)) {
+        state.waits_for.push_back(add_trial().task);
+      }
+    }
   }
-  return false;
+  state.open = kind;
+  return std::nullopt;
 }
 
 bool Decisions::take_choice(std::size_t cell, CellState& state) {
   const CellPlan& own = plan_.cells[cell];
   if (own.keeps_choice) {
     if (const SearchHistory history(log_.read(own.key)); history.choice) {
-      state = {.choice = history.choice, .loss_key = history.loss_key};
+      state.tuned = history.choice;
+      state.loss_key = history.loss_key;
       return false;
     }
   }
   const CellState& source = state_of(own.choice_from.value_or(cell));
-  state = {.loss_key = source.loss_key, .waits_for = source.waits_for};
-  if (!source.choice) {
+  // A second stage must have the very values that its parent's weights were trained with.
+  const std::optional<Overrides>& taken = own.parent ? source.choice : source.tuned;
+  state.loss_key = source.loss_key;
+  if (!taken) {
+    state.waits_for = source.waits_for;
     return false;
   }
-  state.choice = own.space.restrict(*source.choice);
+  state.tuned = own.space.restrict(*taken);
   const bool stores = own.keeps_choice && resolve_ && !own.key.empty();
   if (stores) {
-    log_.append(own.key, {.choice = state.choice, .loss_key = state.loss_key});
+    log_.append(own.key, {.choice = state.tuned, .loss_key = state.loss_key});
   }
   return stores;
 }
@@ -173,16 +217,33 @@ bool Decisions::list_seeds(std::size_t cell, CellState& state) {
   return !resolved.ids.empty();
 }
 
-Readiness Decisions::readiness(Task task) {
+Readiness Decisions::trial_readiness(Task task) {
   const CellPlan& own = plan_.cells.at(task.cell);
   const CellState& state = state_of(task.cell);
-  if (task.is_trial()) {
-    if (task.number < std::ssize(state.trials)) {
-      return {};
-    }
-    return own.searches() && !state.choice ? Readiness{Kind::waiting, false, state.waits_for}
-                                           : kNever;
+  if (find_trial(state.trials, task) != nullptr) {
+    return {};
   }
+  const Readiness after_own{Kind::waiting, false, state.waits_for};
+  if (task.kind != Task::Kind::challenge) {
+    return own.searches() && !state.choice ? after_own : kNever;
+  }
+  if (std::cmp_greater_equal(task.number, challenge_limit(own, state.trials))) {
+    return kNever;
+  }
+  if (state.challenged) {
+    return state.open ? after_own : kNever;
+  }
+  return own.may_be_challenged && grants().next_at
+             ? Readiness{Kind::waiting, false, grants().waits_for}
+             : kNever;
+}
+
+Readiness Decisions::readiness(Task task) {
+  if (task.is_trial()) {
+    return trial_readiness(task);
+  }
+  const CellPlan& own = plan_.cells.at(task.cell);
+  const CellState& state = state_of(task.cell);
   // The first seeds need no interim analysis, which would read many runs' states.
   const std::size_t index = state.seeds.at(task.number).index;
   if (!own.interims.empty() && std::cmp_greater_equal(index, own.interims[0]) &&
@@ -212,16 +273,21 @@ ListedRun Decisions::run(Task task) {
   if (!task.is_trial()) {
     return state.seeds.at(task.number).run;
   }
-  return task.number < std::ssize(state.trials) ? state.trials[task.number]
-                                                : undecided_run(plan_, task);
+  const ListedRun* trial = find_trial(state.trials, task);
+  return trial != nullptr ? *trial : undecided_run(plan_, task);
 }
 
 std::vector<ListedRun> Decisions::runs_of(std::size_t cell) {
   std::vector<ListedRun> runs = state_of(cell).trials;
+  std::ranges::copy(state_of(cell).replaced, std::back_inserter(runs));
   for (const std::int64_t seed : std::span(plan_.cells[cell].seeds).first(seed_count(cell))) {
     runs.push_back(run({cell, Task::Kind::seed, seed}));
   }
   return runs;
+}
+
+bool Decisions::was_challenged(std::size_t cell) {
+  return state_of(cell).challenged && !state_of(cell).open;
 }
 
 bool Decisions::was_tuned_under_another_eval(std::size_t cell) {
@@ -231,10 +297,11 @@ bool Decisions::was_tuned_under_another_eval(std::size_t cell) {
 }
 
 void Decisions::refresh() {
-  // A cell whose seeds all have ids has nothing left to decide.
+  // A cell whose seeds all have ids has nothing left to decide, unless it is being challenged.
   std::erase_if(cells_, [](const auto& entry) {
-    return std::ranges::any_of(entry.second.seeds,
-                               [](const auto& seed) { return seed.second.run.id.empty(); });
+    return entry.second.open || std::ranges::any_of(entry.second.seeds, [](const auto& seed) {
+             return seed.second.run.id.empty();
+           });
   });
   if (grants_ && grants_->next_at) {
     grants_.reset();

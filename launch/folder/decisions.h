@@ -6,9 +6,8 @@
 #include <set>
 #include <span>
 
-#include "analysis/measure.h"
-#include "launch/folder/decision_log.h"
-#include "launch/folder/listed_run.h"
+#include "analysis/tables/results.h"
+#include "launch/folder/search_round.h"
 
 namespace posweep {
 
@@ -26,31 +25,27 @@ struct Readiness {
 /// change to the rules, takes a finished run out of the tables.
 class Decisions {
  public:
-  /// A run's value: empty until it has finished, infinite if it diverged, NaN if it has none.
-  using Result = std::function<std::optional<Metric>(const ListedRun& run, const Measure& measure)>;
-
   /// Without a `resolve`, it only reads the log.
-  Decisions(const FolderPlan& plan, DecisionLog log, Result result, Resolver resolve)
-      : plan_(plan),
-        log_(std::move(log)),
-        result_(std::move(result)),
-        resolve_(std::move(resolve)) {}
+  Decisions(const FolderPlan& plan, DecisionLog log, RunResult result, Resolver resolve);
 
   /// The answers stay the same until refresh(), even if a run finishes meanwhile.
   Readiness readiness(Task task);
   ListedRun run(Task task);
-  /// The cell's trials, and then the seeds that it is certain to have.
+  /// The cell's trials, any seeds that a challenge replaced, and the seeds that it is certain to
+  /// have.
   std::vector<ListedRun> runs_of(std::size_t cell);
   /// Empty while it is being tuned.
   const std::optional<Overrides>& choice(std::size_t cell) { return state_of(cell).choice; }
+  /// Whether it has been tuned again, to the end.
+  bool was_challenged(std::size_t cell);
   /// Whether its choice rests on losses that were measured otherwise than they are now.
   bool was_tuned_under_another_eval(std::size_t cell);
   /// How many of its seeds, from the first on, the cell has so far.
   std::size_t seed_count(std::size_t cell);
   /// Grants each cell of `seeds: {min, max}` those of its seeds that have one of these ids.
   void keep_seeds(const std::set<std::string>& ids);
-  /// Adds seeds as the releases of format 1 did, also to pairs that can get no verdict.
-  void replay_format_1() { replays_format_1_ = true; }
+  /// Stores that no more seeds are needed, as an earlier release has found.
+  void end_interims();
   void refresh();
 
   const DecisionLog& log() const { return log_; }
@@ -62,37 +57,52 @@ class Decisions {
   };
   struct CellState {
     std::vector<ListedRun> trials;
-    std::optional<Overrides> choice;
+    Overrides speed;
+    std::optional<Overrides> tuned;   // before any challenge, which is what other cells take
+    std::optional<Overrides> choice;  // that its seeds have, with the speed
+    std::string challenge_key;
+    bool challenged = false;
+    std::optional<Task::Kind> open;  // the kind of trial that it is still at
+    std::vector<ListedRun> replaced;
     std::string loss_key;
     std::vector<Task> waits_for;  // the trials that the choice needs next
     std::map<std::int64_t, Seed> seeds;
   };
   struct Grants {
     std::map<std::string, int> counts;  // as Decision::granted, the most of all decisions
-    std::optional<int> next_at;         // the seeds that the next interim analysis takes, if any
+    std::set<std::string> challenges;
+    std::optional<int> next_at;  // the seeds that the next interim analysis takes, if any
     std::vector<Task> waits_for;
   };
 
   const CellState& state_of(std::size_t cell);
-  // Each of these three is true if it has appended a decision, and must be called again.
-  bool follow_search(std::size_t cell, CellState& state);
+  /// Goes through the log `key`, deciding each round that is due. Gives its choice once it has one.
+  std::optional<Overrides> follow(std::size_t cell, Task::Kind kind, const std::string& key,
+                                  CellState& state);
+  void choose(std::size_t cell, CellState& state);
+  void challenge(std::size_t cell, CellState& state);
+  Readiness trial_readiness(Task task);
+  // Each of these two is true if it has appended a decision, and must be called again.
   bool take_choice(std::size_t cell, CellState& state);
   bool list_seeds(std::size_t cell, CellState& state);
 
   // These are in added_seeds.cpp.
   const Grants& grants();
   bool follow_interims(Grants& grants);
-  std::string question(bool with_search_spaces);
+  std::string question();
+  /// Adds the cell's first seeds to `rows`, or else to `unfinished` what they wait for.
+  bool add_rows(std::size_t cell, int seeds, const analysis::Run& names, const Measure& measure,
+                std::vector<analysis::Run>& rows, Tasks& unfinished);
   std::optional<Decision> analyse(int seeds, int more_seeds, std::vector<Task>& waits_for);
   const std::string& first_id(std::size_t cell);
 
   const FolderPlan& plan_;
   DecisionLog log_;
-  Result result_;
+  RunResult result_;
   Resolver resolve_;
   std::map<std::size_t, CellState> cells_;
   std::optional<Grants> grants_;
-  bool replays_format_1_ = false;
+  bool has_bayesian_cells_;
 };
 
 }  // namespace posweep

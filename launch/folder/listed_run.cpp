@@ -21,11 +21,10 @@ ListedRun undecided_run(const FolderPlan& plan, Task task) {
                 .task = task,
                 .seed = task.is_trial() ? cell.tuning_seeds.at(0) : task.number,
                 .size = cell.runs.size};
-  if (cell.space.empty()) {
+  if (!cell.awaits_choice() || task.kind == Task::Kind::timing) {
     run.overrides.emplace();
   } else if (task.is_trial() && !is_later_trial(plan, task)) {
-    run.overrides =
-        cell.space.overrides_of(cell.space.search().first_trials()[task.number].setting);
+    run.overrides = cell.space.first_trials()[task.number];
   }
   return run;
 }

@@ -20,6 +20,9 @@ struct ListedRun {
   std::string parent_id;
 
   const CellName& name() const { return cell->name; }
+  const std::string& encoding() const {
+    return cell->variants_encoding.empty() ? name().encoding : cell->variants_encoding;
+  }
   std::optional<double> lr() const;
   /// The other tuned values: "base=1000".
   std::string options() const { return overrides ? cell->space.options_text(*overrides) : ""; }

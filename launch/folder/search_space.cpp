@@ -4,6 +4,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
 #include <utility>
 
 #include "support/text.h"
@@ -14,10 +16,102 @@ namespace {
 /// What the search sees where the learning rate is fixed. Any one value would do.
 constexpr double kFixedRate = 1;
 
-/// As tables spell it: without its section.
-std::string short_name(const TunedKey& tuned) { return tuned.key.substr(tuned.key.find('.') + 1); }
+/// As tables spell it: the rate and an encoding's options without their section.
+std::string short_name(const TunedKey& tuned) {
+  const bool bare = tuned.key == kLearningRateKey || tuned.key.starts_with("encoding.");
+  return bare ? tuned.key.substr(tuned.key.find('.') + 1) : tuned.key;
+}
 
 }  // namespace
+
+TunedKey TunedKey::on_grid(std::string key, const Range& range, bool whole) {
+  const double most = key == kLearningRateKey ? 8 : 4;  // a factor of 256 at the usual steps
+  const SearchGrid& grid = range.grid;
+  TunedKey tuned{std::move(key), {grid.start}, true, grid.step, grid.linear, whole};
+  const double grain = tuned.dimension().grain;
+  for (const auto& [steps, sign] : {std::pair(&tuned.steps_down, -1), {&tuned.steps_up, 1}}) {
+    const auto value = [&](double further) { return tuned.value_at(sign * (*steps + further)); };
+    while (*steps < most && range.contains(value(grain)) && value(grain) != value(0)) {
+      *steps += grain;
+    }
+  }
+  return tuned;
+}
+
+analysis::Dimension TunedKey::dimension() const {
+  if (automatic) {
+    return {-steps_down, steps_up, whole ? 1 : 0.5};
+  }
+  const auto count = static_cast<double>(values.size());
+  return {-std::floor(count / 2), std::ceil(count / 2) - 1};
+}
+
+double TunedKey::value_at(double coordinate) const {
+  if (!automatic) {
+    std::vector<double> sorted = values;
+    std::ranges::sort(sorted);
+    return sorted.at(std::lround(coordinate - dimension().low));
+  }
+  const double value =
+      linear ? values[0] + (coordinate * step) : values[0] * std::pow(step, coordinate);
+  return whole ? std::round(value) : std::stod(fmt::format("{:.3g}", value));
+}
+
+double TunedKey::coordinate_of(double value) const {
+  const auto [low, high, grain] = dimension();
+  double nearest = low;
+  for (int index = 1; low + (index * grain) <= high; ++index) {
+    const double next = low + (index * grain);
+    nearest =
+        std::abs(value_at(next) - value) < std::abs(value_at(nearest) - value) ? next : nearest;
+  }
+  return nearest;
+}
+
+std::vector<Overrides> SearchSpace::first_trials() const {
+  std::vector<Overrides> trials;
+  if (is_bayesian()) {
+    std::ranges::transform(analysis::first_points(dimensions(), analysis::Point(keys.size())),
+                           std::back_inserter(trials),
+                           std::bind_front(&SearchSpace::overrides_at, this));
+  } else {
+    std::ranges::transform(
+        search().first_trials(), std::back_inserter(trials),
+        [&](const analysis::Trial& trial) { return overrides_of(trial.setting); });
+  }
+  return trials;
+}
+
+std::size_t SearchSpace::most_trials() const {
+  // The first round has 1 + 2 runs for each key.
+  return is_bayesian() ? std::max(kMaxTuningRuns, 6 + (2 * keys.size())) : search().most_trials();
+}
+
+bool SearchSpace::is_bayesian() const {
+  return std::ranges::any_of(keys, [](const TunedKey& tuned) { return tuned.step > 0; });
+}
+
+std::vector<analysis::Dimension> SearchSpace::dimensions() const {
+  std::vector<analysis::Dimension> all;
+  std::ranges::transform(keys, std::back_inserter(all), &TunedKey::dimension);
+  return all;
+}
+
+Overrides SearchSpace::overrides_at(const analysis::Point& point) const {
+  Overrides overrides;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    overrides[keys[i].key] = keys[i].value_at(point.at(i));
+  }
+  return overrides;
+}
+
+analysis::Point SearchSpace::point_of(const Overrides& overrides) const {
+  analysis::Point point;
+  for (const TunedKey& tuned : keys) {
+    point.push_back(tuned.coordinate_of(overrides.at(tuned.key)));
+  }
+  return point;
+}
 
 std::vector<Overrides> SearchSpace::candidates() const {
   std::vector<Overrides> all(1);
@@ -47,6 +141,7 @@ Overrides SearchSpace::overrides_of(analysis::Setting setting) const {
 }
 
 analysis::Setting SearchSpace::setting_of(Overrides overrides) const {
+  overrides = restrict(std::move(overrides));
   const double lr = tunes_learning_rate() ? overrides[kLearningRateKey] : kFixedRate;
   overrides.erase(kLearningRateKey);
   const std::vector<Overrides> all = candidates();
@@ -68,7 +163,7 @@ std::string SearchSpace::text() const {
                         ? short_name(tuned) + ": auto"
                         : fmt::format("{}: {} values", short_name(tuned), tuned.values.size()));
   }
-  return join(parts, "; ");
+  return join(parts, "; ") + (aim.is_default() ? "" : "; by " + aim.name());
 }
 
 std::string SearchSpace::options_text(const Overrides& overrides) const {
@@ -89,7 +184,8 @@ std::string SearchSpace::canonical() const {
                                     : fmt::format("{} {}", tuned.key, tuned.values));
   }
   std::ranges::sort(parts);
-  return join(parts, "; ");
+  return join(parts, "; ") +
+         (aim.is_default() ? "" : fmt::format("; {} {}", aim.sign(), aim.name()));
 }
 
 Overrides SearchSpace::lowest() const {
@@ -97,7 +193,9 @@ Overrides SearchSpace::lowest() const {
   constexpr double kForAutomatic = 0.001;
   Overrides overrides;
   for (const TunedKey& tuned : keys) {
-    overrides[tuned.key] = tuned.automatic ? kForAutomatic : std::ranges::min(tuned.values);
+    if (!tuned.automatic || tuned.key == kLearningRateKey) {  // The others keep their baselines.
+      overrides[tuned.key] = tuned.automatic ? kForAutomatic : std::ranges::min(tuned.values);
+    }
   }
   return overrides;
 }

@@ -13,7 +13,9 @@ namespace {
 
 constexpr const char* kResults = "results.csv";
 
-bool is_finished(const std::string& status) { return status == "done" || status == "diverged"; }
+bool is_finished(const std::string& status) {
+  return status == "done" || status == "diverged" || status == "abandoned";
+}
 
 }  // namespace
 
@@ -85,7 +87,8 @@ std::optional<RunState> StoredTables::finished_state(const ListedRun& run) {
   };
   // A table of format 1 has no keys, and was written under the plan that the folder still has.
   const bool has_keys = std::ranges::count(table(kResults).header, "loss_key") > 0;
-  return RunState{.status = cell("status") == "done" ? RunStatus::done : RunStatus::diverged,
+  const RunStatus lost = cell("status") == "diverged" ? RunStatus::diverged : RunStatus::abandoned;
+  return RunState{.status = cell("status") == "done" ? RunStatus::done : lost,
                   .step = own_tokens("tokens") / run.size.batch_tokens,
                   .steps = run.size.steps,
                   .tokens = own_tokens("tokens"),

@@ -31,6 +31,13 @@ Cells operator+(Cells first, const Cells& second) {
 
 Cells columns(std::string_view names) { return split(names, ','); }
 
+/// name_cells(), but with the encoding itself, since the tables have `variant` as well.
+Cells table_names(const ListedRun& run) {
+  Cells cells = name_cells(run);
+  cells[kAxes.size()] = run.encoding();
+  return cells;
+}
+
 constexpr std::string_view kCurveColumns = "step,tokens,split,loss,scored_on";
 constexpr std::string_view kMetricColumns = "step,split,protocol,metric,eval_len,subset,value";
 
@@ -56,7 +63,7 @@ class TableWriter {
         columns("selected,params,non_embedding_params,status,tokens,protocol,loss,perplexity,"
                 "seconds,core_seconds,flops,epochs,tuning,tuned_options,search_space,cell_id,"
                 "tuning_cell_id,seed_looks,inherited_tokens,parent_id,bigram_loss,folder,"
-                "evaluation_key,loss_key"));
+                "evaluation_key,loss_key,variant,challenged"));
     for (const CurrentRun& row : rows_) {
       results += result_line(row);
     }
@@ -64,19 +71,20 @@ class TableWriter {
   }
 
   void write_run_list() const {
-    std::string text = csv_line(Cells{"run_id"} + name_columns() +
-                                columns("role,cell,params,non_embedding_params,steps,batch_tokens,"
-                                        "train_tokens,flops_per_token,evaluation_key,folder"));
+    std::string text =
+        csv_line(Cells{"run_id"} + name_columns() +
+                 columns("role,cell,params,non_embedding_params,steps,batch_tokens,"
+                         "train_tokens,flops_per_token,evaluation_key,folder,variant"));
     for (const CurrentRun& row : rows_) {
       const ListedRun& run = row.run;
       if (!run.id.empty()) {
         text += csv_line(
-            Cells{run.id} + name_cells(run) +
+            Cells{run.id} + table_names(run) +
             Cells{run.task.is_trial() ? "tuning" : "plain", std::to_string(run.task.cell),
                   std::to_string(run.size.params), std::to_string(run.size.non_embedding_params),
                   std::to_string(run.size.steps), std::to_string(run.size.batch_tokens),
                   std::to_string(run.cell->train_tokens), exact_text(run.size.flops_per_token),
-                  run.cell->evaluation_key, row.folder});
+                  run.cell->evaluation_key, row.folder, run.name().encoding});
       }
     }
     write_file(out_ / "runs.csv", text);
@@ -86,13 +94,15 @@ class TableWriter {
   /// How the run came to be, beyond the sweep file's names.
   Cells design_cells(const ListedRun& run, std::int64_t inherited_tokens) const {
     const CellPlan& cell = *run.cell;
-    const auto tuning_cell = tracker_.plan().tuning_cell(run.task.cell);
+    const auto tuning_cell = tracker_.decisions().was_challenged(run.task.cell)
+                                 ? run.task.cell
+                                 : tracker_.plan().tuning_cell(run.task.cell);
     const bool sequential = !run.task.is_trial() && sequential_.contains(cell.name.levels);
     return {run.options(),
-            cell.space.text(),
+            run.task.kind == Task::Kind::timing ? "" : cell.space.text(),
             std::to_string(run.task.cell),
             tuning_cell ? std::to_string(*tuning_cell) : "",
-            sequential ? fmt::to_string(fmt::join(cell.interims, " ")) : "",
+            sequential ? fmt::to_string(fmt::join(cell.tested_interims(), " ")) : "",
             std::to_string(inherited_tokens),
             run.parent_id,
             cell.bigram_loss ? exact_text(*cell.bigram_loss) : ""};
@@ -107,7 +117,7 @@ class TableWriter {
     const std::int64_t inherited = of_parent + (state.trunk_steps * size.batch_tokens);
     const double epochs = static_cast<double>(tokens) / static_cast<double>(run.cell->train_tokens);
     return csv_line(
-        Cells{run.id} + name_cells(run) +
+        Cells{run.id} + table_names(run) +
         Cells{fmt::to_string(row.selected), std::to_string(size.params),
               std::to_string(size.non_embedding_params), status_name(state.status),
               std::to_string(tokens), state.loss ? state.protocol : "",
@@ -118,16 +128,17 @@ class TableWriter {
               run.cell->train_tokens > 0 ? exact_text(epochs) : "",
               fmt::to_string(run.task.is_trial())} +
         design_cells(run, inherited) +
-        Cells{row.folder, state.loss ? state.evaluation_key : "",
-              state.loss ? state.loss_key : ""});
+        Cells{row.folder, state.loss ? state.evaluation_key : "", state.loss ? state.loss_key : "",
+              run.name().encoding,
+              fmt::to_string(tracker_.decisions().was_challenged(run.task.cell))});
   }
 
   /// The rows that `file` has now under `key`, each after the cells of `start`.
   std::string carried_over(const char* file, const std::string& key, const Cells& start,
-                           std::string_view names) {
+                           std::string_view names, const Cells& end = {}) {
     std::string lines;
     for (const Cells& row : tracker_.tables().rows(file, key, columns(names))) {
-      lines += csv_line(start + row);
+      lines += csv_line(start + row + end);
     }
     return lines;
   }
@@ -136,7 +147,8 @@ class TableWriter {
     std::string text = "cell_id,key,value\n";
     std::set<std::size_t> described;
     for (const auto& [run, path, selected, waits, view] : rows_) {
-      if (run.task.is_trial() || view.state.step == 0 || described.contains(run.task.cell)) {
+      if (run.task.is_trial() || !selected || view.state.step == 0 ||
+          described.contains(run.task.cell)) {
         continue;
       }
       const std::size_t before = text.size();
@@ -156,9 +168,10 @@ class TableWriter {
   }
 
   std::string curve_lines(const CurrentRun& row) {
-    const Cells start = Cells{row.run.id} + name_cells(row.run);
+    const Cells start = Cells{row.run.id} + table_names(row.run);
+    const Cells variant = {row.run.name().encoding};
     if (row.view.from_tables) {
-      return carried_over("curves.csv", row.run.id, start, kCurveColumns);
+      return carried_over("curves.csv", row.run.id, start, kCurveColumns, variant);
     }
     std::string names = csv_line(start);
     names.pop_back();
@@ -169,11 +182,12 @@ class TableWriter {
     if (!damage.empty()) {
       warn(damage);
     }
+    const std::string end = csv_line(variant);
     std::string lines;
     for (const CurvePoint& point : points) {
-      lines += fmt::format("{},{},{},{},{},{}\n", names, point.step,
+      lines += fmt::format("{},{},{},{},{},{},{}", names, point.step,
                            row.run.cell->inherited_tokens + point.tokens, point.split, point.loss,
-                           point.split == "valid" ? state.curve_key : "");
+                           point.split == "valid" ? state.curve_key : "", end);
     }
     return lines;
   }
@@ -230,8 +244,8 @@ class TableWriter {
     PendingFile curves(out_ / "curves.csv");
     PendingFile metrics(out_ / "metrics.csv");
     PendingFile distances(out_ / kDistancesFile);
-    append_to_file(curves.temporary_path(),
-                   csv_line(Cells{"run_id"} + name_columns() + columns(kCurveColumns)));
+    append_to_file(curves.temporary_path(), csv_line(Cells{"run_id"} + name_columns() +
+                                                     columns(kCurveColumns) + Cells{"variant"}));
     const Cells names = columns(kMetricColumns);
     const Cells with_direction = names + Cells{"higher_is_better"};
     append_to_file(metrics.temporary_path(), csv_line(Cells{"run_id"} + with_direction));

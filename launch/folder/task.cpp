@@ -1,21 +1,61 @@
 #include "launch/folder/task.h"
 
 #include <algorithm>
+#include <span>
 
 namespace posweep {
 
-std::vector<Task> trials_of(const FolderPlan& plan, std::size_t cell) {
+namespace {
+
+void add_trials(const FolderPlan& plan, std::size_t cell, Task::Kind kind, Tasks& tasks) {
+  std::ranges::copy(trials_of(plan, cell, kind), std::inserter(tasks, tasks.end()));
+}
+
+/// A challenge may replace all the seeds that its cell has so far. So its trials bring the first
+/// seeds with them, and an added seed brings those trials and the seeds of earlier analyses.
+void add_challenges(const FolderPlan& plan, Tasks& tasks) {
+  std::map<std::size_t, std::size_t> seeds_by_cell;
+  for (const Task& task : tasks) {
+    const CellPlan& own = plan.cells[task.cell];
+    std::size_t seeds = 0;
+    if (task.kind == Task::Kind::challenge) {
+      seeds = own.interims.empty() ? own.seeds.size() : own.interims[0];
+    } else if (!task.is_trial() && own.space.is_bayesian()) {
+      const auto index = std::ranges::find(own.seeds, task.number) - own.seeds.begin();
+      const auto next = std::ranges::upper_bound(own.interims, index);
+      seeds = next == own.interims.begin() ? 0 : *std::prev(next);
+    }
+    if (seeds > 0) {
+      seeds_by_cell[task.cell] = std::max(seeds_by_cell[task.cell], seeds);
+    }
+  }
+  for (const auto& [cell, count] : seeds_by_cell) {
+    add_trials(plan, cell, Task::Kind::challenge, tasks);
+    for (const std::int64_t seed : std::span(plan.cells[cell].seeds).first(count)) {
+      tasks.insert({cell, Task::Kind::seed, seed});
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Task> trials_of(const FolderPlan& plan, std::size_t cell, Task::Kind kind) {
   const CellPlan& own = plan.cells[cell];
-  std::vector<Task> trials(own.searches() ? own.space.search().most_trials() : 0);
+  const bool searches =
+      kind == Task::Kind::trial ? own.searches() : own.space.is_bayesian() && !own.parent;
+  const std::size_t most = searches ? own.space.most_trials() : 0;
+  std::vector<Task> trials(kind == Task::Kind::timing ? static_cast<std::size_t>(own.timed) : most);
   for (std::int64_t number = 0; Task& trial : trials) {
-    trial = {cell, Task::Kind::trial, number++};
+    trial = {cell, kind, number++};
   }
   return trials;
 }
 
 bool is_later_trial(const FolderPlan& plan, Task task) {
-  return task.is_trial() &&
-         task.number >= std::ssize(plan.cells[task.cell].space.search().first_trials());
+  const CellPlan& own = plan.cells[task.cell];
+  return task.kind == Task::Kind::challenge ||
+         (task.kind == Task::Kind::trial &&
+          (own.timed || task.number >= std::ssize(own.space.first_trials())));
 }
 
 std::optional<Task> find_seed(const FolderPlan& plan, std::optional<std::size_t> cell,
@@ -29,7 +69,9 @@ std::optional<Task> find_seed(const FolderPlan& plan, std::optional<std::size_t>
 Tasks all_tasks(const FolderPlan& plan) {
   Tasks tasks;
   for (std::size_t cell = 0; cell < plan.cells.size(); ++cell) {
-    std::ranges::copy(trials_of(plan, cell), std::inserter(tasks, tasks.end()));
+    for (const auto kind : {Task::Kind::timing, Task::Kind::trial, Task::Kind::challenge}) {
+      add_trials(plan, cell, kind, tasks);
+    }
     for (const std::int64_t seed : plan.cells[cell].seeds) {
       tasks.insert({cell, Task::Kind::seed, seed});
     }
@@ -38,11 +80,13 @@ Tasks all_tasks(const FolderPlan& plan) {
 }
 
 Tasks with_prerequisites(const FolderPlan& plan, Tasks tasks) {
+  add_challenges(plan, tasks);
   std::set<std::size_t> searches;
   for (const Task& given : Tasks(tasks)) {
     for (std::optional task = given; task;
          task = find_seed(plan, plan.cells[task->cell].parent, task->number)) {
       tasks.insert(*task);
+      add_trials(plan, task->cell, Task::Kind::timing, tasks);
       const auto tuning_cell = plan.tuning_cell(task->cell);
       if (tuning_cell && (!task->is_trial() || is_later_trial(plan, *task))) {
         searches.insert(*tuning_cell);
@@ -50,7 +94,8 @@ Tasks with_prerequisites(const FolderPlan& plan, Tasks tasks) {
     }
   }
   for (const std::size_t cell : searches) {
-    std::ranges::copy(trials_of(plan, cell), std::inserter(tasks, tasks.end()));
+    add_trials(plan, cell, Task::Kind::timing, tasks);
+    add_trials(plan, cell, Task::Kind::trial, tasks);
   }
   return tasks;
 }
@@ -59,7 +104,12 @@ std::map<Task, int> stages_of(const FolderPlan& plan) {
   std::map<Task, int> stages;
   std::map<std::size_t, int> after_search;           // by cell
   std::map<std::size_t, std::vector<Task>> batches;  // by the interim analyses that precede them
+  std::vector<Task> challenges;
   for (std::size_t cell = 0; cell < plan.cells.size(); ++cell) {
+    for (const Task& timing : trials_of(plan, cell, Task::Kind::timing)) {
+      stages[timing] = 0;
+    }
+    std::ranges::copy(trials_of(plan, cell, Task::Kind::challenge), std::back_inserter(challenges));
     for (const Task& trial : trials_of(plan, cell)) {
       stages[trial] = is_later_trial(plan, trial) ? 1 : 0;
       after_search[cell] = stages[trial] + 1;
@@ -76,11 +126,17 @@ std::map<Task, int> stages_of(const FolderPlan& plan) {
     for (const Task& task : tasks) {
       const auto tuning_cell = plan.tuning_cell(task.cell);
       const auto parent = find_seed(plan, plan.cells[task.cell].parent, task.number);
-      stages[task] = std::max(
-          {first, tuning_cell ? after_search[*tuning_cell] : 0, parent ? stages[*parent] + 1 : 0});
+      stages[task] = std::max({first, plan.cells[task.cell].timed ? 1 : 0,
+                               tuning_cell ? after_search[*tuning_cell] : 0,
+                               parent ? stages[*parent] + 1 : 0});
       last = std::max(last, stages[task]);
     }
-    first = last + 1;
+    // They follow the first seeds.
+    for (const Task& task : challenges) {
+      stages[task] = last + 1;
+    }
+    first = last + (challenges.empty() ? 1 : 2);
+    challenges.clear();
   }
   return stages;
 }

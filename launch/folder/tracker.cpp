@@ -9,6 +9,7 @@
 #include "launch/folder/stale.h"
 #include "support/numbers.h"
 #include "support/text.h"
+#include "trainer/run/divergence.h"
 
 namespace posweep {
 
@@ -39,7 +40,7 @@ RunView RunTracker::read(const ListedRun& run) {
   if (!state.damage.empty()) {
     state.status = RunStatus::pending;
     state.cause = state.damage;
-  } else if (view.finished() && (as_asked || state.status == RunStatus::diverged)) {
+  } else if (view.finished() && (as_asked || is_lost(state.status))) {
     return view;
   } else if (state.loss && !cell.loss_key.empty() && state.loss_key == cell.loss_key &&
              view.lease.crashes < kMaxCrashes) {
@@ -80,7 +81,7 @@ RunView RunTracker::view(const ListedRun& run) {
     return known->second;
   }
   if (const auto parent = find_seed(plan_, run.cell->parent, run.seed);
-      parent && view(*parent).state.status == RunStatus::diverged) {
+      parent && is_lost(view(*parent).state.status)) {
     return {
         .state = {.status = RunStatus::diverged, .cause = "the run that it continues diverged"}};
   }
@@ -106,8 +107,15 @@ std::string RunTracker::path_of(const ListedRun& run) {
 
 std::optional<Metric> RunTracker::result(const ListedRun& run, const Measure& measure) {
   const RunView seen = view(run);
-  if (measure.is_default() ? !seen.finished() : !seen.settled()) {
+  const bool of_training = measure.metric == kStepSeconds || measure.metric == kHalfwayLoss;
+  if (measure.is_default() || of_training ? !seen.finished() : !seen.settled()) {
     return std::nullopt;
+  }
+  if (measure.metric == kStepSeconds) {
+    return Metric{.value = seen.state.step_seconds};
+  }
+  if (measure.metric == kHalfwayLoss) {
+    return Metric{.value = halfway_loss(folder_of(run).curve(), run.size.steps)};
   }
   if (measure.is_default() || !seen.state.loss) {
     return Metric{.protocol = seen.state.protocol, .value = seen.state.loss.value_or(HUGE_VAL)};
@@ -126,11 +134,19 @@ std::optional<Metric> RunTracker::result(const ListedRun& run, const Measure& me
 }
 
 CurrentRun RunTracker::row_of(const ListedRun& run) {
+  const auto tuned_part = [&](const std::optional<Overrides>& values) {
+    return values ? std::optional(run.cell->space.restrict(*values)) : std::nullopt;
+  };
+  const bool chosen = tuned_part(decisions_.choice(run.task.cell)) == tuned_part(run.overrides);
+  RunView seen = view(run);
+  // A seed that a challenge has replaced is no task any more, so nobody evaluates it again.
+  seen.to_evaluate = seen.to_evaluate && (chosen || run.task.is_trial());
   return {.run = run,
           .folder = path_of(run),
-          .selected = !run.task.is_trial() || decisions_.choice(run.task.cell) == run.overrides,
+          .selected = chosen && run.task.kind != Task::Kind::timing &&
+                      (run.overrides || !run.task.is_trial()),
           .waits = decisions_.readiness(run.task).kind == Readiness::Kind::waiting,
-          .view = view(run)};
+          .view = seen};
 }
 
 std::vector<CurrentRun> RunTracker::current() {
@@ -151,7 +167,8 @@ Config describe_run(const CurrentRun& row) {
   const std::optional<double> lr = run.lr();
   Config line = Config::map({{"run_id", known ? Config::text(run.id) : Config()},
                              {"folder", known ? Config::text(row.folder) : Config()},
-                             {"encoding", Config::text(run.name().encoding)},
+                             {"encoding", Config::text(run.encoding())},
+                             {"variant", Config::text(run.name().encoding)},
                              {"seed", Config::integer(run.seed)},
                              {"tuning", Config::flag(run.task.is_trial())},
                              {"lr", lr ? Config::number(*lr) : Config()},
@@ -210,8 +227,9 @@ std::vector<std::string> reuse_warnings(const std::vector<CurrentRun>& rows, Dec
 
 std::string count_statuses(const std::vector<CurrentRun>& runs) {
   std::vector<std::string> counts;
-  for (const RunStatus status : {RunStatus::done, RunStatus::diverged, RunStatus::failed,
-                                 RunStatus::running, RunStatus::stopped, RunStatus::pending}) {
+  for (const RunStatus status :
+       {RunStatus::done, RunStatus::abandoned, RunStatus::diverged, RunStatus::failed,
+        RunStatus::running, RunStatus::stopped, RunStatus::pending}) {
     const auto count = std::ranges::count(
         runs, status, [](const CurrentRun& run) { return run.view.state.status; });
     if (count > 0) {

@@ -21,9 +21,7 @@ struct RunView {
   bool to_evaluate = false;  // outdated, and it has the weights to measure again
   bool from_tables = false;  // its folder is missing, so this is what the tables last said
 
-  bool finished() const {
-    return state.status == RunStatus::done || state.status == RunStatus::diverged;
-  }
+  bool finished() const { return state.status == RunStatus::done || is_lost(state.status); }
   bool settled() const { return finished() && !to_evaluate; }
 };
 

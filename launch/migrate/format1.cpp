@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "launch/folder/tables.h"
 #include "launch/migrate/run_list.h"
 #include "support/files.h"
@@ -35,11 +37,26 @@ FolderPlan convert_format_1(const SweepFolder& folder, DecisionLog& log) {
   try {
     OldRunList old = read_old_run_list(file);
     // The decisions are made as a job would make them, from the results that are there.
-    RunTracker tracker(folder, old.plan, {log, old.resolve, /*trusts_tables=*/true});
-    tracker.decisions().replay_format_1();
+    // Today's rule for adding seeds is another, so that is left out, and the seeds are taken as
+    // found.
+    FolderPlan as_found = old.plan;
+    for (CellPlan& cell : as_found.cells) {
+      cell.may_add_seeds = false;
+    }
+    RunTracker tracker(folder, as_found, {log, old.resolve, /*trusts_tables=*/true});
     const std::vector<std::string> listed = tracker.tables().keys("results.csv");
-    tracker.decisions().keep_seeds({listed.begin(), listed.end()});
-    tracker.current();
+    std::set<std::string> ids(listed.begin(), listed.end());
+    for (const auto& [id, path] : folder.find_run_folders()) {
+      ids.insert(id);
+    }
+    tracker.decisions().keep_seeds(ids);
+    const std::size_t finished = tracker.tables().finished_ids().size();
+    const bool complete =
+        std::ranges::all_of(tracker.current(), &RunView::finished, &CurrentRun::view);
+    if (complete && finished == listed.size() &&
+        std::ranges::any_of(old.plan.cells, &CellPlan::may_add_seeds)) {
+      tracker.decisions().end_interims();
+    }
     log = tracker.decisions().log();
     return std::move(old.plan);
   } catch (const InputError& error) {

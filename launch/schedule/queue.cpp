@@ -100,6 +100,9 @@ std::optional<Claim> RunQueue::try_each(bool& worth_waiting) {
         (state == ClaimState::waiting &&
          std::ranges::any_of(tracker_.decisions().readiness(task).waits_for, may_end_the_wait));
     const bool closed = state == ClaimState::settled || state == ClaimState::blocked;
+    if (closed) {
+      own_.erase(task);  // If a challenge gives it a new run, that is for the next pass.
+    }
     next = closed ? open_.erase(next) : std::next(next);
   }
   return std::nullopt;

@@ -73,8 +73,8 @@ class RunQueue {
 
   Worker worker_;
   RunTracker tracker_;
-  Tasks own_;
-  std::list<Task> open_;  // those of own_ that may yet be claimed, in their order
+  Tasks own_;             // those that it may yet claim
+  std::list<Task> open_;  // the same in their order
 };
 
 }  // namespace posweep

@@ -26,7 +26,7 @@ void sort_for_training(std::vector<Task>& tasks, const FolderPlan& plan) {
     for (auto cell = plan.cells[task.cell].shorter; cell; cell = plan.cells[*cell].shorter) {
       ++shorter_budgets;
     }
-    return std::tuple(!task.is_trial(), stages.contains(task) ? stages.at(task) : 0,
+    return std::tuple(task.kind >= Task::Kind::seed, stages.contains(task) ? stages.at(task) : 0,
                       shorter_budgets, -plan.cells[task.cell].runs.size.flops());
   });
 }

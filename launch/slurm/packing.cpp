@@ -63,8 +63,13 @@ std::vector<JobTasks> pack_units(const Plan& plan, std::vector<JobTasks> units,
   const auto seconds = [&](const JobTasks& unit) {
     double longest = 0;
     for (const Task& task : unit) {
-      longest = std::max(longest,
-                         estimated_seconds(plan.stored.cells[task.cell].runs.size, shape, cluster));
+      const TrainOptions& train = plan.sweep.cells[task.cell].spec.train;
+      const bool by_clock =
+          train.budget_unit == BudgetUnit::minutes && task.kind != Task::Kind::timing;
+      longest = std::max(
+          longest, by_clock
+                       ? 60 * train.budget
+                       : estimated_seconds(plan.stored.cells[task.cell].runs.size, shape, cluster));
     }
     return longest;
   };
@@ -106,6 +111,10 @@ std::string submission_key(const Plan& plan, Task task) {
   identity.set("eval", cell.spec.resolved.at("eval"));
   if (!run.overrides) {
     identity.set("search", Config::text(cell.space.canonical()));
+  }
+  if (task.kind == Task::Kind::challenge || task.kind == Task::Kind::timing || !cell.copy.empty()) {
+    identity.set("kind",
+                 Config::text(fmt::format("{} {}", static_cast<int>(task.kind), cell.copy)));
   }
   if (const auto parent = find_seed(plan.stored, cell.parent, run.seed)) {
     identity.set("parent", Config::text(submission_key(plan, *parent)));

@@ -37,6 +37,13 @@ std::vector<Config> read_rows(const fs::path& file) {
   return rows;
 }
 
+std::string trial_text(Task task, bool later) {
+  if (task.kind == Task::Kind::timing || task.kind == Task::Kind::challenge) {
+    return task.kind == Task::Kind::timing ? "timing" : "challenge";
+  }
+  return task.is_trial() && !later ? std::to_string(task.number) : "";
+}
+
 std::string jobs_table(const Plan& plan, const std::vector<JobArray>& arrays) {
   std::string table = "job,key,trial," + csv_line(name_columns());
   std::int64_t job = 0;
@@ -46,9 +53,9 @@ std::string jobs_table(const Plan& plan, const std::vector<JobArray>& arrays) {
       for (const Task& task : tasks) {
         const bool later = is_later_trial(plan.stored, task);
         if (!later || searches.insert(task.cell).second) {
-          table += fmt::format("{},{},{},{}", job, submission_key(plan, task),
-                               task.is_trial() && !later ? std::to_string(task.number) : "",
-                               csv_line(name_cells(undecided_run(plan.stored, task))));
+          table +=
+              fmt::format("{},{},{},{}", job, submission_key(plan, task), trial_text(task, later),
+                          csv_line(name_cells(undecided_run(plan.stored, task))));
         }
       }
       ++job;
@@ -71,8 +78,11 @@ std::vector<Task> SubmittedTask::tasks_in(const FolderPlan& plan) const {
     throw InputError("jobs.csv names a cell that the frozen sweep lacks: " + describe_cell(cell));
   }
   const auto index = static_cast<std::size_t>(found - plan.cells.begin());
-  if (trial) {
-    return {{index, Task::Kind::trial, *trial}};
+  if (const auto number = parse_integer(trial)) {
+    return {{index, Task::Kind::trial, *number}};
+  }
+  if (!trial.empty()) {
+    return trials_of(plan, index, trial == "timing" ? Task::Kind::timing : Task::Kind::challenge);
   }
   const auto of_seed = find_seed(plan, index, seed);
   // The preparing job may since have found that another budget's search serves this cell.
@@ -143,7 +153,7 @@ std::vector<SubmittedTask> Submission::tasks() const {
     from_json(row, task.cell);
     task.seed = row.at("seed").as_integer("seed");
     if (const Config* trial = row.find("trial")) {
-      task.trial = trial->as_integer("trial");
+      task.trial = trial->scalar();
     }
   }
   return tasks;

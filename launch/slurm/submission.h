@@ -15,7 +15,7 @@ struct SubmittedTask {
   std::string key;       // submission_key()
   CellName cell;
   std::int64_t seed = 0;
-  std::optional<std::int64_t> trial;  // of a search's first round
+  std::string trial;  // its number in a search's first round, "timing" or "challenge"
 
   /// A row with a tuning seed and no `trial` stands for the rest of its cell's search.
   std::vector<Task> tasks_in(const FolderPlan& plan) const;

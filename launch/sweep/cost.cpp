@@ -47,6 +47,9 @@ double extra_time(const Config& encoding, double attention_share, const Speeds& 
 
 /// The steps that it takes from a shorter budget's run, if that is trained whenever this one is.
 std::int64_t shared_steps(const Plan& plan, RunTracker& tracker, const CurrentRun& row) {
+  if (!row.run.cell->copy.empty()) {
+    return row.run.size.steps;
+  }
   if (row.view.state.step > 0 || row.run.task.is_trial()) {
     return row.view.state.trunk_steps;
   }

@@ -15,6 +15,7 @@ namespace {
 constexpr const char* kLayer = R"(
 datasets: {held_out_copies: drop, end_of_text: declared}
 eval: {stride: auto}
+tuning: {untuned: {scale: 1}, untuned_beside_scaled_tokens: {scale: 0.25}}
 encodings:
   rope: {original_length: parent}
   stick-breaking: {remainder: true, head_norm: true}
@@ -27,12 +28,8 @@ const Config& child(const Config& map, std::string_view key) {
   return map.find(key) == nullptr ? absent : map.at(key);
 }
 
-Config as_map(const Config& entry) {
-  return entry.is_scalar() ? Config::map({{"type", entry}}).located(entry.where()) : entry;
-}
-
 std::string type_of(const Config& entry) {
-  return lowercase(child(as_map(entry), "type").scalar());
+  return lowercase(child(encoding_as_map(entry), "type").scalar());
 }
 
 bool scales_in_training(const Config& rope) {
@@ -68,6 +65,12 @@ Config current_defaults(bool on_gpus_with_bf16) {
   return layer;
 }
 
+bool has_tuning_defaults(const Config& layer) { return layer.find("tuning") != nullptr; }
+
+Config encoding_as_map(const Config& entry) {
+  return entry.is_scalar() ? Config::map({{"type", entry}}).located(entry.where()) : entry;
+}
+
 Config with_encoding_defaults(Config entry, const Config& layer, std::int64_t parent_length) {
   if (const Config& parts = child(entry, "parts"); parts.is_list() && type_of(entry) == "hybrid") {
     std::vector<Config> items = parts.items();
@@ -79,7 +82,7 @@ Config with_encoding_defaults(Config entry, const Config& layer, std::int64_t pa
   const Config defaults =
       relocated(child(child(layer, "encodings"), type_of(entry)), entry.where());
   for (const auto& [key, value] : defaults.entries()) {
-    entry = as_map(entry);
+    entry = encoding_as_map(entry);
     const Config given = child(entry, key);
     if (value.scalar() == "parent") {
       if (given.is_null() && parent_length > 0 && scales_in_training(entry)) {
@@ -88,7 +91,7 @@ Config with_encoding_defaults(Config entry, const Config& layer, std::int64_t pa
     } else if (given.is_null()) {
       entry.set(key, value);
     } else if (value.is_map() && type_of(given) == type_of(value)) {
-      entry.set(key, value.merged_with(as_map(given)));
+      entry.set(key, value.merged_with(encoding_as_map(given)));
     }
   }
   return entry;
@@ -107,6 +110,9 @@ std::optional<std::string> newer_defaults_notice(const Sweep& sweep, const Confi
       wanted.set("eval", current.at("eval"));
     }
     add_missing("", wanted, cell.settings, newer);
+    if (!has_tuning_defaults(sweep.source.defaults) && cell.rate.is_null()) {
+      newer.insert("train.lr: auto");
+    }
   }
   const auto keeps_copies = [](const auto& dataset) {
     const Config entry = dataset->resolved();

@@ -16,6 +16,13 @@ namespace posweep {
 /// options of `encodings` by type.
 Config current_defaults(bool on_gpus_with_bf16);
 
+/// Whether the layer gives every rival a fair chance: it tunes the rate and each main setting, adds
+/// seeds to confirm a reversal, and lets nothing of an encoding drift with the size.
+bool has_tuning_defaults(const Config& layer);
+
+/// `rope` as `{type: rope}`.
+Config encoding_as_map(const Config& entry);
+
 /// An encoding's entry with the layer's options for its type, and for those of its parts.
 /// `parent_length` is what a RoPE scaling starts from in a second stage, and otherwise 0.
 Config with_encoding_defaults(Config entry, const Config& layer, std::int64_t parent_length);

@@ -40,7 +40,8 @@ Rule read_rule(const Config& given, const Grid& grid) {
   Options options(given, "exclude");
   Rule rule(grid.size());
   for (std::size_t axis = 0; axis < grid.size(); ++axis) {
-    const std::string key = axis_readers()[axis].column();
+    const bool by_variant = !axis_readers()[axis].axis && options.has("variant");
+    const std::string key = by_variant ? "variant" : axis_readers()[axis].column();
     if (const Config* names = options.take(key, "")) {
       for (const Config& name : filled_list(*names, "exclude." + key)) {
         rule[axis].insert(&entry_called(name, axis_readers()[axis], grid[axis]));

@@ -13,8 +13,9 @@
 namespace posweep {
 namespace {
 
-/// By default a trunk is tuned at its longest budget. But where a budget of it was tuned before, as
-/// when a longer one is added, the others take that choice.
+/// By default a ladder is tuned at its smallest size, and a trunk at its longest budget. But where
+/// one of their cells was tuned before, as when a longer budget is added, the others take that
+/// choice.
 void keep_tuning_budgets(std::vector<CellPlan>& cells, DecisionLog& log) {
   std::map<std::size_t, std::vector<std::size_t>> trunks;  // by their longest budgets
   for (std::size_t index = 0; index < cells.size(); ++index) {
@@ -35,7 +36,10 @@ void keep_tuning_budgets(std::vector<CellPlan>& cells, DecisionLog& log) {
       return std::pair(searched(cell), history(cell).choice.has_value());
     });
     for (const std::size_t cell : budgets) {
-      cells[cell].keeps_choice = cell != tuned && !searched(cell);
+      const bool covered = std::ranges::all_of(cells[cell].space.keys, [&](const TunedKey& own) {
+        return std::ranges::count(cells[tuned].space.keys, own.key, &TunedKey::key) > 0;
+      });
+      cells[cell].keeps_choice = cell != tuned && !searched(cell) && covered;
       cells[cell].choice_from = cells[cell].keeps_choice ? std::optional(tuned) : std::nullopt;
     }
   }

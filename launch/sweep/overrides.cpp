@@ -9,12 +9,14 @@
 #include "support/numbers.h"
 #include "support/text.h"
 #include "support/yaml.h"
+#include "trainer/step/options.h"
 
 namespace posweep {
 namespace {
 
 bool is_list_of_maps(const std::string& key) {
-  return key == "exclude" || std::ranges::count(axis_readers(), key, &AxisReader::key) > 0;
+  return key == "exclude" || key == "variants" ||
+         std::ranges::count(axis_readers(), key, &AxisReader::key) > 0;
 }
 
 bool same_value(const Config& a, const Config& b) {

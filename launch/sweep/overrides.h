@@ -12,7 +12,6 @@
 namespace posweep {
 
 inline constexpr std::array kSections = {"model", "train", "eval", "checkpoint", "parallel"};
-inline constexpr std::array kBudgetKeys = {"steps", "tokens", "tokens_per_param"};
 
 /// Moves the sections and `seeds` out of `map`.
 Config extract_overrides(Config& map);

@@ -10,6 +10,7 @@
 #include "datasets/task.h"
 #include "launch/folder/run_config.h"
 #include "launch/folder/stored_plan.h"
+#include "launch/sweep/tuned_keys.h"
 #include "launch/sweep/tuning.h"
 #include "trainer/optim/schedule.h"
 #include "trainer/run/continuation.h"
@@ -74,13 +75,15 @@ void complete_cell(Plan& plan, std::size_t index) {
   cell.folder_name = cell.name;
   cell.folder_shows_lr = !cell.space.empty();
   cell.train_tokens = facts.train_tokens;
-  cell.inherited_tokens =
-      cell.parent ? parent->inherited_tokens + plan.costs[*cell.parent].tokens : 0;
+  if (cell.parent) {
+    cell.inherited_tokens =
+        parent->inherited_tokens + (cell.copy.empty() ? plan.costs[*cell.parent].tokens : 0);
+  }
   cell.decay_start = decay_start(spec.train, cost.steps);
   cell.evaluation_key = dataset ? evaluation_key(spec, *dataset) : "";
   cell.loss_key = dataset ? loss_key(spec, *dataset) : "";
   cell.key = cell_key(plan.stored, index, std::bind_front(&Plan::resolve, &plan));
-  if (!cell.space.empty() || (cell.parent && parent->runs.ids.empty())) {
+  if (cell.awaits_choice() || (cell.parent && parent->runs.ids.empty())) {
     return;  // its ids wait for a choice, and go into decisions/
   }
   for (const std::int64_t seed : cell.seeds) {
@@ -115,10 +118,12 @@ void add_bigram_losses(Plan& plan) {
   }
 }
 
-/// Only the cells at the headline's ends, and their parents, can get further seeds.
+/// Only the cells at the headline's ends, and their parents, can get further seeds or tuning.
 void mark_headline_ends(Plan& plan) {
   std::vector<CellPlan>& cells = plan.stored.cells;
-  if (std::ranges::all_of(cells, &std::vector<int>::empty, &CellPlan::interims)) {
+  if (std::ranges::all_of(cells, [](const CellPlan& cell) {
+        return cell.interims.empty() && !cell.space.is_bayesian();
+      })) {
     return;
   }
   const analysis::Results results = analysis::planned_results(planned_cells(plan));
@@ -132,13 +137,20 @@ void mark_headline_ends(Plan& plan) {
   }
   plan.stored.report = plan.sweep.report.resolved;
   plan.stored.report.erase("headline");
-  std::vector<bool> continued(cells.size());
+  const bool may_reverse = headline_slice.headline && results.encodings().size() > 1;
+  std::vector<bool> continued(cells.size());  // by a cell that may add seeds
+  std::vector<bool> has_child(cells.size());
   for (std::size_t index = cells.size(); index-- > 0;) {  // children come after their parents
     CellPlan& cell = cells[index];
-    cell.may_add_seeds =
-        !cell.interims.empty() && (continued[index] || cell.at_first_end || cell.at_last_end);
-    if (cell.may_add_seeds && cell.parent) {
-      continued[*cell.parent] = true;
+    const bool at_an_end = cell.at_first_end || cell.at_last_end;
+    cell.may_add_seeds = !cell.interims.empty() && (continued[index] || at_an_end) &&
+                         (may_reverse || !cell.seeds_only_confirm);
+    // New values for one stage would take the other stage's finished runs out of the tables.
+    cell.may_be_challenged =
+        may_reverse && at_an_end && cell.space.is_bayesian() && !cell.parent && !has_child[index];
+    if (cell.parent) {
+      continued[*cell.parent] = continued[*cell.parent] || cell.may_add_seeds;
+      has_child[*cell.parent] = true;
     }
   }
 }
@@ -157,8 +169,13 @@ std::vector<std::string> find_duplicates(Plan& plan) {
     const auto& [facts, dataset] = plan.data_of(index);
     Config identity = with_overrides(cell.spec.identity, {{kLearningRateKey, 1}});
     identity.erase("seed");
+    for (const TunedKey& tuned : cell.space.keys) {  // Its settings have no trace of these.
+      if (tuned.automatic && tuned.key != kLearningRateKey) {
+        identity.set(tuned.key, Config::text("auto"));
+      }
+    }
     auto& alike =
-        by_settings[fmt::format("{} {} {}", identity.canonical(),
+        by_settings[fmt::format("{} {} {} {}", identity.canonical(), cell.copy,
                                 facts.fingerprint.value_or(cell.name.levels[Axis::dataset]),
                                 cell.parent ? std::to_string(originals[*cell.parent]) : "")];
     const auto first = std::ranges::find_if(alike, [&](std::size_t other) {
@@ -223,9 +240,12 @@ RunSpec TaskGraph::spec_of(std::size_t cell, const Overrides& overrides, const S
   Config settings = with_overrides(sweep.cells[cell].settings, overrides);
   settings.set("seed", Config::integer(seed.seed));
   if (stored.cells[cell].parent) {
-    settings.set("parent",
-                 Config::map({{"run_id", Config::text(seed.parent_id)},
-                              {"tokens", Config::integer(stored.cells[cell].inherited_tokens)}}));
+    Config parent = Config::map({{"run_id", Config::text(seed.parent_id)},
+                                 {"tokens", Config::integer(stored.cells[cell].inherited_tokens)}});
+    if (!stored.cells[cell].copy.empty()) {
+      parent.set("copy", Config::text(stored.cells[cell].copy));
+    }
+    settings.set("parent", parent);
   }
   return read_run_spec(settings);
 }
@@ -274,7 +294,7 @@ TaskGraph list_tasks(Sweep sweep, SweepFolder folder) {
                     .defaults = sweep.source.defaults};
   const std::vector<std::int64_t> tuning_seeds = tuning_seeds_of(sweep);
   for (CellPlan& cell : stored.cells) {
-    if (!cell.space.empty()) {
+    if (cell.awaits_choice()) {
       cell.tuning_seeds = tuning_seeds;
     }
   }

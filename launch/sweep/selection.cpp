@@ -30,8 +30,10 @@ std::vector<Term> read_terms(const std::string& pattern, const Location& where) 
       continue;
     }
     const std::string name = lowercase(trim(piece.substr(0, equals)));
-    const auto axis = std::ranges::find_if(
-        axes, [&](const std::string& known) { return name == known || name == known + "s"; });
+    const auto axis = std::ranges::find_if(axes, [&](const std::string& known) {
+      return name == known || name == known + "s" ||
+             (known == "encoding" && name.starts_with("variant"));
+    });
     if (axis == axes.end()) {
       throw InputError(where, fmt::format("unknown axis {}; {}", quote(name), suggest(name, axes)));
     }
@@ -75,7 +77,10 @@ Tasks match_tasks(const FolderPlan& plan, const std::string& pattern) {
   }
   Tasks matched;
   for (const auto& entry : named) {
-    if (std::ranges::all_of(accepted, [&](const auto& axis) {
+    // A challenge brings its cell's seeds with it, which naming a seed does not ask for.
+    const bool by_seed = accepted.contains(kAxes.size() + 1);
+    if ((!by_seed || entry.first.kind != Task::Kind::challenge) &&
+        std::ranges::all_of(accepted, [&](const auto& axis) {
           return axis.second.contains(entry.second[axis.first]);
         })) {
       matched.insert(entry.first);

@@ -44,8 +44,14 @@ Overrides values_in(const Config& settings, const SearchSpace& space) {
       node = in_list ? &node->items()[index] : (node == nullptr ? nullptr : node->find(step));
     }
     const double value = parse_number(node == nullptr ? "" : node->scalar()).value_or(NAN);
-    const bool possible = tuned.automatic ? value > 0 : std::ranges::count(tuned.values, value) > 0;
+    const bool possible = tuned.automatic ? value > 0 || (tuned.linear && value <= 0)
+                                          : std::ranges::count(tuned.values, value) > 0;
     values[tuned.key] = possible ? value : tuned.values[0];
+  }
+  for (const std::string key : {kGiveUpKey, kStepSecondsKey}) {  // The sweep decides these too.
+    if (const Config* value = settings.at("train").find(key.substr(key.find('.') + 1))) {
+      values[key] = value->as_number(key);
+    }
   }
   return values;
 }

@@ -3,15 +3,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
+#include <span>
 
 #include "analysis/tables/columns.h"
 #include "launch/sweep/axes.h"
 #include "launch/sweep/defaults.h"
 #include "launch/sweep/exclusions.h"
 #include "launch/sweep/overrides.h"
+#include "launch/sweep/tuned_keys.h"
 #include "launch/sweep/tuning.h"
+#include "launch/sweep/variants.h"
+#include "support/hash.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "support/yaml.h"
@@ -25,10 +30,11 @@ std::string budget_name(const TrainOptions& train) {
   if (train.budget_unit == BudgetUnit::steps) {
     return fmt::format("{:.0f} steps", train.budget);
   }
+  static constexpr std::array kUnits = {"steps", "tokens", "tokens/param", "FLOPs", "minutes"};
   const std::string brief = fmt::format("{:g}", train.budget);
   return fmt::format("{} {}",
                      parse_number(brief) == train.budget ? brief : exact_text(train.budget),
-                     train.budget_unit == BudgetUnit::tokens ? "tokens" : "tokens/param");
+                     kUnits.at(static_cast<std::size_t>(train.budget_unit)));
 }
 
 /// `train` once for each of its budgets.
@@ -68,7 +74,7 @@ void add_name(std::vector<std::string>& names, const std::string& name) {
 
 /// The length that a scaling in a stage after these cells starts from: theirs, or where their own
 /// scaling starts.
-std::int64_t original_length(const std::vector<SweepCell>& parents) {
+std::int64_t original_length(std::span<const SweepCell> parents) {
   if (parents.empty()) {
     return 0;
   }
@@ -93,6 +99,8 @@ class SweepReader {
                        "on a line of its own, as in 'encodings: [rope, alibi]'");
     }
     forced_ = apply_assignments(sweep_.source.assignments, file_);
+    has_variants_ = file_.find("variants") != nullptr;
+    file_ = with_variants_as_encodings(file_);
     if (const Config* encodings = file_.find("encodings")) {
       file_.set("encodings",
                 with_python_sources(*encodings, sweep_.source.base, sweep_.source.python_files,
@@ -102,8 +110,15 @@ class SweepReader {
     Options options(file_, "");
     read_top_level(options);
     measure_ = read_measure(section("report"));
+    if (options.choice("tune_for", {"loss", "report"}, "") == "report") {
+      aim_ = measure_;
+    }
     read_cells();
+    share_weights();
     choose_tuning_seed(options);
+    if (has_tuning_defaults(sweep_.source.defaults) && interims_.empty()) {
+      allow_seeds_to_confirm(sweep_);
+    }
     choose_tuning_cells(section("tune_at"), sweep_);
     sweep_.report = read_report_options(section("report"), sweep_.names);
     return std::move(sweep_);
@@ -169,7 +184,7 @@ class SweepReader {
     for (const AxisEntries& point : points_not_excluded(file_.find("exclude"), grid)) {
       const auto parent = parent_of(point, grid);
       std::vector<SweepCell> cells =
-          cells_at(point, parent ? original_length(by_point[*parent]) : 0);
+          cells_at(point, parent ? by_point[*parent] : std::span<const SweepCell>());
       if (parent) {
         cells = as_children(std::move(cells), by_point[*parent]);
       }
@@ -212,6 +227,10 @@ class SweepReader {
     if (parents.empty()) {
       reject("that exclude leaves out");
     }
+    if (parents[0].spec.train.budget_unit >= BudgetUnit::flops) {
+      reject(
+          "whose budget is a cost, which both stages together would exceed; give steps or tokens");
+    }
     if (cells.size() != 1 && cells.size() != parents.size()) {
       reject("with another number of budgets; give it one budget");
     }
@@ -242,6 +261,32 @@ class SweepReader {
     }
   }
 
+  /// Rivals that differ only in how their encoding is evaluated, such as RoPE's scalings, are
+  /// trained once. The later ones copy the weights of the first.
+  void share_weights() {
+    const auto evaluation = [](const SweepCell& cell) {
+      const Config* options = cell.spec.evaluation_identity.find("encoding");
+      return options == nullptr ? "" : options->canonical();
+    };
+    std::map<std::tuple<ByAxis<std::string>, std::string, std::optional<std::size_t>>, std::size_t>
+        first_with;
+    for (std::size_t index = 0; index < sweep_.cells.size(); ++index) {
+      SweepCell& cell = sweep_.cells[index];
+      const std::size_t first =
+          first_with
+              .try_emplace({cell.name.levels,
+                            cell.spec.identity.canonical() + cell.space.canonical(), cell.parent},
+                           index)
+              .first->second;
+      const SweepCell& original = sweep_.cells[first];
+      if (evaluation(cell) != evaluation(original) && cell.seeds == original.seeds && !cell.timed) {
+        cell.parent = first;
+        cell.copy = sha256(evaluation(cell)).substr(0, 12);
+        cell.shorter.reset();
+      }
+    }
+  }
+
   void check_count(double runs) const {
     if (runs > kMaxRuns) {
       throw InputError(file_.where(),
@@ -252,8 +297,7 @@ class SweepReader {
   }
 
   Config settings_at(const AxisEntries& point, const Config& recipe) const {
-    static const Config default_seeds = parse_yaml(kDefaultSeeds, "");
-    Config settings = Config::map({{"seeds", default_seeds}});
+    Config settings = Config::map();
     for (const char* section : kSections) {
       const Config* defaults = sweep_.source.defaults.find(section);
       settings.set(section, relocated(defaults ? *defaults : Config::map(), file_.where()));
@@ -290,23 +334,51 @@ class SweepReader {
     if (entry == point.end()) {
       return Config::map();
     }
-    Options options(without.at("model"), "model");
+    Config shape = Config::map();  // Its other keys may be lists to tune.
+    for (const char* key : {"width", "heads"}) {
+      if (const Config* value = without.at("model").find(key)) {
+        shape.set(key, *value);
+      }
+    }
+    Options options(shape, "model");
     const ModelOptions model = read_model_options(options);
     return relocated(
         find_recipe((*entry)->recipe, model.width, model.heads).value_or(Config::map()),
         (*entry)->where);
   }
 
-  std::vector<SweepCell> cells_at(const AxisEntries& point, std::int64_t parent_length) {
-    const Config without_recipe = settings_at(point, Config::map());
-    Config settings = settings_at(point, recipe_at(point, without_recipe));
-    SweepCell named{.where = point.back()->where};
+  Config settings_at(const AxisEntries& point) const {
+    return settings_at(point, recipe_at(point, settings_at(point, Config::map())));
+  }
+
+  /// A budget by parameters counts those of the size, whatever the rival changes in it.
+  void add_budget_model(AxisEntries point, Config& settings) const {
+    if (!has_tuning_defaults(sweep_.source.defaults) ||
+        settings.at("train").find("tokens_per_param") == nullptr) {
+      return;
+    }
+    const AxisEntry plain;
+    point.back() = &plain;
+    if (const Config model = settings_at(point).at("model");
+        model.canonical() != settings.at("model").canonical()) {
+      settings.set("budget_model", model);
+    }
+  }
+
+  std::vector<SweepCell> cells_at(const AxisEntries& point, std::span<const SweepCell> parents) {
+    static const Config default_seeds = parse_yaml(kDefaultSeeds, "");
+    Config settings = settings_at(point);
+    add_budget_model(point, settings);
+    SweepCell named{.where = point.back()->where,
+                    .has_default_seeds = settings.find("seeds") == nullptr};
+    const Config seeds = named.has_default_seeds ? default_seeds : settings.at("seeds");
+    const std::int64_t parent_length = original_length(parents);
     named.parent_length =
         parent_length == settings.at("seq_len").as_integer("") ? 0 : parent_length;
     settings.set("encoding", with_encoding_defaults(settings.at("encoding"), sweep_.source.defaults,
                                                     named.parent_length));
-    read_seeds(settings.at("seeds"), named);
-    check_interims(named.interims, settings.at("seeds"));
+    read_seeds(seeds, named);
+    check_interims(named.interims, seeds);
     settings.erase("seeds");
     settings.set("seed", Config::integer(named.seeds.front()));
     for (std::size_t i = 0; i < point.size(); ++i) {
@@ -324,10 +396,17 @@ class SweepReader {
     for (const Config& train : budgets) {
       SweepCell& cell = cells.emplace_back(named);
       settings.set("train", train);
-      read_search(settings, [&](const Config& run) { return checked(run, cell.name); }, cell);
-      const analysis::Search search = cell.space.search();
-      count_runs(search.most_trials() - std::min(search.most_trials(), search.rates.size()),
-                 settings);
+      read_search(settings,
+                  {sweep_.source.defaults, parents.empty() ? nullptr : parents.data(),
+                   [&](const Config& run) { return checked(run, cell.name); }},
+                  cell);
+      const std::size_t trials = cell.space.most_trials();
+      count_runs(trials - std::min(trials, cell.space.search().rates.size()), settings);
+      cell.space.aim = cell.space.empty() ? Measure() : aim_;
+      if (has_variants_) {
+        const Config* own_class = cell.spec.encoding.find("class");
+        cell.variants_encoding = (own_class ? *own_class : cell.spec.encoding.at("type")).scalar();
+      }
       cell.name.levels[Axis::budget] = budget_name(cell.spec.train);
     }
     return cells;
@@ -391,6 +470,8 @@ class SweepReader {
   Config forced_;
   std::int64_t shortest_ = std::numeric_limits<std::int64_t>::max();
   Measure measure_;
+  Measure aim_;  // of tuning
+  bool has_variants_ = false;
   std::vector<int> interims_;
   double runs_ = 0;
   double bytes_ = 0;
@@ -422,6 +503,8 @@ std::vector<OptionInfo> top_level_keys() {
   keys.insert(keys.end(), {{"seeds", kDefaultSeeds},
                            {"tuning_seed"},
                            {"tune_at"},
+                           {"tune_for", "loss"},
+                           {"variants"},
                            {"device", "auto"},
                            {"report"},
                            {"exclude"}});

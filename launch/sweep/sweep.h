@@ -28,9 +28,13 @@ inline constexpr double kMaxSettingsBytes = 100e6;
 struct SweepCell : CellPlan {
   std::size_t dataset = 0;  // in Sweep::datasets
   Location where;           // of the encoding's entry
-  /// As given, with the first seed and the first value of each list that is tuned. Defaults may
-  /// follow a tuned value, so a run's overrides go on these and not on `spec.resolved`.
+  /// As given, with the first seed, the first value of each list and no key that is `auto`.
+  /// Defaults may follow a tuned value, so a run's overrides go on these and not on
+  /// `spec.resolved`.
   Config settings;
+  Config rate;  // train.lr as written, or `auto` by default
+  bool has_default_rate = false;
+  bool has_default_seeds = false;
   std::int64_t parent_length = 0;  // see with_encoding_defaults()
   RunSpec spec;                    // of those settings
 };

@@ -3,133 +3,55 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <numeric>
-#include <set>
-#include <span>
 
 #include "analysis/statistics/interims.h"
-#include "encodings/read.h"
 #include "launch/sweep/axes.h"
-#include "support/numbers.h"
+#include "launch/sweep/tuned_keys.h"
 #include "support/text.h"
 
 namespace posweep {
 namespace {
 
-constexpr double kMaxCandidates = 64;
-
-template <typename Value>
-void reject_repeat(std::set<Value>& seen, Value value, const Config& item, std::string_view list) {
-  if (!seen.insert(value).second) {
-    throw InputError(item.where(), fmt::format("{} has {} twice, which would count one run as two; "
-                                               "remove one",
-                                               list, item.scalar()));
-  }
-}
-
-std::vector<Config> distinct_numbers(const Config& given, const std::string& name) {
-  std::set<double> seen;
-  std::vector<Config> values = filled_list(given, name);
-  for (const Config& value : values) {
-    reject_repeat(seen, value.as_number(name), value, name);
-  }
-  return values;
-}
-
-/// Replaces the value at a dotted path, and keeps the line that it came from for messages.
-Config replaced(Config node, std::span<const std::string> path, const Config& value) {
-  if (path.empty()) {
-    return value.located(node.where());
-  }
-  if (node.is_list()) {
-    std::vector<Config> items = node.items();
-    Config& item = items.at(std::stoul(path[0]));
-    item = replaced(item, path.subspan(1), value);
-    return Config::list(items).located(node.where());
-  }
-  const Config* inner = node.find(path[0]);
-  node.set(path[0], replaced(inner == nullptr ? Config() : *inner, path.subspan(1), value));
-  return node;
-}
-
-/// Whether `key` has a list where the entry's type takes one number. A type stops asking for keys
-/// at its first fault, so each such list before this one must first give way to a number.
-bool is_tuned(Config entry, const std::string& key) {
-  if (!entry.at(key).is_list() || entry.find("type") == nullptr) {
-    return false;
-  }
-  while (true) {
-    const std::vector<OptionInfo> keys = keys_of_encoding(entry, {});
-    const auto stopped = std::ranges::find_if(keys, [&](const OptionInfo& option) {
-      const Config* given = entry.find(option.key);
-      return option.number && given != nullptr && !given->items().empty();
-    });
-    if (stopped == keys.end() || stopped->key == key) {
-      return stopped != keys.end();
-    }
-    entry.set(stopped->key, Config(entry.at(stopped->key).items()[0]));
-  }
-}
-
-/// Leaves the list's first value in `settings`, and enters a list of several in the space.
-void take_list(const Config& list, const std::string& key, const std::string& name,
-               Config& settings, SearchSpace& space) {
-  const std::vector<Config> values = distinct_numbers(list, name);
-  settings = replaced(settings, split(key, '.'), values[0]);
-  if (values.size() > 1) {
-    TunedKey& tuned = space.keys.emplace_back(key);
-    std::ranges::transform(values, std::back_inserter(tuned.values),
-                           [&](const Config& value) { return value.as_number(name); });
-  }
-}
-
-/// Takes each list of values in an encoding's entry, at any depth. `path` is such as "parts.0.".
-void take_lists(const Config& entry, const std::string& path, Config& settings,
-                SearchSpace& space) {
-  for (std::size_t i = 0; i < entry.items().size(); ++i) {
-    take_lists(entry.items()[i], fmt::format("{}{}.", path, i), settings, space);
-  }
-  for (const auto& [key, inner] : entry.entries()) {
-    if (is_tuned(entry, key)) {
-      take_list(inner, fmt::format("encoding.{}{}", path, key), path + key, settings, space);
-    } else {
-      take_lists(inner, fmt::format("{}{}.", path, key), settings, space);
-    }
-  }
-}
-
-void check_combinations(const SweepCell& cell) {
-  double combinations = 1;
-  for (const TunedKey& tuned : cell.space.keys) {
-    combinations *= tuned.key == kLearningRateKey ? 1 : static_cast<double>(tuned.values.size());
-  }
-  if (combinations > kMaxCandidates) {
-    throw InputError(cell.where,
-                     fmt::format("an encoding's lists may give at most {} combinations to tune",
-                                 kMaxCandidates));
-  }
-}
-
-/// On the low side of Adam's best rate. Above it, runs scatter ten times as much, and a lucky one
-/// would hold the search there.
-double first_guess(const RunSpec& spec) {
-  if (spec.resolved.at("train").at("optimizer").scalar() == "nesterov") {
-    return analysis::grid_rate(0.25);
-  }
-  return analysis::grid_rate(0.02 /
-                             std::sqrt(spec.train.mup ? spec.train.mup->width : spec.model.width));
-}
-
 /// True if `cell` can reuse `tuner`'s choice: what `cell` tunes has the same search space there.
 bool can_reuse(const SweepCell& tuner, const SweepCell& cell) {
-  const analysis::Search ours = cell.space.search();
-  const analysis::Search theirs = tuner.space.search();
-  const bool same_rates = tuner.space.tunes_learning_rate() && ours.automatic == theirs.automatic &&
-                          (ours.automatic || ours.rates == theirs.rates);
-  return (same_rates || !cell.space.tunes_learning_rate()) &&
-         (ours.candidates == 1 || cell.space.candidates() == tuner.space.candidates());
+  return std::ranges::all_of(cell.space.keys, [&](const TunedKey& ours) {
+    const auto theirs = std::ranges::find(tuner.space.keys, ours.key, &TunedKey::key);
+    return theirs != tuner.space.keys.end() && ours.automatic == theirs->automatic &&
+           (ours.automatic || ours.values == theirs->values);
+  });
+}
+
+/// Links each cell that has the default rate to the smallest size that can tune for it. A budget
+/// may follow the size, so the same budget is only preferred, and after it the last.
+void carry_default_rates(std::vector<SweepCell>& cells) {
+  std::map<CellName, std::vector<std::size_t>> ladders;
+  for (std::size_t index = 0; index < cells.size(); ++index) {
+    CellName name = cells[index].name;
+    name.levels[Axis::size] = name.levels[Axis::budget] = "";
+    if (cells[index].has_default_rate && cells[index].spec.train.mup && !cells[index].parent) {
+      ladders[name].push_back(index);
+    }
+  }
+  const auto size_of = [&](std::size_t index) {
+    const ModelOptions& model = cells[index].spec.model;
+    return model.layers * model.width * model.width;
+  };
+  for (const auto& [name, ladder] : ladders) {
+    for (const std::size_t index : ladder) {
+      SweepCell& cell = cells[index];
+      const std::size_t tuner = std::ranges::min(ladder, {}, [&](std::size_t other) {
+        return std::tuple(!can_reuse(cells[other], cell), size_of(other),
+                          cells[other].name.levels[Axis::budget] != cell.name.levels[Axis::budget],
+                          -cells[other].spec.train.budget);
+      });
+      if (!cell.choice_from && size_of(tuner) < size_of(index)) {
+        cell.choice_from = tuner;
+        cell.keeps_choice = true;
+      }
+    }
+  }
 }
 
 bool tunes_anything(const Sweep& sweep) {
@@ -182,53 +104,26 @@ void read_seeds(const Config& given, SweepCell& cell) {
     }
     return;
   }
-  std::set<std::int64_t> seen;
   for (const Config& seed : filled_list(given, "seeds")) {
-    reject_repeat(seen, seed.as_integer("a seed"), seed, "seeds");
+    seed.as_integer("a seed");
   }
+  distinct_numbers(given, "seeds");
   cell.seeds = Options(Config::map({{"seeds", given}}), "")
                    .integers("seeds", Range::between(0, kMaxSeed), "");
 }
 
-Config with_overrides(Config settings, const Overrides& overrides) {
-  for (const auto& [key, value] : overrides) {
-    settings = replaced(std::move(settings), split(key, '.'), Config::number(value));
-  }
-  return settings;
-}
-
-void read_search(Config settings, const std::function<RunSpec(const Config&)>& check,
-                 SweepCell& cell) {
-  SearchSpace& space = cell.space;
-  Config train = settings.at("train");
-  const Config* lr = train.find("lr");
-  const bool automatic = lr != nullptr && lowercase(lr->scalar()) == "auto";
-  if (automatic) {
-    train.erase("lr");
-    settings.set("train", train);
-  } else if (lr != nullptr) {
-    take_list(*lr, kLearningRateKey, kLearningRateKey, settings, space);
-  }
-  take_lists(Config(settings.at("encoding")), "", settings, space);
-  check_combinations(cell);
-  cell.settings = settings;
-  cell.spec = check(settings);
-  if (automatic) {
-    space.keys.insert(space.keys.begin(), {kLearningRateKey, {first_guess(cell.spec)}, true});
-  } else if (space.tunes_learning_rate()) {
-    for (const double rate : space.keys[0].values) {
-      check(with_overrides(settings, {{kLearningRateKey, rate}}));
+void allow_seeds_to_confirm(Sweep& sweep) {
+  constexpr std::size_t kMaxSeeds = 16;
+  for (SweepCell& cell : sweep.cells) {
+    if (!cell.has_default_seeds || (cell.parent && sweep.cells[*cell.parent].interims.empty())) {
+      continue;
     }
-  } else {
-    cell.lr = cell.spec.train.lr;
-  }
-  const std::vector<Overrides> candidates = space.candidates();
-  for (const Overrides& candidate : std::span(candidates).subspan(1)) {
-    if (check(with_overrides(settings, candidate)).evaluation_identity.canonical() !=
-        cell.spec.evaluation_identity.canonical()) {
-      throw InputError(cell.where,
-                       "this encoding lists values of an option that acts only in evaluation, so "
-                       "training cannot tune it; try each with `posweep eval --set`");
+    cell.interims = {static_cast<int>(cell.seeds.size()), 8, 12, kMaxSeeds};
+    cell.seeds_only_confirm = true;
+    for (std::int64_t seed = cell.seeds.back() + 1; cell.seeds.size() < kMaxSeeds; ++seed) {
+      if (seed != sweep.tuning_seed) {
+        cell.seeds.push_back(seed);
+      }
     }
   }
 }
@@ -283,6 +178,9 @@ void choose_tuning_cells(const Config& given, Sweep& sweep) {
       cell.choice_from = longer.at(index);
       cell.keeps_choice = true;
     }
+  }
+  if (wanted[Axis::size].empty()) {
+    carry_default_rates(cells);
   }
   if (!tune_at.is_null() && !tunes_anything(sweep)) {
     throw InputError(tune_at.where(), "tune_at has nothing to tune; set train.lr: auto");

@@ -12,13 +12,8 @@ std::vector<Config> alternatives(const Config& train, const std::string& key);
 /// Sets the cell's seeds and interim analyses.
 void read_seeds(const Config& given, SweepCell& cell);
 
-/// A run's settings with these values in place of theirs.
-Config with_overrides(Config settings, const Overrides& overrides);
-
-/// Sets the cell's settings, spec and search space, from settings that may have `lr: auto` and
-/// lists of learning rates or options. `check` reads a run's settings, and gets each listed value.
-void read_search(Config settings, const std::function<RunSpec(const Config&)>& check,
-                 SweepCell& cell);
+/// Lets the cells that have the default seeds get more, where a reversal needs them.
+void allow_seeds_to_confirm(Sweep& sweep);
 
 /// Sets whose choice each cell takes, from the top level's `tune_at` and the cells' parents and
 /// trunks.

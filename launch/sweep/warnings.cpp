@@ -35,7 +35,7 @@ Warning costly_curve_warning(const Plan& plan) {
     const std::int64_t points = cost.steps / eval.steps_between_points(cost.steps);
     const double scored = static_cast<double>(points) * static_cast<double>(per_point);
     const auto trained = static_cast<double>(cost.tokens);
-    if (scored > std::max(kNegligibleTokens, kPassesPerStep * trained)) {
+    if (!cell.timed && scored > std::max(kNegligibleTokens, kPassesPerStep * trained)) {
       return fmt::format(
           "{} trains on {} tokens but scores {} for its curve, which takes longer; set "
           "eval.curve_tokens or eval.max_tokens",
@@ -48,7 +48,8 @@ Warning costly_curve_warning(const Plan& plan) {
 Warning warmup_warning(const Plan& plan) {
   for (std::size_t index = 0; const SweepCell& cell : plan.sweep.cells) {
     const std::int64_t steps = plan.costs[index++].steps;
-    if (const double warmup = cell.spec.train.warmup; warmup >= static_cast<double>(steps)) {
+    if (const double warmup = cell.spec.train.warmup;
+        !cell.timed && warmup >= static_cast<double>(steps)) {
       return fmt::format(
           "train.warmup is {:.0f} steps, but {} has only {}, so its rate never gets past the "
           "warm-up; lower it, or give a share of the steps, such as 0.05",
@@ -109,12 +110,14 @@ Warning epochs_warning(const Plan& plan) {
 Warning unequal_tokens_warning(const Plan& plan) {
   constexpr double kRounding = 1.01;  // a budget in tokens is rounded up to whole steps
   std::map<ByAxis<std::string>, const CellPlan*> first_at;
-  for (const CellPlan& cell : plan.stored.cells) {
+  for (std::size_t index = 0; const CellPlan& cell : plan.stored.cells) {
+    const bool equal_cost = plan.sweep.cells[index++].spec.train.budget_unit >= BudgetUnit::flops ||
+                            plan.sweep.report.equal_compute;
     const CellPlan& rival = *first_at.emplace(cell.name.levels, &cell).first->second;
     const double ours = own_tokens(cell);
     const double theirs = own_tokens(rival);
     if (std::max(ours, theirs) > kRounding * std::min(ours, theirs) &&
-        cell.inherited_tokens == rival.inherited_tokens && !plan.sweep.report.equal_compute) {
+        cell.inherited_tokens == rival.inherited_tokens && !equal_cost) {
       return fmt::format(
           "{} trains on {} tokens, but its rival {} on {}; give them one train.batch_tokens, or "
           "the budget as train.tokens",
@@ -188,8 +191,9 @@ std::vector<analysis::PlannedCell> planned_cells(const Plan& plan) {
                              .search = cell.space.text(),
                              .cell_id = std::to_string(index),
                              .tuning_cell_id = tuning_cell ? std::to_string(*tuning_cell) : ""},
-                     // The most that it may have, but few enough to be quick.
-                     .seeds = std::min<std::size_t>(cell.seeds.size(), 16)});
+                     // Warnings ask only whether it may have fewer than three.
+                     .seeds = std::min<std::size_t>(cell.seeds.size(), 3),
+                     .is_variant = !cell.variants_encoding.empty()});
   }
   return cells;
 }

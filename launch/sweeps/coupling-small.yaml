@@ -5,8 +5,8 @@ datasets: [{name: addition, max_size: 10, max_position: 42}]
 seq_lens: 34
 sizes: [{name: one-layer, layers: 1, width: 128, heads: 4}]
 encodings:
-  - {name: coupled, type: coupled, max_position: 42, init_std: 1}
-  - {name: random-start, type: learned, positions: random_start, max_position: 123, init_std: 1}
+  - {name: coupled, type: coupled, scale: paper, max_position: 42, init_std: 1}
+  - {name: random-start, type: learned, scale: paper, positions: random_start, max_position: 123, init_std: 1}
   - none
 seeds: [1, 2, 3]
 model:

@@ -6,8 +6,8 @@ datasets: [{name: addition, max_size: 30, max_position: 202}]
 seq_lens: 94
 sizes: [{name: one-layer, layers: 1, width: 512, heads: 4}]
 encodings:
-  - {name: coupled, type: coupled, max_position: 202, init_std: 1}
-  - {name: random-start, type: learned, positions: random_start, max_position: 603, init_std: 1}
+  - {name: coupled, type: coupled, scale: paper, max_position: 202, init_std: 1}
+  - {name: random-start, type: learned, scale: paper, positions: random_start, max_position: 603, init_std: 1}
   - none
 seeds: [1, 2, 3, 4, 5, 6, 7, 8]
 model:

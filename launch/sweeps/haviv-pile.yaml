@@ -8,7 +8,11 @@ datasets:
   - {name: pile, shards: [0, 1], exclude_subsets: [Github, DM Mathematics], max_tokens: 3B, valid_tokens: 2.6M}
 seq_lens: [256, 512, 1024, 2048]
 sizes: [125m, 350m, 760m, 1.3b]
-encodings: [none, learned, {name: sinusoidal, type: sinusoidal, convention: fairseq}, alibi]
+encodings:
+  - none
+  - {type: learned, scale: paper}
+  - {type: sinusoidal, scale: paper, convention: fairseq}
+  - alibi
 model: {init: fairseq}
 train:
   {steps: 10000, batch_tokens: 262144, lr: 2e-3, warmup: 500, decay: linear, final_lr_ratio: 0,

@@ -6,8 +6,8 @@ seq_lens: 512
 sizes: baevski-247m
 encodings:
   - none
-  - {name: learned, type: learned, init_std: 0.03125}  # 1 / sqrt(width), as in fairseq
-  - {name: sinusoidal, type: sinusoidal, convention: fairseq}
+  - {name: learned, type: learned, scale: paper, init_std: 0.03125}  # 1 / sqrt(width), as in fairseq
+  - {name: sinusoidal, type: sinusoidal, scale: paper, convention: fairseq}
   - alibi
 train: {precision: bf16}
 eval: {position_segments: 8, shuffle_draws: 1000}

@@ -8,8 +8,8 @@ seq_lens: 128
 sizes: [{name: patil, layers: 3, width: 192, heads: 4}]
 encodings:
   - {name: alibi-steep, type: alibi, slope: 0.25}
-  - {name: learned-dropout, type: learned, init_std: 1, model: {dropout: 0.1}}
-  - {name: sinusoidal-dropout, type: sinusoidal, model: {dropout: 0.1}}
+  - {name: learned-dropout, type: learned, scale: paper, init_std: 1, model: {dropout: 0.1}}
+  - {name: sinusoidal-dropout, type: sinusoidal, scale: paper, model: {dropout: 0.1}}
   - {name: rope-dropout, type: rope, model: {dropout: 0.1}}
   - {name: alibi-dropout, type: alibi, slope: 0.0625, model: {dropout: 0.1}}
   - {name: alibi-steep-dropout, type: alibi, slope: 0.25, model: {dropout: 0.1}}

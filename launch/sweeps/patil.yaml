@@ -9,8 +9,8 @@ datasets: tinyshakespeare
 seq_lens: 128
 sizes: [{name: patil, layers: 3, width: 192, heads: 4}]
 encodings:
-  - {name: learned, type: learned, init_std: 1}
-  - sinusoidal
+  - {name: learned, type: learned, scale: paper, init_std: 1}
+  - {type: sinusoidal, scale: paper}
   - rope
   - {name: alibi, type: alibi, slope: 0.0625}
 seeds: [1337, 2024, 42]

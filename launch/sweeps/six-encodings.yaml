@@ -13,7 +13,13 @@ sizes:
 recipes:
   - gpt2
   - {name: modern, model: {document_mask: false}} # plain bytes have no end-of-text token
-encodings: [none, learned, sinusoidal, alibi, rope, fox]
+encodings: # Only the rate was tuned. Without `paper`, each main setting is tuned too.
+  - none
+  - {type: learned, scale: paper}
+  - {type: sinusoidal, scale: paper}
+  - {type: alibi, min_slope: paper}
+  - {type: rope, base: paper}
+  - {type: fox, init_bias: paper}
 seeds: {min: 3, max: 8}
 exclude: # the second corpus and the second recipe are tried apart, at the smallest size
   - {size: [100k, 300k], dataset: wikitext-2}
@@ -25,6 +31,7 @@ train:
   batch_tokens: 1024
   lr: auto
   parametrization: mup
+  mup_encodings: false
   decay: wsd
   warmup: 100
 eval: {max_tokens: 250k, curve_tokens: 4096, length_multiples: [4]}

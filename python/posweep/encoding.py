@@ -12,8 +12,8 @@ import re
 import sys
 import types
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -215,6 +215,11 @@ class Encoding(nn.Module):
 
     #: Options that act only on windows longer than those of training, and so leave ids alone.
     evaluation_options: ClassVar[Sequence[str]] = ()
+    #: The option that matters most. It is tuned whenever the learning rate is, from its default.
+    main_setting: ClassVar[str] = ""
+    #: The parameters that sum over the model's width, whose rate muP must lower as that grows. By
+    #: default, those that `parameters_reading_width` finds.
+    reads_width: ClassVar[Sequence[str] | None] = None
 
     def __init__(self, shape: Shape | None = None) -> None:
         super().__init__()
@@ -353,3 +358,28 @@ def construct(
     }
     with seeded(seed):
         return kind(shape, **arguments)
+
+
+def parameters_reading_width(module: Encoding, shape: Shape, options: dict[str, Any]) -> list[str]:
+    """The weights of layers whose inputs are as many as the width, and bare matrices that wide."""
+
+    def find(encoding: Encoding, width: int) -> set[str]:
+        found = set()
+        for name, value in encoding.named_parameters():
+            owner = encoding.get_submodule(name.rpartition(".")[0])
+            inputs = value.shape[1:2] if isinstance(owner, nn.Linear | nn.Conv1d) else value.shape
+            if value.dim() > 1 and width in inputs and not isinstance(owner, nn.Embedding):
+                found.add(name)
+        return found
+
+    if module.reads_width is not None:
+        if unknown := set(module.reads_width) - dict(module.named_parameters()).keys():
+            raise LookupError(f"reads_width has {unknown.pop()!r}, which is none of its parameters")
+        return list(module.reads_width)
+    names = find(module, shape.width)
+    # A size may equal the width by chance, which a wider model shows, if the class allows one.
+    if names:
+        wider = replace(shape, width=2 * shape.width)
+        with suppress(Exception):
+            names &= find(construct(type(module), wider, options), wider.width)
+    return sorted(names)

@@ -17,6 +17,7 @@ from posweep.checks import reject_changed_code
 from posweep.interchange import EXPORT_FORMAT
 from posweep.reference.encodings import AttentionMask, Encoding, Heads, Options, build
 from posweep.reference.model import Transformer
+from posweep.scales import score_scale
 from posweep.tokenizer import Tokenizer, read_tokenizer
 
 CHECKPOINT_FORMAT = 1
@@ -111,8 +112,7 @@ class Model(Transformer):
                 scores = scores + bias.masked_fill(bias.isinf(), 0)
             x = zeros(1, length, shape.width)
             parts = encoding.acting_in(layer)
-            scale = shape.head_width**-0.5 if self.config["model"]["scale_scores"] else 1
-            scale *= math.prod(part.score_factor for part in parts)
+            scale = score_scale(self.config) * math.prod(part.score_factor for part in parts)
             heads = Heads(layer, x, blank, blank, scale, AttentionMask(causal=shape.causal))
             for part in parts:
                 scores = part.scores(scores + part.own_bias(heads), heads)

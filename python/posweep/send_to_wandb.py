@@ -17,6 +17,7 @@ except ImportError:
 Row = dict[str, str]
 
 NAMES = ["dataset", "seq_len", "size", "budget", "recipe", "encoding", "seed", "lr", "tuning"]
+NAMES += ["variant"]
 
 
 def rows(file: Path) -> Iterator[Row]:
@@ -34,14 +35,15 @@ def send(folder: Path, result: Row, points: Iterable[Row], options: dict[str, An
     if options["mode"] == "offline" and any(mark.read_text() == record for mark in marks):
         return False
     stored = json.loads((folder / result["folder"] / "config.json").read_bytes())
-    names = {key: result[key] for key in NAMES if result[key]}
+    names = {key: result[key] for key in NAMES if result.get(key)}
+    counts = (result["tuning"], result["selected"]) == ("false", "true")
     # The id is ours, so sending again adds only the runs that have finished since.
     with wandb.init(
         **options,
         id=run_id,
         resume="allow",
         name=Path(result["folder"]).name,
-        job_type="tuning" if result["tuning"] == "true" else "train",
+        job_type="train" if counts else "tuning",
         config=stored["settings"] | {"names": names, "data": stored["dataset"]},
         dir=folder,
         settings=wandb.Settings(
@@ -70,7 +72,7 @@ def main() -> None:
     sent, failures = 0, []
     for run_id, points in itertools.groupby(rows(folder / "curves.csv"), lambda p: p["run_id"]):
         result = results.pop(run_id, None)
-        if result is None or result["status"] not in ("done", "diverged"):
+        if result is None or result["status"] not in ("done", "diverged", "abandoned"):
             continue
         try:
             sent += send(folder, result, points, options)

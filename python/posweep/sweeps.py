@@ -23,9 +23,11 @@ Source = str | os.PathLike[str]
 Settings = Mapping[str, Any]
 
 NAMES = ["dataset", "seq_len", "size", "budget", "recipe", "encoding", "seed", "lr", "tuning"]
+NAMES += ["variant"]
 # A size may be called 1e3, and an encoding NA.
 TEXTS = ["run_id", "parent_id", "dataset", "size", "budget", "recipe", "encoding", "subset"]
 TEXTS += ["a", "b", "from", "to", "caveats", "reason", "seed_looks", "scored_on", "tuned_options"]
+TEXTS += ["variant"]
 ADDED_FILE = "added-metrics.csv"
 ADDED_COLUMNS = ["step", "split", "protocol", "metric", "eval_len", "subset", "value"]
 ADDED_COLUMNS += ["higher_is_better"]
@@ -83,7 +85,8 @@ class Sweep(Report):
 
     def __init__(self, path: Source, tuning: bool = False, answer: str = "") -> None:
         super().__init__(path, answer)
-        #: Whether the tables have the runs that only chose rates and options.
+        #: Whether the tables have the runs that only chose rates and options, and the seeds that
+        #: a challenge replaced.
         self.tuning = tuning
         if not (self.path / "results.csv").exists():
             raise FileNotFoundError(f"{self.path} has no results.csv, so it is no sweep's folder")
@@ -92,7 +95,8 @@ class Sweep(Report):
     def results(self) -> pd.DataFrame:
         """A row for each run."""
         table = read_table(self.path / "results.csv")
-        return table if self.tuning else table[~table["tuning"]].reset_index(drop=True)
+        counts = table["selected"] & ~table["tuning"]
+        return table if self.tuning else table[counts].reset_index(drop=True)
 
     @property
     def curves(self) -> pd.DataFrame:
@@ -133,7 +137,8 @@ class Sweep(Report):
         """Those with which a finished run was last evaluated."""
         folder = self.folder(run_id)
         # While a run is evaluated again, its config.json is ahead of the tables.
-        if json.loads((folder / "state.json").read_bytes())["status"] not in ("done", "diverged"):
+        status = json.loads((folder / "state.json").read_bytes())["status"]
+        if status not in ("done", "diverged", "abandoned"):
             raise LookupError(f"run {run_id} is unfinished; `posweep run` goes on with it")
         return dict(json.loads((folder / "config.json").read_bytes())["settings"])
 

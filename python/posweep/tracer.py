@@ -72,7 +72,13 @@ class Server:
         options = api.options_of(kind)
         if taken := RESERVED.intersection(option["name"] for option in options):
             raise MistakeError(f"{taken.pop()} has a meaning in a sweep file; rename the argument")
+        numbers = [one["name"] for one in options if one["kind"] in ("float", "int", "number")]
+        if kind.main_setting and kind.main_setting not in numbers:
+            raise MistakeError(
+                f"main_setting is {kind.main_setting!r}, which is no option that is a number"
+            )
         return {
+            "main_setting": kind.main_setting,
             "class": kind.__name__,
             "options": options,
             "evaluation_options": list(kind.evaluation_options),
@@ -90,10 +96,16 @@ class Server:
         for site, graph in checks.graphs.items():
             reads[site.hook] |= inputs_of(graph)
         in_layers = set().union(*(reads[hook] for hook in HOOKS[1:-1]))
+        only_embed = reads["embed"] - in_layers
         return {
             "hooks": own,
+            "reads_width": [
+                name
+                for name in api.parameters_reading_width(module, checks.shape, request["options"])
+                if module.reads_width or f"parameter {name}" not in only_embed
+            ],
             "draws": bool((reads["embed"] | in_layers) & {"random", "shared_random"}),
-            "only_embed": sorted(reads["embed"] - in_layers),
+            "only_embed": sorted(only_embed),
             "fingerprint": checks.fingerprint(),
             "tolerance": FINGERPRINT_TOLERANCE,
             "reads_document_ends": checks.reads_document_ends(),

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <functional>
 
-#include "analysis/output/answer.h"
 #include "analysis/statistics/interims.h"
 #include "analysis/statistics/sample.h"
 #include "support/files.h"
@@ -15,324 +14,289 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr double kNoise = 0.03;  // large beside the margin, so that "within" hides no false claim
 constexpr double kMargin = 0.01;
 
-/// Of an encoding, numbered from 0, among `count`.
-using ByEncoding = double (*)(int encoding, int count);
-
-double level(int /*encoding*/, int /*count*/) { return 0; }
-double even(int /*encoding*/, int /*count*/) { return kNoise; }
-double quiet(int /*encoding*/, int /*count*/) { return 3e-4; }
-template <int Spreads, int Family = 1>
-double steps(int encoding, int /*count*/) {
-  const int family = encoding / Family;
-  return Spreads * kNoise * family;
-}
-
-struct World {
+/// The true losses of rival `e` of `n` at both sizes, in standard deviations of a quiet run.
+struct Mix {
   std::string name;
-  ByEncoding from = level;  // the true loss at the small size
-  ByEncoding to = level;
-  ByEncoding noise = even;
-  double noisier_at_from = 1;
-  double correlation = 0;  // of one seed's noise at the two sizes
-  std::function<double(RandomKey, int encoding)> draw = [](RandomKey key, int) {
-    return key.normal();
-  };
+  std::function<std::array<double, 2>(int e, int n)> losses;
+  double std_dev = 0.03;  // large beside the margin, so that "within" hides no false claim
 };
 
-/// Mixes of ties and gaps.
-std::vector<World> mixes() {
+constexpr double kFar = 3000;  // clear under any noise, which is the worst case for the other end
+
+double group(int e, int size) { return std::floor(1.0 * e / size); }
+
+std::vector<Mix> mixes() {
+  using Pair = std::array<double, 2>;
   return {
-      {"no gaps"},
-      {"gaps vanish", steps<10>, level},
-      {"twos tie at the large size", steps<10>, steps<10, 2>},
-      {"fives tie at the large size", steps<10>, steps<10, 5>},
-      {"threes tie at the small size", steps<10, 3>, steps<10>},
-      {"twos tie at both sizes", steps<10, 2>, steps<10, 2>},
-      {"other twos tie at each size", steps<30, 2>,
-       [](int e, int n) { return steps<30, 2>(e + 1, n); }},
-      {"twos tie and change places", steps<10>,
-       [](int e, int n) { return steps<10, 2>(e ^ 2, n); }},
-      {"small gaps", steps<10>, [](int e, int) { return 0.05 * kNoise * e; }},
-      {"twos tie, ends correlated", steps<3>, steps<10, 2>, even, 1, 0.7},
-      {"twos tie, 3-fold noise", steps<30>, steps<30, 2>,
-       [](int e, int) { return kNoise * (1 + (2 * (e % 2))); }},
-      {"gaps vanish, 20-fold noise", steps<300>, level,
-       [](int e, int n) { return kNoise * std::pow(20, e / (n - 1.0)); }},
-      {"gaps vanish, one noisy", steps<300>, level,
-       [](int e, int n) { return kNoise * (e == n / 2 ? 10 : 1); }},
-      {"threes tie, each with one noisy", steps<300>, steps<300, 3>,
-       [](int e, int) { return kNoise * (e % 3 == 1 ? 10 : 1); }},
-      {"gaps shrink to the margin", steps<10>, [](int e, int) { return kMargin * (e % 2); }, quiet},
-      {"gaps at the margin", [](int e, int) { return kMargin * (e % 2); },
-       [](int e, int) { return kMargin * (e % 2); }, quiet},
-      {"gaps just inside the margin", [](int e, int) { return 0.9 * kMargin * (e % 2); },
-       [](int e, int) { return 0.9 * kMargin * (e % 2); }, quiet},
-      {"twos tie, only the large size quiet", steps<10, 2>, steps<10, 2>, quiet, 100}};
+      {"no gaps", [](int, int) { return Pair{0, 0}; }},
+      {"gaps vanish", [](int e, int) { return Pair{kFar * e, 0}; }},
+      {"twos tie at the large size", [](int e, int) { return Pair{kFar * e, kFar * group(e, 2)}; }},
+      {"threes tie at the small size",
+       [](int e, int) { return Pair{kFar * group(e, 3), kFar * e}; }},
+      {"other twos tie at each size",
+       [](int e, int) { return Pair{kFar * group(e, 2), kFar * group(e + 1, 2)}; }},
+      {"halves tie, then every other",
+       [](int e, int n) { return Pair{kFar * group(2 * e, n), kFar * (e % 2)}; }},
+      {"twos tie, 10 apart", [](int e, int) { return Pair{10.0 * e, 10 * group(e, 2)}; }},
+      {"small gaps", [](int e, int) { return Pair{kFar * e, 0.3 * e}; }},
+      {"gaps shrink to the margin", [](int e, int) { return Pair{kFar * e, 40.0 * (e % 2)}; },
+       kMargin / 40},
+      {"gaps at the margin", [](int e, int) { return Pair{40.0 * (e % 2), 40.0 * (e % 2)}; },
+       kMargin / 40}};
+}
+
+struct Noise {
+  std::string name;
+  std::function<double(RandomKey, int e, int n)> draw;
+  double limit = 1;  // of the share of sweeps with any false verdict
+  double factor_at_large = 1;
+  double correlation = 0;  // of one seed's noise at the two sizes
+};
+
+double skewed(RandomKey key) { return (std::exp(key.normal()) - 1.6487) / 2.1612; }
+
+double two_states(RandomKey key, double chance) {
+  return key.normal() + (20 * ((key.with("state").uniform() < chance ? 1 : 0) - chance));
+}
+
+double students_t3(RandomKey key) {
+  return key.normal() / std::hypot(key.normal(1), key.normal(2), key.normal(3));
+}
+
+std::vector<Noise> noises() {
+  const auto normal = [](RandomKey key, int, int) { return key.normal(); };
+  const auto a_third = [](RandomKey key, int e, int) {
+    return key.normal() * (e % 3 == 1 ? 10 : 1);
+  };
+  return {{"normal", normal, 0.05},
+          {"t(3)", [](RandomKey key, int, int) { return students_t3(key); }, 0.05},
+          {"normal, one 5x",
+           [](RandomKey key, int e, int n) { return key.normal() * (e == n / 2 ? 5 : 1); }, 0.08},
+          {"normal, a third 10x", a_third, 0.08},
+          {"normal, the large size 5x", normal, 0.05, 5},
+          {"normal, a third 10x and the large size 5x", a_third, 0.08, 5},
+          {"normal, sizes correlated", normal, 0.05, 1, 0.7},
+          {"skewed", [](RandomKey key, int, int) { return skewed(key); }},
+          {"skewed, one 10x",
+           [](RandomKey key, int e, int n) { return skewed(key) * (e == n / 2 ? 10 : 1); }},
+          {"skewed, 100-fold",
+           [](RandomKey key, int e, int n) { return skewed(key) * std::pow(100, e / (n - 1.0)); }},
+          {"two states, all", [](RandomKey key, int, int) { return two_states(key, 0.5); }},
+          {"two states, all, 1 in 5", [](RandomKey key, int, int) { return two_states(key, 0.2); }},
+          {"two states, one", [](RandomKey key, int e, int n) {
+             return e == n / 2 ? two_states(key, 0.5) : key.normal();
+           }}};
 }
 
 struct Design {
-  int encodings = 4;
-  int seeds = 3;
+  std::string name;
+  std::vector<int> seeds;  // at each interim analysis
+  bool only_confirm = false;
   bool paired = true;
-  double missing = 0;  // the share of runs
-  Correction correction = Correction::fdr;
-  int fewest = 0;  // seeds, where more are added as a sweep adds them
 };
 
-std::vector<analysis::Run> draw_runs(const World& world, const Design& design, RandomKey key) {
-  std::vector<analysis::Run> made;
-  for (int e = 0; e < design.encodings; ++e) {
-    for (int seed = 0; seed < design.seeds; ++seed) {
-      const RandomKey own = key.with(e).with(seed);
-      const double first = world.draw(own.with(0), e);
-      const double last =
-          (world.correlation * first) +
-          (std::sqrt(1 - std::pow(world.correlation, 2)) * world.draw(own.with(1), e));
-      const double shared = 3 + (design.paired ? 0.05 * key.with("seed").normal(seed) : 0);
-      const double noise = world.noise(e, design.encodings);
-      const std::array losses = {
-          shared + world.from(e, design.encodings) + (noise * world.noisier_at_from * first),
-          shared + world.to(e, design.encodings) + (noise * last)};
-      for (std::size_t size = 0; size < 2; ++size) {
-        if (own.with("missing").uniform(static_cast<int>(size)) >= design.missing) {
-          made.push_back({.grid_point = {{size}},
-                          .encoding = static_cast<std::size_t>(e),
-                          .seed = std::to_string(seed),
-                          .loss = losses.at(size)});
+Design three_seeds() { return {"3 seeds", {3}}; }
+Design default_seeds() { return {"default seeds", {3, 8, 12, 16}, true}; }
+Design as_needed() { return {"3 to 16 seeds", interims_between(3, 16)}; }
+std::vector<Design> designs() {
+  return {three_seeds(),
+          {"3 unpaired seeds", {3}, false, false},
+          {"8 seeds", {8}},
+          default_seeds(),
+          as_needed()};
+}
+
+struct World {
+  Mix mix;
+  Noise noise;
+  Design design;
+  int rivals = 6;
+
+  std::string name() const {
+    return fmt::format("{}; {}; {}; {} rivals", mix.name, noise.name, design.name, rivals);
+  }
+
+  analysis::Run run(RandomKey key, std::size_t size, int e, int seed) const {
+    const RandomKey own = key.with(e).with(seed);
+    double luck = noise.draw(own.with(0), e, rivals);
+    if (size == 1) {
+      luck = noise.factor_at_large *
+             ((noise.correlation * luck) +
+              (std::sqrt(1 - std::pow(noise.correlation, 2)) * noise.draw(own.with(1), e, rivals)));
+    }
+    const double shared = 30 + (design.paired ? 0.05 * key.with("seed").normal(seed) : 0);
+    const bool adds = design.seeds.size() > 1;
+    return {.grid_point = {{size}},
+            .encoding = static_cast<std::size_t>(e),
+            .seed = std::to_string(seed),
+            .loss = shared + (mix.std_dev * (mix.losses(e, rivals).at(size) + luck)),
+            .interims = {design.seeds.begin() + (design.only_confirm || !adds ? 1 : 0),
+                         design.seeds.end()}};
+  }
+
+  /// Adds seeds as a sweep does. `seeds` gets their mean number in a cell.
+  std::vector<PairVerdict> simulate(RandomKey key, double* seeds = nullptr) const {
+    SweepNames names;
+    names.levels.values.fill({""});
+    names.levels[Axis::size] = {"1m", "9m"};
+    NextRuns::Cells open;
+    for (int e = 0; e < rivals; ++e) {
+      names.encodings.push_back(std::to_string(e));
+      open.emplace(GridPoint{{0}}, e);
+      open.emplace(GridPoint{{1}}, e);
+    }
+    const LevelPair level_pair{.to = {{1}}};
+    const ReportOptions options{.margin = kMargin};
+    std::vector<analysis::Run> made;
+    for (int before = 0; const int count : design.seeds) {
+      for (const auto& [grid_point, e] : open) {
+        for (int seed = before; seed < count; ++seed) {
+          made.push_back(run(key, grid_point[Axis::size], static_cast<int>(e), seed));
         }
       }
-    }
-  }
-  return made;
-}
-
-/// `trained` gets the number of runs that it took.
-std::vector<PairVerdict> simulate(const World& world, const Design& design, RandomKey key,
-                                  std::size_t* trained = nullptr) {
-  SweepNames names;
-  names.levels.values.fill({""});
-  names.levels[Axis::size] = {"1m", "9m"};
-  for (int e = 0; e < design.encodings; ++e) {
-    names.encodings.push_back(std::to_string(e));
-  }
-  const LevelPair level_pair{.to = {{1}}};
-  const ReportOptions options{.margin = kMargin, .correction = design.correction};
-  const std::vector<int> interims =
-      interims_between(design.fewest > 0 ? design.fewest : design.seeds, design.seeds);
-  const std::vector<analysis::Run> all = draw_runs(world, design, key);
-  std::vector<analysis::Run> made;
-  std::set<std::pair<GridPoint, std::size_t>> open;
-  for (int before = 0; const int seeds : interims) {
-    for (analysis::Run run : all) {
-      if (const int seed = std::stoi(run.seed);
-          seed >= before && seed < seeds &&
-          (before == 0 || open.contains({run.grid_point, run.encoding}))) {
-        run.interims = interims;
-        made.push_back(run);
+      before = count;
+      if (count < design.seeds.back() && !open.empty()) {
+        NextRuns next = next_runs({names, made, true}, level_pair, options, count);
+        open = design.only_confirm ? NextRuns::Cells() : next.to_decide;
+        open.merge(next.to_confirm);
       }
     }
-    before = seeds;
-    open = seeds == design.seeds ? open
-                                 : cells_to_extend({names, made, true}, level_pair, options, seeds);
-    if (open.empty()) {
-      break;
+    if (seeds != nullptr) {
+      *seeds = static_cast<double>(made.size()) / (2 * rivals);
     }
+    const Results results(names, std::move(made), design.paired);
+    std::vector<PairVerdict> pairs = decide(results, level_pair, options);
+    if (count_of(pairs, Verdict::reverses) > 0) {
+      explain(pairs, results, level_pair, options);
+    }
+    return pairs;
   }
-  if (trained != nullptr) {
-    *trained += made.size();
-  }
-  return decide({names, std::move(made), design.paired}, level_pair, options);
-}
 
-/// Whether all that `verdict` claims is so, of true gaps `from` and `to`.
-bool is_true(Verdict verdict, double from, double to) {
-  const auto within = [](double gap) { return std::abs(gap) < kMargin * (1 - 1e-9); };
-  switch (verdict) {
-    case Verdict::holds:
-      return from * to > 0;
-    case Verdict::reverses:
-      return from * to < 0;
-    case Verdict::fades:
-      return from != 0 && from != to && within(to);
-    case Verdict::emerges:
-      return to != 0 && from != to && within(from);
-    case Verdict::tie:
-      return within(from) && within(to);
-    default:
-      return true;
-  }
-}
-
-/// By name, shares of the sweeps.
-using Rates = std::map<std::string, double>;
-
-void add_sweep(const std::vector<PairVerdict>& pairs, const World& world, int encodings,
-               double share, Rates& rates) {
-  std::map<Verdict, double> wrong;
-  bool any_changes = false;
-  bool all_stay = true;
-  for (const PairVerdict& pair : pairs) {
-    const auto gap = [&](ByEncoding loss) {
-      return loss(static_cast<int>(pair.a), encodings) - loss(static_cast<int>(pair.b), encodings);
+  /// Whether all that the pair's verdict claims is so.
+  bool is_true(const PairVerdict& pair) const {
+    const auto gap = [&](std::size_t size) {
+      return mix.std_dev * (mix.losses(static_cast<int>(pair.a), rivals).at(size) -
+                            mix.losses(static_cast<int>(pair.b), rivals).at(size));
     };
-    const auto so = [&](Verdict verdict) {
-      return is_true(verdict, gap(world.from), gap(world.to));
+    const auto within = [&](std::size_t size) {
+      return std::abs(gap(size)) < kMargin * (1 - 1e-9);
     };
-    wrong[pair.verdict] += so(pair.verdict) ? 0 : 1;
-    any_changes = any_changes || so(Verdict::fades) || so(Verdict::emerges);
-    all_stay = all_stay && (so(Verdict::holds) || so(Verdict::tie));
+    const std::array by_verdict = {gap(0) * gap(1) > 0,
+                                   gap(0) * gap(1) < 0,
+                                   gap(0) != 0 && gap(0) != gap(1) && within(1),
+                                   gap(1) != 0 && gap(0) != gap(1) && within(0),
+                                   within(0) && within(1),
+                                   true};
+    return by_verdict.at(static_cast<std::size_t>(pair.verdict));
   }
-  const std::string answer = conclusion(pairs);
-  const bool misleads =
-      (answer == "No" && wrong[Verdict::reverses] == count_of(pairs, Verdict::reverses)) ||
-      (answer.starts_with("Not wholly") && !any_changes) || (answer == "Yes" && !all_stay) ||
-      (answer.starts_with("There is no") && wrong[Verdict::tie] > 0);
-  const auto add = [&](const char* name, bool event) { rates[name] += event ? share : 0; };
-  add("reverses", wrong[Verdict::reverses] > 0);
-  add("fades or emerges", wrong[Verdict::fades] + wrong[Verdict::emerges] > 0);
-  add("tie", wrong[Verdict::tie] > 0);
-  add("headline", misleads);
-  add("any holds", wrong[Verdict::holds] > 0);
-  rates["share of holds"] +=
-      share * wrong[Verdict::holds] / std::max(1, count_of(pairs, Verdict::holds));
-}
+};
 
-std::string describe(const World& world, const Design& design) {
-  return fmt::format("{}; {} encodings; {}{} seeds; {}; {:.0f}% missing", world.name,
-                     design.encodings,
-                     design.fewest > 0 ? fmt::format("{} to ", design.fewest) : "", design.seeds,
-                     design.paired ? "paired" : "unpaired", 100 * design.missing);
-}
-
-Rates false_rates(const World& world, const Design& design, int sweeps) {
-  const std::string name = describe(world, design);
-  Rates rates;
+/// Shares of the sweeps with any false verdict, and with any false confirmed reversal.
+std::array<double, 2> false_rates(const World& world, int sweeps, const char* salt = "") {
+  std::array<double, 2> rates{};
+  const RandomKey key = RandomKey().with(world.name()).with(salt);
   for (int sweep = 0; sweep < sweeps; ++sweep) {
-    add_sweep(simulate(world, design, RandomKey(sweep).with(name)), world, design.encodings,
-              1.0 / sweeps, rates);
+    std::vector<PairVerdict> pairs = world.simulate(key.with(sweep));
+    std::erase_if(pairs, [&](const PairVerdict& pair) { return world.is_true(pair); });
+    rates[0] += pairs.empty() ? 0 : 1.0 / sweeps;
+    rates[1] += std::ranges::any_of(pairs, &PairVerdict::confirmed) ? 1.0 / sweeps : 0;
   }
-  fmt::print("{}", name);
-  for (const auto& [kind, rate] : rates) {
-    fmt::print("; {} {:.1f}%", kind, 100 * rate);
-  }
-  fmt::print("\n");
   return rates;
 }
 
-/// Three standard errors of a rate that was measured on `sweeps` sweeps.
-double reach(double rate, int sweeps) { return 3 * std::sqrt(rate * (1 - rate) / sweeps); }
-
-void expect_control(const World& world, const Design& design, int sweeps) {
-  for (const auto& [kind, rate] : false_rates(world, design, sweeps)) {
-    if (kind != "any holds" || design.correction == Correction::holm) {
-      EXPECT_LE(rate, kAlpha + reach(kAlpha, sweeps)) << kind << ": " << describe(world, design);
-    }
-  }
+/// A limit, and three standard errors of a rate that is measured on `sweeps` sweeps.
+double with_reach(double limit, int sweeps) {
+  return limit + (3 * std::sqrt(limit * (1 - limit) / sweeps));
 }
 
-/// Encodings 0 and 1 are 6 standard deviations apart and swap; the others follow `Tenths` / 10
-/// apart.
-template <int Tenths>
-World planted() {
-  static constexpr ByEncoding kFrom = [](int e, int) {
-    return e == 0 ? 0 : kNoise * (6 + (0.1 * Tenths * (e - 1)));
-  };
-  return {fmt::format("one reversal, the others {} apart", Tenths / 10.0), kFrom,
-          [](int e, int n) { return kFrom(e < 2 ? 1 - e : e, n); }};
-}
-
-/// How often encodings 0 and 1 reverse, and how often they are clear at both ends with opposite
-/// signs.
-std::pair<double, double> power(const World& world, const Design& design, int sweeps) {
-  double found = 0;
-  double clear = 0;
-  for (int sweep = 0; sweep < sweeps; ++sweep) {
-    const PairVerdict pair = simulate(world, design, RandomKey(sweep).with(world.name))[0];
-    found += pair.verdict == Verdict::reverses ? 1.0 / sweeps : 0;
-    clear +=
-        pair.from.clear() && pair.to.clear() && pair.to.gap.estimate.value > 0 ? 1.0 / sweeps : 0;
-  }
-  fmt::print("{}; found {:.1f}%; clear at both ends {:.1f}%\n", describe(world, design),
-             100 * found, 100 * clear);
-  return {found, clear};
+void expect_control(const World& world, int sweeps) {
+  const auto [any, confirmed] = false_rates(world, sweeps);
+  EXPECT_LE(any, with_reach(world.noise.limit, sweeps)) << world.name();
+  EXPECT_LE(confirmed, with_reach(kAlpha, sweeps)) << world.name();
 }
 
 TEST(Calibration, NoMixOfTiesAndGapsGivesManyFalseVerdicts) {
-  for (const World& world : mixes()) {
-    expect_control(world, {.encodings = 4}, 2000);
-    expect_control(world, {.encodings = 10}, 600);
-    expect_control(world, {.encodings = 6, .seeds = 5, .paired = false, .missing = 0.25}, 600);
-  }
-  expect_control(mixes()[3], {.encodings = 20}, 600);
-}
-
-TEST(Calibration, AddingSeedsWhilePairsAreOpenKeepsTheRates) {
-  for (const World& world : mixes()) {
-    expect_control(world, {.encodings = 4, .seeds = 16, .fewest = 3}, 500);
+  for (const Mix& mix : mixes()) {
+    expect_control({mix, noises()[0], three_seeds(), 4}, 1000);
+    expect_control({mix, noises()[3], three_seeds(), 10}, 300);
+    expect_control({mix, noises()[0], as_needed(), 3}, 300);
   }
 }
 
-/// The share of 16 fixed seeds' runs that it takes to reach their verdicts, for eight encodings of
-/// which two pairs are `Tenths` of one run's standard deviation apart.
-template <int Tenths>
-double share_of_runs() {
-  static constexpr ByEncoding kLoss = [](int e, int) {
-    return kNoise * (e == 1 || e == 5 ? (12.0 * (e - 1)) + (Tenths / 10.0) : 12.0 * e);
-  };
-  constexpr int kSweeps = 200;
-  std::size_t trained = 0;
-  double same = 0;
-  for (int sweep = 0; sweep < kSweeps; ++sweep) {
-    const World world{"two close pairs", kLoss, kLoss};
-    const auto fixed = simulate(world, {8, 16}, RandomKey(sweep));
-    const auto added =
-        simulate(world, {.encodings = 8, .seeds = 16, .fewest = 3}, RandomKey(sweep), &trained);
-    for (std::size_t i = 0; i < fixed.size(); ++i) {
-      same += fixed[i].verdict == added[i].verdict ? 1.0 / (kSweeps * 28) : 0;
-    }
+TEST(Calibration, NoNoiseGivesManyFalseConfirmedReversals) {
+  for (const Noise& noise : noises()) {
+    expect_control({mixes()[1], noise, default_seeds(), 4}, 400);
   }
-  const double share = static_cast<double>(trained) / (kSweeps * 8 * 2 * 16);
-  fmt::print("{} apart: {:.1f}% of the verdicts agree, from {:.1f}% of the runs\n", Tenths / 10.0,
-             100 * same, 100 * share);
-  EXPECT_GT(same, 0.98);
-  return share;
 }
 
-TEST(Calibration, AddedSeedsGiveTheDecisionsOfSixteenFromHalfTheRuns) {
-  EXPECT_LE(share_of_runs<30>(), 0.5);
-  EXPECT_LE(share_of_runs<20>(), 0.5);
-  // These pairs need most of their 16 seeds, which for four of eight encodings is half already.
-  EXPECT_LE(share_of_runs<15>(), (16 + 3) / 32.0);
+/// The first two rivals change places, and the others are far behind.
+Mix swap_of(double apart) {
+  return {fmt::format("a reversal of {}", apart), [apart](int e, int) {
+            return e < 2 ? std::array{apart * e, apart * (1 - e)} : std::array{40.0 * e, 40.0 * e};
+          }};
+}
+
+struct Power {
+  double found = 0;      // of the first pair's reversals
+  double confirmed = 0;  // of the same
+  double decided = 0;    // of all pairs, rightly
+  double seeds = 0;
+};
+
+Power power_in(const World& world, int sweeps) {
+  Power power;
+  for (int sweep = 0; sweep < sweeps; ++sweep) {
+    double seeds = 0;
+    const auto pairs = world.simulate(RandomKey(sweep).with(world.name()), &seeds);
+    const auto right = std::ranges::count_if(pairs, [&](const PairVerdict& pair) {
+      return pair.verdict != Verdict::undecided && world.is_true(pair);
+    });
+    power.found += pairs[0].verdict == Verdict::reverses ? 1.0 / sweeps : 0;
+    power.confirmed += pairs[0].confirmed ? 1.0 / sweeps : 0;
+    power.decided += static_cast<double>(right) / static_cast<double>(pairs.size()) / sweeps;
+    power.seeds += seeds / sweeps;
+  }
+  fmt::print("{}: found {:.1f}%, confirmed {:.1f}%, all pairs {:.1f}%, {:.1f} seeds\n",
+             world.name(), 100 * power.found, 100 * power.confirmed, 100 * power.decided,
+             power.seeds);
+  return power;
+}
+
+TEST(Calibration, TheDefaultSeedsConfirmAReversalCheaply) {
+  for (const auto& [apart, least] : {std::pair(6, 0.99), {3, 0.85}}) {
+    const Power power = power_in({swap_of(apart), noises()[0], default_seeds()}, 1000);
+    EXPECT_GE(power.confirmed, least);
+    EXPECT_LE(power.seeds, 6);
+  }
+}
+
+TEST(Calibration, ThreeSeedsStillFindMuch) {
+  EXPECT_GE(power_in({swap_of(6), noises()[0], three_seeds()}, 1000).found, 0.7);
+  // The means of six encodings in a real study, in its standard deviations.
+  const Mix study{"a real study",
+                  [](int e, int) {
+                    return std::array{std::array{39.7, 6.2, 22.0, 26.7, 0.0, 1.9}.at(e),
+                                      std::array{38.8, 5.5, 15.0, 6.3, 0.0, 3.9}.at(e)};
+                  },
+                  0.009};
+  EXPECT_GE(power_in({study, noises()[0], three_seeds()}, 500).decided, 0.6);
+}
+
+TEST(Calibration, AddedSeedsDecideAsMuchAsSixteenFromHalfTheRuns) {
+  const Mix close{"two close pairs", [](int e, int) {
+                    const double loss = e == 1 || e == 5 ? (12.0 * (e - 1)) + 3 : 12.0 * e;
+                    return std::array{loss, loss};
+                  }};
+  const Power power = power_in({close, noises()[0], as_needed(), 8}, 100);
+  EXPECT_GT(power.decided, 0.98);
+  EXPECT_LE(power.seeds, 8);
 }
 
 TEST(Calibration, APlainFadeIsStillFound) {
-  const World world{"fade", steps<1>, level, [](int, int) { return 2e-3; }};
-  double found = 0;
-  double suggested = 0;
-  for (int sweep = 0; sweep < 500; ++sweep) {
-    for (const PairVerdict& pair : simulate(world, {6, 5}, RandomKey(sweep))) {
-      found += pair.verdict == Verdict::fades ? 1 : 0;
-      suggested += pair.from.clear() && pair.to.within() ? 1 : 0;
-    }
-  }
-  fmt::print("fades: {} of {} pairs that are clear, then within the margin\n", found, suggested);
-  EXPECT_GT(found, std::max(1000.0, 0.99 * suggested));
-}
-
-TEST(Calibration, HolmAlsoBoundsAnyFalseHolds) {
-  expect_control(mixes()[3], {.encodings = 10, .correction = Correction::holm}, 2000);
-}
-
-TEST(Calibration, CorrectingReversalsOnTheirOwnCostsNoPower) {
-  for (const int encodings : {4, 10}) {
-    for (const World& world : {planted<10>(), planted<30>()}) {
-      const auto [found, clear] = power(world, {encodings}, 1000);
-      EXPECT_GE(found, std::max(0.75, clear));
-    }
-  }
+  const Mix fade{"fade", [](int e, int) { return std::array{15.0 * e, 0.0}; }, 2e-3};
+  EXPECT_GT(power_in({fade, noises()[0], {"5 seeds", {5}}}, 200).decided, 0.9);
 }
 
 /// Noise is drawn from the repeats of one record of modded-nanogpt, and scaled like the normal one.
@@ -348,99 +312,57 @@ TEST(Calibration, HoldsOnRealSeedNoise) {
   std::erase_if(repeats, [](const auto& entry) { return entry.second.size() < 30; });
   ASSERT_EQ(repeats.size(), 3);
   for (const auto& [record, values] : repeats) {
-    for (World world : {mixes()[1], mixes()[2], mixes()[3]}) {
-      world.name += ", noise of " + record;
-      world.draw = [&values, centre = mean(values), std_dev = standard_deviation(values)](
-                       RandomKey key, int) {
-        return (values[static_cast<std::size_t>(key.below(std::ssize(values)))] - centre) / std_dev;
-      };
-      expect_control(world, {.encodings = 10}, 2000);
+    const Noise noise{
+        record,
+        [&values, centre = mean(values), std_dev = standard_deviation(values)](RandomKey key, int,
+                                                                               int) {
+          return (values[static_cast<std::size_t>(key.below(std::ssize(values)))] - centre) /
+                 std_dev;
+        },
+        kAlpha};
+    expect_control({mixes()[1], noise, three_seeds(), 8}, 500);
+    expect_control({mixes()[2], noise, three_seeds(), 8}, 500);
+  }
+}
+
+/// The worst of a screening is partly luck, so it is measured again on new sweeps.
+void expect_control_in_the_worst_mix(const Noise& noise, const Design& design) {
+  constexpr int kSweeps = 3000;
+  std::vector<std::pair<std::array<double, 2>, World>> screened;
+  for (const Mix& mix : mixes()) {
+    for (const int rivals : {2, 3, 6, 12}) {
+      const World world{mix, noise, design, rivals};
+      screened.emplace_back(false_rates(world, (design.seeds.size() > 1 ? 600 : 1200) / rivals),
+                            world);
     }
   }
+  // Any false verdict where that is promised, and else a false confirmed reversal.
+  const std::size_t kind = noise.limit < 1 ? 0 : 1;
+  const World worst =
+      std::ranges::max(screened, {}, [&](const auto& one) { return one.first.at(kind); }).second;
+  const auto [any, confirmed] = false_rates(worst, kSweeps, "again");
+  fmt::print("{}: any {:.1f}%, confirmed {:.1f}%\n", worst.name(), 100 * any, 100 * confirmed);
+  EXPECT_LE(any, with_reach(noise.limit, kSweeps)) << worst.name();
+  EXPECT_LE(confirmed, with_reach(kAlpha, kSweeps)) << worst.name();
 }
 
 TEST(Calibration, DISABLED_WholeGrid) {
-  for (const World& world : mixes()) {
-    for (const auto& [encodings, sweeps] : {std::pair(4, 5000), {10, 2000}, {20, 1000}}) {
-      for (const bool paired : {true, false}) {
-        expect_control(world, {encodings, 3, paired}, sweeps);
-        expect_control(world, {encodings, 5, paired, 0.25}, sweeps);
-        expect_control(world, {encodings, 10, paired}, sweeps);
-      }
+  for (const Design& design : designs()) {
+    for (const Noise& noise : noises()) {
+      expect_control_in_the_worst_mix(noise, design);
     }
   }
 }
 
-TEST(Calibration, DISABLED_AddedSeeds) {
-  for (const World& world : mixes()) {
-    for (const auto& [encodings, sweeps] : {std::pair(4, 4000), {10, 1000}, {20, 300}}) {
-      expect_control(world, {.encodings = encodings, .seeds = 16, .fewest = 3}, sweeps);
-    }
-  }
-}
-
-/// One noisy encoding among quiet ones comes nearest to the bound, so it is measured closely.
-TEST(Calibration, DISABLED_OneNoisyEncoding) {
-  for (const ByEncoding noise : std::initializer_list<ByEncoding>{
-           [](int e, int n) { return kNoise * (e == n / 2 ? 3 : 1); },
-           [](int e, int n) { return kNoise * (e == n / 2 ? 5 : 1); },
-           [](int e, int n) { return kNoise * (e == n / 2 ? 10 : 1); },
-           [](int e, int n) { return kNoise * (e == n / 2 ? 50 : 1); }}) {
-    const World world{fmt::format("gaps vanish, one {:.0f} times as noisy", noise(1, 2) / kNoise),
-                      steps<3000>, level, noise};
-    for (const Design design : {Design{4}, {4, 3, false}, {4, 5, false}, {4, 10}, {6, 3, false}}) {
-      expect_control(world, design, 40'000);
-    }
-  }
-}
-
-TEST(Calibration, DISABLED_ThreeTieAndOneOfThemIsNoisy) {
-  for (const Design design : {Design{4}, {4, 3, false}, {4, 10}}) {
-    expect_control(mixes().at(13), design, 100'000);
-  }
-}
-
-TEST(Calibration, DISABLED_Power) {
-  constexpr int kSweeps = 2000;
-  const auto expect_no_loss = [](const World& world, const Design& design) {
-    const auto [found, clear] = power(world, design, kSweeps);
-    EXPECT_GE(found, clear - reach(std::min(1.0, (found + clear) / 2), kSweeps) - 1e-9)
-        << describe(world, design);
-  };
-  const World swaps{"all twos swap", steps<6>, [](int e, int n) { return steps<6>(e ^ 1, n); }};
-  for (const int encodings : {4, 10, 20}) {
-    for (const World& world : {planted<5>(), planted<10>(), planted<30>(), planted<60>()}) {
-      expect_no_loss(world, {encodings});
-      expect_no_loss(world, {encodings, 5});
-    }
-    expect_no_loss(swaps, {encodings, 5});
-    if (encodings < 20) {
-      expect_no_loss(swaps, {encodings});
-    } else {  // A loss that the manual states: of ten such swaps, one often looks like a tie.
-      EXPECT_GE(power(swaps, {encodings}, kSweeps).first, 0.84);
-    }
-    expect_no_loss(planted<60>(), {encodings, 3, false});
-    expect_no_loss(swaps, {encodings, 3, false});
-    // Three unpaired seeds cannot tell these gaps from ties, which is what the caution is for.
-    for (const World& world : {planted<5>(), planted<10>(), planted<30>()}) {
-      EXPECT_GE(power(world, {encodings, 3, false}, kSweeps).first, 0.93);
-    }
-  }
-}
-
-/// The limits that docs/verdicts.md states: the t-test needs noise that is roughly normal.
-TEST(Calibration, DISABLED_NoiseThatIsNotNormal) {
-  World two_states{"one encoding lands in either of two states", steps<300>, level};
-  two_states.draw = [](RandomKey key, int encoding) {
-    return key.normal() + (encoding != 2 ? 0 : key.with("state").uniform() < 0.5 ? -10 : 10);
-  };
-  World skewed{"log-normal noise, 100-fold", steps<3000>, level,
-               [](int e, int n) { return kNoise * std::pow(100, e / (n - 1.0)); }};
-  skewed.draw = [](RandomKey key, int) { return std::exp(key.normal()) - std::exp(0.5); };
-  for (const World& world : {two_states, skewed}) {
-    for (const int seeds : {3, 5, 10}) {
-      const double rate = false_rates(world, {6, seeds}, 4000).at("reverses");
-      EXPECT_TRUE(seeds > 3 || rate > kAlpha) << "the manual overstates this limit";
+TEST(Calibration, DISABLED_PowerFallsWithFewOrCloseRivals) {
+  const Mix close{"a reversal of 6, the others 1 apart", [](int e, int) {
+                    return e < 2 ? std::array{6.0 * e, 6.0 * (1 - e)}
+                                 : std::array{5.0 + e, 5.0 + e};
+                  }};
+  for (const Mix& mix : {swap_of(6), close, swap_of(3)}) {
+    for (const int rivals : {2, 6, 12}) {
+      const Power three = power_in({mix, noises()[0], three_seeds(), rivals}, 500);
+      EXPECT_GT(power_in({mix, noises()[0], default_seeds(), rivals}, 500).confirmed, three.found);
     }
   }
 }

@@ -118,7 +118,7 @@ TEST(Measures, HigherIsBetterInEveryWord) {
   const std::string text = terminal_text(findings, answer_of(findings));
   for (const char* part :
        {"by test_acc (higher is better)", "At size 1m, a is clearly best, 40.00 ahead",
-        "Reverses: a beats b by 40.00 at 1m, but b beats a", "gives up 20.00"}) {
+        "Reverses (unconfirmed): a beats b by 40.00 at 1m, but b beats a", "gives up 20.00"}) {
     EXPECT_TRUE(contains(text, part)) << part << "\n" << text;
   }
   EXPECT_FALSE(contains(text, "nats") || contains(text, "erplexity")) << text;

@@ -1,7 +1,5 @@
 #include "analysis/output/answer.h"
 #include "analysis/report.h"
-#include "analysis/statistics/corrections.h"
-#include "analysis/statistics/reversals.h"
 #include "support/text.h"
 #include "tests/analysis/fixture.h"
 
@@ -46,18 +44,38 @@ TEST(Verdicts, AGapThatStaysJustInsideTheMarginDoesNotFade) {
   EXPECT_EQ(row.at("seeds_needed_low"), "4");
 }
 
-TEST(Corrections, AReversalPaysOnlyForChangesOfSignThatLookLikeNoise) {
-  const Ends reversal{{6, 1, 2}, {-6, 1, 2}};
-  const Ends plain{{60, 1, 2}, {-60, 1, 2}};
-  const Ends kept{{6, 1, 2}, {0.1, 1, 2}};
-  const Ends outlier{{60, 1, 2}, {-1, 1, 2}};
-  const double p = 1 - (6 / std::sqrt(38.0));  // of t = 6, with 2 degrees of freedom
-  const auto alone = reversal_p_values({reversal, plain, kept, {}});
-  EXPECT_NEAR(alone[0], p, 1e-6);
-  EXPECT_EQ(alone[2], 1);
-  EXPECT_TRUE(std::isnan(alone[3]));
-  EXPECT_NEAR(reversal_p_values({reversal, outlier, outlier})[0],
-              p * (1.16 + (4 * 2 * std::pow(3.0 / 38, 2))), 1e-12);
+TEST(Verdicts, OnlyAConfirmedReversalMakesTheAnswerNo) {
+  const auto table = [](double noise, const std::string& more) {
+    return "encoding,size,seed,loss,search_space,challenged" + pair_at("1m", 0.05, noise, more) +
+           pair_at("9m", -0.05, noise, more);
+  };
+  for (const std::string& csv : {table(1e-3, ",,"), table(1e-3, ",lr: auto,true")}) {
+    EXPECT_EQ(headline_row(csv).at("confirmed"), "true");
+    EXPECT_TRUE(contains(text_of(csv), "? No: of 1 pair"));
+  }
+  for (const auto& [csv, remedy] :
+       {std::pair(table(0.01, ",,"), "8 or more seeds at size 1m"),
+        {table(1e-3, ",lr: auto,false"), "both tuned again at both ends"}}) {
+    EXPECT_EQ(headline_row(csv).at("verdict"), "reverses");
+    EXPECT_EQ(headline_row(csv).at("confirmed"), "false");
+    EXPECT_TRUE(contains(text_of(csv), "? Perhaps not, but that is unconfirmed"));
+    EXPECT_TRUE(contains(text_of(csv), std::string("to confirm it takes ") + remedy));
+  }
+  EXPECT_EQ(
+      headline_row(kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.05, 1e-3)).at("confirmed"),
+      "");
+}
+
+TEST(Verdicts, VariantsAreTheRivalsWhereEncodingsDoNotTellThemApart) {
+  const auto first_rival = [](const std::string& csv) {
+    return records(verdicts_csv(findings_of(csv, "{}", Origin::paired_table))).at(0).at("a");
+  };
+  const auto rows = [](const char* more) {
+    return pair_at("1m", 0.05, 1e-3, more) + pair_at("9m", 0.05, 1e-3, more);
+  };
+  EXPECT_EQ(first_rival("variant,size,seed,loss" + rows("")), "a");
+  EXPECT_EQ(first_rival("variant,size,seed,loss,encoding" + rows(",rope")), "a");
+  EXPECT_EQ(first_rival("encoding,size,seed,loss,variant" + rows(",v2")), "a");
 }
 
 TEST(Verdicts, NoiseIsUndecidedNotATie) {
@@ -95,7 +113,7 @@ TEST(Verdicts, UseOnlyFinishedRunsOnSharedSeeds) {
 
 TEST(Verdicts, PromiseNoSeedsForAnEncodingThatHasNoRun) {
   const std::string csv = kHeader + pair_at("1m", 0.05, 1e-3) + pair_at("9m", 0.05, 1e-3) +
-                          "\nc,1m,1,0.1\nc,1m,2,0.11\nc,1m,3,0.12";
+                          "\nc,1m,1,0.1\nc,1m,2,0.301\nc,1m,3,0.202";
   const std::string text = text_of(csv);
   EXPECT_TRUE(contains(text, "an encoding has no finished run at size 9m.\n"));
   EXPECT_TRUE(contains(text, ". c, the winner at 1m, has no result to compare at 9m."));
@@ -192,6 +210,19 @@ TEST(Verdicts, ATunedValueMustLieInsideItsList) {
         tuned("1,fraction=1", {"1,fraction=0.5"}), tuned("1,gain=0", {"1,gain=1"})}) {
     EXPECT_EQ(headline_row(csv).at("verdict"), "holds") << csv;
   }
+}
+
+TEST(Verdicts, AnAutomaticSearchMayEndAtAnEdgeWhereTheLossIsFlat) {
+  const auto verdict = [](const char* at_lower_rates) {
+    return headline_row("encoding,size,seed,loss,tuning,lr,search_space" +
+                        pair_at("1m", 0.05, 1e-3, ",false,1,") +
+                        pair_at("9m", 0.05, 1e-3, ",false,4,lr: auto") +
+                        "\na,9m,0,3,true,4,lr: auto" + "\na,9m,0,3.1,true,2,lr: auto\na,9m,0," +
+                        at_lower_rates + ",true,1,lr: auto")
+        .at("verdict");
+  };
+  EXPECT_EQ(verdict("3.02"), "holds");
+  EXPECT_EQ(verdict("3.2"), "undecided");
 }
 
 TEST(Verdicts, ARivalThatCrashedIsNotBeaten) {
@@ -298,15 +329,6 @@ TEST(Comparisons, CanTestOnlyAgainstTheBaseline) {
   EXPECT_EQ(findings.headline()->agreement.pairs, 3);
 }
 
-TEST(Corrections, MatchAWorkedExample) {
-  const std::vector<double> p = {0.04, kUnknown, 0.01, 0.03};
-  const auto holm = adjusted(p, Correction::holm);
-  const auto fdr = adjusted(p, Correction::fdr);
-  EXPECT_TRUE(std::isnan(holm[1]) && std::isnan(fdr[1]));
-  EXPECT_EQ(fmt::format("{:.3f} {:.3f} {:.3f}", holm[0], holm[2], holm[3]), "0.060 0.030 0.060");
-  EXPECT_EQ(fmt::format("{:.3f} {:.3f} {:.3f}", fdr[0], fdr[2], fdr[3]), "0.040 0.030 0.040");
-}
-
 Record agreement_between(const std::vector<double>& first, const std::vector<double>& last) {
   std::string csv = "encoding,size,perplexity";
   for (std::size_t i = 0; i < first.size(); ++i) {
@@ -359,11 +381,10 @@ TEST(ReportOptions, RefuseWhatCannotBeMeant) {
 }
 
 TEST(Plan, WarnsOfTooFewSeeds) {
-  EXPECT_TRUE(few_seeds_warning(1, 4, {}));
-  EXPECT_TRUE(few_seeds_warning(2, 4, {}));
-  EXPECT_FALSE(few_seeds_warning(3, 20, {}));
-  EXPECT_TRUE(few_seeds_warning(3, 20, {.correction = Correction::holm}));
-  EXPECT_FALSE(few_seeds_warning(1, 1, {}));
+  EXPECT_TRUE(few_seeds_warning(1, 4));
+  EXPECT_TRUE(few_seeds_warning(2, 4));
+  EXPECT_FALSE(few_seeds_warning(3, 20));
+  EXPECT_FALSE(few_seeds_warning(1, 1));
 }
 
 }  // namespace

@@ -141,7 +141,9 @@ def test_jobs_that_start_together_prepare_once(server, corpus, tmp_path):
     server.files["/a.txt"] = corpus.read_bytes()
     server.scripts["/a.txt"] = [503, 503]  # keeps the first job busy for a while
     sweep = tmp_path / "sweep.yaml"
-    sweep.write_text(f"datasets:\n  - files: {server.url}/a.txt\n    train: {{steps: 1}}\n")
+    sweep.write_text(
+        f"datasets:\n  - files: {server.url}/a.txt\n    train: {{steps: 1, lr: 1e-3}}\n"
+    )
     results = [finish(process) for process in [start(sweep) for _ in range(3)]]
     assert [result.returncode for result in results] == [0, 0, 0]
     assert len({result.stdout for result in results}) == 1

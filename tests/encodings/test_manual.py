@@ -35,7 +35,7 @@ def test_its_entries_train(tmp_path, corpus):
         "sizes": [{"name": "small", "layers": 4, "width": 16, "heads": 2}],
         "encodings": [*yaml.safe_load(blocks("yaml")[0])["encodings"], "none"],
         "seeds": [1],
-        "train": {"steps": 5, "batch_tokens": 64},
+        "train": {"steps": 5, "batch_tokens": 64, "lr": 1e-3},
         "eval": {"every": 5, "max_tokens": 256},
     }
     (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(sweep))

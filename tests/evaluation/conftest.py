@@ -29,7 +29,7 @@ class Sweep:
             "sizes": [{"name": "small", **SMALL}],
             "seeds": [1],
             "device": "cpu",
-            "train": {"steps": 10, "batch_tokens": 128},
+            "train": {"steps": 10, "batch_tokens": 128, "lr": 1e-3},
         }
         folder.mkdir(exist_ok=True)
         (folder / "sweep.yaml").write_text(json.dumps(defaults | settings))

@@ -70,7 +70,7 @@ def test_a_masked_sweep_does_not_depend_on_ranks(posweep, corpus, tmp_path, refu
             ranks=ranks,
             datasets=[{"name": "text", "files": str(corpus), "tokenizer": "char"}],
             encodings=["learned"],
-            train={"objective": "masked", "steps": 10, "batch_tokens": 128},
+            train={"objective": "masked", "steps": 10, "batch_tokens": 128, "lr": 1e-3},
             eval={"max_tokens": 1000, "position_segments": 2},
             parallel={"ranks_per_run": 2},
         )

@@ -62,7 +62,7 @@ TEST_F(DefaultsTest, AreNamedToAnOldFolderOnlyWhereTheyWouldAct) {
             std::string::npos);
   EXPECT_EQ(notice(in_new_folder(text)), "");
   EXPECT_NE(notice(read("encodings: [rope, {type: hybrid, parts: [learned, alibi]}]"))
-                .find("would have held_out_copies: drop;"),
+                .find("would have held_out_copies: drop, train.lr: auto;"),
             std::string::npos);
 }
 

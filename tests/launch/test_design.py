@@ -88,7 +88,7 @@ def test_kills_and_ranks_change_no_decision(sweep):
     unbroken = sweep.run_elsewhere("unbroken")
     least = sum(run["flops"] for run in planned if run["certain"])
     assert least < cost(unbroken) < sum(run["flops"] for run in planned)
-    assert set(unbroken.column("status")) == {"done"}
+    assert set(unbroken.column("status")) - {"abandoned"} == {"done"}
     assert len({row["seed"] for row in unbroken.table() if row["tuning"] == "false"}) > 2
 
     for share in 0.1, 0.4, 0.8:

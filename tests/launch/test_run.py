@@ -139,7 +139,7 @@ def test_edits_reuse_evaluate_again_or_supersede(sweep, posweep):
     sweep.edit(encodings=[{"name": "renamed", "type": "t5"}, "rope"])
     assert re.search(r"renamed .* reused .*\n.* rope .* new", plan())
     sweep.run("--only", "encoding=ren*")
-    assert sweep.table()[0] == first | {"encoding": "renamed"}
+    assert sweep.table()[0] == first | {"encoding": "renamed", "variant": "renamed"}
     assert sweep.column("status") == ["done", "pending"]
 
     sweep.edit(encodings=["t5"], eval={"max_tokens": 500})
@@ -277,7 +277,7 @@ def test_what_a_dataset_cannot_give_is_refused_before_queueing(sweep, posweep, c
 
 def test_plan_gives_the_work_left_in_core_hours(posweep, tmp_path):
     (tmp_path / "sweep.yaml").write_text("{datasets: pile, encodings: rope, sizes: 100k}")
-    text = posweep("plan", "sweep.yaml", "--set", "train.steps=1000", cwd=tmp_path).stdout
+    text = posweep("plan", "sweep.yaml", "--set", "train.lr=1e-3", cwd=tmp_path).stdout
     flops = float(re.search(r"of which (\S+) are left", text)[1])
     hours, rate = re.search(r"(\S+) core-hours if a core sustains (\d+) GFLOP/s", text).groups()
     assert float(hours) == pytest.approx(flops / (int(rate) * 1e9 * 3600), rel=0.01)

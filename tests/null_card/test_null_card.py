@@ -93,7 +93,7 @@ def visit(tmp_path, on_card):
 
     def run(capability, code=0, **changes):
         variables = {key: changes.pop(key) for key in list(changes) if key.isupper()}
-        train = {"steps": 4, "precision": "bf16" if capability >= 80 else "float32"}
+        train = {"steps": 4, "lr": 1e-3, "precision": "bf16" if capability >= 80 else "float32"}
         pages = [str(program.ROOT / "docs" / page) for page in ("install.md", "encodings.md")]
         text = {"name": "manual", "files": pages}
         settings = {

@@ -24,6 +24,8 @@ std::vector<std::string> encoding_cases() {
            "{type: rope, keep: 0.5, scaling: dynamic, eval_only: true}",
            "{type: rope, scaling: llama3, original_length: 8}",
            "{type: alibi, slope: 0.2, learned: true}",
+           ("{type: hybrid, parts: [{type: learned, scale: 2}, {type: alibi, min_slope: 0.1}, "
+            "{type: sandwich, max_slope: 1}]}"),
            "{type: t5, shared: false, buckets: 8, max_distance: 10}",
            "{type: kerple, kernel: power, shared: false}",
            "{type: fire, threshold: 5, shared: true, hidden: 8}",

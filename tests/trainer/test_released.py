@@ -16,6 +16,8 @@ FIXTURES = program.ROOT / "tests/fixtures/released"
 
 def train(posweep, out):
     """A row per run: its names, its id, the loss of each step, and the validation loss."""
+    (out / "runs").mkdir()  # A folder that the release began has no newer defaults.
+    (out / "posweep.json").write_text('{"format": 1}')
     subprocess.run(
         [posweep, "run", FIXTURES / "sweep.yaml", "--out", out], capture_output=True, check=True
     )

@@ -3,8 +3,8 @@
 // Those rules multiply each residual branch by 1/n and the logits by 1/m, and divide scores by the
 // head's width D instead of its root. But a weight W behind a factor s trains, under Adam or Muon,
 // exactly as the weight sW does with s times the deviation and rate, and epsilon / s. So the
-// factors are folded into the weights: the forward pass, the kernels and exports know nothing of
-// muP.
+// factors are folded into the weights. Only that of the scores is not (ModelOptions::score_factor),
+// since an encoding may add terms to a score, or put queries and keys through a nonlinearity.
 
 #include "trainer/model/mup.h"
 
@@ -13,18 +13,20 @@
 namespace posweep {
 namespace {
 
-constexpr double kBaseHeadWidth = 16;  // where scores have their standard scale
-
 struct Rule {
   double folded = 1;  // s
   double deviation = 1;
   UpdateScales scales;
 };
 
-Rule block_rule(const ParameterSlot& slot, const ModelOptions& model, double m, double n) {
+double head_width(const ModelOptions& model) {
+  return static_cast<double>(model.width) / static_cast<double>(model.heads);
+}
+
+Rule block_rule(const ParameterSlot& slot, const ModelOptions& model, bool folds_scores, double m,
+                double n) {
   const auto within = [&](const char* part) { return slot.name.find(part) != std::string::npos; };
-  const double head_width = static_cast<double>(model.width) / static_cast<double>(model.heads);
-  const double per_side = model.scale_scores ? std::pow(kBaseHeadWidth / head_width, 0.25) : 1;
+  const double per_side = folds_scores ? std::pow(kMupHeadWidth / head_width(model), 0.25) : 1;
   // V shares a matrix with Q and K, so the output projection undoes this factor for the values.
   const double of_qkv = model.qk_norm ? 1 : per_side;
   Rule rule{.scales = {.epsilon = 1 / (m * n)}};
@@ -49,9 +51,29 @@ Rule block_rule(const ParameterSlot& slot, const ModelOptions& model, double m, 
   return rule;
 }
 
-Rule rule_for(const ParameterSlot& slot, const ModelOptions& model, double m, double n) {
+/// A matrix between two widths follows the blocks' rule, and one onto a few values the head's.
+Rule encoding_rule(const ParameterSlot& slot, const ModelOptions& model, double m) {
+  switch (slot.fan_in) {
+    case FanIn::width:
+      return {.folded = 1 / m, .scales = {.epsilon = 1 / m}};
+    case FanIn::width_to_width:
+      return {.deviation = 1 / std::sqrt(m), .scales = {.rate = 1 / m, .epsilon = 1 / m}};
+    case FanIn::head_width:
+      return {.folded = kMupHeadWidth / head_width(model), .scales = {.epsilon = 1 / m}};
+    case FanIn::fixed:
+      break;
+  }
+  return {.scales = {.epsilon = 1 / m}};
+}
+
+Rule rule_for(const ParameterSlot& slot, const ModelOptions& model, const MupBase& base) {
+  const double m = static_cast<double>(model.width) / static_cast<double>(base.width);
+  const double n = static_cast<double>(model.layers) / static_cast<double>(base.layers);
   if (slot.name.starts_with("blocks.")) {
-    return block_rule(slot, model, m, n);
+    return block_rule(slot, model, model.scale_scores && !base.covers_encodings, m, n);
+  }
+  if (slot.name.starts_with("encoding.")) {
+    return base.covers_encodings ? encoding_rule(slot, model, m) : Rule();
   }
   const double of_table = model.scale_embeddings ? 1 / std::sqrt(m) : 1;
   Rule rule{.scales = {.epsilon = 1 / m}};
@@ -66,17 +88,13 @@ Rule rule_for(const ParameterSlot& slot, const ModelOptions& model, double m, do
 }  // namespace
 
 void apply_mup(const ParameterList& parameters, const ModelOptions& model, const MupBase& base) {
-  const double m = static_cast<double>(model.width) / static_cast<double>(base.width);
-  const double n = static_cast<double>(model.layers) / static_cast<double>(base.layers);
   for (const auto& slot : parameters) {
-    if (slot->name.starts_with("encoding.")) {
-      continue;
-    }
-    const auto [folded, deviation, scales] = rule_for(*slot, model, m, n);
+    const auto [folded, deviation, scales] = rule_for(*slot, model, base);
     for (double& number : slot->init.numbers) {
       number *= folded * deviation;
     }
-    slot->scales = {scales.rate * folded, scales.orthogonal_rate * folded, scales.epsilon / folded};
+    slot->scales = {slot->scales.rate * scales.rate * folded, scales.orthogonal_rate * folded,
+                    scales.epsilon / folded};
   }
 }
 

@@ -6,7 +6,7 @@
 namespace posweep {
 
 /// Gives each parameter its first values and its UpdateScales under muP, with CompleteP's rules for
-/// depth. An encoding's own parameters stay as they are.
+/// depth.
 void apply_mup(const ParameterList& parameters, const ModelOptions& model, const MupBase& base);
 
 }  // namespace posweep

@@ -12,6 +12,8 @@
 namespace posweep {
 namespace {
 
+constexpr Range kDropoutRange{.low = 0, .high = 1, .open_high = true, .grid = {0.1, 0.1, true}};
+
 std::string divisors_of(std::int64_t width) {
   std::vector<std::string> divisors;
   for (std::int64_t heads = 1; heads <= std::min<std::int64_t>(width, 64); ++heads) {
@@ -30,7 +32,7 @@ void read_attention(Options& options, ModelOptions& model) {
                                            model.heads, divisors_of(model.heads)));
   }
   model.qk_norm = options.flag("qk_norm", false, "an RMS norm on each head's queries and keys");
-  model.window = options.integer("window", 0, Range::between(0, 1 << 30),
+  model.window = options.integer("window", 0, Range::between(0, 1 << 30).searched({64, 2}),
                                  "attention sees only shorter distances; 0 for all");
   model.document_mask =
       options.flag("document_mask", false, "attention and positions stay within a document");
@@ -84,15 +86,16 @@ ModelOptions read_model_options(Options& options) {
       options.flag("scale_embeddings", true, "multiply token embeddings by sqrt(width)");
   model.scale_scores =
       options.flag("scale_scores", true, "divide attention scores by sqrt(head width)");
-  model.dropout = options.number("dropout", 0, Range::fraction(),
+  model.dropout = options.number("dropout", 0, kDropoutRange,
                                  "on the embeddings and on each sublayer's output");
   model.attention_dropout =
-      options.number("attention_dropout", 0, Range::fraction(), "on attention probabilities");
+      options.number("attention_dropout", 0, kDropoutRange, "on attention probabilities");
   model.activation_dropout =
-      options.number("activation_dropout", 0, Range::fraction(), "inside the feed-forward layer");
+      options.number("activation_dropout", 0, kDropoutRange, "inside the feed-forward layer");
   model.init = choose<InitScheme>(options, "init", {"gpt2", "pytorch", "fairseq", "t5"},
                                   "how weights are drawn");
-  model.init_std = options.number("init_std", 0.02, Range::above(0), "of the gpt2 scheme");
+  model.init_std =
+      options.number("init_std", 0.02, Range::above(0).searched({0.02, 2}), "of the gpt2 scheme");
   read_attention(options, model);
   read_adaptive_bands(options, model);
   options.finish();
@@ -104,6 +107,14 @@ ModelOptions read_model_options(Options& options) {
                                round_up(model.width, model.heads)));
   }
   return model;
+}
+
+double token_scale(const ModelOptions& model, const std::optional<MupBase>& mup) {
+  const double root = std::sqrt(static_cast<double>(mup ? mup->width : model.width));
+  if (model.init == InitScheme::gpt2) {
+    return model.init_std * (model.scale_embeddings ? root : 1);
+  }
+  return model.init == InitScheme::fairseq && !model.scale_embeddings ? 1 / root : 1;
 }
 
 }  // namespace posweep

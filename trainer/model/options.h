@@ -43,6 +43,7 @@ struct ModelOptions {
   std::vector<std::int64_t> adaptive_cutoffs;
   double adaptive_factor = 0;
   double adaptive_dropout = 0;
+  double score_factor = 1;  // no option: muP sets it
 };
 
 ModelOptions read_model_options(Options& options);
@@ -51,7 +52,15 @@ ModelOptions read_model_options(Options& options);
 struct MupBase {
   std::int64_t width = 0;
   std::int64_t layers = 0;
+  /// The first rules left out an encoding's parameters, and folded the scores' scale into weights.
+  bool covers_encodings = false;
 };
+
+/// The head width at which muP leaves scores their standard scale.
+inline constexpr double kMupHeadWidth = 16;
+
+/// The standard deviation of a token's embedding at the start, as the first block gets it.
+double token_scale(const ModelOptions& model, const std::optional<MupBase>& mup);
 
 /// All that a Transformer is built from, but the size of its vocabulary.
 struct ModelSpec {

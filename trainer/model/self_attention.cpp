@@ -100,7 +100,7 @@ at::Tensor SelfAttention::forward(const Kernels& kernels, const at::Tensor& x,
       .sinks = *sinks_,
       .dropout = batch.dropout(model_.attention_dropout, "probabilities", layer_, model_.heads),
       .recurring = context.training};
-  problem.scale *= batch.score_factor;
+  problem.scale *= batch.score_factor * model_.score_factor;
   // With the weights a, sum(a v) + (1 - sum(a)) r is sum(a (v - r)) + r, which any kernel can take.
   at::Tensor remainder;
   std::optional<QueriesAndKeys> changed;

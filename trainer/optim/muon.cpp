@@ -16,6 +16,8 @@
 namespace posweep {
 namespace {
 
+constexpr int kNewtonSchulzSteps = 5;
+
 /// beta c + alpha a b, for stacks.
 at::Tensor plus_product(double beta, const at::Tensor& c, double alpha, const at::Tensor& a,
                         const at::Tensor& b) {
@@ -27,7 +29,7 @@ at::Tensor plus_product(double beta, const at::Tensor& c, double alpha, const at
   return sum;
 }
 
-/// Five Newton-Schulz steps, which move every singular value of each matrix in a stack to about 1.
+/// Newton-Schulz steps, which move every singular value of each matrix in a stack to about 1.
 at::Tensor orthogonalised(const at::Tensor& stack, at::ScalarType type) {
   if (stack.size(1) > stack.size(2)) {
     return orthogonalised(stack.mT().contiguous(), type).mT();
@@ -35,7 +37,8 @@ at::Tensor orthogonalised(const at::Tensor& stack, at::ScalarType type) {
   const at::Tensor norms = at::linalg_vector_norm(stack, 2, {1, 2}, /*keepdim=*/true);
   at::Tensor x = stack.div(norms.clamp_min(1e-7)).to(type);
   const at::Tensor gram = x.new_empty({x.size(0), x.size(1), x.size(1)});
-  for (int step = 0; step < 5; ++step) {  // x = a x + (b A + c A A) x, with A = x x'
+  for (int step = 0; step < kNewtonSchulzSteps;
+       ++step) {  // x = a x + (b A + c A A) x, with A = x x'
     multiply_into(gram, x, x.mT());
     x = plus_product(3.4445, x, 1, plus_product(-4.7750, gram, 2.0315, gram, gram), x);
   }
@@ -65,6 +68,10 @@ class Muon final : public UpdateRule {
 
   std::vector<std::string> state_names() const override { return others_->state_names(); }
   bool wants_matrices() const override { return true; }
+  double flops(double rows, double columns) const override {
+    const auto [fewer, more] = std::minmax(rows, columns);
+    return kNewtonSchulzSteps * 2 * fewer * fewer * ((2 * more) + fewer);
+  }
 
   void update(const ParameterGroup& group, const UpdateInputs& inputs) const override {
     if (!group.matrices) {

@@ -41,6 +41,8 @@ class UpdateRule {
   virtual std::vector<std::string> state_names() const = 0;
   /// Whether the blocks' matrices are to come as a group of their own.
   virtual bool wants_matrices() const { return false; }
+  /// The matrix products of one update of such a matrix.
+  virtual double flops(double /*rows*/, double /*columns*/) const { return 0; }
   virtual void update(const ParameterGroup& group, const UpdateInputs& inputs) const = 0;
 };
 

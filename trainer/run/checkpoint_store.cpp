@@ -1,5 +1,7 @@
 #include "trainer/run/checkpoint_store.h"
 
+#include <fmt/format.h>
+
 #include <map>
 #include <ranges>
 #include <utility>
@@ -91,9 +93,10 @@ fs::path CheckpointStore::trunk_folder(std::int64_t steps) const {
              : request_.trunks / trunk_id(request_.spec, steps, request_.dataset.fingerprint());
 }
 
-std::optional<Start> CheckpointStore::load_trunk(std::int64_t steps, RunState& state) {
+std::optional<Start> CheckpointStore::load_shared(std::int64_t steps, RunState& state) {
+  const bool copies = request_.spec.copies_parent;
   const fs::path trunk = trunk_folder(steps);
-  if (trunk.empty()) {
+  if (trunk.empty() && !copies) {
     return std::nullopt;
   }
   const auto list = [&] {
@@ -110,7 +113,17 @@ std::optional<Start> CheckpointStore::load_trunk(std::int64_t steps, RunState& s
     const auto paths = std::views::values(by_step);
     return std::vector(paths.begin(), paths.end());
   };
-  auto start = load_first(list, trunk.filename(), steps);
+  const auto of_parent = [&] {
+    const RunFolder parent(request_.parent);
+    return std::vector<fs::path>(parent.has_weights() ? 1 : 0, parent.final_weights_path());
+  };
+  auto start = copies ? load_first(of_parent, request_.spec.parent_id, steps)
+                      : load_first(list, trunk.filename(), steps);
+  if (copies && !start) {
+    throw AgreedFailure(
+        fmt::format("the run that it evaluates has no weights; delete {} to train that anew",
+                    request_.parent.string()));
+  }
   if (start) {
     writer_.publish([&, point = RunFolder(start->file.parent_path())] {
       request_.folder.write_curve(point.curve());

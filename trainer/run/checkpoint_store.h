@@ -27,9 +27,10 @@ class CheckpointStore {
   /// that it never counts among those kept. A newer format, or another run's, is an AgreedFailure.
   std::optional<Start> load_newest(std::int64_t steps);
 
-  /// Loads the newest checkpoint of the trunk (the constant-rate phase that wsd runs share) that is
-  /// no later than the start of this run's decay. Copies the trunk's curve, and updates `state`.
-  std::optional<Start> load_trunk(std::int64_t steps, RunState& state);
+  /// Loads steps that another run has trained, copies their curve and updates `state`. They are all
+  /// of a parent that this run copies, or else those of the trunk (the constant-rate phase that wsd
+  /// runs share) up to the start of this run's decay.
+  std::optional<Start> load_shared(std::int64_t steps, RunState& state);
   /// If the learning rate decays from the next step on, saves a trunk checkpoint for longer runs.
   void extend_trunk(const RunState& state, const Config& execution);
 

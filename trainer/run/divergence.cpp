@@ -26,4 +26,16 @@ std::string divergence_reason(const std::vector<CurvePoint>& curve, std::int64_t
              : "";
 }
 
+double halfway_loss(const std::vector<CurvePoint>& curve, std::int64_t steps) {
+  double sum = 0;
+  int count = 0;
+  for (const CurvePoint& point : curve) {
+    if (point.split == "train" && point.step <= steps / 2 && point.step >= steps * 9 / 20) {
+      sum += point.loss;
+      ++count;
+    }
+  }
+  return sum / count;
+}
+
 }  // namespace posweep

@@ -57,7 +57,7 @@ RunState train_or_fail(const RunRequest& request, Communicator& group) {
     return {.status = RunStatus::failed, .cause = failure.what()};  // the file is left as it is
   }
   RunState state = state_from_json(group.broadcast(stored), "");
-  if (state.status == RunStatus::diverged ||
+  if (is_lost(state.status) ||
       (state.status == RunStatus::done && state.evaluation_key == wanted_key)) {
     return state;
   }

@@ -1,5 +1,7 @@
 #include "trainer/run/run_cost.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -13,19 +15,51 @@
 namespace posweep {
 namespace {
 
-std::int64_t step_count(const TrainOptions& train, std::int64_t shared_params) {
-  if (train.budget_unit == BudgetUnit::steps) {
-    return std::llround(train.budget);
+/// Enough for a median that the first, slow steps do not move.
+constexpr std::int64_t kTimingSteps = 30;
+
+/// Without the encoding's, and in a shape that no rival has changed, so that all get one budget.
+double shared_params(const RunSpec& spec, std::int64_t vocabulary_size) {
+  ModelSpec shared = spec.model_spec();
+  shared.options = spec.budget_model.value_or(spec.model);
+  shared.encoding = Config::text("none");
+  const Transformer model(shared, vocabulary_size);
+  std::int64_t count = 0;
+  for (const auto& slot : model.parameters()) {
+    count += slot->size();
   }
-  const double tokens =
-      train.budget *
-      (train.budget_unit == BudgetUnit::tokens ? 1 : static_cast<double>(shared_params));
-  if (tokens / static_cast<double>(train.batch_tokens) >= 1e9) {
-    throw InputError(
-        "train.tokens_per_param takes a billion steps or more; lower it or raise "
-        "train.batch_tokens");
+  return static_cast<double>(count);
+}
+
+std::int64_t step_count(const RunSpec& spec, std::int64_t vocabulary_size, double flops_per_token) {
+  const TrainOptions& train = spec.train;
+  const auto batch = static_cast<double>(train.batch_tokens);
+  double steps = train.budget;
+  switch (train.budget_unit) {
+    case BudgetUnit::steps:
+      break;
+    case BudgetUnit::tokens:
+      steps = std::ceil(train.budget / batch);
+      break;
+    case BudgetUnit::tokens_per_param:
+      steps = std::ceil(std::round(train.budget * shared_params(spec, vocabulary_size)) / batch);
+      break;
+    case BudgetUnit::flops:
+      steps = train.budget / (flops_per_token * batch);
+      break;
+    case BudgetUnit::minutes:
+      steps = train.is_timing() ? kTimingSteps : 60 * train.budget / train.step_seconds;
   }
-  return std::max<std::int64_t>(1, divide_up(std::llround(tokens), train.batch_tokens));
+  const char* key = kBudgetKeys.at(static_cast<std::size_t>(train.budget_unit));
+  if (steps > kMaxSteps) {
+    throw InputError(fmt::format(
+        "train.{} takes a billion steps or more; lower it or raise train.batch_tokens", key));
+  }
+  if (steps < 1 && train.budget_unit >= BudgetUnit::flops) {
+    throw InputError(fmt::format(
+        "train.{} is less than one step takes; raise it or lower train.batch_tokens", key));
+  }
+  return std::max<std::int64_t>(1, std::llround(steps));
 }
 
 /// Mean query-key pairs per token, summed over layers. A document of n tokens counts n^2 pairs,
@@ -57,13 +91,16 @@ RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, int threads,
                  const Dataset* data) {
   const Transformer model(spec.model_spec(), vocabulary_size);
   RunCost cost;
-  std::int64_t shared_params = 0;  // so that every encoding of a size gets the same budget
+  double update_flops = 0;
   std::int64_t matrix_weights = 0;
   for (const auto& slot : model.parameters()) {
     const bool table = slot->role == Role::token_table || slot->role == Role::position_table;
     cost.params += slot->size();
     cost.non_embedding_params += table ? 0 : slot->size();
-    shared_params += slot->name.starts_with("encoding.") ? 0 : slot->size();
+    for (const std::int64_t rows : slot->stacked_rows) {
+      update_flops +=
+          spec.train.rule->flops(static_cast<double>(rows), static_cast<double>(slot->shape[1]));
+    }
     matrix_weights += slot->role == Role::matrix ? slot->size() : 0;
   }
   const ModelOptions& shape = spec.model;
@@ -72,7 +109,11 @@ RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, int threads,
       shape.adaptive_cutoffs.empty() ? vocabulary_size : shape.adaptive_cutoffs[0];
   cost.flops_per_token = 6 * (static_cast<double>(matrix_weights + (head_rows * shape.width)) +
                               (pairs_per_token(spec, data) * static_cast<double>(shape.width)));
-  cost.steps = step_count(spec.train, shared_params);
+  // The usual count leaves the optimizer out, which would give Muon its products for nothing.
+  if (spec.train.budget_unit == BudgetUnit::flops) {
+    cost.flops_per_token += update_flops / static_cast<double>(spec.train.batch_tokens);
+  }
+  cost.steps = step_count(spec, vocabulary_size, cost.flops_per_token);
   cost.tokens = cost.steps * spec.train.batch_tokens;
 
   const MemoryModel memory(spec, cost.params, vocabulary_size, spec.parallel.ranks_per_run);

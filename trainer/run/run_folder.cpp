@@ -20,7 +20,8 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::int64_t kStateFormat = 1;
-constexpr std::array kStatusNames = {"pending", "running", "stopped", "done", "diverged", "failed"};
+constexpr std::array kStatusNames = {"pending",  "running", "stopped",  "done",
+                                     "diverged", "failed",  "abandoned"};
 constexpr std::string_view kCheckpointPrefix = "step-";
 constexpr std::string_view kCurveHeader = "step,tokens,split,loss";
 
@@ -82,7 +83,8 @@ RunState state_of(const Config& stored) {
           .core_seconds = number("core_seconds"),
           .trunk_steps = stored.find("trunk_steps") == nullptr ? 0 : integer("trunk_steps"),
           .loss_key = added("loss_key"),
-          .metrics_hash = added("metrics_hash")};
+          .metrics_hash = added("metrics_hash"),
+          .step_seconds = stored.find("step_seconds") == nullptr ? 0 : number("step_seconds")};
 }
 
 }  // namespace
@@ -96,21 +98,24 @@ RunState state_from_json(const std::string& json, const std::string& source_name
 }
 
 std::string state_to_json(const RunState& state) {
-  const Config stored = Config::map({{"format", Config::integer(kStateFormat)},
-                                     {"status", Config::text(status_name(state.status))},
-                                     {"step", Config::integer(state.step)},
-                                     {"steps", Config::integer(state.steps)},
-                                     {"tokens", Config::integer(state.tokens)},
-                                     {"loss", state.loss ? Config::number(*state.loss) : Config()},
-                                     {"protocol", Config::text(state.protocol)},
-                                     {"evaluation_key", Config::text(state.evaluation_key)},
-                                     {"curve_key", Config::text(state.curve_key)},
-                                     {"cause", Config::text(state.cause)},
-                                     {"seconds", Config::number(state.seconds)},
-                                     {"core_seconds", Config::number(state.core_seconds)},
-                                     {"trunk_steps", Config::integer(state.trunk_steps)},
-                                     {"loss_key", Config::text(state.loss_key)},
-                                     {"metrics_hash", Config::text(state.metrics_hash)}});
+  Config stored = Config::map({{"format", Config::integer(kStateFormat)},
+                               {"status", Config::text(status_name(state.status))},
+                               {"step", Config::integer(state.step)},
+                               {"steps", Config::integer(state.steps)},
+                               {"tokens", Config::integer(state.tokens)},
+                               {"loss", state.loss ? Config::number(*state.loss) : Config()},
+                               {"protocol", Config::text(state.protocol)},
+                               {"evaluation_key", Config::text(state.evaluation_key)},
+                               {"curve_key", Config::text(state.curve_key)},
+                               {"cause", Config::text(state.cause)},
+                               {"seconds", Config::number(state.seconds)},
+                               {"core_seconds", Config::number(state.core_seconds)},
+                               {"trunk_steps", Config::integer(state.trunk_steps)},
+                               {"loss_key", Config::text(state.loss_key)},
+                               {"metrics_hash", Config::text(state.metrics_hash)}});
+  if (state.step_seconds > 0) {
+    stored.set("step_seconds", Config::number(state.step_seconds));
+  }
   return stored.json();
 }
 

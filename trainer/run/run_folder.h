@@ -11,9 +11,21 @@
 
 namespace posweep {
 
-enum class RunStatus : std::uint8_t { pending, running, stopped, done, diverged, failed };
+enum class RunStatus : std::uint8_t {
+  pending,
+  running,
+  stopped,
+  done,
+  diverged,
+  failed,
+  abandoned
+};
 
 const char* status_name(RunStatus status);
+/// Whether the run has ended for good, but without a loss.
+inline bool is_lost(RunStatus status) {
+  return status == RunStatus::diverged || status == RunStatus::abandoned;
+}
 
 /// state.json: how far a run is, and its result once it has one.
 struct RunState {
@@ -32,6 +44,7 @@ struct RunState {
   std::int64_t trunk_steps = 0;  // that another run trained
   std::string loss_key;          // see loss_key() in run.h
   std::string metrics_hash;      // of metrics.csv, where done
+  double step_seconds = 0;       // what a timing run measured
   std::string damage;            // not stored: why the files cannot be trusted
 };
 

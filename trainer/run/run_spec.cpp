@@ -1,5 +1,7 @@
 #include "trainer/run/run_spec.h"
 
+#include <cmath>
+
 #include "encodings/python/source.h"
 #include "encodings/read.h"
 #include "support/choices.h"
@@ -34,24 +36,11 @@ void read_parent(Options& run, RunSpec& spec) {
   read_section(run, "parent", [&](Options& parent) {
     spec.parent_id = parent.text("run_id", "", "");
     spec.inherited_tokens = parent.integer("tokens", 0, Range::at_least(0), "");
+    // Its text is a hash of the evaluation, which gives each copy an id of its own.
+    spec.copies_parent = parent.has("copy") && !parent.text("copy", "", "").empty();
     parent.finish();
     return true;
   });
-}
-
-void check_mup(const RunSpec& spec, const Config& train) {
-  const ModelOptions& model = spec.model;
-  for (const auto& [met, setting] :
-       {std::pair(model.init == InitScheme::gpt2, "model.init: gpt2"),
-        {model.norm_position == NormPosition::pre && model.final_norm,
-         "norm_place: pre and final_norm"},
-        {model.adaptive_cutoffs.empty(), "a model without adaptive_cutoffs"},
-        {spec.resolved.at("train").at("optimizer").scalar() != "nesterov", "AdamW or Muon"}}) {
-    if (!met) {
-      throw InputError(train.at("parametrization").where(),
-                       std::string("train.parametrization is mup, whose rules need ") + setting);
-    }
-  }
 }
 
 std::string hash_of(Config identity, const std::string& data_fingerprint) {
@@ -77,6 +66,18 @@ RunSpec read_run_spec(const Config& settings) {
   spec.checkpoint = read_section(run, "checkpoint", read_checkpoint_options);
   spec.parallel = read_section(run, "parallel", read_parallel_options);
   read_parent(run, spec);
+  if (run.has("budget_model")) {
+    spec.budget_model = read_section(run, "budget_model", read_model_options);
+    // A model of baseline values has an empty identity, but must still change the id.
+    if (run.identity().find("budget_model") == nullptr) {
+      run.record("budget_model", Config(run.resolved().at("budget_model")),
+                 Config::text("baseline"));
+    }
+  }
+  if (spec.train.mup && spec.train.mup->covers_encodings && spec.model.scale_scores) {
+    spec.model.score_factor =
+        std::sqrt(kMupHeadWidth / static_cast<double>(spec.shape().head_width()));
+  }
   run.take("encoding", "");
   run.finish();
   python_time_limit() = spec.parallel.timeout_seconds;
@@ -104,10 +105,26 @@ RunSpec read_run_spec(const Config& settings) {
   }
   spec.resolved = run.resolved();
   spec.identity = run.identity();
-  if (spec.train.mup) {
-    check_mup(spec, settings.at("train"));
+  if (spec.train.mup && !mup_obstacle(spec).empty()) {
+    throw InputError(settings.at("train").at("parametrization").where(),
+                     "train.parametrization is mup, whose rules need " + mup_obstacle(spec));
   }
   return spec;
+}
+
+std::string mup_obstacle(const RunSpec& spec) {
+  const ModelOptions& model = spec.model;
+  for (const auto& [met, setting] :
+       {std::pair(model.init == InitScheme::gpt2, "model.init: gpt2"),
+        {model.norm_position == NormPosition::pre && model.final_norm,
+         "norm_place: pre and final_norm"},
+        {model.adaptive_cutoffs.empty(), "a model without adaptive_cutoffs"},
+        {spec.resolved.at("train").at("optimizer").scalar() != "nesterov", "AdamW or Muon"}}) {
+    if (!met) {
+      return setting;
+    }
+  }
+  return "";
 }
 
 std::map<std::string, std::vector<OptionInfo>> run_option_help() {
@@ -141,7 +158,8 @@ std::string run_id(const RunSpec& spec, const std::string& data_fingerprint, std
 
 std::string trunk_id(const RunSpec& spec, std::int64_t steps, const std::string& data_fingerprint) {
   Config train = spec.identity.at("train");
-  for (const char* key : {"steps", "tokens_per_param", "decay_share", "final_lr_ratio"}) {
+  for (const char* key : {"steps", "tokens_per_param", "flops", "minutes", "step_seconds",
+                          "decay_share", "final_lr_ratio"}) {
     train.erase(key);
   }
   train.set("warmup", Config::integer(warmup_steps(spec.train, steps)));

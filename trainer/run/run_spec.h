@@ -22,6 +22,10 @@ struct RunSpec : StepSpec {
   EvalOptions eval;
   CheckpointOptions checkpoint;
   std::string parent_id;  // of the run whose final weights this one starts from
+  /// It takes those weights as its own final ones, and only evaluates them in another way.
+  bool copies_parent = false;
+  /// The model whose parameters count for train.tokens_per_param, if that is not its own.
+  std::optional<ModelOptions> budget_model;
 
   /// Every key, defaults included; read_run_spec reads it back.
   Config resolved;
@@ -36,9 +40,12 @@ struct RunSpec : StepSpec {
 };
 
 /// `settings` is a map of seed, seq_len, device, encoding (a map: `type` and that type's options),
-/// model, train, eval, checkpoint and parallel, each with single values, and maybe parent (a map of
-/// run_id and tokens). Writes nothing.
+/// model, train, eval, checkpoint and parallel, each with single values, and maybe budget_model and
+/// parent (a map of run_id, tokens and maybe copy). Writes nothing.
 RunSpec read_run_spec(const Config& settings);
+
+/// A setting that muP's rules need and `spec` lacks; or empty.
+std::string mup_obstacle(const RunSpec& spec);
 
 /// The keys of the sections model, train, eval, checkpoint and parallel.
 std::map<std::string, std::vector<OptionInfo>> run_option_help();

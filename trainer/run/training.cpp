@@ -75,7 +75,8 @@ class Training {
               .curve_key = finished_before_ ? before.curve_key : curve_key(),
               .seconds = before.seconds,
               .core_seconds = before.core_seconds,
-              .trunk_steps = resumed ? before.trunk_steps : 0};
+              .trunk_steps = resumed ? before.trunk_steps : 0,
+              .step_seconds = before.step_seconds};
     if (finished_before_) {  // its result stands until there is a new one
       state_.loss = before.loss;
       state_.protocol = before.protocol;
@@ -116,6 +117,10 @@ class Training {
     const double seconds = count_time(watch);
     step_seconds_ += seconds;
     ++timed_steps_;
+    if (spec_.train.is_timing()) {
+      sorted_seconds_.insert(std::ranges::upper_bound(sorted_seconds_, seconds), seconds);
+      state_.step_seconds = sorted_seconds_[sorted_seconds_.size() / 2];
+    }
     execution_.update(step, writer_);
     writer_.add_to_curve({step, state_.tokens, "train", result.loss});
     if (!std::isfinite(result.loss) || !std::isfinite(result.gradient_norm)) {
@@ -127,7 +132,7 @@ class Training {
                             ". That is before any update, so no learning rate can help; "
                             "look for an infinite or undefined value in the encoding");
       }
-      diverge(cause);
+      end_without_loss(RunStatus::diverged, cause);
       return;
     }
     group_.failures.attempt_on_root([&] {
@@ -140,6 +145,9 @@ class Training {
     if (step == state_.steps) {
       log_speed();
       log_memory();
+      return;
+    }
+    if (step == state_.steps / 2 && give_up_if_behind()) {
       return;
     }
     if (validate_if_due()) {
@@ -158,6 +166,22 @@ class Training {
     if (votes[1] > 0 || (spec_.checkpoint.every > 0 && step % spec_.checkpoint.every == 0)) {
       save_and_prune();
     }
+  }
+
+  bool give_up_if_behind() {
+    if (!spec_.train.give_up_above) {
+      return false;
+    }
+    std::array loss = {0.0};  // Only rank 0 has the curve.
+    writer_.flush(state_, /*now=*/true);
+    group_.failures.attempt_on_root([&] { loss[0] = halfway_loss(folder_.curve(), state_.steps); });
+    group_.communicator.sum(loss);
+    if (loss[0] > *spec_.train.give_up_above) {
+      end_without_loss(
+          RunStatus::abandoned,
+          fmt::format("its training loss halfway was {:.3f}, clearly behind", loss[0]));
+    }
+    return state_.status == RunStatus::abandoned;
   }
 
   bool validate_if_due() {
@@ -293,7 +317,7 @@ class Training {
                     : trouble;
     });
     if (trouble = group_.communicator.broadcast(trouble); !trouble.empty()) {
-      diverge(trouble);
+      end_without_loss(RunStatus::diverged, trouble);
       return;
     }
     state_.loss = result.value;
@@ -318,10 +342,10 @@ class Training {
     }
   }
 
-  void diverge(const std::string& cause) {
+  void end_without_loss(RunStatus status, const std::string& cause) {
     state_.cause = cause;
     state_.loss.reset();
-    conclude(RunStatus::diverged, cause);
+    conclude(status, cause);
     prune_at_end();
   }
 
@@ -349,6 +373,7 @@ class Training {
   std::int64_t timed_steps_ = 0;  // of this attempt
   double step_seconds_ = 0;
   double trial_seconds_ = 0;
+  std::vector<double> sorted_seconds_;  // of a timing run's steps
 };
 
 }  // namespace
@@ -372,7 +397,7 @@ void train_attempt(const RunRequest& request, const Device& device, ProcessGroup
 
   CheckpointStore checkpoints(request, *replicas, *train_step, group, writer);
   std::optional<Start> start = checkpoints.load_newest(cost.steps);
-  start = start ? start : checkpoints.load_trunk(cost.steps, state);
+  start = start ? start : checkpoints.load_shared(cost.steps, state);
   if (!start) {
     group.failures.attempt([&] { train_step->start_afresh(); });
   }

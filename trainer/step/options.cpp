@@ -17,14 +17,31 @@ void read_budget(Options& options, TrainOptions& train) {
                                                "the budget in tokens, rounded up to whole steps");
   const auto ratio = options.optional_number("tokens_per_param", {0, 1e6, true},
                                              "the budget in tokens a parameter");
-  if ((steps && tokens) || (steps && ratio) || (tokens && ratio)) {
-    options.reject(ratio ? "tokens_per_param" : "tokens",
-                   "is a second budget; keep one of steps, tokens and tokens_per_param");
+  const auto flops = options.optional_number("flops", {0, 1e30, true}, "the budget in FLOPs");
+  const auto minutes =
+      options.optional_number("minutes", {0, 1e7, true}, "the budget in minutes of training steps");
+  train.step_seconds = options
+                           .optional_number("step_seconds", Range::above(0),
+                                            "turns minutes into steps; by default it is measured")
+                           .value_or(0);
+  for (int given = 0; const char* key : kBudgetKeys) {
+    if (options.has(key) && ++given > 1) {
+      options.reject(
+          key,
+          "is a second budget; keep one of steps, tokens, tokens_per_param, flops and minutes");
+    }
   }
-  if (ratio) {
-    train.budget_unit = BudgetUnit::tokens_per_param;
-    train.budget = *ratio;
-    return;
+  if (train.step_seconds > 0 && !minutes) {
+    options.reject("step_seconds", "has no effect unless the budget is in minutes; remove it");
+  }
+  for (const auto& [unit, amount] : {std::pair(BudgetUnit::tokens_per_param, ratio),
+                                     {BudgetUnit::flops, flops},
+                                     {BudgetUnit::minutes, minutes}}) {
+    if (amount) {
+      train.budget_unit = unit;
+      train.budget = *amount;
+      return;
+    }
   }
   train.budget_unit = tokens ? BudgetUnit::tokens : BudgetUnit::steps;
   train.budget = static_cast<double>(tokens ? *tokens : steps.value_or(1000));
@@ -41,10 +58,12 @@ void read_budget(Options& options, TrainOptions& train) {
 std::optional<MupBase> read_mup(Options& options) {
   const bool mup = options.choice("parametrization", {"standard", "mup"},
                                   "mup keeps the best rate across widths and depths") == "mup";
-  const MupBase base{options.integer("base_width", 64, Range::between(1, 65536),
-                                     "the width at which mup's factors are 1"),
-                     options.integer("base_layers", 2, Range::between(1, 1024),
-                                     "the depth at which mup's factors are 1")};
+  const MupBase base{
+      options.integer("base_width", 64, Range::between(1, 65536),
+                      "the width at which mup's factors are 1"),
+      options.integer("base_layers", 2, Range::between(1, 1024),
+                      "the depth at which mup's factors are 1"),
+      options.flag("mup_encodings", false, "mup also covers the encoding's parameters and scores")};
   return mup ? std::optional(base) : std::nullopt;
 }
 
@@ -65,6 +84,9 @@ TrainOptions read_train_options(Options& options, std::int64_t seq_len) {
   }
   static_cast<OptimizerOptions&>(train) = read_optimizer_options(options);
   train.mup = read_mup(options);
+  train.give_up_above = options.optional_number(
+      "give_up_above", {},
+      "abandon the run if its training loss is above this at half of its steps");
   train.precision = choose<Precision>(options, "precision", {"float32", "bf16"},
                                       "of matrix products; weights stay float32");
   train.micro_batch = options.integer("micro_batch", 0, Range::at_least(0),
@@ -110,7 +132,8 @@ ModelShape StepSpec::shape() const {
           .sinks = model.sinks,
           .kv_heads = model.kv_heads,
           .document_mask = model.document_mask,
-          .window = model.window};
+          .window = model.window,
+          .token_scale = token_scale(model, train.mup)};
 }
 
 }  // namespace posweep

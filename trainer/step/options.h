@@ -10,7 +10,9 @@
 
 namespace posweep {
 
-enum class BudgetUnit : std::uint8_t { steps, tokens, tokens_per_param };
+enum class BudgetUnit : std::uint8_t { steps, tokens, tokens_per_param, flops, minutes };
+inline constexpr std::array kBudgetKeys = {"steps", "tokens", "tokens_per_param", "flops",
+                                           "minutes"};
 enum class Objective : std::uint8_t { causal, masked };
 enum class KernelChoice : std::uint8_t { fused, library, plain };
 inline constexpr std::array kKernelChoices = {"fused", "library", "plain"};
@@ -20,6 +22,8 @@ struct TrainOptions : OptimizerOptions {
   double mask_rate = 0;
   BudgetUnit budget_unit = BudgetUnit::steps;
   double budget = 0;
+  double step_seconds = 0;  // turns minutes into steps
+  std::optional<double> give_up_above;
   std::int64_t batch_tokens = 0;
   Precision precision = Precision::float32;
   std::optional<MupBase> mup;
@@ -28,6 +32,9 @@ struct TrainOptions : OptimizerOptions {
   KernelChoice kernels = KernelChoice::fused;
   bool recompute = false;
   bool deterministic = false;
+
+  /// Such a run takes a few steps, only to measure `step_seconds`.
+  bool is_timing() const { return budget_unit == BudgetUnit::minutes && step_seconds == 0; }
 };
 
 struct ParallelOptions {

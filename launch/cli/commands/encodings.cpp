@@ -17,7 +17,8 @@ void describe(const EncodingType& type) {
     }
     const std::string setting =
         option.default_value.empty() ? option.key : option.key + ": " + option.default_value;
-    fmt::print("    {:<26}  {}\n", setting, option.help);
+    fmt::print("    {:<26}  {}{}\n", setting, option.help,
+               option.range.grid.main ? " (its main setting)" : "");
   }
 }
 

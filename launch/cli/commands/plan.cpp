@@ -60,6 +60,7 @@ struct Totals {
   CostRange count;
   CostRange flops;
   CostRange flops_left;
+  CostRange tuning_flops;
   double flops_at_stake = 0;  // of those that are reused if chosen
   double memory = 0;
   CostRange disk;
@@ -68,6 +69,7 @@ struct Totals {
     runs[action] += run.certain ? 1 : 0;
     count.add(1, run.certain);
     flops.add(run.flops, run.certain);
+    tuning_flops.add(run.row.run.task.is_trial() ? run.flops : 0, run.certain);
     flops_left.add(run.flops_left, run.certain);
     flops_at_stake += action == PlannedAction::reused_if_chosen ? run.flops : 0;
     memory = std::max(memory, cost.memory_bytes);
@@ -98,6 +100,11 @@ void print_uncounted(const Plan& plan, bool measured) {
   fmt::print(
       "these hours count training's matrix products at each encoding's speed, and leave out:\n"
       "  evaluation, whose work grows with each window's length over eval.stride\n");
+  if (std::ranges::any_of(plan.stored.cells, &CellPlan::timed)) {
+    fmt::print(
+        "  that a run takes train.minutes: until it is timed, its size is that of the timing "
+        "run\n");
+  }
   if (float32) {
     fmt::print("  that a GPU sustains far less in float32 than in bf16 (train.precision)\n");
   }
@@ -238,6 +245,9 @@ int print_plan(const Invocation& given) {
   fmt::print("{} FLOPs, of which {} are left: {} GPU-hours if a GPU sustains {:g} TFLOP/s\n",
              range_text(totals.flops, flops_text), range_text(totals.flops_left, flops_text),
              range_text(hours_left(runs, tflops * 1e12), human_count), tflops);
+  if (totals.tuning_flops.most > 0) {
+    fmt::print("{} of those FLOPs are for tuning\n", range_text(totals.tuning_flops, flops_text));
+  }
   if (totals.flops_at_stake > 0) {
     fmt::print("and up to {:.2e} more if tuning now chooses other rates\n", totals.flops_at_stake);
   }

@@ -111,7 +111,11 @@ GPT2 = Family(
         "attn_pdrop": "attention_dropout",
     },
     activations=UNGATED,
-    encodings={"learned": ["init_std"], "sinusoidal": ["base", "convention"], "none": []},
+    encodings={
+        "learned": ["init_std", "scale"],
+        "sinusoidal": ["base", "convention", "scale"],
+        "none": [],
+    },
     free=("bias",),
     defaults={
         "vocab_size": 50257,

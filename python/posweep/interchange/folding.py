@@ -7,6 +7,7 @@ import numpy as np
 from posweep.interchange import Array
 from posweep.interchange.families import GPT2, NEOX, Family
 from posweep.interchange.run import Run
+from posweep.scales import position_factor, score_scale, token_scale
 
 
 def select(weights: dict[str, Array], module: str) -> list[Array]:
@@ -23,7 +24,7 @@ def fold_embedding_scale(run: Run, weights: dict[str, Array]) -> None:
 
 
 def fold_into_queries_and_keys(run: Run, weights: dict[str, Array]) -> None:
-    """They always divide scores by sqrt(head width), and pair feature k with k + rotated / 2."""
+    """They pair feature k with k + rotated / 2."""
     model, order = run.model, np.arange(run.head_width)
     if run.rope.get("layout") == "interleaved":
         order[: run.rotated] = np.r_[0 : run.rotated : 2, 1 : run.rotated : 2]
@@ -33,10 +34,12 @@ def fold_into_queries_and_keys(run: Run, weights: dict[str, Array]) -> None:
         by_head[: -model["kv_heads"]] = by_head[: -model["kv_heads"], order]
     for gains in select(weights, "query_norm") + select(weights, "key_norm"):
         gains[:] = gains[order]
-    if not model["scale_scores"]:
-        # A norm on the queries would undo a factor that came before it.
-        for tensor in select(weights, "query_norm" if model["qk_norm"] else "qkv"):
-            tensor[: model["width"]] *= math.sqrt(run.head_width)
+
+
+def fold_score_scale(run: Run, weights: dict[str, Array], theirs: float) -> None:
+    # A norm on the queries would undo a factor that came before it.
+    for tensor in select(weights, "query_norm" if run.model["qk_norm"] else "qkv"):
+        tensor[: run.model["width"]] *= score_scale(run.settings) / theirs
 
 
 def fixed_positions(run: Run) -> Array:
@@ -53,10 +56,15 @@ def fixed_positions(run: Run) -> Array:
 
 def fold(family: Family, run: Run, weights: dict[str, Array]) -> None:
     fold_embedding_scale(run, weights)
+    # Only GPT-2 can leave scores unscaled.
+    unscaled = family is GPT2 and not run.model["scale_scores"]
+    fold_score_scale(run, weights, 1 if unscaled else run.head_width**-0.5)
     if family is not GPT2:
         fold_into_queries_and_keys(run, weights)
-    elif "encoding.table" not in weights:
-        weights["encoding.table"] = fixed_positions(run)
+    else:
+        table = weights["encoding.table"] if "encoding.table" in weights else fixed_positions(run)
+        factor = position_factor(run.settings["encoding"], token_scale(run.settings))
+        weights["encoding.table"] = table * np.float32(factor)
     if family in (GPT2, NEOX):  # These two always have biases.
         for name in [name for name in weights if name.startswith(("blocks.", "final_norm."))]:
             zeros = np.zeros(len(weights[name]), np.float32)

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from posweep.reference.encodings import AttentionMask, Encoding, Heads, Options, Shape, build, table
 from posweep.reference.random import RandomKey
+from posweep.scales import score_scale, token_scale
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
@@ -47,12 +48,12 @@ class Canon(nn.Module):
 
 
 class Attention(nn.Module):
-    def __init__(self, model: Options, layer: int) -> None:
+    def __init__(self, model: Options, layer: int, scale: float) -> None:
         super().__init__()
         width, self.heads, self.layer = model["width"], model["heads"], layer
         self.head_width, self.groups = width // self.heads, model.get("kv_heads", self.heads)
         self.widths = [width, *[self.groups * self.head_width] * 2]
-        self.scale = self.head_width**-0.5 if model["scale_scores"] else 1.0
+        self.scale = scale
         self.dropout, self.window = model["attention_dropout"], model.get("window", 0)
         self.qkv = nn.Linear(width, sum(self.widths), bias=model["bias"])
         self.query_norm, self.key_norm = (
@@ -110,12 +111,12 @@ class FeedForward(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, model: Options, layer: int) -> None:
+    def __init__(self, model: Options, layer: int, scale: float) -> None:
         super().__init__()
         before, after = model["norm_place"] != "post", model["norm_place"] != "pre"
         self.attention_norm = norm(model, before)
         self.attention_canon = Canon(model, model["width"])
-        self.attention = Attention(model, layer)
+        self.attention = Attention(model, layer, scale)
         self.attention_post_norm = norm(model, after)
         self.ffn_norm = norm(model, before)
         self.ffn_canon = Canon(model, model["width"])
@@ -233,10 +234,13 @@ class Transformer(nn.Module):
         shape = Shape(model["layers"], width, model["heads"], config["seq_len"], window, causal)
         random = RandomKey(config.get("seed", 1)).then("evaluation")
         shape = replace(shape, sinks=model.get("sinks", False), random=random)
-        shape = replace(shape, kv_heads=model.get("kv_heads"))
+        shape = replace(shape, kv_heads=model.get("kv_heads"), token_scale=token_scale(config))
         self.encoding = build(shape, config["encoding"])
+        self.settings = config
         self.dropout = nn.Dropout(model["dropout"])
-        self.blocks = nn.ModuleList(Block(model, layer) for layer in range(shape.layers))
+        self.blocks = nn.ModuleList(
+            Block(model, layer, score_scale(config)) for layer in range(shape.layers)
+        )
         self.final_norm = norm(model, model["final_norm"])
 
     def forward(self, tokens: Tensor, position_ids: Tensor | None = None) -> Tensor:

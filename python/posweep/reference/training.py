@@ -98,9 +98,16 @@ class Nesterov(torch.optim.Optimizer):
                 self.state[weight]["velocity"] = mu * change * velocity - lr * weight.grad
 
 
+def scales_rates(encoding: Options) -> bool:
+    inner = [*encoding.get("parts", []), *filter(None, [encoding.get("bias")])]
+    return encoding.get("lr_scale", 1) != 1 or any(
+        scales_rates(one) for one in inner if isinstance(one, dict)
+    )
+
+
 class Trainer:
     def __init__(self, model: Transformer, train: Options, steps: int) -> None:
-        if train.get("parametrization") == "mup":
+        if train.get("parametrization") == "mup" or scales_rates(model.settings["encoding"]):
             raise NotImplementedError("this trainer has one rate for all parameters")
         self.train, self.steps, self.done = train, steps, 0
         self.parameters = list(model.parameters())

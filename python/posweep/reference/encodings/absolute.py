@@ -17,6 +17,7 @@ from posweep.reference.encodings.base import (
     register,
     table,
 )
+from posweep.scales import position_factor
 
 
 class Absolute(Encoding):
@@ -24,12 +25,13 @@ class Absolute(Encoding):
         super().__init__(shape, options)
         self.concat = options.get("combine") == "concat"
         self.width = options.get("concat_width", shape.width // 4) if self.concat else shape.width
+        self.factor = position_factor(options, shape.token_scale)
 
     def vectors(self, length: int, sight: AttentionMask) -> Tensor:
         raise NotImplementedError
 
     def embed(self, x: Tensor, sight: AttentionMask) -> Tensor:
-        vectors = self.vectors(x.shape[1], sight)
+        vectors = self.vectors(x.shape[1], sight) * self.factor
         if vectors.dim() == 2:  # by position, and not by token
             vectors = vectors[sight.places(x)]
         if self.concat:

@@ -26,6 +26,7 @@ class Shape:
     sinks: bool = False
     kv_heads: int | None = None  # if fewer than the heads
     random: RandomKey = RandomKey(0)  # of the run's evaluation
+    token_scale: float = 1
 
     @property
     def head_width(self) -> int:

@@ -52,6 +52,14 @@ def alibi_slopes(heads: int) -> list[float]:
     return (alibi_slopes(below) + alibi_slopes(2 * below)[0::2])[:heads]
 
 
+def slopes_in_range(heads: int, options: Options) -> list[float]:
+    """The geometric middles of equal parts of the range, if the options have one."""
+    if not {"min_slope", "max_slope"} & options.keys():
+        return []
+    high, low = math.log(options.get("max_slope", 2)), math.log(options.get("min_slope", 2**-8))
+    return torch.linspace(high, low, 2 * heads + 1, dtype=torch.float64)[1::2].exp().tolist()
+
+
 @register("alibi")
 class Alibi(Bias):
     """Press et al. (2022)."""
@@ -59,6 +67,7 @@ class Alibi(Bias):
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
         slopes = [options.get("slope", slope) for slope in alibi_slopes(shape.heads)]
+        slopes = slopes_in_range(shape.heads, options) or slopes
         self.slopes = nn.Buffer(torch.tensor(slopes, dtype=torch.float64), persistent=False)
         self.log_slopes = table(shape.heads) if options.get("learned") else None
 
@@ -121,9 +130,12 @@ class Sandwich(Bias):
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
         self.pairs, self.base = options["width"] // 2, options["base"]
+        heads = shape.heads
+        self.slopes = slopes_in_range(heads, options) or [
+            heads / (8 * h) for h in range(1, heads + 1)
+        ]
 
     def by_distance(self, layer: int) -> Tensor:
         wavelengths = [self.base ** (k / self.pairs) for k in range(1, self.pairs + 1)]
         product = torch.stack([torch.cos(self.seen / each) for each in wavelengths]).sum(0)
-        heads = self.shape.heads
-        return torch.stack([(product - self.pairs) / (8 * h / heads) for h in range(1, heads + 1)])
+        return torch.stack([(product - self.pairs) * slope for slope in self.slopes])
