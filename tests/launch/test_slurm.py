@@ -148,7 +148,8 @@ def test_a_run_on_two_nodes_outlives_the_loss_of_one_whatever_the_users_variable
     wait_until(hold.pids, "a checkpoint")
     assert slurm.call("squeue", "--noheader", "--states=RUNNING", "--format=%D") == "2\n"
     slurm.call("scontrol", "update", "NodeName=b", "State=DOWN", "Reason=lost")
-    slurm.call("scontrol", "update", "NodeName=b", "State=RESUME")
+    # Slurm refuses this if the node has already come back by itself.
+    slurm.call("scontrol", "update", "NodeName=b", "State=RESUME", check=False)
     release_once_signalled(sweep, hold)
     slurm.drain()
     assert "resuming" in sweep.logs()
