@@ -15,6 +15,7 @@ Findings::Findings(std::string title, Results table, Measurements measured, Repo
       options(with_fitting_margin(std::move(chosen), results)),
       headline_slice(choose_headline_slice(results, options.headline)),
       comparisons(compare_all(results, measurements, headline_slice, options)),
+      forecasts(forecast_all(results, headline_slice.axis, options)),
       scaling(results.measure().is_loss() ? fit_scaling(results) : Scaling()) {
   const auto& names = results.encodings();
   if (const auto found = std::ranges::find(names, options.baseline); found != names.end()) {
@@ -37,6 +38,13 @@ Findings::Findings(std::string title, Results table, Measurements measured, Repo
 
 const Comparison* Findings::headline() const {
   return !comparisons.empty() && comparisons[0].headline ? comparisons.data() : nullptr;
+}
+
+const Forecast* Findings::forecast() const {
+  const auto found = std::ranges::find_if(forecasts.ladders, [&](const Forecast& ladder) {
+    return std::ranges::count(ladder.line, headline_slice.grid_point()) > 0;
+  });
+  return found == forecasts.ladders.end() ? nullptr : &*found;
 }
 
 std::vector<GridPoint> Findings::slice(Axis axis, GridPoint through) const {

@@ -7,6 +7,7 @@
 
 #include "analysis/output/data_files.h"
 #include "analysis/output/findings_json.h"
+#include "analysis/output/summary.h"
 #include "analysis/report_files.h"
 #include "analysis/verdicts/warnings.h"
 #include "support/files.h"
@@ -65,13 +66,17 @@ std::string publish(const Findings& findings, const std::filesystem::path& table
   remove_leftovers(out / "figures");
   std::filesystem::create_directories(out / "figures");
 
+  if (const std::string& columns = findings.results.notes().columns; !columns.empty()) {
+    say("columns read: " + columns);
+  }
   const analysis::Answer answer = answer_of(findings);
   std::vector<analysis::Figure> figures = all_figures(findings);
   std::erase_if(figures, [](const analysis::Figure& figure) { return figure.series.empty(); });
   ReportContents contents = {{"verdicts.csv", verdicts_csv(findings)},
                              {"agreement.csv", agreement_csv(findings)},
                              {"scaling.csv", scaling_csv(findings)},
-                             {"crossovers.csv", crossovers_csv(findings)},
+                             {"forecast.csv", forecast_csv(findings)},
+                             {"shortlist.csv", shortlist_csv(findings)},
                              {"findings.json", findings_json(findings, answer, figures)}};
   for (const analysis::Figure& figure : figures) {
     contents["figures/" + figure.name + ".csv"] = figure_csv(figure);
@@ -198,8 +203,12 @@ std::string report_sweep(const std::filesystem::path& folder, const ReportReques
   const std::string name = stored.sweep_name.empty()
                                ? std::filesystem::canonical(folder).filename().string()
                                : stored.sweep_name;
-  return publish({name, std::move(results), std::move(measurements), std::move(options)},
-                 folder / "results.csv", request.out.empty() ? folder : request.out);
+  Findings findings(name, std::move(results), std::move(measurements), std::move(options));
+  if (const auto& home = request.sweep_folder.empty() ? folder : request.sweep_folder;
+      std::filesystem::exists(home / "sweep.yaml")) {
+    findings.sweep_folder = home;
+  }
+  return publish(findings, folder / "results.csv", request.out.empty() ? folder : request.out);
 }
 
 std::string report_table(const std::filesystem::path& file, const ReportRequest& request) {

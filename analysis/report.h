@@ -33,6 +33,8 @@ struct ReportRequest {
   TableSelection selection;
   /// For a table: its seeds are shared between encodings. A sweep's always are.
   bool paired = false;
+  /// The sweep's own folder, if the tables are read from a copy.
+  std::filesystem::path sweep_folder;
 };
 
 /// Writes the files that docs/verdicts.md lists, and returns the text for stdout: the answer, then

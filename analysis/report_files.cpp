@@ -27,6 +27,9 @@ std::vector<ReportFile> report_files() {
       {"verdicts.csv", {",a,b,gap_from,gap_to,verdict,reason,"}},
       {"agreement.csv", {",decision_accuracy,kendall_tau,pairs,loss_given_up,"}},
       {"scaling.csv", {",encoding,law,points,e,e_low,"}},
+      {"forecast.csv", {",target,a,b,chance,gap,"}},
+      {"shortlist.csv", {",target,variant,chance_best,keep,"}},
+      // No report has this any more, so an earlier one's is removed.
       {"crossovers.csv", {",better_below,better_above,params,"}},
       {"findings.json", {"{\n  \"generator\": \"posweep\","}},
       // Pages in folders of format 1 name no generator, and are recognised by their style sheet.
@@ -40,7 +43,9 @@ std::vector<ReportFile> report_files() {
         {folder / table,
          {"% Needs \\usepackage{booktabs}.\n\\begin{table}\n  \\centering\n  \\caption{"}});
   }
-  std::vector<std::string> figures = {"pairs",
+  std::vector<std::string> figures = {"forecast",
+                                      "gap_to_leader",
+                                      "pairs",
                                       "loss_by_rate",
                                       "attention_by_distance",
                                       "bias_by_distance",

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/report_files.h"
+#include "analysis/tables/cells.h"
 #include "support/files.h"
 #include "support/format_version.h"
 #include "support/numbers.h"
@@ -71,6 +73,20 @@ Measure read_measure(Options& options) {
   return measure;
 }
 
+std::string read_target(Options& options, const SweepNames& names) {
+  const std::string target = options.text(
+      "forecast", "",
+      "the size to forecast, by name or in parameters; by default ten times the largest");
+  const double amount = analysis::label_value(target).value_or(0);
+  if (!target.empty() && spelling_among(target, names.levels[Axis::size]).empty() &&
+      (amount <= 0 || !std::isfinite(amount))) {
+    options.reject("forecast", fmt::format("is {}, but must name one of the sizes or be a number "
+                                           "above 0, such as 7b",
+                                           quote(target)));
+  }
+  return target;
+}
+
 ReportOptions read_section(const Config& section, const SweepNames& names,
                            std::vector<OptionInfo>& keys) {
   Options options(section, "report");
@@ -91,6 +107,7 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
   if (read.baseline_only && read.baseline.empty()) {
     options.reject("pairs", "is baseline, so report.baseline must name an encoding");
   }
+  read.forecast = read_target(options, names);
   // Every stored report.json has this key. The one rule holds both of its error rates.
   options.choice("correction", {"fdr", "holm"}, "no effect, since both rates are held");
   const Config* given = options.take("headline", "the comparison that the answer rests on");
@@ -104,7 +121,7 @@ ReportOptions read_section(const Config& section, const SweepNames& names,
   options.finish();
   read.resolved = options.resolved();
   // The margin's default follows the metric, and a new key would reopen stored interim analyses.
-  for (const char* key : {"margin", "equal_compute"}) {
+  for (const char* key : {"margin", "equal_compute", "forecast"}) {
     if (!options.has(key)) {
       read.resolved.erase(key);
     }

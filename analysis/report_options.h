@@ -30,7 +30,8 @@ struct ReportOptions {
   bool baseline_only = false;
   bool equal_compute = false;
   Headline headline;
-  Config resolved;  // reads back as the same options
+  std::string forecast;  // the target: a level's name or a number, or empty for the default
+  Config resolved;       // reads back as the same options
 };
 
 /// The one of `known` that `name` stands for, in any case or as the same amount; else empty.

@@ -6,7 +6,7 @@ usage: python benchmarks/tuning.py TEXT OUT [CASES]
 The grid has whole steps of the search's own scale, and then half steps around its best. Its lowest
 loss is partly luck, so its three best points and the default's choice are all trained on three new
 seeds. The regret is the choice's mean loss minus the lowest of those three means.
-Build posweep and `source scripts/activate` first. All six cases take hours on two cores, and
+Build posweep and `source scripts/activate` first. All six cases take an hour on two cores, and
 CASES takes only the first so many. A second call goes on where the first stopped.
 """
 
@@ -37,10 +37,10 @@ GRIDS: dict[str, tuple[str, list[float]]] = {
 }
 RATES = [0.002, 0.004, 0.008, 0.016, 0.032]
 # Layers, width, heads and length. The search was designed on other shapes.
-SHAPES = [(1, 32, 4, 32), (2, 24, 3, 64), (2, 48, 2, 128)]
+SHAPES = [(1, 32, 4, 32), (2, 24, 3, 64), (1, 48, 2, 128)]
+BATCHES = [768, 384]
 # Much shorter runs stay near a bigram model, where seeds differ by 0.1 nats.
-BATCHES = [768, 1536]
-STEPS = 700
+TOKENS = 700 * 768
 
 
 def train(out: Path, base: Settings, **more: Any) -> list[Row]:
@@ -126,7 +126,7 @@ def main(text: str, out: str, cases: str = "6") -> None:
     regrets = []
     for shape, batch in list(product(SHAPES, BATCHES))[: int(cases)]:
         name = "-".join(map(str, (*shape, batch)))
-        regrets += measure(Path(out) / name, settings(Path(text), shape, batch, STEPS))
+        regrets += measure(Path(out) / name, settings(Path(text), shape, batch, TOKENS // batch))
     within = sum(regret <= 0.02 for regret in regrets)
     print(
         f"{within} of {len(regrets)} within 0.02 nats; mean {statistics.fmean(regrets):.3f},"

@@ -107,6 +107,17 @@ std::string suggest(std::string_view given, const std::vector<std::string>& know
   return known.empty() ? "there are none here" : "choose from: " + join(known, ", ");
 }
 
+std::string shell_word(const std::string& text) {
+  bool plain = !text.empty();
+  std::string quoted = "'";
+  for (const char c : text) {
+    quoted += c == '\'' ? std::string("'\\''") : std::string{c};
+    plain = plain && (std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+                      std::string_view("_-+=.,:/@%").find(c) != std::string_view::npos);
+  }
+  return plain ? text : quoted + "'";
+}
+
 std::string human_count(double count) {
   double scale = 1;
   for (const char* suffix : {"", "k", "M", "B", "T"}) {

@@ -14,6 +14,8 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 
 /// A user's text for a message: in single quotes, shortened, control characters escaped.
 std::string quote(std::string_view text);
+/// Quotes `text`, if needed, so that a shell reads it as one literal argument.
+std::string shell_word(const std::string& text);
 
 /// "did you mean 'rope'?" where a known name is close to `given`, else "choose from: a, b".
 std::string suggest(std::string_view given, const std::vector<std::string>& known);

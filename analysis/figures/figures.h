@@ -45,7 +45,7 @@ struct FigureAxis {
 /// A figure without series is left out of the report.
 struct Figure {
   std::string name;            // Its files have this name, which report_files.cpp must list.
-  std::string kind = "lines";  // draw.py also knows "gaps", "ranks" and "pairs".
+  std::string kind = "lines";  // draw.py also knows "gaps", "forecast", "ranks" and "pairs".
   std::string title;
   std::string caption;
   FigureAxis x;
@@ -57,6 +57,7 @@ struct Figure {
 
 /// Every figure that a report can have, including those for which these findings have no data.
 std::vector<Figure> all_figures(const Findings& findings);
+Figure forecast_figure(const Findings& findings);
 std::vector<Figure> verdict_figures(const Findings& findings);
 std::vector<Figure> curve_figures(const Findings& findings);
 std::vector<Figure> position_figures(const Findings& findings);

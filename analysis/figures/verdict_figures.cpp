@@ -42,28 +42,29 @@ FigureAxis size_axis(const Results& results, const std::vector<GridPoint>& line)
   return made;
 }
 
-Figure gap_figure(const Findings& findings, Axis axis) {
+Figure gap_figure(const Findings& findings, Axis axis, std::size_t reference) {
   const Results& results = findings.results;
   const std::vector<GridPoint> line = evenly_spaced(findings.slice(axis), kMaxLevels);
-  const std::string& baseline = findings.name(findings.baseline);
+  const std::string& baseline = findings.name(reference);
   Figure figure{
       .name = fmt::format("gap_by_{}", axis_name(axis)),
       .kind = "gaps",
       .title = fmt::format("Gap to {} by {}", baseline, axis_word(axis)),
-      .caption = fmt::format("Each encoding's {} minus that of {}{}; {} is better. Bars are 95% "
-                             "intervals, not corrected for the number of pairs. The grey band is "
-                             "the margin.",
-                             results.measure().name(), baseline, context_of(results, line[0], axis),
-                             results.measure().sign() < 0 ? "higher" : "lower"),
+      .caption =
+          fmt::format("Each encoding's {} minus that of {}{}; {} is better. Bars are 95% "
+                      "intervals, not corrected for the number of pairs. A gap within the grey "
+                      "band is too small to matter.",
+                      results.measure().name(), baseline, context_of(results, line[0], axis),
+                      results.measure().sign() < 0 ? "higher" : "lower"),
       .x = axis == Axis::size ? size_axis(results, line) : level_axis(results, line, axis),
       .y = {.label = fmt::format("gap to {}{}", baseline, in_unit(results))},
       .margin = findings.options.margin};
   add_series(figure, findings, {}, [&](std::size_t encoding) {
     std::vector<Point> points;
-    if (encoding != findings.baseline && line.size() > 1) {
+    if (encoding != reference && line.size() > 1) {
       for (const auto& [x, name] : figure.x.names) {  // They are in the order of `line`.
         const Estimate gap =
-            measure_gap(results, line[points.size()], encoding, findings.baseline).estimate;
+            measure_gap(results, line[points.size()], encoding, reference).estimate;
         points.push_back({x, gap.value, gap.interval()});
       }
     }
@@ -103,9 +104,18 @@ Figure pair_figure(const Findings& findings) {
   if (headline == nullptr) {
     return figure;
   }
-  figure.caption = fmt::format("From {}. Encodings are in their order at the last end, best first.",
-                               level_pair_text(findings.results, headline->level_pair));
-  std::vector<std::size_t> order = best_first(findings.results, {headline->level_pair.to});
+  const std::string last =
+      findings.results.describe(headline->level_pair.to, headline->level_pair.axis);
+  figure.caption = fmt::format(
+      "From {}. At {}, the column's rival is ahead of the row's. A tile names it where that is "
+      "clear.",
+      level_pair_text(findings.results, headline->level_pair), last);
+  figure.x.label = "ahead at " + last;
+  figure.y.label = "behind";
+  std::vector<std::size_t> order = headline->ranking_to.best_first;
+  std::ranges::copy_if(
+      best_first(findings.results, {headline->level_pair.to}), std::back_inserter(order),
+      [&](std::size_t encoding) { return std::ranges::count(order, encoding) == 0; });
   order.resize(std::min(order.size(), kMaxStyles));
   const auto index = [&](std::size_t encoding) {
     return static_cast<double>(std::ranges::find(order, encoding) - order.begin());
@@ -170,7 +180,14 @@ std::vector<Figure> verdict_figures(const Findings& findings) {
   std::vector<Figure> figures = {pair_figure(findings), rank_figure(findings),
                                  scaling_figure(findings)};
   for (const Axis axis : kAxes) {
-    figures.push_back(gap_figure(findings, axis));
+    figures.push_back(gap_figure(findings, axis, findings.baseline));
+  }
+  // The page opens with the forecast, or where there is none with the gaps to the leader.
+  figures.push_back(forecast_figure(findings));
+  if (figures.back().series.empty()) {
+    const auto& [axis, line, headline] = findings.headline_slice;
+    figures.push_back(gap_figure(findings, axis, best_first(findings.results, line)[0]));
+    figures.back().name = "gap_to_leader";
   }
   return figures;
 }

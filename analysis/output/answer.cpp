@@ -7,7 +7,6 @@
 
 #include "analysis/output/format.h"
 #include "analysis/output/methods.h"
-#include "analysis/output/perplexity_table.h"
 #include "analysis/output/standings.h"
 #include "analysis/statistics/sample.h"
 #include "analysis/verdicts/warnings.h"
@@ -18,7 +17,35 @@ namespace {
 
 constexpr std::size_t kMaxPairsNamed = 3;
 constexpr std::size_t kMaxEncodingsNamed = 8;
-constexpr std::size_t kMaxTables = 6;
+
+/// In a few words: "Yes", "No", "Not wholly" and so on.
+std::string conclusion(const std::vector<PairVerdict>& pairs, const Ranking& first_ranking) {
+  const auto all = static_cast<int>(pairs.size());
+  const int undecided = count_of(pairs, Verdict::undecided);
+  if (std::ranges::any_of(pairs, &PairVerdict::confirmed)) {
+    const auto& order = first_ranking.best_first;
+    const auto unseats_winner = [&](const PairVerdict& pair) {
+      return pair.confirmed && (order.empty() || pair.a == order[0] || pair.b == order[0]);
+    };
+    return std::ranges::any_of(pairs, unseats_winner) ? "No" : "Not below the first place";
+  }
+  if (count_of(pairs, Verdict::reverses) > 0) {
+    return "Perhaps not, but that is unconfirmed";
+  }
+  if (undecided == all) {
+    return "These runs cannot tell";
+  }
+  if (count_of(pairs, Verdict::tie) == all) {
+    return "There is no ranking to hold, as no gap is large enough to matter";
+  }
+  if (count_of(pairs, Verdict::fades) + count_of(pairs, Verdict::emerges) > 0) {
+    return undecided > 0 ? "Not wholly" : "Not wholly, though nothing reverses";
+  }
+  if (2 * undecided >= all) {
+    return "These runs mostly cannot tell";
+  }
+  return undecided > 0 ? "Mostly" : "Yes";
+}
 
 class AnswerWriter {
  public:
@@ -52,11 +79,12 @@ class AnswerWriter {
     std::ranges::copy(findings_.measurements.warnings(), std::back_inserter(answer_.warnings));
     if (is_provisional(results_)) {
       const auto& runs = results_.runs();
-      answer_.lead =
-          fmt::format("Provisional, with {} of {} finished. {}",
+      answer_.provisional =
+          fmt::format("Provisional, with {} of {} finished. ",
                       std::ssize(runs) - std::ranges::count(runs, Outcome::failed, &Run::outcome) -
                           std::ranges::count(runs, Outcome::unfinished, &Run::outcome),
-                      counted(runs.size(), "run"), answer_.lead);
+                      counted(runs.size(), "run"));
+      answer_.lead = answer_.provisional + answer_.lead;
     }
     return answer_;
   }
@@ -104,15 +132,6 @@ class AnswerWriter {
     return first_few(names, kMaxEncodingsNamed, ", ");
   }
 
-  /// Names the measure, unless it is the validation loss, which goes without saying.
-  std::string by_measure() const {
-    const Measure& measure = results_.measure();
-    const char* direction = measure.sign() < 0 ? " (higher is better)" : " (lower is better)";
-    return measure.is_default()
-               ? ""
-               : " by " + measure.name() + (measure.higher_is_better ? direction : "");
-  }
-
   /// Gives "budget 1000 steps" or "100M to 2B tokens", or nothing if the table does not tell.
   std::string budget_of(const LevelPair& level_pair) const {
     std::vector<std::string> budgets;
@@ -143,13 +162,22 @@ class AnswerWriter {
         results_.levels(Axis::budget).size() > 1 ? "" : budget_of(headline.level_pair),
         findings_.options.equal_compute ? "at equal compute" : ""};
     std::erase(context, "");
-    answer_.lead =
-        fmt::format("Does the ranking{} at {} hold at {}{}? {}: of {}{}, {}.", by_measure(),
-                    results_.describe(from, axis), results_.describe(to, axis),
-                    context.empty() ? "" : " (" + join(context, ", ") + ")",
-                    conclusion(headline.pairs), counted(headline.pairs.size(), "pair"),
+    // A rival that was left out of one end on purpose is no open question.
+    std::vector<PairVerdict> pairs = headline.pairs;
+    std::erase_if(pairs, [&](const PairVerdict& pair) {
+      return std::ranges::any_of(std::array{from, to}, [&](const GridPoint& end) {
+        return results_.cell(end, pair.a).empty() || results_.cell(end, pair.b).empty();
+      });
+    });
+    answer_.verdict =
+        fmt::format("{}: of {}{}{}, {}.", conclusion(pairs, headline.ranking_from),
+                    counted(pairs.size(), "pair"),
                     findings_.options.baseline_only ? " with " + findings_.options.baseline : "",
-                    tally(headline.pairs));
+                    pairs.size() < headline.pairs.size() ? " trained at both" : "", tally(pairs));
+    answer_.lead =
+        fmt::format("Does the ranking{} at {} hold at {}{}? {}", by_measure(results_.measure()),
+                    results_.describe(from, axis), results_.describe(to, axis),
+                    context.empty() ? "" : " (" + join(context, ", ") + ")", answer_.verdict);
   }
 
   std::string standing(const PairVerdict& pair, const End& end, const GridPoint& grid_point) const {
@@ -283,15 +311,14 @@ class AnswerWriter {
       answer_.lead = "There is one encoding, so there is no ranking to test.";
       return;
     }
-    answer_.lead =
-        findings_.comparisons.empty()
-            ? "Whether a ranking holds takes two sizes, lengths, datasets, budgets or recipes, "
-              "and these runs have one of each."
-            : "No two levels fit report.headline, so there is no headline answer.";
+    answer_.lead = findings_.comparisons.empty()
+                       ? "To test a ranking takes two sizes, lengths, datasets, budgets or "
+                         "recipes, and there is one of each."
+                       : "No two levels fit report.headline, so there is no headline answer.";
     const Ranking ranking = rank_encodings(results_, grid_point);
     if (const auto& order = ranking.best_first; order.size() > 1) {
-      add("Observed order{}, best first, at {}: {}.", by_measure(), results_.describe(grid_point),
-          order_of(ranking));
+      add("Observed order{}, best first, at {}: {}.", by_measure(results_.measure()),
+          results_.describe(grid_point), order_of(ranking));
       Estimate lead = measure_gap(results_, grid_point, order[1], order[0]).estimate;
       lead.value *= results_.measure().sign();
       add("{} leads {} by {}{}.", findings_.name(order[0]), findings_.name(order[1]),
@@ -333,14 +360,6 @@ class AnswerWriter {
     }
     if (!std::isnan(worst)) {
       add("Scaling fits made without the largest size miss it by up to {} nats.", nats(worst));
-    }
-    const auto beyond = std::ranges::find_if(group.crossovers, [](const Crossover& crossover) {
-      return crossover.extrapolated && crossover.share >= 1 - kAlpha;
-    });
-    if (beyond != group.crossovers.end()) {
-      add("By extrapolation {} overtakes {} near {} {}; {:.0f}% of refits agree that it does.",
-          findings_.name(beyond->better_above), findings_.name(beyond->better_below),
-          human_count(beyond->params), findings_.scaling.size_measure, 100 * beyond->share);
     }
   }
 
@@ -391,26 +410,6 @@ class AnswerWriter {
 
 }  // namespace
 
-std::string conclusion(const std::vector<PairVerdict>& pairs) {
-  const auto all = static_cast<int>(pairs.size());
-  const int undecided = count_of(pairs, Verdict::undecided);
-  if (count_of(pairs, Verdict::reverses) > 0) {
-    return std::ranges::any_of(pairs, &PairVerdict::confirmed)
-               ? "No"
-               : "Perhaps not, but that is unconfirmed";
-  }
-  if (undecided == all) {
-    return "These runs cannot tell";
-  }
-  if (count_of(pairs, Verdict::tie) == all) {
-    return "There is no ranking to hold, as no gap reaches the margin";
-  }
-  if (count_of(pairs, Verdict::fades) + count_of(pairs, Verdict::emerges) > 0) {
-    return undecided > 0 ? "Not wholly" : "Not wholly, though nothing reverses";
-  }
-  return undecided > 0 ? "As far as these runs can tell" : "Yes";
-}
-
 Answer answer_of(const Findings& findings) { return AnswerWriter(findings).write(); }
 
 std::vector<std::string> caveat_lines(const Answer& answer, std::size_t most_cases) {
@@ -422,28 +421,6 @@ std::vector<std::string> caveat_lines(const Answer& answer, std::size_t most_cas
                                 caveat_name(caveat), caveat_sentence(caveat, cases, most_cases)));
   }
   return lines;
-}
-
-std::string terminal_text(const Findings& findings, const Answer& answer) {
-  std::string text = answer.lead + "\n";
-  for (const auto& sentences : {answer.winners, caveat_lines(answer, 2), answer.details}) {
-    for (const std::string& sentence : sentences) {
-      text += sentence + "\n";
-    }
-  }
-  for (const std::string& warning : answer.warnings) {
-    text += "Warning: " + warning + "\n";
-  }
-  const auto lines = headline_first(findings);
-  for (std::size_t i = 0; i < std::min(lines.size(), kMaxTables); ++i) {
-    const Table table = perplexity_table(findings.results, lines[i], findings.headline_slice.axis);
-    text += fmt::format("\n{}\n{}", table.caption, text_table(table.grid));
-  }
-  if (lines.size() > kMaxTables) {
-    text +=
-        fmt::format("\nreport.html has {}.\n", counted(lines.size() - kMaxTables, "more table"));
-  }
-  return text;
 }
 
 }  // namespace posweep::analysis

@@ -116,6 +116,14 @@ Cells group_cells(const Results& results, const ScalingFits& group) {
   return row;
 }
 
+Cells ladder_cells(const Findings& findings, const Forecast& forecast) {
+  Cells row = level_pair_cells(findings.results,
+                               {findings.forecasts.axis, forecast.line[0], forecast.line.back()});
+  row.erase(row.begin(), row.end() - std::ssize(kAxes));
+  row.push_back(number(forecast.target));
+  return row;
+}
+
 }  // namespace
 
 std::string verdicts_csv(const Findings& findings) {
@@ -191,17 +199,29 @@ std::string scaling_csv(const Findings& findings) {
   return text;
 }
 
-std::string crossovers_csv(const Findings& findings) {
-  std::string text = header(axis_columns(Axis::size) +
-                            " better_below better_above params params_low params_high "
-                            "share_of_refits extrapolated");
-  for (const ScalingFits& group : findings.scaling.groups) {
-    for (const Crossover& crossover : group.crossovers) {
-      Cells row = group_cells(findings.results, group);
-      append(row, {findings.name(crossover.better_below), findings.name(crossover.better_above),
-                   number(crossover.params), number(crossover.interval.low),
-                   number(crossover.interval.high), number(crossover.share),
-                   flag(crossover.extrapolated)});
+std::string forecast_csv(const Findings& findings) {
+  std::string text = header(axis_columns() + " target a b chance gap gap_low gap_high reason unit");
+  for (const Forecast& forecast : findings.forecasts.ladders) {
+    for (const PairForecast& pair : forecast.pairs) {
+      Cells row = ladder_cells(findings, forecast);
+      append(row,
+             {findings.name(pair.a), findings.name(pair.b), number(pair.chance), number(pair.gap),
+              number(pair.gap - pair.half_width), number(pair.gap + pair.half_width), pair.reason,
+              findings.forecasts.amounts.unit});
+      text += csv_line(row);
+    }
+  }
+  return text;
+}
+
+std::string shortlist_csv(const Findings& findings) {
+  std::string text = header(axis_columns() + " target variant chance_best keep reason unit");
+  for (const Forecast& forecast : findings.forecasts.ladders) {
+    for (const RivalForecast& rival : forecast.rivals) {
+      Cells row = ladder_cells(findings, forecast);
+      append(row, {findings.name(rival.encoding), number(rival.chance_best),
+                   rival.reason.empty() ? flag(rival.keep) : "", rival.reason,
+                   findings.forecasts.amounts.unit});
       text += csv_line(row);
     }
   }

@@ -10,6 +10,7 @@ namespace posweep::analysis {
 std::string verdicts_csv(const Findings& findings);
 std::string agreement_csv(const Findings& findings);
 std::string scaling_csv(const Findings& findings);
-std::string crossovers_csv(const Findings& findings);
+std::string forecast_csv(const Findings& findings);
+std::string shortlist_csv(const Findings& findings);
 
 }  // namespace posweep::analysis

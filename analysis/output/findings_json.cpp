@@ -6,9 +6,11 @@
 #include <array>
 #include <ranges>
 
+#include "analysis/output/forecast_text.h"
 #include "analysis/output/format.h"
 #include "analysis/output/methods.h"
 #include "analysis/output/standings.h"
+#include "analysis/output/summary.h"
 #include "analysis/tables/cells.h"
 #include "support/csv.h"
 
@@ -75,8 +77,10 @@ Config json(const Figure& figure) {
                       {"series", json(figure.series)}});
 }
 
-Config json(const Answer& answer) {
-  return Config::map({{"lead", json(answer.lead)},
+Config json(const Findings& findings, const Answer& answer) {
+  return Config::map({{"summary", json(summary_lines(findings, answer))},
+                      {"forecast_warnings", json(forecast_warnings(findings))},
+                      {"lead", json(answer.lead)},
                       {"winners", json(answer.winners)},
                       {"caveat_names", json(caveat_names(answer.caveats))},
                       {"caveats", json(caveat_lines(answer, 1))},
@@ -99,12 +103,13 @@ Config tables(const Findings& findings) {
   std::vector<Config> scaling;
   for (const ScalingFits* group : findings.focal_fits()) {
     scaling.push_back(Config::map({{"fits", json(scaling_table(findings, *group))},
-                                   {"no_fit", json(group->fits[0].no_fit)},
-                                   {"crossovers", json(crossover_table(findings, *group))}}));
+                                   {"no_fit", json(group->fits[0].no_fit)}}));
   }
   const Comparison* headline = findings.headline();
   return Config::map(
       {{"perplexity", json(perplexity)},
+       {"forecast", json(forecast_table(findings))},
+       {"shortlists", json(shortlist_table(findings))},
        {"wins", json(wins_table(findings))},
        {"gaps", json(gap_table(findings))},
        {"pairs", json(headline != nullptr ? pair_table(findings, *headline) : Table())},
@@ -156,12 +161,12 @@ std::string findings_json(const Findings& findings, const Answer& answer,
                       {"is_loss", Config::flag(findings.results.measure().is_loss())},
                       {"encodings", json(findings.results.encodings())},
                       {"shown_encodings", json(shown_encodings(findings).size())},
-                      {"answer", json(answer)},
+                      {"answer", json(findings, answer)},
                       {"tables", tables(findings)},
                       {"figures", by_name},
                       {"samples", samples(findings)},
                       {"setup", json(setup_paragraphs(findings))},
-                      {"methods", json(methods_paragraph(findings))}})
+                      {"methods", json(methods_paragraphs(findings))}})
       .json();
 }
 

@@ -28,6 +28,39 @@ std::string fixed(double value, int decimals) {
 
 std::string nats(double value) { return fixed(value, std::abs(value) < 1 ? 4 : 2); }
 
+std::string gap_text(const Results& results, double gap) {
+  return (gap < 1e-4 ? "under 0.0001" : nats(gap)) + results.measure().unit();
+}
+
+std::string percent(double chance) {
+  if (chance > 0.99 || chance < 0.01) {
+    return chance > 0.5 ? "over 99%" : "under 1%";
+  }
+  return std::isnan(chance) ? kNoValue : fmt::format("{:.0f}%", 100 * chance);
+}
+
+std::string names_text(const Findings& findings, const std::vector<std::size_t>& encodings,
+                       const std::string& conjunction) {
+  constexpr std::size_t kMaxNamed = 3;
+  std::vector<std::string> names;
+  names.reserve(encodings.size());
+  for (const std::size_t encoding : encodings) {
+    names.push_back(findings.name(encoding));
+  }
+  if (names.size() > kMaxNamed + 1) {
+    names[kMaxNamed] = fmt::format("{} more", names.size() - kMaxNamed);
+    names.resize(kMaxNamed + 1);
+  }
+  return listed(names, conjunction);
+}
+
+std::string by_measure(const Measure& measure, const std::string& preposition) {
+  const char* direction = measure.sign() < 0 ? " (higher is better)" : " (lower is better)";
+  return measure.is_default()
+             ? ""
+             : preposition + measure.name() + (measure.higher_is_better ? direction : "");
+}
+
 std::string with_interval(const Estimate& estimate) {
   const auto [low, high] = estimate.interval();
   return nats(estimate.value) +

@@ -17,6 +17,15 @@ std::string listed(std::vector<std::string> items, const std::string& conjunctio
 std::string fixed(double value, int decimals);
 /// "0.0123", or "1.23" where that is exact enough.
 std::string nats(double value);
+/// "0.0123 nats", for a gap that is not 0.
+std::string gap_text(const Results& results, double gap);
+/// "85%". A chance is never rounded to certainty.
+std::string percent(double chance);
+/// "a and b", or "a, b, c and 4 more"
+std::string names_text(const Findings& findings, const std::vector<std::size_t>& encodings,
+                       const std::string& conjunction = "and");
+/// " by accuracy (higher is better)". The validation loss goes without saying.
+std::string by_measure(const Measure& measure, const std::string& preposition = " by ");
 /// "0.0123 [0.0101, 0.0145]"
 std::string with_interval(const Estimate& estimate);
 /// "4 to 9", "3 or more"; empty where seeds would not help.

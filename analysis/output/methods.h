@@ -17,6 +17,6 @@ std::string chosen_values(const Findings& findings);
 std::string ladder_changes(const Findings& findings);
 
 /// How the findings were reached, in words that a paper can use.
-std::string methods_paragraph(const Findings& findings);
+std::vector<std::string> methods_paragraphs(const Findings& findings);
 
 }  // namespace posweep::analysis

@@ -21,9 +21,9 @@ void add_once(std::vector<std::string>& items, const std::string& item) {
 /// For each setting, all the values that it has among some runs.
 class Values {
  public:
-  Values(const Findings& findings, Axis axis, std::size_t level) {
+  Values(const Findings& findings, const std::function<bool(const GridPoint&)>& is_wanted) {
     for (const Run& run : findings.results.runs()) {
-      if (run.grid_point[axis] == level && run.counts()) {
+      if (is_wanted(run.grid_point) && run.counts()) {
         const Settings& settings = findings.measurements.settings_of(run);
         for (const auto& [key, value] : settings) {
           add_once(values_[key], value);
@@ -42,6 +42,14 @@ class Values {
   /// "64", or "64 or 128".
   std::string operator()(const std::string& key) const {
     return values_.contains(key) ? join(values_.at(key), " or ") : "";
+  }
+  /// The same, with each number put into words.
+  std::string each(const std::string& key, std::string (*words)(double)) const {
+    std::vector<std::string> texts = split((*this)(key), ' ');
+    for (std::string& text : texts) {
+      text = parse_number(text) ? words(parse_number(text).value_or(0)) : text;
+    }
+    return join(texts, " ");
   }
   /// Adds a phrase with the setting's value for {}, unless every run has the value `off`.
   void add(std::vector<std::string>& items, const std::string& key, const std::string& off,
@@ -64,10 +72,30 @@ class Values {
   std::map<std::string, std::vector<std::string>> values_;
 };
 
+/// The sweep file's words, as papers spell them.
+std::string spelled(const std::string& values) {
+  static const std::map<std::string, std::string> kSpellings = {
+      {"layernorm", "LayerNorm"}, {"rmsnorm", "RMSNorm"},
+      {"gelu", "GELU"},           {"gelu_tanh", "GELU"},
+      {"relu", "ReLU"},           {"relu2", "squared ReLU"},
+      {"geglu", "GEGLU"},         {"swiglu", "SwiGLU"},
+      {"adamw", "AdamW"},         {"muon", "Muon"}};
+  std::vector<std::string> words = split(values, ' ');
+  for (std::string& word : words) {
+    word = kSpellings.contains(word) ? kSpellings.at(word) : word;
+  }
+  return join(words, " ");
+}
+
+std::string share_or_steps(double value) {
+  return value > 0 && value < 1 ? fmt::format("{:g}% of the steps", 100 * value)
+                                : counted(static_cast<std::size_t>(value), "step");
+}
+
 std::string describe_recipe(const Values& of, const std::string& name) {
   std::vector<std::string> block = {
-      fmt::format("{} ({}-norm)", of("model.norm"), of("model.norm_place")),
-      of("model.activation")};
+      fmt::format("{} ({}-norm)", spelled(of("model.norm")), of("model.norm_place")),
+      spelled(of("model.activation"))};
   of.add(block, "model.bias", "true", "no biases");
   of.add(block, "model.tie_embeddings", "false", "a head tied to the token table");
   of.add(block, "model.scale_embeddings", "false", "embeddings scaled by the root of the width");
@@ -85,23 +113,22 @@ std::string describe_recipe(const Values& of, const std::string& name) {
   of.add(block, "model.init", "", "the {} initialisation");
   const std::string optimizer = of("train.optimizer");
   std::vector<std::string> training = {
-      optimizer == "nesterov"
-          ? fmt::format("Nesterov momentum of {}", of("train.momentum"))
-          : fmt::format("{} (betas {} and {})", optimizer, of("train.beta1"), of("train.beta2"))};
+      optimizer == "nesterov" ? fmt::format("Nesterov momentum of {}", of("train.momentum"))
+                              : fmt::format("{} (betas {} and {})", spelled(optimizer),
+                                            of("train.beta1"), of("train.beta2"))};
   of.add(training, "train.parametrization", "standard", "muP with CompleteP's rules for depth");
   of.add(training, "train.weight_decay", "0", "weight decay of {}");
   of.add(training, "train.clip", "0", "gradients clipped at {}");
   of.add(training, "train.precision", "", "matrix products in {}");
   std::string text = fmt::format(
       "{} Transformers with {}, trained on the {} objective with {}. Batches have {} tokens, and "
-      "the budget is {}. The rate warms up over {} (a share if below 1, else steps), and then its "
-      "schedule is {}",
+      "the budget is {}. The learning rate warms up over {}, and then follows a {} schedule",
       name.empty() ? "The models are" : "The recipe " + name + " has", listed(block),
       of("train.objective"), listed(training), of("train.batch_tokens"), of("budget"),
-      of("train.warmup"), of("train.decay"));
+      of.each("train.warmup", share_or_steps), of("train.decay"));
   if (of("train.decay") == "wsd") {
-    text += fmt::format(": constant, then linear over the last {} of the steps",
-                        of("train.decay_share"));
+    text += fmt::format(": constant, then linear over the last {}",
+                        of.each("train.decay_share", share_or_steps));
   }
   text += of("train.decay") == "constant"
               ? "."
@@ -114,7 +141,18 @@ std::string describe_recipe(const Values& of, const std::string& name) {
 }
 
 std::string way_of_choosing(const std::string& search, double lr) {
-  std::string way = search.empty() ? "" : fmt::format("tuned ({})", search);
+  std::vector<std::string> parts;
+  for (const std::string& part : split(search, ';')) {
+    const std::string key(trim(part.substr(0, part.find(':'))));
+    const std::string how = part.substr(std::min(part.find(':'), part.size() - 1) + 1);
+    if (key.starts_with("by ")) {
+      parts.back() += ", judged " + key;
+    } else if (!key.empty()) {
+      parts.push_back((key == "lr" ? "the learning rate" : key.substr(key.find('.') + 1)) +
+                      (how.empty() || how == " auto" ? "" : " (" + std::string(trim(how)) + ")"));
+    }
+  }
+  std::string way = search.empty() ? "" : "tuned for " + listed(parts);
   if (!search.starts_with("lr") && lr > 0) {
     way += fmt::format("{}trained at a fixed rate of {:g}", way.empty() ? "" : " and ", lr);
   }
@@ -152,6 +190,11 @@ std::string describe_tuning(const Results& results) {
     text +=
         "Tuning went by the validation loss unless another metric is named, on seeds that enter no "
         "comparison. ";
+    const auto is_automatic = [](const Run& run) { return run.search.starts_with("lr: auto;"); };
+    text +=
+        std::ranges::any_of(results.runs(), is_automatic)
+            ? "The search was Bayesian optimization, with the same limit on runs for every rival. "
+            : "";
     text += std::ranges::any_of(results.runs(), &Run::challenged)
                 ? "Pairs that seemed to reverse were tuned again at both ends. "
                 : "";
@@ -159,7 +202,8 @@ std::string describe_tuning(const Results& results) {
     text += "The seeds that chose the rates also enter the comparisons. ";
   }
   if (!carried.empty()) {
-    text += fmt::format("Values tuned at {} were carried to the other levels.", listed(carried));
+    text += fmt::format("Values tuned at {} were carried over to the other conditions.",
+                        listed(carried));
   }
   return text;
 }
@@ -189,8 +233,8 @@ std::string ladder_changes(const Findings& findings) {
   if (!ends || ends->axis != Axis::size) {
     return {};
   }
-  const Values from(findings, Axis::size, ends->from[Axis::size]);
-  const Values to(findings, Axis::size, ends->to[Axis::size]);
+  const Values from(findings, [&](const GridPoint& at) { return at == ends->from; });
+  const Values to(findings, [&](const GridPoint& at) { return at == ends->to; });
   std::vector<std::string> changes;
   for (const std::string& key : from.keys()) {
     // These have a sentence of their own, or are counted as ratios.
@@ -210,7 +254,8 @@ std::vector<std::string> setup_paragraphs(const Findings& findings) {
   const auto for_each_level = [&](Axis axis, const auto& describe) {
     std::vector<std::string> texts;
     for (std::size_t level = 0; level < findings.results.levels(axis).size(); ++level) {
-      if (const Values of(findings, axis, level); of.known()) {
+      const Values of(findings, [&](const GridPoint& at) { return at[axis] == level; });
+      if (of.known()) {
         texts.push_back(describe(of, findings.results.levels(axis)[level]));
       }
     }
@@ -221,9 +266,10 @@ std::vector<std::string> setup_paragraphs(const Findings& findings) {
           Axis::size,
           [](const Values& of, const std::string& name) {
             return fmt::format(
-                "Size {} has a depth of {}, a width of {}, {} heads and {} non-embedding "
+                "Size {} has a depth of {}, a width of {}, {} head{} and {} non-embedding "
                 "parameters.",
-                name, of("model.layers"), of("model.width"), of("model.heads"), of("body"));
+                name, of("model.layers"), of("model.width"), of("model.heads"),
+                of("model.heads") == "1" ? "" : "s", of("body"));
           }),
       for_each_level(Axis::recipe, describe_recipe),
       for_each_level(Axis::dataset,

@@ -28,8 +28,9 @@ std::vector<std::vector<std::size_t>> clear_wins(const Results& results,
 }
 
 /// Gives a phrase such as "rope is clearly best, 0.0123 nats ahead of alibi".
-std::string winner_at(const Results& results, const GridPoint& grid_point, const GridPoint& other,
-                      const ReportOptions& options) {
+std::string winner_at(const Findings& findings, const Results& results, const GridPoint& grid_point,
+                      const GridPoint& other) {
+  const ReportOptions& options = findings.options;
   const std::vector<std::size_t> order = rank_encodings(results, grid_point).best_first;
   if (order.size() < 2) {
     return {};
@@ -40,30 +41,18 @@ std::string winner_at(const Results& results, const GridPoint& grid_point, const
   if (size < kLevel) {
     return fmt::format("{} and {} share the first place", names[order[0]], names[order[1]]);
   }
-  const std::string lead =
-      fmt::format("{}{} ahead of {}", size < 1e-4 ? "under 0.0001" : nats(size),
-                  results.measure().unit(), names[order[1]]);
+  const std::string lead = gap_text(results, size) + " ahead of " + names[order[1]];
   if (gap.obstacle != Obstacle::none) {
     return fmt::format("{} is first, {}, but that is untested, as {}", names[order[0]], lead,
                        obstacle_text(gap.obstacle));
   }
   const std::vector<std::size_t> beaten = clear_wins(results, grid_point, other, options)[order[0]];
-  std::vector<std::string> close;
-  for (const std::size_t rival : best_first(results, {grid_point})) {
-    // A rival whose runs crashed is not beaten. One that the measure does not apply to is no rival.
-    if (const Cell& cell = results.cell(grid_point, rival);
-        rival != order[0] && std::ranges::count(beaten, rival) == 0 &&
-        count_of(cell, Outcome::unmeasured) < std::ssize(cell)) {
-      close.push_back(names[rival]);
-    }
-  }
-  if (constexpr std::size_t kMaxNamed = 3; close.size() > kMaxNamed + 1) {
-    close[kMaxNamed] = fmt::format("{} more", close.size() - kMaxNamed);
-    close.resize(kMaxNamed + 1);
-  }
+  const auto close = unbeaten_rivals(results, grid_point, order[0], [&](std::size_t rival) {
+    return std::ranges::count(beaten, rival) > 0;
+  });
   return close.empty() ? fmt::format("{} is clearly best, {}", names[order[0]], lead)
-                       : fmt::format("{} is first, {}, but no lead over {} is shown to matter",
-                                     names[order[0]], lead, listed(close, "or"));
+                       : fmt::format("{} is first, {}, but not clearly better than {}",
+                                     names[order[0]], lead, names_text(findings, close, "or"));
 }
 
 /// By what factor compute must grow for the fitted loss to change by `gap`. A joint law spends it
@@ -105,12 +94,23 @@ const Results& longest_window(const Findings& findings) {
 
 }  // namespace
 
+std::vector<std::size_t> unbeaten_rivals(const Results& results, const GridPoint& grid_point,
+                                         std::size_t winner,
+                                         const std::function<bool(std::size_t)>& is_beaten) {
+  std::vector<std::size_t> rivals = best_first(results, {grid_point});
+  std::erase_if(rivals, [&](std::size_t rival) {
+    const Cell& cell = results.cell(grid_point, rival);
+    return rival == winner || count_of(cell, Outcome::unmeasured) == std::ssize(cell) ||
+           is_beaten(rival);
+  });
+  return rivals;
+}
+
 std::vector<std::string> winner_sentences(const Findings& findings) {
   std::vector<std::string> sentences;
   const auto add = [&](const std::string& where, const Results& results,
-                       const GridPoint& grid_point, const GridPoint& other,
-                       const ReportOptions& options) {
-    if (const std::string winner = winner_at(results, grid_point, other, options);
+                       const GridPoint& grid_point, const GridPoint& other) {
+    if (const std::string winner = winner_at(findings, results, grid_point, other);
         !winner.empty()) {
       sentences.push_back(fmt::format("{}, {}.", where, winner));
     }
@@ -119,17 +119,16 @@ std::vector<std::string> winner_sentences(const Findings& findings) {
   const GridPoint& last = findings.headline_slice.grid_point();
   if (const auto& level_pair = findings.headline_slice.headline) {
     add("At " + results.describe(level_pair->from, level_pair->axis), results, level_pair->from,
-        last, findings.options);
-    add("At " + results.describe(last, level_pair->axis), results, last, level_pair->from,
-        findings.options);
+        last);
+    add("At " + results.describe(last, level_pair->axis), results, last, level_pair->from);
   } else {
-    add("At " + results.describe(last), results, last, last, findings.options);
+    add("At " + results.describe(last), results, last, last);
   }
   if (!findings.by_window.empty() && results.measure().is_default() &&
       &longest_window(findings) != findings.by_window.data()) {
     const Results& longest = longest_window(findings);
-    add(fmt::format("Scored there on windows of {} tokens (exploratory)", window_at(longest, last)),
-        longest, last, last, findings.options);
+    add(fmt::format("On longer windows of {} tokens (exploratory)", window_at(longest, last)),
+        longest, last, last);
   }
   return sentences;
 }

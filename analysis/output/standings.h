@@ -9,6 +9,12 @@
 
 namespace posweep::analysis {
 
+/// Those that the winner has not beaten, best first. A rival whose runs crashed is among them, and
+/// one that the measure does not apply to is not.
+std::vector<std::size_t> unbeaten_rivals(const Results& results, const GridPoint& grid_point,
+                                         std::size_t winner,
+                                         const std::function<bool(std::size_t)>& is_beaten);
+
 /// Names the winner at the headline's first level, at its last, and at the longest window.
 std::vector<std::string> winner_sentences(const Findings& findings);
 

@@ -19,7 +19,6 @@ Table exploratory_table(const Findings& findings);
 /// The mean loss, its standard deviation and the train-validation gap at the headline's two levels.
 Table noise_table(const Findings& findings);
 Table scaling_table(const Findings& findings, const ScalingFits& group);
-Table crossover_table(const Findings& findings, const ScalingFits& group);
 /// Perplexity by subset of the data.
 Table subset_table(const Findings& findings, const GridPoint& grid_point);
 /// Other measures of the whole validation and test splits.

@@ -193,10 +193,6 @@ Table scaling_table(const Findings& findings, const ScalingFits& group) {
     members.insert(members.end(), {&ScalingLaw::b, &ScalingLaw::beta});
   }
   table.grid[0].emplace_back("back-test error (nats)");
-  if (group.held_out_agreement.pairs > 0) {
-    table.caption += fmt::format("; its predicted order has a decision accuracy of {}",
-                                 fixed(group.held_out_agreement.decision_accuracy, 2));
-  }
   std::map<std::string, std::vector<std::string>> unfitted;
   for (const ScalingFit& fit : group.fits) {
     if (!fit.no_fit.empty()) {
@@ -211,26 +207,6 @@ Table scaling_table(const Findings& findings, const ScalingFits& group) {
   }
   for (const auto& [reason, names] : unfitted) {
     table.caption += fmt::format(". No fit for {}: {}", listed(names), reason);
-  }
-  return table;
-}
-
-Table crossover_table(const Findings& findings, const ScalingFits& group) {
-  Table table{
-      .caption = fmt::format("Where fitted laws cross, up to {:g} times the largest size. A "
-                             "crossover that few refits share is likely noise",
-                             kCrossoverReach),
-      .grid = {{"better below", "better above", "lies", findings.scaling.size_measure,
-                "95% interval", "refits that cross"}},
-      .text_columns = 3};
-  for (const Crossover& crossover : group.crossovers) {
-    const auto [low, high] = crossover.interval;
-    table.grid.push_back(
-        {findings.name(crossover.better_below), findings.name(crossover.better_above),
-         crossover.extrapolated ? "beyond the runs" : "among the runs",
-         human_count(crossover.params),
-         std::isnan(low) ? kNoValue : human_count(low) + " to " + human_count(high),
-         fmt::format("{:.0f}%", 100 * crossover.share)});
   }
   return table;
 }

@@ -8,7 +8,7 @@
 
 #include "analysis/scaling/refits.h"
 #include "analysis/statistics/sample.h"
-#include "analysis/tables/cells.h"
+#include "analysis/tables/amounts.h"
 
 namespace posweep::analysis {
 namespace {
@@ -16,20 +16,10 @@ namespace {
 constexpr std::size_t kSizesForSizeLaw = 4;
 constexpr std::size_t kSizesForJointLaw = 3;
 constexpr std::size_t kPointsForJointLaw = 8;
-
-/// One parameter count for each size, the smallest among its runs, so that all encodings are fitted
-/// on the same x values.
-std::vector<double> size_counts(const Results& results, double Run::* member) {
-  std::vector<double> counts(results.levels(Axis::size).size(), kUnknown);
-  for (const Run& run : results.runs()) {
-    counts[run.grid_point[Axis::size]] = std::fmin(counts[run.grid_point[Axis::size]], run.*member);
-  }
-  return counts;
-}
-
-bool all_known(const std::vector<double>& counts) {
-  return std::ranges::all_of(counts, [](double count) { return count > 0 && count < HUGE_VAL; });
-}
+/// A law is left out if an exponent's interval spans more than this factor.
+constexpr double kWidestExponents = 2;
+/// A fit that ends below this has run into its bound: the loss is a line in log size.
+constexpr double kLeastExponent = 0.011;
 
 std::size_t count_sizes(const std::vector<ScalingPoint>& points) {
   std::set<double> sizes;
@@ -92,24 +82,9 @@ void back_test(ScalingFit& fit, bool joint) {
   fit.held_out_loss = mean(observed);
 }
 
-Agreement held_out_agreement(const std::vector<ScalingFit>& fits) {
-  std::vector<std::pair<double, double>> gaps;
-  for (std::size_t b = 0; b < fits.size(); ++b) {
-    for (std::size_t a = 0; a < b; ++a) {
-      if (fits[a].no_fit.empty() && fits[b].no_fit.empty() &&
-          fits[a].points.back().params == fits[b].points.back().params) {
-        gaps.emplace_back(fits[a].held_out_prediction - fits[b].held_out_prediction,
-                          fits[a].held_out_loss - fits[b].held_out_loss);
-      }
-    }
-  }
-  return agreement_of(gaps);
-}
-
 class Fitter {
  public:
-  Fitter(const Results& results, std::vector<double> sizes)
-      : results_(results), sizes_(std::move(sizes)) {}
+  Fitter(const Results& results, Amounts sizes) : results_(results), sizes_(std::move(sizes)) {}
 
   /// The grid points must be ordered by size.
   ScalingFits fit(const std::vector<GridPoint>& grid_points, bool joint) const {
@@ -119,17 +94,13 @@ class Fitter {
       std::ranges::copy(results_.runs_at(grid_point), std::back_inserter(runs));
     }
     const bool one_protocol = protocol_of(runs).has_value();
-    std::vector<std::vector<ScalingLaw>> refits;
     for (std::size_t encoding = 0; encoding < results_.encodings().size(); ++encoding) {
       const Observations seen = observe(grid_points, encoding);
       ScalingFit& made = group.fits.emplace_back(ScalingFit{encoding, seen.points});
       made.no_fit = one_protocol ? obstacle(seen.points, joint) : "the evaluation protocols differ";
-      refits.push_back(made.no_fit.empty() ? complete(made, seen.losses, joint)
-                                           : std::vector<ScalingLaw>());
-    }
-    if (!joint) {
-      group.crossovers = find_crossovers(group.fits, refits);
-      group.held_out_agreement = held_out_agreement(group.fits);
+      if (made.no_fit.empty()) {
+        complete(made, seen.losses, joint);
+      }
     }
     return group;
   }
@@ -157,7 +128,7 @@ class Fitter {
       const Estimate loss = estimate_mean(losses(cell));
       if (loss.value > 0 && count_of(cell, Outcome::diverged) == 0) {
         const Run& run = **std::ranges::find(cell, Outcome::done, &Run::outcome);
-        const double size = sizes_[grid_point[Axis::size]];
+        const double size = sizes_.values[grid_point[Axis::size]];
         const double tokens = std::isnan(run.tokens) ? run.flops / (6 * size) : run.tokens;
         seen.points.push_back({size, tokens, loss.value});
         seen.losses.push_back(loss);
@@ -167,7 +138,7 @@ class Fitter {
   }
 
   std::string obstacle(const std::vector<ScalingPoint>& points, bool joint) const {
-    if (!all_known(sizes_)) {
+    if (!sizes_.all_known()) {
       return "the sizes have no parameter counts";
     }
     if (joint) {
@@ -186,44 +157,29 @@ class Fitter {
     return fit_size_law(points).a > 0 ? "" : "the loss does not fall with size";
   }
 
-  static std::vector<ScalingLaw> complete(ScalingFit& fit, const std::vector<Estimate>& losses,
-                                          bool joint) {
+  static void complete(ScalingFit& fit, const std::vector<Estimate>& losses, bool joint) {
     if (joint) {
       std::ranges::stable_sort(fit.points, {}, &ScalingPoint::params);
     }
     fit.law = joint ? fit_joint_law(fit.points) : fit_size_law(fit.points);
-    auto refits = joint ? refit_on_resamples(fit) : refit_on_noise(fit, losses);
-    set_intervals(fit, refits);
-    back_test(fit, joint);
-    return refits;
+    set_intervals(fit, joint ? refit_on_resamples(fit) : refit_on_noise(fit, losses));
+    if (fit.high.alpha > kWidestExponents * fit.low.alpha ||
+        fit.high.beta > kWidestExponents * fit.low.beta || fit.law.alpha < kLeastExponent) {
+      fit.no_fit = "the results do not determine its exponents";
+    } else {
+      back_test(fit, joint);
+    }
   }
 
   const Results& results_;
-  std::vector<double> sizes_;
+  Amounts sizes_;
 };
 
 }  // namespace
 
 Scaling fit_scaling(const Results& results) {
-  Scaling scaling{.size_measure = "non-embedding parameters"};
-  std::vector<double> sizes = size_counts(results, &Run::non_embedding_params);
-  if (!all_known(sizes)) {
-    scaling.size_measure = "parameters";
-    sizes = size_counts(results, &Run::params);
-  }
-  // Where several sizes of someone else's table share a count, it is not what their sizes mean.
-  const TableNotes& notes = results.notes();
-  if (!all_known(sizes) || notes.sizes_are_flops ||
-      (!notes.columns.empty() && std::ranges::adjacent_find(sizes) != sizes.end())) {
-    const bool counts =
-        key_of(results.levels(Axis::size).back()).find_first_of("kmb") != std::string::npos;
-    scaling.size_measure = notes.sizes_are_flops ? "FLOPs"
-                           : counts              ? "parameters"
-                                                 : "units of size";
-    std::ranges::transform(results.levels(Axis::size), sizes.begin(), [](const std::string& name) {
-      return label_value(name).value_or(kUnknown);
-    });
-  }
+  const Amounts sizes = amounts_of(results, Axis::size);
+  Scaling scaling{.size_measure = sizes.unit};
   const Fitter fitter(results, sizes);
   std::map<GridPoint, std::vector<GridPoint>> over_budgets;
   for (const auto& line : results.lines(Axis::size)) {

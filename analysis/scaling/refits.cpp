@@ -1,9 +1,7 @@
 #include "analysis/scaling/refits.h"
 
 #include <algorithm>
-#include <array>
 
-#include "analysis/statistics/sample.h"
 #include "support/random.h"
 
 namespace posweep::analysis {
@@ -11,48 +9,11 @@ namespace {
 
 constexpr int kNoiseRefits = 400;
 constexpr int kResampleRefits = 200;
-constexpr std::size_t kGridPoints = 48;
 
 /// Draws from Student's t by Bailey's polar method.
 double draw_t(RandomKey key, double dof) {
   return std::sqrt(dof * (std::pow(1 - key.uniform(0), -2 / dof) - 1)) *
          std::cos(2 * std::numbers::pi * key.uniform(1));
-}
-
-/// A law's losses at sizes that are evenly spaced in log size.
-using Trace = std::array<double, kGridPoints>;
-
-struct SizeGrid {
-  double smallest = HUGE_VAL;
-  double largest = 0;  // The largest size that was trained.
-
-  double step() const { return std::log(largest * kCrossoverReach / smallest) / (kGridPoints - 1); }
-  double params(double position) const { return smallest * std::exp(step() * position); }
-
-  Trace trace(const ScalingLaw& law) const {
-    Trace losses{};
-    const double ratio = std::exp(-law.alpha * step());
-    double term = law.loss(smallest) - law.e;
-    for (double& loss : losses) {
-      loss = law.e + term;
-      term *= ratio;
-    }
-    return losses;
-  }
-};
-
-/// The position on the grid of sizes where `winner` drops below `loser` for the last time, if it
-/// ends lower.
-std::optional<double> overtakes(const Trace& winner, const Trace& loser) {
-  if (winner.back() >= loser.back()) {
-    return std::nullopt;
-  }
-  for (std::size_t i = kGridPoints - 1; i-- > 0;) {
-    if (const double behind = winner[i] - loser[i]; behind > 0) {
-      return static_cast<double>(i) + (behind / (behind + loser[i + 1] - winner[i + 1]));
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -93,50 +54,6 @@ std::vector<ScalingLaw> refit_on_resamples(const ScalingFit& fit) {
     laws.push_back(fit_joint_law(drawn, fit.law));
   }
   return laws;
-}
-
-std::vector<Crossover> find_crossovers(const std::vector<ScalingFit>& fits,
-                                       const std::vector<std::vector<ScalingLaw>>& refits) {
-  SizeGrid grid;
-  std::vector<std::size_t> fitted;
-  for (std::size_t i = 0; i < fits.size(); ++i) {
-    if (fits[i].no_fit.empty()) {
-      fitted.push_back(i);
-      grid = {std::min(grid.smallest, fits[i].points.front().params),
-              std::max(grid.largest, fits[i].points.back().params)};
-    }
-  }
-  std::vector<Trace> central(fits.size());
-  std::vector<std::vector<Trace>> traces(fits.size());
-  for (const std::size_t i : fitted) {
-    central[i] = grid.trace(fits[i].law);
-    std::ranges::transform(refits[i], std::back_inserter(traces[i]),
-                           [&](const ScalingLaw& law) { return grid.trace(law); });
-  }
-  std::vector<Crossover> found;
-  for (const std::size_t winner : fitted) {
-    for (const std::size_t loser : fitted) {
-      const auto position = overtakes(central[winner], central[loser]);
-      if (!position) {
-        continue;
-      }
-      std::vector<double> positions;
-      for (std::size_t refit = 0; refit < traces[winner].size(); ++refit) {
-        if (const auto moved = overtakes(traces[winner][refit], traces[loser][refit])) {
-          positions.push_back(*moved);
-        }
-      }
-      found.push_back({.better_below = fits[loser].encoding,
-                       .better_above = fits[winner].encoding,
-                       .params = grid.params(*position),
-                       .extrapolated = grid.params(*position) > grid.largest,
-                       .share = static_cast<double>(positions.size()) / kNoiseRefits,
-                       .interval = {grid.params(quantile(positions, kAlpha / 2)),
-                                    grid.params(quantile(positions, 1 - (kAlpha / 2)))}});
-    }
-  }
-  std::ranges::stable_sort(found, std::greater(), &Crossover::share);
-  return found;
 }
 
 }  // namespace posweep::analysis

@@ -14,8 +14,4 @@ std::vector<ScalingLaw> refit_on_noise(const ScalingFit& fit, const std::vector<
 /// A bootstrap for a joint law. Each refit draws its points with replacement.
 std::vector<ScalingLaw> refit_on_resamples(const ScalingFit& fit);
 
-/// Finds where laws of size cross. `refits[i]` holds the refits of `fits[i]`.
-std::vector<Crossover> find_crossovers(const std::vector<ScalingFit>& fits,
-                                       const std::vector<std::vector<ScalingLaw>>& refits);
-
 }  // namespace posweep::analysis

@@ -334,6 +334,17 @@ SweepNames index_rows(std::vector<Row>& rows, Origin origin, const std::string& 
   return names;
 }
 
+std::string unit_of_sizes(const std::vector<Row>& rows, const TableFile& table) {
+  const auto column = table.column("size");
+  const std::string name = column ? lowercase(table.header()[*column]) : "";
+  // No model has that many parameters, and no corpus that many tokens.
+  const auto is_huge = [](const Row& row) { return label_value(row.levels[Axis::size]) >= 1e15; };
+  if (has_word(name, "flop flops compute") || std::ranges::all_of(rows, is_huge)) {
+    return "FLOPs";
+  }
+  return has_word(name, "tokens") ? "tokens" : "";
+}
+
 Results results_of(const std::vector<Row>& rows, SweepNames names, Origin origin,
                    TableNotes notes = {}) {
   std::vector<Run> runs;
@@ -353,9 +364,7 @@ Results read_results(const TableFile& table, Origin origin) {
     merge_numerals(rows);
     reject_two_spellings(rows, table);
     notes.columns = table.columns_read();
-    const auto size = table.column("size");
-    notes.sizes_are_flops =
-        size && has_word(lowercase(table.header()[*size]), "flop flops compute");
+    notes.size_unit = unit_of_sizes(rows, table);
   }
   SweepNames names = index_rows(rows, origin, table.name());
   if (!table.column("tuning")) {

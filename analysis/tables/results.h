@@ -67,9 +67,9 @@ using Cell = std::vector<const Run*>;
 
 /// How a table was read.
 struct TableNotes {
-  std::string columns;   // TableFile::columns_read(); empty for a sweep's own table
-  std::string progress;  // the column that tells how far each run trained: tokens, or else theirs
-  bool sizes_are_flops = false;
+  std::string columns;    // TableFile::columns_read(); empty for a sweep's own table
+  std::string progress;   // the column that tells how far each run trained: tokens, or else theirs
+  std::string size_unit;  // "FLOPs" or "tokens", where the sizes are no numbers of parameters
   bool has_variants = false;  // The rivals are meant to differ in more than their encodings.
   /// Whether the table marks tuning runs. If so, a cell that has none is known to be untuned.
   bool tells_tuning = false;

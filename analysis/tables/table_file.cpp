@@ -332,26 +332,26 @@ void TableFile::identify_loss_column(bool named_as_loss) {
   }
 }
 
-/// Finds the count of parameters. FLOPs stand in for a missing size if they alone tell some runs
-/// apart.
+/// Finds the count of parameters. FLOPs, or else tokens, stand in for a missing size if they alone
+/// tell some runs apart.
 void TableFile::find_size_columns() {
   for (std::size_t i = 0; i < header_.size(); ++i) {
     if (names_params(header_[i]) && !is_read(i) && !column("params") && has_numbers(i)) {
       take({{i, "params"}});
     }
   }
-  const auto flops = column("flops");
-  if (!flops || column("size")) {
+  const auto cost = column("flops") ? column("flops") : column("tokens");
+  if (!cost || column("size")) {
     return;
   }
-  std::map<std::vector<std::string>, std::string> flops_of_run;
+  std::map<std::vector<std::string>, std::string> cost_of_run;
   for (const CsvRow& row : rows_) {
     std::vector<std::string> run;
     for (const char* key : {"encoding", "seed", "lr", "seq_len", "dataset", "budget", "recipe"}) {
       run.push_back(column(key) ? row.cells[*column(key)] : "");
     }
-    if (flops_of_run.try_emplace(run, row.cells[*flops]).first->second != row.cells[*flops]) {
-      take({{*flops, "size"}});
+    if (cost_of_run.try_emplace(run, row.cells[*cost]).first->second != row.cells[*cost]) {
+      take({{*cost, "size"}});
       return;
     }
   }

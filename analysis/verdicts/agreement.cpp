@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "analysis/statistics/sample.h"
@@ -40,33 +41,59 @@ std::optional<bool> seeds_agree(const Results& results, const GridPoint& grid_po
 
 }  // namespace
 
-Ranking rank_encodings(const Results& results, const GridPoint& grid_point) {
-  if (!protocol_of(results.runs_at(grid_point))) {
-    return {};
-  }
-  Ranking ranking;
+std::vector<Estimate> relative_scores(const Results& results, const GridPoint& grid_point) {
+  std::vector<Estimate> scores(results.encodings().size());
   std::vector<double> means;
-  for (std::size_t encoding = 0; encoding < results.encodings().size(); ++encoding) {
+  std::vector<std::size_t> finished;
+  for (std::size_t encoding = 0; encoding < scores.size(); ++encoding) {
     means.push_back(mean(losses(results.cell(grid_point, encoding))));
     if (!std::isnan(means.back())) {
-      ranking.best_first.push_back(encoding);
+      finished.push_back(encoding);
     }
   }
-  // Summed gaps give the order of the means where all have the same seeds. Where they do not, no
-  // encoding gains from having finished only its luckiest seed.
-  std::vector<double> summed(means.size());
-  for (const std::size_t a : ranking.best_first) {
-    for (const std::size_t b : ranking.best_first) {
-      if (a < b) {
-        const double shared = measure_gap(results, grid_point, a, b).estimate.value;
-        const double gap = std::isnan(shared) ? means[a] - means[b] : shared;
-        summed[a] += gap;
-        summed[b] -= gap;
+  if (!protocol_of(results.runs_at(grid_point))) {
+    return scores;
+  }
+  std::vector<double> summed(scores.size());
+  std::vector<std::vector<double>> variances(scores.size());  // of each one's gaps
+  std::vector<double> all_variances;
+  std::vector<double> dofs;
+  for (const std::size_t a : finished) {
+    for (const std::size_t b :
+         finished | std::views::filter([&](auto other) { return a < other; })) {
+      const Estimate shared = measure_gap(results, grid_point, a, b).estimate;
+      const double gap = std::isnan(shared.value) ? means[a] - means[b] : shared.value;
+      summed[a] += std::abs(gap) < kLevel ? 0 : gap;
+      summed[b] -= std::abs(gap) < kLevel ? 0 : gap;
+      if (shared.std_error >= 0 && shared.dof > 0) {
+        for (auto* list : {&variances[a], &variances[b], &all_variances}) {
+          list->push_back(shared.std_error * shared.std_error);
+        }
+        dofs.push_back(shared.dof);
       }
     }
   }
-  std::ranges::stable_sort(ranking.best_first, {},
-                           [&](std::size_t a) { return results.measure().sign() * summed[a]; });
+  const auto count = static_cast<double>(finished.size());
+  const double typical = mean(all_variances) / 2;  // A gap has the noise of two rivals.
+  for (const std::size_t a : finished) {
+    scores[a].value = results.measure().sign() * summed[a] / count;
+    if (!variances[a].empty()) {
+      scores[a].std_error = std::sqrt(std::max(typical, mean(variances[a]) - typical));
+      scores[a].dof = mean(dofs) * count / 2;
+    }
+  }
+  return scores;
+}
+
+Ranking rank_encodings(const Results& results, const GridPoint& grid_point) {
+  const std::vector<Estimate> scores = relative_scores(results, grid_point);
+  Ranking ranking;
+  for (std::size_t encoding = 0; encoding < scores.size(); ++encoding) {
+    if (!std::isnan(scores[encoding].value)) {
+      ranking.best_first.push_back(encoding);
+    }
+  }
+  std::ranges::stable_sort(ranking.best_first, {}, [&](std::size_t a) { return scores[a].value; });
   ranking.same_for_every_seed = seeds_agree(results, grid_point, ranking.best_first);
   return ranking;
 }

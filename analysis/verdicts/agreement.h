@@ -10,10 +10,15 @@ namespace posweep::analysis {
 /// A smaller gap is none, since means of equal losses can differ by rounding.
 inline constexpr double kLevel = 1e-12;
 
+/// Each encoding's mean gap to all that have a finished run, signed so that lower is better. Gaps
+/// are taken on shared seeds, so none gains from having finished only its luckiest seed. Its error
+/// is at least the typical encoding's. All are NaN if their protocols differ.
+std::vector<Estimate> relative_scores(const Results& results, const GridPoint& grid_point);
+
 /// The observed order of the encodings at one grid point.
 struct Ranking {
-  /// The encodings that have a finished run, ordered by their summed gaps to the others. This is
-  /// empty if their protocols differ.
+  /// The encodings that have a finished run, ordered by their relative scores. This is empty
+  /// if their protocols differ.
   std::vector<std::size_t> best_first;
   /// Whether each seed alone gives this order. It is unset unless runs are paired and all encodings
   /// share two seeds.

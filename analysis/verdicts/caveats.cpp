@@ -25,6 +25,9 @@ constexpr std::array kWordings = {
             "Rivals or their seeds trained for different lengths, so they get no verdict",
             "Give them one budget and one train.batch_tokens, or set report.equal_compute if their "
             "cost is what you held equal"},
+    Wording{"rate_at_edge",
+            "A tuned value is at the edge of those tried, so its pairs get no verdict",
+            "List values on both sides of it"},
     Wording{"unequal_params", "Rivals differ in size by over 5%",
             "Match them, as with model.ffn_width"},
     Wording{"unequal_tuning", "Rivals differ in their settings or in how they were tuned",
@@ -32,10 +35,6 @@ constexpr std::array kWordings = {
     Wording{"untuned", "Learning rates were not tuned, and can move a gap more than seeds do",
             "Where train.lr is one number, make it auto, and carry a rate between sizes only under "
             "train.parametrization: mup"},
-    Wording{"rate_at_edge",
-            "A tuned value is at the edge of those tried, so its pairs get no verdict, as a better "
-            "one may lie beyond",
-            "List values on both sides of it"},
     Wording{"rate_sensitive", "In the tuning runs, the order changes at a neighbouring rate",
             "Run those rates with all seeds, each as a recipe, before you rely on the order"},
     Wording{"undertrained",
@@ -303,6 +302,10 @@ class PairCheck {
 
 const char* caveat_name(Caveat caveat) {
   return kWordings.at(static_cast<std::size_t>(caveat)).name;
+}
+
+const char* caveat_fault(Caveat caveat) {
+  return kWordings.at(static_cast<std::size_t>(caveat)).fault;
 }
 
 void add_all(Caveats& to, const Caveats& more) {

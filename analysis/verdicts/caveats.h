@@ -10,13 +10,14 @@
 
 namespace posweep::analysis {
 
-/// Things other than seed noise that could move a gap. Intervals do not cover them.
+/// Things other than seed noise that could move a gap. Intervals do not cover them. The
+/// gravest comes first.
 enum class Caveat : std::uint8_t {
   unequal_tokens,
+  rate_at_edge,
   unequal_params,
   unequal_tuning,
   untuned,
-  rate_at_edge,
   rate_sensitive,
   undertrained,
   gap_moving,
@@ -25,6 +26,8 @@ enum class Caveat : std::uint8_t {
 };
 
 const char* caveat_name(Caveat caveat);
+/// What is wrong, as a sentence without its period.
+const char* caveat_fault(Caveat caveat);
 
 /// For each caveat that applies, its cases, such as "rope at size 1m (0.03, the highest)".
 using Caveats = std::map<Caveat, std::set<std::string>>;

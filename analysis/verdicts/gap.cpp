@@ -155,7 +155,7 @@ bool has_copied_seeds(const Results& results, const Cell& cell) {
 
 std::string unequal_training(const Results& results, const Cell& a, const Cell& b,
                              const ReportOptions& options) {
-  if (options.equal_compute || results.notes().sizes_are_flops || a.empty() || b.empty()) {
+  if (options.equal_compute || results.notes().size_unit == "FLOPs" || a.empty() || b.empty()) {
     return {};
   }
   if (const std::string& budget = a[0]->budget;

@@ -137,6 +137,8 @@ std::string way_to_confirm(const PairVerdict& pair, const Results& results,
                            const LevelPair& level_pair) {
   std::vector<std::string> steps;
   bool tuned_again = true;
+  int seeds = 0;
+  std::string where;
   for (const auto& [end, other, grid_point] :
        {std::tuple(&pair.from, &pair.to, level_pair.from), {&pair.to, &pair.from, level_pair.to}}) {
     for (const std::size_t encoding : {pair.a, pair.b}) {
@@ -145,13 +147,15 @@ std::string way_to_confirm(const PairVerdict& pair, const Results& results,
           tuned_again && (run.challenged || run.search.find(": auto") == std::string::npos);
     }
     if (!has_seeds_to_confirm(*end, *other, results.cell(grid_point, pair.a))) {
-      steps.push_back(fmt::format("{} or more seeds at {}",
-                                  std::max(kSeedsToConfirm, end->gap.seeds * 3 / 2),
-                                  results.describe(grid_point, level_pair.axis)));
+      seeds = std::max({seeds, kSeedsToConfirm, end->gap.seeds * 3 / 2});
+      where = where.empty() ? results.describe(grid_point, level_pair.axis) : "both ends";
     }
   }
+  if (seeds > 0) {
+    steps.push_back(fmt::format("{} or more seeds at {}", seeds, where));
+  }
   if (!tuned_again) {
-    steps.emplace_back("both tuned again at both ends, as a new folder does for its headline");
+    steps.emplace_back("tuning both again");
   }
   return steps.empty() ? "" : "to confirm it takes " + join(steps, ", and ");
 }

@@ -11,7 +11,7 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr std::size_t kMaxExamples = 4;
+constexpr std::size_t kMaxExamples = 1;
 
 struct Faults {
   std::vector<std::string> diverged;

@@ -19,13 +19,6 @@ constexpr int kMaxJobCrashes = 3 * kMaxCrashes;
 constexpr int kMaxIdleStarts = 3;
 constexpr int kMaxPreparationRestarts = 20;
 
-bool is_plain(const std::string& text) {
-  return !text.empty() && std::ranges::all_of(text, [](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
-           std::string_view("_-+=.,:/@%").find(c) != std::string_view::npos;
-  });
-}
-
 /// An #SBATCH line, or "" for an empty value. sbatch parses quotes and backslashes itself, and
 /// expands nothing.
 std::string directive(std::string_view option, const std::string& value) {
@@ -33,9 +26,9 @@ std::string directive(std::string_view option, const std::string& value) {
   for (const char c : value) {
     quoted += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
   }
-  return value.empty()
-             ? ""
-             : fmt::format("#SBATCH {}={}\n", option, is_plain(value) ? value : quoted + '"');
+  return value.empty() ? ""
+                       : fmt::format("#SBATCH {}={}\n", option,
+                                     shell_word(value) == value ? value : quoted + '"');
 }
 
 std::string directive(std::string_view option, std::int64_t value) {
@@ -117,14 +110,6 @@ std::string launch_line(const ScriptContext& context, const JobShape& shape) {
 }
 
 }  // namespace
-
-std::string shell_word(const std::string& text) {
-  std::string quoted = "'";
-  for (const char c : text) {
-    quoted += c == '\'' ? std::string("'\\''") : std::string{c};
-  }
-  return is_plain(text) ? text : quoted + "'";
-}
 
 std::string prepare_script(const ScriptContext& context) {
   return header(context, "prepare", /*training=*/false) + directive("--ntasks", 1) +

@@ -25,7 +25,4 @@ std::string array_script(const ScriptContext& context, const JobArray& array,
                          std::int64_t first_job);
 std::string report_script(const ScriptContext& context);
 
-/// Quotes `text`, if needed, so that a shell reads it as one literal argument.
-std::string shell_word(const std::string& text);
-
 }  // namespace posweep

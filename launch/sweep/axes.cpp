@@ -36,19 +36,45 @@ std::optional<Config> extract(Config& map, std::string_view key) {
 }
 
 std::size_t find_earlier(const Config& name, const std::vector<AxisEntry>& entries,
-                         const AxisReader& reader) {
-  if (reader.axis && reader.axis != Axis::seq_len) {
-    throw InputError(name.where(), "only an entry of encodings or seq_lens can continue another");
-  }
+                         const AxisReader& reader, const char* key) {
   const std::string wanted =
-      reader.axis ? std::to_string(name.as_integer("continues")) : name.as_text("continues");
+      reader.axis == Axis::seq_len ? std::to_string(name.as_integer(key)) : name.as_text(key);
   const auto found = std::ranges::find(
       entries, lowercase(wanted), [](const AxisEntry& entry) { return lowercase(entry.name); });
   if (found == entries.end()) {
-    throw InputError(name.where(), fmt::format("continues is {}, which must come earlier in {}",
+    throw InputError(name.where(), fmt::format("{} is {}, which must come earlier in {}", key,
                                                quote(wanted), reader.key()));
   }
   return found - entries.begin();
+}
+
+const std::vector<OptionInfo>& model_keys() {
+  static const std::vector<OptionInfo> keys = run_option_help().at("model");
+  return keys;
+}
+
+std::string dimension(const Config& model, const std::string& key) {
+  const Config* given = model.find(key);
+  return given == nullptr ? std::ranges::find(model_keys(), key, &OptionInfo::key)->default_value
+                          : std::to_string(given->as_integer("model." + key));
+}
+
+/// Gives `entry` the settings of `base` at twice the width. Depth and the width of a head stay.
+void widen(const AxisEntry& base, const AxisContext& context, AxisEntry& entry) {
+  const Config all = overlay(overlay(base.preset, context.top), base.overrides);
+  const Config model = all.find("model") == nullptr ? Config::map() : all.at("model");
+  Config doubled = Config::map();
+  for (const std::string key : {"layers", "width", "heads", "kv_heads", "ffn_width"}) {
+    const bool follows_the_others = key == "kv_heads" || key == "ffn_width";
+    if (!follows_the_others || model.find(key) != nullptr) {
+      doubled.set(key,
+                  Config::integer(std::stoll(dimension(model, key)) * (key == "layers" ? 1 : 2)));
+    }
+  }
+  entry.preset = base.preset;
+  entry.overrides =
+      overlay(overlay(base.overrides, relocated(Config::map({{"model", doubled}}), entry.where)),
+              entry.overrides);
 }
 
 std::vector<AxisEntry> read_axis(const Config& axis, const AxisReader& reader,
@@ -60,7 +86,14 @@ std::vector<AxisEntry> read_axis(const Config& axis, const AxisReader& reader,
     AxisEntry entry{.where = given.where()};
     entry.overrides = extract_overrides(given);
     if (const auto parent = extract(given, "continues")) {
-      entry.continues = find_earlier(*parent, entries, reader);
+      if (reader.axis && reader.axis != Axis::seq_len) {
+        throw InputError(parent->where(),
+                         "only an entry of encodings or seq_lens can continue another");
+      }
+      entry.continues = find_earlier(*parent, entries, reader, "continues");
+    }
+    if (const auto base = reader.axis == Axis::size ? extract(given, "widens") : std::nullopt) {
+      widen(entries[find_earlier(*base, entries, reader, "widens")], context, entry);
     }
     reader.read(given, context, entry);
     entry.name = std::string(trim(entry.name));
@@ -97,25 +130,15 @@ Config preset_called(const Config& name) {
   return relocated(*preset, name.where());
 }
 
-const std::vector<OptionInfo>& model_keys() {
-  static const std::vector<OptionInfo> keys = run_option_help().at("model");
-  return keys;
-}
-
-std::string dimension(const Config& model, const std::string& key) {
-  const Config* given = model.find(key);
-  return given == nullptr ? std::ranges::find(model_keys(), key, &OptionInfo::key)->default_value
-                          : std::to_string(given->as_integer("model." + key));
-}
-
 /// The model's keys may stand in a size's entry itself, as well as in its `model`.
 void move_shape_to_model(const Config& shape, AxisEntry& entry) {
   Options options(shape, "a size");
   for (const OptionInfo& key : model_keys()) {
     options.take(key.key, "");
   }
-  options.take("name", "");
-  options.take("preset", "");
+  for (const char* key : {"name", "preset", "widens", "only"}) {
+    options.take(key, "");
+  }
   declare_overrides(options);
   options.finish();
   Config model = extract(entry.overrides, "model").value_or(Config::map().located(entry.where));
@@ -137,6 +160,7 @@ void read_size(Config& given, const AxisContext& context, AxisEntry& entry) {
   }
   const auto name = extract(given, "name");
   const auto preset = extract(given, "preset");
+  entry.only = extract(given, "only").value_or(Config());
   move_shape_to_model(given, entry);
   const auto dimensions = [](const Config& overrides) {
     const Config* model = overrides.find("model");

@@ -24,6 +24,7 @@ struct AxisEntry {
   std::shared_ptr<const DatasetSource> source;
   std::string recipe;                    // a built-in one, which also ranks below the top level
   std::optional<std::size_t> continues;  // an earlier entry, whose runs are this one's parents
+  Config only;                           // The names of the rivals that a size has; null for all.
 };
 
 /// What an entry's reader may need beside the entry.

@@ -119,6 +119,22 @@ CostRange hours_left(const std::vector<CostedRun>& runs, double rate) {
   return hours;
 }
 
+CostRange gpu_hours_left(const std::vector<CostedRun>& runs) {
+  CostRange hours;
+  for (const CostedRun& run : runs) {
+    hours.add(run.flops_left * run.slowdown / (run.gpu_rate * 3600), run.certain);
+  }
+  return hours;
+}
+
+std::vector<CostedRun> of_size(const std::vector<CostedRun>& runs, const std::string& size) {
+  std::vector<CostedRun> own;
+  std::ranges::copy_if(runs, std::back_inserter(own), [&](const CostedRun& run) {
+    return run.row.run.name().levels[Axis::size] == size;
+  });
+  return own;
+}
+
 std::string range_text(CostRange range, const std::function<std::string(double)>& text) {
   return range.least == range.most ? text(range.least)
                                    : fmt::format("{} to {}", text(range.least), text(range.most));

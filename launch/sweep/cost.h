@@ -8,6 +8,9 @@
 
 namespace posweep {
 
+inline constexpr double kDefaultTflops = 100;
+inline constexpr double kCoreGflops = 50;  // what a small model's steps reach on one recent core
+
 /// Between these, results decide: on further seeds and tuning runs.
 struct CostRange {
   double least = 0;
@@ -26,6 +29,7 @@ struct CostedRun {
   double flops = 0;       // without the steps that a shorter budget trains for it
   double flops_left = 0;  // of those
   double slowdown = 1;    // the time of its FLOPs, over that of the same under `none`
+  double gpu_rate = kDefaultTflops * 1e12;  // the FLOPs a second that one GPU sustains in it
 };
 
 /// By an encoding's type, its speed over that of `none`.
@@ -40,10 +44,10 @@ std::vector<CostedRun> cost_runs(const Plan& plan, RunTracker& tracker,
 
 /// What is left of them, at this many FLOPs per second.
 CostRange hours_left(const std::vector<CostedRun>& runs, double rate);
+/// The same at each run's own gpu_rate.
+CostRange gpu_hours_left(const std::vector<CostedRun>& runs);
+std::vector<CostedRun> of_size(const std::vector<CostedRun>& runs, const std::string& size);
 /// "12.3", or "12.3 to 45.6".
 std::string range_text(CostRange range, const std::function<std::string(double)>& text);
-
-inline constexpr double kDefaultTflops = 100;
-inline constexpr double kCoreGflops = 50;  // what a small model's steps reach on one recent core
 
 }  // namespace posweep

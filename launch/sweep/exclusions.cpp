@@ -15,8 +15,7 @@ namespace {
 using Rule = std::vector<std::set<const AxisEntry*>>;
 
 const AxisEntry& entry_called(const Config& given, const AxisReader& reader,
-                              const std::vector<AxisEntry>& entries) {
-  const std::string key = "exclude." + reader.column();
+                              const std::vector<AxisEntry>& entries, const std::string& key) {
   const bool numbers = reader.axis && axis_info(*reader.axis).levels == LevelKind::whole_number;
   const std::string name =
       numbers ? std::to_string(given.as_integer(key)) : std::string(trim(given.as_text(key)));
@@ -44,12 +43,26 @@ Rule read_rule(const Config& given, const Grid& grid) {
     const std::string key = by_variant ? "variant" : axis_readers()[axis].column();
     if (const Config* names = options.take(key, "")) {
       for (const Config& name : filled_list(*names, "exclude." + key)) {
-        rule[axis].insert(&entry_called(name, axis_readers()[axis], grid[axis]));
+        rule[axis].insert(&entry_called(name, axis_readers()[axis], grid[axis], "exclude." + key));
       }
     }
   }
   options.finish();
   return rule;
+}
+
+/// Whether the size's `only` has this rival, or one that continues it.
+bool has_rival(const AxisEntry& size, const AxisEntry* rival,
+               const std::vector<AxisEntry>& rivals) {
+  bool found = size.only.is_null();
+  for (const Config& name : found ? std::vector<Config>() : filled_list(size.only, "only")) {
+    const AxisEntry* entry = &entry_called(name, axis_readers().back(), rivals, "only");
+    while (entry != rival && entry->continues) {
+      entry = &rivals[*entry->continues];
+    }
+    found = found || entry == rival;
+  }
+  return found;
 }
 
 // Rejects an axis entry that is left with no run. The likely cause is one rule written as two by
@@ -78,6 +91,11 @@ void reject_unused_entries(const Location& where, const Grid& grid,
 
 std::vector<AxisEntries> points_not_excluded(const Config* exclude, const Grid& grid) {
   std::vector<AxisEntries> points = points_of(grid);
+  std::erase_if(points, [&](const AxisEntries& point) {
+    return !std::ranges::all_of(point, [&](const AxisEntry* entry) {
+      return has_rival(*entry, point.back(), grid.back());
+    });
+  });
   if (exclude == nullptr || exclude->is_null()) {
     return points;
   }

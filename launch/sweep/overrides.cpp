@@ -76,6 +76,24 @@ Config read_assignment(const std::string& assignment) {
   return relocated(value, where);
 }
 
+/// An entry that is there already stays single, so the same command can be given again.
+void append_entries(const std::string& assignment, std::size_t plus, Config& file) {
+  const std::string key(trim(assignment.substr(0, plus)));
+  const Location where{"--set " + quote(assignment)};
+  if (!is_list_of_maps(key) || (file.find(key) == nullptr && key != "exclude")) {
+    throw InputError(where, "+= adds to exclude or to an axis that the file has, as in sizes+=1m");
+  }
+  std::vector<Config> entries =
+      file.find(key) == nullptr ? std::vector<Config>() : file.at(key).as_list();
+  const Config added = read_assignment(assignment).entries().front().value;
+  for (const Config& entry : added.as_list()) {
+    if (std::ranges::count(entries, entry.canonical(), &Config::canonical) == 0) {
+      entries.push_back(entry);
+    }
+  }
+  file.set(key, Config::list(entries).located(where));
+}
+
 }  // namespace
 
 Config extract_overrides(Config& map) {
@@ -146,6 +164,10 @@ Config relocated(const Config& value, const Location& where) {
 Config apply_assignments(const std::vector<std::string>& assignments, Config& file) {
   Config forced = Config::map();
   for (const std::string& assignment : assignments) {
+    if (const std::size_t plus = assignment.find("+="); plus < assignment.find('=')) {
+      append_entries(assignment, plus, file);
+      continue;
+    }
     Config edit = read_assignment(assignment);
     forced = overlay(forced, extract_overrides(edit));
     const bool dotted = assignment.find('.') < assignment.find('=');

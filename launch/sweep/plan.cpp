@@ -137,6 +137,7 @@ void mark_headline_ends(Plan& plan) {
   }
   plan.stored.report = plan.sweep.report.resolved;
   plan.stored.report.erase("headline");
+  plan.stored.report.erase("forecast");
   const bool may_reverse = headline_slice.headline && results.encodings().size() > 1;
   std::vector<bool> continued(cells.size());  // by a cell that may add seeds
   std::vector<bool> has_child(cells.size());

@@ -27,7 +27,7 @@ NAMES += ["variant"]
 # A size may be called 1e3, and an encoding NA.
 TEXTS = ["run_id", "parent_id", "dataset", "size", "budget", "recipe", "encoding", "subset"]
 TEXTS += ["a", "b", "from", "to", "caveats", "reason", "seed_looks", "scored_on", "tuned_options"]
-TEXTS += ["variant"]
+TEXTS += ["variant", "unit"]
 ADDED_FILE = "added-metrics.csv"
 ADDED_COLUMNS = ["step", "split", "protocol", "metric", "eval_len", "subset", "value"]
 ADDED_COLUMNS += ["higher_is_better"]
@@ -66,6 +66,17 @@ class Report:
     def agreement(self) -> pd.DataFrame:
         """A row for each comparison."""
         return read_table(self.path / "agreement.csv")
+
+    @property
+    def forecast(self) -> pd.DataFrame:
+        """A row for each pair, with the chance that `a` is the better at a size not trained."""
+        return read_table(self.path / "forecast.csv")
+
+    @property
+    def shortlist(self) -> pd.DataFrame:
+        """A row for each rival, with its chance of being best there, and whether to keep it."""
+        table = read_table(self.path / "shortlist.csv")
+        return table.astype({"keep": "boolean"})
 
     def __repr__(self) -> str:
         return self.answer or f"<posweep.{type(self).__name__} in {self.path}>"

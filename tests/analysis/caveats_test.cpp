@@ -90,8 +90,7 @@ TEST(Caveats, EachFaultGetsItsOwn) {
            {"undertrained", [](Record& row) { row["bigram_loss"] = "3.2"; }}}) {
     EXPECT_EQ(caveats_of(sweep(edit)), names);
     const Findings findings = findings_of(sweep(edit));
-    EXPECT_TRUE(contains(terminal_text(findings, answer_of(findings)),
-                         "Caveat for 1 pair (" + split(names, ' ')[0] + "): "));
+    EXPECT_TRUE(contains(all_text(findings), "Caveat for 1 pair (" + split(names, ' ')[0] + "): "));
   }
 }
 
@@ -115,7 +114,7 @@ TEST(Measures, HigherIsBetterInEveryWord) {
       by_accuracy(runs("a", "1m", {90, 91, 92}) + runs("b", "1m", {50, 51, 52}) +
                   runs("a", "9m", {60, 61, 62}) + runs("b", "9m", {80, 81, 82}));
   EXPECT_EQ(findings.options.margin, 1);
-  const std::string text = terminal_text(findings, answer_of(findings));
+  const std::string text = all_text(findings);
   for (const char* part :
        {"by test_acc (higher is better)", "At size 1m, a is clearly best, 40.00 ahead",
         "Reverses (unconfirmed): a beats b by 40.00 at 1m, but b beats a", "gives up 20.00"}) {
@@ -126,7 +125,7 @@ TEST(Measures, HigherIsBetterInEveryWord) {
 
 TEST(Measures, AreNamedWithoutAHeadlineToo) {
   const Findings findings = by_accuracy(runs("a", "1m", {90, 92}) + runs("b", "1m", {92, 90}));
-  const std::string text = terminal_text(findings, answer_of(findings));
+  const std::string text = all_text(findings);
   EXPECT_TRUE(contains(text, "Observed order by test_acc (higher is better)")) << text;
   EXPECT_TRUE(contains(text, "a leads b by 0.0000 [")) << text;
 }

@@ -8,7 +8,9 @@
 
 #include "analysis/findings.h"
 #include "analysis/output/data_files.h"
+#include "analysis/output/summary.h"
 #include "support/csv.h"
+#include "support/text.h"
 #include "support/yaml.h"
 #include "tests/testing.h"
 
@@ -41,6 +43,17 @@ inline Findings findings_of(const std::string& csv, const std::string& options =
   Results results = results_of(csv, origin, selection);
   ReportOptions read = read_report_options(parse_yaml(options, "sweep.yaml"), results.names());
   return {"test", std::move(results), {}, std::move(read)};
+}
+
+/// Every sentence of the page about the verdicts, and what the terminal shows.
+inline std::string all_text(const Findings& findings) {
+  const Answer answer = answer_of(findings);
+  std::string text = answer.lead + "\n";
+  for (const auto& lines :
+       {answer.winners, caveat_lines(answer, 2), answer.details, answer.warnings}) {
+    text += join(lines, "\n") + "\n";
+  }
+  return text + terminal_text(findings, answer);
 }
 
 inline constexpr const char* kHeader = "encoding,size,seed,loss";

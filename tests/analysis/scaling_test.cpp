@@ -30,10 +30,10 @@ TEST(Scaling, RecoversALawAndPredictsTheHeldOutSize) {
 }
 
 TEST(Scaling, TheBackTestDoesNotSeeTheLargestSize) {
-  const std::string csv = kHeader + ladder("a", kFirst, 4, 0) + runs("a", "256M", {1.0});
+  const std::string csv = kHeader + ladder("a", kFirst, 6, 0) + runs("a", "4096M", {2.13});
   const ScalingFit fit = fit_scaling(results_of(csv)).groups[0].fits[0];
-  EXPECT_NEAR(fit.held_out_prediction, kFirst.loss(256e6), 1e-4);
-  EXPECT_EQ(fit.held_out_loss, 1);
+  EXPECT_NEAR(fit.held_out_prediction, kFirst.loss(4096e6), 1e-4);
+  EXPECT_EQ(fit.held_out_loss, 2.13);
 }
 
 TEST(Scaling, SaysWhyThereIsNoFit) {
@@ -43,31 +43,21 @@ TEST(Scaling, SaysWhyThereIsNoFit) {
   EXPECT_EQ(reason(ladder("a", kFirst, 3, 0)), "it takes at least 4 sizes with results, not 3");
   EXPECT_EQ(reason(ladder("a", {.e = 5, .a = -100, .alpha = 0.3}, 4, 0)),
             "the loss does not fall with size");
+  EXPECT_EQ(reason(ladder("a", kFirst, 4, 0.1)), "the results do not determine its exponents");
   EXPECT_EQ(reason("\na,small,1,3\na,large,1,2"), "the sizes have no parameter counts");
 }
 
 TEST(Scaling, IntervalsCoverTheTruth) {
-  // The second law meets the first at 1B parameters, 4 times the largest size.
-  const ScalingLaw second{.e = 2 - (20 * std::pow(1e9, -0.3)), .a = 120, .alpha = 0.3};
   constexpr int kSweeps = 200;
   double exponents = 0;
-  double crossovers = 0;
   for (int sweep = 0; sweep < kSweeps; ++sweep) {
     const ScalingFits group =
-        fit_scaling(results_of(kHeader + ladder("a", kFirst, 5, 0.002, RandomKey(sweep)) +
-                               ladder("b", second, 5, 0.002, RandomKey(sweep))))
+        fit_scaling(results_of(kHeader + ladder("a", kFirst, 5, 0.002, RandomKey(sweep))))
             .groups[0];
     exponents += group.fits[0].low.alpha < 0.3 && 0.3 < group.fits[0].high.alpha ? 1 : 0;
     EXPECT_LT(group.fits[0].high.alpha - group.fits[0].low.alpha, 0.1);
-    for (const Crossover& found : group.crossovers) {
-      EXPECT_TRUE(found.better_above == 1 && found.extrapolated);
-      crossovers += found.interval.low < 1e9 && 1e9 < found.interval.high ? 1 : 0;
-    }
   }
-  fmt::print("covered: {}% of exponents, {}% of crossovers\n", 100 * exponents / kSweeps,
-             100 * crossovers / kSweeps);
   EXPECT_GE(exponents / kSweeps, 0.92);
-  EXPECT_GE(crossovers / kSweeps, 0.92);
 }
 
 TEST(Scaling, FitsSizeAndTokensWhereBudgetsVary) {

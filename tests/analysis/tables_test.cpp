@@ -150,7 +150,7 @@ TEST(Tables, ARenamedPerplexityWinsOverAColumnCalledLoss) {
 
 std::string answer_to(const std::string& csv, const TableSelection& selection = {}) {
   const Findings findings = findings_of(csv, "{}", Origin::table, selection);
-  return terminal_text(findings, answer_of(findings));
+  return all_text(findings);
 }
 
 TEST(Tables, TakeTheValidationResultBesideATrainingLoss) {

@@ -38,8 +38,8 @@ def assert_on_page(rows):
 
 def test_the_readme_quotes_the_reports_answer(own_length):
     lines = (program.ROOT / "README.md").read_text().splitlines()
-    quoted = " ".join(line.removeprefix("> ") for line in lines if line.startswith("> "))
-    assert quoted == own_length[0].splitlines()[0]
+    quoted = [line.removeprefix("> ").rstrip("\\") for line in lines if line.startswith("> ")]
+    assert quoted == own_length[0].partition("\n\n")[0].splitlines()
 
 
 def test_the_perplexities():

@@ -18,6 +18,7 @@ from tests.analysis.synthetic import read, write, write_sweep
 
 ENCODINGS = ["rope", "alibi", "learned", "none"]
 FIGURES = {
+    "forecast",
     "pairs",
     "ranks",
     "scaling",
@@ -57,14 +58,19 @@ def sweep(posweep, tmp_path_factory):
 
 def test_the_answer_stands_above_the_table(sweep):
     folder, text = sweep
-    lead = "Does the ranking at size 1m hold at size 64m (length 128, budget 20 tokens/param)? "
-    lead += "Perhaps not, but that is unconfirmed: of 6 pairs, 4 hold and 2 reverse."
-    assert text.startswith(lead)
-    assert "Reverses (unconfirmed): rope beats alibi by 0.1" in text
-    assert "Validation minus training loss at 64m is 0.0500 nats" in text
+    lines = text.partition("\n\n")[0].splitlines()
+    assert lines[:2] == [
+        "The winner may not hold: rope comes first at size 1m, and alibi at 64m, but that is "
+        "unconfirmed.",
+        "Does the whole ranking hold? Perhaps not, but that is unconfirmed: of 6 pairs, 4 hold and "
+        "2 reverse.",
+    ]
+    assert len(lines) <= 8
+    assert max(map(len, lines)) <= 120
     assert text.splitlines()[-1].startswith("none")
     words = [text for text in Page(folder / "report.html").texts if text.strip()]
-    assert words[3].startswith(lead)  # after the title, the style sheet and the heading
+    assert words[3 : 3 + len(lines)] == lines  # after the title, the style sheet and the heading
+    assert "Validation minus training loss at 64m is 0.0500 nats." in words
 
 
 def test_the_page_is_self_contained(sweep):
@@ -272,7 +278,7 @@ def test_without_python_the_numbers_appear_and_nothing_stale_stays(
     assert "set POSWEEP_PYTHON to a Python with matplotlib and Jinja2" in message
     assert read(folder / "verdicts.csv") == read(sweep[0] / "verdicts.csv")
     findings = json.loads((folder / "findings.json").read_bytes())
-    assert done.stdout.startswith(findings["answer"]["lead"])
+    assert done.stdout.startswith("\n".join(findings["answer"]["summary"]))
     assert {path.name for path in folder.glob("figures/*")} == {f"{name}.csv" for name in FIGURES}
     assert not (folder / "report.html").exists()
 
@@ -319,7 +325,7 @@ def test_a_folder_of_sweeps_is_answered_with_their_names(posweep, tmp_path):
 def test_set_takes_yaml_as_for_a_sweep(posweep, sweep, tmp_path):
     options = "report", sweep[0], "--out", tmp_path, "--set", "report.headline={to: 4m}"
     answer = posweep(*options, env={"POSWEEP_PYTHON": "false"}).stdout
-    assert answer.startswith("Does the ranking at size 1m hold at size 4m")
+    assert answer.startswith("The winner holds: rope is clearly best at both size 1m and 4m.")
     assert "takes --set report.KEY" in posweep(*options, "--set", "train.lr=1", check=False).stderr
 
 

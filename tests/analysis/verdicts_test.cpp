@@ -12,7 +12,7 @@ Record headline_row(const std::string& csv, const std::string& options = "{}") {
 
 std::string text_of(const std::string& csv, const std::string& options = "{}") {
   const Findings findings = findings_of(csv, options);
-  return terminal_text(findings, answer_of(findings));
+  return all_text(findings);
 }
 
 std::string verdict_for(double from, double to, const std::string& options = "{}") {
@@ -53,9 +53,8 @@ TEST(Verdicts, OnlyAConfirmedReversalMakesTheAnswerNo) {
     EXPECT_EQ(headline_row(csv).at("confirmed"), "true");
     EXPECT_TRUE(contains(text_of(csv), "? No: of 1 pair"));
   }
-  for (const auto& [csv, remedy] :
-       {std::pair(table(0.01, ",,"), "8 or more seeds at size 1m"),
-        {table(1e-3, ",lr: auto,false"), "both tuned again at both ends"}}) {
+  for (const auto& [csv, remedy] : {std::pair(table(0.01, ",,"), "8 or more seeds at both ends"),
+                                    {table(1e-3, ",lr: auto,false"), "tuning both again"}}) {
     EXPECT_EQ(headline_row(csv).at("verdict"), "reverses");
     EXPECT_EQ(headline_row(csv).at("confirmed"), "false");
     EXPECT_TRUE(contains(text_of(csv), "? Perhaps not, but that is unconfirmed"));
@@ -230,7 +229,7 @@ TEST(Verdicts, ARivalThatCrashedIsNotBeaten) {
   for (const char* name : {"c", "d", "e", "f", "g"}) {
     csv += runs(name, "1m", {1}, ",failed");
   }
-  EXPECT_TRUE(contains(text_of(csv), "but no lead over c, d, e or 2 more is shown to matter"));
+  EXPECT_TRUE(contains(text_of(csv), "but not clearly better than c, d, e or 2 more"));
 }
 
 TEST(Verdicts, EncodingsThatNeverMeetAreNoPair) {

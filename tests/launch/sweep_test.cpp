@@ -260,7 +260,7 @@ TEST_F(SweepTest, LimitsTheSettingsOfAllRunsTogether) {
 }
 
 TEST_F(SweepTest, AFolderIsOursOnlyByItsMark) {
-  for (const char* name : {"scaling.csv", "crossovers.csv", "report.json", "posweep.json"}) {
+  for (const char* name : {"scaling.csv", "forecast.csv", "report.json", "posweep.json"}) {
     const auto file = folder.write(std::string("out/") + name, "{\"mine\": 1}");
     EXPECT_TRUE(refuses([&] { out.check_usable(); }, {name}));
     std::filesystem::remove(file);

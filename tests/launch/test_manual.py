@@ -35,7 +35,7 @@ def test_the_tutorials_commands_run(corpus, tmp_path, steps):
     )
     assert done.returncode == 0, done.stderr
     assert Results(tmp_path / "results/first").column("status") == ["done"] * 24
-    assert "Does the ranking at size small hold at size larger" in done.stdout
+    assert re.search("^The winner .* size small.* larger", done.stdout, re.MULTILINE)
 
 
 def test_every_command_has_a_row_with_its_options(posweep):

@@ -83,5 +83,5 @@ def test_a_stopped_sweep_leaves_no_report_of_superseded_runs(sweep):
     started.process.terminate()
     started.end()
     left = {path.name for path in sweep.path.iterdir()}
-    assert not left & {"verdicts.csv", "scaling.csv", "crossovers.csv", "report.html"}
+    assert not left & {"verdicts.csv", "scaling.csv", "forecast.csv", "report.html"}
     assert list(sweep.path.glob("figures/*")) == []

@@ -31,7 +31,9 @@ def test_a_dict_runs_to_named_tables_and_verdicts(sweep, page, tmp_path, monkeyp
     done = posweep.run(settings, set=changes)
     assert done.path == tmp_path / "results" / "mine"
     assert "done" in capfd.readouterr().err
-    assert repr(done).count("Does the ranking at size 1e3 hold at size NA") == 1
+    assert repr(done).count("Does the whole ranking hold?") == 1
+    assert done.forecast[["a", "b"]].to_numpy().tolist() == [["rope", "=<b>é"]]
+    assert set(done.shortlist["variant"]) == {"rope", "=<b>é"}
     assert html.escape("<svg") in done._repr_html_()
     assert (len(done.results), len(posweep.open(done.path, tuning=True).results)) == (8, 16)
     assert planned["flops"].sum() == pytest.approx(

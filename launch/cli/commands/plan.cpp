@@ -6,7 +6,7 @@
 #include <set>
 
 #include "launch/cli/commands/sweep_arguments.h"
-#include "launch/sweep/cost.h"
+#include "launch/sweep/gpu_estimate.h"
 #include "launch/sweep/superseded.h"
 #include "support/progress.h"
 #include "support/text.h"
@@ -87,7 +87,7 @@ struct Totals {
   }
 };
 
-void print_uncounted(const Plan& plan, bool measured) {
+void print_uncounted(const Plan& plan, bool measured, bool knows_card) {
   std::set<std::string> slow;
   bool float32 = false;
   for (const std::size_t cell : plan.selected_cells()) {
@@ -105,7 +105,7 @@ void print_uncounted(const Plan& plan, bool measured) {
         "  that a run takes train.minutes: until it is timed, its size is that of the timing "
         "run\n");
   }
-  if (float32) {
+  if (float32 && !knows_card) {
     fmt::print("  that a GPU sustains far less in float32 than in bf16 (train.precision)\n");
   }
   if (!slow.empty() && !measured) {
@@ -153,20 +153,18 @@ void print_json(const CostedRun& run, const RunCost& cost) {
   fmt::print("{}\n", line.canonical());
 }
 
-void print_by_size(const Plan& plan, const std::vector<CostedRun>& runs, double gpu_rate) {
+void print_by_size(const Plan& plan, const std::vector<CostedRun>& runs) {
   std::vector<std::vector<std::string>> table = {
       {"size", "runs", "FLOPs", "GPU-hours left", "core-hours left"}};
   for (const std::string& size : plan.sweep.names.levels[Axis::size]) {
-    std::vector<CostedRun> own;
+    const std::vector<CostedRun> own = of_size(runs, size);
     Totals totals;
-    for (const CostedRun& run : runs) {
-      if (run.row.run.name().levels[Axis::size] == size) {
-        totals.add(own.emplace_back(run), PlannedAction::trained, {});
-      }
+    for (const CostedRun& run : own) {
+      totals.add(run, PlannedAction::trained, {});
     }
     table.push_back({size, range_text(totals.count, [](double n) { return fmt::to_string(n); }),
                      range_text(totals.flops, flops_text),
-                     range_text(hours_left(own, gpu_rate), human_count),
+                     range_text(gpu_hours_left(own), human_count),
                      range_text(hours_left(own, kCoreGflops * 1e9), human_count)});
   }
   if (table.size() > 2) {
@@ -176,7 +174,7 @@ void print_by_size(const Plan& plan, const std::vector<CostedRun>& runs, double 
 
 /// Those that are certain. One that is reused if its rate wins is then left to cost nothing.
 Totals print_runs(const Plan& plan, std::vector<CostedRun>& runs, const std::vector<RunCost>& costs,
-                  RunTracker& tracker, double gpu_rate) {
+                  RunTracker& tracker) {
   const RunNamer namer(plan.stored);
   std::vector<std::vector<std::string>> table = {namer.header()};
   table[0].insert(table[0].end(), {"run_id", "state"});
@@ -199,7 +197,7 @@ Totals print_runs(const Plan& plan, std::vector<CostedRun>& runs, const std::vec
                     human_count(static_cast<double>(run.size.params)), human_count(tokens),
                     human_count(tokens / static_cast<double>(run.cell->train_tokens)),
                     flops_text(costed.flops),
-                    human_count(costed.flops * costed.slowdown / (gpu_rate * 3600)),
+                    human_count(costed.flops * costed.slowdown / (costed.gpu_rate * 3600)),
                     human_bytes(cost.memory_bytes), human_bytes(cost.finished_bytes)});
     }
   }
@@ -207,16 +205,34 @@ Totals print_runs(const Plan& plan, std::vector<CostedRun>& runs, const std::vec
   return totals;
 }
 
+const GpuModel* gpu_of(const Invocation& given) {
+  const GpuModel* gpu = find_gpu_model(given.text("--gpu"));
+  if (given.has("--gpu") && gpu == nullptr) {
+    throw InputError({"--gpu"},
+                     fmt::format("{} is not among the cards that posweep knows: {}",
+                                 quote(given.text("--gpu")), join(gpu_model_names(), ", ")));
+  }
+  return gpu;
+}
+
 int print_plan(const Invocation& given) {
+  const GpuModel* gpu = gpu_of(given);
   const double tflops = given.number("--tflops", kDefaultTflops, Range::above(0));
   const int threads = given.threads(1);
   const Speeds speeds = given.has("--speeds") ? read_speeds(given.text("--speeds")) : Speeds();
-  TaskGraph graph = read_graph(given, source_of(given), has_gpu_with_bf16(0));
+  TaskGraph graph = read_graph(given, source_of(given),
+                               gpu != nullptr ? gpu->bf16_tflops > 0 : has_gpu_with_bf16(0));
   graph.folder.check_usable();
   const Plan plan = fit_to_folder(inspect(std::move(graph)));
 
   RunTracker tracker = plan.preview();
   std::vector<CostedRun> runs = cost_runs(plan, tracker, speeds);
+  const bool by_data_sheet = gpu != nullptr && !given.has("--tflops");
+  if (by_data_sheet) {
+    assume_gpu(*gpu, plan, runs);
+  } else {
+    std::ranges::for_each(runs, [&](CostedRun& run) { run.gpu_rate = tflops * 1e12; });
+  }
   std::vector<CurrentRun> rows;
   std::ranges::transform(runs, std::back_inserter(rows), &CostedRun::row);
   std::vector<std::string> warnings = plan.warnings;
@@ -233,8 +249,11 @@ int print_plan(const Invocation& given) {
     std::ranges::for_each(warnings, warn);
     return kExitDone;
   }
-  Totals totals = print_runs(plan, runs, costs, tracker, tflops * 1e12);
-  print_by_size(plan, runs, tflops * 1e12);
+  Totals totals = print_runs(plan, runs, costs, tracker);
+  print_by_size(plan, runs);
+  if (gpu != nullptr) {
+    fmt::print("{}\n", gpu_estimate(*gpu, plan, runs));
+  }
   print_data(plan);
   fmt::print("{} runs: {}, in {}\n", totals.count.least, totals.count_actions(),
              plan.folder.path().string());
@@ -242,9 +261,11 @@ int print_plan(const Invocation& given) {
     fmt::print("and up to {} more, where results call for further tuning or seeds\n",
                totals.count.most - totals.count.least);
   }
-  fmt::print("{} FLOPs, of which {} are left: {} GPU-hours if a GPU sustains {:g} TFLOP/s\n",
+  fmt::print("{} FLOPs, of which {} are left: {} GPU-hours {}\n",
              range_text(totals.flops, flops_text), range_text(totals.flops_left, flops_text),
-             range_text(hours_left(runs, tflops * 1e12), human_count), tflops);
+             range_text(gpu_hours_left(runs), human_count),
+             by_data_sheet ? fmt::format("on the {}", gpu->name)
+                           : fmt::format("if a GPU sustains {:g} TFLOP/s", tflops));
   if (totals.tuning_flops.most > 0) {
     fmt::print("{} of those FLOPs are for tuning\n", range_text(totals.tuning_flops, flops_text));
   }
@@ -253,7 +274,7 @@ int print_plan(const Invocation& given) {
   }
   fmt::print("without a GPU, {} core-hours if a core sustains {:g} GFLOP/s\n",
              range_text(hours_left(runs, kCoreGflops * 1e9), human_count), kCoreGflops);
-  print_uncounted(plan, !speeds.empty());
+  print_uncounted(plan, !speeds.empty(), by_data_sheet);
   fmt::print("up to {} of memory per CPU rank with --threads {}; {} of disk when finished\n",
              human_bytes(totals.memory), threads, range_text(totals.disk, human_bytes));
   print_superseded(plan, tracker);
@@ -273,7 +294,8 @@ Command plan_command() {
       .summary = "Check a sweep and list its runs with their costs; writes nothing",
       .arguments = sweep_arguments(
           /*with_file=*/true,
-          {{"--tflops", "RATE",
+          {{"--gpu", "CARD", "Estimate memory, micro-batch and days on this card, as in h100"},
+           {"--tflops", "RATE",
             fmt::format("What a GPU sustains, for GPU-hours (default: {})", kDefaultTflops)},
            {"--speeds", "FILE", "Each encoding's speed, from `posweep bench --encodings --json`"},
            {"--threads", "N", "Threads per rank, for the memory (default: 1)"},

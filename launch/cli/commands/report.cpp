@@ -23,8 +23,10 @@ Config settings_of(const Invocation& given) {
     }
   }
   Config section = file.at("report");
-  if (given.has("--metric")) {
-    section.set("metric", Config::text(given.text("--metric")).located({"--metric"}));
+  for (const std::string key : {"metric", "forecast"}) {
+    if (const std::string flag = "--" + key; given.has(flag)) {
+      section.set(key, Config::text(given.text(flag)).located({flag}));
+    }
   }
   if (given.has("--higher-is-better")) {
     section.set("higher_is_better", Config::flag(true).located({"--higher-is-better"}));
@@ -32,7 +34,8 @@ Config settings_of(const Invocation& given) {
   return section;
 }
 
-std::string report_folder(const fs::path& source, const ReportRequest& request) {
+std::string report_folder(const fs::path& source, ReportRequest request) {
+  request.sweep_folder = source;
   std::error_code absent;
   if (request.out.empty() || fs::equivalent(source, request.out, absent)) {
     refresh_tables(SweepFolder(source), source);
@@ -79,6 +82,8 @@ Command report_command() {
                 .value_name = "COLUMN=VALUE",
                 .help = "Use only these rows",
                 .repeatable = true},
+               {"--forecast", "SIZE",
+                "The size to forecast, as in 7b; by default ten times the largest"},
                {"--metric", "NAME", "Rank by this column of a table, or metric of a sweep"},
                {"--higher-is-better", "", "Of that metric; implied by a name such as test_acc"},
                {"--paired", "", "In this table, runs with one seed share weights and batches"},

@@ -12,7 +12,7 @@
 #include "launch/slurm/queued.h"
 #include "launch/slurm/scripts.h"
 #include "launch/slurm/submission.h"
-#include "launch/sweep/cost.h"
+#include "launch/sweep/gpu_estimate.h"
 #include "support/files.h"
 #include "support/process.h"
 #include "support/progress.h"
@@ -146,8 +146,12 @@ void send_all(const Sender& sender, const ScriptContext& context,
 void print_estimate(const Plan& plan, const Cluster& cluster) {
   const bool gpus = cluster.gpus_per_node > 0 && plan.device() != DeviceChoice::cpu;
   RunTracker tracker = plan.preview();
-  const CostRange hours =
-      hours_left(cost_runs(plan, tracker), gpus ? kDefaultTflops * 1e12 : kCoreGflops * 1e9);
+  std::vector<CostedRun> runs = cost_runs(plan, tracker);
+  if (const GpuModel* gpu = find_gpu_model(cluster.gpu_type); gpus && gpu != nullptr) {
+    assume_gpu(*gpu, plan, runs);
+    fmt::print("{}", gpu_estimate(*gpu, plan, runs));
+  }
+  const CostRange hours = gpus ? gpu_hours_left(runs) : hours_left(runs, kCoreGflops * 1e9);
   fmt::print("about {} {}-hours are left, as `posweep plan` counts them",
              range_text(hours, human_count), gpus ? "GPU" : "core");
   if (gpus && cluster.max_gpus > 0) {

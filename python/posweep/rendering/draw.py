@@ -38,6 +38,7 @@ VERDICT_COLOURS = {
     "undecided": "#EEEEEE",
 }
 WIDTH, CHARACTER, LINE = 7.9, 0.075, 0.2  # Lengths are in inches.
+NARROW_WIDTH = 5.2  # The first figure must be legible on a phone.
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -145,8 +146,21 @@ def draw_ranks(axes: Axes, layout: Json, panel: list[Json]) -> Legend:
     return {}
 
 
+def draw_forecast(axes: Axes, layout: Json, panel: list[Json]) -> Legend:
+    """Shades the sizes that were not trained. Each series' label is its chance of being best."""
+    *_, (largest, _), (target, _) = layout["x"]["names"]
+    axes.axvspan(largest, target, color="#f3f3f3", linewidth=0, zorder=0)
+    axes.annotate("forecast", (target, 1), xycoords=("data", "axes fraction"), ha="right")
+    axes.grid(axis="y", color="#e4e4e4", linewidth=0.5)
+    legend: Legend = {}
+    for series in panel:
+        line = draw_series(axes, series, 0)
+        legend.setdefault(f"{shortened(series['name'], 17)}: {series['label']}", line)
+    return legend
+
+
 def draw_pairs(axes: Axes, layout: Json, panel: list[Json]) -> Legend:
-    """Gives each pair a tile with its verdict, or with one letter if there are many."""
+    """Gives each pair a tile with its winner and verdict, or with one letter if there are many."""
     count = len(layout["x"]["names"])
     axes.set(xlim=(-0.5, count - 0.5), ylim=(count + 0.5, 0.5), frame_on=False)
     axes.tick_params(length=0)
@@ -157,7 +171,10 @@ def draw_pairs(axes: Axes, layout: Json, panel: list[Json]) -> Legend:
         for x, y, *_ in series["points"]:
             tile = Rectangle((x - 0.5, y - 0.5), 1, 1, fc=VERDICT_COLOURS[verdict], ec="white")
             legend[verdict if count < 8 else f"{text}: {verdict}"] = axes.add_artist(tile)
-            axes.text(x, y, text, ha="center", va="center", in_layout=False)
+            winner = shortened(layout["x"]["names"][int(x)][1], 72 // count)
+            is_won = count < 8 and verdict in ("holds", "reverses", "emerges")
+            words = f"{winner}\n{text}" if is_won else text
+            axes.text(x, y, words, ha="center", va="center", in_layout=False)
     return legend
 
 
@@ -165,6 +182,7 @@ def panel_height(layout: Json, panels: int) -> float:
     series, rows = len(layout["series"]), len(layout["y"]["names"])
     return {
         "lines": 2.1 if panels > 1 else 3.3,
+        "forecast": 2.3,
         "gaps": max(3.3, 0.23 * series),
         "ranks": max(1.8, 0.22 * series),
         "pairs": rows * (0.4 if rows < 8 else 0.25),
@@ -185,7 +203,9 @@ def draw_figure(layout: Json) -> Figure:
     panels = [list(group) for _, group in itertools.groupby(layout["series"], lambda s: s["panel"])]
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = math.ceil(len(panels) / columns)
-    draw_panel = {"ranks": draw_ranks, "pairs": draw_pairs}.get(layout["kind"], draw_lines)
+    drawers = {"ranks": draw_ranks, "pairs": draw_pairs, "forecast": draw_forecast}
+    draw_panel = drawers.get(layout["kind"], draw_lines)
+    width = NARROW_WIDTH if layout["kind"] == "forecast" else WIDTH
     figure = Figure()
     legend: Legend = {}
     for index, panel in enumerate(panels):
@@ -205,17 +225,20 @@ def draw_figure(layout: Json) -> Figure:
         set_ticks(axes.yaxis, layout["y"], bins=6)
         labels = set_ticks(axes.xaxis, layout["x"], bins=6 if columns < 3 else 4)
         widest = CHARACTER * max(map(len, labels), default=0)
-        if (widest + 0.05) * len(labels) > WIDTH / columns - (0.7 if columns > 1 else 1.5):
+        if (widest + 0.05) * len(labels) > width / columns - (0.7 if columns > 1 else 1.5):
             axes.tick_params("x", labelrotation=90)
             label_height = max(label_height, widest)
 
     # Before version 3.10, matplotlib leaves out a label that starts with an underscore.
     names = ["\u2060" * name.startswith("_") + shortened(name) for name in legend]
-    per_row = int(WIDTH / (0.65 + CHARACTER * max(map(len, names), default=0)))
+    per_row = int(width / (0.65 + CHARACTER * max(map(len, names), default=0)))
+    title = "chance of being best" if layout["kind"] == "forecast" else None
     if legend:
-        figure.legend(list(legend.values()), names, loc="outside lower center", ncols=per_row)
-    height = rows * (panel_height(layout, len(panels)) + label_height + 3 * LINE)
-    figure.set_size_inches(WIDTH, height + LINE * math.ceil(len(names) / per_row))
+        figure.legend(
+            list(legend.values()), names, loc="outside lower center", ncols=per_row, title=title
+        )
+    height = rows * (panel_height(layout, len(panels)) + label_height + (4 if title else 3) * LINE)
+    figure.set_size_inches(width, height + LINE * math.ceil(len(names) / per_row))
     # Laying out once is faster than giving the figure an engine, which runs again for each format.
     ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.08).execute(figure)
     return figure
