@@ -75,10 +75,8 @@ class Values {
 /// The sweep file's words, as papers spell them.
 std::string spelled(const std::string& values) {
   static const std::map<std::string, std::string> kSpellings = {
-      {"layernorm", "LayerNorm"}, {"rmsnorm", "RMSNorm"},
-      {"gelu", "GELU"},           {"gelu_tanh", "GELU"},
-      {"relu", "ReLU"},           {"relu2", "squared ReLU"},
-      {"geglu", "GEGLU"},         {"swiglu", "SwiGLU"},
+      {"layernorm", "LayerNorm"}, {"rmsnorm", "RMSNorm"}, {"gelu", "GELU"},   {"gelu_tanh", "GELU"},
+      {"relu", "ReLU"},           {"silu", "SiLU"},       {"geglu", "GEGLU"}, {"swiglu", "SwiGLU"},
       {"adamw", "AdamW"},         {"muon", "Muon"}};
   std::vector<std::string> words = split(values, ' ');
   for (std::string& word : words) {

@@ -126,7 +126,8 @@ std::string caveat_line(const Findings& findings, const Answer& answer) {
 }  // namespace
 
 std::vector<std::string> summary_lines(const Findings& findings, const Answer& answer) {
-  std::vector<std::string> lines = {answer.lead, answer.winners.empty() ? "" : answer.winners[0]};
+  std::vector<std::string> lines = {answer.lead};
+  std::ranges::copy(answer.winners, std::back_inserter(lines));
   if (const Comparison* headline = findings.headline()) {
     lines = {winner_line(findings, *headline),
              answer.provisional + "Does the whole ranking hold? " + answer.verdict,

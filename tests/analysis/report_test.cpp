@@ -16,7 +16,7 @@ TEST(Report, CopesWithAnyStateOfASweep) {
       {"\na,1m,1,3,done", "There is one encoding"},
       {"\na,1m,1,3,done\nb,1m,1,3.5,done", "a is first, 0.5000 nats ahead of b"},
       {"\na,1m,1,,pending\nb,1m,1,,running\na,2m,1,,stopped\nb,2m,1,,failed", "0 of 4 runs"},
-      {"\na,1m,1,,diverged\nb,1m,1,3,done\na,2m,1,,diverged\nb,2m,1,3,done", "a run diverged"},
+      {"\na,1m,1,,diverged\nb,1m,1,3,done\na,2m,1,,diverged\nb,2m,1,3,done", "Runs diverged"},
       {"\na,1m,1,3,done\nb,1m,1,3,done\na,2m,1,3,done\nb,2m,1,3,done", "only one seed"},
       {"\na,1m,1,3,done\nb,1m,1,4,done\na,2m,1,900,done", "The winner is not known"}};
   for (const auto& [rows, words] : expected) {

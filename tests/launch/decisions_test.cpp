@@ -285,7 +285,7 @@ TEST_F(DecisionsTest, APlanKnowsSomeCaveatsBeforehand) {
   EXPECT_EQ(names(sound + "tune_at: {size: 100k}"), "(untuned)");
   EXPECT_EQ(
       names("encodings: [rope, {type: t5, model: {ffn_width: 512}, train: {lr: [0.1, 0.2]}}]"),
-      "(unequal_params)(unequal_tuning)(untuned)(rate_at_edge)");
+      "(rate_at_edge)(unequal_params)(unequal_tuning)(untuned)");
   EXPECT_EQ(names("train: {lr: auto}\nencodings: [rope, {type: t5, train: {batch_tokens: 65536}}]"),
             "(unequal_tokens)(unequal_tuning)(repeated_data)");
 }

@@ -101,7 +101,7 @@ def test_kills_and_ranks_change_no_decision(sweep):
         assert sweep.column(column) == unbroken.column(column)
     assert sweep.table("verdicts") == unbroken.table("verdicts")
     page = (sweep.path / "report.html").read_text()
-    for part in "Loss by learning rate", "keep=", "carried to the other levels", "looks after 2, 3":
+    for part in "Loss by learning rate", "keep=", "were carried over", "analyses after 2, 3":
         assert part in page
     assert "0 to train" in program.run("plan", sweep.file, "--out", sweep.path).stdout
 
@@ -125,9 +125,8 @@ def test_verdicts_along_recipes_on_a_longer_window(sweep):
     modern = {"name": "modern", "model": {"document_mask": False}}
     sweep.edit(recipes=["gpt2", "llama", modern], report={"eval_len": 64})
     done = sweep.run()
-    assert (
-        "by loss at length 64 (lower is better) at recipe gpt2 hold at recipe modern" in done.stdout
-    )
+    assert "both recipe gpt2 and modern" in done.stdout
+    assert "in loss at length 64 (lower is better)" in done.stdout
     assert "Provisional" not in done.stdout
     names = {row["run_id"]: row for row in sweep.table() if row["recipe"] == "modern"}
     gap = sum(
@@ -140,7 +139,7 @@ def test_verdicts_along_recipes_on_a_longer_window(sweep):
     assert float(first["gap_to"]) == pytest.approx(gap)
     assert second["reason"] == "an encoding has no loss at length 64"
     assert (
-        "The recipe modern has Transformers with rmsnorm"
+        "The recipe modern has Transformers with RMSNorm"
         in (sweep.path / "report.html").read_text()
     )
     wrong = program.run("report", sweep.path, "--set", "report.eval_len=99", check=False)
@@ -188,10 +187,10 @@ def test_short_documents_do_not_pass_for_extrapolation(sweep, corpus, tmp_path, 
     answer = sweep.run().stdout
     table = (sweep.path / "figures" / "extrapolation.tex").read_text()
     if longest == 15:  # With its end-of-text token, no document exceeds the 16 of training.
-        assert "on windows of" not in answer
+        assert "windows of" not in answer
         assert {row["value"] for row in sweep.table("metrics") if row["eval_len"] != "16"} == {
             "nan"
         }
     else:
-        assert "on windows of 256 (at most 25 used) tokens" in answer
+        assert "On longer windows of 256 (at most 25 used) tokens" in answer
         assert "256 (at most 25 used)" in table

@@ -194,7 +194,7 @@ def test_a_grid_with_holes_is_compared_where_it_has_both_ends(sweep):
     sweep.edit(encodings=["none", "rope", "t5"], exclude=holes, train={"steps": 3})
     answer = sweep.run().stdout
     assert sweep.column("status") == ["done"] * 16
-    assert "length 8" in answer.splitlines()[0]
+    assert "At size wide (length 8), " in answer
     assert "Provisional" not in answer
     compared = [
         (row["axis"], row["seq_len"] or row["size"], row["a"], row["b"])
