@@ -11,7 +11,7 @@
 
 namespace posweep {
 
-using analysis::names_accuracy;
+using analysis::is_by_problem_size;
 
 void Measure::find_direction(std::optional<bool> stored) {
   if (!higher_is_better) {
@@ -28,9 +28,10 @@ std::string Measure::window() const {
 std::string Measure::scope() const {
   return fmt::format(
       "{}{}",
-      eval_len > 0 ? fmt::format(" at {} {}", names_accuracy(metric) ? "size" : "length", window())
-                   : "",
-      subset.empty() ? "" : " on " + subset);
+      eval_len > 0
+          ? fmt::format(" at {} {}", is_by_problem_size(metric) ? "size" : "length", window())
+          : "",
+      subset.empty() ? "" : (metric.starts_with("needle_") ? " at depth " : " on ") + subset);
 }
 
 std::int64_t longest_context_in(const std::string& protocol) {
@@ -44,7 +45,7 @@ std::int64_t longest_context_in(const std::string& protocol) {
 
 std::optional<Metric> Measure::find_in(std::span<const Metric> rows, std::int64_t own_length,
                                        const std::string& own_protocol) const {
-  const bool all_sizes = eval_len == 0 && names_accuracy(metric);
+  const bool all_sizes = eval_len == 0 && is_by_problem_size(metric);
   const std::int64_t length = eval_len > 0 ? eval_len : own_length;
   std::vector<Metric> found;
   std::ranges::copy_if(rows, std::back_inserter(found), [&](const Metric& row) {

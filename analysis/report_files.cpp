@@ -59,7 +59,9 @@ std::vector<ReportFile> report_files() {
                                       "probe_error",
                                       "probe_error_untrained",
                                       "prefix_shuffle",
-                                      "exact_match"};
+                                      "exact_match",
+                                      "needle_loss",
+                                      "needle_accuracy"};
   for (const Axis axis : kAxes) {
     figures.push_back(std::string("gap_by_") + axis_name(axis));
   }

@@ -35,6 +35,8 @@ struct EncodingContext {
   /// The ends tell the future, so a causal encoding must not use them, nor those of spans().
   at::Tensor documents;
   std::int64_t window = 0;  // this layer sees only shorter distances; 0 for all
+  /// [B, T, W], from which the layer made its queries and keys. Only transform() gets it.
+  at::Tensor input;
 
   /// 0, 1, ..., T - 1 in float64, so that angles stay exact whatever the training precision. They
   /// run on through documents, which suits an encoding that sees only their differences.
@@ -194,7 +196,8 @@ class Encoding {
   }
 
   /// 2. A change to queries and keys. A rotation runs inside the fused kernel; any other change
-  /// is made by transform(), before the rotation. It may widen both alike.
+  /// is made by transform(), before the rotation. That may read `context.input`, gets gradients,
+  /// and may widen both alike.
   virtual std::optional<Rotation> rotation(const EncodingContext& /*context*/) const { return {}; }
   virtual QueriesAndKeys transform(const QueriesAndKeys& given,
                                    const EncodingContext& /*context*/) const {

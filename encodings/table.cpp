@@ -8,6 +8,7 @@ EncodingType learned_encoding();
 EncodingType sinusoidal_encoding();
 EncodingType coupled_encoding();
 EncodingType rope_encoding();
+EncodingType carope_encoding();
 EncodingType xpos_encoding();
 EncodingType alibi_encoding();
 EncodingType t5_encoding();
@@ -33,6 +34,7 @@ std::vector<EncodingType>& encoding_types() {
                                             sinusoidal_encoding(),
                                             coupled_encoding(),
                                             rope_encoding(),
+                                            carope_encoding(),
                                             xpos_encoding(),
                                             alibi_encoding(),
                                             t5_encoding(),

@@ -28,8 +28,7 @@ struct ModelShape {
   /// Further windows that the encoding will be evaluated on, where they are known.
   std::vector<std::int64_t> eval_lengths = {};
   double token_scale = 1;  // the standard deviation of a token's embedding at the start
-
-  std::int64_t head_width() const { return width / heads; }
+  std::int64_t head_width = width / heads;
 };
 
 /// What an encoding's reader is given. It asks `options` for each of its keys, refuses what cannot

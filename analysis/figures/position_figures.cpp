@@ -150,6 +150,27 @@ Figure probe_figure(const Findings& findings, const std::string& metric, const c
                 findings, {metric, subset_of});
 }
 
+/// At the headline's last size, with a panel for each length.
+Figure needle_figure(const Findings& findings, Figure figure) {
+  const GridPoint& last = findings.headline_slice.grid_point();
+  std::map<std::int64_t, std::map<std::size_t, SeedValues>> by_length;
+  for_each_row(findings, last, figure.name, [&](const Run& run, const Metric& row) {
+    if (!row.subset.empty()) {
+      by_length[row.eval_len][run.encoding][subset_of(row)].push_back(row.value);
+    }
+  });
+  for (auto& [length, values] : by_length) {
+    add_series(figure, findings, {.panel = fmt::format("length {}", length)},
+               [&](std::size_t encoding) { return summarise(values[encoding], Summary::mean); });
+  }
+  figure.x = {.label = "depth of the needle (1 is nearest)"};
+  figure.shared_y = true;
+  figure.caption +=
+      fmt::format(", at {}. Points are means over seeds, with bars of one standard deviation.",
+                  findings.results.describe(last));
+  return figure;
+}
+
 }  // namespace
 
 std::vector<Figure> position_figures(const Findings& findings) {
@@ -177,6 +198,16 @@ std::vector<Figure> position_figures(const Findings& findings) {
            .x = {.label = "tokens shuffled", .names = {{0, "none"}, {1, "not last"}, {2, "all"}}},
            .y = {.label = "loss (nats per token)"}},
           findings, {"shuffle_loss", shuffle_of}),
+      needle_figure(
+          findings,
+          {.name = "needle_loss",
+           .title = "Retrieval by length and depth",
+           .caption = "The loss of a hidden value, minus its loss in a window that lacks it",
+           .y = {.label = "needle loss (nats per token)", .includes = {0}}}),
+      needle_figure(findings, {.name = "needle_accuracy",
+                               .title = "Needles found by length and depth",
+                               .caption = "The share of hidden values that are given wholly right",
+                               .y = {.label = "needle accuracy", .includes = {0, 1}}}),
       filled({.name = "exact_match",
               .title = "Exact match by size",
               .caption = "The share of answers that are wholly right",

@@ -29,6 +29,7 @@ class Paths {
   explicit Paths(const std::vector<Rung>& rungs) : rungs_(rungs), offsets_(1, 0.0) {
     for (std::size_t i = 1; i < rungs.size(); ++i) {
       std::vector<double> moves;
+      moves.reserve(rivals());
       for (std::size_t rival = 0; rival < rivals(); ++rival) {
         moves.push_back(rungs[i].scores[rival].value - rungs[i - 1].scores[rival].value);
       }

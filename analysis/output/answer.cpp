@@ -77,6 +77,9 @@ class AnswerWriter {
     }
     answer_.warnings = warnings_about(results_);
     std::ranges::copy(findings_.measurements.warnings(), std::back_inserter(answer_.warnings));
+    if (const std::string sentence = pretrained_models(findings_); !sentence.empty()) {
+      answer_.warnings.push_back(sentence);
+    }
     if (is_provisional(results_)) {
       const auto& runs = results_.runs();
       answer_.provisional =

@@ -16,6 +16,9 @@ std::string chosen_values(const Findings& findings);
 /// A sentence on what changes with the width between the headline's two sizes; or empty.
 std::string ladder_changes(const Findings& findings);
 
+/// A sentence on the pretrained models that runs start from; or empty.
+std::string pretrained_models(const Findings& findings);
+
 /// How the findings were reached, in words that a paper can use.
 std::vector<std::string> methods_paragraphs(const Findings& findings);
 

@@ -4,6 +4,7 @@
 
 #include "analysis/output/forecast_text.h"
 #include "analysis/output/format.h"
+#include "analysis/output/methods.h"
 #include "analysis/tables/cells.h"
 #include "analysis/verdicts/warnings.h"
 #include "support/files.h"
@@ -161,7 +162,8 @@ std::string next_step(const Findings& findings) {
       return std::ranges::any_of(runs_of(results, kept, grid_point[Axis::size]), is_open);
     });
     if (open == forecast->line.end()) {
-      return train_wider_size(findings, kept, last);
+      return pretrained_models(findings).empty() ? train_wider_size(findings, kept, last)
+                                                 : train_elsewhere(findings, *forecast);
     }
     if (last < *open) {
       return train_listed_size(findings, kept, last, *open);

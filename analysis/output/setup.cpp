@@ -26,9 +26,11 @@ class Values {
       if (is_wanted(run.grid_point) && run.counts()) {
         const Settings& settings = findings.measurements.settings_of(run);
         for (const auto& [key, value] : settings) {
-          add_once(values_[key], value);
+          add_once(values_[key == "model.head_width" ? "head width" : key], value);
         }
-        add_ratio(settings, "head width", "model.width", "model.heads");
+        if (!settings.contains("model.head_width")) {
+          add_ratio(settings, "head width", "model.width", "model.heads");
+        }
         add_ratio(settings, "feed-forward ratio", "model.ffn_width", "model.width");
         add_ratio(settings, "heads per key", "model.heads", "model.kv_heads");
         add_once(values_["budget"], run.budget);
@@ -98,6 +100,7 @@ std::string describe_recipe(const Values& of, const std::string& name) {
   of.add(block, "model.tie_embeddings", "false", "a head tied to the token table");
   of.add(block, "model.scale_embeddings", "false", "embeddings scaled by the root of the width");
   of.add(block, "model.scale_scores", "true", "unscaled scores");
+  of.add(block, "model.parallel_residual", "false", "a parallel residual");
   of.add(block, "model.qk_norm", "false", "QK-norm");
   of.add(block, "model.kv_heads", of("model.heads"), "{} heads of keys and values");
   of.add(block, "model.window", "0", "a window of {}");
@@ -226,6 +229,15 @@ std::string chosen_values(const Findings& findings) {
                            first_few(choices, kMaxNamed, "; "));
 }
 
+std::string pretrained_models(const Findings& findings) {
+  const std::string models = Values(findings, [](const GridPoint&) { return true; })("parent.from");
+  return models.empty() ? ""
+                        : fmt::format(
+                              "Runs start from the weights of {}, so seeds vary only the order of "
+                              "the data and any new parameters, not pretraining.",
+                              models);
+}
+
 std::string ladder_changes(const Findings& findings) {
   const auto& ends = findings.headline_slice.headline;
   if (!ends || ends->axis != Axis::size) {
@@ -272,12 +284,14 @@ std::vector<std::string> setup_paragraphs(const Findings& findings) {
       for_each_level(Axis::recipe, describe_recipe),
       for_each_level(Axis::dataset,
                      [](const Values& of, const std::string& name) {
-                       const std::string tokenizer = of("dataset.tokenizer");
+                       const std::string tokenizer = of("parent.from").empty()
+                                                         ? of("dataset.tokenizer")
+                                                         : "of " + of("parent.from");
                        return fmt::format(
                            "The dataset {} is read in windows of {} tokens{}.", name, of("seq_len"),
                            tokenizer.empty() ? "" : " of the tokenizer " + tokenizer);
                      }),
-      describe_tuning(findings.results)};
+      pretrained_models(findings), describe_tuning(findings.results)};
   std::erase(paragraphs, "");
   return paragraphs;
 }

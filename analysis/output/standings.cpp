@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "analysis/output/format.h"
 #include "analysis/output/perplexity_table.h"
@@ -92,6 +93,27 @@ const Results& longest_window(const Findings& findings) {
   return *longest;
 }
 
+/// Needles at the longest window. Between models that find most of them, the loss shows mainly how
+/// surprised each is without the needle, so their accuracy ranks them.
+std::optional<Measure> retrieval_measure(const Findings& findings) {
+  std::map<std::int64_t, double> best_accuracy;
+  for (const Run* run : findings.results.runs_at(findings.headline_slice.grid_point())) {
+    for (const Metric& row : findings.measurements.of(*run).metrics) {
+      if (row.metric == "needle_accuracy" && row.subset.empty() && !std::isnan(row.value)) {
+        best_accuracy[row.eval_len] = std::max(best_accuracy[row.eval_len], row.value);
+      }
+    }
+  }
+  if (best_accuracy.empty()) {
+    return std::nullopt;
+  }
+  const auto [length, accuracy] = *best_accuracy.rbegin();
+  const bool found = accuracy > 0.5;
+  return Measure{.metric = found ? "needle_accuracy" : "needle_loss",
+                 .eval_len = length,
+                 .higher_is_better = found};
+}
+
 }  // namespace
 
 std::vector<std::size_t> unbeaten_rivals(const Results& results, const GridPoint& grid_point,
@@ -129,6 +151,10 @@ std::vector<std::string> winner_sentences(const Findings& findings) {
     const Results& longest = longest_window(findings);
     add(fmt::format("On longer windows of {} tokens (exploratory)", window_at(longest, last)),
         longest, last, last);
+  }
+  if (const auto needles = retrieval_measure(findings); needles && results.measure().is_default()) {
+    add(fmt::format("In {} (exploratory)", needles->name()),
+        findings.measurements.rescore(results, *needles), last, last);
   }
   return sentences;
 }

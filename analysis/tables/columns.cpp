@@ -107,6 +107,10 @@ bool names_accuracy(std::string_view name) {
   return direction_of(name) == true && has_word(without_task(name), kAccuracies);
 }
 
+bool is_by_problem_size(std::string_view name) {
+  return names_accuracy(name) && name != "needle_accuracy";
+}
+
 bool names_other_measure(std::string_view name) {
   // TensorBoard puts the metric first, as in Accuracy/test.
   const std::string_view own = direction_of(name) ? without_task(name) : name;

@@ -25,6 +25,8 @@ std::string_view without_task(std::string_view name);
 std::optional<bool> direction_of(std::string_view name);
 /// Whether it is named like a share of right answers: test_acc, exact_match, F1.
 bool names_accuracy(std::string_view name);
+/// Whether a metric's eval_len is the size of a problem, and not the length of a window.
+bool is_by_problem_size(std::string_view name);
 /// Whether the name rules out a held-out loss in nats: accuracy, val_bpb, train_loss.
 bool names_other_measure(std::string_view name);
 

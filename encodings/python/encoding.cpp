@@ -56,6 +56,7 @@ Config describe(const ModelShape& shape) {
   return Config::map({{"layers", Config::integer(shape.layers)},
                       {"width", Config::integer(shape.width)},
                       {"heads", Config::integer(shape.heads)},
+                      {"head_width", Config::integer(shape.head_width)},
                       {"train_length", Config::integer(shape.train_length)},
                       {"causal", Config::flag(shape.causal)},
                       {"sinks", Config::flag(shape.sinks)}});
@@ -171,7 +172,9 @@ class PythonEncoding final : public Encoding {
   QueriesAndKeys transform(const QueriesAndKeys& given,
                            const EncodingContext& context) const override {
     const auto [graph, values] =
-        replay({"transform", context, {{"queries", given.queries}, {"keys", given.keys}}});
+        replay({"transform",
+                context,
+                {{"queries", given.queries}, {"keys", given.keys}, {"input", context.input}}});
     const std::vector<Config>& both = graph->result().items();
     return {tensor_at(both.at(0), values), tensor_at(both.at(1), values)};
   }
@@ -358,9 +361,9 @@ class PythonEncoding final : public Encoding {
     };
     try {
       return {graph, graph->replay(input)};
-    } catch (const c10::IndexError& error) {
-      throw InputError(fmt::format("{}, {}, on a window of {} tokens: {}", module_->name(),
-                                   call.hook, call.context.length, error.what_without_backtrace()));
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}, {}, on a window of {} tokens, {}", module_->name(),
+                                   call.hook, call.context.length, error.what()));
     }
   }
 

@@ -3,10 +3,12 @@
 #include <ATen/ScalarOps.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/GradMode.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>
 
+#include "support/errors.h"
 #include "support/numbers.h"
 
 namespace posweep::python {
@@ -83,6 +85,7 @@ struct Graph::Node {
   std::optional<c10::OperatorHandle> operation;
   std::vector<Argument> arguments;
   bool differentiable = true;
+  std::string line;  // of the user's file
   std::vector<std::size_t> outputs;
 };
 
@@ -105,6 +108,7 @@ Graph::Graph(const Reply& reply, at::Device device)
             argument, operation.schema().arguments().at(node.arguments.size()).type(), device));
       }
       node.operation = operation;
+      node.line = given.at("line").scalar();
       node.differentiable = given.at("grad").scalar() == "1";
     }
   }
@@ -125,7 +129,14 @@ Values Graph::replay(const std::function<at::Tensor(const std::string&)>& input)
       stack.push_back(argument(values));
     }
     const c10::AutoGradMode mode(c10::GradMode::is_enabled() && node.differentiable);
-    node.operation->callBoxed(stack);
+    try {
+      node.operation->callBoxed(stack);
+    } catch (const c10::IndexError& error) {
+      throw InputError(fmt::format("line {}: {}", node.line, error.what_without_backtrace()));
+    } catch (c10::Error& error) {  // Callers tell a lack of memory by its type, which must stay.
+      error.add_context(fmt::format("in line {} of the encoding's file", node.line));
+      throw;
+    }
     Values results;
     for (const c10::IValue& result : stack) {
       append_tensors(result, results);

@@ -26,7 +26,7 @@ class Graph {
   /// What the hook returned, as a tree of such arguments.
   const Config& result() const { return result_; }
 
-  /// Its tensors by number.
+  /// Its tensors by number. An index out of range is an InputError that names the line.
   std::vector<at::Tensor> replay(const std::function<at::Tensor(const std::string&)>& input) const;
 
  private:

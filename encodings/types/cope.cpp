@@ -14,7 +14,7 @@ class Cope final : public Encoding {
     const bool shared = setup.options.flag("shared", false, "one table for all layers");
     require_causal(setup, "it counts from each key forward to the query");
     table_ = setup.parameters.with_fan_in(FanIn::head_width)
-                 .declare_by_layer("table", {largest_ + 1, setup.shape.head_width()},
+                 .declare_by_layer("table", {largest_ + 1, setup.shape.head_width},
                                    Init::constant(0), Role::other, shared);
     read_lr_scale(setup);
   }

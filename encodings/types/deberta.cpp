@@ -31,9 +31,10 @@ class Deberta final : public Encoding {
     const ParameterScope& scope = setup.parameters;
     const std::int64_t width = setup.shape.width;
     table_ = scope.declare("table", {2 * span_, width}, init, Role::position_table);
+    const std::vector<std::int64_t> to_heads = {heads_ * setup.shape.head_width, width};
     const ParameterScope matrices = scope.with_fan_in(FanIn::width_to_width);
-    key_projection_ = matrices.declare_by_layer("key_projection", {width, width}, init);
-    query_projection_ = matrices.declare_by_layer("query_projection", {width, width}, init);
+    key_projection_ = matrices.declare_by_layer("key_projection", to_heads, init);
+    query_projection_ = matrices.declare_by_layer("query_projection", to_heads, init);
     read_lr_scale(setup);
   }
 

@@ -125,8 +125,8 @@ std::string clash(const Part& a, const Part& b) {
   if (a.window && b.window && a.window != b.window) {
     return "their windows differ";
   }
-  if (is(a, {"pope"}) &&
-      is(b, {"pope", "rope", "xpos", "shaw", "transformer-xl", "deberta", "cope", "path"})) {
+  if (is(a, {"pope"}) && is(b, {"pope", "rope", "carope", "xpos", "shaw", "transformer-xl",
+                                "deberta", "cope", "path"})) {
     return "pope turns queries and keys into vectors of another kind";
   }
   if (is(a, {"stick-breaking"}) && is(b, {"stick-breaking", "scalable-softmax"})) {

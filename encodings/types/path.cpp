@@ -32,7 +32,7 @@ class Path final : public Encoding {
     require_causal(setup, "its reflections lead from a key forward to the query");
     const ParameterScope& scope = setup.parameters;
     const std::int64_t width = setup.shape.width;
-    const std::int64_t features = groups_ * setup.shape.head_width();
+    const std::int64_t features = groups_ * setup.shape.head_width;
     const double bound = 1 / std::sqrt(static_cast<double>(taps));  // as in PyTorch's Conv1d
     down_ = scope.with_fan_in(FanIn::width).declare_by_layer("down", {rank, width}, init);
     up_ = scope.declare_by_layer("up", {features, rank}, init);

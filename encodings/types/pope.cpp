@@ -18,7 +18,7 @@ constexpr double kTurn = 2 * std::numbers::pi;
 class Pope final : public Encoding {
  public:
   explicit Pope(const EncodingSetup& setup)
-      : width_(setup.shape.head_width()), base_(read_rotary_base(setup)) {
+      : width_(setup.shape.head_width), base_(read_rotary_base(setup)) {
     const bool uniform = setup.options.choice("phases", {"zero", "uniform"},
                                               "their first values, from -2 pi to 0") == "uniform";
     const bool shared = setup.options.flag("shared", true, "the same phases in all layers");

@@ -12,7 +12,7 @@ namespace {
 std::int64_t read_rotated(const EncodingSetup& setup) {
   const double fraction = setup.options.number("fraction", 1, {0, 1, true},
                                                "of a head's features that turn (partial RoPE)");
-  const std::int64_t head_width = setup.shape.head_width();
+  const std::int64_t head_width = setup.shape.head_width;
   if (head_width < 2) {
     setup.options.reject("type", "needs heads that are at least 2 wide; use fewer heads");
   }

@@ -15,7 +15,7 @@ class Shaw final : public Encoding {
     const bool with_values = setup.options.flag("values", true, "a table for the values too");
     const Init init = Init::normal(
         setup.options.number("init_std", 0.02, Range::at_least(0), "of the tables' first values"));
-    const std::vector<std::int64_t> shape = {(2 * reach_) + 1, setup.shape.head_width()};
+    const std::vector<std::int64_t> shape = {(2 * reach_) + 1, setup.shape.head_width};
     keys_ = setup.parameters.declare_by_layer("keys", shape, init);
     if (with_values) {
       values_ = setup.parameters.declare_by_layer("values", shape, init);

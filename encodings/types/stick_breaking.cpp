@@ -13,7 +13,7 @@ class Sticks final : public Encoding {
       : attend_current_(setup.options.flag("attend_current", false, "a token sees itself too")),
         heads_(setup.shape.heads) {
     const ParameterScope& scope = setup.parameters;
-    const std::vector<std::int64_t> by_head = {heads_, setup.shape.head_width()};
+    const std::vector<std::int64_t> by_head = {heads_, setup.shape.head_width};
     if (setup.options.flag("remainder", false, "a learned value takes the weight that is left")) {
       remainder_ = scope.declare_by_layer("remainder", by_head, Init::constant(0));
     }

@@ -17,11 +17,12 @@ class TransformerXl final : public Encoding {
     const Init init = Init::normal(setup.options.number("init_std", 0.02, Range::at_least(0),
                                                         "of the parameters' first values"));
     const ParameterScope& scope = setup.parameters;
-    const std::vector<std::int64_t> by_head = {shape_.heads, shape_.head_width()};
+    const std::vector<std::int64_t> by_head = {shape_.heads, shape_.head_width};
     u_ = scope.declare_by_layer("u", by_head, init, Role::other, shared);
     v_ = scope.declare_by_layer("v", by_head, init, Role::other, shared);
-    projection_ = scope.with_fan_in(FanIn::width_to_width)
-                      .declare_by_layer("projection", {shape_.width, shape_.width}, init);
+    projection_ =
+        scope.with_fan_in(FanIn::width_to_width)
+            .declare_by_layer("projection", {shape_.heads * shape_.head_width, shape_.width}, init);
     read_lr_scale(setup);
   }
 

@@ -20,7 +20,7 @@ class Xpos final : public Encoding {
       : base_(read_rotary_base(setup)),
         scale_base_(setup.options.integer("scale_base", 512, Range::between(1, 1e9),
                                           "the distance over which the fastest pair fades to 2/7")),
-        rotated_(setup.shape.head_width() / 2 * 2) {
+        rotated_(setup.shape.head_width / 2 * 2) {
     require_causal(setup, "its scores grow without bound toward later keys");
     if (rotated_ == 0) {
       setup.options.reject("type", "needs heads that are at least 2 wide; use fewer heads");

@@ -133,15 +133,18 @@ bool attempt_run(const JobContext& context, const Assignment& assignment, const 
         write_file((folder.path() / file).replace_extension(".py"), source);
       }
     }
-    const RunState state = train_run({.spec = spec,
-                                      .dataset = *plan.data[dataset].dataset,
-                                      .dataset_entry = plan.sweep.datasets[dataset]->resolved(),
-                                      .folder = folder,
-                                      .resources = context.resources,
-                                      .hooks = hooks,
-                                      .trunks = plan.folder.trunks(),
-                                      .parent = plan.folder.path() / assignment.parent_folder},
-                                     group);
+    const auto& pretrained = plan.sweep.cells[run.task.cell].pretrained;
+    const RunState state =
+        train_run({.spec = spec,
+                   .dataset = *plan.data[dataset].dataset,
+                   .dataset_entry = plan.sweep.datasets[dataset]->resolved(),
+                   .folder = folder,
+                   .resources = context.resources,
+                   .hooks = hooks,
+                   .trunks = plan.folder.trunks(),
+                   .parent = spec.pretrained.empty() ? plan.folder.path() / assignment.parent_folder
+                                                     : pretrained->checkpoint},
+                  group);
     const bool usable =
         state.status != RunStatus::failed ||
         working_ranks(context, group).size() == static_cast<std::size_t>(group.size());

@@ -71,6 +71,9 @@ void widen(const AxisEntry& base, const AxisContext& context, AxisEntry& entry) 
                   Config::integer(std::stoll(dimension(model, key)) * (key == "layers" ? 1 : 2)));
     }
   }
+  if (base.pretrained) {
+    throw InputError(entry.where, "a pretrained model cannot be widened; name a larger one");
+  }
   entry.preset = base.preset;
   entry.overrides =
       overlay(overlay(base.overrides, relocated(Config::map({{"model", doubled}}), entry.where)),
@@ -136,7 +139,7 @@ void move_shape_to_model(const Config& shape, AxisEntry& entry) {
   for (const OptionInfo& key : model_keys()) {
     options.take(key.key, "");
   }
-  for (const char* key : {"name", "preset", "widens", "only"}) {
+  for (const char* key : {"name", "preset", "widens", "only", "from"}) {
     options.take(key, "");
   }
   declare_overrides(options);
@@ -161,7 +164,22 @@ void read_size(Config& given, const AxisContext& context, AxisEntry& entry) {
   const auto name = extract(given, "name");
   const auto preset = extract(given, "preset");
   entry.only = extract(given, "only").value_or(Config());
+  const auto from = extract(given, "from");
   move_shape_to_model(given, entry);
+  if (from) {
+    if (preset) {
+      throw InputError(preset->where(),
+                       "a size has its shape from a preset or from a model; remove one");
+    }
+    entry.pretrained = open_pretrained(*from, context.base);
+    entry.name =
+        name ? name->as_text("a size's name")
+             : (std::filesystem::path(from->scalar()) / "").parent_path().filename().string();
+    entry.preset = relocated(entry.pretrained->preset(), entry.where);
+    entry.overrides =
+        overlay(relocated(entry.pretrained->overrides(), entry.where), entry.overrides);
+    return;
+  }
   const auto dimensions = [](const Config& overrides) {
     const Config* model = overrides.find("model");
     return model == nullptr ? 0

@@ -10,6 +10,7 @@
 #include "analysis/axis.h"
 #include "datasets/source.h"
 #include "encodings/table.h"
+#include "launch/sweep/pretrained.h"
 #include "support/config.h"
 
 namespace posweep {
@@ -25,6 +26,7 @@ struct AxisEntry {
   std::string recipe;                    // a built-in one, which also ranks below the top level
   std::optional<std::size_t> continues;  // an earlier entry, whose runs are this one's parents
   Config only;                           // The names of the rivals that a size has; null for all.
+  std::shared_ptr<const Pretrained> pretrained;  // that a size comes from
 };
 
 /// What an entry's reader may need beside the entry.

@@ -31,7 +31,23 @@ void check_cells(const Plan& plan) {
         check_position_ids(cell.spec, nullptr);
       }
       if (cell.parent) {
-        check_continuation(plan.sweep.cells[*cell.parent].spec, cell.spec, facts.vocabulary_size);
+        check_continuation(plan.sweep.cells[*cell.parent].spec, facts.vocabulary_size, cell.spec,
+                           facts.vocabulary_size);
+      }
+      if (!cell.spec.pretrained.empty()) {
+        const Pretrained& model = *cell.pretrained;
+        if (dataset) {
+          model.check_tokenizer(dataset->tokenizer().get());
+        }
+        // Without a tokenizer nothing tells that the last ids are padding.
+        if (dataset && !model.tokenizer && facts.vocabulary_size != model.vocabulary_size) {
+          throw InputError(
+              fmt::format("{} has no tokenizer and {} ids, but the dataset has {}; set its "
+                          "tokenizer and vocabulary_size",
+                          model.name, model.vocabulary_size, facts.vocabulary_size));
+        }
+        check_continuation(model.spec, model.vocabulary_size, cell.spec,
+                           dataset ? facts.vocabulary_size : model.vocabulary_size);
       }
     } catch (const InputError& error) {
       throw InputError({cell.where.file},

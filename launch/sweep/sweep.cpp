@@ -20,6 +20,7 @@
 #include "support/numbers.h"
 #include "support/text.h"
 #include "support/yaml.h"
+#include "trainer/run/continuation.h"
 
 namespace posweep {
 namespace {
@@ -72,20 +73,16 @@ void add_name(std::vector<std::string>& names, const std::string& name) {
   }
 }
 
-/// The length that a scaling in a stage after these cells starts from: theirs, or where their own
+/// The length that a scaling in a stage after this run starts from: the run's own, or where its
 /// scaling starts.
-std::int64_t original_length(std::span<const SweepCell> parents) {
-  if (parents.empty()) {
-    return 0;
-  }
-  const Config& encoding = parents[0].spec.encoding;
-  const Config* parts = encoding.find("parts");
-  for (const Config& part : (parts == nullptr ? encoding : *parts).as_list()) {
-    if (const Config* length = part.find("original_length"); length && !length->is_null()) {
+std::int64_t original_length(const RunSpec& parent) {
+  for (const EncodingPart& part : parts_of(parent.encoding)) {
+    if (const Config* length = part.settings.find("original_length");
+        length && !length->is_null()) {
       return length->as_integer("original_length");
     }
   }
-  return parents[0].spec.seq_len;
+  return parent.seq_len;
 }
 
 class SweepReader {
@@ -113,6 +110,7 @@ class SweepReader {
     if (options.choice("tune_for", {"loss", "report"}, "") == "report") {
       aim_ = measure_;
     }
+    file_ = with_pretrained_tokenizer(file_, sweep_.source.base);
     read_cells();
     share_weights();
     choose_tuning_seed(options);
@@ -322,7 +320,7 @@ class SweepReader {
       add_window(settings, shortest_);
     }
     if (measure_.eval_len > 0 && measure_.eval_len != length &&
-        !analysis::names_accuracy(measure_.metric)) {
+        !analysis::is_by_problem_size(measure_.metric)) {
       add_window(settings, measure_.eval_len);
     }
     return settings;
@@ -372,10 +370,22 @@ class SweepReader {
     SweepCell named{.where = point.back()->where,
                     .has_default_seeds = settings.find("seeds") == nullptr};
     const Config seeds = named.has_default_seeds ? default_seeds : settings.at("seeds");
-    const std::int64_t parent_length = original_length(parents);
+    for (const AxisEntry* entry : point) {
+      named.pretrained = entry->pretrained ? entry->pretrained : named.pretrained;
+    }
+    std::int64_t parent_length = parents.empty() ? 0 : original_length(parents[0].spec);
+    if (named.pretrained) {
+      settings.set("encoding", named.pretrained->with_own_settings(settings.at("encoding")));
+    }
+    if (named.pretrained && parents.empty()) {
+      settings.set("parent", named.pretrained->parent);
+      parent_length = original_length(named.pretrained->spec);
+    }
     named.parent_length =
         parent_length == settings.at("seq_len").as_integer("") ? 0 : parent_length;
-    settings.set("encoding", with_encoding_defaults(settings.at("encoding"), sweep_.source.defaults,
+    settings.set("encoding", with_encoding_defaults(settings.at("encoding"),
+                                                    named.pretrained ? current_defaults(false)
+                                                                     : sweep_.source.defaults,
                                                     named.parent_length));
     read_seeds(seeds, named);
     check_interims(named.interims, seeds);

@@ -10,6 +10,7 @@
 #include "datasets/source.h"
 #include "encodings/table.h"
 #include "launch/folder/cell_plan.h"
+#include "launch/sweep/pretrained.h"
 #include "launch/sweep/source.h"
 #include "support/config.h"
 #include "trainer/run/run_spec.h"
@@ -35,8 +36,9 @@ struct SweepCell : CellPlan {
   Config rate;  // train.lr as written, or `auto` by default
   bool has_default_rate = false;
   bool has_default_seeds = false;
-  std::int64_t parent_length = 0;  // see with_encoding_defaults()
-  RunSpec spec;                    // of those settings
+  std::int64_t parent_length = 0;                // see with_encoding_defaults()
+  std::shared_ptr<const Pretrained> pretrained;  // that its size comes from
+  RunSpec spec;                                  // of those settings
 };
 
 struct Sweep {

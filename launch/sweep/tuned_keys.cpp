@@ -11,6 +11,7 @@
 #include "launch/sweep/axes.h"
 #include "launch/sweep/defaults.h"
 #include "support/text.h"
+#include "trainer/run/continuation.h"
 
 namespace posweep {
 namespace {
@@ -75,7 +76,8 @@ double first_guess(const RunSpec& spec) {
   if (spec.resolved.at("train").at("optimizer").scalar() == "nesterov") {
     return analysis::grid_rate(0.25);
   }
-  return analysis::grid_rate(0.02 /
+  // Trained weights want a far lower rate than new ones.
+  return analysis::grid_rate((spec.pretrained.empty() ? 0.02 : 0.002) /
                              std::sqrt(spec.train.mup ? spec.train.mup->width : spec.model.width));
 }
 
@@ -197,8 +199,11 @@ class SearchReader {
         take(plain, key, known, "encoding." + path);
       }
     }
+    // A pretrained model's own encoding keeps the settings that its weights have learnt.
+    const bool inherited = cell_.pretrained && counterpart({"encoding." + path, given},
+                                                           cell_.pretrained->spec.encoding);
     for (const OptionInfo& option : known) {
-      if (fair_ && option.range.grid.main && given.find(option.key) == nullptr) {
+      if (fair_ && !inherited && option.range.grid.main && given.find(option.key) == nullptr) {
         take_main_setting(plain, option, "encoding." + path + option.key);
       }
     }

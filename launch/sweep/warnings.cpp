@@ -79,8 +79,9 @@ Warning trunk_warning(const Plan& plan) {
 
 Warning metric_warning(const Plan& plan) {
   const std::vector<std::string> known = {
-      "loss",     "bits_per_byte", "word_perplexity", "position_loss",        "shuffle_loss",
-      "accuracy", "exact_match",   "probe_error",     "probe_error_untrained"};
+      "loss",           "bits_per_byte", "word_perplexity", "position_loss",         "shuffle_loss",
+      "accuracy",       "exact_match",   "probe_error",     "probe_error_untrained", "needle_loss",
+      "needle_accuracy"};
   const std::string& metric = plan.sweep.report.measure.metric;
   if (std::ranges::count(known, metric) > 0) {
     return std::nullopt;
@@ -209,6 +210,14 @@ std::vector<std::string> plan_caveats(const Plan& plan) {
 
 void check_measure(const Plan& plan) {
   const Measure& measure = plan.sweep.report.measure;
+  const Location where{plan.sweep.source.file.where().file};
+  if (measure.metric.starts_with("needle_") &&
+      std::ranges::none_of(plan.sweep.cells,
+                           [](const SweepCell& cell) { return cell.spec.eval.needles > 0; })) {
+    throw InputError(
+        where,
+        fmt::format("report.metric is {}; measure it with eval: {{needles: 50}}", measure.metric));
+  }
   std::vector<std::string> subsets;
   bool any_task = false;
   for (const auto& [facts, dataset] : plan.data) {
@@ -218,7 +227,6 @@ void check_measure(const Plan& plan) {
     std::ranges::copy(dataset->subset_names(), std::back_inserter(subsets));
     any_task = any_task || dynamic_cast<const TaskDataset*>(dataset.get()) != nullptr;
   }
-  const Location where{plan.sweep.source.file.where().file};
   if (measure.is_loss() && !measure.subset.empty() &&
       std::ranges::count(subsets, measure.subset) == 0) {
     throw InputError(

@@ -18,6 +18,7 @@ from torch import Tensor
 from posweep import encoding as api
 from posweep.hooks import HOOKS, Call, Site, learned, with_parameters
 from posweep.recorder import Json, MistakeError, encode
+from posweep.scales import head_width
 
 #: Two machines or versions of torch give fingerprints that differ by far less than this.
 FINGERPRINT_TOLERANCE = 2e-4
@@ -92,7 +93,13 @@ class Checks:
         A hook that works on blocks gets the block with the query at `position`.
         """
         length, causal, first = site.length, self.shape.causal, position // BLOCK * BLOCK
-        heads = stream.view(2, length, self.shape.heads, -1).transpose(1, 2)
+        features = self.shape.heads * self.shape.head_width
+        wide = (
+            stream
+            if features <= self.shape.width
+            else stream.tile(features // self.shape.width + 1)
+        )
+        heads = wide[..., :features].reshape(2, length, self.shape.heads, -1).transpose(1, 2)
         uniform = torch.special.ndtr(noise(3, length, period=65479).double())
         given = {"random": uniform[:2], "shared_random": uniform[2]}
         given |= {"tokens": stream, "input": stream, "queries": heads}
@@ -209,7 +216,7 @@ def reject_changed_code(part: Json, settings: Json) -> None:
     model, stored = settings["model"], part.get("code_fingerprint")
     causal = settings["train"].get("objective") != "masked"
     sizes = model["layers"], model["width"], model["heads"], settings["seq_len"]
-    shape = api.Shape(*sizes, causal, model.get("sinks", False))
+    shape = api.Shape(*sizes, causal, model.get("sinks", False), head_width(model))
     kind = api.find_class(part["source"], part["file"], part["class"])
     mask = model.get("document_mask", False), model.get("window", 0)
     checks = Checks(lambda: api.construct(kind, shape, part), shape, *mask)

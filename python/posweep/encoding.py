@@ -3,6 +3,7 @@
 Below, B is the batch, T the length, W the width, H the heads and D the width of a head.
 """
 
+import builtins
 import functools
 import inspect
 import linecache
@@ -31,10 +32,11 @@ class Shape:
     train_length: int
     causal: bool = True
     sinks: bool = False
+    #: By default, width // heads.
+    head_width: int = 0
 
-    @property
-    def head_width(self) -> int:
-        return self.width // self.heads
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "head_width", self.head_width or self.width // self.heads)
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Context:
     #: int64 [2, B, T]: where each token's document starts and ends, under `document_mask`. A causal
     #: model must not know what comes, so there a document ends just after the token that asks.
     documents: Tensor | None = None
+    #: [B, T, W], from which the layer made its queries and keys. Only `transform` gets it.
+    input: Tensor | None = None
 
     def positions(self) -> Tensor:
         """0 to T - 1 in float64, so that angles stay exact. They run on through documents."""
@@ -233,7 +237,10 @@ class Encoding(nn.Module):
         return None
 
     def transform(self, queries: Tensor, keys: Tensor, context: Context) -> tuple[Tensor, Tensor]:
-        """Any other change to them, [B, H, T, D], before the rotation. It may widen both alike."""
+        """Any other change to them, [B, H, T, D], before the rotation.
+
+        It may read `context.input`, gets gradients, and may widen both alike.
+        """
         return queries, keys
 
     def distance_bias(self, distances: Tensor, context: Context) -> Tensor | None:
@@ -285,12 +292,22 @@ def overrides(encoding: Encoding, hook: str) -> bool:
     return getattr(type(encoding), hook) is not getattr(Encoding, hook)
 
 
+def import_this_as_posweep(name: str, *more: Any, **named: Any) -> types.ModuleType:
+    if name.partition(".")[0] != "posweep":
+        return __import__(name, *more, **named)
+    this = sys.modules[__name__]
+    vars(this)["encoding"] = this
+    return this
+
+
 @functools.cache
 def find_class(source: str, file: str, name: str = "") -> type[Encoding]:
     """Runs `source`. Without a `name`, it must define one encoding."""
     module = types.ModuleType(f"posweep_encoding_{len(sys.modules)}")
     sys.modules[module.__name__] = module  # dataclasses look there
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    if __package__ != "posweep":  # This is an export's copy, which stands in for the package.
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": import_this_as_posweep}
     with seeded(0):
         exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     found = {
@@ -379,7 +396,7 @@ def parameters_reading_width(module: Encoding, shape: Shape, options: dict[str, 
     names = find(module, shape.width)
     # A size may equal the width by chance, which a wider model shows, if the class allows one.
     if names:
-        wider = replace(shape, width=2 * shape.width)
+        wider = replace(shape, width=2 * shape.width, head_width=2 * shape.head_width)
         with suppress(Exception):
             names &= find(construct(type(module), wider, options), wider.width)
     return sorted(names)

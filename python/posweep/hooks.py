@@ -20,6 +20,7 @@ from posweep.recorder import Json, MistakeError, Recorder
 
 HOOKS = ["embed", "rotation", "transform", "distance_bias", "score_terms"]
 HOOKS += ["adjust_scores", "adjust_output", "constrain"]
+SAME_TYPE_AS = {"embed": "tokens", "adjust_scores": "scores", "adjust_output": "output"}
 CAUSAL_TERMS = (api.KeyDecay, api.CountedKeys, api.Reflections, api.StickBreaking)
 BY_ROW = "R D, H R D"
 NETWORK = {"hidden_bias": "N", "output_weight": "H N"}
@@ -151,6 +152,7 @@ class Call:
             training=site.training,
             window=site.window if site.window < length else 0,
             device=torch.device("cpu"),
+            input=self.given["input"] if site.hook == "transform" else None,
             **{
                 name: self.given.get(name)  # type: ignore[arg-type]
                 for name in ("random", "shared_random", "position_ids", "documents")
@@ -159,8 +161,12 @@ class Call:
         self.sizes = {"1": 1, "B": batch, "T": length, "2T": 2 * length, "W": shape.width}
         self.sizes |= {"H": shape.heads, "2H": 2 * shape.heads, "D": shape.head_width}
 
-    def record(self, parameter_type: torch.dtype) -> Json:
-        """The hook's graph. Its arguments and parameters are fakes, whose values it cannot read."""
+    def record(self, parameter_type: torch.dtype, file: str = "") -> Json:
+        """The hook's graph. Its arguments and parameters are fakes, whose values it cannot read.
+
+        Each operation notes its line in `file`.
+        """
+        hook = self.site.hook
         with fake_tensor.FakeTensorMode(allow_non_fake_inputs=True):
             given = {name: torch.empty(x.shape, dtype=x.dtype) for name, x in self.given.items()}
             fakes = {
@@ -168,12 +174,19 @@ class Call:
                 for name, value in learned(self.module).items()
             }
             inputs = given | {f"parameter {name}": fake for name, fake in fakes.items()}
+            in_float64 = parameter_type == torch.float64
             with (
                 without_draws(self.module),
                 with_parameters(self.module, fakes),
-                Recorder(inputs, self.site.hook == "constrain") as recorder,
+                Recorder(inputs, hook == "constrain", in_float64, file) as recorder,
             ):
-                result = getattr(dataclasses.replace(self, given=given), self.site.hook)()
+                # A hook sees float32 whatever the model multiplies in.
+                given = {
+                    name: x.float() if x.dtype == torch.bfloat16 else x for name, x in given.items()
+                }
+                result = getattr(dataclasses.replace(self, given=given), hook)()
+                if hook in SAME_TYPE_AS:
+                    result = result.to(self.given[SAME_TYPE_AS[hook]].dtype)
         graph: Json = recorder.graph(result)
         return graph
 
@@ -265,9 +278,8 @@ class Call:
             if fields[name] is None and kind is api.RelativeKeys and name != "vectors":
                 continue
             tensor = expect(f"{kind.__name__}.{name}", fields[name], shapes, sizes)
-            own = self.given["input"].dtype
-            dtype = {"rows": torch.int64, "sums": torch.float64}.get(name, own)
-            fields[name] = tensor.to(torch.float32 if dtype.itemsize < 4 else dtype)
+            dtypes = {"rows": torch.int64, "sums": torch.float64}
+            fields[name] = tensor.to(dtypes.get(name, self.given["input"].dtype))
         if kind is api.CountedKeys and sizes["R"] < 2:
             raise MistakeError("CountedKeys.table needs two rows or more")
         return fields | {"kind": kind.__name__}

@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from torch import Tensor
 
 from posweep.checks import reject_changed_code
 from posweep.interchange import EXPORT_FORMAT
-from posweep.reference.encodings import AttentionMask, Encoding, Heads, Options, build
+from posweep.reference.encodings import AttentionMask, Heads, Options
 from posweep.reference.model import Transformer
 from posweep.scales import score_scale
 from posweep.tokenizer import Tokenizer, read_tokenizer
@@ -39,7 +39,6 @@ class Model(Transformer):
         end = tokenizer.end_of_text if tokenizer else end_of_text
         super().__init__(config, vocabulary, end_of_text=-100 if end is None else end)
         self.config, self.tokenizer = config, tokenizer
-        self.fitted: dict[tuple[object, ...], Encoding] = {}
 
     def forward(self, tokens: Tensor, position_ids: Tensor | None = None) -> Tensor:
         """int64 [B, T] to logits [B, T, V]. `position_ids` [streams, B, T] are for `coupled`."""
@@ -118,23 +117,6 @@ class Model(Transformer):
                 scores = part.scores(scores + part.own_bias(heads), heads)
             rows.append(scores[0, :, -1].flip(1))
         return torch.stack(rows)
-
-    def encoding_for(self, length: int) -> Encoding:
-        """The encoding with its fixed tables made for this window, and the model's parameters."""
-        weight = self._weight()
-        key = length, weight.dtype, weight.device
-        if key not in self.fitted:
-            with torch.random.fork_rng(devices=[]):
-                made = build(replace(self.encoding.shape, longer=length), self.config["encoding"])
-            self.fitted = {key: made.to(weight.device, weight.dtype)}
-        encoding = self.fitted[key].train(self.training)
-        for name, parameter in self.encoding.named_parameters():
-            owner, _, own = name.rpartition(".")
-            encoding.get_submodule(owner).register_parameter(own, parameter)
-        return encoding
-
-    def _weight(self) -> Tensor:
-        return next(self.blocks.parameters())
 
     def _tokenizer(self) -> Tokenizer:
         if self.tokenizer is None:

@@ -1,6 +1,7 @@
 """Records ATen operations as the graph that encodings/python/graph.h describes."""
 
 import json
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 from torch._subclasses import fake_tensor
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map
 
 Json = dict[str, Any]
 
@@ -19,6 +21,7 @@ CODES: dict[object, int] = {
     **{torch.contiguous_format: 0, torch.preserve_format: 1},
 }
 DTYPES = {code: dtype for dtype, code in CODES.items() if isinstance(dtype, torch.dtype)}
+WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 # Strides in the trainer may differ from those here.
 REPLAYED_AS = {"aten::view": "aten::reshape", "aten::_unsafe_view": "aten::reshape"}
 REPLAYED_AS["aten::lift_fresh"] = "aten::lift_fresh_copy"
@@ -31,8 +34,12 @@ class MistakeError(Exception):
 class Recorder(TorchDispatchMode):
     """Sees each operation below autograd, so the replay gets its gradients anew."""
 
-    def __init__(self, inputs: dict[str, Tensor], may_write: bool) -> None:
+    def __init__(
+        self, inputs: dict[str, Tensor], may_write: bool, in_float64: bool, file: str
+    ) -> None:
+        """`in_float64` takes all that is float32 in float64, as the checks of gradients need."""
         super().__init__()  # type: ignore[no-untyped-call]
+        self.in_float64, self.file = in_float64, file
         self.inputs = {id(tensor): name for name, tensor in inputs.items()}
         self.may_write = may_write
         self.values: list[Tensor] = []  # which keeps their ids apart
@@ -78,12 +85,30 @@ class Recorder(TorchDispatchMode):
             )
         return {"constant": tensor}
 
+    def widened(self, value: object) -> object:
+        if isinstance(value, Tensor) and value.dtype in WIDER:
+            return self.record(
+                torch.ops.aten._to_copy.default, (value,), {"dtype": WIDER[value.dtype]}
+            )
+        return WIDER.get(value, value) if isinstance(value, torch.dtype) else value
+
+    def line(self) -> int:
+        frames = traceback.walk_stack(None) if self.file else []
+        return next((line for frame, line in frames if frame.f_code.co_filename == self.file), 0)
+
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Json | None = None
     ) -> Any:
-        kwargs, schema = kwargs or {}, func._schema
+        kwargs = kwargs or {}
         if func.namespace == "prim":
             return func(*args, **kwargs)
+        if not self.in_float64:
+            return self.record(func, args, kwargs)
+        result = self.record(func, *tree_map(self.widened, (args, kwargs)))
+        return tree_map(self.widened, result)
+
+    def record(self, func: Any, args: tuple[Any, ...], kwargs: Json) -> Any:
+        schema = func._schema
         if func.namespace != "aten":
             raise MistakeError(f"it calls {func}, which the trainer does not have")
         if torch.Tag.nondeterministic_seeded in func.tags:
@@ -109,6 +134,7 @@ class Recorder(TorchDispatchMode):
                 "args": tags,
                 "grad": int(torch.is_grad_enabled()),
                 "writes": int(schema.is_mutable),
+                "line": self.line(),
                 "out": [self.define(out) for out in outputs if isinstance(out, Tensor)],
             }
         )

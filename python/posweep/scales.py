@@ -12,15 +12,18 @@ def uses_mup(settings: Settings) -> bool:
     return bool(settings.get("train", {}).get("parametrization") == "mup")
 
 
+def head_width(model: Settings) -> int:
+    return int(model.get("head_width", model["width"] // model["heads"]))
+
+
 def score_scale(settings: Settings) -> float:
     """What multiplies the product of a query and a key."""
     model = settings["model"]
-    head_width: int = model["width"] // model["heads"]
     if not model["scale_scores"]:
         return 1.0
     if uses_mup(settings) and settings["train"].get("mup_encodings"):
-        return math.sqrt(MUP_HEAD_WIDTH) / head_width
-    return math.pow(head_width, -0.5)
+        return math.sqrt(MUP_HEAD_WIDTH) / head_width(model)
+    return math.pow(head_width(model), -0.5)
 
 
 def token_scale(settings: Settings) -> float:

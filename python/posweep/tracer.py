@@ -140,7 +140,7 @@ class Server:
         }
         site, numbers = Site(**request["site"]), (request["scale"], request["first_query"])
         call = Call(checks.module, checks.shape, site, given, *numbers)
-        return call.record(DTYPES[request["parameter_type"]])
+        return call.record(DTYPES[request["parameter_type"]], request["file"])
 
     def answer(self, request: Json) -> None:
         self.request = request

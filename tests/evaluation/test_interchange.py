@@ -291,7 +291,7 @@ def test_large_json_as_python_writes_it_is_read(posweep, saved_gpt2, tmp_path):
 
 
 BAD_FOLDERS = {
-    "only gpt2 and llama can be imported": edit_config(model_type="mamba"),
+    "only gpt2, gpt_neox, llama, qwen3, smollm3 can be imported": edit_config(model_type="mamba"),
     "n_layer must be a whole number": edit_config(n_layer="two"),
     "scale_attn_weights must be a value such as true": edit_config(scale_attn_weights="no"),
     "scale_attn_by_inverse_layer_idx is true": edit_config(scale_attn_by_inverse_layer_idx=True),
@@ -321,7 +321,7 @@ def test_a_bad_folder_is_refused_with_its_cause(saved_gpt2, tmp_path, message):
 
 BAD_LLAMAS = {
     "hidden_act is 'relu'": {"hidden_act": "relu"},
-    "head_dim is 64": {"head_dim": 64},
+    "head_dim of 63": {"head_dim": 63},
     "attention_bias and mlp_bias differ": {"attention_bias": True},
     "is_causal is false": {"is_causal": False},
     "quantization_config is": {"quantization_config": {"bits": 4}},

@@ -87,7 +87,39 @@ def test_an_edit_trains_anew_and_stored_code_runs_only_on_request(sweep, tmp_pat
     assert sweep.column("loss")[0][:8] in program.run("eval", copy, "--trust-code", "--csv").stdout
 
 
+def test_one_hook_works_in_every_precision(sweep, tmp_path):
+    body = """
+        def __init__(self, shape):
+            super().__init__()
+            self.plain = torch.nn.Linear(shape.head_width, shape.head_width)
+            self.gate = torch.nn.Linear(shape.width, 1)
+            self.register_buffer("mix", torch.eye(shape.head_width).flip(0))
+        def transform(self, queries, keys, context):
+            gate = self.gate(context.input.float()).sigmoid()[:, None]
+            return self.plain(queries) * gate, keys.float() @ self.mix @ torch.eye(keys.shape[3])"""
+    file = write_class(tmp_path / "mine.py", body)
+    assert "FAILED" not in program.run("doctor", file).stdout
+    sweep.edit(encodings=[{"name": "mine", "type": "python", "file": "mine.py"}])
+    sweep.run()
+    rounded = sweep.run_elsewhere("bf16", "--set", "train.precision=bf16")
+    assert float(rounded.column("loss")[0]) == pytest.approx(float(sweep.column("loss")[0]), 0.01)
+
+
+def test_a_fault_that_only_training_meets_names_its_line(sweep, tmp_path):
+    body = """
+        def embed(self, tokens, context):
+            index = context.places() + (len(tokens) > 2)
+            return tokens + torch.ones(context.length, 1)[index]"""
+    write_class(tmp_path / "mine.py", body)
+    sweep.edit(encodings=[{"name": "mine", "type": "python", "file": "mine.py"}])
+    said = sweep.run("--threads", 1, check=False).stderr
+    assert "mine.py, Mine, embed, on a window of 16 tokens, line 5: index 16" in said
+
+
 MISTAKES = {
+    "sees later tokens": """
+        def transform(self, queries, keys, context):
+            return queries * context.input.mean((1, 2))[:, None, None, None], keys""",
     "line 4, in embed\n    return tokens + self.missing": """
         def embed(self, tokens, context):
             return tokens + self.missing""",
@@ -121,7 +153,7 @@ MISTAKES = {
 
 def test_mistakes_are_named_before_anything_is_written(sweep, tmp_path):
     sweep.edit(encodings=[{"name": "mine", "type": "python", "file": "mine.py"}])
-    message = next(iter(MISTAKES))
+    message = list(MISTAKES)[1]
     write_class(tmp_path / "mine.py", MISTAKES[message])
     done = sweep.run(check=False)
     assert (done.returncode, message in done.stderr) == (2, True), done.stderr

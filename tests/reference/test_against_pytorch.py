@@ -54,7 +54,18 @@ def hybrid(*parts, **model):
 
 SIMPLE = [name for name in ENCODINGS if name not in ("hybrid", "python")]
 FUSED = [name for name in SIMPLE if not ENCODINGS[name].needs_scores]
-ODD = ["none", "learned", "sinusoidal", "rope", "xpos", "alibi", "t5", "shaw", "transformer-xl"]
+ODD = [
+    "none",
+    "learned",
+    "sinusoidal",
+    "rope",
+    "carope",
+    "xpos",
+    "alibi",
+    "t5",
+    "shaw",
+    "transformer-xl",
+]
 SCALINGS = ["linear", "ntk", "dynamic", "yarn", "llama3"]
 CAUSAL = ["xpos", "cope", "fox", "path", "stick-breaking", "temperature"]
 BIDIRECTIONAL = [name for name in SIMPLE if name not in [*CAUSAL, "coupled"]]
@@ -78,6 +89,12 @@ CASES = {
         for name in ["learned", "fire", "scalable-softmax"]
     },
     **{name: case(**{name: True}) for name in ["qk_norm", "sinks", "canon", "document_mask"]},
+    "parallel-residual": case(parallel_residual=True),
+    "parallel-residual-block": case(parallel_residual=True, **BLOCK),
+    **{
+        f"{name}-wide-heads": case(name, head_width=12, **BLOCK)
+        for name in ["rope", "carope", "transformer-xl", "deberta", "shaw", "path"]
+    },
     "one-kv-head": case(kv_heads=1),
     "block-plain": case(activation="swiglu", train=PLAIN, sinks=True, **BLOCK, **LOCAL),
     "block-gated": case(activation="swiglu", norm="rmsnorm", bias=False, **BLOCK),

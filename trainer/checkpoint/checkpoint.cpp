@@ -72,9 +72,12 @@ void load_checkpoint(const fs::path& path, const Replicas& replicas, const Train
   const FlatLayout& layout = replicas.layout();
   for (std::size_t index = 0; index < layout.parameters().size(); ++index) {
     const ParameterSlot& slot = *layout.parameters()[index];
-    const at::Tensor stored = at::empty(slot.shape, at::kFloat);
+    // A copy of the token table would be a large share of a small model's memory.
+    const at::Tensor weights = layout.view(replicas.values(), index);
+    const at::Tensor stored =
+        weights.is_cpu() && train_step == nullptr ? weights : at::empty(slot.shape, at::kFloat);
     file.read(weight_path(slot), slot.shape, floats(stored));
-    layout.view(replicas.values(), index).copy_(stored);
+    weights.copy_(stored);
     if (train_step == nullptr) {
       continue;
     }

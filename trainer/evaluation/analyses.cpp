@@ -7,6 +7,7 @@
 
 #include "trainer/evaluation/distances.h"
 #include "trainer/evaluation/exact_match.h"
+#include "trainer/evaluation/needles.h"
 #include "trainer/evaluation/perplexity.h"
 #include "trainer/evaluation/position_probe.h"
 #include "trainer/evaluation/prefix_shuffle.h"
@@ -34,6 +35,7 @@ void check_task(const StepSpec& spec, const EvalOptions& eval, const TaskDataset
         {"eval.stride", eval.stride > 0},
         {"eval.position_segments", eval.position_segments > 0},
         {"eval.shuffle_draws", eval.shuffle_draws > 0},
+        {"eval.needles", eval.needles > 0},
         {"eval.probe_steps", eval.probe.steps > 0},
         {"eval.sample_tokens", eval.sample.tokens > 0}}) {
     if (used) {
@@ -64,6 +66,9 @@ std::vector<Metric> analysis_metrics(const Evaluation& evaluation) {
   if (options.shuffle_draws > 0) {
     append(metrics, shuffle_losses(evaluation));
   }
+  if (options.needles > 0) {
+    append(metrics, needle_metrics(evaluation));
+  }
   if (options.probe.steps > 0) {
     append(metrics, probe_errors(evaluation));
   }
@@ -87,6 +92,9 @@ FinalEvaluation evaluate_run(const Evaluation& evaluation) {
       Evaluation longer = evaluation;
       longer.length = done.emplace_back(length);
       append(result.metrics, perplexity_metrics(longer));
+      if (options.needles > 0) {
+        append(result.metrics, needle_metrics(longer));
+      }
     }
   }
   if (options.test) {
@@ -116,6 +124,12 @@ void check_analyses(const StepSpec& spec, const EvalOptions& eval, const Dataset
     throw InputError(
         "eval.shuffle_draws and eval.probe_steps treat a window as one text, and so have no "
         "meaning under model.document_mask; set them to 0 there");
+  }
+  const std::int64_t shortest = shortest_needle_window(dataset);
+  const auto has_room = [&](std::int64_t length) { return length >= shortest; };
+  if (eval.needles > 0 && !has_room(spec.seq_len) && std::ranges::none_of(eval.lengths, has_room)) {
+    throw InputError(fmt::format(
+        "eval.needles needs a window of at least {} tokens; add one to eval.lengths", shortest));
   }
   if (eval.sample.tokens > 0) {
     prompt_ids(dataset.tokenizer().get(), eval.sample.prompt);

@@ -60,7 +60,7 @@ at::Tensor bias_of_layer(const Encoding& whole, const EncodingContext& context,
   const auto add = [&](const at::Tensor& more) {
     sum = sum.defined() && more.defined() ? sum + more : (more.defined() ? more : sum);
   };
-  double scale = spec.model.scale_scores ? 1 / std::sqrt(shape.head_width()) : 1;
+  double scale = spec.model.scale_scores ? 1 / std::sqrt(shape.head_width) : 1;
   for (const Encoding* encoding : acting) {
     scale *= encoding->score_factor();
   }
@@ -69,7 +69,7 @@ at::Tensor bias_of_layer(const Encoding& whole, const EncodingContext& context,
     if (!encoding->traits().works_on_blocks) {
       continue;
     }
-    const at::Tensor keys = at::zeros({1, shape.heads, length, shape.head_width()}, options);
+    const at::Tensor keys = at::zeros({1, shape.heads, length, shape.head_width}, options);
     const AttentionBlock last{
         .queries = keys.narrow(2, 0, 1), .keys = keys, .first_query = length - 1};
     for (const ScoreTerm& term :

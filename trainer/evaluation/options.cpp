@@ -12,6 +12,9 @@ void read_analyses(Options& options, EvalOptions& eval) {
   eval.shuffle_draws =
       options.integer("shuffle_draws", 0, Range::between(0, 1e9),
                       "tokens to score after a shuffled prefix, such as 1000; 0 for none");
+  eval.needles =
+      options.integer("needles", 0, Range::between(0, 1e6),
+                      "retrieval tests at each evaluated length, such as 50; 0 for none");
   eval.probe.steps =
       options.integer("probe_steps", 0, Range::between(0, kMaxSteps),
                       "train a position probe on each layer for so many steps, such as 500");
@@ -36,6 +39,7 @@ void read_analyses(Options& options, EvalOptions& eval) {
 void reject_causal_only(const Options& options, const EvalOptions& eval) {
   for (const auto& [key, count] : {std::pair{"stride", eval.stride},
                                    {"shuffle_draws", eval.shuffle_draws},
+                                   {"needles", eval.needles},
                                    {"sample_tokens", eval.sample.tokens}}) {
     if (count > 0) {
       options.reject(key,

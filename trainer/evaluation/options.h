@@ -34,6 +34,7 @@ struct EvalOptions {
   // Each analysis is off while its count is 0.
   std::int64_t position_segments = 0;
   std::int64_t shuffle_draws = 0;
+  std::int64_t needles = 0;  // at each length
   ProbeOptions probe;
   SampleOptions sample;
   std::int64_t problems = 0;                // of each size, on a generated task

@@ -33,8 +33,8 @@ Block::Block(const ParameterScope& scope, const ModelOptions& model, std::int64_
                       model.norm_position != NormPosition::post),
       attention_canon_(scope.nested("attention_canon"), model, model.width),
       attention_(scope.nested("attention"), model, layer, encoding),
-      attention_out_(scope.nested("attention.out"), model, LinearRole::attention_out, model.width,
-                     {model.width}),
+      attention_out_(scope.nested("attention.out"), model, LinearRole::attention_out,
+                     model.attention_width(), {model.width}),
       attention_post_norm_(scope.nested("attention_post_norm"), model,
                            model.norm_position != NormPosition::pre),
       ffn_norm_(scope.nested("ffn_norm"), model, model.norm_position != NormPosition::post),
@@ -51,23 +51,28 @@ Block::Block(const ParameterScope& scope, const ModelOptions& model, std::int64_
 Residual Block::forward(const Kernels& kernels, Residual x, const DeviceBatch& batch) const {
   const EncodingContext& context = batch.context;
   // The norm's output may be rounded to the matmul precision if only matrix products read it.
-  at::Tensor input = attention_.has_terms() || model_.canon
+  at::Tensor input = attention_.reads_input() || model_.canon
                          ? attention_canon_(kernels, attention_norm_(kernels, x), context)
                          : attention_norm_.for_products(kernels, x);
+  const auto ffn_input = [&] {
+    return model_.canon ? ffn_canon_(kernels, ffn_norm_(kernels, x), context)
+                        : ffn_norm_.for_products(kernels, x);
+  };
+  const at::Tensor parallel_input = model_.parallel_residual ? ffn_input() : at::Tensor();
   x = kernels.add_linear(x.sum, attention_.forward(kernels, input, batch), attention_out_.weights(),
                          batch.dropout(model_.dropout, "attention", layer_));
-  x = attention_post_norm_.of_stream(kernels, x);
+  x = model_.parallel_residual ? Residual{kernels.total(x)}
+                               : attention_post_norm_.of_stream(kernels, x);
+  input = model_.parallel_residual ? parallel_input : ffn_input();
 
   const cpu::Activation activation = kernel_activation(model_.activation);
   const bool gated = is_gated(model_.activation);
   at::Tensor wide;
   if (model_.canon) {
-    input = ffn_canon_(kernels, ffn_norm_(kernels, x), context);
     wide = kernels.activate(wide_canon_(kernels, kernels.linear(input, ffn_up_.weights()), context),
                             activation, gated);
   } else {
-    wide = kernels.activated_linear(ffn_norm_.for_products(kernels, x), ffn_up_.weights(),
-                                    activation, gated);
+    wide = kernels.activated_linear(input, ffn_up_.weights(), activation, gated);
   }
   wide = kernels.drop(wide, batch.dropout(model_.activation_dropout, "activation", layer_));
   x = kernels.add_linear(x.sum, wide, ffn_down_.weights(),

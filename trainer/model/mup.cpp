@@ -19,14 +19,11 @@ struct Rule {
   UpdateScales scales;
 };
 
-double head_width(const ModelOptions& model) {
-  return static_cast<double>(model.width) / static_cast<double>(model.heads);
-}
-
 Rule block_rule(const ParameterSlot& slot, const ModelOptions& model, bool folds_scores, double m,
                 double n) {
   const auto within = [&](const char* part) { return slot.name.find(part) != std::string::npos; };
-  const double per_side = folds_scores ? std::pow(kMupHeadWidth / head_width(model), 0.25) : 1;
+  const double per_side =
+      folds_scores ? std::pow(kMupHeadWidth / static_cast<double>(model.head_width), 0.25) : 1;
   // V shares a matrix with Q and K, so the output projection undoes this factor for the values.
   const double of_qkv = model.qk_norm ? 1 : per_side;
   Rule rule{.scales = {.epsilon = 1 / (m * n)}};
@@ -59,7 +56,8 @@ Rule encoding_rule(const ParameterSlot& slot, const ModelOptions& model, double 
     case FanIn::width_to_width:
       return {.deviation = 1 / std::sqrt(m), .scales = {.rate = 1 / m, .epsilon = 1 / m}};
     case FanIn::head_width:
-      return {.folded = kMupHeadWidth / head_width(model), .scales = {.epsilon = 1 / m}};
+      return {.folded = kMupHeadWidth / static_cast<double>(model.head_width),
+              .scales = {.epsilon = 1 / m}};
     case FanIn::fixed:
       break;
   }

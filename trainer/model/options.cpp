@@ -31,6 +31,8 @@ void read_attention(Options& options, ModelOptions& model) {
     options.reject("kv_heads", fmt::format("must divide the {} heads; set it to one of {}",
                                            model.heads, divisors_of(model.heads)));
   }
+  model.head_width = options.integer("head_width", model.width / model.heads,
+                                     Range::between(1, 65536), "by default width / heads");
   model.qk_norm = options.flag("qk_norm", false, "an RMS norm on each head's queries and keys");
   model.window = options.integer("window", 0, Range::between(0, 1 << 30).searched({64, 2}),
                                  "attention sees only shorter distances; 0 for all");
@@ -77,6 +79,11 @@ ModelOptions read_model_options(Options& options) {
                            "before each sublayer, after its residual sum, or both");
   model.norm_eps = options.number("norm_eps", 1e-5, Range::above(0), "added to the variance");
   model.final_norm = options.flag("final_norm", true, "a norm before the head");
+  model.parallel_residual = options.flag(
+      "parallel_residual", false, "attention and the feed-forward layer read the same input");
+  if (model.parallel_residual && model.norm_position != NormPosition::pre) {
+    options.reject("parallel_residual", "needs norm_place: pre");
+  }
   model.activation = choose<Activation>(options, "activation",
                                         {"gelu", "gelu_tanh", "relu", "silu", "geglu", "swiglu"},
                                         "of the feed-forward layer");
@@ -99,7 +106,7 @@ ModelOptions read_model_options(Options& options) {
   read_attention(options, model);
   read_adaptive_bands(options, model);
   options.finish();
-  if (model.width % model.heads != 0) {
+  if (!options.has("head_width") && model.width % model.heads != 0) {
     options.reject(options.has("heads") ? "heads" : "width",
                    fmt::format("does not fit: {} heads do not divide a width of {}; set heads to "
                                "one of {}, or width to {}",

@@ -20,6 +20,7 @@ struct ModelOptions {
   std::int64_t width = 0;
   std::int64_t heads = 0;
   std::int64_t kv_heads = 0;
+  std::int64_t head_width = 0;
   std::int64_t ffn_width = 0;
   std::int64_t window = 0;  // 0: none
   bool document_mask = false;
@@ -30,6 +31,7 @@ struct ModelOptions {
   NormPosition norm_position = NormPosition::pre;
   double norm_eps = 0;
   bool final_norm = true;
+  bool parallel_residual = false;
   Activation activation = Activation::gelu;
   bool bias = true;
   bool tie_embeddings = true;
@@ -44,6 +46,9 @@ struct ModelOptions {
   double adaptive_factor = 0;
   double adaptive_dropout = 0;
   double score_factor = 1;  // no option: muP sets it
+
+  /// Of all heads side by side. It equals `width` unless `head_width` is given.
+  std::int64_t attention_width() const { return heads * head_width; }
 };
 
 ModelOptions read_model_options(Options& options);

@@ -27,7 +27,7 @@ Init weight_init(const ModelOptions& model, LinearRole role, std::int64_t in, st
       if (role == LinearRole::qkv && !model.scale_scores) {  // the queries carry the scale
         const double unit = inverse_root(in);
         std::vector by_head(model.heads + (2 * model.kv_heads), unit);
-        std::fill_n(by_head.begin(), model.heads, unit * inverse_root(model.width / model.heads));
+        std::fill_n(by_head.begin(), model.heads, unit * inverse_root(model.head_width));
         return Init::normal(by_head);
       }
       return Init::normal(inverse_root(in));

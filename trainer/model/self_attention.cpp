@@ -12,7 +12,8 @@ namespace {
 
 /// Applies one encoding's transform and rotation to queries and keys, after those of earlier
 /// encodings. The last rotation is left in `problem`, so that the attention kernel can fuse it.
-void change_queries_and_keys(const Encoding& encoding, const EncodingContext& context,
+void change_queries_and_keys(const Encoding& encoding, const at::Tensor& input,
+                             const EncodingContext& context,
                              const std::optional<Rotation>& rotation, AttentionProblem& problem,
                              std::optional<QueriesAndKeys>& changed) {
   const auto so_far = [&] {
@@ -25,7 +26,9 @@ void change_queries_and_keys(const Encoding& encoding, const EncodingContext& co
     changed = rotate(so_far(), *std::exchange(problem.rotation, {}));
   }
   if (encoding.traits().transforms) {
-    changed = encoding.transform(so_far(), context);
+    EncodingContext with_input = context;
+    with_input.input = input;
+    changed = encoding.transform(so_far(), with_input);
   }
   if (rotation) {
     problem.rotation = rotation;
@@ -38,11 +41,11 @@ SelfAttention::SelfAttention(const ParameterScope& scope, const ModelOptions& mo
                              std::int64_t layer, const Encoding& encoding)
     : model_(model),
       layer_(layer),
-      head_width_(model.width / model.heads),
+      head_width_(model.head_width),
       window_(encoding.window(layer).value_or(model.window)),
       qkv_(scope.nested("qkv"), model, LinearRole::qkv, model.width,
-           {model.width, model.kv_heads * head_width_, model.kv_heads * head_width_}),
-      canon_(scope.nested("canon"), model, model.width + (2 * model.kv_heads * head_width_)) {
+           {model.attention_width(), model.kv_heads * head_width_, model.kv_heads * head_width_}),
+      canon_(scope.nested("canon"), model, (model.heads + (2 * model.kv_heads)) * head_width_) {
   encoding.list_for_layer(layer, encodings_);
   if (model.qk_norm) {
     query_gain_ = scope.declare("query_norm.weight", {head_width_}, Init::constant(1));
@@ -53,9 +56,10 @@ SelfAttention::SelfAttention(const ParameterScope& scope, const ModelOptions& mo
   }
 }
 
-bool SelfAttention::has_terms() const {
-  return std::ranges::any_of(
-      encodings_, [](const Encoding* encoding) { return encoding->traits().works_on_blocks; });
+bool SelfAttention::reads_input() const {
+  return std::ranges::any_of(encodings_, [](const Encoding* encoding) {
+    return encoding->traits().works_on_blocks || encoding->traits().transforms;
+  });
 }
 
 at::Tensor SelfAttention::project(const Kernels& kernels, const at::Tensor& x,
@@ -111,7 +115,7 @@ at::Tensor SelfAttention::forward(const Kernels& kernels, const at::Tensor& x,
     }
     problem.scale *= encoding->score_factor();
     const PositionTables::Tables tables = tables_.of(*encoding, context);
-    change_queries_and_keys(*encoding, context, tables.rotation, problem, changed);
+    change_queries_and_keys(*encoding, x, context, tables.rotation, problem, changed);
     if (tables.bias.defined()) {
       problem.bias = problem.bias.defined() ? problem.bias + tables.bias : tables.bias;
     }

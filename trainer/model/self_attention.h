@@ -20,8 +20,8 @@ class SelfAttention {
   /// [B, T, W] to the heads' outputs, side by side.
   at::Tensor forward(const Kernels& kernels, const at::Tensor& x, const DeviceBatch& batch) const;
 
-  /// Whether score terms read x, which must then not be rounded.
-  bool has_terms() const;
+  /// Whether an encoding may read x, which must then not be rounded.
+  bool reads_input() const;
   /// The kernel of the latest training pass; empty before that.
   std::string_view kernel() const { return kernel_; }
 

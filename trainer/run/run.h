@@ -49,7 +49,7 @@ struct RunRequest {
   RunHooks hooks;
   /// Where wsd runs share checkpoints of their constant-rate phase; empty to disable sharing.
   std::filesystem::path trunks = {};
-  std::filesystem::path parent = {};  // the folder of RunSpec::parent_id
+  std::filesystem::path parent = {};  // the folder of RunSpec::parent_id, or its checkpoint
 };
 
 /// Thrown on every rank of the group, once still_owned() has said no. Nothing more was written.

@@ -107,8 +107,9 @@ RunCost run_cost(const RunSpec& spec, std::int64_t vocabulary_size, int threads,
   // Every token passes an adaptive softmax's first level; its rare bands add little.
   const std::int64_t head_rows =
       shape.adaptive_cutoffs.empty() ? vocabulary_size : shape.adaptive_cutoffs[0];
-  cost.flops_per_token = 6 * (static_cast<double>(matrix_weights + (head_rows * shape.width)) +
-                              (pairs_per_token(spec, data) * static_cast<double>(shape.width)));
+  cost.flops_per_token =
+      6 * (static_cast<double>(matrix_weights + (head_rows * shape.width)) +
+           (pairs_per_token(spec, data) * static_cast<double>(shape.attention_width())));
   // The usual count leaves the optimizer out, which would give Muon its products for nothing.
   if (spec.train.budget_unit == BudgetUnit::flops) {
     cost.flops_per_token += update_flops / static_cast<double>(spec.train.batch_tokens);

@@ -35,6 +35,13 @@ void read_parent(Options& run, RunSpec& spec) {
   }
   read_section(run, "parent", [&](Options& parent) {
     spec.parent_id = parent.text("run_id", "", "");
+    if (parent.has("from")) {
+      spec.pretrained = parent.text("from", "", "");
+      parent.exclude_from_identity("from");
+      parent.integer("step", 0, Range::at_least(0), "");  // One run has many checkpoints.
+      parent.finish();
+      return true;
+    }
     spec.inherited_tokens = parent.integer("tokens", 0, Range::at_least(0), "");
     // Its text is a hash of the evaluation, which gives each copy an id of its own.
     spec.copies_parent = parent.has("copy") && !parent.text("copy", "", "").empty();
@@ -76,7 +83,7 @@ RunSpec read_run_spec(const Config& settings) {
   }
   if (spec.train.mup && spec.train.mup->covers_encodings && spec.model.scale_scores) {
     spec.model.score_factor =
-        std::sqrt(kMupHeadWidth / static_cast<double>(spec.shape().head_width()));
+        std::sqrt(kMupHeadWidth / static_cast<double>(spec.shape().head_width));
   }
   run.take("encoding", "");
   run.finish();

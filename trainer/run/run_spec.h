@@ -22,6 +22,8 @@ struct RunSpec : StepSpec {
   EvalOptions eval;
   CheckpointOptions checkpoint;
   std::string parent_id;  // of the run whose final weights this one starts from
+  /// The parent is a pretrained model from outside the sweep, which the user calls this.
+  std::string pretrained;
   /// It takes those weights as its own final ones, and only evaluates them in another way.
   bool copies_parent = false;
   /// The model whose parameters count for train.tokens_per_param, if that is not its own.
@@ -41,7 +43,7 @@ struct RunSpec : StepSpec {
 
 /// `settings` is a map of seed, seq_len, device, encoding (a map: `type` and that type's options),
 /// model, train, eval, checkpoint and parallel, each with single values, and maybe budget_model and
-/// parent (a map of run_id, tokens and maybe copy). Writes nothing.
+/// parent (a map of run_id, and either tokens and maybe copy, or from and step). Writes nothing.
 RunSpec read_run_spec(const Config& settings);
 
 /// A setting that muP's rules need and `spec` lacks; or empty.

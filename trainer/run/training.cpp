@@ -404,7 +404,8 @@ void train_attempt(const RunRequest& request, const Device& device, ProcessGroup
   if (!start && !spec.parent_id.empty()) {
     std::vector<std::string> fresh;
     group.failures.attempt([&] { fresh = load_parent(request, *replicas); });
-    writer.log(fmt::format("continuing run {}; new weights: {}", spec.parent_id,
+    writer.log(fmt::format("continuing {}; new weights: {}",
+                           spec.pretrained.empty() ? "run " + spec.parent_id : spec.pretrained,
                            fresh.empty() ? "none" : join(fresh, ", ")));
   }
   Training(request, device, group, writer, state, cost, *replicas, *train_step, checkpoints,

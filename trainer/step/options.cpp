@@ -133,7 +133,8 @@ ModelShape StepSpec::shape() const {
           .kv_heads = model.kv_heads,
           .document_mask = model.document_mask,
           .window = model.window,
-          .token_scale = token_scale(model, train.mup)};
+          .token_scale = token_scale(model, train.mup),
+          .head_width = model.head_width};
 }
 
 }  // namespace posweep

@@ -50,14 +50,14 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
   // their derivatives, or with both halves of a gate (`wide`).
   const bool gated =
       model.activation == Activation::geglu || model.activation == Activation::swiglu;
-  const std::int64_t narrow = (model.norm_position == NormPosition::both ? 10 : 8) * model.width;
+  const std::int64_t inner = model.attention_width();
+  const std::int64_t narrow =
+      ((model.norm_position == NormPosition::both ? 6 : 4) * model.width) + (4 * inner);
   const std::int64_t wide =
       ((gated ? 4 : 2) + (plain && model.activation_dropout > 0 ? 1 : 0)) * model.ffn_width;
-  const std::int64_t more =
-      (model.qk_norm ? 5 * model.width : 0) +
-      (spec.encoding_transforms ? 10 * model.width : 0) +  // pope doubles heads
-
-      (model.canon ? (5 * model.width) + (2 * model.ffn_width) : 0);
+  const std::int64_t more = (model.qk_norm ? 5 * inner : 0) +
+                            (spec.encoding_transforms ? 10 * inner : 0) +  // pope doubles heads
+                            (model.canon ? (5 * model.width) + (2 * model.ffn_width) : 0);
   double block = kFloatBytes * static_cast<double>(narrow + wide + more);
   double in_flight = kFloatBytes * static_cast<double>((4 * model.width) + model.ffn_width);
   const auto width = static_cast<double>(model.width);
@@ -65,7 +65,7 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
   if (gpu) {
     // A GPU also saves rotated q and k, and a second copy of the attention output. In bf16, all but
     // the inputs of norms take 2 bytes.
-    block += kFloatBytes * 3 * width;
+    block += kFloatBytes * 3 * static_cast<double>(inner);
     block =
         bf16 ? (block / 2) + ((model.norm_position == NormPosition::both ? 8 : 4) * width) : block;
     // One block of scores. Where a fused kernel takes a bias, only that bias's gradient exists.
@@ -73,7 +73,7 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
     const bool local = model.document_mask || model.sinks || std::ranges::max(spec.windows) > 0;
     const bool blocks = spec.encoding_works_on_blocks || local ||
                         spec.train.kernels == KernelChoice::plain || model.attention_dropout > 0 ||
-                        model.width / model.heads % 8 != 0;
+                        model.head_width % 8 != 0;
     in_flight += kFloatBytes * (blocks ? ((kScoreCopies + 2) * heads + kHookFeatures) *
                                              std::min<double>(length, kQueriesPerGpuBlock)
                                        : heads * std::min<double>(length, kQueriesPerFusedBlock));

@@ -88,7 +88,8 @@ Sources sources_of(const std::string& word, const Invocation& given) {
   assign_in_sweep(given.all("--set"), sweep.file);
   Sources sources;
   for (const AxisEntry& entry :
-       read_datasets(sweep.file.at("datasets"), {.base = sweep.base, .defaults = defaults})) {
+       read_datasets(with_pretrained_tokenizer(sweep.file, sweep.base).at("datasets"),
+                     {.base = sweep.base, .defaults = defaults})) {
     sources.push_back(entry.source);
   }
   return sources;

@@ -6,13 +6,16 @@ namespace posweep {
 Command import_command() {
   return {
       .name = "import",
-      .summary = "Make a checkpoint of a Hugging Face GPT-2 or Llama folder, or of an export",
-      .arguments = {{"FOLDER", "", "With config.json and model.safetensors", /*required=*/true},
+      .summary = "Make a checkpoint of a GPT-2, GPT-NeoX, Llama, SmolLM or Qwen 3, or of an export",
+      .arguments = {{"MODEL", "", "A folder with model.safetensors, or a name on the Hub",
+                     /*required=*/true},
                     {"--out", "DIR", "A new folder for the checkpoint", /*required=*/true},
                     trust_argument()},
       .run = [](const Invocation& given) {
         read_trust(given);
-        return on_one_rank([&] { return import_model(given.text("FOLDER"), given.text("--out")); });
+        return on_one_rank([&] {
+          return import_model(given.text("MODEL"), given.text("MODEL"), given.text("--out"));
+        });
       }};
 }
 

@@ -11,6 +11,7 @@ from posweep.interchange import EXPORT_FORMAT, Array, Json
 from posweep.interchange.families import FAMILIES, SHARED_KEYS, Family
 from posweep.interchange.folding import fold
 from posweep.interchange.obstacles import obstacle
+from posweep.interchange.remote_code import remote_config, write_remote_code
 from posweep.interchange.rope import export_rope
 from posweep.interchange.run import Run
 
@@ -26,7 +27,6 @@ def their_config(family: Family, run: Run) -> Json:
         "activation": activations[0],
         "norm_eps": float(model["norm_eps"]),
         "head_width": run.head_width,
-        "parallel_residual": False,
         # This only sizes MPT's table of distances, so leave room for longer windows.
         "alibi_length": 16 * run.settings["seq_len"],
         "rope_layers": [int(layer in rope_layers) for layer in layers],
@@ -49,7 +49,7 @@ def their_tensors(family: Family, run: Run, weights: dict[str, Array]) -> dict[s
     return {
         ("" if name == "head.weight" else family.body) + theirs: np.ascontiguousarray(part)
         for name, tensor in weights.items()
-        for theirs, part in family.split(name, tensor, run.model["width"]).items()
+        for theirs, part in family.split(name, tensor, run.model).items()
     }
 
 
@@ -64,7 +64,7 @@ def tokenize_as_in_training(file: Path) -> None:
 
 
 def export_model(checkpoint: Path, scratch: Path) -> Json:
-    """Reads run.json in `scratch`, writes both files there, and edits any tokenizer.json."""
+    """Reads run.json in `scratch`, edits any tokenizer.json, and lists the files to keep."""
     run = Run(**json.loads((scratch / "run.json").read_bytes()))
     with h5py.File(checkpoint, locking=False) as file:
         tensors = {name: values[...] for name, values in file["weights"].items()}
@@ -80,10 +80,16 @@ def export_model(checkpoint: Path, scratch: Path) -> Json:
         reasons = [f"{family.name} has no such {obstacle(family, run)}" for family in FAMILIES]
         summary = f"with posweep's own names, since {'; '.join(reasons)}"
 
+    files = ["model.safetensors"]
+    if config["model_type"] == "posweep":
+        config |= remote_config(run)
+        files += write_remote_code(scratch)
+        summary = f"which transformers loads with trust_remote_code=True, {summary}"
     origin = {"run_id": run.run_id, "step": run.step, "settings": run.settings}
     config["posweep"] = {"format": EXPORT_FORMAT, **origin}
     save_file(tensors, scratch / "model.safetensors", metadata={"format": "pt"})
     (scratch / "config.json").write_text(json.dumps(config, indent=2) + "\n")
     if (scratch / "tokenizer.json").exists():
         tokenize_as_in_training(scratch / "tokenizer.json")
-    return {"summary": summary}
+        files += ["tokenizer.json", "tokenizer_config.json"]
+    return {"summary": summary, "files": [*files, "config.json"]}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from posweep.interchange import Array, Json
+from posweep.scales import head_width
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,11 @@ class Family:
         block = self.modules["blocks"] + layer if layer else ""
         return [block + theirs + suffix for theirs in self.modules[module].split()]
 
-    def split(self, name: str, tensor: Array, width: int) -> dict[str, Array]:
+    def split(self, name: str, tensor: Array, model: Json) -> dict[str, Array]:
         """Their tensors for one of ours, as views of it."""
         names = self.their_names(name)
-        if len(names) == 3:  # Queries take `width` rows, and keys and values share the rest.
+        if len(names) == 3:  # Keys and values share the rows that the queries leave.
+            width = model["heads"] * head_width(model)
             parts = [tensor[:width], *np.split(tensor[width:], 2)]
         else:
             parts = np.split(tensor, len(names))
@@ -157,7 +159,19 @@ NEOX = Family(
     },
     activations=UNGATED,
     encodings={"rope": [*ROPE_OPTIONS, "fraction"]},
-    free=("bias",),
+    free=("bias", "parallel_residual"),
+    defaults={
+        "vocab_size": 50432,
+        "tie_word_embeddings": False,
+        "max_position_embeddings": 2048,
+        "num_hidden_layers": 44,
+        "hidden_size": 6144,
+        "num_attention_heads": 64,
+        "intermediate_size": 24576,
+        "hidden_act": "gelu",
+        "layer_norm_eps": 1e-5,
+        "use_parallel_residual": True,
+    },
 )
 
 MPT = Family(
@@ -218,7 +232,7 @@ LLAMA = Family(
     activations={"silu": "swiglu", "swish": "swiglu", "gelu": "geglu"},
     encodings={"rope": [*ROPE_OPTIONS, "keep"]},
     required={"norm": "rmsnorm"},
-    free=("bias", "kv_heads"),
+    free=("bias", "kv_heads", "head_width"),
     defaults={
         "vocab_size": 32000,
         "tie_word_embeddings": False,
@@ -243,8 +257,10 @@ QWEN3 = replace(
     keys=LLAMA.keys | WINDOW_KEYS,
     encodings={"rope": [*ROPE_OPTIONS, "keep", "window"]},
     required={"norm": "rmsnorm", "bias": False, "qk_norm": True},
-    free=("kv_heads", "window"),
-    defaults={},
+    free=("kv_heads", "head_width", "window"),
+    defaults=LLAMA.defaults
+    | {"vocab_size": 151936, "max_position_embeddings": 32768, "intermediate_size": 22016}
+    | {"num_key_value_heads": 32, "head_dim": 128},
 )
 
 SMOLLM3 = replace(
@@ -254,8 +270,11 @@ SMOLLM3 = replace(
     # Despite its name, a 1 in no_rope_layers marks a layer that has RoPE.
     keys=LLAMA.keys | WINDOW_KEYS | {"no_rope_layers": "rope_layers"},
     encodings={"rope": [*ROPE_OPTIONS, "keep", "window", "layers"], "none": ["window", "layers"]},
-    free=("bias", "kv_heads", "window"),
-    defaults={},
+    free=("bias", "kv_heads", "head_width", "window"),
+    defaults=LLAMA.defaults
+    | {"vocab_size": 128256, "max_position_embeddings": 32768, "tie_word_embeddings": True}
+    | {"num_hidden_layers": 36, "hidden_size": 2048, "num_attention_heads": 16}
+    | {"num_key_value_heads": 4},
 )
 
 # An export takes the first that holds the model.

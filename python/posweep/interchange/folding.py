@@ -39,7 +39,7 @@ def fold_into_queries_and_keys(run: Run, weights: dict[str, Array]) -> None:
 def fold_score_scale(run: Run, weights: dict[str, Array], theirs: float) -> None:
     # A norm on the queries would undo a factor that came before it.
     for tensor in select(weights, "query_norm" if run.model["qk_norm"] else "qkv"):
-        tensor[: run.model["width"]] *= score_scale(run.settings) / theirs
+        tensor[: run.model["heads"] * run.head_width] *= score_scale(run.settings) / theirs
 
 
 def fixed_positions(run: Run) -> Array:

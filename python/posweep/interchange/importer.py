@@ -8,12 +8,12 @@ import h5py
 import numpy as np
 
 from posweep.interchange import EXPORT_FORMAT, InputError, Json
-from posweep.interchange.families import Family
+from posweep.interchange.families import NEOX, Family
 from posweep.interchange.settings import find_family, read_settings
 from posweep.interchange.shards import StoredTensor, list_tensors
 
 # Some files hold the causal mask or RoPE's frequencies, which `transformers` computes anew too.
-BUFFERS = (".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq")
+BUFFERS = (".attn.bias", ".masked_bias", ".attention.bias", ".rotary_emb.inv_freq")
 MISFIT = "the weights do not fit config.json:"
 
 
@@ -31,12 +31,14 @@ def our_shapes(settings: Json, vocabulary_size: int) -> Iterator[tuple[str, list
         yield "head.weight", [vocabulary_size, width]
     if settings["encoding"]["type"] == "learned":
         yield "encoding.table", [settings["seq_len"], width]
-    key_width = width * model["kv_heads"] // model["heads"]
+    queries, keys = (model[heads] * model["head_width"] for heads in ("heads", "kv_heads"))
     up_width = model["ffn_width"] * (2 if model["activation"].endswith("glu") else 1)
     for layer in range(model["layers"]):
         yield from module(f"blocks.{layer}.attention_norm", width)
-        yield from module(f"blocks.{layer}.attention.qkv", width + 2 * key_width, width)
-        yield from module(f"blocks.{layer}.attention.out", width, width)
+        yield from module(f"blocks.{layer}.attention.qkv", queries + 2 * keys, width)
+        for norm in ["query_norm", "key_norm"] if model.get("qk_norm") else []:
+            yield f"blocks.{layer}.attention.{norm}.weight", [model["head_width"]]
+        yield from module(f"blocks.{layer}.attention.out", width, queries)
         yield from module(f"blocks.{layer}.ffn_norm", width)
         yield from module(f"blocks.{layer}.ffn.up", up_width, width)
         yield from module(f"blocks.{layer}.ffn.down", width, model["ffn_width"])
@@ -65,7 +67,7 @@ def match(
     for name, shape in our_shapes(settings, vocabulary_size):
         # What an export would write tells what to expect. This array takes no memory.
         blank = np.broadcast_to(np.float32(0), shape)
-        for theirs, part in family.split(name, blank, settings["model"]["width"]).items():
+        for theirs, part in family.split(name, blank, settings["model"]).items():
             if theirs not in unused:
                 raise InputError(f"{MISFIT} {theirs} is missing")
             if (found := unused[theirs].shape) != list(part.shape):
@@ -80,7 +82,7 @@ def import_own_names(folder: Path, scratch: Path, config: Json) -> Json:
     if config["posweep"]["format"] > EXPORT_FORMAT:
         raise InputError("this export has a newer format; upgrade posweep")
     with h5py.File(scratch / "weights.h5", "w", locking=False) as file:
-        for name, tensor in list_tensors(folder, "").items():
+        for name, tensor in list_tensors(folder, "model.").items():
             file[f"weights/{name}"] = tensor.read()
     return {"settings": config["posweep"]["settings"], "vocabulary_size": config["vocab_size"]}
 
@@ -100,5 +102,9 @@ def import_model(folder: Path, scratch: Path) -> Json:
     sources = match(family, settings, vocabulary_size, stored)
     with h5py.File(scratch / "weights.h5", "w", locking=False) as file:
         for name, parts in sources.items():
-            file[f"weights/{name}"] = family.join(name, [part.read() for part in parts])
+            values = family.join(name, [part.read() for part in parts])
+            if family is NEOX and ".qkv." in name:  # Its rows are [heads, 3, head width].
+                by_head = values.reshape(settings["model"]["heads"], 3, -1)
+                values = by_head.swapaxes(0, 1).reshape(values.shape)
+            file[f"weights/{name}"] = values
     return {"settings": settings, "vocabulary_size": vocabulary_size}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from posweep.interchange.families import GPT2, MPT, Family
+from posweep.interchange.families import GPT2, MPT, QWEN3, Family
 from posweep.interchange.run import Run, parts_of
 
 # Every family has these, or they are folded into the weights, or they matter only in training.
@@ -49,6 +49,8 @@ def model_obstacles(family: Family, run: Run) -> Iterator[str]:
             fits = key in {*ALWAYS_FREE, *family.free} or key not in run.changed.get("model", {})
         if not fits:
             yield f"model.{key}"
+    if run.model["width"] % run.model["heads"] and family is not QWEN3:
+        yield "model.heads"
     if family is MPT and run.model["ffn_width"] != 4 * run.model["width"]:
         yield "model.ffn_width"
     if len(set(run.windows) - {0}) > 1:

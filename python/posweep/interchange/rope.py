@@ -1,6 +1,7 @@
 """RoPE's settings to and from those of `transformers`."""
 
 from posweep.interchange import InputError, Json
+from posweep.interchange.families import NEOX, SMOLLM3, Family
 from posweep.interchange.run import Run
 
 # Their parameters for which our formulas have a constant. Any that is not listed must be absent.
@@ -36,18 +37,27 @@ def export_rope(run: Run) -> Json:
     }
 
 
-def import_rope(config: Json, max_length: int) -> tuple[Json, int]:
+def import_rope(family: Family, config: Json, max_length: int, head_width: int) -> tuple[Json, int]:
     """Our encoding and its seq_len. Of a parameter given twice, it takes the one that they take."""
     given = config.get("rope_scaling") or config.get("rope_parameters") or {}
     if not isinstance(given, dict):
         raise InputError("rope_scaling or rope_parameters in config.json must be a map")
-    unread = {"rope_theta": config.get("rope_theta", 10000), **given}
-    if "partial_rotary_factor" in config:
+    base = config.get("rotary_emb_base" if family is NEOX else "rope_theta")
+    unread = {"rope_theta": base or (2e6 if family is SMOLLM3 else 10000), **given}
+    fraction = 1
+    if family is NEOX:
+        fraction = unread.pop("partial_rotary_factor", config.get("rotary_pct", 0.25))
+    elif "partial_rotary_factor" in config:
         unread["partial_rotary_factor"] = config["partial_rotary_factor"]
+    if not isinstance(fraction, int | float) or int(fraction * head_width) % 2:
+        raise InputError(
+            f"a share of {fraction!r} of a head_dim of {head_width} is rotated, but posweep's "
+            "model needs an even number of features"
+        )
     kind = unread.pop("rope_type", unread.pop("type", "default"))
-    rope = {"type": "rope", "base": unread.pop("rope_theta")}
+    rope = {"type": "rope", "base": unread.pop("rope_theta"), "fraction": fraction}
     original_length = config.get(ORIGINAL_LENGTH, unread.pop(ORIGINAL_LENGTH, max_length))
-    if kind == "proportional":
+    if kind == "proportional" and family is not NEOX:
         rope["keep"] = unread.pop("partial_rotary_factor", 1)
     elif kind in ("linear", "dynamic", "yarn", "llama3"):
         if unread.get("factor") is None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from posweep.interchange import Json
+from posweep.scales import head_width
 
 
 def parts_of(encoding: Json) -> list[Json]:
@@ -28,7 +29,7 @@ class Run:
 
     @property
     def head_width(self) -> int:
-        return int(self.model["width"] // self.model["heads"])
+        return head_width(self.model)
 
     @property
     def rope(self) -> Json:

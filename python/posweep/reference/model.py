@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from posweep.reference.encodings import AttentionMask, Encoding, Heads, Options, Shape, build, table
 from posweep.reference.random import RandomKey
-from posweep.scales import score_scale, token_scale
+from posweep.scales import head_width, score_scale, token_scale
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
@@ -51,8 +51,9 @@ class Attention(nn.Module):
     def __init__(self, model: Options, layer: int, scale: float) -> None:
         super().__init__()
         width, self.heads, self.layer = model["width"], model["heads"], layer
-        self.head_width, self.groups = width // self.heads, model.get("kv_heads", self.heads)
-        self.widths = [width, *[self.groups * self.head_width] * 2]
+        self.head_width = head_width(model)
+        self.groups = int(model.get("kv_heads") or self.heads)
+        self.widths = [self.heads * self.head_width, *[self.groups * self.head_width] * 2]
         self.scale = scale
         self.dropout, self.window = model["attention_dropout"], model.get("window", 0)
         self.qkv = nn.Linear(width, sum(self.widths), bias=model["bias"])
@@ -64,7 +65,7 @@ class Attention(nn.Module):
         )
         self.canon = Canon(model, sum(self.widths))
         self.sinks = table(self.heads) if model.get("sinks") else None
-        self.out = nn.Linear(width, width, bias=model["bias"])
+        self.out = nn.Linear(self.widths[0], width, bias=model["bias"])
 
     def split(self, x: Tensor) -> list[Tensor]:
         parts = torch.split(x, self.widths, -1)
@@ -123,16 +124,17 @@ class Block(nn.Module):
         self.ffn = FeedForward(model)
         self.ffn_post_norm = norm(model, after)
         self.dropout = nn.Dropout(model["dropout"])
+        self.parallel = model.get("parallel_residual", False)
 
     def forward(
         self, x: Tensor, encoding: Encoding, bias: Tensor | None, sight: AttentionMask
     ) -> Tensor:
         normed = self.attention_canon(self.attention_norm(x), sight)
-        x = self.attention_post_norm(
+        attended = self.attention_post_norm(
             x + self.dropout(self.attention(normed, encoding, bias, sight))
         )
-        normed = self.ffn_canon(self.ffn_norm(x), sight)
-        output: Tensor = self.ffn_post_norm(x + self.dropout(self.ffn(normed, sight)))
+        normed = self.ffn_canon(self.ffn_norm(x if self.parallel else attended), sight)
+        output: Tensor = self.ffn_post_norm(attended + self.dropout(self.ffn(normed, sight)))
         return output
 
 
@@ -235,7 +237,13 @@ class Transformer(nn.Module):
         random = RandomKey(config.get("seed", 1)).then("evaluation")
         shape = replace(shape, sinks=model.get("sinks", False), random=random)
         shape = replace(shape, kv_heads=model.get("kv_heads"), token_scale=token_scale(config))
-        self.encoding = build(shape, config["encoding"])
+        shape = replace(shape, head_width=head_width(model))
+        with torch.device("cpu"):  # Its tables need values, even in a model that has none yet.
+            self.encoding = build(shape, config["encoding"])
+        self.learned = [
+            name for name, value in self.encoding.named_parameters() if value.requires_grad
+        ]
+        self.fitted: dict[tuple[object, ...], Encoding] = {}
         self.settings = config
         self.dropout = nn.Dropout(model["dropout"])
         self.blocks = nn.ModuleList(
@@ -258,6 +266,23 @@ class Transformer(nn.Module):
             x = block(x, encoding, bias, sight)
         logits: Tensor = self.head(self.final_norm(x), self.embedding)
         return logits
+
+    def encoding_for(self, length: int) -> Encoding:
+        """The encoding with its fixed tables made for this window, and the model's parameters."""
+        weight = self._weight()
+        key = length, weight.dtype, weight.device
+        if key not in self.fitted:
+            with torch.random.fork_rng(devices=[]):
+                made = build(replace(self.encoding.shape, longer=length), self.settings["encoding"])
+            self.fitted = {key: made.to(weight.device, weight.dtype)}
+        encoding = self.fitted[key].train(self.training)
+        for name in self.learned:
+            owner, _, own = name.rpartition(".")
+            encoding.get_submodule(owner).register_parameter(own, self.encoding.get_parameter(name))
+        return encoding
+
+    def _weight(self) -> Tensor:
+        return next(self.blocks.parameters())
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """The mean cross-entropy over the targets that are not -100."""

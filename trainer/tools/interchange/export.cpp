@@ -63,13 +63,10 @@ std::string export_model(const fs::path& checkpoint, const fs::path& out, bool o
   }
   const Config reply = run_converter("export", stored.path(), scratch.path());
   // config.json comes last, since it is what makes the folder a model.
-  for (const char* name :
-       {"model.safetensors", "tokenizer.json", "tokenizer_config.json", "config.json"}) {
-    if (fs::exists(scratch.path() / name)) {
-      PendingFile file(out / name);
-      fs::rename(scratch.path() / name, file.temporary_path());
-      file.commit();
-    }
+  for (const Config& name : reply.at("files").items()) {
+    PendingFile file(out / name.scalar());
+    fs::rename(scratch.path() / name.scalar(), file.temporary_path());
+    file.commit();
   }
   folder.keep();
   return fmt::format("wrote {}{}, {}", out.string(), tokenizer ? "" : " without a tokenizer",

@@ -48,15 +48,17 @@ std::shared_ptr<const Tokenizer> find_tokenizer(const fs::path& folder, const Co
 
 }  // namespace
 
-std::string import_model(const fs::path& folder, const fs::path& out) {
-  if (!fs::is_regular_file(folder / "config.json")) {
-    throw InputError({folder.string()},
-                     "this is no folder with a config.json; download the model first, as with "
-                     "`hf download openai-community/gpt2 --local-dir gpt2`");
-  }
-  const auto tokenizer = find_tokenizer(folder, load_json(folder / "config.json"));
+std::string import_model(const std::string& name, const fs::path& path, const fs::path& out) {
   NewFolder written(out);
   const TemporaryFolder scratch(out);
+  const fs::path folder =
+      fs::exists(path)
+          ? path
+          : fs::path(run_converter("fetch", name, scratch.path()).at("folder").scalar());
+  if (!fs::is_regular_file(folder / "config.json")) {
+    throw InputError({folder.string()}, "this is no folder with a config.json");
+  }
+  const auto tokenizer = find_tokenizer(folder, load_json(folder / "config.json"));
   const Config reply = run_converter("import", folder, scratch.path());
   const RunSpec spec = read_run_spec(reply.at("settings"));
   const std::int64_t vocabulary_size = reply.at("vocabulary_size").as_integer("vocab_size");

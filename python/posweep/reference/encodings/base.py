@@ -27,10 +27,10 @@ class Shape:
     kv_heads: int | None = None  # if fewer than the heads
     random: RandomKey = RandomKey(0)  # of the run's evaluation
     token_scale: float = 1
+    head_width: int = 0  # by default, width // heads
 
-    @property
-    def head_width(self) -> int:
-        return self.width // self.heads
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "head_width", self.head_width or self.width // self.heads)
 
     @property
     def window(self) -> int:

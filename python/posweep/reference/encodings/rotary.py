@@ -88,6 +88,29 @@ class Xpos(Rope):
         return q * self.decay[heads.places], k / self.decay[heads.places]
 
 
+@register("carope")
+class Carope(Encoding):
+    """Veisi et al. (2025): pair k turns by the running sum of f^k, for a ratio f of each token."""
+
+    def __init__(self, shape: Shape, options: Options) -> None:
+        super().__init__(shape, options)
+        self.declare("weight", shape.heads, shape.width)
+        self.declare("bias", shape.heads)
+
+    def transform(self, heads: Heads) -> tuple[Tensor, Tensor]:
+        gates = F.linear(heads.x, self.of(heads.layer, "weight"), self.of(heads.layer, "bias"))
+        ratios = 1 / (1 + F.softplus(gates.double().mT))
+        pairs = self.shape.head_width // 2
+        angles = (ratios[..., None] ** torch.arange(pairs, device=gates.device)).cumsum(2)
+
+        def turned(x: Tensor) -> Tensor:
+            z = torch.complex(x[..., :pairs].double(), x[..., pairs : 2 * pairs].double())
+            z = z * (1j * angles).exp()
+            return torch.cat([z.real.to(x), z.imag.to(x), x[..., 2 * pairs :]], dim=-1)
+
+        return turned(heads.q), turned(heads.k)
+
+
 @register("pope")
 class Pope(Encoding):
     """Gopalakrishnan et al. (2025): each feature is the magnitude of a complex number."""

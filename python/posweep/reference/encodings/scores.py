@@ -61,7 +61,7 @@ class TransformerXl(Scored):
         angle = distances(shape.window)[..., None] * frequencies(shape.width, options["base"])
         waves = torch.cat([angle.sin(), angle.cos()], dim=-1)[..., : shape.width]
         self.waves = nn.Buffer(waves, persistent=False)
-        self.declare("projection", shape.width, shape.width)
+        self.declare("projection", shape.heads * shape.head_width, shape.width)
         for name in "uv":
             self.declare(name, shape.heads, shape.head_width, shared=options["shared"])
 
@@ -98,7 +98,7 @@ class Deberta(Scored):
         self.rows = nn.Buffer(rows.clamp(0, 2 * span - 1), persistent=False)
         self.table = table(2 * span, shape.width)
         for name in ("key_projection", "query_projection"):
-            self.declare(name, shape.width, shape.width)
+            self.declare(name, shape.heads * shape.head_width, shape.width)
 
     def scores(self, scores: Tensor, heads: Heads) -> Tensor:
         keys, queries = (
@@ -203,7 +203,7 @@ class StickBreaking(Scored):
             return output
         gain, bias = (self.of(heads.layer, name).flatten() for name in ("gain", "bias"))
         tokens = output.transpose(1, 2)
-        normed = F.group_norm(tokens.reshape(-1, self.shape.width), self.shape.heads, gain, bias)
+        normed = F.group_norm(tokens.reshape(-1, gain.numel()), self.shape.heads, gain, bias)
         return normed.view(tokens.shape).transpose(1, 2)
 
 

@@ -1,5 +1,7 @@
 """Runs a `posweep.Encoding` inside the reference model, and says what each score term means."""
 
+from dataclasses import replace
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -97,7 +99,13 @@ class User(Encoding):
         super().__init__(shape, options)
         kind = api.find_class(options["source"], options["file"], options["class"])
         given = api.Shape(
-            shape.layers, shape.width, shape.heads, shape.length, shape.causal, shape.sinks
+            shape.layers,
+            shape.width,
+            shape.heads,
+            shape.length,
+            shape.causal,
+            shape.sinks,
+            shape.head_width,
         )
         self.hooks: api.Encoding
         vars(self)["hooks"] = own = api.construct(kind, given, options)
@@ -143,7 +151,8 @@ class User(Encoding):
 
     def transform(self, heads: Heads) -> tuple[Tensor, Tensor]:
         _, context = self.in_layer(heads)
-        q, k = (x.to(heads.q.dtype) for x in self.hooks.transform(heads.q, heads.k, context))
+        changed = self.hooks.transform(heads.q, heads.k, replace(context, input=heads.x))
+        q, k = (x.to(heads.q.dtype) for x in changed)
         if (turn := self.hooks.rotation(context)) is None:
             return q, k
         return (
