@@ -27,6 +27,9 @@ CacheEntry describe(const fs::path& folder) {
       const std::string name = file.path().filename().string();
       entry.name = name.starts_with('.') ? entry.name : name;
     }
+    if (folder.filename().string().starts_with("model-")) {  // All of these have the same files.
+      entry.name = folder.filename().string();
+    }
     entry.state = is_unfinished(folder) ? entry.state : "downloaded";
   } else if (!is_unfinished(folder)) {
     try {

@@ -48,7 +48,8 @@ fs::path imported(const std::string& name, const fs::path& folder) {
     }
   }
   const fs::path out =
-      cache_folder_for("model", absent ? name : join({files.begin(), files.end()}, "\n"));
+      cache_folder_for("model-" + path_component((folder / "").parent_path().filename().string()),
+                       absent ? name : join({files.begin(), files.end()}, "\n"));
   produce_once(out, [&](const fs::path& work) {
     say(fmt::format("importing {} into {}", name, out.string()));
     fs::remove_all(work);

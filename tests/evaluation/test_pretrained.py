@@ -128,6 +128,7 @@ def test_a_checkpoint_keeps_its_parametrization_and_tokenizer(posweep, data, tmp
 def test_other_weights_in_the_folder_train_anew(posweep, corpus, data, tmp_path):
     save_model(tmp_path / "model", corpus, "llama")
     before = start(posweep, tmp_path, data, "model", ["rope"])
+    assert "\nmodel-model-" in posweep("data", "list").stdout
     save_model(tmp_path / "model", corpus, "llama", initializer_range=0.1)
     assert "1 to train" in posweep("plan", tmp_path / "sweep.yaml", "--out", before.out).stdout
 
