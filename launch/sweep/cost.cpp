@@ -19,7 +19,7 @@ const Speeds& cpu_speeds() {
                                 {"shaw", 0.84},    {"transformer-xl", 0.72},
                                 {"cope", 0.84},    {"pope", 0.68},
                                 {"deberta", 0.65}, {"dape", 0.59},
-                                {"path", 0.52},    {"carope", 0.83}};
+                                {"path", 0.52},    {"carope", 0.8}};
   return speeds;
 }
 
