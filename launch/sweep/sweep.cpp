@@ -13,10 +13,10 @@
 #include "launch/sweep/defaults.h"
 #include "launch/sweep/exclusions.h"
 #include "launch/sweep/overrides.h"
+#include "launch/sweep/sharing.h"
 #include "launch/sweep/tuned_keys.h"
 #include "launch/sweep/tuning.h"
 #include "launch/sweep/variants.h"
-#include "support/hash.h"
 #include "support/numbers.h"
 #include "support/text.h"
 #include "support/yaml.h"
@@ -112,7 +112,7 @@ class SweepReader {
     }
     file_ = with_pretrained_tokenizer(file_, sweep_.source.base);
     read_cells();
-    share_weights();
+    share_weights(sweep_);
     choose_tuning_seed(options);
     if (has_tuning_defaults(sweep_.source.defaults) && interims_.empty()) {
       allow_seeds_to_confirm(sweep_);
@@ -202,7 +202,7 @@ class SweepReader {
       }
     }
     for (const auto& [point, cells] : numbers) {
-      share_trunk(cells);
+      share_trunk(cells, sweep_);
     }
   }
 
@@ -244,45 +244,6 @@ class SweepReader {
       cells[i].name.levels[Axis::budget] = parents[i].name.levels[Axis::budget];
     }
     return cells;
-  }
-
-  /// `cells` differ only in their budgets.
-  void share_trunk(std::vector<std::size_t> cells) {
-    const SweepCell& any = sweep_.cells[cells[0]];
-    const TrainOptions& train = any.spec.train;
-    if (train.decay != Decay::wsd || (train.warmup > 0 && train.warmup < 1) || any.parent) {
-      return;
-    }
-    std::ranges::sort(cells, {}, [&](std::size_t i) { return sweep_.cells[i].spec.train.budget; });
-    for (std::size_t i = 1; i < cells.size(); ++i) {
-      sweep_.cells[cells[i]].shorter = cells[i - 1];
-    }
-  }
-
-  /// Rivals that differ only in how their encoding is evaluated, such as RoPE's scalings, are
-  /// trained once. The later ones copy the weights of the first.
-  void share_weights() {
-    const auto evaluation = [](const SweepCell& cell) {
-      const Config* options = cell.spec.evaluation_identity.find("encoding");
-      return options == nullptr ? "" : options->canonical();
-    };
-    std::map<std::tuple<ByAxis<std::string>, std::string, std::optional<std::size_t>>, std::size_t>
-        first_with;
-    for (std::size_t index = 0; index < sweep_.cells.size(); ++index) {
-      SweepCell& cell = sweep_.cells[index];
-      const std::size_t first =
-          first_with
-              .try_emplace({cell.name.levels,
-                            cell.spec.identity.canonical() + cell.space.canonical(), cell.parent},
-                           index)
-              .first->second;
-      const SweepCell& original = sweep_.cells[first];
-      if (evaluation(cell) != evaluation(original) && cell.seeds == original.seeds && !cell.timed) {
-        cell.parent = first;
-        cell.copy = sha256(evaluation(cell)).substr(0, 12);
-        cell.shorter.reset();
-      }
-    }
   }
 
   void check_count(double runs) const {

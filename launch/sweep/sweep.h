@@ -54,7 +54,7 @@ struct Sweep {
   ReportOptions report;
 };
 
-/// Checks every run's settings. Looks at no data and writes nothing.
+/// Checks every run's settings. Looks at no data, and writes only pretrained models to the cache.
 Sweep read_sweep(const SweepSource& source);
 
 /// What must be known to find a sweep's folder and its defaults, before the rest can be read.
