@@ -35,12 +35,12 @@ GRIDS: dict[str, tuple[str, list[float]]] = {
     "rope": ("base", [10, 100, 1e3, 1e4]),
     "fox": ("init_bias", [-4, -2, 0, 2, 4]),
 }
-RATES = [0.002, 0.004, 0.008, 0.016, 0.032]
+RATES = [0.002, 0.004, 0.008, 0.016]
 # Layers, width, heads and length. The search was designed on other shapes.
-SHAPES = [(1, 32, 4, 32), (2, 24, 3, 64), (1, 48, 2, 128)]
-BATCHES = [768, 384]
+SHAPES = [(1, 40, 2, 48), (2, 32, 2, 24), (1, 24, 2, 96)]
+BATCHES = [576, 288]
 # Much shorter runs stay near a bigram model, where seeds differ by 0.1 nats.
-TOKENS = 700 * 768
+TOKENS = 900 * 576
 
 
 def train(out: Path, base: Settings, **more: Any) -> list[Row]:

@@ -7,11 +7,11 @@
 
 namespace posweep {
 
-AbsoluteEncoding::AbsoluteEncoding(const EncodingSetup& setup, double own_scale)
+AbsoluteEncoding::AbsoluteEncoding(const EncodingSetup& setup, double own_scale, double first_guess)
     : width_(setup.shape.width) {
   Options& options = setup.options;
   if (const auto scale = options.optional_number(
-          "scale", Range::above(0).as_main_setting({0.25, 4}),
+          "scale", Range::above(0).as_main_setting({first_guess, 4}),
           "a position's size beside a token's at the start, whatever the width")) {
     factor_ = *scale * setup.shape.token_scale / own_scale;
   }

@@ -11,8 +11,9 @@ namespace posweep {
 /// `concat_width`.
 class AbsoluteEncoding : public Encoding {
  public:
-  /// `own_scale` is the usual root mean square of vectors() at the start.
-  AbsoluteEncoding(const EncodingSetup& setup, double own_scale);
+  /// `own_scale` is the usual root mean square of vectors() at the start. Tuning searches for
+  /// `scale` from `first_guess` on.
+  AbsoluteEncoding(const EncodingSetup& setup, double own_scale, double first_guess = 0.25);
 
   at::Tensor embed(const at::Tensor& tokens, const EncodingContext& context) const final;
   void list_for_layer(std::int64_t /*layer*/, std::vector<const Encoding*>& /*list*/) const final {}

@@ -14,8 +14,10 @@ namespace {
 /// in 0.
 class Sinusoidal final : public AbsoluteEncoding {
  public:
+  /// Fixed vectors cannot grow with the tokens'. Below a scale of 1 a model hardly uses them, and
+  /// the loss is flat there, so a search that began there would stay.
   explicit Sinusoidal(const EncodingSetup& setup)
-      : AbsoluteEncoding(setup, /*own_scale=*/std::sqrt(0.5)),
+      : AbsoluteEncoding(setup, /*own_scale=*/std::sqrt(0.5), /*first_guess=*/4),
         positions_(setup, /*absolute=*/true),
         base_(setup.options.number("base", 10000, Range::above(1), "of the wavelengths")),
         fairseq_(setup.options.choice("convention", {"vaswani", "fairseq"},
