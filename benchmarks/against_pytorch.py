@@ -1,8 +1,9 @@
 #!/usr/bin/env python
 """Compares posweep's training steps with PyTorch's, eager and compiled, in a Markdown table.
 
-All three train the same model on the same batch size, in float32 and on the same cores. Each has
-its own process, and they take turns, so that a change in the machine's speed meets them all.
+All train the same model on the same batch size and cores, in float32 and in bf16. Each has its own
+process, and they take turns, so that a change in the machine's speed meets them all. PyTorch's bf16
+is left out on a processor without instructions for it, where it is far slower than its float32.
 Build posweep and `source scripts/activate` first.
 """
 
@@ -16,7 +17,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -95,12 +96,16 @@ def peer(mode: str, settings: str) -> Iterator[Contender]:
         yield time_steps
 
 
-def measure(shape: Shape, device: str, rounds: int) -> dict[str, Result]:
-    settings = json.dumps(shape.settings(device))
-    theirs = json.dumps(shape.settings(device) | {"threads": THREADS})
+def measure(shape: Shape, device: str, rounds: int, autocast: bool) -> dict[str, Result]:
     steps = shape.steps * (20 if device == "cuda" else 1)
-    with peer("eager", theirs) as eager, peer("compiled", theirs) as compiled:
-        turns = [("posweep", ours(settings)), ("eager", eager), ("compiled", compiled)]
+    with ExitStack() as processes:
+        turns = []
+        for precision, suffix in [("float32", ""), ("bf16", ", bf16")]:
+            settings = shape.settings(device, precision)
+            turns.append(("posweep" + suffix, ours(json.dumps(settings))))
+            for mode in ["eager", "compiled"] if autocast or precision == "float32" else []:
+                theirs = peer(mode, json.dumps(settings | {"threads": THREADS}))
+                turns.append((mode.capitalize() + suffix, processes.enter_context(theirs)))
         results = {name: Result(shape.tokens) for name, _ in turns}
         for _ in range(rounds):
             for name, contender in turns:
@@ -110,21 +115,18 @@ def measure(shape: Shape, device: str, rounds: int) -> dict[str, Result]:
 
 
 def row(name: str, results: dict[str, Result]) -> dict[str, str]:
-    mine, eager, compiled = results["posweep"], results["eager"], results["compiled"]
-    best = max(eager.speed, compiled.speed)
+    mine = results["posweep"]
+    our_best = max(mine.speed, results["posweep, bf16"].speed)
+    their_best = max(result.speed for who, result in results.items() if "posweep" not in who)
     matrix_rate = max(reply["matrix_gflops"] for reply in mine.replies)
-    share = mine.replies[0]["flops_per_token"] / (matrix_rate * 1e9)
+    share = mine.speed * mine.replies[0]["flops_per_token"] / (matrix_rate * 1e9)
     return {
         "Shape": name,
-        "posweep": str(mine),
-        "Eager": str(eager),
-        "`torch.compile`": str(compiled),
-        "Over eager": f"{mine.speed / eager.speed:.2f}",
-        "Over the faster": f"{mine.speed / best:.2f}",
-        "Matrix GFLOP/s": f"{matrix_rate:,.0f}",
-        "Share of it: posweep / faster": f"{mine.speed * share:.0%} / {best * share:.0%}",
+        **{who: str(result) for who, result in results.items()},
+        "Fastest over fastest": f"{our_best / their_best:.2f}",
+        "Share of the matrix rate": f"{share:.0%} of {matrix_rate:,.0f}",
         "Peak MiB: posweep / eager / compiled": " / ".join(
-            f"{result.peak_mib:,.0f}" for result in (mine, eager, compiled)
+            f"{results[who].peak_mib:,.0f}" for who in ("posweep", "Eager", "Compiled")
         ),
     }
 
@@ -152,7 +154,10 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rounds", type=int, default=6, help="turns of each contender (6)")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--autocast", action="store_true", help="time PyTorch's bf16 in any case")
     args = parser.parse_args()
+    has_bf16 = re.search(r"\b(avx512_|amx_)?bf16\b", Path("/proc/cpuinfo").read_text())
+    args.autocast |= args.device == "cuda" or has_bf16 is not None
     args.shapes = [name for names in args.shapes for name in names.split(",")]
     if unknown := [name for name in args.shapes if name not in SHAPES]:
         parser.error(f"there is no shape '{unknown[0]}'; choose from {', '.join(SHAPES)}")
@@ -166,14 +171,14 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     for index, name in enumerate(args.shapes):
-        cells = row(name, measure(SHAPES[name], args.device, args.rounds))
+        cells = row(name, measure(SHAPES[name], args.device, args.rounds, args.autocast))
         if index == 0:
             print_cells(list(cells))
             print_cells(["---"] + ["---:"] * (len(cells) - 1))
         print_cells(list(cells.values()))
     print(
         f"\nTokens a second: median step ± half the interquartile range. Rounds: {args.rounds}. "
-        f"float32, {hardware(args.device)}, PyTorch {importlib.metadata.version('torch')}."
+        f"{hardware(args.device)}, PyTorch {importlib.metadata.version('torch')}."
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 # Every option that either side reads is spelt out, so that both get the same text.
 ENCODINGS: dict[str, dict[str, Any]] = {
     "none": {},
+    "learned": {},
     "rope": {"base": 10000, "layout": "half"},
     "alibi": {},
     "t5": {"buckets": 32, "max_distance": 128, "gain": 1, "shared": True},
@@ -56,7 +57,7 @@ class Shape:
     def tokens(self) -> int:
         return self.length * self.batch
 
-    def settings(self, device: str) -> dict[str, Any]:
+    def settings(self, device: str, precision: str = "float32") -> dict[str, Any]:
         size = {
             "layers": self.layers,
             "width": self.width,
@@ -69,7 +70,7 @@ class Shape:
             "device": device,
             "encoding": {"type": self.encoding} | ENCODINGS[self.encoding],
             "model": MODEL | size | {"ffn_width": 4 * self.width, "dropout": self.dropout},
-            "train": TRAIN | {"batch_tokens": self.tokens},
+            "train": TRAIN | {"batch_tokens": self.tokens, "precision": precision},
         }
 
 
@@ -85,4 +86,8 @@ SHAPES = {
     "fox": Shape(2, 128, 4, 512, 8, 256, "fox", steps=4),
     "shaw": Shape(2, 128, 4, 512, 8, 256, "shaw", steps=4),
     "window": Shape(4, 128, 4, 4096, 2, 256, "rope", steps=1, window=256),
+    # Those of nanoGPT's examples: Shakespeare on a laptop and on a GPU, and GPT-2.
+    "nano-128": Shape(4, 128, 4, 64, 12, 65, "learned", steps=20),
+    "nano-384": Shape(6, 384, 6, 256, 8, 65, "learned", steps=2),
+    "gpt2": Shape(12, 768, 12, 64, 4, 50257, "learned", steps=2),
 }

@@ -7,7 +7,8 @@
 #include <set>
 
 #include "tests/encodings/fixture.h"
-#include "trainer/kernels/kernels.h"
+#include "trainer/kernels/cpu/kernels.h"
+#include "trainer/kernels/library/kernels.h"
 
 namespace posweep::testing {
 namespace {
@@ -130,8 +131,10 @@ TEST(Fox, WithAConstantGateIsAlibiEvenFarIntoAWindow) {
 TEST(Xpos, StaysFiniteUpToItsLongestWindow) {
   const Alone xpos("{type: xpos, scale_base: 4}", {.width = 16, .heads = 1});
   const std::int64_t length = *xpos.encoding->longest_input();
-  for (const auto& kernels : {fused_kernels(at::kCPU, at::kFloat), std::make_unique<Kernels>(),
-                              fused_kernels(at::kCPU, at::kBFloat16)}) {
+  const CpuKernels own;
+  const Kernels plain;
+  const LibraryKernels library(at::kBFloat16, {});
+  for (const Kernels* kernels : std::initializer_list<const Kernels*>{&own, &plain, &library}) {
     const at::Tensor qkv = (at::zeros({1, length, 3, 1, 16}) + 5).requires_grad_();
     const at::Tensor output =
         kernels->attention({.qkv = kernels->for_product(qkv), .rotation = xpos.rotation(length)});
@@ -166,8 +169,8 @@ TEST(UnderBf16, AlibiTellsTheNearest64KeysApartAtLength8192) {
   const at::Tensor qkv = at::zeros({1, kLength, 3, 1, 64}, at::kBFloat16);
   qkv[0].select(1, 2).select(1, 0).copy_(at::eye(64).repeat({kLength / 64, 1}));
   const Alone alibi("{type: alibi, slope: 0.05}", {.heads = 1});
-  const at::Tensor output = fused_kernels(at::kCPU, at::kBFloat16)
-                                ->attention({.qkv = qkv, .bias = alibi.bias(0, kLength - 1)});
+  const at::Tensor output =
+      LibraryKernels(at::kBFloat16, {}).attention({.qkv = qkv, .bias = alibi.bias(0, kLength - 1)});
   const at::Tensor expected = (at::arange(64, at::kDouble) * kSlope).softmax(0);
   for (const std::int64_t query : {63, 4095, 8191}) {
     const at::Tensor weights = output[0][query].to(at::kDouble);

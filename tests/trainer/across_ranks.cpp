@@ -58,7 +58,7 @@ TEST_P(OnDevice, EveryWayOfSplittingTheWorkTrainsAsOnOneRank) {
     expect_same_as_alone(settings);
   }
   expect_same_as_alone("train: {batch_tokens: 84}", {.threads = 2, .workers = 2});
-  // bf16 rounds each micro-batch's gradient to 8 bits.
+  // In bf16, a difference in the last bit of a sum can change how a factor is rounded.
   expect_same_as_alone("train: {precision: bf16}", {}, 5e-3);
   // Long enough for the bias to go by blocks.
   expect_same_as_alone("seq_len: 530, train: {precision: bf16, batch_tokens: 1060, steps: 2}", {},

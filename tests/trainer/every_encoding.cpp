@@ -222,8 +222,10 @@ TEST_P(EveryEncoding, KeepsNothingOfALongerWindow) {
 }
 
 TEST_P(EveryEncoding, ResumesBitForBit) {
-  for_each([](const std::string& encoding) {
-    const RunSpec spec = spec_of(encoding, "model: {dropout: 0.1}, train: {deterministic: true}");
+  const auto check = [](const std::string& encoding, const std::string& precision) {
+    const RunSpec spec = spec_of(
+        encoding,
+        "model: {dropout: 0.1}, train: {deterministic: true, precision: " + precision + "}");
     const TemporaryFolder folder;
     Rig unbroken(spec);
     unbroken.train_step.run(1);
@@ -235,6 +237,10 @@ TEST_P(EveryEncoding, ResumesBitForBit) {
       EXPECT_EQ(resumed.train_step.run(step).loss, unbroken.train_step.run(step).loss);
     }
     EXPECT_TRUE(resumed.replicas.values().equal(unbroken.replicas.values()));
+  };
+  for_each([&](const std::string& encoding) {
+    check(encoding, "float32");
+    check(encoding, "bf16");
   });
 }
 

@@ -179,5 +179,24 @@ TEST(Training, InBf16FollowsFloat32) {
   }
 }
 
+TEST(Training, InBf16OnACpuTakesOurKernelsAndStaysWithinOnePercentFor500Steps) {
+  const auto losses = [&](const std::string& precision) {
+    Rig rig(
+        small_spec(fmt::format("{{seq_len: 32, model: {{width: 32}}, train: {{steps: 500, "
+                               "batch_tokens: 256, precision: {}}}}}",
+                               precision)));
+    std::vector<double> all = rig.train();
+    EXPECT_EQ(rig.replicas.model().attention_kernels(), "tiled");
+    return all;
+  };
+  const std::vector<double> exact = losses("float32");
+  const std::vector<double> rounded = losses("bf16");
+  EXPECT_NE(rounded, exact);
+  EXPECT_LT(exact.back(), exact.front() - 0.5);
+  for (std::size_t step = 0; step < exact.size(); ++step) {
+    EXPECT_NEAR(rounded[step] / exact[step], 1, 0.01) << step;
+  }
+}
+
 }  // namespace
 }  // namespace posweep::testing

@@ -28,7 +28,7 @@ def test_bench_profiles_two_steps_that_it_does_not_time(posweep, tmp_path):
     done = posweep("bench", "--shape", SMALL, "--steps", 3, "--json", "--profile", trace)
     assert len(json.loads(done.stdout)["step_seconds"]) == 3
     names = [event["name"] for event in json.loads(trace.read_text())["traceEvents"]]
-    assert names.count("aten::embedding") == 2
+    assert names.count("aten::clamp_min") == 2
     assert list(tmp_path.iterdir()) == [trace]
 
 

@@ -50,9 +50,9 @@ struct AttentionProblem {
 /// posweep picks the kernel itself, since PyTorch's choice differs between passes and may store all
 /// T x T scores.
 enum class AttentionKernel : std::uint8_t {
-  tiled,      // ours, on a CPU in float32, for a rotation and a bias
-  row_block,  // ours, on a CPU in float32, for score terms, spans and sinks
-  cpu_flash,  // PyTorch's, on a CPU in bf16
+  tiled,      // ours, on a CPU, for a rotation and a bias
+  row_block,  // ours, on a CPU, for score terms, spans and sinks
+  cpu_flash,  // PyTorch's, on a CPU
   triton,     // ours, on a GPU in bf16
   cudnn,      // PyTorch's, on a GPU in bf16, without a bias
   flash,      // PyTorch's, for the same cases as cudnn

@@ -17,14 +17,15 @@ at::Tensor Kernels::for_product(const at::Tensor& x) const {
 }
 
 void Kernels::keep_rounded(const at::Tensor& flat) {
+  flat_.reset();
+  rounded_ = for_product(flat);
   flat_ = flat;
-  rounded_ = flat.defined() ? flat.to(narrow_type_) : flat;
 }
 
 std::unique_ptr<Kernels> fused_kernels(at::Device device, at::ScalarType narrow_type,
                                        const DeviceKernels& offered) {
-  if (device.is_cpu() && narrow_type == at::kFloat) {
-    return std::make_unique<CpuKernels>();
+  if (device.is_cpu()) {
+    return std::make_unique<CpuKernels>(narrow_type);
   }
   if (offered.triton != nullptr && offered.triton->narrow_type() == narrow_type) {
     return std::make_unique<gpu::TritonKernels>(offered);

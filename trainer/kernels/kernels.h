@@ -48,8 +48,8 @@ class Kernels {
   virtual ~Kernels() = default;
 
   at::ScalarType narrow_type() const { return narrow_type_; }
-  /// Casts x to narrow_type(), unless that is float32. Weights may come from keep_rounded()'s copy.
-  at::Tensor for_product(const at::Tensor& x) const;
+  /// x in the type that matrix products take. Weights may come from keep_rounded()'s copy.
+  virtual at::Tensor for_product(const at::Tensor& x) const;
   /// Rounds the flat buffer of all weights at once, for the passes until it is called with an
   /// undefined tensor. The weights must not change meanwhile.
   void keep_rounded(const at::Tensor& flat);
@@ -126,8 +126,8 @@ class Kernels {
 };
 
 /// Throws if an int64 target on the host is outside the vocabulary and not kIgnoredTarget. The
-/// kernels would read past the end of a row.
-void check_targets(const at::Tensor& targets, std::int64_t vocabulary_size);
+/// kernels would read past the end of a row. Returns the number that are not ignored.
+std::int64_t check_targets(const at::Tensor& targets, std::int64_t vocabulary_size);
 
 /// The fastest back end for a device and a precision.
 std::unique_ptr<Kernels> fused_kernels(at::Device device, at::ScalarType narrow_type,

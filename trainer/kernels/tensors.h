@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/core/Tensor.h>
 
 #include <vector>
@@ -21,6 +22,11 @@ inline at::Tensor pinned(const at::Tensor& host) {
 /// Through pinned memory, so that the host does not wait for a GPU.
 inline at::Tensor upload(const at::Tensor& host, at::Device device) {
   return device.is_cpu() ? host : pinned(host).to(device, /*non_blocking=*/true);
+}
+
+/// On a CPU. It bypasses the dispatcher, which takes a few percent of a small model's step.
+inline at::Tensor empty_floats(at::IntArrayRef shape) {
+  return at::detail::empty_cpu(shape, at::kFloat);
 }
 
 /// Null for an undefined tensor.

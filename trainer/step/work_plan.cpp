@@ -39,8 +39,8 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
     shared_bytes_ += 4 * kFloatBytes * static_cast<double>(std::min(params, kValuesPerMuonStack));
   }
   const bool bf16 = spec.train.precision == Precision::bf16;
-  const bool plain = gpu || bf16 || spec.train.kernels != KernelChoice::fused;
-  worker_bytes_ = weights * (bf16 ? 1.5 : 1);  // gradients, and the rounded weights
+  const bool plain = gpu || spec.train.kernels != KernelChoice::fused;
+  worker_bytes_ = weights * (bf16 && plain ? 1.5 : 1);  // gradients, and the rounded weights
   if (!gpu && plain && model.attention_dropout > 0) {
     worker_bytes_ += kFloatBytes * kScoreCopies * static_cast<double>(kScoresPerCpuBlock);
   }

@@ -108,16 +108,16 @@ Speed measure_speed(const Config& settings, std::int64_t vocabulary_size, std::i
 
 double measure_matrix_rate(const RunSpec& spec, const Resources& resources, bool small) {
   const at::Device device = open_device(spec.device_request(), resources)->aten();
-  const bool bf16 = spec.train.precision == Precision::bf16;
+  const auto type = spec.train.precision == Precision::bf16 ? at::kBFloat16 : at::kFloat;
   const std::int64_t side = small ? 2048 : 8192;
   const at::Tensor matrix =
-      at::rand({side, side}, at::TensorOptions(device).dtype(bf16 ? at::kBFloat16 : at::kFloat));
+      at::rand({side, side}, at::TensorOptions(device).dtype(device.is_cpu() ? at::kFloat : type));
   const at::Tensor product = matrix.clone();
   double best = 0;
   const Stopwatch all;
   for (int round = 0; round < 3 || all.seconds() < 0.8; ++round) {
     const Stopwatch watch;
-    multiply_into(product, matrix, matrix);
+    multiply_into(product, matrix, matrix, /*add=*/false, device.is_cpu() ? type : at::kFloat);
     product[0][0].item<double>();  // reading it waits for a GPU
     best = std::max(best, 2 * static_cast<double>(side * side * side) / watch.seconds());
   }

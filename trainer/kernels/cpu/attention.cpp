@@ -24,8 +24,8 @@ class Heads {
         dropout_(problem.dropout),
         qkv_(dense_floats(problem.qkv)),
         bias_(dense_floats(problem.bias)),
-        output_(qkv_.new_empty({problem.qkv.size(0), length_, heads_ * width_})),
-        log_sums_(qkv_.new_empty({count(), length_})),
+        output_(empty_floats({problem.qkv.size(0), length_, heads_ * width_})),
+        log_sums_(empty_floats({count(), length_})),
         rotary_(problem.rotation) {}
 
   at::Tensor forward() const {
@@ -34,10 +34,10 @@ class Heads {
   }
 
   Tensors backward(const at::Tensor& d_output, bool with_bias) const {
-    const at::Tensor d_qkv = qkv_.new_empty(qkv_.sizes());
+    const at::Tensor d_qkv = empty_floats(qkv_.sizes());
     const std::int64_t distances = with_bias ? bias_.size(1) : 0;
     const at::Tensor d_bias =
-        with_bias ? qkv_.new_empty({qkv_.size(0), heads_, distances}) : at::Tensor();
+        with_bias ? empty_floats({qkv_.size(0), heads_, distances}) : at::Tensor();
     in_parallel(count(), [&](std::int64_t index) {
       cpu::attend_backward(head(index),
                            {floats(d_output, offset(index, 1)), floats(d_qkv, offset(index, 3)),

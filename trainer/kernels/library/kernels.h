@@ -4,7 +4,7 @@
 
 namespace posweep {
 
-/// PyTorch's own fused kernels: for a CPU in bf16, and for any GPU.
+/// PyTorch's own fused kernels: for any GPU, and for `train.kernels: library`.
 class LibraryKernels : public Kernels {
  public:
   LibraryKernels(at::ScalarType narrow_type, DeviceKernels offered)

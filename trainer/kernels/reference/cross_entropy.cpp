@@ -4,6 +4,7 @@
 #include <c10/core/GradMode.h>
 
 #include <limits>
+#include <span>
 
 #include "datasets/dataset.h"
 #include "support/index_range.h"
@@ -77,10 +78,15 @@ TokenScores Kernels::score_in_chunks(const at::Tensor& hidden, const at::Tensor&
   return all;
 }
 
-void check_targets(const at::Tensor& targets, std::int64_t vocabulary_size) {
-  const at::Tensor outside = targets.lt(0).logical_or_(targets.ge(vocabulary_size));
-  TORCH_CHECK(!outside.logical_and_(targets.ne(kIgnoredTarget)).any().item<bool>(),
-              "a target lies outside the vocabulary");
+std::int64_t check_targets(const at::Tensor& targets, std::int64_t vocabulary_size) {
+  const at::Tensor dense = targets.contiguous();
+  std::int64_t counted = 0;
+  for (const std::int64_t target : std::span(dense.const_data_ptr<std::int64_t>(), dense.numel())) {
+    TORCH_CHECK(target == kIgnoredTarget || (target >= 0 && target < vocabulary_size),
+                "a target lies outside the vocabulary");
+    counted += target == kIgnoredTarget ? 0 : 1;
+  }
+  return counted;
 }
 
 TokenScores Kernels::cross_entropy(const at::Tensor& hidden, const at::Tensor& weight,
@@ -97,12 +103,12 @@ TokenScores Kernels::cross_entropy(const at::Tensor& hidden, const at::Tensor& w
     }
     return scores;
   }
-  check_targets(targets, weight.size(0));
+  if (check_targets(targets, weight.size(0)) == targets.size(0)) {
+    return score_in_chunks(hidden.detach().contiguous(), weight,
+                           upload(targets.contiguous(), hidden.device()), wanted);
+  }
   const at::Tensor counted = targets.ne(kIgnoredTarget).nonzero().squeeze(1);
   const at::Tensor columns = upload(targets.index_select(0, counted), hidden.device());
-  if (counted.size(0) == targets.size(0)) {
-    return score_in_chunks(hidden.detach().contiguous(), weight, columns, wanted);
-  }
   const at::Tensor rows = upload(counted, hidden.device());
   TokenScores scores = score_in_chunks(hidden.index_select(0, rows), weight, columns, wanted);
   for (at::Tensor* result : {&scores.losses, &scores.best, &scores.gradient}) {

@@ -14,6 +14,23 @@ struct Matrix {
   std::int64_t column_step = 0;
 };
 
+/// c [rows, columns] = a [rows, pairs] x b [pairs, columns], with float32 sums. An element of `a`
+/// or `b` is two bf16 values that are neighbours in depth, as AVX512-BF16 and AMX take them. `a` is
+/// dense, and `pairs` is a multiple of 16.
+struct PairTile {
+  const void* a;
+  const void* b;
+  std::int64_t b_stride;
+  float* c;
+  std::int64_t c_stride;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t pairs;
+  bool add;
+};
+
+using PairKernel = void (*)(const PairTile&);
+
 struct Product {
   Matrix a;  // [rows, depth]
   Matrix b;  // [depth, columns]
@@ -23,6 +40,9 @@ struct Product {
   std::int64_t columns = 0;
   std::int64_t depth = 0;  // at least 1
   bool add = false;        // to c, instead of overwriting it
+  bool bf16 = false;       // rounds the values of a and b as it packs them
+  /// For bf16. Without one, float32 instructions multiply the rounded values.
+  PairKernel pair_kernel = nullptr;
 };
 
 /// c = a x b, on the calling thread.

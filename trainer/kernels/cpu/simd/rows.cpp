@@ -43,7 +43,7 @@ void normalise(Rows rows, Norm norm, const float* x, float* y, float* moments) {
 
 /// With u the normalised row and g = dy x gain: dx = inverse x (g - mean(g) - u x mean(g u)).
 void normalise_backward(Rows rows, Norm norm, const float* x, const float* moments, const float* dy,
-                        float* dx, float* gain_sums, float* bias_sums) {
+                        const float* d_residual, float* dx, float* gain_sums, float* bias_sums) {
   const float range = 1 / static_cast<float>(rows.width);
   for (Index row = 0; row < rows.count;
        ++row, x += rows.width, dy += rows.width, dx += rows.width) {
@@ -67,7 +67,9 @@ void normalise_backward(Rows rows, Norm norm, const float* x, const float* momen
     for_each_vector(rows.width, [&](auto part) HWY_ATTR {
       const Floats unit = (part.read(x) - mean) * inverse;
       const Floats centred = hn::MulSub(part.read(dy), part.read(norm.gain), shift);
-      part.write(hn::NegMulAdd(unit, tilt, centred) * inverse, dx);
+      const Floats other =
+          d_residual == nullptr ? splat(0) : part.read(d_residual + (row * rows.width));
+      part.write(hn::MulAdd(hn::NegMulAdd(unit, tilt, centred), inverse, other), dx);
     });
   }
 }

@@ -33,9 +33,10 @@ struct Convolution {
 struct RowKernels {
   /// `moments` [count, 2] gets each row's mean and inverse deviation.
   void (*normalise)(Rows rows, Norm norm, const float* x, float* y, float* moments);
-  /// `bias_sums` may be null.
+  /// `d_residual` is added to dx. It and `bias_sums` may be null.
   void (*normalise_backward)(Rows rows, Norm norm, const float* x, const float* moments,
-                             const float* dy, float* dx, float* gain_sums, float* bias_sums);
+                             const float* dy, const float* d_residual, float* dx, float* gain_sums,
+                             float* bias_sums);
 
   /// y = activation(x + bias), and x is overwritten by the derivative there. `bias` may be null.
   void (*activate)(Rows rows, Activation activation, const float* bias, float* x, float* y);
