@@ -82,8 +82,13 @@ def parsing_flags(command: str) -> tuple[str, ...]:
 
 def built_sources() -> list[Source]:
     entries = json.loads(read(BUILD / "compile_commands.json"))
-    sources = [Source(Path(entry["file"]), parsing_flags(entry["command"])) for entry in entries]
-    return [source for source in sources if not source.path.is_relative_to(BUILD)]
+    sources = []
+    for entry in entries:
+        unit, flags = Path(entry["file"]), parsing_flags(entry["command"])
+        # Each file of a unity build is checked alone, so it must include all that it uses.
+        parts = map(Path, included_names(unit)) if unit.parent.name == "Unity" else [unit]
+        sources += [Source(part, flags) for part in parts if not part.is_relative_to(BUILD)]
+    return sources
 
 
 def choose(files: list[Path], sources: list[Source]) -> list[Source]:

@@ -8,7 +8,7 @@ function(posweep_configure target)
 endfunction()
 
 # posweep_library(NAME [EXCLUDE regex]): the library posweep_NAME, from every .cpp file in and
-# below the current folder.
+# below the current folder. Headers take most of a file's time, so each folder is compiled as one unit.
 function(posweep_library name)
   cmake_parse_arguments(ARG "" "EXCLUDE" "" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
@@ -17,6 +17,12 @@ function(posweep_library name)
   endif()
   add_library(posweep_${name} STATIC ${sources})
   posweep_configure(posweep_${name})
+  set_target_properties(posweep_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${name}/${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
 # posweep_embed(TARGET FUNCTION FILE): defines std::string_view posweep::FUNCTION(), FILE's bytes.

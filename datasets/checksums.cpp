@@ -10,11 +10,11 @@
 namespace posweep {
 namespace {
 
-constexpr std::size_t kBlock = 4096;  // a page, so that a check reads no more from the disk
+constexpr std::size_t kCheckedBytes = 4096;  // a page, so that a check reads no more from the disk
 using Sum = std::array<char, 4>;
 
 Sum sum_of(std::string_view bytes, std::size_t block) {
-  bytes = bytes.substr(block * kBlock, kBlock);
+  bytes = bytes.substr(block * kCheckedBytes, kCheckedBytes);
   return std::bit_cast<Sum>(static_cast<std::uint32_t>(
       crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size())));
 }
@@ -24,9 +24,9 @@ Sum sum_of(std::string_view bytes, std::size_t block) {
 void Checksums::compute(const SharedBytes& bytes,
                         const std::function<void(std::string_view)>& store) {
   std::string sums;
-  for (std::size_t block = 0; block * kBlock < bytes.view().size(); ++block) {
+  for (std::size_t block = 0; block * kCheckedBytes < bytes.view().size(); ++block) {
     sums.append(sum_of(bytes.view(), block).data(), sizeof(Sum));
-    if (sums.size() == kBlock) {
+    if (sums.size() == kCheckedBytes) {
       store(sums);
       sums.clear();
       bytes.release_pages();
@@ -37,7 +37,8 @@ void Checksums::compute(const SharedBytes& bytes,
 
 void Checksums::check(std::string_view bytes, std::size_t begin, std::size_t end) const {
   const std::string_view sums = stored_.view();
-  for (std::size_t block = begin / kBlock; !message_.empty() && block * kBlock < end; ++block) {
+  for (std::size_t block = begin / kCheckedBytes; !message_.empty() && block * kCheckedBytes < end;
+       ++block) {
     if (sums.size() < (block + 1) * sizeof(Sum) ||
         sums.compare(block * sizeof(Sum), sizeof(Sum), sum_of(bytes, block).data(), sizeof(Sum)) !=
             0) {

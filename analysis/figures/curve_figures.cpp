@@ -13,7 +13,7 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr std::size_t kMaxPanels = 6;
+constexpr std::size_t kMaxCurvePanels = 6;
 constexpr std::size_t kMaxPoints = 60;
 /// The start of training is left out: its perplexity would flatten all the rest.
 constexpr double kSkippedShare = 0.15;
@@ -74,7 +74,7 @@ Figure rate_figure(const Findings& findings) {
   }
   // Several sizes may share one tuning. This maps where it ran to the first that uses its result.
   std::map<GridPoint, GridPoint> first_user;
-  for (const GridPoint& grid_point : evenly_spaced(findings.headline_slice.line, kMaxPanels)) {
+  for (const GridPoint& grid_point : evenly_spaced(findings.headline_slice.line, kMaxCurvePanels)) {
     for (const std::size_t encoding : shown_encodings(findings)) {
       if (const Cell& trials = results.trials(grid_point, encoding); !trials.empty()) {
         first_user.emplace(trials[0]->grid_point, grid_point);
@@ -102,7 +102,7 @@ Figure rate_figure(const Findings& findings) {
 
 std::vector<Figure> curve_figures(const Findings& findings) {
   const Results& results = findings.results;
-  const std::vector<GridPoint> sizes = evenly_spaced(findings.slice(Axis::size), kMaxPanels);
+  const std::vector<GridPoint> sizes = evenly_spaced(findings.slice(Axis::size), kMaxCurvePanels);
   bool validation = false;  // With under three validations a run, the training loss is drawn.
   std::int64_t token_limit = 0;
   for (const GridPoint& size : sizes) {

@@ -13,7 +13,7 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr std::size_t kMaxPanels = 6;
+constexpr std::size_t kMaxSizePanels = 6;
 
 /// How the rows of one metric become points.
 struct Reading {
@@ -124,7 +124,8 @@ Figure filled(Figure figure, const Findings& findings, const Reading& reading) {
   std::vector<GridPoint> datasets = findings.slice(Axis::dataset);
   datasets.insert(datasets.begin(), findings.headline_slice.grid_point());
   for (const GridPoint& dataset : datasets) {
-    for (const GridPoint& size : evenly_spaced(findings.slice(Axis::size, dataset), kMaxPanels)) {
+    for (const GridPoint& size :
+         evenly_spaced(findings.slice(Axis::size, dataset), kMaxSizePanels)) {
       add_panel(figure, findings, size, reading);
     }
     if (!figure.series.empty()) {

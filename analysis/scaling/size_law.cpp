@@ -6,7 +6,7 @@
 namespace posweep::analysis {
 namespace {
 
-constexpr double kLeastExponent = 0.01;
+constexpr double kMinExponent = 0.01;
 constexpr double kMaxExponent = 2;
 
 struct LineFit {
@@ -59,7 +59,7 @@ ScalingLaw fit_size_law(const std::vector<ScalingPoint>& points) {
   const double alpha = std::exp(
       boost::math::tools::brent_find_minima(
           [&](double power) { return fit_line(points, log_sizes, std::exp(power)).squares; },
-          std::log(kLeastExponent), std::log(kMaxExponent), kBits)
+          std::log(kMinExponent), std::log(kMaxExponent), kBits)
           .first);
   const LineFit line = fit_line(points, log_sizes, alpha);
   return {.e = line.intercept, .a = line.slope * std::pow(points[0].params, alpha), .alpha = alpha};

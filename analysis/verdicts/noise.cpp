@@ -15,7 +15,7 @@
 namespace posweep::analysis {
 namespace {
 
-bool is_testable(const End& end) {
+bool has_spread(const End& end) {
   return end.gap.obstacle == Obstacle::none && !std::isnan(end.gap.estimate.std_error);
 }
 
@@ -37,7 +37,7 @@ void pool_noise(std::vector<PairVerdict>& pairs, bool two_levels) {
   std::vector<double> log_ratios;
   for (const PairVerdict& pair : pairs) {
     const double ratio = std::log(pair.to.gap.std_dev / pair.from.gap.std_dev);
-    if (two_levels && is_testable(pair.from) && is_testable(pair.to) && std::isfinite(ratio)) {
+    if (two_levels && has_spread(pair.from) && has_spread(pair.to) && std::isfinite(ratio)) {
       log_ratios.push_back(ratio);
     }
   }
@@ -49,7 +49,7 @@ void pool_noise(std::vector<PairVerdict>& pairs, bool two_levels) {
                                           {&PairVerdict::to, &PairVerdict::from, 1}}) {
     std::vector<double> std_devs;
     for (const PairVerdict& pair : pairs) {
-      if (is_testable(pair.*here)) {
+      if (has_spread(pair.*here)) {
         std_devs.push_back((pair.*here).gap.std_dev);
       }
     }
@@ -57,12 +57,12 @@ void pool_noise(std::vector<PairVerdict>& pairs, bool two_levels) {
     const double to_here = log_ratios.empty() ? kUnknown : std::exp(sign * mean(log_ratios));
     for (PairVerdict& pair : pairs) {
       End& end = pair.*here;
-      if (!is_testable(end)) {
+      if (!has_spread(end)) {
         continue;
       }
       const Gap& other = (pair.*there).gap;
       const double dof = dof_of(end.gap);
-      const double more = !log_ratios.empty() && is_testable(pair.*there) ? dof_of(other) : 0;
+      const double more = !log_ratios.empty() && has_spread(pair.*there) ? dof_of(other) : 0;
       const double borrowed = more > 0 ? more * std::pow(to_here * other.std_dev, 2) : 0;
       const double std_dev = std::max(
           typical, std::sqrt(((dof * std::pow(end.gap.std_dev, 2)) + borrowed) / (dof + more)));

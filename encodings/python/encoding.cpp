@@ -52,7 +52,7 @@ Config read_option(Options& options, const Config& option, const std::string& ma
   return value;
 }
 
-Config describe(const ModelShape& shape) {
+Config shape_config(const ModelShape& shape) {
   return Config::map({{"layers", Config::integer(shape.layers)},
                       {"width", Config::integer(shape.width)},
                       {"heads", Config::integer(shape.heads)},
@@ -286,7 +286,7 @@ class PythonEncoding final : public Encoding {
                            &Config::scalar);
     evaluation_identity_ = move_out_of_identity(options, keys);
     request.set("options", values);
-    request.set("shape", describe(setup.shape));
+    request.set("shape", shape_config(setup.shape));
     request.set("mask", Config::map({{"document_mask", Config::flag(setup.shape.document_mask)},
                                      {"window", Config::integer(setup.shape.window)}}));
     return request;

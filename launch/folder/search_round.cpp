@@ -7,8 +7,6 @@
 namespace posweep {
 namespace {
 
-using Kind = Task::Kind;
-
 constexpr std::int64_t kBayesianVersion = 2;
 /// A search leaves its last runs to a challenge, unless it needs them to get past an edge.
 constexpr std::size_t kSpareRuns = 2;
@@ -20,7 +18,7 @@ constexpr double kClearlyBehind = 0.15;  // halfway through training
 /// where training breaks down, and any other setting should leave its first guess only for a gain.
 constexpr double kRiskOfAStep = 0.004;
 
-std::size_t count_of(const std::vector<ListedRun>& trials, Kind kind) {
+std::size_t count_of(const std::vector<ListedRun>& trials, Task::Kind kind) {
   return std::ranges::count(trials, kind, [](const ListedRun& run) { return run.task.kind; });
 }
 
@@ -30,7 +28,7 @@ class RoundMaker {
              const std::function<ResolvedRuns(ResolvedRuns)>& resolve)
       : search_(search), space_(search.cell.space), result_(result), resolve_(resolve) {
     for (const ListedRun& trial : search.trials) {
-      if (trial.task.kind != Kind::timing) {
+      if (trial.task.kind != Task::Kind::timing) {
         tried_.push_back(&trial);
         decision_.results[trial.id] = loss_of(trial);
       }
@@ -38,14 +36,14 @@ class RoundMaker {
   }
 
   std::optional<Decision> decide() {
-    if (search_.kind == Kind::timing) {
+    if (search_.kind == Task::Kind::timing) {
       time_steps();
     } else if (space_.is_bayesian()) {
       follow_surrogate();
     } else {
       follow_lists();
     }
-    if (decision_.choice && search_.kind == Kind::trial) {
+    if (decision_.choice && search_.kind == Task::Kind::trial) {
       decision_.loss_key = search_.cell.loss_key;
     }
     const bool has_ids =
@@ -165,7 +163,7 @@ class RoundMaker {
     }
     std::vector<analysis::Observation> known = observations();
     // A cell that has searched before would stop again at once, so its challenge uses all its runs.
-    const bool again = search_.incumbent && count_of(search_.trials, Kind::trial) > 0;
+    const bool again = search_.incumbent && count_of(search_.trials, Task::Kind::trial) > 0;
     const bool at_edge = analysis::Surrogate(dimensions, known).is_falling_at_an_edge();
     const std::size_t limit = again ? challenge_limit(search_.cell, search_.trials)
                                     : space_.most_trials() - (at_edge ? 0 : kSpareRuns);
@@ -211,7 +209,7 @@ class RoundMaker {
 
 std::size_t challenge_limit(const CellPlan& cell, const std::vector<ListedRun>& trials) {
   const std::size_t most = cell.space.most_trials();
-  const std::size_t used = count_of(trials, Kind::trial);
+  const std::size_t used = count_of(trials, Task::Kind::trial);
   return used == 0 ? most : std::min(kSpareRuns, most - std::min(most, used));
 }
 

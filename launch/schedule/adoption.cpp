@@ -16,7 +16,7 @@ namespace {
 
 using Cause = SupersededRun::Cause;
 
-void announce(const std::vector<SupersededRun>& superseded) {
+void announce_superseded(const std::vector<SupersededRun>& superseded) {
   for (const std::string& line : summarise(superseded)) {
     say(line + ". Their folders stay on disk, but they leave the tables");
   }
@@ -55,7 +55,7 @@ std::map<std::string, std::string> adopt_plan(const Plan& plan, bool retrain) {
                     by_release));
   }
   migrate(folder);
-  announce(superseded);
+  announce_superseded(superseded);
   folder.create(plan.stored.defaults);
   if (!superseded.empty()) {
     remove_report(folder.path());  // it speaks of the runs that are leaving
@@ -83,7 +83,7 @@ void report_changed_choices(const Plan& plan, const std::map<std::string, std::s
   RunTracker tracker = plan.tracker();
   std::vector<SupersededRun> superseded = find_superseded(plan, tracker, folders);
   std::erase_if(superseded, [](const SupersededRun& run) { return run.cause == Cause::tuning; });
-  announce(superseded);
+  announce_superseded(superseded);
 }
 
 void reset_crash_counts(const Plan& plan) {

@@ -12,7 +12,7 @@ namespace posweep {
 namespace {
 
 constexpr const char* kFileName = "tokenizer.txt";
-constexpr const char* kFormatName = "posweep-tokenizer";
+constexpr const char* kTokenizerFormat = "posweep-tokenizer";
 
 }  // namespace
 
@@ -23,7 +23,7 @@ void store_tokenizer(const std::filesystem::path& folder, const std::string& run
     const bool named = has_named_end_of_text(*tokenizer);
     const std::string end = named ? std::to_string(*tokenizer->end_of_text()) : "";
     write_file(folder / kFileName,
-               fmt::format("{} {} {} {} {}{}\n{}", kFormatName, named ? 2 : 1, run_id,
+               fmt::format("{} {} {} {} {}{}\n{}", kTokenizerFormat, named ? 2 : 1, run_id,
                            tokenizer->kind(), sha256(saved + end), named ? " " + end : "", saved));
   }
 }
@@ -32,7 +32,7 @@ std::shared_ptr<const Tokenizer> stored_tokenizer(const std::filesystem::path& f
                                                   const std::string& run_id) {
   const std::filesystem::path path = folder / kFileName;
   const std::string text = std::filesystem::exists(path) ? read_file(path) : "";
-  if (!text.starts_with(kFormatName)) {
+  if (!text.starts_with(kTokenizerFormat)) {
     return nullptr;
   }
   const std::size_t line_end = text.find('\n');

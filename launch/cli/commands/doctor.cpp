@@ -67,7 +67,7 @@ Finding examine_folder(const fs::path& out, Communicator& world) {
 }
 
 /// Prints each distinct finding once, naming the ranks where not all have it.
-bool report(const std::vector<Finding>& own, Communicator& world) {
+bool print_findings(const std::vector<Finding>& own, Communicator& world) {
   std::string text;
   for (const Finding& finding : own) {
     text += csv_line({finding.passed ? "ok" : "FAILED", finding.subject, finding.detail});
@@ -176,7 +176,7 @@ int doctor(const Invocation& given) {
         check_own_encoding(doctor, name, encoding);
       }
     }
-    return report(findings, *world) ? kExitDone : kExitFailed;
+    return print_findings(findings, *world) ? kExitDone : kExitFailed;
   }
   findings = {examine_world(*world),
               {"threads", true,
@@ -186,7 +186,7 @@ int doctor(const Invocation& given) {
   if (check_devices(doctor)) {
     check_encodings(doctor);
   }
-  return report(findings, *world) ? kExitDone : kExitFailed;
+  return print_findings(findings, *world) ? kExitDone : kExitFailed;
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace posweep {
 namespace {
 
-void describe(const EncodingType& type) {
+void print_options(const EncodingType& type) {
   fmt::print("{}: {}\n", type.name, type.summary);
   const Config entry = Config::map({{"type", Config::text(type.name)}});
   const Config improved = with_encoding_defaults(entry, current_defaults(false), 0);
@@ -24,11 +24,11 @@ void describe(const EncodingType& type) {
 
 int list_encodings(const Invocation& given) {
   if (given.has("NAME")) {
-    describe(find_encoding(Config::text(given.text("NAME"))));
+    print_options(find_encoding(Config::text(given.text("NAME"))));
     return kExitDone;
   }
   for (const EncodingType& type : encoding_types()) {
-    describe(type);
+    print_options(type);
   }
   fmt::print(
       "\nAny of them takes long_window_scale, which sharpens scores on longer windows.\n"

@@ -141,7 +141,7 @@ void print_superseded(const Plan& plan, RunTracker& tracker) {
   }
 }
 
-void print_json(const CostedRun& run, const RunCost& cost) {
+void print_run_as_json(const CostedRun& run, const RunCost& cost) {
   Config line = describe_run(run.row);
   line.set("params", Config::integer(run.row.run.size.params));
   line.set("tokens", Config::integer(run.row.run.cell->inherited_tokens + cost.tokens));
@@ -244,7 +244,7 @@ int print_plan(const Invocation& given) {
   }
   if (given.has("--json")) {
     for (const CostedRun& run : runs) {
-      print_json(run, costs[run.row.run.task.cell]);
+      print_run_as_json(run, costs[run.row.run.task.cell]);
     }
     std::ranges::for_each(warnings, warn);
     return kExitDone;

@@ -8,6 +8,9 @@
 
 namespace posweep {
 
+/// Of the models that encodings are tried in: all bytes, and the end of a text.
+inline constexpr std::int64_t kTrialVocabulary = 257;
+
 struct Finding {
   std::string subject;
   bool passed = true;

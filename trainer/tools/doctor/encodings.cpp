@@ -11,8 +11,6 @@
 namespace posweep {
 namespace {
 
-constexpr std::int64_t kVocabulary = 257;
-
 using Gradients = std::vector<std::pair<std::string, at::Tensor>>;  // by parameter
 
 Gradients first_gradients(const DoctorContext& doctor, const RunSpec& spec,
@@ -21,7 +19,7 @@ Gradients first_gradients(const DoctorContext& doctor, const RunSpec& spec,
   const auto alone = single_process();
   const auto collectives = host_collectives(*alone);
   FailureSync failures(*alone);
-  Replicas replicas(spec, kVocabulary, {.kernels = device->kernels()}, device->aten());
+  Replicas replicas(spec, kTrialVocabulary, {.kernels = device->kernels()}, device->aten());
   TrainStep train_step(replicas, dataset, 1, {*alone, *collectives, failures});
   train_step.start_afresh();
   train_step.compute_gradients(1);
@@ -43,7 +41,7 @@ Finding compare_with_plain(const DoctorContext& doctor, const Config& changes) {
           .settings("{seq_len: 530, model: {layers: 1, width: 32, heads: 2, init: pytorch}, "
                     "train: {batch_tokens: 530}}")
           .merged_with(changes));
-  const auto dataset = random_tokens(kVocabulary, 4 * spec.seq_len);
+  const auto dataset = random_tokens(kTrialVocabulary, 4 * spec.seq_len);
   check_runnable(spec, *dataset);
   RunSpec plain = spec;
   plain.device = DeviceChoice::cpu;

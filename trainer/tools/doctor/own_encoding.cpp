@@ -14,7 +14,6 @@
 namespace posweep {
 namespace {
 
-constexpr std::int64_t kVocabulary = 257;
 constexpr std::int64_t kLength = 48;
 
 /// A small model on plain code in float64, with its weights moved off their first values, since
@@ -25,11 +24,11 @@ class Patient {
       : spec_(read_run_spec(
             doctor.settings("{seq_len: 48, model: {layers: 2, width: 32, heads: 2, init: pytorch}}")
                 .merged_with(Config::map({{"encoding", encoding}})))),
-        model_(spec_.model_spec(), kVocabulary),
+        model_(spec_.model_spec(), kTrialVocabulary),
         layout_(model_.parameters()),
         values_(at::zeros({layout_.size()}, at::kDouble)),
         gradients_(at::zeros({layout_.size()}, at::kDouble)) {
-    const auto data = random_tokens(kVocabulary, 8 * kLength);
+    const auto data = random_tokens(kTrialVocabulary, 8 * kLength);
     check_runnable(spec_, *data);
     batch_ = data->training_batch(1, kLength, 0, 2);
     layout_.initialise(values_, 1);
@@ -44,7 +43,7 @@ class Patient {
     for (const std::int64_t from : {std::int64_t{1}, kLength / 2, kLength - 1}) {
       Batch changed = batch_;
       for (std::int64_t offset = from; offset < 2 * kLength; ++offset) {
-        changed.inputs[offset] = (changed.inputs[offset] + 1) % kVocabulary;
+        changed.inputs[offset] = (changed.inputs[offset] + 1) % kTrialVocabulary;
       }
       const double error =
           states(changed).sub(before)[0].narrow(0, 0, from).abs().max().item<double>();
