@@ -3,7 +3,7 @@
 
 usage: python benchmarks/forecast.py DATA
 
-DATA holds the tables that docs/forecast.md lists. Every cut of a ladder that leaves two sizes
+DATA holds the tables that README.md lists. Every cut of a ladder that leaves two sizes
 forecasts its largest size. The three constants are fitted without the table that is scored, so this
 file has the model a second time; tests/analysis/test_forecast.py holds the program to it.
 """

@@ -7,7 +7,7 @@
 
 namespace posweep {
 
-/// The format version of a prepared folder, which docs/data.md describes.
+/// The format version of a prepared folder, which docs/formats.md describes.
 inline constexpr int kPreparedVersion = 1;
 
 /// The folder in the cache that holds a folder for each prepared corpus.

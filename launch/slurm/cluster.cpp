@@ -68,7 +68,8 @@ void read_time(Options& options, Cluster& cluster) {
   cluster.warning_seconds =
       options
           .optional_integer("warning_seconds", Range::between(1, 65535),
-                            "how long before the limit runs start to save")
+                            "how long before the limit runs start to save; by default 300, or a "
+                            "quarter of time if less")
           .value_or(static_cast<std::int64_t>(std::clamp(limit / 4, 1.0, 300.0)));
   if (static_cast<double>(cluster.warning_seconds) >= limit) {
     options.reject(options.has("warning_seconds") ? "warning_seconds" : "time",
@@ -83,26 +84,32 @@ Cluster read_keys(Options& options) {
   };
   Cluster cluster;
   cluster.partition = read_line(options, "partition", "of the training jobs");
-  cluster.cpu_partition =
-      read_line(options, "cpu_partition", "of the jobs that prepare and report");
+  cluster.cpu_partition = read_line(options, "cpu_partition",
+                                    "of the jobs that prepare and report; by default the same");
   cluster.account = read_line(options, "account", "to charge");
   read_time(options, cluster);
   cluster.gpus_per_node = count("gpus_per_node", 0, "0 asks for no GPUs");
   cluster.gpu_type = read_line(options, "gpu_type", "as in --gres=gpu:TYPE:N");
-  cluster.max_gpus = count("max_gpus", 0, "the most GPUs in use at once");
+  cluster.max_gpus = count("max_gpus", 0, "the most GPUs in use at once; 0 for no limit");
   cluster.runs_per_gpu = count("runs_per_gpu", 1, "one-rank runs that share a GPU");
-  cluster.ranks_per_node = count("ranks_per_node", 0, "without GPUs, the most ranks on a node");
-  cluster.cpus_per_rank = count("cpus_per_rank", 0, "CPUs for each rank");
+  cluster.ranks_per_node =
+      count("ranks_per_node", 0, "without GPUs, the most ranks on a node; 0 keeps each run on one");
+  cluster.cpus_per_rank = count("cpus_per_rank", 0, "CPUs for each rank; 0 leaves it to Slurm");
   cluster.memory = read_line(options, "memory", "for each node of a job, as in 64G");
   cluster.runs_per_job = count("runs_per_job", 0, "0 packs by estimated time");
-  cluster.max_jobs = count("max_jobs", 0, "the most training jobs running at once");
-  cluster.max_queued = count("max_queued", 0, "the most jobs that one submission may queue");
+  cluster.max_jobs = count("max_jobs", 0, "the most training jobs running at once; 0 for no limit");
+  cluster.max_queued =
+      count("max_queued", 0,
+            "the most jobs that one submission may queue, array tasks included; 0 for no limit");
   cluster.max_array_size = count("max_array_size", 0, "0 asks Slurm");
-  for (const Config& item : read_list(options, "setup", "shell lines that start every job")) {
+  for (const Config& item :
+       read_list(options, "setup",
+                 "shell lines that start every job, in the folder that you submitted from")) {
     cluster.setup.emplace_back(trim(item.as_text("a line of setup (quote one that holds ': ')")));
   }
   cluster.launcher = read_line(options, "launcher", "srun, mpirun, or a command of your own");
-  cluster.options = read_sbatch_options(options, "options", "further options of sbatch");
+  cluster.options =
+      read_sbatch_options(options, "options", "further options of sbatch, as in [--qos=high]");
   cluster.cpu_options = read_sbatch_options(
       options, "cpu_options", "those of the jobs that prepare and report, instead of options");
   options.finish();

@@ -24,10 +24,6 @@ def test_the_table_has_every_type_option_and_default(posweep):
     assert {name: re.findall("`(.*?)`", options) for name, options in rows} == listed
 
 
-def test_it_shows_the_example_as_it_is_compiled():
-    assert blocks("cpp") == [(program.ROOT / "encodings/types/temperature.cpp").read_text()]
-
-
 def test_its_entries_train(tmp_path, corpus):
     sweep = {
         "datasets": [{"name": "text", "files": [str(corpus)], "tokenizer": "byte"}],

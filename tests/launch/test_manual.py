@@ -58,8 +58,24 @@ def test_every_command_has_a_row_with_its_options(posweep):
     check()
 
 
+def test_the_page_of_keys_is_what_the_program_prints(posweep):
+    assert (DOCS / "keys.md").read_text() == posweep("keys").stdout
+
+
+def test_the_page_on_your_own_encoding_runs(corpus, tmp_path):
+    page = (DOCS / "own-encoding.md").read_text()
+    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
+    (tmp_path / "mine.py").write_text(blocks["python"])
+    (tmp_path / "mine.yaml").write_text(blocks["yaml"])
+    smaller = [f"datasets=[{{files: {corpus}}}]", "train.steps=2", "train.batch_tokens=128"]
+    smaller += ["sizes=[{layers: 1, width: 16}]", "seeds=1", "eval.max_tokens=1024"]
+    program.run("run", "mine.yaml", *[f"--set={one}" for one in smaller], cwd=tmp_path)
+    tuned = Results(tmp_path / "results/mine").column("tuned_options")
+    assert {"reach=8", "reach=32", "reach=128"} <= set(tuned)
+
+
 def test_every_link_leads_somewhere():
-    for page in [program.ROOT / "README.md", *DOCS.glob("*.md")]:
+    for page in [*program.ROOT.glob("*.md"), *program.ROOT.glob("*/README.md"), *DOCS.glob("*.md")]:
         prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page

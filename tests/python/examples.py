@@ -1,12 +1,13 @@
-"""Entries for the encodings of docs/encodings.md and terms.py."""
+"""Entries for the encodings of docs/own-encoding.md, examples/hooks.py and terms.py."""
 
 import re
 
 from tests.program import ROOT
 
-MANUAL = (ROOT / "docs" / "encodings.md").read_text()
+MANUAL = (ROOT / "docs" / "own-encoding.md").read_text()
 SOURCES = [
     *re.findall(r"^```python\n(.*?)^```", MANUAL, re.MULTILINE | re.DOTALL),
+    (ROOT / "examples" / "hooks.py").read_text(),
     (ROOT / "tests" / "python" / "terms.py").read_text(),
 ]
 EXAMPLES = {

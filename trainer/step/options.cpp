@@ -116,7 +116,7 @@ ParallelOptions read_parallel_options(Options& options) {
   constexpr double kForEver = 1e8;  // three years; clocks overflow at a hundred times that
   parallel.timeout_seconds =
       std::min(kForEver, options.number("timeout", 1800, Range::above(0),
-                                        "seconds that a rank waits for the others of its run"));
+                                        "seconds after which a silent rank counts as hung"));
   parallel.shard_optimizer = options.flag("shard_optimizer", false,
                                           "split the optimizer's state among the ranks (ZeRO-1)");
   options.finish();

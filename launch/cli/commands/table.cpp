@@ -19,6 +19,7 @@ Command export_command();
 Command import_command();
 Command wandb_command();
 Command encodings_command();
+Command keys_command();
 Command bench_command();
 Command doctor_command();
 Command trial_command();
@@ -41,6 +42,7 @@ std::vector<Command> all_commands() {
       import_command(),
       wandb_command(),
       encodings_command(),
+      keys_command(),
       bench_command(),
       doctor_command(),
       job_command(),
