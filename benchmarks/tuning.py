@@ -5,7 +5,8 @@ usage: python benchmarks/tuning.py TEXT OUT [CASES]
 
 The grid has whole steps of the search's own scale, and then half steps around its best. Its lowest
 loss is partly luck, so its three best points and the default's choice are all trained on three new
-seeds. The regret is the choice's mean loss minus the lowest of those three means.
+seeds. The regret is the choice's mean loss minus the lowest of those three means. That lowest mean
+is partly luck too, so the regret of the grid's own best point is given as a control.
 Build posweep and `source scripts/activate` first. All six cases take an hour on two cores, and
 CASES takes only the first so many. A second call goes on where the first stopped.
 """
@@ -80,7 +81,8 @@ def mean_loss(rows: list[Row], name: str) -> float:
     return statistics.fmean(float(row["loss"] or "inf") for row in seeds)
 
 
-def measure(out: Path, base: Settings) -> list[float]:
+def measure(out: Path, base: Settings) -> list[tuple[float, float]]:
+    """For each encoding, the regret of the default and that of the grid's best point."""
     default = train(out / "default", base, encodings=list(GRIDS))
     coarse = [variant(name, name, RATES, values) for name, (_, values) in GRIDS.items()]
     grid = train(out / "coarse", base, variants=coarse, seeds=[1])
@@ -100,9 +102,9 @@ def measure(out: Path, base: Settings) -> list[float]:
         best = min(mean_loss(final, f"{name}-{place}") for place in range(3))
         rows = [row for row in default if row["encoding"] == name]
         cost = sum(float(row["flops"]) for row in rows if row["tuning"] == "true")
-        regrets.append(mean_loss(default, name) - best)
+        regrets.append((mean_loss(default, name) - best, mean_loss(final, f"{name}-0") - best))
         print(
-            f"{out.name} {name:10} regret {regrets[-1]:+.3f} for"
+            f"{out.name} {name:10} regret {regrets[-1][0]:+.3f} for"
             f" {cost / float(rows[-1]['flops']):.1f} runs: lr={rows[-1]['lr']}"
             f" {rows[-1]['tuned_options']}",
             flush=True,
@@ -127,11 +129,16 @@ def main(text: str, out: str, cases: str = "6") -> None:
     for shape, batch in list(product(SHAPES, BATCHES))[: int(cases)]:
         name = "-".join(map(str, (*shape, batch)))
         regrets += measure(Path(out) / name, settings(Path(text), shape, batch, TOKENS // batch))
-    within = sum(regret <= 0.02 for regret in regrets)
-    print(
-        f"{within} of {len(regrets)} within 0.02 nats; mean {statistics.fmean(regrets):.3f},"
-        f" worst {max(regrets):.3f}"
-    )
+    columns = {
+        "The default's regret": [own for own, _ in regrets],
+        "The grid's regret": [grid for _, grid in regrets],
+        "The default minus the grid": [own - grid for own, grid in regrets],
+    }
+    for title, values in columns.items():
+        print(
+            f"{title}: {sum(value <= 0.02 for value in values)} of {len(values)} within 0.02 nats;"
+            f" mean {statistics.fmean(values):.3f}, worst {max(values):.3f}"
+        )
 
 
 if __name__ == "__main__":
