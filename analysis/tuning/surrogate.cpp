@@ -89,9 +89,11 @@ Surrogate::Belief Surrogate::belief(const Point& point) const {
 }
 
 Point Surrogate::best() const {
+  // Of two equal fits, the better known is the safer.
   return std::ranges::min(observations_, {},
                           [&](const Observation& one) {
-                            return std::pair(std::isinf(one.loss), belief(one.point).mean);
+                            const auto [mean, std_dev] = belief(one.point);
+                            return std::pair(std::isinf(one.loss), mean + std_dev);
                           })
       .point;
 }
