@@ -20,7 +20,7 @@ from scipy import optimize, stats
 Array = Any
 LADDERS = ["fantastic_optimizers", "finetuning", "loss_to_loss", "parscale", "porian", "pythia"]
 LADDERS += ["rope_vit", "schedules", "steplaw", "vocabulary"]
-OWN_TABLE = Path(__file__).parents[1] / "docs/findings/results.csv"
+OWN_TABLE = Path(__file__).with_name("six-encodings.csv")
 NOISE_TAIL = 0.0125
 
 
@@ -103,8 +103,6 @@ def read(path: Path) -> pd.DataFrame:
         table = table[table.tokens.isin(stops)].eval(
             "encoding = shape\nsize = tokens\nscale = size"
         )
-    elif path == OWN_TABLE:
-        table = table[table.selected & ~table.tuning].eval("scale = non_embedding_params")
     scale = table.filter(["scale", "parameters", "params"]).iloc[:, 0]
     score = table.filter(["loss", "accuracy", "bits_per_byte", "lossu"]).iloc[:, 0]
     return table.assign(scale=scale, score=-score if score.name == "accuracy" else score, all=0)

@@ -1,5 +1,5 @@
 # Does the order of six encodings hold with size, training time, recipe and corpus?
-# docs/findings.md has a run of it on two cores.
+# It takes about six core-hours. The back-test of the forecast uses benchmarks/six-encodings.csv.
 # In this window, `none` too gets well past a bigram model.
 name: six-encodings
 datasets:
@@ -13,7 +13,7 @@ sizes:
 recipes:
   - gpt2
   - {name: modern, model: {document_mask: false}} # plain bytes have no end-of-text token
-encodings: # Only the rate was tuned. Without `paper`, each main setting is tuned too.
+encodings: # Without `paper`, each main setting is tuned too, which makes the comparison fairer.
   - none
   - {type: learned, scale: paper}
   - {type: sinusoidal, scale: paper}
