@@ -357,12 +357,16 @@ class AnswerWriter {
       add("There is no scaling fit: {}.", group.fits[0].no_fit);
       return;
     }
-    double worst = kUnknown;
+    std::vector<double> misses;
     for (const ScalingFit& fit : group.fits) {
-      worst = std::fmax(worst, std::abs(fit.held_out_prediction - fit.held_out_loss));
+      if (const double miss = fit.held_out_prediction - fit.held_out_loss; !std::isnan(miss)) {
+        misses.push_back(std::abs(miss));
+      }
     }
-    if (!std::isnan(worst)) {
-      add("Scaling fits made without the largest size miss it by up to {} nats.", nats(worst));
+    if (!misses.empty()) {
+      add("Scaling fits made without the largest size miss it by up to {} nats, for the {} of {} "
+          "rivals that can be tested so.",
+          nats(std::ranges::max(misses)), misses.size(), group.fits.size());
     }
   }
 

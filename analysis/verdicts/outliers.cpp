@@ -26,7 +26,8 @@ std::vector<double> values_of(const Sample& sample, const Run* without = nullptr
 
 /// Two other seeds may agree by luck, so the standard deviation is taken to be at least the median
 /// of those of the other samples.
-void find_outliers(const std::vector<Sample>& samples, double margin, std::set<const Run*>& found) {
+std::set<const Run*> find_outliers(const std::vector<Sample>& samples, double min_distance) {
+  std::set<const Run*> found;
   for (const Sample& sample : samples) {
     std::vector<double> std_devs;
     for (const Sample& other : samples) {
@@ -42,10 +43,11 @@ void find_outliers(const std::vector<Sample>& samples, double margin, std::set<c
         std::ranges::max(sample, {}, [&](const auto& one) { return std::abs(one.first - centre); });
     const std::vector<double> rest = values_of(sample, run);
     const double std_dev = std::fmax(standard_deviation(rest), median(std_devs));
-    if (std::abs(value - mean(rest)) > std::max(2 * margin, kOutlierStdDevs * std_dev)) {
+    if (std::abs(value - mean(rest)) > std::max(min_distance, kOutlierStdDevs * std_dev)) {
       found.insert(run);
     }
   }
+  return found;
 }
 
 Sample finished(const Cell& cell) {
@@ -74,23 +76,46 @@ Sample gaps_between(const Sample& a, const Sample& b) {
   return gaps;
 }
 
+/// The median standard deviation of the gaps between consecutive rivals other than `a` and `b`.
+double gap_noise_of_others(const Results& results, const std::set<GridPoint>& ends, std::size_t a,
+                           std::size_t b) {
+  std::vector<double> std_devs;
+  for (const GridPoint& grid_point : ends) {
+    Sample previous;
+    for (std::size_t rival = 0; rival < results.encodings().size(); ++rival) {
+      if (rival == a || rival == b) {
+        continue;
+      }
+      Sample runs = finished(results.cell(grid_point, rival));
+      if (const Sample gaps = gaps_between(previous, runs); gaps.size() > 1) {
+        std_devs.push_back(standard_deviation(values_of(gaps)));
+      }
+      previous = std::move(runs);
+    }
+  }
+  return median(std_devs);
+}
+
 }  // namespace
 
 Cell outlier_runs(const Results& results, const GridPoint& from, const GridPoint& to, std::size_t a,
                   std::size_t b, double margin) {
   std::vector<Sample> cells;
   std::vector<Sample> gaps;
-  for (const GridPoint& grid_point : std::set{from, to}) {
+  const std::set ends{from, to};
+  for (const GridPoint& grid_point : ends) {
     cells.push_back(finished(results.cell(grid_point, a)));
     cells.push_back(finished(results.cell(grid_point, b)));
     gaps.push_back(gaps_between(cells.end()[-2], cells.back()));
   }
-  std::set<const Run*> found;
-  find_outliers(cells, margin, found);
+  std::set<const Run*> found = find_outliers(cells, 2 * margin);
   // Noise that paired runs share can hide an outlier, so their gaps are checked too. One grid point
   // alone has too few gaps for that.
-  if (found.empty() && results.paired() && gaps.size() > 1) {
-    find_outliers(gaps, margin, found);
+  if (found.empty() && results.paired() && gaps.size() > 1 &&
+      !find_outliers(gaps, 2 * margin).empty()) {
+    // Among many pairs, some have too little noise at both ends by luck.
+    const double usual = gap_noise_of_others(results, ends, a, b);
+    found = find_outliers(gaps, std::fmax(2 * margin, kOutlierStdDevs * usual));
   }
   return {found.begin(), found.end()};
 }

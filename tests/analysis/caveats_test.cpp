@@ -66,6 +66,28 @@ TEST(Caveats, SoundSweepsGetNone) {
   EXPECT_LE(flagged, 10);
 }
 
+TEST(Caveats, ManyPairsDoNotMakeStrayRuns) {
+  const auto strays = [](int draw, double fault) {
+    const RandomKey key(draw);
+    std::string table = "encoding,size,seed,loss";
+    for (int run = 0; run < 7 * 2 * 3; ++run) {
+      const int seed = run % 3;
+      const double loss = 3 + (0.1 * key.with("seed").normal(seed)) + (0.01 * key.normal(run));
+      table += fmt::format("\ne{},{}m,{},{}", run / 6, 1 + (run / 3 % 2), seed,
+                           loss + (run == 0 ? fault : 0));
+    }
+    return contains(verdicts_csv(findings_of(table)), "stray_run") ? 1 : 0;
+  };
+  int false_alarms = 0;
+  int found = 0;
+  for (int draw = 0; draw < 100; ++draw) {
+    false_alarms += strays(draw, 0);
+    found += strays(draw, 0.3);
+  }
+  EXPECT_LE(false_alarms, 5);
+  EXPECT_GE(found, 95);
+}
+
 TEST(Caveats, EachFaultGetsItsOwn) {
   const auto set = [](const char* column, const char* value) {
     return [=](Record& row) { row[column] = is(row, "b", "9m") ? value : row[column]; };

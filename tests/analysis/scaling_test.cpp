@@ -36,6 +36,12 @@ TEST(Scaling, TheBackTestDoesNotSeeTheLargestSize) {
   EXPECT_EQ(fit.held_out_loss, 2.13);
 }
 
+TEST(Scaling, TheBackTestSaysHowManyRivalsItCovers) {
+  const std::string rows =
+      ladder("a", kFirst, 6, 0) + ladder("b", {.e = 5, .a = -100, .alpha = 0.3}, 6, 0);
+  EXPECT_TRUE(contains(all_text(findings_of(kHeader + rows)), "for the 1 of 2 rivals"));
+}
+
 TEST(Scaling, SaysWhyThereIsNoFit) {
   const auto reason = [](const std::string& rows) {
     return records(scaling_csv(findings_of(kHeader + rows)))[0].at("reason");
