@@ -96,11 +96,12 @@ struct CellPlan {
 
   // Links to other cells, by their indices in the plan.
   std::optional<std::size_t> choice_from;  // takes that one's choice, instead of searching
+  std::optional<std::size_t> starts_from;  // a smaller size, whose rate its search only adjusts
   std::optional<std::size_t> parent;       // its runs continue that one's, seed by seed
   std::optional<std::size_t> shorter;      // has the next smaller budget on the same trunk
   /// It has its parent's weights, and differs only in its evaluation, of which this is a hash.
   std::string copy;
-  /// True where `choice_from` is only the default: the smallest size, or another budget of its
+  /// True where `choice_from` is only the default: a smaller size, or another budget of its
   /// trunk. The cell then stores the choice as its own, so that adding or removing either retrains
   /// nothing.
   bool keeps_choice = false;
@@ -141,6 +142,7 @@ struct CellPlan {
     visit("space", self.space);
     visit("tuning_seeds", self.tuning_seeds);
     visit("choice_from", self.choice_from);
+    visit("starts_from", self.starts_from);
     visit("parent", self.parent);
     visit("shorter", self.shorter);
     visit("keeps_choice", self.keeps_choice);

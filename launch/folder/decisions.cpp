@@ -69,6 +69,14 @@ void Decisions::choose(std::size_t cell, CellState& state) {
     state.speed = *speed;
   }
   if (own.searches()) {
+    if (own.starts_from && !SearchHistory(log_.read(own.key)).choice) {
+      const CellState& smaller = state_of(*own.starts_from);
+      if (!smaller.tuned) {
+        state.waits_for = smaller.waits_for;
+        return;
+      }
+      state.tuned = own.space.restrict(*smaller.tuned);
+    }
     state.tuned = follow(cell, Task::Kind::trial, own.key, state);
   } else if (own.choice_from) {
     while (take_choice(cell, state)) {
@@ -225,7 +233,8 @@ Readiness Decisions::trial_readiness(Task task) {
   }
   const Readiness after_own{Kind::waiting, false, state.waits_for};
   if (task.kind != Task::Kind::challenge) {
-    return own.searches() && !state.choice ? after_own : kNever;
+    const bool allowed = !own.starts_from || std::cmp_less(task.number, kMaxAdjustingRuns);
+    return own.searches() && !state.choice && allowed ? after_own : kNever;
   }
   if (std::cmp_greater_equal(task.number, challenge_limit(own, state.trials))) {
     return kNever;

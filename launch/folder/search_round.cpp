@@ -38,6 +38,8 @@ class RoundMaker {
   std::optional<Decision> decide() {
     if (search_.kind == Task::Kind::timing) {
       time_steps();
+    } else if (search_.kind == Task::Kind::trial && search_.incumbent) {
+      adjust_rate(*search_.incumbent);
     } else if (space_.is_bayesian()) {
       follow_surrogate();
     } else {
@@ -148,6 +150,31 @@ class RoundMaker {
     }
   }
 
+  /// Halves or doubles a smaller size's rate until the best one lies between two that were tried.
+  /// Halving comes first, since a larger model more often needs a lower rate.
+  void adjust_rate(const Overrides& carried) {
+    decision_.rule = kBayesianVersion;
+    const std::vector<analysis::Observation> known = observations();
+    const auto rank = [](const auto& one) { return std::pair(one.loss, one.point[0]); };
+    const analysis::Point best =
+        known.empty() ? space_.point_of(carried) : std::ranges::min(known, {}, rank).point;
+    const analysis::Dimension rates = space_.dimensions()[0];
+    for (const double step : {0, -1, 1}) {
+      analysis::Point next = best;
+      next[0] += step;
+      if (known.size() < kMaxAdjustingRuns && next[0] >= rates.low && next[0] <= rates.high &&
+          std::ranges::count(known, next, &analysis::Observation::point) == 0) {
+        add_trial(space_.overrides_at(next), search_.cell.tuning_seeds.at(0));
+        if (step != 0) {
+          return;
+        }
+      }
+    }
+    if (decision_.trials.empty()) {
+      decision_.choice = space_.overrides_at(best);
+    }
+  }
+
   void follow_surrogate() {
     decision_.rule = kBayesianVersion;
     const auto dimensions = space_.dimensions();
@@ -210,7 +237,8 @@ class RoundMaker {
 std::size_t challenge_limit(const CellPlan& cell, const std::vector<ListedRun>& trials) {
   const std::size_t most = cell.space.most_trials();
   const std::size_t used = count_of(trials, Task::Kind::trial);
-  return used == 0 ? most : std::min(kSpareRuns, most - std::min(most, used));
+  const std::size_t left = most - std::min(most, used);
+  return used == 0 || cell.starts_from ? left : std::min(kSpareRuns, left);
 }
 
 std::optional<Decision> decide_round(const SearchState& search, const RunResult& result,

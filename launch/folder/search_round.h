@@ -25,7 +25,7 @@ struct SearchState {
   Task::Kind kind = Task::Kind::trial;
   const std::vector<ListedRun>& trials;  // of all kinds, all finished
   const Overrides& speed;                // which its timing run measured
-  std::optional<Overrides> incumbent;    // the choice that a challenge starts from
+  std::optional<Overrides> incumbent;    // the choice that a challenge or a larger size starts from
 };
 
 /// How many trials a challenge may add to these.

@@ -23,6 +23,9 @@ inline constexpr const char* kStepSecondsKey = "train.step_seconds";
 /// more than three settings.
 inline constexpr std::size_t kMaxTuningRuns = 12;
 
+/// The most runs with which a size adjusts the learning rate of the size below it.
+inline constexpr std::size_t kMaxAdjustingRuns = 5;
+
 /// A setting that is left to tuning.
 struct TunedKey {
   std::string key;

@@ -37,6 +37,17 @@ void add_challenges(const FolderPlan& plan, Tasks& tasks) {
   }
 }
 
+/// The search that must end before this cell's own can begin.
+std::optional<std::size_t> search_before(const FolderPlan& plan, std::size_t cell) {
+  const auto smaller = plan.cells[cell].starts_from;
+  return smaller ? plan.tuning_cell(*smaller) : std::nullopt;
+}
+
+int stage_of_later_trials(const FolderPlan& plan, std::size_t cell) {
+  const auto before = search_before(plan, cell);
+  return 1 + (before ? stage_of_later_trials(plan, *before) : 0);
+}
+
 }  // namespace
 
 std::vector<Task> trials_of(const FolderPlan& plan, std::size_t cell, Task::Kind kind) {
@@ -55,7 +66,7 @@ bool is_later_trial(const FolderPlan& plan, Task task) {
   const CellPlan& own = plan.cells[task.cell];
   return task.kind == Task::Kind::challenge ||
          (task.kind == Task::Kind::trial &&
-          (own.timed || task.number >= std::ssize(own.space.first_trials())));
+          (own.timed || own.starts_from || task.number >= std::ssize(own.space.first_trials())));
 }
 
 std::optional<Task> find_seed(const FolderPlan& plan, std::optional<std::size_t> cell,
@@ -87,9 +98,10 @@ Tasks with_prerequisites(const FolderPlan& plan, Tasks tasks) {
          task = find_seed(plan, plan.cells[task->cell].parent, task->number)) {
       tasks.insert(*task);
       add_trials(plan, task->cell, Task::Kind::timing, tasks);
-      const auto tuning_cell = plan.tuning_cell(task->cell);
-      if (tuning_cell && (!task->is_trial() || is_later_trial(plan, *task))) {
-        searches.insert(*tuning_cell);
+      if (!task->is_trial() || is_later_trial(plan, *task)) {
+        for (auto cell = plan.tuning_cell(task->cell); cell; cell = search_before(plan, *cell)) {
+          searches.insert(*cell);
+        }
       }
     }
   }
@@ -111,7 +123,7 @@ std::map<Task, int> stages_of(const FolderPlan& plan) {
     }
     std::ranges::copy(trials_of(plan, cell, Task::Kind::challenge), std::back_inserter(challenges));
     for (const Task& trial : trials_of(plan, cell)) {
-      stages[trial] = is_later_trial(plan, trial) ? 1 : 0;
+      stages[trial] = is_later_trial(plan, trial) ? stage_of_later_trials(plan, cell) : 0;
       after_search[cell] = stages[trial] + 1;
     }
     const std::vector<int>& interims = plan.cells[cell].interims;

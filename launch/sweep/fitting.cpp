@@ -13,17 +13,20 @@
 namespace posweep {
 namespace {
 
-/// By default a ladder is tuned at its smallest size, and a trunk at its longest budget. But where
-/// one of their cells was tuned before, as when a longer budget is added, the others take that
-/// choice.
+/// By default a trunk is tuned at its longest budget. But where one of its budgets has a choice
+/// already, as when a longer one is added, the others take that.
 void keep_tuning_budgets(std::vector<CellPlan>& cells, DecisionLog& log) {
+  const auto next_size = [&](std::size_t cell) {
+    return cells[cells[cell].choice_from.value_or(cell)].name.levels[Axis::size];
+  };
   std::map<std::size_t, std::vector<std::size_t>> trunks;  // by their longest budgets
   for (std::size_t index = 0; index < cells.size(); ++index) {
     std::size_t longest = index;
-    while (cells[longest].keeps_choice) {
+    while (cells[longest].keeps_choice &&
+           next_size(longest) == cells[index].name.levels[Axis::size]) {
       longest = cells[longest].choice_from.value_or(longest);
     }
-    if (cells[longest].searches()) {
+    if (cells[longest].searches() || cells[longest].keeps_choice) {
       std::vector<std::size_t>& budgets = trunks[longest];
       budgets.insert(index == longest ? budgets.begin() : budgets.end(), index);
     }
@@ -35,12 +38,20 @@ void keep_tuning_budgets(std::vector<CellPlan>& cells, DecisionLog& log) {
     const std::size_t tuned = *std::ranges::max_element(budgets, {}, [&](std::size_t cell) {
       return std::pair(searched(cell), history(cell).choice.has_value());
     });
+    // A size that took its choice from a smaller one keeps it when a larger size is added.
+    const auto smaller = cells[longest].keeps_choice ? cells[longest].choice_from
+                         : history(tuned).choice     ? cells[longest].starts_from
+                                                     : std::nullopt;
     for (const std::size_t cell : budgets) {
       const bool covered = std::ranges::all_of(cells[cell].space.keys, [&](const TunedKey& own) {
         return std::ranges::count(cells[tuned].space.keys, own.key, &TunedKey::key) > 0;
       });
       cells[cell].keeps_choice = cell != tuned && !searched(cell) && covered;
       cells[cell].choice_from = cells[cell].keeps_choice ? std::optional(tuned) : std::nullopt;
+    }
+    if (smaller && !searched(tuned)) {
+      cells[tuned].keeps_choice = true;
+      cells[tuned].choice_from = smaller;
     }
   }
 }

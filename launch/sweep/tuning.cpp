@@ -23,9 +23,17 @@ bool can_reuse(const SweepCell& tuner, const SweepCell& cell) {
   });
 }
 
-/// Links each cell that has the default rate to the smallest size that can tune for it. A budget
-/// may follow the size, so the same budget is only preferred, and after it the last.
-void carry_default_rates(std::vector<SweepCell>& cells) {
+std::int64_t weights_of(const SweepCell& cell) {
+  return cell.spec.model.layers * cell.spec.model.width * cell.spec.model.width;
+}
+
+/// Links each cell that has the default rate to the next smaller size that can tune for it. A
+/// budget may follow the size, so the same budget is only preferred, and after it the last.
+///
+/// Even under muP, the best rate drifts as a small model grows, so each size adjusts the rate that
+/// it gets. The largest of three or more, where that would cost most, takes it as it is.
+void carry_default_rates(Sweep& sweep) {
+  std::vector<SweepCell>& cells = sweep.cells;
   std::map<CellName, std::vector<std::size_t>> ladders;
   for (std::size_t index = 0; index < cells.size(); ++index) {
     CellName name = cells[index].name;
@@ -34,22 +42,25 @@ void carry_default_rates(std::vector<SweepCell>& cells) {
       ladders[name].push_back(index);
     }
   }
-  const auto size_of = [&](std::size_t index) {
-    const ModelOptions& model = cells[index].spec.model;
-    return model.layers * model.width * model.width;
-  };
+  const std::string largest =
+      std::ranges::max_element(cells, {}, weights_of)->name.levels[Axis::size];
   for (const auto& [name, ladder] : ladders) {
     for (const std::size_t index : ladder) {
       SweepCell& cell = cells[index];
-      const std::size_t tuner = std::ranges::min(ladder, {}, [&](std::size_t other) {
-        return std::tuple(!can_reuse(cells[other], cell), size_of(other),
-                          cells[other].name.levels[Axis::budget] != cell.name.levels[Axis::budget],
-                          -cells[other].spec.train.budget);
+      const auto serves = [&](const SweepCell& other) {
+        return weights_of(other) < weights_of(cell) && can_reuse(other, cell);
+      };
+      const std::size_t smaller = std::ranges::max(ladder, {}, [&](std::size_t other) {
+        return std::tuple(serves(cells[other]), weights_of(cells[other]),
+                          cells[other].name.levels[Axis::budget] == cell.name.levels[Axis::budget],
+                          cells[other].spec.train.budget);
       });
-      if (!cell.choice_from && size_of(tuner) < size_of(index)) {
-        cell.choice_from = tuner;
-        cell.keeps_choice = true;
+      if (cell.choice_from || !serves(cells[smaller])) {
+        continue;
       }
+      cell.keeps_choice =
+          sweep.names.levels[Axis::size].size() > 2 && cell.name.levels[Axis::size] == largest;
+      (cell.keeps_choice ? cell.choice_from : cell.starts_from) = smaller;
     }
   }
 }
@@ -180,7 +191,7 @@ void choose_tuning_cells(const Config& given, Sweep& sweep) {
     }
   }
   if (wanted[Axis::size].empty()) {
-    carry_default_rates(cells);
+    carry_default_rates(sweep);
   }
   if (!tune_at.is_null() && !tunes_anything(sweep)) {
     throw InputError(tune_at.where(), "tune_at has nothing to tune; set train.lr: auto");

@@ -1,5 +1,7 @@
 // What a new folder tunes by default, and how a reversal is challenged. The losses are made up.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
@@ -45,7 +47,7 @@ class TuningTest : public SweepTest {
     return plan;
   }
 
-  /// Trains whatever can start, and gives each cell's runs.
+  /// Trains whatever can start, and gives each cell's runs. Decisions last if the folder exists.
   static std::vector<std::vector<ListedRun>> train(const Plan& plan, const Surface& surface,
                                                    double noise = 0.003) {
     std::map<std::string, double> losses;
@@ -55,7 +57,9 @@ class TuningTest : public SweepTest {
       }
       return Metric{.value = measure.metric == kHalfwayLoss ? NAN : losses.at(run.id)};
     };
-    Decisions decisions(plan.stored, DecisionLog(plan.folder.path()), result,
+    const auto mode = std::filesystem::exists(plan.folder.path()) ? DecisionLog::Mode::write
+                                                                  : DecisionLog::Mode::preview;
+    Decisions decisions(plan.stored, DecisionLog(plan.folder.path(), mode), result,
                         std::bind_front(&Plan::resolve, &plan));
     const std::map<Task, int> stages = stages_of(plan.stored);
     for (std::size_t known = 1; std::exchange(known, losses.size()) != losses.size();) {
@@ -116,13 +120,13 @@ TEST_F(TuningTest, AnyNumberTakesAListOrAuto) {
 
 TEST_F(TuningTest, TheDefaultRateIsCarriedOnlyUnderMup) {
   const Sweep sweep = in_new_folder(kLadder + std::string("encodings: rope"));
-  EXPECT_EQ(sweep.cells[0].choice_from, 1);
+  EXPECT_EQ(sweep.cells[0].starts_from, 1);
   EXPECT_TRUE(sweep.cells[0].spec.train.mup.value_or(MupBase()).covers_encodings);
   for (const char* more :
        {"model: {norm_place: post}", "train: {parametrization: standard}", "train: {lr: auto}"}) {
-    EXPECT_TRUE(
-        in_new_folder(kLadder + std::string("encodings: rope\n") + more).cells[0].searches())
-        << more;
+    const SweepCell large =
+        in_new_folder(kLadder + std::string("encodings: rope\n") + more).cells[0];
+    EXPECT_TRUE(large.searches() && !large.starts_from) << more;
   }
 }
 
@@ -149,6 +153,35 @@ TEST_F(TuningTest, TheSearchGoesPastItsFirstValues) {
     EXPECT_LT(surface(runs.back()), 0.02) << rate << " " << gain;
     EXPECT_EQ(count(runs, Task::Kind::seed), 3);
     EXPECT_LE(runs.size(), 3 + kMaxTuningRuns);
+  }
+}
+
+TEST_F(TuningTest, TheRateFollowsItsDriftUpTheLadder) {
+  std::filesystem::create_directories(out.path());
+  for (const double middle : {0.002, 0.008, 0.032}) {
+    const std::string sizes =
+        fmt::format("encodings: none\ntrain: {{clip: {}}}\n", middle) +
+        "sizes: [{name: l, width: 96}, {name: s, width: 16}, {name: m, width: 32}";
+    const Surface surface = [&](const ListedRun& run) {
+      return rate_cost(run, run.name().levels[Axis::size] == "s" ? 0.008 : middle);
+    };
+    const auto runs = train(new_plan(sizes + "]"), surface, 0);
+    EXPECT_LT(surface(runs[0].back()), 0.01) << middle;
+    EXPECT_EQ(count(runs[0], Task::Kind::trial), 0);
+    EXPECT_LE(count(runs[2], Task::Kind::trial), kMaxAdjustingRuns);
+
+    // No added size takes a finished run away, and each choice still has the trials that made it.
+    for (const char* width : {"8", "24", "64", "128"}) {
+      const Plan longer = new_plan(sizes + ", {name: added, width: " + width + "}]");
+      const auto again = train(longer, surface, 0);
+      for (std::size_t cell = 0; cell < runs.size(); ++cell) {
+        EXPECT_EQ(again[cell].size(), runs[cell].size()) << width;
+        EXPECT_EQ(again[cell].back().id, runs[cell].back().id) << width;
+        EXPECT_GT(count(again.at(longer.stored.tuning_cell(cell).value_or(99)), Task::Kind::trial),
+                  0)
+            << width;
+      }
+    }
   }
 }
 
