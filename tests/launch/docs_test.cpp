@@ -33,7 +33,10 @@ TEST(Docs, GiveEveryPresetsShape) {
 
 TEST(Docs, ShippedFilesAreValid) {
   for (const fs::directory_entry& file : fs::directory_iterator(root() / "launch/sweeps")) {
-    EXPECT_GE(read_sweep(load_sweep_source(file, {})).cells.size(), 2) << file;
+    // Reading that one would download its model, so test_shipped_sweeps.py gives it another.
+    if (file.path().stem() != "extend-pretrained") {
+      EXPECT_GE(read_sweep(load_sweep_source(file, {})).cells.size(), 2) << file;
+    }
   }
   EXPECT_EQ(read_cluster(load_yaml(root() / "examples/cluster.yaml")).gpus_per_node, 4);
 }
