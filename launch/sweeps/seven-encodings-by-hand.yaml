@@ -23,6 +23,13 @@ encodings:
   - {name: rope-c, type: rope, base: 100, keep: 0.75, train: {lr: 0.008}}
   - {name: learned-a, type: learned, scale: 1, train: {lr: 0.0113}}
   - {name: none-a, type: none, train: {lr: 0.00566}}
+  # Lower learning rates did best at 330k, so these go on that way, for the winner too.
+  - {name: alibi-e, type: alibi, min_slope: 0.25, train: {lr: 0.00283}}
+  - {name: carope-c, type: carope, base: 100, train: {lr: 0.00283}}
+  - {name: rope-d, type: rope, base: 316, train: {lr: 0.004}}
+  - {name: rope-e, type: rope, base: 316, train: {lr: 0.002}}
+  - {name: t5-a, type: t5, gain: 16, train: {lr: 0.00283}}
+  - {name: alibi-f, type: alibi, min_slope: 0.125, train: {lr: 0.002}}
 seeds: 1
 train: {tokens: 3M, batch_tokens: 2048, decay: wsd, parametrization: mup}
 eval: {max_tokens: 200k, curve_tokens: 4096}
