@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "launch/slurm/cluster.h"
+#include "launch/sweep/defaults.h"
 #include "support/files.h"
 #include "tests/launch/sweeps.h"
 
@@ -35,7 +36,9 @@ TEST(Docs, ShippedFilesAreValid) {
   for (const fs::directory_entry& file : fs::directory_iterator(root() / "launch/sweeps")) {
     // Reading that one would download its model, so test_shipped_sweeps.py gives it another.
     if (file.path().stem() != "extend-pretrained") {
-      EXPECT_GE(read_sweep(load_sweep_source(file, {})).cells.size(), 2) << file;
+      SweepSource source = load_sweep_source(file, {});
+      source.defaults = current_defaults(false);
+      EXPECT_GE(read_sweep(source).cells.size(), 2) << file;
     }
   }
   EXPECT_EQ(read_cluster(load_yaml(root() / "examples/cluster.yaml")).gpus_per_node, 4);
