@@ -56,6 +56,25 @@ void keep_tuning_budgets(std::vector<CellPlan>& cells, DecisionLog& log) {
   }
 }
 
+/// The selected cells, and those that only took the choice of one. Left alone, these would keep
+/// values that no trial in the tables has chosen.
+std::set<std::size_t> cells_to_retune(const Plan& plan, DecisionLog& log) {
+  const std::set<std::size_t> selected = plan.selected_cells();
+  std::set<std::size_t> cells;
+  for (std::size_t cell = 0; cell < plan.stored.cells.size(); ++cell) {
+    std::optional source = cell;
+    while (source && !selected.contains(*source)) {
+      const CellPlan& own = plan.stored.cells[*source];
+      const auto taken_from = own.choice_from ? own.choice_from : own.starts_from;
+      source = SearchHistory(log.read(own.key)).trials.empty() ? taken_from : std::nullopt;
+    }
+    if (source) {
+      cells.insert(cell);
+    }
+  }
+  return cells;
+}
+
 /// A job that is still running will put new runs under the names that it planned with.
 void keep_folder_names(std::vector<CellPlan>& cells, const std::vector<CellPlan>& before) {
   std::map<std::string, const CellPlan*> by_key;
@@ -118,7 +137,7 @@ Sweep keep_tuning_seed(Sweep sweep, const SweepFolder& folder) {
 }
 
 void Plan::begin_tuning_anew(DecisionLog& log) const {
-  for (const std::size_t cell : retune ? selected_cells() : std::set<std::size_t>()) {
+  for (const std::size_t cell : retune ? cells_to_retune(*this, log) : std::set<std::size_t>()) {
     const std::string& key = stored.cells[cell].key;
     while (true) {  // until no other job has come between
       const SearchHistory history(log.read(key));

@@ -55,6 +55,24 @@ def test_a_choice_stands_until_retune(tuned):
     assert "--retune" not in done.stdout
 
 
+@pytest.mark.parametrize("only", ["size=m", "budget=20*"])
+def test_a_cell_that_took_a_choice_follows_when_only_its_source_is_retuned(sweep, only):
+    sweep.settings["train"].pop("lr")
+    sweep.edit(train={"decay": "wsd", "warmup": 2, "steps": [10, 20] if "budget" in only else 10})
+    if "size" in only:
+        widths = {"s": 16, "m": 24, "l": 32}
+        sweep.edit(
+            sizes=[{"name": n, "layers": 1, "heads": 2, "width": w} for n, w in widths.items()]
+        )
+    sweep.run()
+    before = [row["lr"] for row in seeds_of(sweep).values()]
+    sweep.edit(eval={"max_tokens": 2})
+    sweep.run("--retune", "--only", only)
+    sweep.run()
+    source, taker = [row["lr"] for row in seeds_of(sweep).values()][-2:]
+    assert source == taker != before[-1]
+
+
 def test_a_longer_budget_takes_the_rate_and_the_trunk_that_are_there(tuned):
     before, trained = tuned.column("run_id"), starts(tuned)
     tuned.edit(train={"steps": [10, 40]})
