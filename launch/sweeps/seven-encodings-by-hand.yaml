@@ -1,5 +1,5 @@
-# An attempt to make a loser of seven-encodings.yaml win, with settings that its tuning did not choose.
-# They were picked with that sweep's results in view. docs/findings.md has the outcome.
+# An attempt to make a loser of seven-encodings.yaml win, with settings that were picked by hand
+# around those that its tuning chose. docs/findings.md has the outcome.
 name: seven-encodings-by-hand
 datasets: {name: wikitext-2, type: wikitext-2-word, tokenizer: byte}
 seq_lens: 128

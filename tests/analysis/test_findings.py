@@ -1,5 +1,7 @@
 """What the README and docs/findings.md say of the headline sweep follows from its stored tables."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +41,13 @@ def test_the_readme_quotes_the_reports_answer(report):
     assert quoted == report[0].partition("\n\n")[0].splitlines()
 
 
+def test_the_verdicts(report):
+    counts = report[1].verdict.value_counts()
+    assert set(counts.index) == {"holds", "undecided"}
+    assert f"{counts.holds} [hold]" in PAGE
+    assert f"leave {counts.undecided} undecided" in PAGE
+
+
 def test_the_perplexities(runs):
     assert runs.encoding.nunique() == 7
     assert (runs.loss < 0.9 * runs.bigram_loss).all()
@@ -69,16 +78,17 @@ def test_the_outcome_of_the_forecast(runs):
     assert f"and {within.sum()} of the {len(pairs)} gaps" in PAGE
 
 
-def test_no_setting_by_hand_overturns_a_pair_that_holds(report, runs):
+def test_no_setting_by_hand_lets_a_loser_win(runs):
     tuned = runs[runs.seed == 1].set_index(["encoding", "size"]).loss
     tried = pd.read_csv(TABLES / "by-hand.csv")
-    best = tried.groupby([tried.encoding.str.partition("-")[0], "size"]).loss.min()
+    tried["encoding"] = tried.encoding.str.partition("-")[0]
+    best = tried.groupby(["encoding", "size"]).loss.min()
     for encoding in runs.encoding.unique():
         assert_row(
             encoding, [f"{loss[encoding, size]:.3f}" for size in ENDS for loss in (tuned, best)]
         )
-    holding = report[1].query("verdict == 'holds'")
-    assert f"{len(holding)} [hold]" in PAGE
-    for pair in holding.itertuples():
-        winner, loser = (pair.a, pair.b) if pair.gap_to < 0 else (pair.b, pair.a)
-        assert all(tuned[winner, size] < best[loser, size] for size in ENDS)
+    for size in ENDS:
+        order = tuned[:, size].sort_values()
+        for winner, loser in itertools.combinations(order.index, 2):
+            assert order[winner] < best[loser, size]
+    assert f"its tuned run was {(tuned - best).max():.3f} nats" in PAGE
