@@ -175,6 +175,8 @@ def test_prune_leaves_the_tables_and_what_unfinished_runs_need(sweep, tmp_path):
     program.run("prune", sweep.path)
     assert not sweep.files("*.h5") + list(sweep.path.glob("trunks/*/*/*.h5"))
     assert outside.exists()
+    pruned = sweep.path / sweep.table()[0]["folder"]
+    assert "was pruned" in program.run("eval", pruned, check=False).stderr
     sweep.run()
     assert tables(sweep) == finished
 

@@ -34,7 +34,7 @@ fs::path find_checkpoint(const fs::path& path) {
   if (const std::vector<fs::path> newest_first = folder.checkpoints(); !newest_first.empty()) {
     return newest_first.front();
   }
-  const char* hint = "the run has saved none yet, or its checkpoint.keep is none";
+  const char* hint = "the run has saved none yet, was pruned, or has checkpoint.keep: none";
   if (fs::exists(path / "runs")) {
     hint = "it is a whole sweep's, so name one run's folder below runs/";
   } else if (fs::exists(path / "model.safetensors")) {
