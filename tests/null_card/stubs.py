@@ -14,7 +14,7 @@ def symbols(kind, files):
     return set(re.findall(r" [TU] ((?:__cuda|cu|nccl)\w+)", listed))
 
 
-libraries = ["cudart", "cublas", "cublasLt", "cudnn", "nccl"]
+libraries = ["cudart", "cublas", "cublasLt", "cudnn", "cupti", "nccl"]
 names = symbols("--defined-only", [next(nvidia.glob(f"*/lib/lib{n}.so.*")) for n in libraries])
 # The driver's library is not installed, so these are the functions that torch expects of it.
 names |= {n for n in symbols("-u", torch.glob("lib/*.so")) if re.match("cu[A-Z]", n)}

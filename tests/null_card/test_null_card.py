@@ -215,6 +215,13 @@ def test_the_large_shapes_are_aligned_and_within_the_plan(on_card, tmp_path):
     assert not re.findall(" (?:misaligned|FAULT).*", log.read_text())
 
 
+def test_a_benchmark_can_be_profiled(on_card, tmp_path):
+    trace = tmp_path / "trace.json"
+    done = on_card(90, "bench", "--shape", "tiny", "--steps", 1, "--profile", trace)
+    assert done.returncode == 0, done.stderr
+    assert "aten::copy_" in [e["name"] for e in json.loads(trace.read_text())["traceEvents"]]
+
+
 def test_the_doctors_small_shapes_are_within_the_plan(on_card):
     done = on_card(90, "doctor", "--stage", "speed", "--small")
     assert done.returncode == 0, done.stdout
