@@ -144,7 +144,8 @@ std::vector<std::string> winner_sentences(const Findings& findings) {
         last);
     add("At " + results.describe(last, level_pair->axis), results, last, level_pair->from);
   } else {
-    add("At " + results.describe(last), results, last, last);
+    add("At " + results.describe(last) + by_measure(results.measure(), ", by "), results, last,
+        last);
   }
   if (!findings.by_window.empty() && results.measure().is_default() &&
       &longest_window(findings) != findings.by_window.data()) {

@@ -150,6 +150,8 @@ TEST(Measures, AreNamedWithoutAHeadlineToo) {
   const std::string text = all_text(findings);
   EXPECT_TRUE(contains(text, "Observed order by test_acc (higher is better)")) << text;
   EXPECT_TRUE(contains(text, "a leads b by 0.0000 [")) << text;
+  const std::string brief = terminal_text(findings, answer_of(findings));
+  EXPECT_TRUE(contains(brief, "by test_acc (higher is better), a and b share the first")) << brief;
 }
 
 TEST(Measures, AFloorIsNoMeasurementWithoutNoise) {
