@@ -85,6 +85,9 @@ class TuningTest : public SweepTest {
     return runs;
   }
 
+  /// The runs point into the plan, so it must outlive them.
+  static void train(Plan&& plan, const Surface& surface, double noise = 0) = delete;
+
   static std::int64_t count(const std::vector<ListedRun>& runs, Task::Kind kind) {
     return std::ranges::count(runs, kind, [](const ListedRun& run) { return run.task.kind; });
   }
@@ -165,7 +168,8 @@ TEST_F(TuningTest, TheRateFollowsItsDriftUpTheLadder) {
     const Surface surface = [&](const ListedRun& run) {
       return rate_cost(run, run.name().levels[Axis::size] == "s" ? 0.008 : middle);
     };
-    const auto runs = train(new_plan(sizes + "]"), surface, 0);
+    const Plan plan = new_plan(sizes + "]");
+    const auto runs = train(plan, surface, 0);
     EXPECT_LT(surface(runs[0].back()), 0.01) << middle;
     EXPECT_EQ(count(runs[0], Task::Kind::trial), 0);
     EXPECT_LE(count(runs[2], Task::Kind::trial), kMaxAdjustingRuns);
