@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/numbers.h"
+#include "trainer/device/choice.h"
 #include "trainer/device/device.h"
 #include "trainer/kernels/limits.h"
 #include "trainer/optim/update_rule.h"
@@ -18,6 +19,8 @@ constexpr double kCublasBytes = 160 << 20;
 constexpr double kScoreCopies = 10;
 constexpr double kHookFeatures = 64;  // per score, as in the hidden layer of `dape` or `fire`
 constexpr double kProgramBytes = 190 << 20;  // LibTorch and the BLAS, loaded
+/// A LibTorch with CUDA loads its libraries even to train on a CPU.
+constexpr double kCudaLibraryBytes = 250 << 20;
 
 /// Above this size, summing per-worker gradients costs more than threading each operation does.
 constexpr std::int64_t kMaxParamsForWorkers = 50'000'000;
@@ -34,7 +37,8 @@ MemoryModel::MemoryModel(const StepSpec& spec, std::int64_t params, std::int64_t
   const double weights = kFloatBytes * static_cast<double>(params);
   const auto moments = static_cast<double>(spec.train.rule->state_names().size());
   const double sharers = spec.parallel.shard_optimizer ? static_cast<double>(ranks) : 1;
-  shared_bytes_ = (gpu ? kCublasBytes : kProgramBytes) + (weights * (1 + (moments / sharers)));
+  const double program = kProgramBytes + (built_with_cuda() ? kCudaLibraryBytes : 0);
+  shared_bytes_ = (gpu ? kCublasBytes : program) + (weights * (1 + (moments / sharers)));
   if (gpu && spec.train.rule->wants_matrices()) {  // a stack, and the copies that Muon makes of it
     shared_bytes_ += 4 * kFloatBytes * static_cast<double>(std::min(params, kValuesPerMuonStack));
   }
