@@ -21,12 +21,11 @@ struct TableSelection {
   Measure measure = {};              // any metric but the loss names a column
 };
 
-/// A results table as a spreadsheet or a script saved it, reduced to trimmed cells under a header.
+/// Someone's results table, and what its columns and numbers mean.
 class TableFile {
  public:
-  /// Finds the text encoding, the separator and the header row, then renames and selects. A
-  /// validation loss, a status and a count of parameters are also found under the names that other
-  /// tools give them. Without a loss, the table's only metric is ranked.
+  /// Reads, renames and selects. A validation loss, a status and a count of parameters are also
+  /// found under the names that other tools give them. Without a loss, the only metric is ranked.
   TableFile(const std::filesystem::path& path, const TableSelection& selection);
 
   const std::string& name() const { return name_; }
