@@ -108,6 +108,22 @@ def test_one_submission_tunes_shares_trunks_and_adds_seeds(sweep, slurm):
     assert "nothing to submit" in submit(sweep, slurm.env).stdout
 
 
+def test_one_submission_adjusts_the_default_rate_up_a_ladder(sweep, slurm):
+    del sweep.settings["train"]["lr"]
+    widths = 8, 16, 24, 32
+    sweep.edit(sizes=[{"name": f"w{w}", "layers": 1, "width": w, "heads": 2} for w in widths])
+    unbroken = sweep.run_elsewhere("unbroken")
+    submit(sweep, slurm.env, cpus_per_rank=1)
+    slurm.drain()
+    for column in "run_id", "lr", "loss":
+        assert sweep.column(column) == unbroken.column(column)
+    trials = [row["size"] for row in sweep.table() if row["seed"] != "1"]
+    assert 3 <= trials.count("w16") <= 5
+    assert 3 <= trials.count("w24") <= 5
+    assert "w32" not in trials
+    assert "nothing to submit" in submit(sweep, slurm.env).stdout
+
+
 def test_a_crashed_job_comes_back_and_a_cancelled_one_does_not(sweep, slurm):
     sweep.edit(train={"steps": 10_000_000})
     submit(sweep, slurm.env, setup="export SQUEUE_STATES=R,PD")
