@@ -38,7 +38,8 @@ def over_seeds(values):
 def test_the_readme_quotes_the_reports_answer(report):
     lines = (program.ROOT / "README.md").read_text().splitlines()
     quoted = [line.removeprefix("> ").rstrip("\\") for line in lines if line.startswith("> ")]
-    assert quoted == report[0].partition("\n\n")[0].splitlines()
+    # The next step is left out, since a sweep's folder gives it as a command and a table cannot.
+    assert quoted == report[0].partition("\nNext: ")[0].splitlines()
 
 
 def test_the_verdicts(report):
