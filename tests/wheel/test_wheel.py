@@ -214,7 +214,7 @@ def test_a_first_visit_to_a_gpu_leaves_its_figures_when_it_is_cut_off(wheel, ven
         visit.terminate()
     summary = (tmp_path / "out" / "summary.txt").read_text()
     for shape in "125m-rope", "125m-t5", "1m-rope":
-        assert f"{shape} passed" in summary
+        assert summary.index(f"{shape} passed") < summary.index(f"{shape}-profile passed")
         assert json.loads((tmp_path / "out" / f"{shape}.out").read_text())["tokens_per_second"] > 0
         assert "kernels in two steps" in (tmp_path / "out" / f"{shape}-profile.txt").read_text()
 
